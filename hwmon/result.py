@@ -141,6 +141,7 @@ class Region(NamedTuple):
     """`overhead` is what the trigger itself adds to each event per call. It is never subtracted.
 
     `active_ns` is the time during which any thread was inside, where that is known.
+    `calls_status` says how far the numbers of calls can be trusted.
     """
 
     name: str | None
@@ -151,6 +152,7 @@ class Region(NamedTuple):
     shared: tuple[Shared, ...] = ()
     overhead: Mapping[str, float] = {}
     active_ns: int | None = None
+    calls_status: Status | None = None
 
 
 class Hotspot(NamedTuple):

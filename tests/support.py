@@ -128,9 +128,9 @@ class Background:
     def tell(self, line="go"):
         self.process.stdin.write(f"{line}\n".encode())
 
-    def finish(self):
+    def finish(self, may_crash=False):
         stdout, stderr = self.process.communicate(timeout=DEADLINE)
-        assert b"Traceback" not in stderr, stderr.decode()
+        assert may_crash or b"Traceback" not in stderr, stderr.decode()
         return Run(self.process.returncode, stdout.decode(), stderr.decode(), None)
 
 
@@ -147,3 +147,20 @@ class Measuring(Background):
     def end(self, number=signal.SIGINT):
         self.process.send_signal(number)
         return self.finish()
+
+
+def wait_until_untraced(pid):
+    def tracers():
+        return {status_field(tid, "TracerPid") for tid in os.listdir(f"/proc/{pid}/task")} - {None}
+
+    wait_until(lambda: tracers() == {"0"}, "every thread is let go")
+
+
+def file_code(pid):
+    """The code that the process has mapped from files, as it is in memory."""
+    spans = (line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines())
+    bounds = [
+        [int(n, 16) for n in span[0].split("-")] for span in spans if "x" in span[1] and "/" in span[-1]
+    ]
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        return [os.pread(memory.fileno(), end - start, start) for start, end in bounds]

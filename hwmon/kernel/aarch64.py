@@ -1,20 +1,48 @@
 """arm64: registers, calling convention and debug registers. x86_64.py explains the shared names."""
 
+import contextlib
 import errno
 import struct
 from collections.abc import Collection
 
 from hwmon.kernel import procfs
 from hwmon.kernel.aarch64_displace import displace as displace
+from hwmon.kernel.libc import insist
+from hwmon.kernel.process import signal_bit
 from hwmon.kernel.procfs import Memory
-from hwmon.kernel.ptrace import PTRACE_EVENT_STOP, TRAP_BRKPT, Point, Tracee, Watch
+from hwmon.kernel.ptrace import TRAP_BRKPT, Point, SystemCall, Tracee, Watch
 
 SYS_mmap = 222
 SYS_munmap = 215
 SYS_rt_sigaction = 134
+SYS_madvise = 233
 SYS_getpid = 172
+SYS_getsockopt = 209
 SYS_clone = 220
 SYS_execve = 221
+SYS_prctl = 167
+SYS_seccomp = 277
+WAITS = {
+    4: "io_getevents",
+    22: "epoll_pwait",
+    63: "read",
+    64: "write",
+    65: "readv",
+    66: "writev",
+    137: "rt_sigtimedwait",
+    192: "semtimedop",
+    202: "accept",
+    203: "connect",
+    206: "sendto",
+    207: "recvfrom",
+    211: "sendmsg",
+    212: "recvmsg",
+    242: "accept4",
+    243: "recvmmsg",
+    269: "sendmmsg",
+    426: "io_uring_enter",
+    441: "epoll_pwait2",
+}
 _SYS_CLOSE = 57
 _EINTR = (1 << 64) - errno.EINTR
 _SIGNAL_SETS = ("SigPnd", "ShdPnd", "SigBlk", "SigCgt")
@@ -27,7 +55,11 @@ SYSCALL_ARGUMENTS = (0, 1, 2, 3, 4, 5)
 SYSCALL_NUMBER = 8
 SYSCALL_IN_PROGRESS = SYSCALL_NUMBER
 RESULT_AT_SYSCALL = RESULT
+FRAME_POINTER = 29
+GOROUTINE = 28
 _LINK = 30
+
+DWARF_SP, DWARF_FRAME_POINTER, DWARF_RETURN = 31, 29, 30
 
 VECTOR_REGISTER_SETS = (0x405, 2)  # NT_ARM_SVE, else NT_PRFPREG
 SYSCALL = struct.pack("I", 0xD4000001)
@@ -46,6 +78,7 @@ PROBE = struct.pack("7I", 0xAA1E03E1, 0x94000004, 0xF1000400, 0x54FFFFC1, 0xD65F
 PROBE_ENTRY = 20
 PROBE_RETURN = 24
 
+NT_ARM_TLS = 0x401
 NT_ARM_HW_BREAK = 0x402
 NT_ARM_HW_WATCH = 0x403
 NT_ARM_SYSTEM_CALL = 0x404
@@ -58,8 +91,20 @@ def return_address(registers: memoryview, _memory: Memory) -> int:
     return registers[_LINK]
 
 
-def set_return_address(registers: memoryview, _memory: Memory, address: int) -> None:
+def may_be_code(address: int) -> bool:
+    return 0 < address < 1 << 48 and address % 4 == 0
+
+
+def link_register(registers: memoryview) -> int:
+    return registers[_LINK]
+
+
+def set_link_register(registers: memoryview, address: int) -> None:
     registers[_LINK] = address
+
+
+def thread_pointer(tracee: Tracee) -> int:
+    return int.from_bytes(tracee.register_set(NT_ARM_TLS, 8), "little")
 
 
 def frame_is_intact(_memory: Memory, _entry_sp: int, _returns_to: int) -> bool:
@@ -82,33 +127,67 @@ def replace_syscall(tracee: Tracee, number: int) -> None:
 
 def interrupt(tracee: Tracee) -> None:
     """EINTR will overwrite the first argument of a blocked call, so note the call first."""
-    words = procfs.read(f"/proc/{tracee.tid}/syscall").split()
-    if len(words) == 9:  # A task that an earlier interrupt has stopped shows no call.
-        tracee.blocked_call = [int(word, 0) for word in words]
+    with contextlib.suppress(OSError):  # A task that an earlier interrupt has stopped shows no call.
+        tracee.blocked_call = procfs.system_call(tracee.tid) or tracee.blocked_call
     tracee.interrupt()
 
 
-def restart_interrupted_call(tracee: Tracee) -> None:
-    """Undo the EINTR that `interrupt` gives epoll_wait and its like, unless a signal handler is to run."""
+def interrupted_call(tracee: Tracee, signal: int) -> SystemCall | None:
+    """None if a signal handler is to run: a restart would hide it from a program that waits for it."""
     noted, tracee.blocked_call = tracee.blocked_call, []
-    if not noted:
-        return
-    number, first_argument, *others = noted
+    if not (noted or signal) or tracee.registers()[RESULT] != _EINTR:
+        return None
     registers = tracee.registers()
-    now = [registers[at] for at in (SYSCALL_NUMBER, *SYSCALL_ARGUMENTS, SP, PC)]
-    if now == [number, _EINTR, *others] and number != _SYS_CLOSE and not _signal_explains_it(tracee):
-        registers[RESULT] = first_argument
-        registers[PC] -= len(SYSCALL)
-        tracee.store_registers()
+    number, _, *others, sp, pc = (registers[at] for at in (SYSCALL_NUMBER, *SYSCALL_ARGUMENTS, SP, PC))
+    if _handler_will_run(tracee, signal):
+        tracee.handler_ends_call_at = sp, pc
+        return None
+    # On its return from that handler the task looks the same, but the first argument is lost.
+    after_handler, tracee.handler_ends_call_at = tracee.handler_ends_call_at == (sp, pc), None
+    if signal and not (noted or after_handler) and number in WAITS:
+        noted = _recall_arguments(tracee, number, pc)
+    if number == _SYS_CLOSE or noted[:1] + noted[2:] != [number, *others, sp, pc]:
+        return None
+    return SystemCall(number, tuple(noted[1:7]), sp, pc)
 
 
-def _signal_explains_it(tracee: Tracee) -> bool:
-    """A restart would hide the signal from a program that waits for it in epoll_pwait."""
-    if tracee.signal_cause()[0] >> 8 != PTRACE_EVENT_STOP:
-        return True
+def restart_call(tracee: Tracee, call: SystemCall) -> None:
+    registers = tracee.registers()
+    registers[RESULT], registers[PC] = call.arguments[0], call.pc - len(SYSCALL)
+    tracee.store_registers()
+
+
+def _recall_arguments(tracee: Tracee, number: int, pc: int) -> list[int]:
+    """do_signal has forgotten the call's number, and /proc shows the arguments only with a number."""
+    try:
+        if not tracee.peek(pc - len(SYSCALL)).startswith(SYSCALL):
+            return []
+    except OSError:
+        return []
+    replace_syscall(tracee, number)
+    try:
+        return procfs.system_call(tracee.tid)
+    finally:
+        insist(replace_syscall, tracee, -1)
+
+
+def _handler_will_run(tracee: Tracee, signal: int) -> bool:
     status = procfs.status(tracee.tid)
     own, shared, blocked, caught = (int(status.get(field, "0"), 16) for field in _SIGNAL_SETS)
-    return bool((own | shared) & ~blocked & caught)
+    arriving = signal_bit(signal) if signal else 0
+    return bool(((own | shared) & ~blocked | arriving) & caught)
+
+
+def clear_debug_registers(tracee: Tracee) -> None:
+    for kind in (NT_ARM_HW_BREAK, NT_ARM_HW_WATCH):
+        state = tracee.register_set(kind)
+        slots = list(_SLOT.iter_unpack(state[8 : 8 + state[0] * _SLOT.size]))
+        # Writing a slot claims it, so stop after the last that is in use.
+        while slots and not slots[-1][1] & 1:
+            slots.pop()
+        if slots:
+            disabled = b"".join(_SLOT.pack(address, control & ~1) for address, control in slots)
+            tracee.store_register_set(kind, bytes(8) + disabled)
 
 
 def _setting(point: Point) -> tuple[int, int]:

@@ -1,7 +1,8 @@
 """The C library, with the one errno check."""
 
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from hwmon.kernel import _ffi
 
@@ -10,6 +11,9 @@ lib: Any = ffi.dlopen(None)
 
 MACHINE = os.uname().machine
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
+_RETRIES = 4
+
+T = TypeVar("T")
 
 
 def last_error() -> OSError:
@@ -20,6 +24,18 @@ def checked(result: int) -> int:
     if result == -1:
         raise last_error()
     return result
+
+
+def insist(step: Callable[..., T], *arguments: object) -> T:
+    """For a step that leaves the target broken if it is skipped: a failure may be a passing shortage."""
+    for _ in range(_RETRIES):
+        try:
+            return step(*arguments)
+        except ProcessLookupError:
+            raise
+        except (OSError, MemoryError):
+            continue
+    return step(*arguments)
 
 
 def syscall(number: int, *arguments: int | bytearray) -> int:

@@ -51,6 +51,7 @@ ATTR_PINNED = 1 << 2
 ATTR_EXCLUDE_USER = 1 << 4
 ATTR_EXCLUDE_KERNEL = 1 << 5
 ATTR_EXCLUDE_HV = 1 << 6
+ATTR_MMAP = 1 << 8
 ATTR_COMM = 1 << 9
 ATTR_INHERIT_STAT = 1 << 11
 ATTR_ENABLE_ON_EXEC = 1 << 12
@@ -58,7 +59,9 @@ ATTR_TASK = 1 << 13
 ATTR_WATERMARK = 1 << 14
 ATTR_SAMPLE_ID_ALL = 1 << 18
 ATTR_EXCLUDE_CALLCHAIN_KERNEL = 1 << 21
+ATTR_MMAP2 = 1 << 23
 ATTR_USE_CLOCKID = 1 << 25
+ATTR_CONTEXT_SWITCH = 1 << 26
 
 USER_ONLY = ATTR_EXCLUDE_KERNEL | ATTR_EXCLUDE_HV
 TIMES = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING
@@ -67,7 +70,7 @@ GROUP_HEADER_WORDS = 3
 """A group's reading is: member count, time enabled, time running, then each member's value."""
 
 _SPARE_DESCRIPTORS = 64
-"""Events leave these free, since letting a target go safely takes a few."""
+"""Events leave these free for reading /proc and symbol files."""
 
 _ATTR = struct.Struct("=IIQQQQQIIQQ8xQIi16x")
 

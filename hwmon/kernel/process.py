@@ -43,7 +43,7 @@ def child_signals() -> int:
 
 def exit_status(pid: int, pidfd: int | None) -> int | None:
     """The wait status of a dead process that is not our child, if the kernel still has it."""
-    fields = procfs.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    fields = procfs.stat(pid)
     if fields and fields[0] == b"Z":
         return int(fields[49])
     if pidfd is None:

@@ -1,22 +1,38 @@
 """What /proc says about a task. Where the task is gone, the answer is empty."""
 
+import errno
+import functools
 import os
 import re
 import struct
+from bisect import bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from hwmon.errors import CannotMeasureError
+
 AT_BASE = 7
+AT_ENTRY = 9
 AT_HWCAP = 16
 AT_RANDOM = 25
 AT_EXECFN = 31
+DELETED = " (deleted)"
 _LINEAGE = re.compile(rb"\nTgid:\t(\d+).*?\nPPid:\t(\d+)\nTracerPid:\t(\d+)", re.DOTALL)
+_EXECUTABLE = re.compile(rb"^\S+ ..x.*", re.MULTILINE)
 
 
 class Mapping(NamedTuple):
+    """`permissions` reads as in "r-xp". `path` is empty for anonymous memory, or a name such as [vdso]."""
+
     start: int
     end: int
-    executable: bool
-    name: str
+    permissions: str
+    offset: int
+    inode: int
+    path: str
+
+    def offset_of(self, address: int) -> int:
+        return self.offset + address - self.start
 
 
 class Lineage(NamedTuple):
@@ -31,6 +47,18 @@ def read(path: str) -> bytes:
             return file.read()
     except (FileNotFoundError, ProcessLookupError, PermissionError):
         return b""
+
+
+@functools.cache
+def require_own_namespace() -> None:
+    """In another PID namespace's /proc, our target's number is a bystander's."""
+    fields = _fields(read("/proc/self/status"))
+    if fields.get("NSpid", fields.get("Pid", "")).split() != [str(os.getpid())]:
+        cause = "belongs to another PID namespace" if fields else "is not mounted"
+        raise CannotMeasureError(
+            f"/proc {cause}, so hwmon cannot tell which process is which. "
+            "Mount this namespace's own: mount -t proc proc /proc, or give unshare --mount-proc."
+        )
 
 
 def processes() -> set[int]:
@@ -56,9 +84,29 @@ def _read_status(tid: int) -> bytes:
     return text
 
 
+def _fields(text: bytes) -> dict[str, str]:
+    lines = (line.partition(":") for line in text.decode(errors="replace").split("\n"))
+    return {key.strip(): value.strip() for key, _, value in lines if key}
+
+
 def status(tid: int) -> dict[str, str]:
-    lines = (line.partition(":") for line in _read_status(tid).decode(errors="replace").split("\n"))
-    return {key: value.strip() for key, _, value in lines if key}
+    return _fields(_read_status(tid))
+
+
+def scheduling(tid: int) -> dict[str, str]:
+    """The scheduler's figures. Not every kernel shows them."""
+    return _fields(read(f"/proc/{tid}/task/{tid}/sched"))
+
+
+def stat(tid: int) -> list[bytes]:
+    """The fields after the name: the state is the first, which proc(5) numbers 3."""
+    return read(f"/proc/{tid}/task/{tid}/stat").rpartition(b")")[2].split()
+
+
+def system_call(tid: int) -> list[int]:
+    """The number, six arguments, stack pointer and address of the call that the task is blocked in."""
+    words = read(f"/proc/{tid}/syscall").split()
+    return [int(word, 0) for word in words] if len(words) == 9 else []
 
 
 def lineage(tid: int) -> Lineage:
@@ -114,12 +162,23 @@ def auxiliary_vector(tid: int) -> dict[int, int]:
 
 
 def mappings(tid: int) -> list[Mapping]:
-    found = []
-    for line in read(f"/proc/{tid}/maps").splitlines():
-        span, permissions, *rest = line.split(maxsplit=5)
-        start, end = (int(bound, 16) for bound in span.split(b"-"))
-        found.append(Mapping(start, end, b"x" in permissions, os.fsdecode(b"".join(rest[3:]))))
-    return found
+    return [_mapping(line) for line in read(f"/proc/{tid}/maps").split(b"\n") if line]
+
+
+def code_mappings(tid: int) -> list[Mapping]:
+    return list(map(_mapping, _EXECUTABLE.findall(read(f"/proc/{tid}/maps"))))
+
+
+def _mapping(line: bytes) -> Mapping:
+    span, permissions, offset, _device, inode, *name = line.split(maxsplit=5)
+    start, end = (int(bound, 16) for bound in span.split(b"-"))
+    path = os.fsdecode(b"".join(name)).replace("\\012", "\n").removesuffix(DELETED)
+    return Mapping(start, end, permissions.decode(), int(offset, 16), int(inode), path)
+
+
+def mapping_at(in_order: Sequence[Mapping], address: int) -> Mapping | None:
+    index = bisect_right(in_order, address, key=lambda mapping: mapping.start) - 1
+    return in_order[index] if index >= 0 and address < in_order[index].end else None
 
 
 def yama_scope() -> int:
@@ -127,29 +186,28 @@ def yama_scope() -> int:
 
 
 class Memory:
-    """A tracee's address space. Writes go through page protection, as a debugger's do."""
+    """A tracee's address space. The descriptor goes on working if the process stops being dumpable."""
 
-    def __init__(self, tid: int) -> None:
+    def __init__(self, tid: int, access: int = os.O_RDONLY) -> None:
+        require_own_namespace()
         try:
-            self._fd = os.open(f"/proc/{tid}/mem", os.O_RDWR)
+            self._fd = os.open(f"/proc/{tid}/mem", access)
         except FileNotFoundError:
             raise ProcessLookupError from None
 
     def read(self, address: int, size: int) -> bytes:
         """Short, or empty, where nothing is mapped."""
         try:
-            return os.pread(self._fd, size, address)
-        except (OSError, OverflowError):
+            return os.pread(self._fd, size, address) if 0 <= address < 1 << 62 else b""
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
             return b""
 
     def word(self, address: int) -> int:
         return int.from_bytes(self.read(address, 8), "little")
 
-    def write(self, address: int, data: bytes) -> bool:
-        try:
-            return os.pwrite(self._fd, data, address) == len(data)
-        except OSError:
-            return False
-
     def close(self) -> None:
-        os.close(self._fd)
+        fd, self._fd = self._fd, -1
+        if fd >= 0:
+            os.close(fd)

@@ -2,16 +2,20 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import signal
 import struct
+import time
 from collections import deque
 from enum import Enum, auto
 from typing import NamedTuple
 
-from hwmon.kernel.libc import address_of, last_error, lib
+from hwmon.kernel.libc import address_of, ffi, insist, last_error, lib
 
+PTRACE_PEEKTEXT = 1
 PTRACE_PEEKUSER = 3
+PTRACE_POKETEXT = 4
 PTRACE_POKEUSER = 6
 PTRACE_CONT = 7
 PTRACE_SINGLESTEP = 9
@@ -25,6 +29,7 @@ PTRACE_SETREGSET = 0x4205
 PTRACE_SEIZE = 0x4206
 PTRACE_INTERRUPT = 0x4207
 PTRACE_LISTEN = 0x4208
+PTRACE_PEEKSIGINFO = 0x4209
 PTRACE_GETSIGMASK = 0x420A
 PTRACE_SETSIGMASK = 0x420B
 
@@ -42,6 +47,9 @@ TRAP_TRACE = 2
 TRAP_HWBKPT = 4
 SI_KERNEL = 0x80
 _WALL = 0x40000000
+_POLL_SECONDS = 0.005
+_LONGEST_CALL = 2.0
+_ALL_BITS = (1 << 64) - 1
 
 
 class Why(Enum):
@@ -62,6 +70,17 @@ class Stop(NamedTuple):
     why: Why
     signal: int
     status: int
+
+
+OVERDUE = Stop(Why.PAUSED, 0, 0)
+"""We had to interrupt a task that we were waiting for."""
+
+
+class SystemCall(NamedTuple):
+    number: int
+    arguments: tuple[int, ...]
+    sp: int
+    pc: int
 
 
 class Watch(NamedTuple):
@@ -113,6 +132,17 @@ def collect(block: bool = False) -> tuple[int, Stop] | None:
     return (tid, decode(status)) if tid else None
 
 
+def collect_before(deadline: float) -> tuple[int, Stop] | None:
+    while not (found := insist(collect)) and time.monotonic() < deadline:
+        with contextlib.suppress(OSError):
+            signal.sigtimedwait([signal.SIGCHLD], _POLL_SECONDS)
+    return found
+
+
+def next_stop(deadline: float = 0) -> tuple[int, Stop] | None:
+    return postponed.popleft() if postponed else collect_before(deadline)
+
+
 # One task is examined at a time, so all share these buffers.
 _ptrace = lib.ptrace
 _answer = bytearray(128)
@@ -129,19 +159,27 @@ _vector_words = memoryview(_register_vector).cast("Q")
 class Tracee:
     """A seized task. Any call raises ProcessLookupError if the task was killed meanwhile."""
 
-    __slots__ = ("_stops_at_exit", "blocked_call", "tid")
+    __slots__ = ("_stops_at_exit", "blocked_call", "handler_ends_call_at", "tid")
 
     def __init__(self, tid: int) -> None:
         self.tid = tid
         self._stops_at_exit = False
+        # For architectures that forget which system call a task was in.
         self.blocked_call: list[int] = []
-        """The system call it was in when interrupted, on architectures that forget."""
+        self.handler_ends_call_at: tuple[int, int] | None = None
 
     def request(self, request: int, address: int = 0, data: int = 0) -> int:
         result: int = _ptrace(request, self.tid, address, data)
-        if result == -1 and request != PTRACE_PEEKUSER:
+        # A peek may well read -1, and the C library then clears errno.
+        if result == -1 and (ffi.errno or request not in (PTRACE_PEEKTEXT, PTRACE_PEEKUSER)):
             raise last_error()
         return result
+
+    def peek(self, address: int) -> bytes:
+        return (self.request(PTRACE_PEEKTEXT, address) & _ALL_BITS).to_bytes(8, "little")
+
+    def poke(self, address: int, word: bytes) -> None:
+        self.request(PTRACE_POKETEXT, address, int.from_bytes(word, "little"))
 
     def seize(self, stop_at_exit: bool = True) -> None:
         self.request(PTRACE_SEIZE, 0, _OPTIONS if stop_at_exit else _OPTIONS & ~(1 << PTRACE_EVENT_EXIT))
@@ -153,10 +191,14 @@ class Tracee:
             self._stops_at_exit = True
 
     def is_stopped(self) -> bool:
-        return bool(_ptrace(PTRACE_GETEVENTMSG, self.tid, 0, _ANSWER) == 0)
+        try:
+            insist(self.event_message)
+        except ProcessLookupError:
+            return False
+        return True
 
-    def resume(self, deliver: int = 0) -> None:
-        self.request(PTRACE_CONT, 0, deliver)
+    def resume(self, deliver: int = 0, to_system_call: bool = False) -> None:
+        self.request(PTRACE_SYSCALL if to_system_call else PTRACE_CONT, 0, deliver)
 
     def step(self, deliver: int = 0) -> None:
         self.request(PTRACE_SINGLESTEP, 0, deliver)
@@ -173,18 +215,31 @@ class Tracee:
         self.request(PTRACE_DETACH, 0, deliver)
 
     def run_to_stop(self, request: int) -> Stop:
-        """Resume it and wait for it alone."""
-        self.request(request)
+        """Resume it and wait for it alone. It is stopped or gone when this ends, in any way."""
+        insist(self.request, request)
+        deadline, overdue = time.monotonic() + _LONGEST_CALL, False
         # waitpid(tid) could hang: a killed leader is not reported until its threads are reaped.
-        while found := collect(block=True):
+        while True:
+            if not (found := collect_before(deadline)):
+                insist(self.request, PTRACE_INTERRUPT)
+                deadline, overdue = time.monotonic() + _LONGEST_CALL, True
+                continue
             tid, stop = found
-            ended = stop.why in (Why.EXITING, Why.GONE, Why.EXECUTED)
-            if tid == self.tid and not ended:
-                return stop
+            if tid == self.tid and stop.why not in (Why.EXITING, Why.GONE, Why.EXECUTED):
+                return OVERDUE if overdue and stop.why is Why.PAUSED else stop
             postponed.append(found)
             if tid == self.tid:
+                raise ProcessLookupError
+
+    def has_pending(self, number: int) -> bool:
+        """Whether this signal waits for this very thread, and is not blocked."""
+        for position in itertools.count():
+            which = bytearray(struct.pack("QIi", position, 0, 1))
+            if not self.request(PTRACE_PEEKSIGINFO, address_of(which), _ANSWER):
                 break
-        raise ProcessLookupError
+            if int.from_bytes(_answer[:4], "little") == number:
+                return not self.signal_mask() & 1 << number - 1
+        return False
 
     def event_message(self) -> int:
         self.request(PTRACE_GETEVENTMSG, 0, _ANSWER)

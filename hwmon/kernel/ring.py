@@ -18,10 +18,11 @@ PERF_RECORD_EXIT = 4
 PERF_RECORD_FORK = 7
 PERF_RECORD_READ = 8
 PERF_RECORD_SAMPLE = 9
+PERF_RECORD_MMAP2 = 10
 
 DATA_HEAD_OFFSET = 1024
 _HEAD, _TAIL = DATA_HEAD_OFFSET // 8, DATA_HEAD_OFFSET // 8 + 1
-_HEADER = struct.Struct("I2xH")
+_HEADER = struct.Struct("IHH")
 _FREE_PER_CPU = 516 << 10  # perf_event_mlock_kb, by default
 _BUDGET = 64 << 20
 _BURST = 32
@@ -31,30 +32,39 @@ _SIZE_IN_A_BURST = 256 << 10
 _barrier = _thread.allocate_lock()
 
 
-def records(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each record's type and body."""
+def records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """Each record's type, flags and body."""
     at = 0
     while at + _HEADER.size <= len(data):
-        kind, size = _HEADER.unpack_from(data, at)
+        kind, flags, size = _HEADER.unpack_from(data, at)
         if size < _HEADER.size or at + size > len(data):
             return
-        yield kind, data[at + _HEADER.size : at + size]
+        yield kind, flags, data[at + _HEADER.size : at + size]
         at += size
 
 
 class Ring:
     """Owned by a dummy event, so that the events that write to it can come and go.
 
-    `fd` becomes readable when `wake_at` bytes are waiting.
+    `fd` becomes readable when `wake_at` bytes are waiting. With `overwrite`, the kernel replaces the oldest
+    records and does not wait for a reader.
     """
 
-    def __init__(self, tid: int, cpu: int, size: int, wake_at: int) -> None:
-        owner = perf.DUMMY._replace(wakeup_watermark=wake_at).with_flags(perf.ATTR_WATERMARK)
+    def __init__(
+        self,
+        tid: int,
+        cpu: int,
+        size: int,
+        wake_at: int,
+        owner: perf.Attr = perf.DUMMY,
+        overwrite: bool = False,
+    ) -> None:
+        owner = owner._replace(wakeup_watermark=wake_at).with_flags(perf.ATTR_WATERMARK)
         self.fd = perf.open_event(owner.monotonic(), tid, cpu)
         self.size = size
         length = libc.PAGE_SIZE + size
         try:  # Python's mmap would cost a second descriptor.
-            protection = mmap.PROT_READ | mmap.PROT_WRITE
+            protection = mmap.PROT_READ if overwrite else mmap.PROT_READ | mmap.PROT_WRITE
             self._address = libc.syscall(arch.SYS_mmap, 0, length, protection, mmap.MAP_SHARED, self.fd, 0)
         except OSError:
             os.close(self.fd)
@@ -65,16 +75,24 @@ class Ring:
     def waiting(self) -> int:
         return self._control[_HEAD] - self._control[_TAIL]
 
-    def take(self, most: int | None = None) -> bytes:
-        """What is waiting. The caller may limit that to a whole number of records."""
-        tail, length = self._control[_TAIL], min(self.waiting(), most or self.size)
-        with _barrier:
-            start = tail % self.size
-            wrapped = max(0, start + length - self.size)
-            data = b"".join((self._data[start : start + length], self._data[:wrapped]))
+    def take(self) -> bytes:
+        """All that is waiting."""
+        tail, length = self._control[_TAIL], min(self.waiting(), self.size)
+        data = self._copy(tail, length)
         with _barrier:
             self._control[_TAIL] = tail + length
         return data
+
+    def latest(self, length: int) -> bytes:
+        """The last bytes that were written."""
+        head = self._control[_HEAD]
+        return self._copy(max(head - length, 0), min(head, length))
+
+    def _copy(self, position: int, length: int) -> bytes:
+        with _barrier:
+            start = position % self.size
+            wrapped = max(0, start + length - self.size)
+            return b"".join((self._data[start : start + length], self._data[:wrapped]))
 
     def close(self) -> None:
         self._control.release()

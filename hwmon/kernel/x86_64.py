@@ -4,16 +4,43 @@ import errno
 from collections.abc import Collection
 
 from hwmon.kernel.procfs import Memory
-from hwmon.kernel.ptrace import PTRACE_PEEKUSER, PTRACE_POKEUSER, SI_KERNEL, Point, Tracee, Watch
+from hwmon.kernel.ptrace import PTRACE_PEEKUSER, PTRACE_POKEUSER, SI_KERNEL, Point, SystemCall, Tracee, Watch
 
 SYS_mmap = 9
 SYS_munmap = 11
 SYS_rt_sigaction = 13
+SYS_madvise = 28
 SYS_getpid = 39
+SYS_getsockopt = 55
 SYS_clone = 56
 SYS_execve = 59
+SYS_prctl = 157
+SYS_seccomp = 317
 _SYS_CLOSE = (3, 6)  # 64-bit and 32-bit
 _ERESTARTNOHAND = 514
+# The calls that can have a timeout, and that the kernel does not restart then.
+WAITS = {
+    0: "read",
+    1: "write",
+    19: "readv",
+    20: "writev",
+    42: "connect",
+    43: "accept",
+    44: "sendto",
+    45: "recvfrom",
+    46: "sendmsg",
+    47: "recvmsg",
+    128: "rt_sigtimedwait",
+    208: "io_getevents",
+    220: "semtimedop",
+    232: "epoll_wait",
+    281: "epoll_pwait",
+    288: "accept4",
+    299: "recvmmsg",
+    307: "sendmmsg",
+    426: "io_uring_enter",
+    441: "epoll_pwait2",
+}
 
 # Word offsets in user_regs_struct.
 PC = 16
@@ -25,6 +52,12 @@ SYSCALL_NUMBER = RESULT
 SYSCALL_IN_PROGRESS = 15
 RESULT_AT_SYSCALL = SYSCALL_IN_PROGRESS
 FS_BASE = 21
+FRAME_POINTER = 4
+GOROUTINE = 1
+"""The register in which Go keeps the running goroutine."""
+_CODE_SEGMENT, _64_BIT_CODE = 17, 0x33
+
+DWARF_SP, DWARF_FRAME_POINTER, DWARF_RETURN = 7, 6, 16
 
 VECTOR_REGISTER_SETS = (0x202, 2)  # NT_X86_XSTATE, else NT_PRFPREG
 SYSCALL = b"\x0f\x05"
@@ -57,9 +90,21 @@ def return_address(registers: memoryview, memory: Memory) -> int:
     return memory.word(registers[SP])
 
 
-def set_return_address(registers: memoryview, memory: Memory, address: int) -> None:
-    registers[SP] -= 8
-    memory.write(registers[SP], address.to_bytes(8, "little"))
+def may_be_code(address: int) -> bool:
+    return 0 < address < (1 << 47) - 4096
+
+
+def link_register(_registers: memoryview) -> int:
+    """There is none: the return address is always on the stack."""
+    return 0
+
+
+def set_link_register(_registers: memoryview, _address: int) -> None:
+    pass
+
+
+def thread_pointer(tracee: Tracee) -> int:
+    return tracee.request(PTRACE_PEEKUSER, 8 * FS_BASE)
 
 
 def frame_is_intact(memory: Memory, entry_sp: int, returns_to: int) -> bool:
@@ -85,12 +130,26 @@ def interrupt(tracee: Tracee) -> None:
     tracee.interrupt()
 
 
-def restart_interrupted_call(tracee: Tracee) -> None:
-    """Undo the EINTR that a stop gives epoll_wait and its like, unless a signal handler is to run."""
-    if tracee.request(PTRACE_PEEKUSER, 8 * RESULT) == -errno.EINTR:
-        number = tracee.request(PTRACE_PEEKUSER, 8 * SYSCALL_IN_PROGRESS)
-        if number >= 0 and number not in _SYS_CLOSE:
-            tracee.request(PTRACE_POKEUSER, 8 * RESULT, (1 << 64) - _ERESTARTNOHAND)
+def interrupted_call(tracee: Tracee, _signal: int) -> SystemCall | None:
+    """The call to which a stop has given EINTR, as it does to epoll_wait and its like."""
+    if tracee.request(PTRACE_PEEKUSER, 8 * RESULT) != -errno.EINTR:
+        return None
+    number = tracee.request(PTRACE_PEEKUSER, 8 * SYSCALL_IN_PROGRESS)
+    if number < 0 or number in _SYS_CLOSE:
+        return None
+    if tracee.request(PTRACE_PEEKUSER, 8 * _CODE_SEGMENT) != _64_BIT_CODE:
+        return SystemCall(-1, (), 0, 0)
+    registers = tracee.registers()
+    return SystemCall(number, tuple(registers[at] for at in SYSCALL_ARGUMENTS), registers[SP], registers[PC])
+
+
+def restart_call(tracee: Tracee, _call: SystemCall) -> None:
+    """The kernel still returns EINTR if a signal handler is to run."""
+    tracee.request(PTRACE_POKEUSER, 8 * RESULT, (1 << 64) - _ERESTARTNOHAND)
+
+
+def clear_debug_registers(tracee: Tracee) -> None:
+    tracee.request(PTRACE_POKEUSER, DEBUG_REGISTERS_OFFSET + 8 * _CONTROL, 0)
 
 
 def displace(code: bytes, address: int, slot: int) -> tuple[bytes, int] | None:

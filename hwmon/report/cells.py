@@ -7,7 +7,7 @@ from rich.text import Text
 from hwmon.compare.matching import AnyRow
 from hwmon.report.page import styled
 from hwmon.report.style import Style
-from hwmon.result import NOT_COUNTED, Count, Event, Status
+from hwmon.result import NOT_COUNTED, Count, Event, Region, Status
 
 MARKS = {Status.APPROXIMATE: "~", Status.SCALED: "≈", Status.PARTIAL: "≥"}
 
@@ -25,6 +25,10 @@ def count_cell(count: Count, style: Style, idle: bool = False) -> Text:
     if count.coverage < 1:
         cell.append(f" ({min(count.coverage, 0.99):.0%})", "dim")
     return cell
+
+
+def calls_cell(calls: int | None, region: Region, style: Style) -> str:
+    return "" if calls is None else MARKS.get(region.calls_status or Status.COUNTED, "") + style.figure(calls)
 
 
 def leading_event(events: Sequence[Event], rows: Sequence[AnyRow]) -> str | None:

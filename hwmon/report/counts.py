@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from hwmon.compare.matching import AnyRow, all_keys, never_ran, present
-from hwmon.report.cells import MARKS, count_cell, event_header, leading_event, size
+from hwmon.report.cells import MARKS, calls_cell, count_cell, event_header, leading_event, size
 from hwmon.report.lines import MOST_ROWS, Line, shared_lines, thread_lines
 from hwmon.report.page import Cell, Column, Page, Row, share_bar, styled
 from hwmon.report.style import Style, duration
@@ -28,7 +28,7 @@ def draw_counts(page: Page, result: Result, region: Region, most_rows: int = MOS
         Column("thread" * bool(threads), "text"): [line.label for line in lines]
     }
     if total.calls is not None:
-        columns[Column("calls")] = [_calls(row, style) for row in rows]
+        columns[Column("calls")] = [_calls(row, region, style) for row in rows]
     for event in result.events:
         columns[Column(event_header(event))] = [_count(row, event, style) for row in rows]
     if lead and len(threads or shared) > 1:
@@ -57,8 +57,10 @@ def _figure(value: float | None, style: Style) -> str:
     return "" if value is None else style.figure(value)
 
 
-def _calls(row: AnyRow, style: Style) -> str:
-    return "" if isinstance(row, Shared) else _figure(row.calls, style)
+def _calls(row: AnyRow, region: Region, style: Style) -> str:
+    if isinstance(row, Shared):
+        return ""
+    return calls_cell(row.calls, region, style) if row is region.total else _figure(row.calls, style)
 
 
 def _time(row: AnyRow) -> str:

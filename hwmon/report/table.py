@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from hwmon.compare.baseline import Change, Comparison
 from hwmon.compare.intervals import Interval
 from hwmon.compare.matching import never_ran
-from hwmon.report.cells import MARKS, count_cell, event_header, leading_event, size
+from hwmon.report.cells import MARKS, calls_cell, count_cell, event_header, leading_event, size
 from hwmon.report.counts import draw_counts
 from hwmon.report.lines import MOST_IDLE_ROWS, MOST_ROWS
 from hwmon.report.page import Cell, Column, Page, Row, share_bar, styled
@@ -133,7 +133,7 @@ def _draw_ranking(page: Page, result: Result) -> list[Region]:
         return [
             region.name or "",
             page.style.figure(sum(not never_ran(each) for each in region.threads)) if region.threads else "",
-            "" if total.calls is None else page.style.figure(total.calls),
+            calls_cell(total.calls, region, page.style),
             *(count_cell(count, page.style, never_ran(total)) for count in counts),
             "" if never_ran(total) else share_bar(size(total, lead), largest, largest),
         ]

@@ -1,5 +1,6 @@
 """Everything that a run has counted so far: a row per thread, and the counters that no thread owns."""
 
+import errno
 from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from hwmon.plan import Plan
 from hwmon.result import Status
 from hwmon.session.gate import Gate
 from hwmon.session.meter import Meter
+from hwmon.triggers.active_time import ActiveTime
 from hwmon.triggers.tally import Reading, Tallies, Tally
 
 if TYPE_CHECKING:
@@ -21,6 +23,13 @@ def explain(error: perf.OpenError) -> CannotMeasureError:
     from hwmon.events.refusals import explain_open_error
 
     return explain_open_error(error)
+
+
+def _why_not_opened(error: perf.OpenError) -> str:
+    """The first task had its counters, so a refusal is about this one."""
+    if error.errno == errno.EACCES and not procfs.executable(error.tid):
+        return "Their process is not dumpable, and only root may count such a process. Run hwmon with sudo."
+    return str(explain(error))
 
 
 class Row:
@@ -50,6 +59,7 @@ class Books:
         self.stops = 0
         self.profiler: Profiler | None = None
         self.pinned = False
+        self.active_times: defaultdict[str, ActiveTime] = defaultdict(ActiveTime)
         self.shared_tallies: defaultdict[str | None, Tally] = defaultdict(lambda: Tally({}))
         self.shared_meter = Meter(((group.attrs, -1, group.cpu) for group in counters.shared), gate)
         self._occupants: Counter[str | None] = Counter()
@@ -57,7 +67,7 @@ class Books:
         self._terms = counters.terms() if not self._whole_run and plan.triggers.scope == "thread" else {}
 
     def new_row(self, pid: int, tid: int, ppid: int, comm: str, command: str) -> Row:
-        self.rows.append(Row(pid, tid, ppid, comm, command, Tallies(self._terms)))
+        self.rows.append(Row(pid, tid, ppid, comm, command, Tallies(self._terms, self.active_times)))
         return self.rows[-1]
 
     def open(self, row: Row, tid: int, from_exec: bool = False) -> None:
@@ -75,8 +85,11 @@ class Books:
         try:
             self.open(row, tid)
         except perf.OpenError as error:
-            row.status = Status.NOT_COUNTED
-            self.journal.note("thread-not-counted", f"Some threads are not counted. {explain(error)}")
+            self.give_up_on(row, _why_not_opened(error))
+
+    def give_up_on(self, row: Row, reason: str) -> None:
+        row.status = Status.NOT_COUNTED
+        self.journal.note("thread-not-counted", f"Some threads are not counted. {reason}")
 
     def close(self, row: Row) -> None:
         if row.sampler:
@@ -85,6 +98,7 @@ class Books:
             reading = meter.read()
             for tally in row.tallies.values():
                 tally.stop(reading)
+                tally.fold()
             if any(group.evicted for group in meter.groups):
                 row.status = Status.NOT_COUNTED
                 self.journal.note(

@@ -3,6 +3,7 @@
 import os
 import pickle
 
+from hwmon.kernel.libc import insist
 from hwmon.kernel.poller import Poller
 from hwmon.listener import Listener
 from hwmon.result import Note, Result
@@ -33,10 +34,11 @@ class Channel(Listener):
         if not self._unsent:  # The next one includes it.
             self._send("snapshot", so_far)
 
-    def finish(self, outcome: Result | Exception) -> None:
-        os.set_blocking(self._fd, True)
-        self._unsent += pickle.dumps(("outcome", (outcome,)))
-        self._flush()
+    def finish(self, outcome: Result | Exception, stays: bool) -> None:
+        """`stays` tells the front not to wait for the guardian's end."""
+        insist(os.set_blocking, self._fd, True)
+        self._unsent += pickle.dumps(("outcome", (outcome, stays)))
+        insist(self._flush)
 
     def _send(self, method: str, *arguments: object) -> None:
         idle = not self._unsent

@@ -39,6 +39,8 @@ class Collector:
             parts = [books.counters.thread_counts(sums[1:]) for sums in books.totals if self._ran(sums)]
         caveats = (caveat.status for tally in tallies for caveat in tally.caveats)
         status = worst(status, books.status, *caveats)
+        if any(row.status is Status.NOT_COUNTED for row in books.rows) and books.totals is None:
+            status = worst(status, Status.PARTIAL)
         counts = {
             event: add_counts(part[event] for part in parts).at_best(status) for event in self._never_ran
         }
@@ -53,8 +55,14 @@ class Collector:
             books.journal.add(*books.counters.explain([*parts, *(row.counts for row in shared)]))
             self._note_caveats(name, tallies)
         if not books.counters.shared:
-            active_ns = _time_with_any_inside(tallies) if name and self._final else None
-        return Region(name, None, (), threads, Total(calls, wall_ns, in_order), shared, active_ns=active_ns)
+            active_ns = None
+            if name and self._final:
+                books.active_times[name].settle()
+                active_ns = books.active_times[name].covered or None
+        total = Total(calls, wall_ns, in_order)
+        return Region(
+            name, None, (), threads, total, shared, active_ns=active_ns, calls_status=status if name else None
+        )
 
     def _ran(self, sums: Sequence[int]) -> bool:
         """The clock stands still while counting is off."""
@@ -100,13 +108,3 @@ class Collector:
         for caveat, threads in Counter(caveat for tally in tallies for caveat in tally.caveats).items():
             where = "1 thread" if threads == 1 else f"{threads} threads"
             self._books.journal.note(caveat.code, f"{name}, in {where}: {caveat.text}")
-
-
-def _time_with_any_inside(tallies: Sequence[Tally]) -> int | None:
-    if any(tally.visits is None for tally in tallies):
-        return None
-    covered = reached = 0
-    for start, end in sorted(visit for tally in tallies for visit in tally.visits or ()):
-        covered += max(0, end - max(start, reached))
-        reached = max(reached, end)
-    return covered or None

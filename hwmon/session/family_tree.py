@@ -1,17 +1,22 @@
 """Keep the rows in step with the traced tasks as they are born, call exec and end."""
 
 import contextlib
+import functools
 import os
 from collections import deque
 from typing import TYPE_CHECKING
 
 from hwmon.errors import CannotMeasureError
 from hwmon.kernel import procfs
-from hwmon.kernel.ptrace import Tracee
+from hwmon.kernel.editor import DeclinedError, Editor
+from hwmon.kernel.poller import Poller
+from hwmon.kernel.ptrace import Tracee, Why
 from hwmon.result import Status
 from hwmon.session import conflicts, exec_patterns
 from hwmon.session.books import Books
+from hwmon.session.task_records import SmallRings, TaskRecords, is_kernel_worker
 from hwmon.session.tasks import Process, Task
+from hwmon.session.waits import Waits
 from hwmon.symbols.traits import program_traits
 from hwmon.triggers.tally import Caveat
 
@@ -20,18 +25,70 @@ if TYPE_CHECKING:
 
 
 class FamilyTree:
-    def __init__(self, books: Books, watching: "Watching | None") -> None:
+    def __init__(self, books: Books, watching: "Watching | None", poller: Poller) -> None:
         self.tasks: dict[int, Task] = {}
-        self._books, self._watching = books, watching
+        self._books, self._watching, self._poller = books, watching, poller
         self._recently_ended: deque[Process] = deque(maxlen=16)
         self._follow, self._journal = books.plan.follow, books.journal
+        self._rings = SmallRings()
+        self._recorded_births: set[int] = set()
+        self._unannounced: set[int] = set()
+        """The tasks that the kernel has recorded, and those that stopped, before ptrace announced them."""
 
     def add(self, tracee: Tracee, process: Process, comm: str, followed: bool = True) -> Task:
         task = self.tasks[tracee.tid] = Task(tracee, process, comm, followed)
         return task
 
+    def adopt(self, tid: int) -> Task:
+        """A task that no parent has announced, and that is to be let go. Any of our traps may be in it."""
+        task = self.add(Tracee(tid), Process(tid, 0, ""), "", followed=False)
+        task.leaving = True
+        processes = {*self._recently_ended, *(other.process for other in self.tasks.values())}
+        task.inherited_traps = [process.program.space for process in processes if process.program]
+        return task
+
+    def keep_records(self, task: Task) -> None:
+        def mapped(mapping: procfs.Mapping) -> None:
+            if task.process.program:
+                task.process.program.mapped(mapping)
+
+        task.waits = Waits(task.tracee, self._rings, self._poller)
+        born = functools.partial(self._birth_recorded, task)
+        task.records = TaskRecords(
+            task.tracee.tid, self._rings, self._poller, born, mapped if self._watching else None
+        )
+
+    def heard_from(self, stranger: int) -> None:
+        self._unannounced.add(stranger)
+
+    def report_hidden_tasks(self) -> None:
+        if self._recorded_births - self._unannounced and (self._follow.fork or self._follow.pthread):
+            self._books.mark_incomplete(
+                "hidden-task",
+                "The program started a task with CLONE_UNTRACED, which hides it from tracers, so it is not "
+                "counted. --aggregate-results without a trigger counts it; so does -p with its PID.",
+            )
+
+    def _birth_recorded(self, parent: Task, tid: int) -> None:
+        if (
+            parent.stop
+            and parent.stop.why in (Why.SPAWNED, Why.VFORKED)
+            and parent.tracee.event_message() == tid
+        ):
+            return
+        pid, _, tracer = procfs.lineage(tid)
+        if is_kernel_worker(tid):
+            return
+        self._recorded_births.add(tid)
+        if pid and tracer != os.getpid() and (program := parent.process.program) and parent.watched:
+            program.space.clean_hidden_copy(tid)
+
     def spawned(self, parent: Task, vforked: bool) -> Task | None:
         tid = parent.tracee.event_message()
+        if parent.records:
+            parent.records.read()
+        self._recorded_births.discard(tid)
+        self._unannounced.discard(tid)
         pid, ppid, tracer = procfs.lineage(tid)
         if tracer != os.getpid():  # Killed already, and so is its parent perhaps.
             return None
@@ -48,11 +105,14 @@ class FamilyTree:
                 "--aggregate-results without a trigger counts them.",
             )
         child = self.add(Tracee(tid), process, parent.comm, followed)
+        child.inherited_traps = [parent.watched.space] if parent.watched else []
         if followed and process.selected:
             self._books.open_late(child.add_row(self._books), tid)
         if self._watching:
             self._watching.spawn(parent, child, vforked)
-        child.leaving = parent.leaving or not (followed or child.watched)
+        child.leaving = parent.leaving or not (child.followed or child.watched)
+        if not child.leaving:
+            self.keep_records(child)
         self._journal.story(
             f"task {parent.tracee.tid} created {tid} ({kind}){'' if followed else ', not followed'}"
         )
@@ -63,6 +123,7 @@ class FamilyTree:
         task = self.tasks[Tracee(pid).event_message()]
         if task.tracee.tid != pid:
             if pid in self.tasks:
+                self.tasks[pid].stop = None
                 self.remove(self.tasks[pid], Caveat.ENDED_INSIDE)
             self.tasks[pid] = self.tasks.pop(task.tracee.tid)
             task.tracee.tid = pid
@@ -71,8 +132,10 @@ class FamilyTree:
     def executed(self, task: Task, is_command: bool) -> None:
         """`is_command` is true for the exec that starts the user's command."""
         process, pid = task.process, task.process.pid
+        if task.records:
+            task.records.executed()
         task.unwatch(Caveat.ENDED_INSIDE, new_program=True)
-        process.program = None
+        process.program, task.may_trap = None, False
         process.command, task.comm = procfs.executable(pid), procfs.comm(pid)
         self._journal.story(f"task {pid} runs {process.command or task.comm}")
         privileged = not process.command or conflicts.gains_privilege(f"/proc/{pid}/exe", pid)
@@ -89,29 +152,24 @@ class FamilyTree:
         if task.row:
             task.row.comm, task.row.command = task.comm, process.command
         process.traces_its_children = program_traits(f"/proc/{pid}/exe").uses_ptrace
+        if is_command:
+            self.keep_records(task)
         if counted and self._watching:
             self._watching.exec(task)
 
     def remove(self, task: Task, caveat: Caveat) -> None:
-        tid = task.tracee.tid
-        del self.tasks[tid]
+        """It stays among the tasks until it is disarmed."""
+        if task.row:
+            task.row.learn_name(task.tracee.tid)
+        if task.records:
+            task.records.close()
+        if task.waits:
+            task.waits.close()
+        task.unwatch(caveat)
+        task.close_row(self._books)
         task.process.tasks.discard(task)
         if task.process.program and not task.process.tasks:
             self._recently_ended.append(task.process)
-        if task.row:
-            task.row.learn_name(tid)
-        try:
-            task.unwatch(caveat)
-        finally:
-            task.close_row(self._books)
-
-    def let_orphan_go(self, tid: int) -> None:
-        """Its parent was killed inside fork, before it could tell us, and has left it our traps."""
-        with contextlib.suppress(ProcessLookupError):
-            for process in self._recently_ended:
-                if process.program and process.command == procfs.executable(tid):
-                    process.program.clean_fork(tid)
-            Tracee(tid).detach()
 
     def mark_unfinished(self, task: Task) -> None:
         if task.row:
@@ -143,13 +201,14 @@ class FamilyTree:
 
     def _give_back_privilege(self, task: Task, is_command: bool) -> None:
         """Having a tracer has cost it its privilege, so it execs again once we have let go."""
-        from hwmon.kernel import inject
-
         name = task.process.command or task.comm
         self._abandon(task, "privileged-program", conflicts.privilege_conflict(name), is_command)
         if task.process.command and program_traits(task.process.command).bits == 64:
-            with contextlib.suppress(inject.InjectionError, PermissionError):
-                inject.repeat_exec(task.tracee)
+            with (
+                contextlib.suppress(DeclinedError, PermissionError),
+                contextlib.closing(Editor(task.tracee.tid, launched=False)) as editor,
+            ):
+                editor.repeat_exec(task.tracee)
 
     def _abandon(self, task: Task, code: str, reason: str, is_command: bool) -> None:
         if is_command:

@@ -62,7 +62,12 @@ class Front:
             self._requests = requests
             if self.last_signal:
                 self._on_signal(self.last_signal, None)
-            return self._relay(replies)
+            outcome, guardian_stays = self._relay(replies)
+            if guardian_stays:
+                wait = None
+            if isinstance(outcome, Exception):
+                raise outcome
+            return outcome
         finally:
             self._requests = None
             os.close(requests)
@@ -77,7 +82,7 @@ class Front:
             with contextlib.suppress(OSError):
                 os.write(self._requests, bytes([number]))
 
-    def _relay(self, replies: int) -> Result:
+    def _relay(self, replies: int) -> tuple[Result | Exception, bool]:
         with open(replies, "rb", closefd=False) as messages:
             while True:
                 try:
@@ -87,12 +92,9 @@ class Front:
                         f"hwmon's {guardian.NAME} process was killed, so there is no result. "
                         "End hwmon by its own PID; the guardian then cleans up."
                     ) from None
-                if method != "outcome":
-                    getattr(self._listener, method)(*arguments)
-                elif isinstance(outcome := arguments[0], Result):
-                    return outcome
-                else:
-                    raise outcome
+                if method == "outcome":
+                    return arguments[0], arguments[1]
+                getattr(self._listener, method)(*arguments)
 
     @staticmethod
     def _fork(

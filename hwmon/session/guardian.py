@@ -4,8 +4,10 @@ Debug registers and traps outlive their tracer and then kill the target. So the 
 can see and kill traces nothing, and the guardian disarms everything when that process ends in any way.
 """
 
+import contextlib
 import os
 import pickle
+import select
 import signal
 import sys
 import time
@@ -16,8 +18,9 @@ from hwmon.errors import HwmonError
 from hwmon.events.planning import CounterPlan
 from hwmon.kernel import process
 from hwmon.kernel.poller import Poller
+from hwmon.limits import explain_exhaustion
 from hwmon.plan import Plan
-from hwmon.result import Result
+from hwmon.result import Note, Result
 from hwmon.session.channel import Channel
 from hwmon.session.launch import Inheritance
 from hwmon.session.run import Run
@@ -35,45 +38,76 @@ def guard(
     Each byte from `requests` is a signal that the front has received. Their end means that it is gone.
     """
     try:
+        process.set_name(NAME)
         poller = Poller()
         channel = Channel(replies, poller)
         run = Run(plan, counters, channel, poller)
-        shared_at: dict[int, float] = {}
-
-        def on_request() -> None:
-            if not (numbers := os.read(requests, 64)):
-                poller.stop()
-            elif plan.command:
-                poller.after(_GROUP_SIGNAL_SECONDS, lambda: unless_shared(numbers[0]))
-            else:
-                run.interrupt(numbers[0])
-
-        def unless_shared(number: int) -> None:
-            # We stay in the command's process group. If we have the signal too, so has the command,
-            # and what happens next is up to it. timeout(1) signals hwmon and then the group.
-            if signal.sigtimedwait([number], 0):
-                shared_at[number] = time.monotonic()
-            elif time.monotonic() - shared_at.get(number, 0) > _GROUP_SIGNAL_SECONDS:
-                run.interrupt(number)
-
-        process.set_name(NAME)
-        if not plan.command:
-            os.setsid()
-        poller.watch(requests, on_request)
-        channel.finish(_outcome(run, Inheritance(blocked)))
+    except Exception as error:
+        try:
+            os.write(replies, pickle.dumps(("outcome", (_explained(error), False))))
+        finally:
+            os._exit(0)
+    try:
+        try:
+            if not plan.command:
+                os.setsid()
+            poller.watch(requests, _Requests(plan, run, poller, requests).read)
+            outcome: Result | Exception = run.measure(Inheritance(blocked))
+        except Exception as error:
+            outcome = _after_failure(error, run, channel, requests)
+        tracer = run.stuck_tracer
+        try:
+            channel.finish(outcome, stays=bool(tracer))
+        finally:
+            if tracer:
+                os.closerange(0, 3)  # Whoever reads hwmon's output must not wait for us.
+                tracer.wait_for_stuck_threads()
     finally:
         os._exit(0)
 
 
-def _outcome(run: Run, inheritance: Inheritance) -> Result | Exception:
-    try:
-        return run.measure(inheritance)
-    except HwmonError as error:
-        return error
-    except Exception:
-        import traceback
+class _Requests:
+    def __init__(self, plan: Plan, run: Run, poller: Poller, fd: int) -> None:
+        self._plan, self._run, self._poller, self._fd = plan, run, poller, fd
+        self._shared_at: dict[int, float] = {}
 
-        return RuntimeError(f"the guardian failed:\n{traceback.format_exc()}")
+    def read(self) -> None:
+        if not (numbers := os.read(self._fd, 64)):
+            self._poller.stop()
+        elif self._plan.command:
+            self._poller.after(_GROUP_SIGNAL_SECONDS, lambda: self._interrupt_unless_shared(numbers[0]))
+        else:
+            self._run.interrupt(numbers[0])
+
+    def _interrupt_unless_shared(self, number: int) -> None:
+        # We stay in the command's process group. If we have the signal too, so has the command,
+        # and what happens next is up to it. timeout(1) signals hwmon and then the group.
+        if signal.sigtimedwait([number], 0):
+            self._shared_at[number] = time.monotonic()
+        elif time.monotonic() - self._shared_at.get(number, 0) > _GROUP_SIGNAL_SECONDS:
+            self._run.interrupt(number)
+
+
+def _after_failure(error: Exception, run: Run, channel: Channel, requests: int) -> Exception:
+    """hwmon ends when the command does, as it would have, and the command's failure comes first."""
+    explained = _explained(error)
+    with contextlib.suppress(Exception):
+        if run.command_runs_on:
+            channel.note(Note("measurement-failed", "counting has failed. The command runs on to its end."))
+        status = run.wait_for_command(lambda seconds: not select.select([requests], [], [], seconds)[0])
+        explained.status = status or explained.status
+    return explained
+
+
+def _explained(error: Exception) -> HwmonError:
+    if isinstance(error, HwmonError):
+        return error
+    if exhausted := explain_exhaustion(error):
+        return exhausted
+    import traceback
+
+    lines = "".join(traceback.format_exception(error))
+    return HwmonError(f"{lines}this is a bug in hwmon. Please report it, with the lines above.")
 
 
 def main() -> NoReturn:

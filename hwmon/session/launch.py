@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from hwmon.errors import CommandNotFoundError, CommandNotRunnableError, HwmonError, UsageError
 from hwmon.kernel import process, procfs
+from hwmon.kernel.libc import insist
 from hwmon.plan import Plan
 
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -48,6 +49,7 @@ class Child:
 
     def __init__(self, plan: Plan, inheritance: Inheritance) -> None:
         self._plan = plan
+        self.has_started = False
         if unusable := set(plan.pin) - _usable_cpus(plan.pin):
             raise UsageError(
                 f"--pin-command cannot use CPU {min(unusable)}: it is offline or not allowed here."
@@ -63,6 +65,7 @@ class Child:
 
     def release(self) -> None:
         os.write(self._go, b"!")
+        self.has_started = True
         os.close(self._go)
 
     def check_exec(self) -> None:
@@ -70,11 +73,14 @@ class Child:
         if failure := os.read(self._failure, 16):
             with contextlib.suppress(ChildProcessError):  # A tracer has reaped it already.
                 os.waitpid(self.pid, 0)
+            self.has_started = False
             raise self._explain(int(failure))
 
     def kill(self) -> None:
         """For a refusal that comes before the command's own code has run."""
-        os.kill(self.pid, signal.SIGKILL)
+        self.has_started = False
+        with contextlib.suppress(ProcessLookupError):
+            insist(os.kill, self.pid, signal.SIGKILL)
 
     def _explain(self, number: int) -> HwmonError:
         name = self._plan.command[0]

@@ -36,7 +36,7 @@ class News:
         records = self._early + [
             (int.from_bytes(body[-_TIME_SIZE:], "little"), kind, body[:-_TIME_SIZE])
             for each in self._rings.values()
-            for kind, body in ring.records(each.take())
+            for kind, _, body in ring.records(each.take())
         ]
         self._early = [record for record in records if record[0] > now]
         if self._early:

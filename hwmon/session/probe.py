@@ -4,18 +4,21 @@ import contextlib
 import mmap
 import os
 import signal
+from collections.abc import Callable
 
 from hwmon.errors import HwmonError
 from hwmon.events.planning import CounterPlan
 from hwmon.journal import Journal
 from hwmon.kernel import libc, process, ptrace
 from hwmon.kernel.arch import arch
+from hwmon.kernel.editor import FileCode
 from hwmon.kernel.poller import Poller
 from hwmon.kernel.ptrace import Tracee, Why
 from hwmon.listener import Listener
 from hwmon.plan import Gate as GatePlan
 from hwmon.session.gate import Gate
 from hwmon.session.meter import Meter
+from hwmon.symbols.process import ProcessImage, SymbolFiles
 from hwmon.symbols.sites import CodeSite, Flow
 from hwmon.triggers.context import Context
 from hwmon.triggers.ledger import Ledger
@@ -32,8 +35,14 @@ _WARM_UP, _CALLS = 20, 200
 
 def cost_per_call(engine: str, counters: CounterPlan) -> dict[str, float] | None:
     """None if the breakpoint did not fire. Raises OSError or HwmonError if the engine cannot be set up."""
-    protection, flags = mmap.PROT_READ | mmap.PROT_EXEC, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-    code = libc.syscall(arch.SYS_mmap, 0, libc.PAGE_SIZE, protection, flags, -1, 0)
+    with open(os.memfd_create("hwmon-probe"), "wb", buffering=0) as file:
+        file.write(arch.PROBE)
+        inode, protection = os.fstat(file.fileno()).st_ino, mmap.PROT_READ | mmap.PROT_EXEC
+        code = libc.syscall(arch.SYS_mmap, 0, libc.PAGE_SIZE, protection, mmap.MAP_PRIVATE, file.fileno(), 0)
+
+    def file_code(address: int) -> FileCode:
+        return FileCode(inode, address - code, arch.PROBE[address - code :])
+
     waiting, go = os.pipe()
     pid = os.fork()
     if pid == 0:
@@ -45,7 +54,7 @@ def cost_per_call(engine: str, counters: CounterPlan) -> dict[str, float] | None
         finally:
             os._exit(0)
     try:
-        tally = _watch(Tracee(pid), code, go, engine, counters)
+        tally = _watch(Tracee(pid), code, file_code, go, engine, counters)
     finally:
         os.close(waiting)
         os.close(go)
@@ -65,7 +74,14 @@ def try_cost_per_call(engine: str, counters: CounterPlan) -> dict[str, float] | 
         return {}
 
 
-def _watch(tracee: Tracee, code: int, go: int, engine: str, counters: CounterPlan) -> Tally:
+def _watch(
+    tracee: Tracee,
+    code: int,
+    file_code: Callable[[int], FileCode],
+    go: int,
+    engine: str,
+    counters: CounterPlan,
+) -> Tally:
     tracee.seize()
     tracee.interrupt()
     os.waitpid(tracee.tid, 0)
@@ -74,8 +90,10 @@ def _watch(tracee: Tracee, code: int, go: int, engine: str, counters: CounterPla
     site = CodeSite(code + arch.PROBE_ENTRY, _NAME, _NAME, "function")
     flow = Flow((code + arch.PROBE_RETURN,), jumps_away=False, reenters=False)
     rules = RuleSet([Rule(_NAME, (Start(site.address, None, site),), skip=_WARM_UP)], lambda _: flow)
-    space = Space(Context(engine, None, ledger, journal, poller), tracee.tid, rules)
-    space.memory.write(code, arch.PROBE)
+    context = Context(engine, None, ledger, journal, poller, launched=True)
+    space = Space(
+        context, tracee.tid, rules, ProcessImage(0, SymbolFiles((), Listener().progress)), file_code
+    )
     thread = WatchedThread(tracee, space, TrapSignal(Action(signal.SIG_DFL), 0))
     tallies = Tallies({})
     groups = ((attrs, tracee.tid, -1) for attrs in counters.groups)
@@ -85,7 +103,8 @@ def _watch(tracee: Tracee, code: int, go: int, engine: str, counters: CounterPla
             thread.resume()
             os.write(go, b"!")
             while (stop := ptrace.decode(os.waitpid(tracee.tid, 0)[1])).why not in (Why.EXITING, Why.GONE):
-                ours = stop.signal == signal.SIGTRAP and thread.handle_trap()
+                if ours := stop.signal == signal.SIGTRAP and thread.claim_trap():
+                    thread.handle_trap()
                 thread.resume(0 if ours else stop.signal)
         finally:
             thread.stop_counting(Caveat.ENDED_INSIDE)
@@ -95,8 +114,8 @@ def _watch(tracee: Tracee, code: int, go: int, engine: str, counters: CounterPla
 
 def _reap(pid: int) -> None:
     with contextlib.suppress(ProcessLookupError, ChildProcessError):
-        os.kill(pid, signal.SIGKILL)
+        libc.insist(os.kill, pid, signal.SIGKILL)
         with contextlib.suppress(OSError):
             Tracee(pid).detach()
-        while os.WIFSTOPPED(os.waitpid(pid, 0)[1]):
-            Tracee(pid).detach()
+        while os.WIFSTOPPED(libc.insist(os.waitpid, pid, 0)[1]):
+            libc.insist(Tracee(pid).detach)

@@ -3,12 +3,13 @@
 import contextlib
 import os
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from hwmon.errors import CannotMeasureError
+from hwmon.errors import CannotMeasureError, CommandNotFoundError, CommandNotRunnableError
 from hwmon.events.planning import CounterPlan
 from hwmon.journal import Journal
-from hwmon.kernel import perf, process, procfs
+from hwmon.kernel import perf, process, procfs, ptrace
 from hwmon.kernel.machine import describe_machine
 from hwmon.kernel.poller import Poller
 from hwmon.listener import Listener
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from hwmon.session.watching import Watching
 
 _MAX_CALLS_POLL = 0.25
+_COMMAND_POLL = 0.02
 
 
 class Run:
@@ -35,8 +37,9 @@ class Run:
         self._journal.add(*counters.notes)
         self._watching: Watching | None = None
         self._child: Child | None = None
+        self._tracer: Tracer | None = None
         self._pid = plan.pid
-        self._command = procfs.command_line(plan.pid) if plan.pid else plan.command
+        self._command = plan.command
         self._exit: Exit | None = None
         self._interrupted: int | None = None
         self._started = False
@@ -48,6 +51,9 @@ class Run:
         self._poller.stop()
 
     def measure(self, inheritance: Inheritance) -> Result:
+        procfs.require_own_namespace()
+        if self._plan.pid:
+            self._command = procfs.command_line(self._plan.pid)
         try:
             self._books = self._open_books()
             self._follower = self._choose_follower()
@@ -56,19 +62,56 @@ class Run:
             raise explain(error) from None
         return self._result(final=True)
 
+    @property
+    def stuck_tracer(self) -> Tracer | None:
+        """The tracer, if it must outlast the run for a thread that it cannot disarm yet."""
+        return self._tracer if self._tracer and self._tracer.holds_stuck_threads() else None
+
+    @property
+    def command_runs_on(self) -> bool:
+        return bool(self._child and self._child.has_started and not self._exit and not self.stuck_tracer)
+
+    def wait_for_command(self, is_wanted: Callable[[float], bool]) -> int:
+        """After a failure of ours the command runs on. Returns its status, or 0 if there is none to give.
+
+        `is_wanted` waits so many seconds, unless hwmon is told to end.
+        """
+        if not (self._child and self._child.has_started):
+            return 0
+        while self.command_runs_on and not self._plan.timeout and is_wanted(_COMMAND_POLL):
+            if (
+                (found := ptrace.next_stop())
+                and found[0] == self._child.pid
+                and found[1].why is ptrace.Why.GONE
+            ):
+                self._record_exit(found[1].status)
+            elif not found and not procfs.status(self._child.pid):
+                break
+        return (128 + self._exit.signal if self._exit.signal else self._exit.code or 0) if self._exit else 0
+
     def _count(self, inheritance: Inheritance) -> None:
+        failed = True
         try:
             self._start(inheritance)
             self._poller.run()
-        except (CannotMeasureError, perf.OpenError):
-            still_loading = self._watching and self._watching.context.refusable
-            if self._child and (still_loading or not self._started):
-                self._child.kill()
-            raise
-        finally:
             self._ended_at = self._ended_at or time.monotonic_ns()
             self._books.vacate(None)
             self._follower.stop()
+            failed = False
+        except Exception as error:
+            is_refusal = isinstance(error, CannotMeasureError | perf.OpenError)
+            still_loading = self._watching.context.refusable if self._watching else not self._started
+            is_over = self._exit or isinstance(error, CommandNotFoundError | CommandNotRunnableError)
+            if (
+                self._child
+                and not is_over
+                and (not self._child.has_started or (is_refusal and still_loading))
+            ):
+                self._child.kill()
+            raise
+        finally:
+            if self._tracer:
+                self._tracer.let_go(after_error=failed)
 
     def _open_books(self) -> Books:
         plan, poller, journal = self._plan, self._poller, self._journal
@@ -89,7 +132,8 @@ class Run:
 
     def _choose_follower(self) -> "Tracer | Untraced":
         if needs_tracer(self._books):
-            return Tracer(self._books, self._watching, self._poller, self._target_ended)
+            self._tracer = Tracer(self._books, self._watching, self._poller, self._target_ended)
+            return self._tracer
         from hwmon.session.untraced import Untraced
 
         return Untraced(self._books, self._poller, self._target_ended)
@@ -142,11 +186,14 @@ class Run:
         if self._ended_at is None:
             self._ended_at = time.monotonic_ns()
             if status is not None:
-                code = os.waitstatus_to_exitcode(status)
-                self._exit = Exit(code, None) if code >= 0 else Exit(None, -code)
+                self._record_exit(status)
             elif self._pid and procfs.has_exited(self._pid):
                 self._exit = Exit(None, None)
             self._poller.stop()
+
+    def _record_exit(self, status: int) -> None:
+        code = os.waitstatus_to_exitcode(status)
+        self._exit = Exit(code, None) if code >= 0 else Exit(None, -code)
 
     def _result(self, final: bool) -> Result:
         books = self._books

@@ -160,7 +160,7 @@ class Profiler:
 
     def _drain(self, sampler: Sampler, replaced: int | None = None) -> None:
         samples: Counter[bytes] = Counter()
-        for kind, body in ring.records(sampler.ring.take()):
+        for kind, _, body in ring.records(sampler.ring.take()):
             if kind == ring.PERF_RECORD_SAMPLE:
                 samples[body] += 1
             elif kind == ring.PERF_RECORD_LOST:

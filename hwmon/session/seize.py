@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from hwmon.errors import CannotMeasureError
 from hwmon.kernel import procfs, ptrace
 from hwmon.kernel.arch import arch
+from hwmon.kernel.libc import insist
 from hwmon.kernel.ptrace import Stop, Tracee, Why
 
 _PATIENCE = 1.0
@@ -120,7 +121,7 @@ def _reaping(stops: dict[int, Stop]) -> Iterator[None]:
 
     def reap() -> None:
         while not done.wait(_POLL_SECONDS):
-            stops.update(iter(ptrace.collect, None))
+            stops.update(iter(lambda: insist(ptrace.collect), None))
 
     done, reaper = threading.Event(), threading.Thread(target=reap)
     reaper.start()
@@ -137,12 +138,12 @@ def _wait_for_stops(pid: int, seized: dict[int, Tracee], stops: dict[int, Stop])
     while True:
         stops.update(iter(ptrace.collect, None))
         if pid in stops and stops[pid].why is Why.EXECUTED:  # Start over, with the new program.
-            del stops[pid]
             seized.clear()
             seized[pid] = leader = Tracee(pid)
             leader.interrupt()
             with contextlib.suppress(ProcessLookupError):
                 leader.resume()
+            del stops[pid]
         running = [tid for tid, tracee in seized.items() if not (tid in stops and tracee.is_stopped())]
         for tid in running:
             stops.pop(tid, None)

@@ -1,6 +1,8 @@
 """Follow the target through ptrace: take each stop, hand it on, and let the task go again."""
 
 import contextlib
+import math
+import mmap
 import os
 import signal
 import time
@@ -10,9 +12,8 @@ from typing import TYPE_CHECKING
 from hwmon.kernel import perf, procfs, ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.poller import Poller
-from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Stop, Tracee, Why
-from hwmon.session import conflicts, seize
+from hwmon.session import conflicts, release, seize, waits
 from hwmon.session.books import Books
 from hwmon.session.family_tree import FamilyTree
 from hwmon.session.launch import Child
@@ -28,6 +29,8 @@ _TURN = 0.002
 _LINGER = 0.000_1
 """Seconds to poll for the next hit of a hot trigger, since sleeping and waking cost more than a hit."""
 _ORPHAN_PATIENCE = 1.0
+_SETTLE_SECONDS = 0.25
+_RESERVE = 8 << 20
 _TRAP = signal.SIGTRAP.value
 
 
@@ -38,7 +41,7 @@ class Tracer:
         self, books: Books, watching: "Watching | None", poller: Poller, ended: Callable[[int | None], None]
     ) -> None:
         self._books, self._watching, self._poller, self._ended = books, watching, poller, ended
-        self._tree = FamilyTree(books, watching)
+        self._tree = FamilyTree(books, watching, poller)
         self._tasks = self._tree.tasks
         self._root: Process
         self._child: Child | None = None
@@ -48,6 +51,11 @@ class Tracer:
         """New tasks that stopped before their parent told us of them."""
         self._last_hit = 0.0
         self._turn_booked = False
+        self._release = release.Release(self._tasks, self._tree.adopt, self._on_wait_status)
+        self._reserve = mmap.mmap(-1, _RESERVE, mmap.MAP_PRIVATE)
+        """Given up before letting go, in case it is memory that has run out."""
+        if watching:
+            poller.every(_SETTLE_SECONDS, lambda: watching.settle_active_times(self._tasks.values()))
 
     def launch(self, child: Child) -> None:
         self._child, tracee = child, Tracee(child.pid)
@@ -60,7 +68,7 @@ class Tracer:
         task.first = True
         self._books.open(task.add_row(self._books), child.pid, from_exec=True)
         child.release()
-        while not (self._command_started or self._command_ended) and (found := self._next_stop(block=True)):
+        while not (self._command_started or self._command_ended) and (found := ptrace.next_stop(math.inf)):
             self._handle(*found)
         if self._command_ended:
             child.check_exec()
@@ -73,12 +81,18 @@ class Tracer:
                 self._watching.look_ahead(pid)
         self._root = root = Process(pid, procfs.lineage(pid).ppid, "")
         self._command_started = True
+        asleep = {tid: waits.asleep_since(tid) for tid in procfs.tasks(pid)}
         seized: dict[int, Tracee] = {}
         try:
             seize.seize_all(pid, seized)
         finally:
             for tid, tracee in seized.items():
-                self._tree.add(tracee, root, procfs.comm(tid)).first = tid == named
+                self._tree.add(tracee, root, "").first = tid == named
+        for tid, task in self._tasks.items():
+            task.comm = procfs.comm(tid)
+            self._tree.keep_records(task)
+            if task.waits:
+                task.waits.was_asleep(asleep.get(tid))
         living = next(filter(procfs.executable, seized), None)
         if living is None:
             raise seize.already_exited(pid)
@@ -102,10 +116,11 @@ class Tracer:
     def serve(self) -> None:
         """Handle stops for one turn."""
         # waitpid favours the same few tasks, so each turn begins with all that are waiting.
-        ptrace.postponed.extend(iter(ptrace.collect, None))
+        while found := ptrace.collect():
+            ptrace.postponed.append(found)
         end = time.monotonic() + _TURN
         while (now := time.monotonic()) < end or ptrace.postponed:
-            if found := self._next_stop():
+            if found := ptrace.next_stop():
                 self._handle(*found)
             elif now - self._last_hit > _LINGER:
                 return
@@ -129,72 +144,98 @@ class Tracer:
         return True in progress and False not in progress
 
     def stop(self) -> None:
-        """Let every task go, with nothing armed. This also runs after an error, from any state."""
+        """End the counting of every task, and let go of those that stop in good time."""
+        for space in {task.watched.space for task in self._tasks.values() if task.watched}:
+            space.traps.close()
         for task in self._tasks.values():
             task.leaving = True
-            if not task.stopped:
-                arch.interrupt(task.tracee)
-        for program in {task.process.program for task in self._tasks.values()}:
-            if program:
-                program.space.traps.close()
-        errors = []
-        stopped = [task for task in self._tasks.values() if task.stopped]
-        while self._tasks:
-            try:
-                if stopped:
-                    with contextlib.suppress(ProcessLookupError):
-                        self._let_go(stopped.pop())
-                elif found := self._next_stop(block=True):
-                    self._handle(*found)
-                else:
-                    break
-            except Exception as error:  # The other tasks must still be disarmed.
-                errors.append(error)
-                stopped = [task for task in self._tasks.values() if task.stopped]
-        for tid in self._unclaimed:
-            self._tree.let_orphan_go(tid)
-        if errors:
-            raise errors[0]
+            arch.interrupt(task.tracee)
+        while self._tasks and (found := ptrace.next_stop(time.monotonic() + release.PATIENCE)):
+            self._handle(*found)
+        for task in self._tasks.values():
+            self._books.journal.note(
+                "stuck-thread",
+                f"A thread of {task.process.command} is in a sleep that cannot be interrupted, as in vfork "
+                "or on a stalled disk. hwmon lets it go when it wakes.",
+            )
+            if task.row and task.row.meter and task.watched:
+                task.watched.stop_counting(Caveat.STILL_INSIDE)
+            task.close_row(self._books)
+        self._tree.report_hidden_tasks()
+
+    def let_go(self, after_error: bool) -> None:
+        """Whatever is left, from any state."""
+        self._reserve.close()
+        ptrace.postponed.extend(self._unclaimed.items())
+        self._unclaimed.clear()
+        self._release.begin()
+        self._release.wait(release.PATIENCE if after_error else 0)
+
+    def holds_stuck_threads(self) -> bool:
+        return self._release.must_stay()
+
+    def wait_for_stuck_threads(self) -> None:
+        self._release.wait(math.inf)
 
     def _next_turn(self) -> None:
         self._turn_booked = False
         self.serve()
 
-    def _next_stop(self, block: bool = False) -> tuple[int, Stop] | None:
-        return ptrace.postponed.popleft() if ptrace.postponed else ptrace.collect(block)
-
     def _handle(self, tid: int, stop: Stop) -> None:
+        """Until the task runs again, its `stop` and `deliver` say how to let it go after a failure."""
+        task = self._tasks.get(tid)
+        if task:
+            task.stop, task.deliver = stop, stop.signal
         try:
-            task = self._tree.executing(tid) if stop.why is Why.EXECUTED else self._tasks.get(tid)
             if stop.why is Why.GONE:
                 self._on_gone(tid, task, stop.status)
+            elif stop.why is Why.EXECUTED:
+                self._on_stop(self._on_exec(tid, stop), stop)
             elif task is None:
                 self._on_unclaimed(tid, stop)
-            else:
-                task.stopped, task.deliver = True, 0
+            elif stop.signal == _TRAP and task.watched and task.watched.claim_trap():
+                task.deliver = 0
                 self._books.stops += 1
-                if stop.signal == _TRAP and task.watched and task.watched.handle_trap():
-                    self._last_hit = time.monotonic()
-                    self._resume(task)
-                else:
-                    self._on_stop(task, stop)
+                task.watched.handle_trap()
+                self._last_hit = time.monotonic()
+                self._resume(task)
+            else:
+                self._on_stop(task, stop)
         except ProcessLookupError:  # It was killed while stopped, and its death is the next that we hear.
             if task := self._tasks.get(tid):
-                task.stopped = False
+                task.stop = None
+
+    def _on_exec(self, pid: int, stop: Stop) -> Task:
+        try:
+            task = self._tree.executing(pid)
+        except ProcessLookupError:
+            raise
+        except Exception:
+            ptrace.postponed.appendleft((pid, stop))  # No task has this stop yet, so it would be lost.
+            raise
+        task.stop, task.deliver = stop, 0
+        return task
 
     def _on_stop(self, task: Task, stop: Stop) -> None:
+        self._books.stops += 1
         task.tracee.stop_at_exit()
         match stop.why:
             case Why.SIGNAL:
-                task.deliver = stop.signal
-                arch.restart_interrupted_call(task.tracee)  # Only a tracee is woken by an ignored signal.
+                task.resume_wait()  # Only a tracee is woken by an ignored signal.
                 if task.watched:
                     task.watched.before_signal(stop.signal)
             case Why.PAUSED:
-                arch.restart_interrupted_call(task.tracee)
+                task.resume_wait()
+            case Why.SYSCALL if task.waits:
+                task.waits.at_system_call()
+                if task.leaving:  # A wait can be restarted only from another kind of stop.
+                    arch.interrupt(task.tracee)
+                    task.tracee.resume()
+                    task.stop = None
+                    return
             case Why.JOB_CONTROL if not task.leaving:
-                task.stopped = False
                 task.tracee.stay_stopped()
+                task.stop = None
                 return
             case Why.SPAWNED | Why.VFORKED:
                 child = self._tree.spawned(task, vforked=stop.why is Why.VFORKED)
@@ -214,60 +255,65 @@ class Tracer:
         if task.leaving:
             self._let_go(task)
             return
-        if task.watched:
-            task.watched.resume(task.deliver)
-        else:
-            task.tracee.resume(task.deliver)
-        task.stopped = False
+        runner = task.watched or task.tracee
+        runner.resume(task.deliver, to_system_call=bool(task.waits and task.waits.current))
+        task.stop = None
 
     def _let_go(self, task: Task) -> None:
-        if task.watched and _trap_is_pending(task.tracee.tid):
-            task.stopped = False
+        # A hit whose signal has not been reported yet would kill a task that we let go.
+        if task.watched and task.tracee.has_pending(_TRAP):
             if task.deliver:  # The handler's mask may hold the trap back.
                 task.tracee.interrupt()
             task.tracee.resume(task.deliver)
-            return
-        if task.watched and task.watched.step_before_leaving(task.deliver):
-            task.stopped = False
-            return
-        if self._command_ended:
-            self._tree.mark_unfinished(task)
-        self._detach(task, Caveat.STILL_INSIDE, None)
+            task.stop = None
+        elif task.watched and task.watched.step_before_leaving(task.deliver):
+            task.stop = None
+        else:
+            if self._command_ended:
+                self._tree.mark_unfinished(task)
+            task.remove_inherited_traps()
+            self._detach(task, Caveat.STILL_INSIDE, None)
 
     def _detach(self, task: Task, caveat: Caveat, status: int | None) -> None:
-        try:
-            self._remove(task, caveat, status)
-        finally:
-            task.tracee.detach(task.deliver)
-
-    def _remove(self, task: Task, caveat: Caveat, status: int | None) -> None:
         self._tree.remove(task, caveat)
+        with contextlib.suppress(ProcessLookupError):
+            task.tracee.detach(task.deliver)
+        self._forget(task, status)
+
+    def _forget(self, task: Task, status: int | None) -> None:
+        del self._tasks[task.tracee.tid]
         if not self._child and task.process is self._root and not self._root.tasks:
             self._ended(status)
 
     def _on_gone(self, tid: int, task: Task | None, status: int) -> None:
         self._unclaimed.pop(tid, None)
-        if task:
-            self._remove(task, Caveat.ENDED_INSIDE, status)
+        self._on_wait_status(tid, status)
+        if not task:
+            self._tree.heard_from(tid)
+            return
+        task.stop = None
+        try:
+            self._tree.remove(task, Caveat.ENDED_INSIDE)
+        finally:
+            self._forget(task, status)
+
+    def _on_wait_status(self, tid: int, status: int) -> None:
         if self._child and tid == self._child.pid:
             self._command_ended = True
             self._ended(status)
 
     def _on_unclaimed(self, tid: int, stop: Stop) -> None:
         def let_orphan_go() -> None:
+            """Its parent was killed inside fork, before it could tell us."""
             self.serve()
-            if self._unclaimed.pop(tid, None):
-                self._tree.let_orphan_go(tid)
+            if first_stop := self._unclaimed.pop(tid, None):
+                self._tree.adopt(tid)
+                self._handle(tid, first_stop)
 
+        self._unclaimed[tid] = stop
+        self._tree.heard_from(tid)
         if stop.why is Why.EXITING:
-            self._unclaimed.pop(tid, None)
             Tracee(tid).detach()
+            del self._unclaimed[tid]
         else:
-            self._unclaimed[tid] = stop
             self._poller.after(_ORPHAN_PATIENCE, let_orphan_go)
-
-
-def _trap_is_pending(tid: int) -> bool:
-    """A hit whose signal has not been reported yet would kill a task that we let go."""
-    deliverable = procfs.signal_set(tid, "SigPnd") & ~procfs.signal_set(tid, "SigBlk")
-    return bool(deliverable & signal_bit(_TRAP))

@@ -1,7 +1,7 @@
 """What the reader of a triggered run must also know: the trigger's own cost, and what never fired."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from hwmon.result import Note, Region
 from hwmon.session import probe
@@ -11,6 +11,7 @@ from hwmon.session.watching import Watching
 from hwmon.triggers.finder import Request
 
 _OVERHEAD_WORTH_A_WARNING = 0.10
+_MOSTLY_OURS = 0.4
 _MOSTLY_ASLEEP = 4
 # A thread also waits for hwmon, and for a CPU after that.
 _USUAL_STOP_NS = 200_000
@@ -45,9 +46,11 @@ def judge(regions: list[Region], watching: Watching, books: Books) -> list[Regio
 
     books.journal.add(*watching.missing.explain(has_fired, breakpoints_work))
     engines = {region.engine for region in regions if region.engine and region.name in fired}
+    if any(tally.inner_stops for row in books.rows for tally in row.tallies.values()):
+        engines.add("software")  # hwmon's own stops are trap instructions.
     costs = {engine: probe.try_cost_per_call(engine, books.counters) or {} for engine in engines}
     regions = [_with_overhead(r, costs[r.engine]) if r.engine and r.name in fired else r for r in regions]
-    books.journal.add(*_overhead_warnings(regions, books), *_spin_warning(regions, books))
+    books.journal.add(*_overhead_warnings(regions, costs, books), *_spin_warning(regions, books))
     books.journal.add(*_pool_hints(regions, books))
     return regions
 
@@ -74,22 +77,34 @@ def _pool_hints(regions: list[Region], books: Books) -> Iterator[Note]:
                 )
 
 
-def _overhead_warnings(regions: list[Region], books: Books) -> Iterator[Note]:
+def _overhead_warnings(
+    regions: list[Region], costs: Mapping[str, Mapping[str, float]], books: Books
+) -> Iterator[Note]:
     heavy = []
     for region in regions:
-        inner = sum(row.tallies[region.name].inner_hits for row in books.rows if region.name in row.tallies)
+        tallies = [row.tallies[region.name] for row in books.rows if region.name in row.tallies]
+        inner_hits, stops = sum(t.inner_hits for t in tallies), sum(t.inner_stops for t in tallies)
         shares = []
         for event, cost in region.overhead.items():
-            value, own = region.total.counts[event].value, cost * ((region.total.calls or 0) + inner)
+            own = cost * ((region.total.calls or 0) + inner_hits) + stops * costs.get("software", {}).get(
+                event, 0
+            )
+            value = region.total.counts[event].value
             if value and own > _OVERHEAD_WORTH_A_WARNING * value:
-                shares.append(f"{min(own / value, 1):.0%} of {event}")
+                # The probe's error is then larger than what is left for the program.
+                share = (
+                    "most, and perhaps nearly all,"
+                    if own > _MOSTLY_OURS * value
+                    else f"about {own / value:.0%}"
+                )
+                shares.append(f"{share} of {event}")
         if shares:
             heavy.append(f"{' and '.join(shares)} in {region.name}")
     if heavy:
         more = f", and more than 10% in {len(heavy) - 3} other regions" if len(heavy) > 3 else ""
         yield Note(
             "trigger-overhead",
-            f"The trigger's own cost is about {'; '.join(heavy[:3])}{more}. It is not subtracted. "
+            f"The trigger's own cost is {'; '.join(heavy[:3])}{more}. It is not subtracted. "
             "For a truer figure, measure a caller that does more per call.",
         )
 

@@ -1,11 +1,15 @@
 """Put traced tasks under the triggers. Imported only when there are any."""
 
-from collections.abc import Iterable
+import signal
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 from hwmon.errors import CannotMeasureError
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
+from hwmon.kernel.editor import sandbox_objection
 from hwmon.kernel.poller import Poller
+from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Tracee
 from hwmon.session.books import Books
 from hwmon.session.occupancy import Occupancy
@@ -14,6 +18,7 @@ from hwmon.symbols.process import ProcessImage, SymbolFiles
 from hwmon.symbols.traits import program_traits
 from hwmon.triggers.context import Context
 from hwmon.triggers.finder import Finder
+from hwmon.triggers.hooks import SANDBOXED_HANDLER, SYS_clone3
 from hwmon.triggers.missing import Missing
 from hwmon.triggers.program import Program
 from hwmon.triggers.regions import ThreadRegions
@@ -21,7 +26,7 @@ from hwmon.triggers.thread import WatchedThread
 from hwmon.triggers.trap_signal import Action, TrapSignal
 
 CLONE_VM = 0x100
-SYS_clone3 = 435
+_VISITS_KEPT = 20_000
 
 
 def _ring_objection(books: Books) -> str | None:
@@ -45,7 +50,9 @@ class Watching:
         self._books, self._files = books, files
         self.finder = Finder(plan.triggers, journal)
         self.missing = Missing(plan, self.finder, journal)
-        self.context = Context(plan.triggers.engine, objection, self.finder.ledger, journal, poller)
+        self.context = Context(
+            plan.triggers.engine, objection, self.finder.ledger, journal, poller, bool(plan.command)
+        )
 
     def look_ahead(self, pid: int) -> None:
         """Before attaching, read the files while the target still runs freely."""
@@ -65,7 +72,10 @@ class Watching:
         action = Action.of(idle or living, program.space.memory, can_borrow=bool(idle))
         for task in process.tasks:
             self._watch(task, TrapSignal(action, procfs.signal_set(task.tracee.tid, "SigBlk")))
-        program.start_attached(idle)
+        has_action = action.handler or procfs.signal_set(tid, "SigCgt") & signal_bit(signal.SIGTRAP)
+        if has_action and any(sandbox_objection(task.tracee.tid, launched=False) for task in process.tasks):
+            program.space.withdraw_traps(SANDBOXED_HANDLER, None, stops_too=True)
+        program.start_attached(tid, idle)
         self.missing.check(image)
 
     def arm(self, stopped: Iterable[Task]) -> None:
@@ -85,20 +95,47 @@ class Watching:
                 self.context, self.finder, self.missing, image, tracee.tid
             )
             action = Action.of(tracee, program.space.memory, can_borrow=False)
-            program.start_at_exec(self._watch(task, TrapSignal(action, tracee.signal_mask())))
+            watched = self._watch(task, TrapSignal(action, tracee.signal_mask()))
+            if action.handler and sandbox_objection(tracee.tid, self.context.launched):
+                program.space.withdraw_traps(SANDBOXED_HANDLER, watched, stops_too=True)
+            program.start_at_exec(watched)
 
     def spawn(self, parent: Task, child: Task, vforked: bool) -> None:
         program, same_process = parent.process.program, child.process is parent.process
         if not (program and parent.watched):
             return
         if same_process or _shares_memory(parent.tracee, program, vforked):
-            child.process.program = program
+            child.process.program, child.inherited_traps = program, []
             self._watch(child, parent.watched.trap_signal.for_child(same_process))
-        elif child.followed:
-            child.process.program = program.fork(child.process.pid)
+        elif child.followed and child.row and child.row.meter:
+            try:
+                child.process.program = program.fork(child.process.pid)
+            except ProcessLookupError:
+                raise
+            except OSError as error:
+                self._books.give_up_on(child.row, f"hwmon cannot read its memory: {error.strerror}.")
+                child.followed = False
+                return
             self._watch(child, parent.watched.trap_signal.for_child(False), forked_from=parent.watched)
-        else:
-            program.clean_fork(child.process.pid)
+            child.inherited_traps = []
+        else:  # With no counters it is let go, which saves what has run out for the others.
+            child.followed = False
+
+    def settle_active_times(self, tasks: Collection[Task]) -> None:
+        """Keeps the memory for the regions' visits bounded."""
+        times = self._books.active_times
+        if sum(len(active.visits) for active in times.values()) < _VISITS_KEPT:
+            return
+        now, open_since = self._books.gate.now(), defaultdict[str | None, list[int]](list)
+        for task in tasks:
+            if task.watched:
+                task.watched.drain()
+            for region, tally in task.row.tallies.items() if task.row else ():
+                tally.fold()
+                if tally.opened:
+                    open_since[region].append(tally.opened[0])
+        for region, active in times.items():
+            active.settle(now, open_since[region])
 
     def _can_watch(self, tid: int) -> bool:
         if program_traits(f"/proc/{tid}/exe").bits != 32:
@@ -114,6 +151,7 @@ class Watching:
     ) -> WatchedThread:
         assert task.process.program
         task.watched = watched = WatchedThread(task.tracee, task.process.program.space, trap_signal)
+        task.may_trap = True
         if task.row and task.row.meter:
             if not task.regions:
                 task.occupancy = self._occupancy(task.process)

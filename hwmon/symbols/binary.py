@@ -178,6 +178,13 @@ class Binary:
             return named._replace(size=unwound.size)
         return named or unwound
 
+    def unwind_entry(self, address: int) -> tuple[int, int] | None:
+        """Where the function that holds `address` starts, and where its entry in .eh_frame is."""
+        base, starts, entries = self._frame_index
+        if function := self._unwind_entry(address):
+            return function.address, base + entries[bisect_right(starts, address - base) - 1]
+        return None
+
     @cached_property
     def _frame_index(self) -> tuple[int, Sequence[int], Sequence[int]]:
         for segment in self.elf.segments:

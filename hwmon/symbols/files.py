@@ -35,7 +35,7 @@ class SymbolFiles:
     def vdso(self) -> Binary:
         """The kernel gives every 64-bit process the same one, so this reads hwmon's own."""
         if (VDSO, None) not in self._binaries:
-            spans = (mapping for mapping in procfs.mappings(os.getpid()) if mapping.name == VDSO)
+            spans = (mapping for mapping in procfs.code_mappings(os.getpid()) if mapping.path == VDSO)
             with open("/proc/self/mem", "rb", buffering=0) as memory:
                 image = b"".join(os.pread(memory.fileno(), s.end - s.start, s.start) for s in spans)
             self._binaries[VDSO, None] = self._parse(Contents(image), VDSO, "")

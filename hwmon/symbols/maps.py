@@ -1,25 +1,16 @@
 """The ELF objects that a process has mapped, opened as the process sees them."""
 
+import contextlib
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from hwmon.kernel import procfs
 from hwmon.kernel.libc import PAGE_SIZE
+from hwmon.kernel.procfs import DELETED, Mapping
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.elf import DAMAGE, UnreadableError, describe_damage
+from hwmon.symbols.elf import DAMAGE, PT_LOAD, UnreadableError, describe_damage
 from hwmon.symbols.files import VDSO, SymbolFiles
-
-_DELETED = " (deleted)"
-
-
-class Mapping(NamedTuple):
-    """An executable part of a file."""
-
-    start: int
-    end: int
-    offset: int
-    inode: int
-    path: str
 
 
 class Loaded(NamedTuple):
@@ -37,20 +28,22 @@ class Loaded(NamedTuple):
 
 
 def read_program(pid: int) -> str:
-    return procfs.executable(pid).removesuffix(_DELETED)
+    return procfs.executable(pid).removesuffix(DELETED)
 
 
 def read_mappings(pid: int) -> list[Mapping]:
-    """Read after every dlopen, so unlike procfs.mappings it parses only the executable lines."""
-    lines = procfs.read(f"/proc/{pid}/maps").split(b"\n")
-    rows = [os.fsdecode(line).split(maxsplit=5) for line in lines if b"xp " in line]
-    mappings = []
-    for span, permissions, offset, _device, inode, *name in rows:
-        path = "".join(name).replace("\\012", "\n").removesuffix(_DELETED)
-        if "x" in permissions and (path.startswith("/") or path == VDSO):
-            start, end = (int(bound, 16) for bound in span.split("-"))
-            mappings.append(Mapping(start, end, int(offset, 16), int(inode), path))
-    return mappings
+    """The executable parts of files."""
+    return [m for m in procfs.code_mappings(pid) if m.path.startswith("/") or m.path == VDSO]
+
+
+def is_whole(loaded: Loaded, inode: int, mappings: Sequence[Mapping]) -> bool:
+    """Whether its data is mapped too, as a loader does it. V8 and others map just some code again."""
+    for segment in loaded.binary.elf.segments:
+        if segment.type == PT_LOAD and segment.file_size and not segment.is_code:
+            mapping = procfs.mapping_at(mappings, address := loaded.in_process(segment.address))
+            if not mapping or (mapping.inode, mapping.offset_of(address)) != (inode, segment.offset):
+                return False
+    return True
 
 
 def load(pid: int, mapping: Mapping, is_program: bool, files: SymbolFiles) -> Loaded | str:
@@ -62,7 +55,11 @@ def load(pid: int, mapping: Mapping, is_program: bool, files: SymbolFiles) -> Lo
             binary = files.open(_source(pid, mapping, is_program), mapping.path, f"/proc/{pid}/root")
         for segment in binary.elf.segments:
             first_page = segment.offset - segment.offset % PAGE_SIZE
-            if segment.is_code and first_page <= mapping.offset < segment.offset + segment.file_size:
+            overlaps = (
+                first_page < mapping.offset_of(mapping.end)
+                and mapping.offset < segment.offset + segment.file_size
+            )
+            if segment.is_code and overlaps:
                 bias = mapping.start - mapping.offset + segment.offset - segment.address
                 return Loaded(binary, bias, is_program)
         raise UnreadableError("has no code where the process has mapped it")
@@ -81,6 +78,15 @@ def _source(pid: int, mapping: Mapping, is_program: bool) -> str:
     link = f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}"
     if os.path.exists(link):  # following it takes CAP_CHECKPOINT_RESTORE
         return link
-    if os.readlink(link).endswith(_DELETED):
+    if os.readlink(link).endswith(DELETED):
+        for descriptor in (
+            entry.path for entry in os.scandir(f"/proc/{pid}/fd")
+        ):  # A memfd has no other name.
+            with contextlib.suppress(OSError):
+                if (
+                    os.readlink(descriptor) == mapping.path + DELETED
+                    and os.stat(descriptor).st_ino == mapping.inode
+                ):
+                    return descriptor
         raise UnreadableError("was deleted or replaced after it was loaded, and only root can still read it")
     return inside  # overlayfs can show one inode number in the maps and another in stat

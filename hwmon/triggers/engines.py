@@ -27,11 +27,18 @@ class Meter(Protocol):
 class Engines:
     """One thread's engine: at most one of `ring` and `stopper` is set."""
 
-    def __init__(self, tracee: Tracee, space: Space, hold_back: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        tracee: Tracee,
+        space: Space,
+        hold_back: Callable[[], None],
+        cannot_watch: Callable[[int, str], None],
+    ) -> None:
         self.ring: RingEngine | None = None
         self.stopper: PtraceEngine | None = None
         self.registers: arch.DebugRegisters | None = None
         self._tracee, self._space, self._hold_back = tracee, space, hold_back
+        self._cannot_watch = cannot_watch
 
     def start(self, regions: ThreadRegions, meter: Meter) -> None:
         """With the thread stopped."""
@@ -46,7 +53,9 @@ class Engines:
         regions.adopt(RuleSet((), rules.flow), self._space.leaders, False, meter.read())
         if reason:
             remedy = "Watch fewer places." if context.engine == "auto" else "Use --engine auto."
-            context.refuse(f"The {names[-1]} engine cannot watch this: {reason}. {remedy}", rules)
+            if reason in (self._space.no_stops, self._space.no_traps):
+                remedy = "Name one function that ends by returning, with --engine auto."
+            context.refuse(f"The {names[-1]} engine cannot watch this: {reason}. {remedy}", rules.entries)
 
     def stop(self) -> None:
         ring, stopper, self.ring, self.stopper = self.ring, self.stopper, None, None
@@ -62,7 +71,9 @@ class Engines:
         if name == "ring":
             reason = context.ring_objection or ring_engine.objection(rules, registers)
         else:
-            reason = stop_engine.objection(rules, registers, use_traps=name == "software")
+            use_traps = name == "software"
+            reason = space.no_traps if use_traps else space.no_stops
+            reason = reason or stop_engine.objection(rules, registers, use_traps)
         if reason:
             return reason
         try:
@@ -76,10 +87,12 @@ class Engines:
                 registers.reserve(rules.most_needed[0])
                 self.stopper = PtraceEngine(registers)
             else:
-                self.stopper = SoftwareEngine(registers, space.traps, regions.wanted, space.cannot_trap)
+                self.stopper = SoftwareEngine(
+                    self._tracee, registers, space.traps, regions.wanted, self._cannot_watch
+                )
             regions.adopt(rules, space.leaders, name == "ring", meter.read())
             if self.stopper:
-                space.use_stopping_engine()
+                space.use_stopping_engine(self._tracee.tid)
                 self.stopper.arm(regions.wanted())
         except ProcessLookupError:
             raise

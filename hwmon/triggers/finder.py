@@ -103,9 +103,9 @@ class Finder:
                 "Give --trigger-code-start and --trigger-code-stop."
             )
         elif request.span:
-            yield self._function(request.name, request, starts)
+            yield self._function(request.name, request, starts, image)
         else:
-            yield from (self._function(match.name, request, [match]) for match in starts)
+            yield from (self._function(match.name, request, [match], image) for match in starts)
 
     def _code(self, location: Location | None, image: ProcessImage, choose: ChooseIfunc) -> list[Match]:
         matches = []
@@ -126,7 +126,7 @@ class Finder:
                 findings.add([Site(site.symbol, site.object, site.kind)])
         return findings
 
-    def _function(self, name: str, request: Request, matches: list[Match]) -> Rule:
+    def _function(self, name: str, request: Request, matches: list[Match], image: ProcessImage) -> Rule:
         findings = self._record(name, request, matches)
         sites = [site for match in matches for site in match.sites]
         if request.span and not request.span.follow and any(site.kind == "openmp" for site in sites):
@@ -136,7 +136,10 @@ class Finder:
                 f"{name} hands work to OpenMP threads, and the trigger fires in the first task only. "
                 "Add --trigger-code-follow to count their shares.",
             )
-        starts = (Start(s.address, frozenset(s.exits) if s.kind == "inline" else None, s) for s in sites)
+        starts = (
+            Start(s.address, frozenset(s.exits) if s.kind == "inline" or image.is_entry_point(s) else None, s)
+            for s in sites
+        )
         return Rule(name, tuple(starts))
 
     def _code_span(self, request: Request, starts: list[Match], stops: list[Match]) -> Rule:

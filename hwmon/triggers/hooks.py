@@ -1,11 +1,36 @@
-"""Library functions that hwmon stops at for its own sake: to see a call unwound, and to guard SIGTRAP."""
+"""Library functions that hwmon stops at for its own sake. Each has a trap only if the program uses it."""
+
+from collections.abc import Collection
+from typing import NamedTuple
 
 from hwmon.kernel.arch import arch
-from hwmon.triggers.space import Hook
+from hwmon.kernel.editor import sandbox_objection
+from hwmon.triggers.space import HIDDEN_TASK, Hook
+from hwmon.triggers.tally import Caveat
 from hwmon.triggers.thread import WatchedThread
 
-_FIRST, _SECOND = arch.ARGUMENTS[:2]
+CLONE_UNTRACED = 0x800000
+PR_SET_DUMPABLE = 4
+PR_SET_SECCOMP = 22
+SYS_clone3 = 435
+SANDBOXED_HANDLER = "it handles or ignores SIGTRAP in a seccomp sandbox, where hwmon could not put that back"
+
+_FIRST, _SECOND, _THIRD = arch.ARGUMENTS
+_INT = 0xFFFFFFFF
 _LARGEST_STACK = 1 << 32
+_RAW_CALLS_WATCHED = 200
+
+
+class Hooked(NamedTuple):
+    """`hook` runs at `functions`, in a program that uses one of them or of `used_through`."""
+
+    hook: Hook
+    functions: tuple[str, ...]
+    used_through: tuple[str, ...] = ()
+
+    @property
+    def signs(self) -> Collection[str]:
+        return self.functions + self.used_through
 
 
 def _on_longjmp(thread: WatchedThread, registers: list[int]) -> None:
@@ -24,21 +49,84 @@ def _on_landing(thread: WatchedThread, registers: list[int]) -> None:
 
 def _on_landing_chosen(thread: WatchedThread, registers: list[int]) -> None:
     """Each language's personality routine tells the unwinder where an exception is to land."""
-    if thread.is_inside():
-        thread.space.hook(registers[_SECOND], _on_landing)
+    if thread.is_inside() and not thread.space.hook(thread.tracee.tid, registers[_SECOND], _on_landing):
+        thread.space.sees_unwinding = False
+
+
+def _on_thread_ending(thread: WatchedThread, _registers: list[int]) -> None:
+    """pthread_exit and cancellation unwind the whole stack before the thread ends."""
+    thread.end_calls(Caveat.ENDED_INSIDE)
+
+
+def _on_stack_switch(thread: WatchedThread, _registers: list[int]) -> None:
+    thread.mark_calls(Caveat.STACK_SWITCHED)
 
 
 def _on_sigaction(thread: WatchedThread, registers: list[int]) -> None:
-    thread.trap_signal.setting_action(thread.space.memory, registers[_FIRST], registers[_SECOND])
+    space = thread.space
+    thread.trap_signal.setting_action(space.memory, registers[_FIRST], registers[_SECOND])
+    if thread.trap_signal.next_handler and sandbox_objection(thread.tracee.tid, space.memory.launched):
+        space.withdraw_traps(SANDBOXED_HANDLER, thread, stops_too=True)
 
 
 def _on_sigprocmask(thread: WatchedThread, registers: list[int]) -> None:
     thread.trap_signal.setting_mask(thread.tracee, thread.space.memory, registers[_FIRST], registers[_SECOND])
 
 
-UNWINDING: dict[str, Hook] = {
-    **dict.fromkeys(("longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"), _on_longjmp),
-    "_Unwind_SetIP": _on_landing_chosen,
-}
-SIGNAL_ACTION: dict[str, Hook] = dict.fromkeys(("sigaction", "__sigaction"), _on_sigaction)
-SIGNAL_MASK: dict[str, Hook] = dict.fromkeys(("pthread_sigmask", "sigprocmask"), _on_sigprocmask)
+def _before_clone(thread: WatchedThread, flags: int) -> None:
+    if flags & CLONE_UNTRACED:
+        thread.space.withdraw_traps(HIDDEN_TASK, thread)
+
+
+def _before_seccomp(thread: WatchedThread) -> None:
+    if thread.trap_signal.action.handler:
+        thread.space.withdraw_traps(SANDBOXED_HANDLER, thread, stops_too=True)
+
+
+def _before_prctl(thread: WatchedThread, option: int, value: int) -> None:
+    if option & _INT == PR_SET_SECCOMP:
+        _before_seccomp(thread)
+    elif option & _INT == PR_SET_DUMPABLE and not value and not thread.space.context.reads_any_process:
+        thread.space.withdraw_traps(
+            "it is not dumpable, so only root could clean its children's code", thread
+        )
+
+
+def _on_prctl(thread: WatchedThread, registers: list[int]) -> None:
+    _before_prctl(thread, registers[_FIRST], registers[_SECOND])
+
+
+def _on_clone(thread: WatchedThread, registers: list[int]) -> None:
+    _before_clone(thread, registers[_THIRD])
+
+
+def _on_raw_call(thread: WatchedThread, registers: list[int]) -> None:
+    space, number = thread.space, registers[_FIRST]
+    if number == arch.SYS_clone:
+        _before_clone(thread, registers[_SECOND])
+    elif number == SYS_clone3:
+        _before_clone(thread, space.memory.word(registers[_SECOND]))
+    elif number == arch.SYS_prctl:
+        _before_prctl(thread, registers[_SECOND], registers[_THIRD])
+    elif number == arch.SYS_seccomp:
+        _before_seccomp(thread)
+    elif space.traps.hits[registers[arch.PC]] > _RAW_CALLS_WATCHED:  # Some programs make every futex so.
+        space.unhook(registers[arch.PC], _on_raw_call)
+
+
+UNWINDING = (
+    Hooked(_on_longjmp, ("longjmp", "_longjmp", "siglongjmp", "__longjmp_chk")),
+    Hooked(_on_landing_chosen, ("_Unwind_SetIP",), ("_Unwind_Resume", "__gcc_personality_v0")),
+    Hooked(_on_thread_ending, ("_Unwind_ForcedUnwind",), ("pthread_exit", "pthread_cancel", "thrd_exit")),
+    Hooked(_on_stack_switch, ("swapcontext", "setcontext", "jump_fcontext")),
+)
+SIGNAL_ACTION = Hooked(_on_sigaction, ("sigaction", "__sigaction"), ("signal", "sigset", "sigignore"))
+SIGNAL_MASK = Hooked(
+    _on_sigprocmask, ("pthread_sigmask", "sigprocmask"), ("sigblock", "sighold", "sigrelse", "sigsetmask")
+)
+GUARDS = (
+    Hooked(_on_prctl, ("prctl",)),
+    Hooked(_on_clone, ("clone",)),
+    Hooked(_on_raw_call, ("syscall",)),
+)
+"""Where there are other traps, these notice what would put one out of our reach."""

@@ -31,8 +31,11 @@ class Missing:
             waiting = f"{why} hwmon keeps looking, in case an exec or a dlopen brings it."
             self._journal.listener.note(Note("not-found-yet", waiting))
 
-    def may_yet_appear(self) -> bool:
-        return any(self._absent()) or any(location.is_glob for location in self._locations())
+    def any_absent(self) -> bool:
+        return any(self._absent())
+
+    def any_glob(self) -> bool:
+        return any(location.is_glob for location in self._locations())
 
     def explain(
         self, fired: Callable[[Request], bool], breakpoints_work: Callable[[], bool]

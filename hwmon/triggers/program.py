@@ -1,24 +1,29 @@
 """Keep a process's rules and hooks in step with what it has loaded."""
 
-import contextlib
 import functools
+from collections.abc import Iterable
 
-from hwmon.kernel import inject, procfs
+from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
+from hwmon.kernel.editor import DeclinedError
 from hwmon.kernel.ptrace import Tracee
+from hwmon.phrases import listed
+from hwmon.symbols.maps import read_mappings
 from hwmon.symbols.process import ProcessImage
 from hwmon.symbols.sites import CodeSite
 from hwmon.triggers import hooks
 from hwmon.triggers.context import Context
 from hwmon.triggers.finder import Finder
 from hwmon.triggers.missing import Missing
-from hwmon.triggers.rules import RuleSet
+from hwmon.triggers.rules import Rule, RuleSet
 from hwmon.triggers.space import Hook, Space
 from hwmon.triggers.thread import WatchedThread
-from hwmon.triggers.traps import Traps
 
 _LOADER_HOOK = "_dl_debug_state"
 """The dynamic loader calls it before and after each change, for debuggers to stop at."""
+_LOADING = ("dlopen", "dlmopen")
+_LOADING_THE_UNWINDER = ("pthread_exit", "pthread_cancel", "thrd_exit")
+_MOST_MAPPINGS = 4096
 
 
 class Program:
@@ -35,64 +40,103 @@ class Program:
     ) -> None:
         self._context, self._finder, self._missing, self._image = context, finder, missing, image
         rules = parent.space.rules if parent else RuleSet(finder.opening_rules(), image.flow)
-        self.space: Space = Space(context, tid, rules, parent.space if parent else None)
+        self.space: Space = Space(context, tid, rules, image, image.file_code)
         self.space.on_first_stopping_engine = self._set_hooks
         self._implementations: dict[int, CodeSite | None] = dict(parent._implementations) if parent else {}
-        self._loading: bool = parent._loading if parent else False
-        self._watch_loader: bool = parent._watch_loader if parent else True
+        self._entry: int | None = parent._entry if parent else None
+        """Set while the loader is at work on the libraries that the program was linked with."""
         self._spare_the_code: bool = parent._spare_the_code if parent else False
-        self._resolvers: set[CodeSite] = set()
+        self._resolvers: set[CodeSite] = set(parent._resolvers) if parent else set()
+        self._hooks: set[tuple[int, Hook]] = set()
+        self._watched: set[int] = set(parent._watched) if parent else set()
+        """Every address at which a region has started."""
+        self._recorded: set[procfs.Mapping] = set()
+        self._known = _placements(image.mappings)
 
     def start_at_exec(self, thread: WatchedThread) -> None:
-        self._set_hooks()
-        has_loader = procfs.auxiliary_vector(thread.tracee.tid).get(procfs.AT_BASE)
-        self._loading = bool(has_loader and self.space.hooks)
-        if not self._loading:
+        start = procfs.auxiliary_vector(thread.tracee.tid)
+        if start.get(procfs.AT_BASE) and self._image.addresses_of([_LOADER_HOOK]):
+            self._entry = start[procfs.AT_ENTRY]
+            self._set_hooks(thread.tracee.tid)
+        if not self.space.hooks:
             self._settle(thread, relocated=False)
 
-    def start_attached(self, borrowable: Tracee | None) -> None:
+    def start_attached(self, tid: int, borrowable: Tracee | None) -> None:
         """With every thread stopped. Where it can, this leaves the code of a long-running job alone."""
         self._spare_the_code = True
         self._find(None, borrowable)
-        sites = (start.site for rule in self.space.rules.rules for start in rule.starts)
-        self._watch_loader = self._missing.may_yet_appear() or any(
-            site and site.object != self._image.program for site in sites
-        )
-        self._set_hooks()
+        self._set_hooks(tid)
 
     def fork(self, pid: int) -> "Program":
         child = Program(self._context, self._finder, self._missing, self._image.copy(), pid, self)
-        child.space.stops_at_points = self.space.stops_at_points
-        child._resolvers = set(self._resolvers)
-        child._set_hooks()
-        child.space.traps.lift_unheld()
+        space = child.space
+        space.stops_at_points, space.no_stops = self.space.stops_at_points, self.space.no_stops
+        space.traps.inherit(self.space.traps)
+        if self.space.no_traps:
+            space.withdraw_traps(self.space.no_traps, None)
+        child._set_hooks(pid)
         return child
 
-    def clean_fork(self, pid: int) -> None:
-        """Take our traps out of a child that is not followed."""
-        with contextlib.closing(procfs.Memory(pid)) as memory:
-            Traps(memory, self.space.traps).close()
+    def mapped(self, mapping: procfs.Mapping) -> None:
+        """The kernel has recorded this, whether or not the loader tells us of it."""
+        if len(self._recorded) < _MOST_MAPPINGS:
+            self._recorded.add(mapping)
+
+    def check_at_end(self, tid: int, is_running: bool) -> None:
+        """Mark the regions whose code has changed or appeared where we were not looking."""
+        present = read_mappings(tid) if is_running else []
+        late = [m for m in self._recorded.union(present) if not _placements([m]) <= self._known]
+        if late and self._entry is None:
+            rules = self._finder.rules(self._image.with_mappings(tid, late), lambda _: None, lambda _: None)
+            self._note_late(rules, by_loader=False)
+        traps = self.space.traps
+        if is_running:
+            traps.close()
+        still_mapped = (at for at in traps.vanished if procfs.mapping_at(present, at))
+        if regions := self.space.regions_starting_at(still_mapped):
+            self._context.refuse(
+                f"The program dropped or replaced the code of {listed(sorted(regions))}, and hwmon's trap "
+                "with it, so later calls are missing. Name fewer functions, with --engine auto.",
+                regions,
+            )
+
+    def _note_late(self, rules: list[Rule], by_loader: bool) -> None:
+        def is_late(site: CodeSite | None) -> bool:
+            is_new = site is not None and site.address not in self._watched
+            return bool(site and is_new and not (by_loader and self._image.was_put_there_by_a_loader(site)))
+
+        if regions := [rule.name for rule in rules if any(is_late(start.site) for start in rule.starts)]:
+            self._context.refuse(
+                f"The program mapped or moved the code of {listed(regions)} when hwmon was not looking, so "
+                "calls there are missing. Attach with -p once that code is in place.",
+                regions,
+            )
 
     def _settle(self, thread: WatchedThread, relocated: bool) -> None:
         """The libraries that were linked at start are there, and none of their code has run."""
-        self._loading = False
+        self._entry = None
         self._find(thread, thread.tracee if relocated else None)
-        self._set_hooks()
+        self._set_hooks(thread.tracee.tid)
         self._missing.check(self._image)
         thread.take_rules()
         self._context.refusable = False
 
-    def _on_loader(self, thread: WatchedThread, _registers: list[int]) -> None:
+    def _on_loader(self, thread: WatchedThread, registers: list[int]) -> None:
         changed = self._image.refresh(thread.tracee.tid)
-        if self._loading:
-            if changed or any("ld-musl" in path for path in self._image.objects):  # musl is its own libc.
+        if self._entry is not None:
+            # musl's loader is its C library too, so nothing more need be mapped.
+            if (
+                changed
+                or registers[arch.PC] == self._entry
+                or self._image.addresses_of(["__libc_start_main"])
+            ):
                 self._settle(thread, relocated=True)
         elif changed:
             self.space.forget_unmapped()
-            self._find(thread, None)
-            self._set_hooks()
+            self._find(thread, None, late=True)
+            self._set_hooks(thread.tracee.tid)
 
-    def _find(self, stopped: WatchedThread | None, borrowable: Tracee | None) -> None:
+    def _find(self, stopped: WatchedThread | None, borrowable: Tracee | None, late: bool = False) -> None:
         """An IFUNC resolver is safe to call only after relocation; until then we wait for its first call."""
         present: dict[int, CodeSite | None] = {}
         self._resolvers = set()
@@ -108,6 +152,10 @@ class Program:
 
         rules = self._finder.rules(self._image, choose, self._context.refuse)
         self._implementations = present
+        if late:
+            self._note_late(rules, by_loader=True)
+        self._watched.update(start.site.address for rule in rules for start in rule.starts if start.site)
+        self._known |= _placements(self._image.mappings)
         for rule in (rule for rule in rules if rule not in self.space.rules.rules):
             for site in (start.site for start in rule.starts if start.site):
                 self._context.journal.story(
@@ -121,29 +169,68 @@ class Program:
         for resolver in (site for site in self._resolvers if site.address == address):
             self._implementations[address] = self._call_resolver(resolver, thread.tracee)
         self._find(thread, None)
-        self._set_hooks()
+        self._set_hooks(thread.tracee.tid)
 
     def _call_resolver(self, resolver: CodeSite, tracee: Tracee) -> CodeSite | None:
         capabilities = procfs.auxiliary_vector(tracee.tid).get(procfs.AT_HWCAP, 0)
-        with contextlib.suppress(inject.InjectionError), inject.borrow(tracee, self.space.memory) as task:
-            return self._image.site_at(task.call(resolver.address, capabilities), resolver)
-        self._context.refuse(
-            f"{resolver.symbol} is an IFUNC whose resolver failed when hwmon called it. "
-            "Name the implementation instead; --print-syms lists them."
-        )
+        try:
+            return self._image.site_at(
+                self.space.memory.call(tracee, resolver.address, capabilities), resolver
+            )
+        except DeclinedError as reason:
+            self._context.refuse(
+                f"{resolver.symbol} is an IFUNC, and hwmon cannot ask the process which code it uses: "
+                f"{reason}. Name the implementation instead; --print-syms lists them."
+            )
         return None
 
-    def _set_hooks(self) -> None:
-        space = self.space
-        by_name: dict[str, Hook] = {_LOADER_HOOK: self._on_loader} if self._watch_loader else {}
-        has_calls = any(rule.stops is None for rule in space.rules.rules)
-        if has_calls and (space.stops_at_points or not self._spare_the_code):
-            by_name |= hooks.UNWINDING
+    def _needs_the_loader(self) -> bool:
+        image = self._image
+        if self._missing.any_absent():
+            return True
+        if not self._spare_the_code or self.space.stops_at_points:
+            return image.uses(_LOADING + _LOADING_THE_UNWINDER)
+        sites = (start.site for rule in self.space.rules.rules for start in rule.starts)
+        may_change = self._missing.any_glob() or any(site and site.object != image.program for site in sites)
+        return may_change and image.uses(_LOADING)
+
+    def _wanted_hooks(self) -> set[tuple[int, Hook]]:
+        """The fewer, the better: a trap kills a copy of the process that hwmon cannot reach."""
+        space, image = self.space, self._image
+        loader = {(address, self._on_loader) for address in image.addresses_of([_LOADER_HOOK])}
+        if self._entry is not None:
+            return {*loader, (self._entry, self._on_loader)}
+
+        def where_used(*candidates: hooks.Hooked) -> set[tuple[int, Hook]]:
+            used = (hooked for hooked in candidates if image.uses(hooked.signs))
+            return {(at, hooked.hook) for hooked in used for at in image.addresses_of(hooked.functions)}
+
+        wanted: set[tuple[int, Hook]] = {
+            (resolver.address, self._on_resolver) for resolver in self._resolvers
+        }
+        if self._needs_the_loader():
+            wanted |= loader
+        if any(rule.stops is None for rule in space.rules.rules):
+            spared = self._spare_the_code and not space.stops_at_points
+            can_unwind = any(image.uses(hooked.signs) for hooked in hooks.UNWINDING)
+            space.sees_unwinding &= not (spared and can_unwind)
+            wanted |= set() if spared else where_used(*hooks.UNWINDING)
         if space.stops_at_points:
-            by_name |= hooks.SIGNAL_MASK
-        if by_name or self._resolvers:
-            by_name |= hooks.SIGNAL_ACTION
-        for address, name in self._image.addresses_of(by_name).items():
-            space.hook(address, by_name[name])
-        for resolver in self._resolvers:
-            space.hook(resolver.address, self._on_resolver)
+            wanted |= where_used(hooks.SIGNAL_MASK)
+        if wanted or space.stops_at_points:
+            wanted |= where_used(hooks.SIGNAL_ACTION, *hooks.GUARDS)
+        return wanted
+
+    def _set_hooks(self, tid: int) -> None:
+        space, wanted = self.space, self._wanted_hooks()
+        for address, hook in self._hooks - wanted:
+            space.unhook(address, hook)
+        for address, hook in wanted:
+            if not space.hook(tid, address, hook):
+                space.sees_unwinding = False
+        self._hooks = wanted
+
+
+def _placements(mappings: Iterable[procfs.Mapping]) -> set[tuple[int, int]]:
+    """Each file, and where its first byte would be. Changing part of a mapping does not change that."""
+    return {(mapping.inode, mapping.start - mapping.offset) for mapping in mappings}

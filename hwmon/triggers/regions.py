@@ -30,13 +30,16 @@ class Frame:
     __slots__ = (
         "exit_sp",
         "exits",
+        "goroutine",
         "hits",
+        "inner",
         "key",
         "recursions",
         "returns_to",
         "rule",
         "sp",
         "start",
+        "stops",
         "tally",
         "time",
     )
@@ -48,7 +51,9 @@ class Frame:
         """The stack pointer that a true exit has; 0 where any will do."""
         self.key: tuple[str, Point | None] | None = None
         self.tally: Tally | None = None
-        self.recursions = self.hits = self.time = 0
+        self.inner: list[int] = []
+        """The stack pointers of the calls inside it that have not returned, where the engine sees that."""
+        self.recursions = self.hits = self.stops = self.time = self.goroutine = 0
 
 
 class ThreadRegions:
@@ -57,7 +62,9 @@ class ThreadRegions:
     def __init__(self, tallies: Tallies, observer: Observer | None, first_task: bool, gated: bool) -> None:
         self.tallies = tallies
         self.frames: dict[str, Frame] = {}
-        self.hits = 0
+        self.hits = self.stops = 0
+        self.is_nested: Callable[[Frame], bool] = lambda _: True
+        """Asked at an entry inside a call, with the thread stopped: whether both are on one stack."""
         self._observer = observer
         self._metered = not (observer and observer.meters_threads)
         self._first_task, self._gated = first_task, gated
@@ -91,7 +98,7 @@ class ThreadRegions:
         """The points that matter now."""
         return _NOTHING.union(*self._wants.values())
 
-    def enter(self, point: Point, sp: int, returns_to: int, reading: Reading) -> bool:
+    def enter(self, point: Point, sp: int, returns_to: int, reading: Reading, goroutine: int = 0) -> bool:
         """The thread is at what may be a region's start. False if there was no need to know."""
         mattered = False
         for rule, start in self._rules.by_point.get(point, ()):
@@ -101,11 +108,14 @@ class ThreadRegions:
                 continue
             frame = self.frames.get(rule.name)
             if frame and self._continues(frame, point, sp, returns_to):
+                self._check_stack(frame, sp)
                 mattered |= self._note_recursion(frame)
                 continue
             if frame:
                 self._abandon(frame, reading, Caveat.EXIT_UNSEEN)
-            self._open(Frame(rule, start, sp, returns_to if start.exits is None else 0), reading)
+            frame = Frame(rule, start, sp, (returns_to or 1) if start.exits is None else 0)
+            frame.goroutine = goroutine
+            self._open(frame, reading)
             mattered = True
         return mattered
 
@@ -115,11 +125,15 @@ class ThreadRegions:
         for frame in [frame for frame in self.frames.values() if point in frame.exits]:
             mattered = True
             if sp == frame.exit_sp or not frame.exit_sp:
+                if frame.inner:
+                    self._mark(frame, Caveat.STACK_SWITCHED)
                 self._close(frame, reading)
                 if frame.rule.stops is not None:
                     self._just_stopped = frame.rule.name, self.hits
             elif sp > frame.exit_sp:
                 self._abandon(frame, reading, Caveat.EXIT_UNSEEN)
+            elif frame.inner and frame.inner[-1] == sp:
+                frame.inner.pop()
         return mattered
 
     def unwind(self, sp: int, reading: Reading) -> None:
@@ -129,16 +143,28 @@ class ThreadRegions:
                 if sp == frame.sp and not frame.returns_to:
                     self._mark(frame, Caveat.UNWOUND_INLINE)
                 self._close(frame, reading)
+            while frame.inner and sp >= frame.inner[-1] + arch.RETURN_POP:
+                frame.inner.pop()
+
+    def mark_calls(self, caveat: Caveat) -> None:
+        for frame in self.frames.values():
+            if frame.rule.stops is None:
+                self._mark(frame, caveat)
+
+    def abandon_calls_ending_at(self, point: Point, reading: Reading) -> None:
+        for frame in [frame for frame in self.frames.values() if point in frame.exits]:
+            self._abandon(frame, reading, Caveat.RETURN_UNWATCHED)
 
     def lose_track(self, reading: Reading) -> None:
         """Hits were lost, so the calls in progress cannot be trusted."""
         for frame in list(self.frames.values()):
             self._abandon(frame, reading, Caveat.RECORDS_LOST)
 
-    def end_calls(self, reading: Reading, caveat: Caveat, is_live: Callable[[Frame], bool]) -> None:
+    def end_calls(self, reading: Reading, caveat: Caveat, is_live: Callable[[Frame], bool | None]) -> None:
+        """`is_live` says whether a call is still on the stack, or None if that cannot be told."""
         for frame in [frame for frame in self.frames.values() if frame.rule.stops is None]:
-            if frame.exit_sp and not is_live(frame):
-                self._abandon(frame, reading, Caveat.EXIT_UNSEEN)
+            if frame.exit_sp and not (live := is_live(frame)):
+                self._abandon(frame, reading, Caveat.EXIT_UNSURE if live is None else Caveat.EXIT_UNSEEN)
             else:
                 self._mark(frame, caveat)
                 self._close(frame, reading)
@@ -156,6 +182,7 @@ class ThreadRegions:
         for name, theirs in parent.frames.items():
             if theirs.tally and theirs.rule.stops is None and self._wants.get(name):
                 frame = Frame(theirs.rule, theirs.start, theirs.sp, theirs.returns_to)
+                frame.inner = list(theirs.inner)
                 self._open(frame, reading)
                 self._mark(frame, Caveat.FORKED_INSIDE)
 
@@ -190,6 +217,18 @@ class ThreadRegions:
             self._mark(frame, Caveat.REENTERED)
         return flow.jumps_away or flow.reenters
 
+    def _check_stack(self, frame: Frame, sp: int) -> None:
+        """An entry below an open call is recursion, unless it is on another fiber's stack."""
+        if not (frame.tally and frame.returns_to) or Caveat.STACK_SWITCHED in frame.tally.caveats:
+            return
+        if self._at_returns:
+            is_nested = not frame.inner or sp < frame.inner[-1]
+            frame.inner.append(sp)
+        else:
+            is_nested = self.is_nested(frame)
+        if not is_nested:
+            self._mark(frame, Caveat.STACK_SWITCHED)
+
     def _note_recursion(self, frame: Frame) -> bool:
         """Entries stay watched to notice a lost frame, but that is not worth a stop for each recursion."""
         frame.recursions += 1
@@ -203,10 +242,11 @@ class ThreadRegions:
         elif self._at_returns:
             frame.exits, frame.exit_sp = self._rules.returns[rule.name], frame.sp
         else:
-            frame.exits = frozenset((frame.returns_to,))
+            # Code that was jumped to, as a fiber's first function is, has any value for a return address.
+            frame.exits = frozenset((frame.returns_to,)) if arch.may_be_code(frame.returns_to) else _NOTHING
             if start.site is None or start.site.status is Status.COUNTED:  # Go moves its stacks.
                 frame.exit_sp = frame.sp + arch.RETURN_POP
-        frame.time, frame.hits = reading[0], self.hits
+        frame.time, frame.hits, frame.stops = reading[0], self.hits, self.stops
         self.frames[rule.name] = frame
         self._want_inside(frame)
         if self._is_counted(frame):
@@ -244,6 +284,7 @@ class ThreadRegions:
             tally.inside = False
             tally.calls += happened
             tally.inner_hits += max(0, self.hits - frame.hits - 1)
+            tally.inner_stops += self.stops - frame.stops
             if self._metered:
                 if not happened:
                     tally.opened = None
@@ -264,7 +305,7 @@ class ThreadRegions:
 
     def _want_inside(self, frame: Frame) -> None:
         name = frame.rule.name
-        watch_entries = frame.exit_sp and frame.recursions < _RECURSIONS_WATCHED
+        watch_entries = frame.returns_to and frame.recursions < _RECURSIONS_WATCHED
         entries = self._rules.call_entries.get(name, _NOTHING) if watch_entries else _NOTHING
         self._wants[name] = entries | frame.exits
 

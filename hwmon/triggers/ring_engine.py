@@ -41,7 +41,7 @@ def objection(rules: RuleSet, registers: arch.DebugRegisters) -> str | None:
             return f"the OpenMP workers of {rule.name} must know at once which call they serve"
         for start in rule.starts:
             if start.exits is not None or start.site is None:
-                return f"{rule.name} has inlined copies"
+                return f"{rule.name} has inlined copies" if start.exits else f"{rule.name} has no return"
             if start.site.status is not Status.COUNTED:
                 return f"the stack of {rule.name} may move"
             flow = rules.flow(start.site)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from hwmon.kernel.arch import arch
-from hwmon.kernel.ptrace import Point, Watch
+from hwmon.kernel.ptrace import Point, Tracee, Watch
 from hwmon.triggers.rules import RuleSet
 from hwmon.triggers.traps import Traps
 
@@ -31,7 +31,7 @@ class PtraceEngine:
     def arm_also(self, wanted: frozenset[Point]) -> None:
         both = wanted | self.armed
         watches = [point for point in both if isinstance(point, Watch)]
-        self.arm(wanted if watches or not self._has_room(len(both)) else both)
+        self.arm(wanted if watches or not self._registers.fits(len(both), ()) else both)
 
     def arm(self, wanted: frozenset[Point]) -> None:
         self._registers.arm(wanted)
@@ -40,32 +40,43 @@ class PtraceEngine:
     def hit_in_vain(self, point: Point, wanted: frozenset[Point]) -> None:
         self.arm(wanted)
 
-    def _has_room(self, breakpoints: int) -> bool:
-        return self._registers.fits(breakpoints, ())
-
 
 class SoftwareEngine(PtraceEngine):
-    """Code points are trap instructions, which all threads of the process share."""
+    """Code points are trap instructions, which all threads of the process share.
+
+    One that cannot be, such as a return into a JIT's code, takes a debug register while there is one.
+    """
 
     def __init__(
         self,
+        tracee: Tracee,
         registers: arch.DebugRegisters,
         traps: Traps,
         wanted: Callable[[], frozenset[Point]],
-        cannot_trap: Callable[[int], None],
+        cannot_watch: Callable[[int, str], None],
     ) -> None:
         super().__init__(registers)
-        self._traps, self._wanted, self._cannot_trap = traps, wanted, cannot_trap
+        self._tracee, self._traps, self._wanted, self._cannot_watch = tracee, traps, wanted, cannot_watch
+        self._untrapped: set[int] = set()
+
+    def arm_also(self, wanted: frozenset[Point]) -> None:
+        watches = any(isinstance(point, Watch) for point in wanted | self.armed)
+        self.arm(wanted if watches else wanted | (self.armed - self._untrapped))
 
     def arm(self, wanted: frozenset[Point]) -> None:
         for point in self.armed - wanted:
             if isinstance(point, int):
                 self._traps.release(point, self)
-        for point in wanted - self.armed:
-            if isinstance(point, int) and not self._traps.hold(point, self):
-                self._cannot_trap(point)
+        watches = [point for point in wanted if isinstance(point, Watch)]
+        new = (point for point in wanted - self.armed if isinstance(point, int))
+        self._untrapped &= wanted
         self.armed = wanted
-        self._registers.arm([point for point in wanted if isinstance(point, Watch)])
+        for address, reason in self._traps.hold(self._tracee.tid, new, self).items():
+            if self._registers.fits(len(self._untrapped) + 1, watches):
+                self._untrapped.add(address)
+            else:
+                self._cannot_watch(address, reason)
+        self._registers.arm([*self._untrapped, *watches])
 
     def hit_in_vain(self, point: Point, wanted: frozenset[Point]) -> None:
         """An idle thread may be the one that keeps the trap there."""
@@ -75,6 +86,3 @@ class SoftwareEngine(PtraceEngine):
                 if isinstance(holder, SoftwareEngine) and point not in holder._wanted():
                     holder.armed -= {point}
                     self._traps.release(point, holder)
-
-    def _has_room(self, breakpoints: int) -> bool:
-        return True

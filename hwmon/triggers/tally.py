@@ -5,6 +5,7 @@ from enum import Enum
 from operator import add, sub
 
 from hwmon.result import Status
+from hwmon.triggers.active_time import ActiveTime
 from hwmon.triggers.histogram import Histogram
 
 Reading = tuple[int, ...]
@@ -14,7 +15,6 @@ Terms = Mapping[str, Sequence[tuple[int, int]]]
 """For each event, the words that make it up and their factors."""
 
 _BATCH = 64
-_VISITS_KEPT = 1024
 
 
 class Caveat(Enum):
@@ -25,6 +25,25 @@ class Caveat(Enum):
         Status.PARTIAL,
         "a call ended without passing an exit that hwmon watches (a switch of stacks, or a longjmp or "
         "exception in an attached target), so its cost is left out. Try --engine ptrace.",
+    )
+    EXIT_UNSURE = (
+        "exit-unseen",
+        Status.PARTIAL,
+        "a call may have been left by a longjmp or an exception that hwmon did not see, so its cost is left "
+        "out. --engine ptrace sees those in an attached program too.",
+    )
+    RETURN_UNWATCHED = (
+        "return-unwatched",
+        Status.PARTIAL,
+        "a call returned to a place that hwmon cannot watch, such as a JIT's code, so its cost is left out. "
+        "Name fewer functions, so that the debug registers suffice.",
+    )
+    STACK_SWITCHED = (
+        "stack-switched",
+        Status.PARTIAL,
+        "the thread changed to another fiber or goroutine inside the function. Calls made meanwhile are "
+        "missing, and other work is mixed in. Name a function that does not yield, or the one that runs "
+        "them all.",
     )
     REENTERED = (
         "reentered",
@@ -79,6 +98,7 @@ class Tally:
     """Sums of differences between readings. Those of a stopped thread are batched, to resume it sooner."""
 
     __slots__ = (
+        "_active",
         "_pending",
         "_sums",
         "_terms",
@@ -86,22 +106,20 @@ class Tally:
         "caveats",
         "histograms",
         "inner_hits",
+        "inner_stops",
         "inside",
         "opened",
-        "visits",
     )
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Terms, active: ActiveTime | None = None) -> None:
         self.calls = 0
         self.inside = False
-        self.inner_hits = 0
-        """Breakpoint hits between a call's entry and its exit, each of which adds to the counts."""
+        self.inner_hits = self.inner_stops = 0
+        """The engine's hits and hwmon's own stops inside calls. Each adds to the counts."""
         self.caveats: frozenset[Caveat] = frozenset()
         self.opened: Reading | None = None
         self.histograms = {name: Histogram() for name in terms}
-        self.visits: list[tuple[int, int]] | None = []
-        """When each call began and ended, unless there were too many."""
-        self._terms = terms
+        self._terms, self._active = terms, active
         self._sums: list[int] | None = None
         self._pending: list[Reading] = []
 
@@ -113,15 +131,13 @@ class Tally:
             self._pending += self.opened, reading
             self.opened = None
             if len(self._pending) >= 2 * _BATCH:
-                self._fold()
+                self.fold()
 
     def add(self, starts: Sequence[Sequence[int]], ends: Sequence[Sequence[int]]) -> None:
         """Many calls at once: for each word of a reading, its values at their entries and exits."""
         costs = [list(map(sub, end, start)) for start, end in zip(starts, ends, strict=True)]
-        if self.visits is not None and len(self.visits) + len(costs[0]) <= _VISITS_KEPT:
-            self.visits += zip(starts[0], ends[0], strict=True)
-        else:
-            self.visits = None
+        if self._active:
+            self._active.visits += zip(starts[0], ends[0], strict=True)
         totals = map(sum, costs)
         self._sums = list(map(add, self._sums, totals) if self._sums else totals)
         for name, terms in self._terms.items():
@@ -132,13 +148,13 @@ class Tally:
 
     def sums(self, now: Reading | None = None) -> list[int] | None:
         """None if nothing was measured. With `now`, the call in progress is included."""
-        self._fold()
+        self.fold()
         if not (now and self.opened) or now[0] < self.opened[0]:
             return self._sums
         running = map(sub, now, self.opened)
         return list(map(add, self._sums, running) if self._sums else running)
 
-    def _fold(self) -> None:
+    def fold(self) -> None:
         if pending := self._pending:
             self._pending = []
             self.add(list(zip(*pending[::2], strict=True)), list(zip(*pending[1::2], strict=True)))
@@ -147,11 +163,12 @@ class Tally:
 class Tallies(dict[str | None, Tally]):
     """One thread's tallies by region, made on first use. The key None is the whole run."""
 
-    __slots__ = ("_terms",)
+    __slots__ = ("_active", "_terms")
 
-    def __init__(self, terms: Terms) -> None:
-        self._terms = terms
+    def __init__(self, terms: Terms, active: Mapping[str, ActiveTime] | None = None) -> None:
+        self._terms, self._active = terms, active
 
     def __missing__(self, region: str | None) -> Tally:
-        tally = self[region] = Tally(self._terms)
+        active = self._active[region] if self._active is not None and region else None
+        tally = self[region] = Tally(self._terms, active)
         return tally

@@ -8,10 +8,10 @@ import contextlib
 import signal
 import struct
 
-from hwmon.kernel import inject, procfs
+from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
+from hwmon.kernel.editor import Borrowed, DeclinedError, Editor
 from hwmon.kernel.process import signal_bit
-from hwmon.kernel.procfs import Memory
 from hwmon.kernel.ptrace import Tracee
 
 SA_RESETHAND = 0x80000000
@@ -21,7 +21,7 @@ _COMPARABLE = (1 << 31) - 1 - signal_bit(signal.SIGKILL) - signal_bit(signal.SIG
 _SIGN_OF_ALL = signal_bit(signal.SIGILL) | signal_bit(signal.SIGABRT)
 
 
-def _read_action(task: inject.Borrowed, memory: Memory) -> tuple[int, ...]:
+def _read_action(task: Borrowed, memory: Editor) -> tuple[int, ...]:
     """The handler and the flags. The whole action is left in the task's scratch space."""
     task.syscall(arch.SYS_rt_sigaction, signal.SIGTRAP, 0, task.scratch, 8)
     return struct.unpack("QQ", memory.read(task.scratch, 16))
@@ -35,9 +35,9 @@ class Action:
         self.delivered = False
 
     @classmethod
-    def of(cls, tracee: Tracee, memory: Memory, can_borrow: bool) -> "Action":
+    def of(cls, tracee: Tracee, memory: Editor, can_borrow: bool) -> "Action":
         if can_borrow and procfs.signal_set(tracee.tid, "SigCgt") & _TRAP:
-            with contextlib.suppress(inject.InjectionError), inject.borrow(tracee, memory) as task:
+            with contextlib.suppress(DeclinedError), memory.borrow(tracee) as task:
                 return cls(_read_action(task, memory)[0])
         return cls(signal.SIG_IGN if procfs.signal_set(tracee.tid, "SigIgn") & _TRAP else signal.SIG_DFL)
 
@@ -45,12 +45,15 @@ class Action:
 class TrapSignal:
     """One thread's view. `mask` is the last signal mask that it is known to have set."""
 
-    __slots__ = ("_handled_signal", "_mask", "action")
+    __slots__ = ("_handled_signal", "_mask", "_next_mask", "action", "next_handler")
 
     def __init__(self, action: Action, mask: int) -> None:
         self.action = action
         self._mask = mask
         self._handled_signal = False
+        # What the thread is about to set. A step past the hook must still find things as they were.
+        self._next_mask: int | None = None
+        self.next_handler: int | None = None
 
     def for_child(self, same_process: bool) -> "TrapSignal":
         return TrapSignal(self.action if same_process else Action(self.action.handler), self._mask)
@@ -59,12 +62,12 @@ class TrapSignal:
         self._handled_signal = True
         self.action.delivered |= number == signal.SIGTRAP
 
-    def setting_action(self, memory: Memory, number: int, action: int) -> None:
+    def setting_action(self, memory: Editor, number: int, action: int) -> None:
         """The thread is about to call sigaction."""
         if number & 0xFFFFFFFF == signal.SIGTRAP and action:
-            self.action.handler, self.action.delivered = memory.word(action), False
+            self.next_handler = memory.word(action)
 
-    def setting_mask(self, tracee: Tracee, memory: Memory, how: int, signals: int) -> None:
+    def setting_mask(self, tracee: Tracee, memory: Editor, how: int, signals: int) -> None:
         """The thread is about to call sigprocmask."""
         if signals:
             old, given = tracee.signal_mask(), memory.word(signals)
@@ -73,9 +76,16 @@ class TrapSignal:
                 signal.SIG_UNBLOCK: old & ~given,
                 signal.SIG_SETMASK: given,
             }
-            self._mask = {int(key): mask for key, mask in outcomes.items()}.get(how & 0xFFFFFFFF, old)
+            self._next_mask = {int(key): mask for key, mask in outcomes.items()}.get(how & 0xFFFFFFFF, old)
 
-    def repair(self, tracee: Tracee, memory: Memory) -> None:
+    def passed_trap(self) -> None:
+        if self._next_mask is not None:
+            self._mask = self._next_mask
+        if self.next_handler is not None:
+            self.action.handler, self.action.delivered = self.next_handler, False
+        self._next_mask = self.next_handler = None
+
+    def repair(self, tracee: Tracee, memory: Editor) -> None:
         """Call it at each of our traps."""
         mask = tracee.signal_mask()
         if (mask ^ self._mask) & _COMPARABLE & ~_TRAP:  # Set behind our back, as on entering a handler.
@@ -90,12 +100,12 @@ class TrapSignal:
         if blocked:
             tracee.set_signal_mask(mask | _TRAP)
 
-    def _restore_handler(self, tracee: Tracee, memory: Memory) -> bool:
+    def _restore_handler(self, tracee: Tracee, memory: Editor) -> bool:
         """The reset leaves the rest of the action as it was."""
-        with contextlib.suppress(inject.InjectionError), inject.borrow(tracee, memory) as task:
+        with contextlib.suppress(DeclinedError), memory.borrow(tracee) as task:
             if _read_action(task, memory)[1] & SA_RESETHAND and self.action.delivered:
                 self.action.handler = signal.SIG_DFL  # The program asked for that reset.
                 return False
-            memory.write(task.scratch, struct.pack("Q", self.action.handler))
+            memory.write_own(task.scratch, struct.pack("Q", self.action.handler))
             task.syscall(arch.SYS_rt_sigaction, signal.SIGTRAP, task.scratch, 0, 8)
         return True

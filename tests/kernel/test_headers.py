@@ -3,11 +3,11 @@
 import re
 import subprocess
 
-from hwmon.kernel import perf, process, procfs, ptrace, ring
+from hwmon.kernel import editor, perf, process, procfs, ptrace, ring
 from hwmon.kernel.arch import arch
 from hwmon.kernel.libc import MACHINE
-from hwmon.session import sampling, watching
-from hwmon.triggers import trap_signal, traps
+from hwmon.session import sampling, waits, watching
+from hwmon.triggers import context, hooks, trap_signal
 
 HEADERS = """
 #define _GNU_SOURCE
@@ -19,16 +19,18 @@ HEADERS = """
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <asm/perf_regs.h>
+#include <linux/capability.h>
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
 #define WORD(field) (offsetof(struct user_regs_struct, field) / 8)
 #define FLAG(field) (((union { struct perf_event_attr attr; __u64 words[6]; }){.attr.field = 1}).words[5])
 """
-SAME_NAME_IN_C = re.compile(r"(PERF|PTRACE|SYS|NT|AT|SI|SA|PR|MAP|CLONE|HW|TRAP)_\w+")
+SAME_NAME_IN_C = re.compile(r"(PERF|PTRACE|SYS|NT|AT|SI|SA|PR|MAP|CLONE|HW|TRAP|CAP|SO|SOL)_\w+")
 OUR_OWN = {"PERF_REG_SP", "PERF_BREAKPOINT_LENGTH", "TRAP_CODE", "TRAP_ADVANCE"}
 REGISTERS = {
     "x86_64": {
@@ -37,6 +39,8 @@ REGISTERS = {
         "RESULT": "WORD(rax)",
         "SYSCALL_IN_PROGRESS": "WORD(orig_rax)",
         "FS_BASE": "WORD(fs_base)",
+        "FRAME_POINTER": "WORD(rbp)",
+        "GOROUTINE": "WORD(r14)",
         "PERF_REG_SP": "PERF_REG_X86_SP",
         "DEBUG_REGISTERS_OFFSET": "offsetof(struct user, u_debugreg)",
         "SYSCALL_ARGUMENTS": [f"WORD({name})" for name in ("rdi", "rsi", "rdx", "r10", "r8", "r9")],
@@ -57,12 +61,28 @@ def offset_in_attr(field):
 
 def claims():
     """Each C expression, and the value that hwmon takes it to have."""
-    for module in (perf, process, procfs, ptrace, ring, arch, sampling, watching, trap_signal, traps):
+    for module in (
+        perf,
+        process,
+        procfs,
+        ptrace,
+        ring,
+        arch,
+        editor,
+        sampling,
+        waits,
+        watching,
+        context,
+        hooks,
+        trap_signal,
+    ):
         for name, value in vars(module).items():
             if name.startswith("ATTR_"):
                 yield f"FLAG({name.removeprefix('ATTR_').lower()})", value
             elif isinstance(value, int) and SAME_NAME_IN_C.fullmatch(name) and name not in OUR_OWN:
                 yield name, value
+    for number, name in arch.WAITS.items():
+        yield f"SYS_{name}", number
     for field in perf.Attr._fields:
         if field != "flags":
             yield f"offsetof(struct perf_event_attr, {field})", offset_in_attr(field)

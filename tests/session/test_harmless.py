@@ -13,23 +13,18 @@ import pytest
 
 from tests.support import (
     HWMON,
+    file_code,
     need,
     need_program,
     run_hwmon,
     status_field,
     total,
     wait_until,
+    wait_until_untraced,
     without_command,
 )
 
 ROUNDS = int(os.environ.get("HWMON_TEST_ROUNDS", "4"))
-
-
-def wait_until_untraced(pid):
-    def tracers():
-        return {status_field(tid, "TracerPid") for tid in os.listdir(f"/proc/{pid}/task")}
-
-    wait_until(lambda: tracers() == {"0"}, "every thread is let go")
 
 
 def wait_until_it_has_run(pid):
@@ -38,16 +33,6 @@ def wait_until_it_has_run(pid):
 
     before = ticks()
     wait_until(lambda: ticks() > before + 1, "the target has had some CPU time")
-
-
-def file_code(pid):
-    """The code that the process has mapped from files, as it is in memory."""
-    spans = (line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines())
-    bounds = [
-        [int(n, 16) for n in span[0].split("-")] for span in spans if "x" in span[1] and "/" in span[-1]
-    ]
-    with open(f"/proc/{pid}/mem", "rb") as memory:
-        return [os.pread(memory.fileno(), end - start, start) for start, end in bounds]
 
 
 @pytest.mark.timeout(0)

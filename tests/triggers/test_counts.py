@@ -169,3 +169,10 @@ def test_function_that_waits_for_other_threads_suggests_process_scope(measure, b
     command = "-f", "main", build("session/shares.c")
     assert "--trigger-scope process" in measure(*command).note("waits-for-others")
     assert "waits-for-others" not in measure("--trigger-scope", "process", *command).codes
+
+
+def test_active_time_and_its_metrics_outlast_many_calls(measure, build):
+    run = measure("-f", "mix", "--metric", "rate=calls/seconds", build("triggers/hot.c"), 2, 40_000)
+    region = run.region
+    assert max(t["wall_ns"] for t in region["threads"]) <= region["active_ns"] <= region["total"]["wall_ns"]
+    assert region["total"]["metrics"]["rate"] == pytest.approx(80_000 / region["active_ns"] * 1e9)

@@ -1,8 +1,12 @@
 """Knowing when the function ends."""
 
+import os
+import re
+import subprocess
+
 import pytest
 
-from tests.support import total, values
+from tests.support import PROGRAMS, need_program, run_hwmon, total, values
 
 
 @pytest.fixture
@@ -73,3 +77,85 @@ def test_child_forked_inside_counts_until_it_returns(ends):
     parent, child = values(run.region)
     assert parent < 50 and 300 <= child < 350  # Both copy the pages that they share.
     assert "forked-inside" in run.codes
+
+
+@pytest.mark.parametrize("way", ["exit", "cancel"])
+def test_thread_that_is_unwound_to_its_end(measure, build, engine, way):
+    run = measure("-f", "work", "--engine", engine, build("triggers/thread_ends.c"), way)
+    assert total(run.region) == (1, 10, "counted") and "ended-inside" in run.codes
+
+
+@pytest.mark.parametrize("way", ["down", "up", "one"])
+def test_yielding_inside_the_function_is_marked(measure, build, engine, way):
+    run = measure("-f", "work", "--engine", engine, build("triggers/fibers.c"), way)
+    assert total(run.region)[2] == run.region["calls_status"] == "partial" and "stack-switched" in run.codes
+
+
+@pytest.mark.parametrize("way", ["down", "up"])
+def test_fibers_are_noticed_without_a_hook(measure, build, engine, way):
+    run = measure("-f", "work", "--engine", engine, build("triggers/fibers.c", "-DHIDDEN"), way)
+    assert run.region["calls_status"] == "partial" and total(run.region)[2] != "counted"
+
+
+@pytest.mark.parametrize("way", ["between", "recurse"])
+def test_recursion_is_not_taken_for_a_switch_of_stacks(measure, build, engine, way):
+    run = measure("-f", "work", "--engine", engine, build("triggers/fibers.c"), way)
+    assert total(run.region) == (2, 20, "counted")
+
+
+def test_the_remedy_for_fibers_works(measure, build):
+    run = measure("-f", "main", build("triggers/fibers.c"), "down")
+    assert total(run.region)[::2] == (1, "counted")
+
+
+def test_goroutines_that_wait_inside_mark_the_calls(measure, scratch):
+    environment = {
+        **os.environ,
+        "GOCACHE": str(scratch / "cache"),
+        "GOPATH": str(scratch),
+        "CGO_ENABLED": "0",
+    }
+    command = [need_program("go"), "build", "-o", scratch / "many", PROGRAMS / "triggers/goroutines.go"]
+    subprocess.run(command, check=True, env=environment, cwd=scratch)
+    run = measure("-f", "main.waits", scratch / "many")
+    assert (run.status, run.region["calls_status"], total(run.region)[2]) == (0, "partial", "partial")
+    assert re.search(r"^total +≥\d+ ", run_hwmon("-f", "main.waits", scratch / "many").stderr, re.M)
+
+
+@pytest.mark.parametrize(
+    ("way", "engine", "expected"),
+    [
+        ("throw", "ring", (1, None, "not-counted")),
+        ("throw", "ptrace", (1, 10, "counted")),
+        ("stay", "ring", (1, 10, "counted")),
+    ],
+)
+def test_call_that_seems_open_at_the_end_of_an_attach(start, attach, build, way, engine, expected):
+    target = start(build("triggers/open_at_the_end.cpp", "-Wl,-z,now"), way)
+    hwmon = attach(target, "-f", "work", "--engine", engine)
+    target.tell()
+    target.expect("ready")
+    run = hwmon.end()
+    assert total(run.region) == expected
+    assert ("--engine ptrace" in run.note("exit-unseen")) == (expected[1] is None)
+
+
+def test_child_forked_inside_an_attached_call(start, attach, build, engine):
+    target = start(build("triggers/exits.c", "-O2"), "wait", "split")
+    hwmon = attach(target, "-f", "split", "--engine", engine)
+    target.tell()
+    run = hwmon.finish()
+    parent, child = values(run.region)
+    assert parent < 50 and 300 <= child < 350 and total(run.region)[::2] == (2, "counted")
+
+
+def test_entry_point_lasts_to_the_end(measure, build):
+    run = measure("-f", "program:*", build("workers.c"))
+    start = next(region for region in run.report["regions"] if region["name"] == "_start")
+    assert (run.status, total(start)[::2]) == (0, (1, "counted"))
+
+
+@pytest.mark.parametrize("way", ["recurse_widely", "jump_often"])
+def test_share_of_hits_inside_a_call_is_not_understated(measure, build, way):
+    run = measure("-f", way, "-e", "task-clock", build("triggers/exits.c", "-O2"), way)
+    assert "nearly all, of task-clock" in run.note("trigger-overhead")

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from hwmon.kernel import procfs
 from tests.support import total
 
 
@@ -45,3 +46,29 @@ def test_ifunc_is_resolved_in_a_target_that_is_blocked_in_a_call(start, attach, 
     target.tell()
     assert total(hwmon.finish().region) == (3, 30, "counted")
     assert target.finish()[:2] == (0, "done\n")
+
+
+@pytest.mark.parametrize("with_library", [False, True])
+def test_musl(measure, build, engine, with_library):
+    program = build("triggers/from_memory.c", compiler="musl-gcc")
+    plugin = build("triggers/plugin.c", "-shared", "-fPIC", "-DNAME=aaa", compiler="musl-gcc")
+    arguments = [plugin, "aaa"] if with_library else []
+    assert total(measure("-f", "work", "--engine", engine, program, *arguments).region) == (2, 20, "counted")
+    if with_library:
+        assert total(measure("-f", "aaa", "--engine", engine, program, *arguments).region) == (
+            1,
+            10,
+            "counted",
+        )
+
+
+def test_library_in_a_memfd(measure, build, engine, plugins, ordinary_user):
+    command = build("triggers/from_memory.c"), *plugins[1:3], "memfd"
+    run = measure("-f", "aaa", "--engine", engine, *command, **ordinary_user)
+    assert total(run.region) == (1, 10, "counted")
+
+
+def test_program_started_through_its_loader(measure, build, engine):
+    loader = next(m.path for m in procfs.code_mappings(os.getpid()) if "/ld-" in m.path)
+    run = measure("-f", "work", "--engine", engine, loader, build("triggers/from_memory.c"))
+    assert total(run.region) == (2, 20, "counted")

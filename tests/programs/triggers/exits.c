@@ -36,6 +36,17 @@ KEEP void jump_within(void) {
     sink++;
 }
 
+KEEP void recurse_widely(int depth) {
+    for (int branch = 0; depth && branch < 2; branch++) recurse_widely(depth - 1), sink++;
+    sink++;
+}
+
+KEEP void jump_often(void) {
+    for (volatile int round = 0; round < 2000; round++)
+        if (!_setjmp(landing)) _longjmp(landing, 1);
+    sink++;
+}
+
 KEEP void jump_itself(int really) {
     if (really) __builtin_longjmp(builtin_landing, 1);
     sink++;
@@ -78,7 +89,10 @@ int main(int argc, char **argv) {
     pthread_t thread;
     warm_up();
     if (!setjmp(landing)) longjmp(landing, 1);
+    if (argc > 2) wait_for_test();
     if (!strcmp(way, "recurse")) recurse(10);
+    if (!strcmp(way, "recurse_widely")) recurse_widely(12);
+    if (!strcmp(way, "jump_often")) jump_often();
     if (!strcmp(way, "tail")) tail(fresh(30));
     if (!strcmp(way, "jump_within")) jump_within();
     if (!strcmp(way, "replace")) replace(argv[0]);

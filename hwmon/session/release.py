@@ -1,0 +1,99 @@
+"""Let go of traced tasks from any state, whatever has gone wrong before.
+
+Each step that the target depends on needs no new descriptor, is repeated if it fails, and is taken
+whether or not the one before it worked. Nothing here keeps counts.
+"""
+
+import contextlib
+import signal
+import time
+from collections.abc import Callable
+
+from hwmon.kernel import ptrace
+from hwmon.kernel.arch import arch
+from hwmon.kernel.libc import T, insist
+from hwmon.kernel.ptrace import Stop, Tracee, Why
+from hwmon.session.tasks import Process, Task
+
+PATIENCE = 2.0
+"""Seconds without any stop after which the tasks that are left are taken to be stuck in the kernel."""
+
+
+def attempt(step: Callable[..., T], *arguments: object) -> T | None:
+    with contextlib.suppress(Exception):
+        return insist(step, *arguments)
+    return None
+
+
+class Release:
+    """`tasks` is emptied. `adopt` makes a task of a stranger; `gone` hears each wait status."""
+
+    def __init__(
+        self, tasks: dict[int, Task], adopt: Callable[[int], Task], gone: Callable[[int, int], None]
+    ) -> None:
+        self._tasks, self._adopt, self._gone = tasks, adopt, gone
+
+    def begin(self) -> None:
+        for space in {task.watched.space for task in self._tasks.values() if task.watched}:
+            attempt(space.traps.close)
+        for task in list(self._tasks.values()):
+            task.leaving = True
+            if task.stop and attempt(task.tracee.is_stopped):
+                self._let_go(task)
+            else:  # Running, or with a stop that is still to be collected.
+                attempt(arch.interrupt, task.tracee)
+
+    def wait(self, patience: float = PATIENCE) -> None:
+        while found := ptrace.next_stop(time.monotonic() + patience if self._tasks else 0):
+            self._on_stop(*found)
+
+    def must_stay(self) -> bool:
+        """A thread that is stuck in the kernel cannot be disarmed until it wakes."""
+        return any(task.may_trap for task in self._tasks.values())
+
+    def _on_stop(self, tid: int, stop: Stop) -> None:
+        if stop.why is Why.GONE:
+            self._tasks.pop(tid, None)
+            self._gone(tid, stop.status)
+            return
+        if stop.why is Why.EXECUTED:  # Whichever thread called it, nothing of ours is left.
+            self._tasks.pop(attempt(Tracee(tid).event_message) or tid, None)
+            self._tasks[tid] = Task(Tracee(tid), Process(tid, 0, ""), "")
+        task = self._tasks.get(tid) or self._adopt(tid)
+        task.stop, task.deliver, task.leaving = stop, stop.signal, True
+        self._let_go(task)
+
+    def _let_go(self, task: Task) -> None:
+        tracee, watched, why = task.tracee, task.watched, task.stop and task.stop.why
+        if why in (Why.SPAWNED, Why.VFORKED):
+            child = attempt(tracee.event_message)
+            if child and child not in self._tasks and attempt(_is_traced, child):
+                self._adopt(child)
+        if watched and task.deliver == signal.SIGTRAP and attempt(watched.claim_trap):
+            task.deliver = 0
+            attempt(watched.repair_signal)
+        if why is not Why.EXITING and task.may_trap and attempt(tracee.has_pending, signal.SIGTRAP):
+            task.stop = None  # A hit that has not been reported yet would kill it.
+            attempt(tracee.interrupt)
+            attempt(tracee.resume, task.deliver)
+            return
+        if task.may_trap:
+            attempt(arch.clear_debug_registers, tracee)
+        if watched:
+            attempt(watched.close_engine)
+        attempt(task.remove_inherited_traps)
+        if why in (Why.PAUSED, Why.SIGNAL):
+            attempt(task.resume_wait)
+        elif why is Why.SYSCALL:  # Its wait can be restarted only from another kind of stop.
+            task.stop = None
+            attempt(arch.interrupt, tracee)
+            attempt(tracee.resume)
+            return
+        attempt(tracee.detach, task.deliver)
+        self._tasks.pop(tracee.tid, None)
+
+
+def _is_traced(tid: int) -> bool:
+    """Asking for a stop fails for any other task."""
+    Tracee(tid).request(ptrace.PTRACE_INTERRUPT)
+    return True

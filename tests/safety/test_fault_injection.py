@@ -1,0 +1,140 @@
+"""Each kind of system call that the guardian makes fails in turn, at a seeded random moment."""
+
+import os
+import random
+import re
+import resource
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.support import Background, file_code, need_program, status_field, wait_until, wait_until_untraced
+
+ROUNDS = int(os.environ.get("HWMON_FAULT_ROUNDS", "60"))
+"""For each engine, launched and attached."""
+SEED = int(os.environ.get("HWMON_FAULT_SEED", "0"))
+CANNOT_FAIL = {
+    "exit_group",
+    "getpid",
+    "gettid",
+    "geteuid",
+    "getegid",
+    "getuid",
+    "getgid",
+    "sched_yield",
+    "restart_syscall",
+}
+FAILURES = {
+    "openat": "error=EMFILE",
+    "perf_event_open": "error=EMFILE",
+    "futex": "error=EAGAIN",
+    "brk": "retval=0",
+}
+# What a shortage makes fail from some moment on, and not just once.
+SHORTAGES = {"openat", "perf_event_open", "mmap", "brk", "pipe2", "memfd_create", "clone", "clone3"}
+# Those that touch the target get more turns.
+TURNS = {"ptrace": 12, "wait4": 3, "pwrite64": 3, "pread64": 3, "openat": 3}
+
+
+class Scenario:
+    def __init__(self, program, engine, attached, scratch, started):
+        self._program, self._engine, self._attached = program, engine, attached
+        self._log, self._started = scratch / "calls", started
+
+    def run(self, injection):
+        """Checks that the target is unharmed, and returns the guardian's system calls."""
+        hwmon = [sys.executable, Path(__file__).with_name("failing_guardian.py"), self._log, injection]
+        hwmon += ["-o", os.devnull, "-f", "work", "--engine", self._engine]
+        if self._attached:
+            target = self._start(self._program, "wait")
+            target.expect("ready")
+            own_code = file_code(target.pid)[0]
+            run = self._start(*hwmon, "-p", target.pid, "-t", 0.1).finish(may_crash=True)
+            wait_until_untraced(target.pid)
+            assert file_code(target.pid)[0] == own_code, (injection, run)
+            target.tell()
+            assert target.finish()[:2] == (0, "right\n"), (injection, run)
+        else:
+            run = self._start(*hwmon, self._program).finish(may_crash=True)
+            assert run.stdout == "ready\nright\n" or (run.status, run.stdout) == (125, ""), (injection, run)
+        assert run.status in (0, 125), (injection, run)
+        guardian = Path(f"{self._log}.pid")
+        if guardian.exists() and (pid := guardian.read_text()):
+            wait_until(lambda: status_field(pid, "State") in (None, "Z"), "the guardian has ended")
+            guardian.unlink()
+        return run, self._log.read_text()
+
+    def _start(self, *command):
+        self._started.append(Background(*command))
+        return self._started[-1]
+
+
+@pytest.mark.stress
+@pytest.mark.timeout(0)
+@pytest.mark.parametrize("attached", [False, True], ids=["launched", "attached"])
+def test_no_failure_harms_the_target(build, engine, attached, scratch, started):
+    need_program("strace")
+    scenario = Scenario(build("safety/everything.c"), engine, attached, scratch, started)
+    run, log = scenario.run("none")
+    assert run.status == 0
+    calls = Counter(re.findall(r"^(\w+)\(", log, re.M))
+    kinds = [kind for kind in sorted(calls.keys() - CANNOT_FAIL) for _ in range(TURNS.get(kind, 1))]
+    generator, injected = random.Random(f"{SEED} {engine} {attached}"), Counter()
+    generator.shuffle(kinds)
+    for number in range(ROUNDS):
+        kind = kinds[number % len(kinds)]
+        onwards = "+" if kind in SHORTAGES and generator.random() < 0.5 else ""
+        failure = FAILURES.get(kind, "error=ENOMEM")
+        run, log = scenario.run(f"{kind}:{failure}:when={generator.randint(1, calls[kind])}{onwards}")
+        injected[kind] += "(INJECTED)" in log
+    print(f"{injected.total()} of {ROUNDS} rounds failed a call, of {len(+injected)} kinds")
+    assert injected.total() > ROUNDS / 2
+
+
+@pytest.mark.parametrize("limit", [resource.RLIMIT_NOFILE, resource.RLIMIT_AS], ids=["descriptors", "memory"])
+def test_letting_go_needs_nothing_new(start, attach, build, engine, limit):
+    target = start(build("safety/everything.c"), "wait")
+    own_code = file_code(target.pid)[0]
+    hwmon = attach(target, "-f", "work", "--engine", engine)
+    guardian = int(status_field(target.pid, "TracerPid"))
+    resource.prlimit(guardian, limit, (0, 0))
+    run = hwmon.end()
+    assert run.status == 0 or (run.status == 125 and "ulimit" in run.stderr), run.stderr
+    assert status_field(guardian, "State") is None and status_field(target.pid, "TracerPid") == "0"
+    assert file_code(target.pid)[0] == own_code
+    target.tell()
+    assert target.finish()[:2] == (0, "right\n")
+
+
+BUGGY = """
+import itertools, pkgutil, sys
+from hwmon import cli
+owner, name = sys.argv.pop(1).rsplit(".", 1)
+owner, calls = pkgutil.resolve_name(owner), itertools.count()
+real = getattr(owner, name)
+setattr(owner, name, lambda *a, **k: real(*a, **k) if next(calls) < 2 else 1 / 0)
+sys.exit(cli.main())
+"""
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "hwmon.session.books:Books.open_late",
+        "hwmon.session.books:Books.close",
+        "hwmon.session.family_tree:FamilyTree.executed",
+        "hwmon.triggers.program:Program.fork",
+        "hwmon.triggers.thread:WatchedThread.handle_trap",
+        "hwmon.triggers.thread:WatchedThread.stop_counting",
+        "hwmon.triggers.traps:Traps.slot_for",
+    ],
+)
+def test_launched_command_outlasts_a_bug_of_ours(build, started, method):
+    command = "sh", "-c", f"{build('safety/everything.c')}; exit 3"
+    started.append(
+        Background(sys.executable, "-c", BUGGY, method, "-f", "work", "--engine", "software", *command)
+    )
+    run = started[0].finish(may_crash=True)
+    assert run[:2] == (3, "ready\nright\n") and "ZeroDivisionError" in run.stderr

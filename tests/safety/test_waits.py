@@ -1,0 +1,62 @@
+"""A wait that only the tracer interrupts ends when it would have."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support import status_field, wait_until
+
+CALLS = pytest.mark.parametrize("call", ["epoll", "signal", "socket"])
+LENGTH = int(os.environ.get("HWMON_TEST_WAIT_MS", "1500"))
+
+
+def begin_wait(process):
+    process.tell()
+    pid = int(process.expect("waiting").split()[1])
+    began = time.monotonic()
+    wait_until(lambda: status_field(pid, "State") == "S", "it waits")
+    return pid, began
+
+
+def pass_part_of_it(began, part):
+    wait_until(lambda: time.monotonic() > began + part * LENGTH / 1000, "part of the wait is over")
+
+
+def assert_on_time(output):
+    timed_out, milliseconds = map(int, output.split())
+    assert timed_out and LENGTH - 2 <= milliseconds < 1.4 * LENGTH
+
+
+@CALLS
+@pytest.mark.parametrize("parts", [[0.6], [0.3, 0.6, 0.7, 0.8]], ids=["once", "often"])
+def test_ignored_signals(launch, build, call, parts):
+    hwmon = launch(build("safety/waits.c"), call, LENGTH)
+    hwmon.expect("ready")
+    pid, began = begin_wait(hwmon)
+    for part in parts:
+        pass_part_of_it(began, part)
+        os.kill(pid, signal.SIGWINCH)
+    assert_on_time(hwmon.finish().stdout)
+
+
+@CALLS
+def test_attaching_in_the_middle(start, attach, build, call):
+    if "se.exec_start" not in Path("/proc/self/sched").read_text():
+        pytest.skip("this kernel does not say when a thread last ran")
+    target = start(build("safety/waits.c"), call, 2 * LENGTH)
+    pass_part_of_it(begin_wait(target)[1], 0.9)
+    attach(target, "-f", "work")
+    timed_out, milliseconds = map(int, target.finish().stdout.split())
+    assert_on_time(f"{timed_out} {milliseconds // 2}")
+
+
+@CALLS
+def test_leaving_in_the_middle(start, attach, build, call):
+    target = start(build("safety/waits.c"), call, LENGTH)
+    hwmon = attach(target, "-f", "work")
+    pass_part_of_it(begin_wait(target)[1], 0.6)
+    hwmon.end()
+    assert_on_time(target.finish().stdout)
