@@ -156,9 +156,11 @@ def wait_until_untraced(pid):
     wait_until(lambda: tracers() == {"0"}, "every thread is let go")
 
 
-def file_code(pid):
+def file_code(pid, leave_out="\0"):
     """The code that the process has mapped from files, as it is in memory."""
-    spans = (line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines())
+    spans = (
+        line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if leave_out not in line
+    )
     bounds = [
         [int(n, 16) for n in span[0].split("-")] for span in spans if "x" in span[1] and "/" in span[-1]
     ]

@@ -172,7 +172,7 @@ def _recall_arguments(tracee: Tracee, number: int, pc: int) -> list[int]:
 
 
 def _handler_will_run(tracee: Tracee, signal: int) -> bool:
-    status = procfs.status(tracee.tid)
+    status = tracee.status()
     own, shared, blocked, caught = (int(status.get(field, "0"), 16) for field in _SIGNAL_SETS)
     arriving = signal_bit(signal) if signal else 0
     return bool(((own | shared) & ~blocked | arriving) & caught)

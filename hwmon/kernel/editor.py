@@ -48,13 +48,13 @@ def same_but_for_traps(present: bytes, original: bytes) -> bool:
     )
 
 
-def sandbox_objection(tid: int, launched: bool) -> str | None:
+def sandbox_objection(tracee: Tracee, launched: bool) -> str | None:
     """A seccomp filter may kill for a call of ours, and cannot be read.
 
     A command that hwmon launched has inherited hwmon's filters, and filters can only be added. So it has
     no other if it has as many. In an attached process, an equal number proves nothing.
     """
-    theirs, ours = procfs.status(tid), procfs.status(os.getpid())
+    theirs, ours = tracee.status(), procfs.own_status()
     if not theirs:
         return "its sandbox cannot be examined"
     if theirs.get("Seccomp", "0") == "0":
@@ -72,6 +72,7 @@ class Editor(procfs.Memory):
         super().__init__(tid, os.O_RDWR)
         self.launched = launched
         self._own_areas: list[range] = []
+        self._instruction = 0
 
     def set_traps(self, tid: int, places: Mapping[int, FileCode]) -> dict[int, str]:
         """Returns the addresses that it declined, each with the reason."""
@@ -128,6 +129,12 @@ class Editor(procfs.Memory):
         if not self._write(address, data):
             raise DeclinedError("the kernel does not let its memory be changed")
 
+    def prepare_to_borrow(self, tracee: Tracee) -> None:
+        """After this, `borrow` needs no new descriptor."""
+        with contextlib.suppress(ProcessLookupError, DeclinedError):
+            tracee.keep_status_open()
+            self._syscall_instruction(tracee.tid)
+
     @contextlib.contextmanager
     def borrow(self, tracee: Tracee) -> Iterator["Borrowed"]:
         """The task must be stopped outside a system call, with no signal that is to be delivered."""
@@ -163,6 +170,11 @@ class Editor(procfs.Memory):
             return False
 
     def _syscall_instruction(self, tid: int) -> int:
+        if self.read(self._instruction, len(arch.SYSCALL)) != arch.SYSCALL:
+            self._instruction = self._find_syscall_instruction(tid)
+        return self._instruction
+
+    def _find_syscall_instruction(self, tid: int) -> int:
         files = (mapping for mapping in procfs.code_mappings(tid) if mapping.path)
         for mapping in sorted(files, key=lambda mapping: mapping.path != "[vdso]"):
             code = self.read(mapping.start, min(mapping.end - mapping.start, 1 << 20))
@@ -189,6 +201,15 @@ def remove_inherited_traps(child: Tracee, originals: Mapping[int, bytes]) -> boo
             if present.startswith(arch.TRAP) and same_but_for_traps(present[: len(original)], original):
                 insist(child.poke, address, original[: len(arch.TRAP)] + present[len(arch.TRAP) : 8])
     return True
+
+
+def pass_below_stack(tracee: Tracee, argument: int, data: bytes) -> None:
+    """Point an argument of the system call that the task will restart at `data`, in its unused stack."""
+    address = tracee.registers()[arch.SP] - _RED_ZONE - _SCRATCH & ~15
+    for at in range(0, len(data), 8):
+        tracee.poke(address + at, data[at : at + 8])
+    tracee.registers()[arch.SYSCALL_ARGUMENTS[argument]] = address
+    tracee.store_registers()
 
 
 def reload_code(child: Tracee, addresses: Iterable[int], launched: bool) -> None:
@@ -277,7 +298,7 @@ class Borrowed:
 
 @contextlib.contextmanager
 def _borrow(tracee: Tracee, instruction: int, launched: bool) -> Iterator[Borrowed]:
-    if objection := sandbox_objection(tracee.tid, launched):
+    if objection := sandbox_objection(tracee, launched):
         raise DeclinedError(objection)
     saved = [(NT_PRSTATUS, tracee.register_set(NT_PRSTATUS)), _vector_registers(tracee)]
     mask = tracee.signal_mask()

@@ -49,12 +49,11 @@ def read(path: str) -> bytes:
         return b""
 
 
-@functools.cache
 def require_own_namespace() -> None:
     """In another PID namespace's /proc, our target's number is a bystander's."""
-    fields = _fields(read("/proc/self/status"))
-    if fields.get("NSpid", fields.get("Pid", "")).split() != [str(os.getpid())]:
-        cause = "belongs to another PID namespace" if fields else "is not mounted"
+    fields = own_status()
+    if not fields or len(fields.get("NSpid", "").split()) > 1:
+        cause = "belongs to another PID namespace" if os.path.exists("/proc/1") else "is not mounted"
         raise CannotMeasureError(
             f"/proc {cause}, so hwmon cannot tell which process is which. "
             "Mount this namespace's own: mount -t proc proc /proc, or give unshare --mount-proc."
@@ -93,6 +92,28 @@ def status(tid: int) -> dict[str, str]:
     return _fields(_read_status(tid))
 
 
+class StatusFile:
+    """A task's status, which can be read again without a new descriptor."""
+
+    def __init__(self, tid: int) -> None:
+        try:
+            self._fd = os.open(f"/proc/{tid}/status", os.O_RDONLY)
+        except FileNotFoundError:
+            raise ProcessLookupError from None
+
+    def read(self) -> dict[str, str]:
+        return _fields(os.pread(self._fd, 1 << 16, 0))
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+
+@functools.cache
+def own_status() -> dict[str, str]:
+    """For the fields that neither change nor differ in a fork."""
+    return _fields(read("/proc/self/status"))
+
+
 def scheduling(tid: int) -> dict[str, str]:
     """The scheduler's figures. Not every kernel shows them."""
     return _fields(read(f"/proc/{tid}/task/{tid}/sched"))
@@ -128,11 +149,6 @@ def has_exited(pid: int) -> bool:
 def ids(tid: int, field: str) -> set[int]:
     """The real, effective, saved and file-system ids of "Uid" or "Gid"."""
     return set(map(int, status(tid).get(field, "").split()))
-
-
-def signal_set(tid: int, field: str) -> int:
-    """One of SigPnd, SigBlk, SigIgn and SigCgt. Signal N is bit N - 1."""
-    return int(status(tid).get(field, "0"), 16)
 
 
 def comm(tid: int) -> str:

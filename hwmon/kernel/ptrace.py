@@ -11,6 +11,7 @@ from collections import deque
 from enum import Enum, auto
 from typing import NamedTuple
 
+from hwmon.kernel import procfs
 from hwmon.kernel.libc import address_of, ffi, insist, last_error, lib
 
 PTRACE_PEEKTEXT = 1
@@ -159,11 +160,12 @@ _vector_words = memoryview(_register_vector).cast("Q")
 class Tracee:
     """A seized task. Any call raises ProcessLookupError if the task was killed meanwhile."""
 
-    __slots__ = ("_stops_at_exit", "blocked_call", "handler_ends_call_at", "tid")
+    __slots__ = ("_status_file", "_stops_at_exit", "blocked_call", "handler_ends_call_at", "tid")
 
     def __init__(self, tid: int) -> None:
         self.tid = tid
         self._stops_at_exit = False
+        self._status_file: procfs.StatusFile | None = None
         # For architectures that forget which system call a task was in.
         self.blocked_call: list[int] = []
         self.handler_ends_call_at: tuple[int, int] | None = None
@@ -174,6 +176,21 @@ class Tracee:
         if result == -1 and (ffi.errno or request not in (PTRACE_PEEKTEXT, PTRACE_PEEKUSER)):
             raise last_error()
         return result
+
+    def status(self) -> dict[str, str]:
+        return self._status_file.read() if self._status_file else procfs.status(self.tid)
+
+    def signal_set(self, field: str) -> int:
+        """One of SigPnd, SigBlk, SigIgn and SigCgt. Signal N is bit N - 1."""
+        return int(self.status().get(field, "0"), 16)
+
+    def keep_status_open(self) -> None:
+        self._status_file = self._status_file or procfs.StatusFile(self.tid)
+
+    def close_status(self) -> None:
+        opened, self._status_file = self._status_file, None
+        if opened:
+            opened.close()
 
     def peek(self, address: int) -> bytes:
         return (self.request(PTRACE_PEEKTEXT, address) & _ALL_BITS).to_bytes(8, "little")

@@ -69,7 +69,8 @@ class Release:
             child = attempt(tracee.event_message)
             if child and child not in self._tasks and attempt(_is_traced, child):
                 self._adopt(child)
-        if watched and task.deliver == signal.SIGTRAP and attempt(watched.claim_trap):
+        is_trap = task.stop and task.stop.signal == signal.SIGTRAP
+        if watched and is_trap and (not task.deliver or attempt(watched.claim_trap)):
             task.deliver = 0
             attempt(watched.repair_signal)
         if why is not Why.EXITING and task.may_trap and attempt(tracee.has_pending, signal.SIGTRAP):

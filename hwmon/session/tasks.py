@@ -86,6 +86,7 @@ class Task:
                 )
             watched.space.remove(watched)
             self.watched = None
+            self.tracee.close_status()
 
     def close_row(self, books: Books) -> None:
         row, regions, self.row, self.regions = self.row, self.regions, None, None

@@ -18,6 +18,7 @@ from hwmon.session.books import Books
 from hwmon.session.family_tree import FamilyTree
 from hwmon.session.launch import Child
 from hwmon.session.tasks import Process, Task
+from hwmon.session.trap_delivery import TrapDelivery
 from hwmon.symbols.traits import program_traits
 from hwmon.triggers.tally import Caveat
 
@@ -52,6 +53,7 @@ class Tracer:
         self._last_hit = 0.0
         self._turn_booked = False
         self._release = release.Release(self._tasks, self._tree.adopt, self._on_wait_status)
+        self._trap_delivery = TrapDelivery(poller, self._resume_held)
         self._reserve = mmap.mmap(-1, _RESERVE, mmap.MAP_PRIVATE)
         """Given up before letting go, in case it is memory that has run out."""
         if watching:
@@ -150,6 +152,7 @@ class Tracer:
         for task in self._tasks.values():
             task.leaving = True
             arch.interrupt(task.tracee)
+        self._trap_delivery.release()
         while self._tasks and (found := ptrace.next_stop(time.monotonic() + release.PATIENCE)):
             self._handle(*found)
         for task in self._tasks.values():
@@ -255,9 +258,16 @@ class Tracer:
         if task.leaving:
             self._let_go(task)
             return
+        if self._trap_delivery.holds(task):
+            return
         runner = task.watched or task.tracee
         runner.resume(task.deliver, to_system_call=bool(task.waits and task.waits.current))
         task.stop = None
+
+    def _resume_held(self, task: Task) -> None:
+        if task.stop and self._tasks.get(task.tracee.tid) is task:
+            with contextlib.suppress(ProcessLookupError):
+                self._resume(task)
 
     def _let_go(self, task: Task) -> None:
         # A hit whose signal has not been reported yet would kill a task that we let go.

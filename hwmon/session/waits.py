@@ -11,7 +11,7 @@ import struct
 import time
 from typing import NamedTuple
 
-from hwmon.kernel import libc, perf, procfs, ring
+from hwmon.kernel import editor, libc, perf, procfs, ring
 from hwmon.kernel.arch import arch
 from hwmon.kernel.poller import Poller
 from hwmon.kernel.ptrace import SystemCall, Tracee
@@ -81,7 +81,9 @@ class Waits:
         if not (call := arch.interrupted_call(tracee, signal)):
             return
         if not (self.current and self.current.call == call):
-            self.current = self._time(call)
+            self.current = None
+            with contextlib.suppress(OSError):  # Late is better than an EINTR that it does not expect.
+                self.current = self._time(call)
         self._asleep, self._in_call = None, False
         if (wait := self.current) and wait.deadline <= time.monotonic():
             self.current = None
@@ -90,7 +92,8 @@ class Waits:
             return
         arch.restart_call(tracee, call)
         if wait and leaving:
-            self._shorten(wait)
+            with contextlib.suppress(OSError):
+                self._shorten(wait)
 
     def at_system_call(self) -> None:
         """The stop at the entry of the restarted call, or at its exit."""
@@ -117,14 +120,7 @@ class Waits:
             self._recorded_from = time.monotonic()
 
     def _time(self, call: SystemCall) -> _Wait | None:
-        try:
-            seconds, result = _timeout(self._tracee, call)
-        except (ProcessLookupError, PermissionError):
-            return None
-        except OSError as error:
-            if error.errno in (errno.EIO, errno.ENOSYS, errno.ENOTSOCK, errno.EBADF, errno.EMFILE):
-                return None
-            raise
+        seconds, result = _timeout(self._tracee, call)
         if seconds <= 0:
             return None
         wait = _Wait(call, self._began() + seconds, result)
@@ -158,13 +154,17 @@ class Waits:
 
     def _shorten(self, wait: _Wait) -> None:
         """We will not be there to end it. The C library's functions do not reuse the argument."""
-        tracee = self._tracee
-        if arch.WAITS[wait.call.number] in _IN_MILLISECONDS:
-            code = procfs.mapping_at(procfs.code_mappings(tracee.tid), wait.call.pc)
-            if code and os.path.basename(code.path).startswith(("libc.so", "libc-2.", "ld-musl")):
-                left = max(wait.deadline - time.monotonic(), 0)
-                tracee.registers()[arch.SYSCALL_ARGUMENTS[3]] = int(1000 * left) + 1
-                tracee.store_registers()
+        tracee, name = self._tracee, arch.WAITS[wait.call.number]
+        code = procfs.mapping_at(procfs.code_mappings(tracee.tid), wait.call.pc)
+        if not (code and os.path.basename(code.path).startswith(("libc.so", "libc-2.", "ld-musl"))):
+            return
+        left = max(wait.deadline - time.monotonic(), 0)
+        if name in _IN_MILLISECONDS:
+            tracee.registers()[arch.SYSCALL_ARGUMENTS[_IN_MILLISECONDS[name][0]]] = int(1000 * left) + 1
+            tracee.store_registers()
+        elif name in _IN_A_TIMESPEC:
+            timespec = struct.pack("qq", *divmod(int(left * 1e9), 10**9))
+            editor.pass_below_stack(tracee, _IN_A_TIMESPEC[name][0], timespec)
 
 
 def asleep_since(tid: int) -> tuple[float, int] | None:

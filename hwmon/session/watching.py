@@ -71,9 +71,9 @@ class Watching:
         process.program = program = Program(self.context, self.finder, self.missing, image, tid)
         action = Action.of(idle or living, program.space.memory, can_borrow=bool(idle))
         for task in process.tasks:
-            self._watch(task, TrapSignal(action, procfs.signal_set(task.tracee.tid, "SigBlk")))
-        has_action = action.handler or procfs.signal_set(tid, "SigCgt") & signal_bit(signal.SIGTRAP)
-        if has_action and any(sandbox_objection(task.tracee.tid, launched=False) for task in process.tasks):
+            self._watch(task, TrapSignal(action, task.tracee.signal_set("SigBlk")))
+        has_action = action.handler or living.signal_set("SigCgt") & signal_bit(signal.SIGTRAP)
+        if has_action and any(sandbox_objection(task.tracee, launched=False) for task in process.tasks):
             program.space.withdraw_traps(SANDBOXED_HANDLER, None, stops_too=True)
         program.start_attached(tid, idle)
         self.missing.check(image)
@@ -96,7 +96,7 @@ class Watching:
             )
             action = Action.of(tracee, program.space.memory, can_borrow=False)
             watched = self._watch(task, TrapSignal(action, tracee.signal_mask()))
-            if action.handler and sandbox_objection(tracee.tid, self.context.launched):
+            if action.handler and sandbox_objection(tracee, self.context.launched):
                 program.space.withdraw_traps(SANDBOXED_HANDLER, watched, stops_too=True)
             program.start_at_exec(watched)
 

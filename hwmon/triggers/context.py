@@ -1,6 +1,5 @@
 """What all watched processes of one run share."""
 
-import os
 from collections.abc import Iterable
 
 from hwmon.errors import CannotMeasureError
@@ -29,9 +28,7 @@ class Context:
         self.engine, self.ring_objection, self.launched = engine, ring_objection, launched
         self.ledger, self.journal, self.poller = ledger, journal, poller
         self.budget = RingBudget()
-        self.reads_any_process = bool(
-            int(procfs.status(os.getpid()).get("CapEff", "0"), 16) >> CAP_SYS_PTRACE & 1
-        )
+        self.reads_any_process = bool(int(procfs.own_status().get("CapEff", "0"), 16) >> CAP_SYS_PTRACE & 1)
         self.refusable = True
         """The target has not started, or has not been touched."""
 

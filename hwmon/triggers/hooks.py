@@ -59,14 +59,18 @@ def _on_thread_ending(thread: WatchedThread, _registers: list[int]) -> None:
 
 
 def _on_stack_switch(thread: WatchedThread, _registers: list[int]) -> None:
-    thread.mark_calls(Caveat.STACK_SWITCHED)
+    thread.switch_stacks()
 
 
 def _on_sigaction(thread: WatchedThread, registers: list[int]) -> None:
     space = thread.space
     thread.trap_signal.setting_action(space.memory, registers[_FIRST], registers[_SECOND])
-    if thread.trap_signal.next_handler and sandbox_objection(thread.tracee.tid, space.memory.launched):
+    if not thread.trap_signal.next_handler:
+        return
+    if any(sandbox_objection(other.tracee, space.memory.launched) for other in space.threads):
         space.withdraw_traps(SANDBOXED_HANDLER, thread, stops_too=True)
+    for other in space.threads:
+        space.memory.prepare_to_borrow(other.tracee)
 
 
 def _on_sigprocmask(thread: WatchedThread, registers: list[int]) -> None:

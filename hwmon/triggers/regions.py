@@ -146,9 +146,14 @@ class ThreadRegions:
             while frame.inner and sp >= frame.inner[-1] + arch.RETURN_POP:
                 frame.inner.pop()
 
-    def mark_calls(self, caveat: Caveat) -> None:
+    def mark_calls(self, caveat: Caveat, applies: Callable[[Frame], bool]) -> None:
         for frame in self.frames.values():
-            if frame.rule.stops is None:
+            if (
+                frame.tally
+                and caveat not in frame.tally.caveats
+                and frame.rule.stops is None
+                and applies(frame)
+            ):
                 self._mark(frame, caveat)
 
     def abandon_calls_ending_at(self, point: Point, reading: Reading) -> None:

@@ -31,9 +31,12 @@ class Stack:
         if not frame.exit_sp:
             return bool(registers[arch.GOROUTINE] == frame.goroutine)
         sp = registers[arch.SP]
-        if not (sp in self._own and frame.sp in self._own):
+        return (self.is_own(frame.sp) and self.is_own(sp)) or bool(self.holds(frame, exactly=False))
+
+    def is_own(self, sp: int) -> bool:
+        if sp not in self._own:  # It may have grown.
             self._own = self._thread_stack()
-        return (sp in self._own and frame.sp in self._own) or bool(self.holds(frame, exactly=False))
+        return sp in self._own
 
     def _thread_stack(self) -> range:
         """A thread's control block lies at the top of its stack, except for the first thread's."""

@@ -40,6 +40,8 @@ class WatchedThread:
         self._stepping_from: tuple[int, int] | None = None
         self._kernel_step = KernelStep(tracee)
         space.threads.add(self)
+        if trap_signal.action.handler:
+            space.memory.prepare_to_borrow(tracee)
 
     def count(self, regions: ThreadRegions, meter: Meter, forked_from: "WatchedThread | None" = None) -> None:
         self.regions, self._meter = regions, meter
@@ -69,9 +71,10 @@ class WatchedThread:
             self.regions.end_calls(self._meter.read(), caveat, self._is_live)
             self._arm_for_new_state()
 
-    def mark_calls(self, caveat: Caveat) -> None:
+    def switch_stacks(self) -> None:
+        """To a call on the thread's own stack, the fibers that it runs are callees."""
         if self.regions and self.is_inside():
-            self.regions.mark_calls(caveat)
+            self.regions.mark_calls(Caveat.STACK_SWITCHED, lambda frame: not self._stack.is_own(frame.sp))
 
     def resume(self, deliver: int = 0, to_system_call: bool = False) -> None:
         owes_step = self._kernel_step.is_owed(self._engines.ring)

@@ -8,7 +8,6 @@ import contextlib
 import signal
 import struct
 
-from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import Borrowed, DeclinedError, Editor
 from hwmon.kernel.process import signal_bit
@@ -36,10 +35,10 @@ class Action:
 
     @classmethod
     def of(cls, tracee: Tracee, memory: Editor, can_borrow: bool) -> "Action":
-        if can_borrow and procfs.signal_set(tracee.tid, "SigCgt") & _TRAP:
+        if can_borrow and tracee.signal_set("SigCgt") & _TRAP:
             with contextlib.suppress(DeclinedError), memory.borrow(tracee) as task:
                 return cls(_read_action(task, memory)[0])
-        return cls(signal.SIG_IGN if procfs.signal_set(tracee.tid, "SigIgn") & _TRAP else signal.SIG_DFL)
+        return cls(signal.SIG_IGN if tracee.signal_set("SigIgn") & _TRAP else signal.SIG_DFL)
 
 
 class TrapSignal:
@@ -95,7 +94,7 @@ class TrapSignal:
         may_be_reset = self.action.handler and (blocked or self._handled_signal)
         if self.action.handler == signal.SIG_IGN:
             self._restore_handler(tracee, memory)
-        elif may_be_reset and not procfs.signal_set(tracee.tid, "SigCgt") & _TRAP:
+        elif may_be_reset and not tracee.signal_set("SigCgt") & _TRAP:
             blocked |= self._restore_handler(tracee, memory)
         if blocked:
             tracee.set_signal_mask(mask | _TRAP)

@@ -12,6 +12,7 @@ import pytest
 
 from tests.support import Background, file_code, need_program, status_field, wait_until, wait_until_untraced
 
+COMES_AND_GOES = "libm.so"
 ROUNDS = int(os.environ.get("HWMON_FAULT_ROUNDS", "60"))
 """For each engine, launched and attached."""
 SEED = int(os.environ.get("HWMON_FAULT_SEED", "0"))
@@ -50,10 +51,10 @@ class Scenario:
         if self._attached:
             target = self._start(self._program, "wait")
             target.expect("ready")
-            own_code = file_code(target.pid)[0]
+            code = file_code(target.pid, COMES_AND_GOES)
             run = self._start(*hwmon, "-p", target.pid, "-t", 0.1).finish(may_crash=True)
             wait_until_untraced(target.pid)
-            assert file_code(target.pid)[0] == own_code, (injection, run)
+            assert file_code(target.pid, COMES_AND_GOES) == code, (injection, run)
             target.tell()
             assert target.finish()[:2] == (0, "right\n"), (injection, run)
         else:
@@ -96,14 +97,14 @@ def test_no_failure_harms_the_target(build, engine, attached, scratch, started):
 @pytest.mark.parametrize("limit", [resource.RLIMIT_NOFILE, resource.RLIMIT_AS], ids=["descriptors", "memory"])
 def test_letting_go_needs_nothing_new(start, attach, build, engine, limit):
     target = start(build("safety/everything.c"), "wait")
-    own_code = file_code(target.pid)[0]
+    code = file_code(target.pid, COMES_AND_GOES)
     hwmon = attach(target, "-f", "work", "--engine", engine)
     guardian = int(status_field(target.pid, "TracerPid"))
     resource.prlimit(guardian, limit, (0, 0))
     run = hwmon.end()
     assert run.status == 0 or (run.status == 125 and "ulimit" in run.stderr), run.stderr
     assert status_field(guardian, "State") is None and status_field(target.pid, "TracerPid") == "0"
-    assert file_code(target.pid)[0] == own_code
+    assert file_code(target.pid, COMES_AND_GOES) == code
     target.tell()
     assert target.finish()[:2] == (0, "right\n")
 

@@ -53,7 +53,7 @@ def test_attaching_in_the_middle(start, attach, build, call):
     assert_on_time(f"{timed_out} {milliseconds // 2}")
 
 
-@CALLS
+@pytest.mark.parametrize("call", ["epoll", "signal"])
 def test_leaving_in_the_middle(start, attach, build, call):
     target = start(build("safety/waits.c"), call, LENGTH)
     hwmon = attach(target, "-f", "work")

@@ -27,3 +27,8 @@ def test_attached(start, attach, build, engine, way):
     target.tell()
     assert target.finish()[:2] == (0, alone)
     assert total(hwmon.finish().region)[0] == int(alone.split()[-1])
+
+
+def test_sigtrap_is_handled_while_another_threads_hits_reset_the_handler(measure, build, engine):
+    run = measure("-f", "work", "--engine", engine, build("triggers/own_sigtrap.c"), "blocks-all-meanwhile")
+    assert (run.status, run.stdout) == (0, "handled 100\n")

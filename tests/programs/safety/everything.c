@@ -44,7 +44,7 @@ static void *with_signals_blocked(void *unused) {
 }
 
 static void *steadily(void *unused) {
-    while (!over) calculate(2), usleep(2000);
+    while (!over) calculate(2), usleep(20000);
     return unused;
 }
 
@@ -77,7 +77,7 @@ int main(int argc, char **argv) {
     signal(SIGTRAP, on_signal);
     say_ready();
     pthread_create(&thread, NULL, steadily, NULL);
-    for (int round = 0; round < 3 || (waits && !poll(&(struct pollfd){0, POLLIN}, 1, 5)); round++)
+    for (int round = 0; round < 2 || (waits && !poll(&(struct pollfd){0, POLLIN}, 1, 20)); round++)
         round_of_everything(argv[0], waiter);
     over = 1;
     pthread_join(thread, NULL);

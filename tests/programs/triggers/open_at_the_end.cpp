@@ -4,14 +4,14 @@
 
 #include "pages.h"
 
-static bool throws;
+static volatile bool throws;
 
 KEEP void wait_a_while() { wait_for_test(), exit(0); }
 
 extern "C" KEEP void work() {
     fault(10);
     if (throws) throw 1;
-    if (getpid()) wait_a_while();
+    if (!throws) wait_a_while();
     fault(1);
 }
 

@@ -26,6 +26,11 @@ static void *blocked_worker(void *unused) {
     return unused;
 }
 
+static void *work_nonstop(void *unused) {
+    for (;;) work();
+    return unused;
+}
+
 int main(int argc, char **argv) {
     const char *way = argv[1];
     struct sigaction action = {.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO};
@@ -39,6 +44,12 @@ int main(int argc, char **argv) {
     if (!strcmp(way, "blocks-it")) sigaddset(&blocked, SIGTRAP);
     if (argc > 2) wait_for_test();
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    if (!strcmp(way, "blocks-all-meanwhile")) {
+        pthread_create(&thread, NULL, work_nonstop, NULL);
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+        for (int round = 0; round < 100; round++) raise(SIGTRAP);
+        return printf("handled %d\n", handled), 0;
+    }
     pthread_create(&thread, NULL, blocked_worker, NULL);
     pthread_join(thread, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

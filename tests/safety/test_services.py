@@ -1,0 +1,90 @@
+"""Attached to servers that nobody here wrote, hwmon writes only to their code, and they go on serving."""
+
+import contextlib
+import re
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from hwmon.kernel import procfs
+from tests.support import PROGRAMS, Background, Measuring, file_code, need_program, total, wait_until
+
+REQUESTS = 20
+HTTP = b"GET / HTTP/1.0\r\n\r\n"
+NODE = "require('http').createServer((_, reply) => reply.end('served')).listen({}, '127.0.0.1')"
+NGINX = """
+daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
+http {{
+    access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
+    uwsgi_temp_path .; scgi_temp_path .;
+    server {{ listen 127.0.0.1:{}; return 200 served; }}
+}}
+"""
+
+
+def redis(port, _directory):
+    command = "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--loglevel", "warning"
+    return command, b"ECHO served\r\nQUIT\r\n", ["echoCommand", "processCommand", "readQueryFromClient"]
+
+
+def nginx(port, directory):
+    (directory / "nginx.conf").write_text(NGINX.format(port))
+    command = "nginx", "-p", directory, "-c", "nginx.conf", "-e", "stderr"
+    return command, HTTP, ["ngx_http_process_request", "ngx_http_output_filter", "ngx_event_accept"]
+
+
+def node(port, _directory):
+    functions = ["uv_accept", "uv_close", "uv_try_write", "Builtins_ArrayPrototypePush", "Builtins_JSEntry"]
+    return ("node", "-e", NODE.format(port)), HTTP, functions
+
+
+def jvm(port, _directory):
+    functions = [
+        "Java_sun_nio_ch_Net_accept",
+        "Java_sun_nio_ch_SocketDispatcher_read0",
+        "JVM_NanoTime",
+        "malloc",
+    ]
+    return ("java", PROGRAMS / "safety/Server.java", port), HTTP, functions
+
+
+def ask(port, request):
+    with (
+        contextlib.suppress(ConnectionRefusedError),
+        socket.create_connection(("127.0.0.1", port), 60) as peer,
+    ):
+        peer.sendall(request)
+        return b"served" in peer.makefile("rb").read()
+    return False
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("service", [redis, nginx, node, jvm])
+def test_service_keeps_its_data_and_goes_on_serving(service, scratch, started):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    (program, *arguments), request, functions = service(port, scratch)
+    started.append(server := Background(need_program(program), *arguments, cwd=scratch))
+    wait_until(lambda: ask(port, request), "it serves")
+    before, code = procfs.mappings(server.pid), file_code(server.pid)
+
+    need_program("strace")
+    audited = [sys.executable, Path(__file__).with_name("failing_guardian.py"), scratch / "calls", "none"]
+    options = "--verbose", "-p", server.pid, "-f", ",".join(functions)
+    started.append(hwmon := Measuring(scratch / "report.json", *options, command=audited))
+    hwmon.expect("attached to", "stderr")
+    assert all(ask(port, request) for _ in range(REQUESTS))
+    run = hwmon.end(signal.SIGINT)
+
+    first = run.report["regions"][0]
+    assert (run.status, first["engine"], total(first)[2]) == (0, "software", "counted"), run.report["notes"]
+    assert total(first)[0] == REQUESTS
+    log = (scratch / "calls").read_text()
+    written = {int(address) for address in re.findall(r"^pwrite64\(.*, (\d+)\) ", log, re.M)}
+    touched = {mapping for address in written if (mapping := procfs.mapping_at(before, address))}
+    assert touched and all(mapping.inode and mapping.permissions == "r-xp" for mapping in touched)
+    assert "PTRACE_POKETEXT" not in log and set(code) <= set(file_code(server.pid))
+    assert ask(port, request)
