@@ -75,7 +75,8 @@ class Release:
             attempt(watched.repair_signal)
         if why is not Why.EXITING and task.may_trap and attempt(tracee.has_pending, signal.SIGTRAP):
             task.stop = None  # A hit that has not been reported yet would kill it.
-            attempt(tracee.interrupt)
+            if task.deliver:  # The handler's mask may hold the trap back.
+                attempt(tracee.interrupt)
             attempt(tracee.resume, task.deliver)
             return
         if task.may_trap:
