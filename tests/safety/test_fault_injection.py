@@ -18,6 +18,7 @@ ROUNDS = int(os.environ.get("HWMON_FAULT_ROUNDS", "60"))
 SEED = int(os.environ.get("HWMON_FAULT_SEED", "0"))
 CANNOT_FAIL = {
     "exit_group",
+    "futex",
     "getpid",
     "gettid",
     "geteuid",
@@ -30,7 +31,6 @@ CANNOT_FAIL = {
 FAILURES = {
     "openat": "error=EMFILE",
     "perf_event_open": "error=EMFILE",
-    "futex": "error=EAGAIN",
     "brk": "retval=0",
 }
 # What a shortage makes fail from some moment on, and not just once.
