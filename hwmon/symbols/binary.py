@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from hwmon.symbols.compression import debug_section, unpack_xz
 from hwmon.symbols.debugfiles import DebugFile, DebugSearch, find_debug_file, find_supplement
 from hwmon.symbols.dwarf.info import DebugInfo, Progress
-from hwmon.symbols.elf import DAMAGE, PT_GNU_EH_FRAME, Contents, ElfFile, describe_damage
+from hwmon.symbols.elf import DAMAGE, PT_GNU_EH_FRAME, Contents, ElfFile, describe_damage, record_at
 from hwmon.symbols.location import Location
 from hwmon.symbols.names import Origin, SourceName, origin_of
 from hwmon.symbols.table import STT_GNU_IFUNC, Symbol, SymbolTable
@@ -22,6 +22,7 @@ _OPENMP_MARKS = ("._omp_", ".omp_", "__par_", ".DIR.OMP")
 _FORTRAN_MARKS = (b"_gfortran_", b"_MOD_", b"MAIN__", b".f90\0", b".F90\0", b".f\0")
 # Version 1, with a table of 32-bit offsets from the header: the only kind that linkers write.
 _FRAME_INDEX_FORMAT = b"\x01\x1b\x03\x3b"
+_FRAME_EXTENT = struct.Struct("<iI")
 
 
 class Binary:
@@ -52,6 +53,8 @@ class Binary:
     def debug_info(self) -> DebugInfo | None:
         """Go's is left alone: its figures are never exact, and its inlined copies are many."""
         found = self.debug_search.found
+        if found is None:
+            self.debug_damage = self.debug_search.damage
         if found is None or not debug_section(found.elf, "info") or self.is_go:
             return None
         try:
@@ -77,8 +80,8 @@ class Binary:
 
     @property
     def how_to_see_inlining(self) -> str:
-        if self.debug_info and any(unit.is_split for unit in self.debug_info.units):
-            return "Rebuild without -gsplit-dwarf, or mark the function noinline."
+        if self.debug_info and self.debug_info.split_units:
+            return "Rebuild with -g and without -gsplit-dwarf (in Rust, with -C split-debuginfo=off)."
         return "Rebuild with -g, which does not slow the program down, or mark the function noinline."
 
     @cached_property
@@ -184,7 +187,7 @@ class Binary:
             if segment.type == PT_GNU_EH_FRAME:
                 index = self.elf.loaded(segment.address, segment.file_size)
                 if index.startswith(_FRAME_INDEX_FORMAT):
-                    pairs = memoryview(index[12 : len(index) // 4 * 4]).cast("i")
+                    pairs = memoryview(index[12 : 12 + (len(index) - 12) // 8 * 8]).cast("i")
                     return segment.address, pairs[::2], pairs[1::2]
         return 0, (), ()
 
@@ -194,5 +197,5 @@ class Binary:
         if index < 0:
             return None
         start, field = base + starts[index], base + entries[index] + 8
-        distance, size = struct.unpack("<iI", self.elf.loaded(field, 8))
+        distance, size = record_at(_FRAME_EXTENT, self.elf.loaded(field, 8))
         return Symbol("", start, size) if field + distance == start and address < start + size else None

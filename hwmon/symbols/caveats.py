@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from hwmon.phrases import listed
 from hwmon.result import Status
+from hwmon.symbols.dwarf.encoding import At
 from hwmon.symbols.finding import Finding
 from hwmon.symbols.names import SourceName
 from hwmon.symbols.table import STT_GNU_IFUNC, Symbol
@@ -14,10 +15,22 @@ Versions = dict[str, list[Symbol]]
 _SHARED_IMPLEMENTATIONS = {"memcpy": "memmove", "memmove": "memcpy"}
 
 
-def note_damage(finding: Finding) -> None:
-    if damage := finding.binary.debug_damage:
+def note_unread_debug_info(finding: Finding) -> None:
+    binary = finding.binary
+    if binary.debug_info and (units := binary.debug_info.split_units):
+        files = (unit.root.string(At.DWO_NAME) or unit.root.string(At.GNU_DWO_NAME) for unit in units)
         finding.note(
-            "unreadable-debug-info", f"{damage}, so inlined calls are left out. Rebuild or reinstall it."
+            "unreadable-debug-info",
+            f"{binary.name} keeps debug information in {listed(files)}. hwmon does not read split DWARF, so "
+            f"inlined calls are left out. {binary.how_to_see_inlining}",
+            Status.PARTIAL,
+        )
+    elif binary.debug_damage:
+        finding.note(
+            "unreadable-debug-info",
+            f"{binary.debug_damage}, so inlined calls are left out. Rebuild {binary.name} with -g, or "
+            "reinstall its debug information.",
+            Status.PARTIAL,
         )
 
 

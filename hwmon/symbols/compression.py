@@ -4,7 +4,7 @@ import lzma
 import struct
 import zlib
 
-from hwmon.symbols.elf import ElfFile, Section, UnreadableError
+from hwmon.symbols.elf import ElfFile, Section, UnreadableError, record_at
 
 _MAX_SIZE = 2 << 30
 # Debug information shrinks to about a fifth. A claim far beyond that is damage, or a bomb.
@@ -33,14 +33,17 @@ def unpack_section(elf: ElfFile, section: Section | None) -> bytes:
     if section is None or not is_packed(elf, section):
         return data
     if section.is_compressed:
-        (method, size), packed = _HEADER.unpack_from(data), data[_HEADER.size :]
+        (method, size), packed = record_at(_HEADER, data), data[_HEADER.size :]
     else:
-        method, (size,), packed = _ZLIB, _GNU_HEADER.unpack_from(data), data[_GNU_HEADER.size :]
+        method, (size,), packed = _ZLIB, record_at(_GNU_HEADER, data), data[_GNU_HEADER.size :]
     if method not in (_ZLIB, _ZSTD):
         raise UnreadableError("has a section that is compressed with neither zlib nor zstd")
     if not 0 < size <= _limit(packed):
         raise UnreadableError(f"has a compressed section that claims {size} bytes, which is past the limit")
-    return _unpack_zlib(packed, size) if method == _ZLIB else _unpack_zstd(packed, size)
+    unpacked = _unpack_zlib(packed, size) if method == _ZLIB else _unpack_zstd(packed, size)
+    if len(unpacked) != size:
+        raise UnreadableError(_CORRUPT)
+    return unpacked
 
 
 def _unpack_zlib(packed: bytes, size: int) -> bytes:

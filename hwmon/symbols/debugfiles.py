@@ -17,11 +17,15 @@ class DebugFile(NamedTuple):
 
 
 class DebugSearch(NamedTuple):
-    """`rejected` says what was wrong with each file that was there; `absent` are the other places."""
+    """`rejected` says what was wrong with each file that was there; `absent` are the other places.
+
+    `damage` is about a file that was there and could not be read.
+    """
 
     found: DebugFile | None
     rejected: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
+    damage: str = ""
 
 
 def same_build(elf: ElfFile, candidate: ElfFile) -> bool:
@@ -65,7 +69,7 @@ def _places(elf: ElfFile, path: str) -> Iterator[str]:
 
 def find_debug_file(elf: ElfFile, path: str, root: str, given: Sequence[DebugFile]) -> DebugSearch:
     """`root` leads into the file system of the process, which may be a container's."""
-    rejected, absent = [], []
+    rejected, absent, damage = [], [], ""
     for candidate in given:
         if same_build(elf, candidate.elf):
             return DebugSearch(candidate)
@@ -81,8 +85,9 @@ def find_debug_file(elf: ElfFile, path: str, root: str, given: Sequence[DebugFil
                 return DebugSearch(candidate)
             rejected.append(f"{place} is from another build")
         except DAMAGE as error:
-            rejected.append(describe_damage(place, error))
-    return DebugSearch(None, tuple(rejected), tuple(absent))
+            damage = describe_damage(place, error)
+            rejected.append(damage)
+    return DebugSearch(None, tuple(rejected), tuple(absent), damage)
 
 
 def find_supplement(debug: DebugFile, root: str) -> ElfFile | None:

@@ -3,12 +3,14 @@
 This is on the start-up path, where importing pyelftools would cost as much as all the rest.
 """
 
+import errno
 import os
 import stat
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MAGIC = b"\x7fELF"
 EM_X86_64, EM_AARCH64 = 62, 183
@@ -20,16 +22,40 @@ _PF_X, _PF_W = 1, 2
 _SHT_NOBITS = 8
 _SHF_COMPRESSED = 0x800
 _NT_GNU_BUILD_ID = 3
+_OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 _HEADER = struct.Struct("<16xHH12xQQ8xH2xHH")
 _SEGMENT = struct.Struct("<IIQQ8xQQ8x")
 _SECTION = struct.Struct("<IIQQQQI20x")
+_DYNAMIC = struct.Struct("<qQ")
 
 Identity = tuple[int, int, int, int]
 
 
 class UnreadableError(Exception):
     """A file that cannot be used. The message completes a sentence that begins with its path."""
+
+
+class CorruptError(UnreadableError):
+    """A file that failed a check."""
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(f"is truncated or corrupt: {finding}")
+
+
+DAMAGE = (UnreadableError, FileNotFoundError, NotADirectoryError, PermissionError, ProcessLookupError)
+"""What is wrong with a file or with the way to it. Anything else is a bug of ours, or a limit."""
+
+
+@contextmanager
+def reading_a_file() -> Iterator[None]:
+    """Blame the file for a failed system call, unless hwmon ran out of descriptors or memory."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _OUT_OF_RESOURCES:
+            raise
+        raise UnreadableError(f"cannot be read: {error.strerror}") from error
 
 
 class Segment(NamedTuple):
@@ -72,7 +98,22 @@ def identity(status: os.stat_result) -> Identity:
 
 
 def string_at(table: bytes, offset: int) -> str:
-    return table[offset : table.index(0, offset)].decode(errors="replace")
+    end = table.find(0, offset)
+    if end < 0:
+        raise CorruptError("a name lies beyond the end of its table")
+    return table[offset:end].decode(errors="replace")
+
+
+def record_at(layout: struct.Struct, data: bytes, position: int = 0) -> tuple[Any, ...]:
+    if position + layout.size > len(data):
+        raise CorruptError("a record lies beyond the end of its section")
+    return layout.unpack_from(data, position)
+
+
+def records(layout: struct.Struct, data: bytes) -> Iterator[tuple[Any, ...]]:
+    if len(data) % layout.size:
+        raise CorruptError("a table ends in the middle of an entry")
+    return layout.iter_unpack(data)
 
 
 def find_all(data: bytes, needle: bytes) -> Iterator[int]:
@@ -92,7 +133,7 @@ class Contents:
     def read(self, offset: int, size: int) -> bytes:
         data = self._fetch(offset, size) if 0 <= offset <= offset + size <= self.size else None
         if data is None or len(data) != size:
-            raise UnreadableError("is truncated or corrupt: it refers to bytes beyond its end")
+            raise CorruptError("it refers to bytes beyond its end")
         return data
 
     def _fetch(self, offset: int, size: int) -> bytes:
@@ -105,13 +146,15 @@ class FileContents(Contents):
     _descriptor = -1
 
     def __init__(self, path: str) -> None:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            raise UnreadableError("is not a regular file")
-        self._descriptor = os.open(path, os.O_RDONLY)
-        self.size = os.fstat(self._descriptor).st_size
+        with reading_a_file():
+            if not stat.S_ISREG(os.stat(path).st_mode):
+                raise UnreadableError("is not a regular file")
+            self._descriptor = os.open(path, os.O_RDONLY)
+            self.size = os.fstat(self._descriptor).st_size
 
     def _fetch(self, offset: int, size: int) -> bytes:
-        return os.pread(self._descriptor, size, offset)
+        with reading_a_file():
+            return os.pread(self._descriptor, size, offset)
 
     def __del__(self) -> None:
         if self._descriptor >= 0:
@@ -144,9 +187,14 @@ class ElfFile:
         """The sections that have bytes in this file."""
         if not self.section_list:
             return {}
-        names = self.stored(self.section_list[self._names_index])
+        names = self.stored(self.section_at(self._names_index))
         present = (section for section in self.section_list if section.type != _SHT_NOBITS)
         return {string_at(names, section.name_offset): section for section in present}
+
+    def section_at(self, index: int) -> Section:
+        if index >= len(self.section_list):
+            raise CorruptError("it refers to a section that it does not have")
+        return self.section_list[index]
 
     def stored(self, section: Section | None) -> bytes:
         """A section's bytes as they are in the file; none for a missing section."""
@@ -170,7 +218,10 @@ class ElfFile:
 
     @cached_property
     def dynamic(self) -> dict[int, int]:
-        return dict(struct.iter_unpack("<qQ", next(self.segment_bytes(PT_DYNAMIC), b"")))
+        tags = dict(records(_DYNAMIC, next(self.segment_bytes(PT_DYNAMIC), b"")))
+        if (DT_STRTAB in tags or DT_SONAME in tags) and not (DT_STRTAB in tags and DT_STRSZ in tags):
+            raise CorruptError("its dynamic section does not say where its names are")
+        return tags
 
     @property
     def is_library(self) -> bool:
@@ -191,13 +242,8 @@ class ElfFile:
         return ""
 
 
-DAMAGE = (UnreadableError, OSError, struct.error, LookupError, ValueError, ArithmeticError, RecursionError)
-"""What parsing arbitrary bytes can raise."""
-
-
 def describe_damage(path: str, error: Exception) -> str:
-    if isinstance(error, UnreadableError):
-        return f"{path} {error}"
+    """`error` is one of DAMAGE."""
     if isinstance(error, OSError):
         return f"{path} cannot be read: {error.strerror}"
-    return f"{path} is truncated or corrupt"
+    return f"{path} {error}"

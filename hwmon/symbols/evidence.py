@@ -19,7 +19,7 @@ _THIRD_ARGUMENT = ("rdx", "edx", "x2")
 def check_for_hidden_copies(finding: Finding) -> None:
     """A distribution's stripped library is taken as it is: its user cannot rebuild it."""
     binary = finding.binary
-    if ".symtab" not in binary.elf.sections:
+    if ".symtab" not in binary.elf.sections or finding.status is Status.PARTIAL:
         return
     blind = [site for site in finding.sites.values() if not binary.has_debug_info(site.address)]
     functions = list(

@@ -11,7 +11,7 @@ from hwmon.symbols.binary import Binary
 from hwmon.symbols.copies import beginning, caller_of, copies_with_code, host_of
 from hwmon.symbols.dwarf.functions import name_of
 from hwmon.symbols.dwarf.search import all_copies
-from hwmon.symbols.elf import DAMAGE, describe_damage
+from hwmon.symbols.elf import DAMAGE, describe_damage, reading_a_file
 from hwmon.symbols.explain import why_stripped
 from hwmon.symbols.files import SymbolFiles
 from hwmon.symbols.openmp import function_of
@@ -35,7 +35,8 @@ def list_functions(program: str, pattern: re.Pattern[str] | None, files: SymbolF
     """The functions whose source name, or one of whose symbols, holds the pattern."""
     functions: dict[str, dict[int, ListedSite]] = {}
     try:
-        binary = files.open(program, os.path.realpath(program))
+        with reading_a_file():
+            binary = files.open(program, os.path.realpath(program))
         for name, site in chain(_called(binary), _inlined(binary)):
             functions.setdefault(name, {}).setdefault(site.address, site)
         if not functions and binary.is_stripped:

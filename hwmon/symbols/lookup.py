@@ -5,7 +5,13 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.caveats import Versions, note_damage, note_go, note_other_versions, note_shared_code
+from hwmon.symbols.caveats import (
+    Versions,
+    note_go,
+    note_other_versions,
+    note_shared_code,
+    note_unread_debug_info,
+)
 from hwmon.symbols.code import read_body
 from hwmon.symbols.copies import add_copies, copies_of_lambda, find_copies, host_of
 from hwmon.symbols.dwarf.functions import function_starting_at, name_of
@@ -129,10 +135,10 @@ def _gather(finding: Finding, symbols: list[Symbol], copies: list[Entry], versio
     names = [*map(binary.source_name, symbols), *map(name_of, copies)]
     finding.labels = [_label(binary, symbol) for symbol in symbols] + [name_of(copy).full for copy in copies]
     add_bodies(finding, names, filter(None, (host_of(binary, copy) for copy in copies)))
+    note_unread_debug_info(finding)
     if not binary.is_go:
         check_for_hidden_copies(finding)
     add_copies(finding, copies)
-    note_damage(finding)
     note_shared_code(finding, symbols, names)
     note_other_versions(finding, symbols, versions)
     note_go(finding)

@@ -7,11 +7,14 @@ from functools import cached_property
 from itertools import compress, count
 from typing import NamedTuple
 
-from hwmon.symbols.elf import ElfFile, find_all, string_at
+from hwmon.symbols.elf import CorruptError, ElfFile, find_all, record_at, string_at
 
 STT_OBJECT, STT_FUNC, STT_TLS, STT_GNU_IFUNC = 1, 2, 6, 10
 _CODE_TYPES = (STT_FUNC, STT_GNU_IFUNC)
 _SYMBOL = struct.Struct("<IBxHQQ")
+_VERSION = struct.Struct("<H")
+_VERSION_DEFINITION = struct.Struct("<4xH6xII")
+_VERSION_NAME = struct.Struct("<I")
 _ADDRESS_FIELD = 8
 _VERSION_HIDDEN = 0x8000
 # Sorting a table by address costs about as much as searching it this many times.
@@ -49,13 +52,13 @@ class SymbolTable:
         section = elf.sections[section_name]
         self._elf = elf
         self._entries = elf.stored(section)
-        self.strings = elf.stored(elf.section_list[section.link])
+        self.strings = elf.stored(elf.section_at(section.link))
         self._versions = elf.stored(elf.sections.get(".gnu.version")) if section_name == ".dynsym" else b""
         self._by_word: dict[str, list[Symbol]] = {}
         self._by_name: dict[str, list[Symbol]] = {}
         self._searches_left = _SEARCHES_PER_SORT
         if len(self._entries) % _SYMBOL.size:
-            raise ValueError("a symbol table ends in the middle of an entry")
+            raise CorruptError("a symbol table ends in the middle of an entry")
 
     def __len__(self) -> int:
         return len(self._entries) // _SYMBOL.size
@@ -87,7 +90,7 @@ class SymbolTable:
 
     def functions_before(self, address: int) -> list[Symbol]:
         """The functions that start closest before `address`, or at it."""
-        if self._searches_left:
+        if self._searches_left and 0 <= address < 1 << 64:
             self._searches_left -= 1
             there = self._with_field(_ADDRESS_FIELD, address.to_bytes(8, "little"))
             if functions := [symbol for symbol in there if symbol.is_code]:
@@ -118,7 +121,7 @@ class SymbolTable:
             name, at, version = string_at(self.strings, name_offset).partition("@")
             is_default = not at or version.startswith("@")
             if self._versions:
-                (number,) = struct.unpack_from("<H", self._versions, 2 * index)
+                (number,) = record_at(_VERSION, self._versions, 2 * index)
                 version = self._version_names.get(number & ~_VERSION_HIDDEN, "")
                 is_default = not number & _VERSION_HIDDEN
             yield Symbol(name, address, size, kind & 15, kind >> 4 != 0, version.lstrip("@"), is_default)
@@ -128,9 +131,9 @@ class SymbolTable:
         definitions = self._elf.stored(self._elf.sections.get(".gnu.version_d"))
         names, position = {}, 0
         while position < len(definitions):
-            number, name_at, step = struct.unpack_from("<4xH6xII", definitions, position)
+            number, name_at, step = record_at(_VERSION_DEFINITION, definitions, position)
             if number > 1:  # 1 is the file's own name
-                (name_offset,) = struct.unpack_from("<I", definitions, position + name_at)
+                (name_offset,) = record_at(_VERSION_NAME, definitions, position + name_at)
                 names[number] = string_at(self.strings, name_offset)
             position += step or len(definitions)
         return names

@@ -1,8 +1,9 @@
 """DWARF's constants, numbers and abbreviation tables."""
 
-import re
 from functools import cache, lru_cache
 from typing import NamedTuple
+
+from hwmon.symbols.elf import CorruptError, UnreadableError
 
 
 class Tag:
@@ -81,8 +82,8 @@ _FORMS_BY_SIZE = {
     8: (0x01, 0x07, 0x14, 0x20, 0x24),
     16: (0x1E,),
 }
-# A tag, whether there are children, and pairs of attribute and form; one form has a constant too.
-_LAYOUT = re.compile(rb"(?s)(N.(?:(?!\0)N(?:\x21N|N)){0,200}+)\0\0".replace(b"N", rb"[\x80-\xff]*+[\0-\x7f]"))
+_MAX_LEB_BYTES = 20
+_NO_MORE_FIELDS = b"\0\0"
 
 
 @cache
@@ -97,22 +98,20 @@ def form_sizes(version: int, offset_size: int) -> dict[int, int]:
 
 def read_uint(data: bytes, position: int, size: int) -> int:
     if position + size > len(data):
-        raise ValueError("a number lies beyond the end of its section")
+        raise CorruptError("a number lies beyond the end of its section")
     return int.from_bytes(data[position : position + size], "little")
 
 
 def read_uleb(data: bytes, position: int) -> tuple[int, int]:
     """An unsigned LEB128 number, and the position after it."""
-    value = data[position]
-    if value < 0x80:
-        return value, position + 1
-    value &= 0x7F
-    for length in range(1, 20):
-        byte = data[position + length]
+    if position < len(data) and data[position] < 0x80:
+        return data[position], position + 1
+    value = 0
+    for length, byte in enumerate(data[position : position + _MAX_LEB_BYTES]):
         value |= (byte & 0x7F) << 7 * length
         if byte < 0x80:
             return value, position + length + 1
-    raise ValueError("a number does not end")
+    raise CorruptError("a number does not end")
 
 
 def encode_number(value: int, size: int | None) -> bytes:
@@ -128,9 +127,13 @@ def skip_variable(data: bytes, position: int, form: int) -> int:
         length, position = read_uleb(data, position)
         return position + length
     if form == Form.STRING:
-        return data.index(0, position) + 1
+        if (end := data.find(0, position)) < 0:
+            raise CorruptError("a name does not end")
+        return end + 1
     if form in _LEB_FORMS:
         return read_uleb(data, position)[1]
+    if form not in _BLOCK_LENGTH_SIZES:
+        raise UnreadableError(f"is corrupt, or uses a form ({form:#x}) that hwmon does not know")
     size = _BLOCK_LENGTH_SIZES[form]
     return position + size + read_uint(data, position, size)
 
@@ -150,6 +153,16 @@ class Abbreviation(NamedTuple):
     tail: int
     ends_in_sibling: bool
     places: dict[int, tuple[int, int | None]]
+
+
+def _end_of_fields(section: bytes, position: int) -> int:
+    """After a tag and a flag come pairs of attribute and form. One form has a constant too."""
+    position = read_uleb(section, position)[1] + 1
+    while not section.startswith(_NO_MORE_FIELDS, position):
+        form, position = read_uleb(section, read_uleb(section, position)[1])
+        if form == Form.IMPLICIT_CONST:
+            position = read_uleb(section, position)[1]
+    return position
 
 
 @lru_cache(maxsize=8192)
@@ -185,7 +198,7 @@ class Abbreviations(dict[int, Abbreviation]):
     def __missing__(self, code: int) -> Abbreviation:
         while code not in self:
             if not self._read_next():
-                raise KeyError(code)
+                raise CorruptError("an entry has no abbreviation")
         return self[code]
 
     def complete(self) -> "Abbreviations":
@@ -197,9 +210,7 @@ class Abbreviations(dict[int, Abbreviation]):
         code, start = read_uleb(self._section, self._position)
         if code == 0:
             return False
-        layout = _LAYOUT.match(self._section, start)
-        if layout is None:
-            raise ValueError("an abbreviation does not end")
-        self[code] = _decode_abbreviation(layout[1], *self._format)
-        self._position = layout.end()
+        end = _end_of_fields(self._section, start)
+        self[code] = _decode_abbreviation(self._section[start:end], *self._format)
+        self._position = end + len(_NO_MORE_FIELDS)
         return True

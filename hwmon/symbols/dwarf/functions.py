@@ -5,8 +5,10 @@ from functools import lru_cache
 from hwmon.symbols.dwarf.encoding import At, Tag
 from hwmon.symbols.dwarf.info import DebugInfo
 from hwmon.symbols.dwarf.unit import Entry, Unit
+from hwmon.symbols.elf import CorruptError
 from hwmon.symbols.names import SourceName, origin_of
 
+_MAX_NESTING = 64
 _SCOPES = (Tag.NAMESPACE, Tag.CLASS, Tag.STRUCTURE, Tag.UNION, Tag.MODULE)
 _FORTRAN = (0x07, 0x08, 0x0E, 0x22, 0x23, 0x2D)
 _CPLUSPLUS = (0x04, 0x19, 0x1A, 0x21, 0x2A, 0x2B)
@@ -29,11 +31,15 @@ _GCC_SPELLINGS = {
 }
 
 
-def name_of(function: Entry) -> SourceName:
+def name_of(function: Entry, depth: int = 0) -> SourceName:
     """The name of a function or of an inlined copy."""
+    if depth > _MAX_NESTING:
+        raise CorruptError("a function is declared inside itself")
     # A unit that dwz made has no language.
     languages = (entry.unit.root.number(At.LANGUAGE) for entry in reversed(function.lineage))
-    return _declared_name(function.lineage[-1], _linkage_name(function), next(filter(None, languages), 0))
+    return _declared_name(
+        function.lineage[-1], _linkage_name(function), next(filter(None, languages), 0), depth
+    )
 
 
 def _linkage_name(function: Entry) -> str:
@@ -42,11 +48,13 @@ def _linkage_name(function: Entry) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _declared_name(declaration: Entry, linkage_name: str, language: int) -> SourceName:
+def _declared_name(declaration: Entry, linkage_name: str, language: int, depth: int) -> SourceName:
     if linkage_name and (name := origin_of(linkage_name).name):
         return name
     if language in _CPLUSPLUS:  # gcc gives a static function no linkage name
-        return SourceName(_local_scopes(declaration) or _scopes(declaration), _parameters(declaration), "c++")
+        return SourceName(
+            _local_scopes(declaration, depth) or _scopes(declaration), _parameters(declaration), "c++"
+        )
     return SourceName(_scopes(declaration), language="fortran" if language in _FORTRAN else "c")
 
 
@@ -55,7 +63,7 @@ def _scopes(entry: Entry) -> tuple[str, ...]:
     return *filter(None, reversed(outer)), entry.string(At.NAME)
 
 
-def _local_scopes(member: Entry) -> tuple[str, ...]:
+def _local_scopes(member: Entry, depth: int) -> tuple[str, ...]:
     """Those of a lambda, which goes by its line, or of a member of a class inside a function."""
     function = next((outer for outer in member.ancestors() if outer.tag == Tag.SUBPROGRAM), None)
     if function is None or member.parent is None or member.parent.tag not in _SCOPES:
@@ -64,7 +72,7 @@ def _local_scopes(member: Entry) -> tuple[str, ...]:
     if not owner or owner.startswith("<lambda"):
         line = member.number(At.DECL_LINE) or member.parent.number(At.DECL_LINE)
         owner = f"'lambda_{line}'"
-    return *name_of(function).scopes, owner, member.string(At.NAME)
+    return *name_of(function, depth + 1).scopes, owner, member.string(At.NAME)
 
 
 def _parameters(declaration: Entry) -> str:
@@ -72,12 +80,14 @@ def _parameters(declaration: Entry) -> str:
     return f"({', '.join(_type_name(child).removesuffix(' const') for child in spelled)})"
 
 
-def _type_name(user: Entry) -> str:
+def _type_name(user: Entry, depth: int = 0) -> str:
+    if depth > _MAX_NESTING:
+        raise CorruptError("a type is defined by itself")
     kind = user.reference(At.TYPE)
     if kind is None:
         return "void"
     if kind.tag in _TYPE_SUFFIXES:
-        return _type_name(kind) + _TYPE_SUFFIXES[kind.tag]
+        return _type_name(kind, depth + 1) + _TYPE_SUFFIXES[kind.tag]
     name = "::".join(_scopes(kind))
     return _GCC_SPELLINGS.get(name, name)
 

@@ -7,14 +7,15 @@ from functools import cached_property
 from time import monotonic
 
 from hwmon.symbols.compression import debug_section, is_packed, unpack_section
-from hwmon.symbols.dwarf.encoding import read_uint
+from hwmon.symbols.dwarf.encoding import At, encode_number, read_uint
 from hwmon.symbols.dwarf.unit import Entry, Unit
-from hwmon.symbols.elf import Contents, ElfFile
+from hwmon.symbols.elf import Contents, CorruptError, ElfFile, records
 
 Progress = Callable[[str, float | None], None]
 
 _PATIENCE_SECONDS = 1.0
 _UPDATE_SECONDS = 0.1
+_ADDRESS_AND_SIZE = struct.Struct("<QQ")
 
 
 class DebugInfo:
@@ -62,7 +63,7 @@ class DebugInfo:
             units.append(Unit(self, offset))
             offset += units[-1].size
         if offset > size:
-            raise ValueError("a unit runs past the end of .debug_info")
+            raise CorruptError("a unit runs past the end of .debug_info")
         return units
 
     def with_progress(self, units: Sequence[Unit]) -> Iterator[Unit]:
@@ -78,7 +79,18 @@ class DebugInfo:
             if is_shown:
                 self._progress("", None)
 
+    @cached_property
+    def has_gnu_split_units(self) -> bool:
+        """False rules split DWARF 4 out, without a look into each unit."""
+        return encode_number(At.GNU_DWO_NAME, None) in self.section("abbrev")
+
+    @cached_property
+    def split_units(self) -> list[Unit]:
+        return [unit for unit in self.units if unit.is_split]
+
     def unit_holding(self, offset: int) -> Unit:
+        if offset >= self._window("info")[2]:
+            raise CorruptError("it refers to an entry beyond the end of .debug_info")
         return self.units[bisect_right(self.units, offset, key=lambda unit: unit.offset) - 1]
 
     def entry_at(self, offset: int) -> Entry | None:
@@ -100,7 +112,7 @@ class DebugInfo:
         table, position, spans = self.section("aranges"), 0, []
         while position < len(table) and (length := read_uint(table, position, 4)) != 0xFFFFFFFF:
             unit_offset, end = read_uint(table, position + 6, 4), position + 4 + length
-            pairs = struct.iter_unpack("<QQ", table[position + 16 : end])
+            pairs = records(_ADDRESS_AND_SIZE, table[position + 16 : end])
             spans += [(start, start + size, unit_offset) for start, size in pairs if start and size]
             position = end
         indexed = {span[2] for span in spans}

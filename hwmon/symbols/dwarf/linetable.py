@@ -2,6 +2,8 @@
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -23,6 +25,17 @@ class Row(NamedTuple):
     address: int
     file: int
     line: int
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    """For calls of pyelftools alone, which checks nothing and so raises any kind of error on bad input."""
+    try:
+        yield
+    except (MemoryError, OSError):
+        raise
+    except Exception as error:
+        raise UnreadableError(_DAMAGED) from error
 
 
 def units_mentioning(info: DebugInfo, base_name: str) -> list[Unit]:
@@ -55,10 +68,8 @@ class LineTable:
         length = read_uint(unit.info.read("line", offset, start), start - unit.offset_size, unit.offset_size)
         stream = io.BytesIO(unit.info.read("line", offset, start + length))
         structs = DWARFStructs(True, 8 * unit.offset_size, 8, unit.version)
-        try:
+        with _decoding():
             self._header = struct_parse(structs.Dwarf_lineprog_header, stream)
-        except Exception as error:  # pyelftools raises many kinds on bad input
-            raise UnreadableError(_DAMAGED) from error
         self._program = LineProgram(self._header, stream, structs, stream.tell(), start + length)
 
     @cached_property
@@ -71,6 +82,8 @@ class LineTable:
         else:
             directories = ["", *map(self._text, header.include_directory)]
             names = [(entry.dir_index, entry.name) for entry in header.file_entry]
+        if not all(directory in range(len(directories)) for directory, _ in names):
+            raise UnreadableError(_DAMAGED)
         return {
             number: os.path.normpath(os.path.join(home, directories[directory], self._text(name)))
             for number, (directory, name) in enumerate(names, start=0 if header.version >= 5 else 1)
@@ -83,10 +96,9 @@ class LineTable:
 
     @cached_property
     def rows(self) -> list[Row]:
-        try:
-            states = [entry.state for entry in self._program.get_entries() if entry.state]
-        except Exception as error:
-            raise UnreadableError(_DAMAGED) from error
+        with _decoding():
+            entries = self._program.get_entries()
+        states = [entry.state for entry in entries if entry.state]
         rows, start = [], None
         for state in states:
             start = state.address if start is None else start

@@ -4,7 +4,9 @@ import struct
 from collections.abc import Callable, Iterator
 
 from hwmon.symbols.dwarf.encoding import read_uint, read_uleb
+from hwmon.symbols.elf import CorruptError, record_at
 
+_PAIR = struct.Struct("<QQ")
 _NEW_BASE = (1 << 64) - 1
 _END, _BASE_INDEX, _INDEX_INDEX, _INDEX_LENGTH, _OFFSETS, _BASE, _START_END, _START_LENGTH = range(8)
 # The operands of each kind of item: an address, an index of one, or a number.
@@ -13,7 +15,7 @@ _OPERANDS = ("", "i", "ii", "in", "nn", "a", "aa", "an")
 
 def read_ranges(section: bytes, position: int, base: int) -> Iterator[range]:
     """A list in .debug_ranges, up to DWARF 4."""
-    while (pair := struct.unpack_from("<QQ", section, position)) != (0, 0):
+    while (pair := record_at(_PAIR, section, position)) != (0, 0):
         if pair[0] == _NEW_BASE:
             base = pair[1]
         else:
@@ -23,7 +25,9 @@ def read_ranges(section: bytes, position: int, base: int) -> Iterator[range]:
 
 def read_rnglist(section: bytes, position: int, base: int, address: Callable[[int], int]) -> Iterator[range]:
     """A list in .debug_rnglists. `address` looks an index up in .debug_addr."""
-    while (kind := section[position]) != _END:
+    while (kind := read_uint(section, position, 1)) != _END:
+        if kind >= len(_OPERANDS):
+            raise CorruptError("a list of ranges has an unknown kind of item")
         position += 1
         values = []
         for operand in _OPERANDS[kind]:

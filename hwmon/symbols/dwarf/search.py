@@ -83,7 +83,7 @@ def _string_slots(info: DebugInfo, offsets: Collection[int]) -> list[int]:
 
 def _crossing_units(info: DebugInfo) -> set[Unit]:
     """The units whose copies may have their origin in another, as after link-time optimisation."""
-    starts = sorted({unit.abbreviations_at for unit in info.units})
+    starts = sorted({0, *(unit.abbreviations_at for unit in info.units)})
     hits = (hit.start() for hit in _CROSS_UNIT_ORIGIN.finditer(info.section("abbrev")))
     tables = {starts[bisect_left(starts, hit) - 1] for hit in hits}
     return {unit for unit in info.units if unit.abbreviations_at in tables}

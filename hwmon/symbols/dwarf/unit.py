@@ -18,7 +18,7 @@ from hwmon.symbols.dwarf.encoding import (
     skip_variable,
 )
 from hwmon.symbols.dwarf.ranges import read_ranges, read_rnglist
-from hwmon.symbols.elf import string_at
+from hwmon.symbols.elf import CorruptError, string_at
 
 if TYPE_CHECKING:
     from hwmon.symbols.dwarf.info import DebugInfo
@@ -43,11 +43,12 @@ class Unit:
         self.size = start + read_uint(header, start - self.offset_size, self.offset_size)
         self.version = read_uint(header, start, 2)
         if not 2 <= self.version <= 5:
-            raise ValueError("unknown DWARF version")
+            raise CorruptError("a unit has an unknown DWARF version")
         self.abbreviations_at = read_uint(header, start + (4 if self.version == 5 else 2), self.offset_size)
         self._root_at = start + self.offset_size + (4 if self.version == 5 else 3)
-        if self.version == 5 and header[start + 2] in _TYPE_UNITS + _SPLIT_UNITS:
-            self._root_at += 8 + (self.offset_size if header[start + 2] in _TYPE_UNITS else 0)
+        self._type = read_uint(header, start + 2, 1) if self.version == 5 else None
+        if self._type in _TYPE_UNITS + _SPLIT_UNITS:
+            self._root_at += 8 + (self.offset_size if self._type in _TYPE_UNITS else 0)
 
     @property
     def data(self) -> bytes:
@@ -70,7 +71,9 @@ class Unit:
     @property
     def is_split(self) -> bool:
         """Its entries are in a .dwo file, which hwmon does not read."""
-        return self.root.has(At.DWO_NAME) or self.root.has(At.GNU_DWO_NAME)
+        if self.version == 5:
+            return self._type in _SPLIT_UNITS
+        return self.info.has_gnu_split_units and self.root.has(At.GNU_DWO_NAME)
 
     def entry_at(self, position: int) -> "Entry | None":
         """The entry that starts exactly there, with its ancestors."""
@@ -112,6 +115,8 @@ class Unit:
                 position = max(position, int.from_bytes(data[position - 4 : position], "little"))
             else:
                 depth += has_children
+        if position > size:
+            raise CorruptError("an entry runs past the end of its unit")
         return found
 
     def indexed(self, section: str, base: int, index: int, size: int) -> int:
@@ -139,6 +144,8 @@ class Entry:
             implied = 1 if form == Form.FLAG_PRESENT else constant
             self._values[attribute] = form, data[position:end] or implied.to_bytes(20, "little")
             position = end
+        if position > len(data):
+            raise CorruptError("an entry runs past the end of its unit")
         self.end = position
 
     @cached_property
