@@ -113,6 +113,28 @@ class Binary:
     def is_go(self) -> bool:
         return ".go.buildinfo" in self.elf.sections
 
+    @property
+    def is_fortran(self) -> bool:
+        return self._dialect == "fortran"
+
+    @cached_property
+    def is_rust(self) -> bool:
+        return b"rustc version" in self._tools
+
+    @property
+    def is_from_gold(self) -> bool:
+        return ".note.gnu.gold-version" in self.elf.sections
+
+    @property
+    def linker_can_fold(self) -> bool:
+        """GNU ld has no --icf."""
+        return self.is_from_gold or b"LLD" in self._tools or b"mold" in self._tools
+
+    @cached_property
+    def _tools(self) -> bytes:
+        """Compilers and linkers sign here."""
+        return self.elf.stored(self.elf.sections.get(".comment"))
+
     @cached_property
     def _dialect(self) -> str:
         if self.is_go:

@@ -1,18 +1,12 @@
 """What the user should know about a function that was found."""
 
-from collections.abc import Collection
-
 from hwmon.phrases import listed
 from hwmon.result import Status
 from hwmon.symbols.dwarf.encoding import At
 from hwmon.symbols.finding import Finding
-from hwmon.symbols.names import SourceName
-from hwmon.symbols.table import STT_GNU_IFUNC, Symbol
+from hwmon.symbols.table import Symbol
 
 Versions = dict[str, list[Symbol]]
-
-# glibc's resolvers choose the same code for both.
-_SHARED_IMPLEMENTATIONS = {"memcpy": "memmove", "memmove": "memcpy"}
 
 
 def note_unread_debug_info(finding: Finding) -> None:
@@ -32,33 +26,6 @@ def note_unread_debug_info(finding: Finding) -> None:
             "reinstall its debug information.",
             Status.PARTIAL,
         )
-
-
-def _is_spelling(symbol: Symbol, alias: Symbol) -> bool:
-    """Whether two symbols are a public and an internal name of one C function: malloc and __libc_malloc."""
-    shorter, longer = sorted((symbol.name.strip("_"), alias.name.strip("_")), key=len)
-    is_internal = symbol.name.startswith("_") or alias.name.startswith("_") or bool(symbol.version)
-    return is_internal and shorter in longer and not alias.name.startswith(("_Z", "_R"))
-
-
-def note_shared_code(finding: Finding, symbols: list[Symbol], names: Collection[SourceName]) -> None:
-    """Compilers and linkers fold functions with identical code into one."""
-    binary, own, others = finding.binary, set(names), []
-    for symbol in symbols:
-        if symbol.type == STT_GNU_IFUNC and symbol.name in _SHARED_IMPLEMENTATIONS:
-            others.append(_SHARED_IMPLEMENTATIONS[symbol.name])
-        for alias in binary.names_at(symbol.address):
-            name = binary.source_name(alias)
-            if alias.address == symbol.address and name not in own and not _is_spelling(symbol, alias):
-                others.append(name.full)
-    if not others:
-        return
-    message = f"{finding.name} shares its code with {listed(others)}, whose calls are counted too."
-    if all(s.type == STT_GNU_IFUNC or (s.is_global and binary.elf.is_library) for s in symbols):
-        finding.note("shared-code", message)
-    else:
-        remedy = "To tell them apart, build with -fno-ipa-icf and link without --icf."
-        finding.note("shared-code", f"{message} {remedy}", Status.APPROXIMATE)
 
 
 def note_other_versions(finding: Finding, symbols: list[Symbol], versions: Versions) -> None:

@@ -11,8 +11,6 @@ from hwmon.symbols.sites import Flow
 from hwmon.symbols.table import Symbol
 
 _MAX_FUNCTION_SIZE = 4 << 20
-_UNOPTIMISED_SHARE = 0.2
-_FRAME_SLOT = re.compile(r"\[(rbp -|rsp\b|sp\b|x29\b)")
 _TARGET = re.compile(r"(?:^|#)(0x[0-9a-f]+|\d+)$")
 
 
@@ -124,15 +122,6 @@ def read_body(binary: Binary, function: Symbol) -> Body:
                 if other and other not in pieces and ".cold" in other.name:
                     pieces.append(other)
     return Body(function.address, instructions, is_complete)
-
-
-def is_optimised(body: Body) -> bool:
-    """Without optimisation every variable lives in the stack frame, and the code shows it."""
-    steps = body.instructions.values()
-    in_frame = sum(
-        1 for step in steps if _FRAME_SLOT.search(step.operands) and step.mnemonic not in ("stp", "ldp")
-    )
-    return in_frame < len(steps) * _UNOPTIMISED_SHARE
 
 
 def flow_from(binary: Binary, entry: int) -> Flow:

@@ -6,24 +6,28 @@ from functools import lru_cache
 from hwmon.phrases import listed
 from hwmon.result import Status
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.code import Effect, is_optimised, read_body
+from hwmon.symbols.code import Effect, read_body
 from hwmon.symbols.dwarf.encoding import At, Tag
-from hwmon.symbols.dwarf.functions import function_starting_at, is_library_wrapper, name_of
+from hwmon.symbols.dwarf.functions import function_starting_at, is_async_body, is_library_wrapper, name_of
 from hwmon.symbols.dwarf.info import DebugInfo
-from hwmon.symbols.dwarf.search import all_copies, copies_named
+from hwmon.symbols.dwarf.search import FindNames, all_copies, copies_named, definitions_named
 from hwmon.symbols.dwarf.unit import Entry
 from hwmon.symbols.elf import find_all, string_at
 from hwmon.symbols.finding import Finding
 from hwmon.symbols.graph import Graph
 from hwmon.symbols.inline import InlinedCopy, Stretch
 from hwmon.symbols.openmp import runtime_calls
+from hwmon.symbols.optimisation import is_optimised
 from hwmon.symbols.pattern import NamePattern
+from hwmon.symbols.spellings import normal_forms
 from hwmon.symbols.table import Symbol
 
 _MAX_COPIES = 1000
 # gcc writes a name up to this long into the entry itself, and longer ones into .debug_str.
 _SHORT_NAME = 3
 _REMEDY = "Mark it noinline, or build with -fno-inline, for exact figures."
+# #[inline(never)] on an async fn does not reach its body.
+_ASYNC_REMEDY = "For exact figures, await it as a Pin<Box<dyn Future>> that has passed through black_box."
 
 
 def _function_around(copy: Entry) -> Entry:
@@ -42,15 +46,24 @@ def copies_with_code(copies: Iterable[Entry]) -> Iterator[Entry]:
 
 
 def find_copies(info: DebugInfo, pattern: NamePattern) -> list[Entry]:
-    candidates = _glob_candidates(info, pattern) if pattern.is_glob else _name_candidates(info, pattern)
+    candidates = (
+        _glob_candidates(info, pattern) if pattern.is_glob else copies_named(info, *_names(info, pattern))
+    )
     return [copy for copy in copies_with_code(candidates) if pattern.matches(name_of(copy))]
 
 
-def _name_candidates(info: DebugInfo, pattern: NamePattern) -> Iterable[Entry]:
-    names = [name.encode() for name in pattern.own_names]
+def find_definitions(info: DebugInfo, pattern: NamePattern) -> list[Entry]:
+    """The functions of that name, whatever their symbols are called. A glob goes by symbols alone."""
+    candidates = () if pattern.is_glob else definitions_named(info, *_names(info, pattern))
+    return [entry for entry in candidates if pattern.matches(name_of(entry))]
+
+
+def _names(info: DebugInfo, pattern: NamePattern) -> tuple[FindNames, list[bytes]]:
+    """How to find the name in a table of strings, and how it begins in an entry."""
+    names = [form.encode() for name in pattern.own_names for form in normal_forms(name)]
     # Some options keep longer names in the entry too. Distributions, which compress, do not use them.
     short = [name + b"\0" for name in names if len(name) <= _SHORT_NAME or not info.is_compressed]
-    return copies_named(info, lambda strings: {at for name in names for at in _places(strings, name)}, short)
+    return lambda strings: {at for name in names for at in _places(strings, name)}, short
 
 
 def _places(strings: bytes, name: bytes) -> Iterator[int]:
@@ -70,7 +83,8 @@ def _glob_candidates(info: DebugInfo, pattern: NamePattern) -> Iterable[Entry]:
         return all_copies(info)
 
     def find_names(strings: bytes) -> set[int]:
-        hits = (hit for spelling in {word, word.lower()} for hit in find_all(strings, spelling.encode()))
+        spellings = {*normal_forms(word), word.lower()}
+        hits = (hit for spelling in spellings for hit in find_all(strings, spelling.encode()))
         starts = (start for hit in hits for start in range(strings.rfind(0, 0, hit) + 1, hit + 1))
         return {start for start in starts if pattern.may_be_own_name(string_at(strings, start))}
 
@@ -110,6 +124,7 @@ def graph_of(binary: Binary, function: Symbol) -> Graph:
 def add_copies(finding: Finding, copies: list[Entry]) -> None:
     """Add the copies that are not already inside one of the function's sites."""
     binary, called, all_of_them = finding.binary, set(finding.sites), set(copies)
+    remedy = _remedy(copies)
     covered: list[Entry] = []
     uncovered: dict[str, list[str]] = {}
     hosts = {copy: host_of(binary, copy) for copy in copies if all_of_them.isdisjoint(copy.ancestors())}
@@ -128,7 +143,7 @@ def add_copies(finding: Finding, copies: list[Entry]) -> None:
             uncovered.setdefault(obstacle, []).append(caller_of(copy))
     if finding.of_kind("inline"):
         is_unsure = any(site.status is not Status.COUNTED for site in finding.of_kind("inline"))
-        caveat = f"Where such a copy begins and ends is approximate. {_REMEDY}"
+        caveat = f"Where such a copy begins and ends is approximate. {remedy}"
         finding.note(
             "inlined",
             f"{finding.name} is inlined into {listed(map(caller_of, covered))}, where it is counted. "
@@ -138,9 +153,13 @@ def add_copies(finding: Finding, copies: list[Entry]) -> None:
         finding.note(
             "inlined-not-covered",
             f"Part of {finding.name} is missing where it is inlined into {listed(callers)}: "
-            f"{obstacle}. {_REMEDY}",
+            f"{obstacle}. {remedy}",
             Status.PARTIAL,
         )
+
+
+def _remedy(copies: list[Entry]) -> str:
+    return _ASYNC_REMEDY if any(map(is_async_body, copies)) else _REMEDY
 
 
 def _last_begun(hosts: dict[Entry, Symbol | None], host: Symbol, address: int) -> Entry:
@@ -153,14 +172,14 @@ def _add_copy(finding: Finding, copy: Entry, host: Symbol, forks: list[int]) -> 
     """Returns what kept part of the copy from being covered, if anything."""
     graph = graph_of(finding.binary, host)
     # An optimiser can merge two copies into code that its debug information credits to neither.
-    is_plain = not is_optimised(read_body(finding.binary, host))
+    is_plain = not is_optimised(finding.binary, host)
     ranges = copy.ranges() + [range(call, call + 1) for call in forks]
     cover = InlinedCopy(graph, ranges, declared_entry(copy)).cover()
     if cover.is_whole and not cover.stretches:
         message = (
             f"A call of {finding.name} in {caller_of(copy)} was optimised away or merged with other code."
         )
-        finding.note("inlined", f"{message} It is not among the calls. {_REMEDY}", Status.APPROXIMATE)
+        finding.note("inlined", f"{message} It is not among the calls. {_remedy([copy])}", Status.APPROXIMATE)
     obstacle = "" if cover.is_whole else "its code is too scattered"
     for stretch in (_through_own_part(finding, stretch, graph) for stretch in cover.stretches):
         if stretch.tail_jumps:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from hwmon.phrases import listed
 from hwmon.result import Status
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.code import is_optimised, read_body
+from hwmon.symbols.code import read_body
 from hwmon.symbols.finding import Finding
 from hwmon.symbols.likeness import callees, holds_exactly, may_hold, variables
+from hwmon.symbols.optimisation import is_optimised
 from hwmon.symbols.references import Reference, references_to
 from hwmon.symbols.table import STT_OBJECT, Symbol
 
@@ -19,7 +20,7 @@ _THIRD_ARGUMENT = ("rdx", "edx", "x2")
 def check_for_hidden_copies(finding: Finding) -> None:
     """A distribution's stripped library is taken as it is: its user cannot rebuild it."""
     binary = finding.binary
-    if ".symtab" not in binary.elf.sections or finding.status is Status.PARTIAL:
+    if ".symtab" not in binary.elf.sections:
         return
     blind = [site for site in finding.sites.values() if not binary.has_debug_info(site.address)]
     functions = list(
@@ -33,7 +34,7 @@ def check_for_hidden_copies(finding: Finding) -> None:
             f"{binary.how_to_see_inlining}",
             Status.PARTIAL,
         )
-    elif optimised := [function for function in functions if is_optimised(read_body(binary, function))]:
+    elif optimised := [function for function in functions if is_optimised(binary, function)]:
         _note_lookalikes(finding, optimised[0])
 
 
@@ -55,17 +56,19 @@ def _note_lookalikes(finding: Finding, function: Symbol) -> None:
     finding.note(
         "no-debug-info",
         f"{binary.name} is optimised and has no debug information for this code, so any call that "
-        f"the compiler inlined is left out.{hint} {remedy}",
+        f"the compiler inlined is left out.{hint} A function with the same code may also have been "
+        f"folded into this one unseen. {remedy}",
     )
 
 
 def _callers_of_parts(finding: Finding, functions: list[Symbol]) -> Iterator[str]:
-    """Only its own code uses a function's OpenMP bodies, .part and statics: any other user has a copy."""
+    """Only its own code uses a function's bodies, .part and statics: any other user has a copy."""
     binary = finding.binary
     own = {binary.source_name(function).plain for function in functions}
     for function in functions:
         users = list(_users_of_statics(binary, function))
-        is_part = finding.sites[function.address].kind == "openmp" or ".part." in function.name
+        is_body = finding.sites[function.address].kind == "openmp" or binary.kind(function) == "coroutine"
+        is_part = is_body or ".part." in function.name
         if is_part and not finding.name.endswith(function.name):  # else the part itself was asked for
             users += (use.function for use in references_to(binary, function.address))
         for name in filter(None, (binary.origin(user).name for user in users)):

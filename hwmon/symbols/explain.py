@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from hwmon.phrases import listed
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.code import is_optimised, read_body
 from hwmon.symbols.elf import DAMAGE
 from hwmon.symbols.finding import Finding
 from hwmon.symbols.location import Location
 from hwmon.symbols.lookup import matching_symbols
 from hwmon.symbols.maps import Loaded
 from hwmon.symbols.near import near_matches
+from hwmon.symbols.optimisation import is_optimised
 from hwmon.symbols.references import is_in_data, references_to
 from hwmon.symbols.search import data_symbols, in_scope, search
 from hwmon.symbols.table import STT_TLS
@@ -119,12 +119,14 @@ def _what_hides_functions(binary: Binary) -> Iterator[str]:
         yield "If Go inlined it, mark it //go:noinline."
     elif binary.debug_info is None or (mains and not any(binary.has_debug_info(s.address) for s in mains)):
         yield (
-            f"{binary.name} has no debug information, so a function that was inlined cannot "
-            f"be found. {binary.how_to_see_inlining}"
+            f"{binary.name} has no debug information, so a function that was inlined, folded or renamed "
+            f"cannot be found. {binary.how_to_see_inlining}"
         )
         yield from _surviving_bodies(binary)
     else:
         yield f"--print-syms {binary.name} lists its functions."
+    if binary.is_rust and not binary.is_stripped:
+        yield "rustc drops a function that has the same code as another, unless built with -C opt-level=1."
 
 
 def _surviving_bodies(binary: Binary) -> Iterator[str]:
@@ -163,7 +165,7 @@ def _signs(finding: Finding) -> Iterator[str]:
     if any(any(references_to(binary, site.address)) or is_in_data(binary, site.address) for site in called):
         return
     function = binary.function_at(called[0].address)
-    if function and is_optimised(read_body(binary, function)) and not binary.has_debug_info(function.address):
+    if function and is_optimised(binary, function) and not binary.has_debug_info(function.address):
         yield (
             f"Nothing in {binary.name} calls {finding.name} or takes its address, so the compiler has "
             f"probably inlined every call and kept an unused copy. {binary.how_to_see_inlining}"

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from hwmon.result import Status
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.code import is_optimised, read_body
+from hwmon.symbols.caveats import note_unread_debug_info
+from hwmon.symbols.code import read_body
 from hwmon.symbols.copies import beginning, copies_with_code, declared_entry, graph_of
 from hwmon.symbols.dwarf.encoding import At, Tag
 from hwmon.symbols.dwarf.functions import declared_at, definitions, is_outermost
@@ -13,8 +14,10 @@ from hwmon.symbols.dwarf.info import DebugInfo
 from hwmon.symbols.dwarf.linetable import line_table, units_mentioning
 from hwmon.symbols.dwarf.unit import Entry, Unit
 from hwmon.symbols.finding import Finding
+from hwmon.symbols.folding.note import note_shared_code
 from hwmon.symbols.graph import reach
 from hwmon.symbols.location import Location
+from hwmon.symbols.optimisation import is_optimised
 from hwmon.symbols.table import Symbol
 
 # A comment or a pragma stands for the statement after it, if that is near.
@@ -62,10 +65,14 @@ def find_line(binary: Binary, location: Location) -> Finding | None:
             by_function.setdefault((unit, function), set()).add(address)
     finding, label = Finding(binary, location.text), f"{location.file}:{line}"
     for (unit, function), addresses in by_function.items():
-        status = Status.APPROXIMATE if is_optimised(read_body(binary, function)) else Status.COUNTED
+        status = Status.APPROXIMATE if is_optimised(binary, function) else Status.COUNTED
         for group in _by_copy(unit, addresses, location.file, line):
             for address in _beginnings(binary, function, group):
                 finding.add(address, label, "line", status=status)
+    functions = [function for _, function in by_function]
+    note_shared_code(finding, functions, (), set(map(binary.source_name, functions)))
+    if any(unit.is_split for unit in units):
+        note_unread_debug_info(finding)
     if line != location.line:
         finding.note(
             "line-moved", f"{location.text} has no code, so the next line with code is used: {label}."

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from hwmon.errors import CannotMeasureError
+from hwmon.symbols.async_bodies import async_function_of
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.copies import beginning, caller_of, copies_with_code, host_of
 from hwmon.symbols.dwarf.functions import name_of
@@ -56,7 +57,10 @@ def _called(binary: Binary) -> Iterator[tuple[str, ListedSite]]:
     for symbol in binary.functions([""]):
         kind = binary.kind(symbol)
         if kind != "piece" and symbol.name:
-            source = function_of(binary, symbol)
+            if source := async_function_of(binary, symbol):
+                kind = "coroutine"
+            else:
+                source = function_of(binary, symbol)
             name = source.full if source and symbol.is_default else symbol.versioned_name
             yield name, ListedSite(symbol.name, kind, symbol.address, None)
 

@@ -4,26 +4,19 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
+from hwmon.symbols.async_bodies import find_async_bodies, find_async_copies
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.caveats import (
-    Versions,
-    note_go,
-    note_other_versions,
-    note_shared_code,
-    note_unread_debug_info,
-)
+from hwmon.symbols.caveats import Versions, note_go
 from hwmon.symbols.code import read_body
-from hwmon.symbols.copies import add_copies, copies_of_lambda, find_copies, host_of
+from hwmon.symbols.copies import find_copies, find_definitions
 from hwmon.symbols.dwarf.functions import function_starting_at, name_of
-from hwmon.symbols.dwarf.unit import Entry
 from hwmon.symbols.elf import DAMAGE
-from hwmon.symbols.evidence import check_for_hidden_copies
 from hwmon.symbols.finding import Finding
 from hwmon.symbols.location import Location
 from hwmon.symbols.names import SourceName
-from hwmon.symbols.openmp import add_bodies
+from hwmon.symbols.parts import Parts, add_definition, gather
 from hwmon.symbols.pattern import NamePattern
-from hwmon.symbols.table import STT_GNU_IFUNC, Symbol
+from hwmon.symbols.table import Symbol
 
 T = TypeVar("T")
 
@@ -101,54 +94,36 @@ def _fortran_program(binary: Binary, pattern: NamePattern) -> list[Symbol]:
 
 
 def _find_functions(binary: Binary, location: Location) -> list[Finding]:
-    pattern = NamePattern(location)
+    pattern, info = NamePattern(location), None if location.version else binary.debug_info
     symbols = matching_symbols(binary, location) or _fortran_program(binary, pattern)
-    copies = find_copies(binary.debug_info, pattern) if binary.debug_info and not location.version else []
+    copies = find_copies(info, pattern) if info else []
     if any(pattern.has_signature_of(binary.source_name(symbol)) for symbol in symbols):
         symbols = [symbol for symbol in symbols if pattern.has_signature_of(binary.source_name(symbol))]
         copies = [copy for copy in copies if pattern.has_signature_of(name_of(copy))]
-    regions: dict[str, tuple[list[Symbol], list[Entry]]] = {}
+    regions: dict[str, Parts] = {}
 
-    def region_of(name: SourceName) -> tuple[list[Symbol], list[Entry]]:
-        return regions.setdefault(name.plain if location.is_glob else location.text, ([], []))
+    def region_of(name: SourceName) -> Parts:
+        return regions.setdefault(name.plain if location.is_glob else location.text, Parts())
 
+    # A glob may match a body under its own name too.
+    bodies = {body: name for name, body in find_async_bodies(binary, pattern)}
+    inlined_bodies = {body: name for name, body in find_async_copies(info, pattern)} if info else {}
     for symbol in symbols:
-        region_of(binary.source_name(symbol))[0].append(symbol)
-    for copy in copies:
-        region_of(name_of(copy))[1].append(copy)
+        if symbol not in bodies:
+            region_of(binary.source_name(symbol)).symbols.append(symbol)
+    for body, name in bodies.items():
+        region_of(name).async_bodies.append(body)
+    for copy in dict.fromkeys([*copies, *inlined_bodies]):
+        region_of(inlined_bodies.get(copy) or name_of(copy)).copies.append(copy)
+    if info and (binary.is_fortran or not regions):
+        for definition in find_definitions(info, pattern):
+            add_definition(binary, region_of(name_of(definition)), definition)
     versions: Versions = {}
     for symbol in binary.symbols(pattern.words(binary.is_go), own_only=True):
         if symbol.version:
             versions.setdefault(symbol.name, []).append(symbol)
-    return [_gather(Finding(binary, name), *parts, versions) for name, parts in regions.items()]
-
-
-def _gather(finding: Finding, symbols: list[Symbol], copies: list[Entry], versions: Versions) -> Finding:
-    binary = finding.binary
-    # With target_clones the clones are the function, and callers may bypass the resolver.
-    if any(binary.origin(symbol).kind == "clone" for symbol in symbols):
-        symbols = [symbol for symbol in symbols if symbol.type != STT_GNU_IFUNC]
-    for symbol in symbols:
-        finding.add(symbol.address, symbol.name, binary.kind(symbol))
-        if binary.debug_info and "'lambda" in "".join(binary.source_name(symbol).scopes[-2:-1]):
-            copies = list(dict.fromkeys([*copies, *copies_of_lambda(binary.debug_info, symbol)]))
-    names = [*map(binary.source_name, symbols), *map(name_of, copies)]
-    finding.labels = [_label(binary, symbol) for symbol in symbols] + [name_of(copy).full for copy in copies]
-    add_bodies(finding, names, filter(None, (host_of(binary, copy) for copy in copies)))
-    note_unread_debug_info(finding)
-    if not binary.is_go:
-        check_for_hidden_copies(finding)
-    add_copies(finding, copies)
-    note_shared_code(finding, symbols, names)
-    note_other_versions(finding, symbols, versions)
-    note_go(finding)
-    return finding
-
-
-def _label(binary: Binary, symbol: Symbol) -> str:
-    """A symbol as the user can read it: demangled, with any clone's suffix after it."""
-    name = binary.source_name(symbol)
-    if name.language not in ("c++", "rust"):
-        return symbol.name
-    suffix = re.search(r"(\.\w+)+$", symbol.name) if binary.kind(symbol) in ("clone", "openmp") else None
-    return f"{name.full} [{suffix[0]}]" if suffix else name.full
+    return [
+        gather(Finding(binary, name), parts, versions)
+        for name, parts in regions.items()
+        if parts.symbols or parts.async_bodies or parts.copies
+    ]

@@ -4,14 +4,23 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from hwmon.symbols.spellings import composed
+
 _RUST_LEGACY = re.compile(r"_ZN.*17h[0-9a-f]{16}E")
 _RUST_ESCAPE = re.compile(r"\$(\w+?)\$")
 _RUST_ESCAPES = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}
 _RUST_SELF_TYPE = re.compile(r"<impl (?:.* for )?(.*)>|<(.*) as .*>|<(.*)>")
 _ICC_BODY = re.compile(r"L_(.+)_\d+__(?:par|tree)_[a-z]+\d+(?:_\d+)*")
-_FORTRAN_MODULE = re.compile(r"__(\w+?)_MOD_(\w+)|([a-z]\w*?)_mp_(\w+)_|_QM([a-z0-9_]+)P([a-z0-9_]+)")
+_FORTRAN_MODULE = re.compile(
+    r"__(\w+?)(?:\.(\w+?))?_MOD_(\w+)|([a-z]\w*?)_mp_(\w+)_|_QM([a-z0-9_]+)P([a-z0-9_]+)"
+)
+_FORTRAN_SUBMODULE = re.compile(r"__\w+\.\w+?_MOD_\w+")
 _FORTRAN_EXTERNAL = re.compile(r"([a-z][a-z0-9_]*?)_?")
 _OPENMP_SUFFIX = re.compile(r"\.(_omp_fn|omp_outlined|omp_par|DIR\.OMP)")
+_COROUTINE_SUFFIX = re.compile(r"\.(actor|resume|destroy|cleanup)\b")
+# g++ names a coroutine's body after the type of its frame, and that after the coroutine's symbol.
+_FRAME = ".Frame"
+_FRAME_NAME = re.compile(r"(?<=\d)_Z")
 # Code that is reached only from inside the function, or that the loader runs.
 _PIECE_SUFFIX = re.compile(r"\.(cold|resolver|_omp_cpyfn|__part|eh|omp_outlined_debug__|omp)\b")
 _TOKEN = re.compile(
@@ -42,7 +51,7 @@ class SourceName(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """`kind` is function, clone, openmp or piece. A piece is never an entry.
+    """`kind` is function, clone, openmp, coroutine or piece. A piece is never an entry.
 
     `name` is None for an OpenMP body whose symbol does not tell its function.
     """
@@ -67,16 +76,30 @@ def origin_of(symbol: str, dialect: str = "c") -> Origin:
         return Origin(None, "piece" if "_debug__" in symbol else "openmp")
     if body := _ICC_BODY.fullmatch(symbol):
         return Origin(_source_name(body[1], dialect), "openmp")
-    rust = _RUST_LEGACY.match(symbol)
-    base = rust[0] if rust else symbol.partition(".")[0] or symbol
-    suffix = symbol[len(base) :]
+    base, suffix = _split_suffix(symbol)
     if _PIECE_SUFFIX.search(suffix) or base.startswith(("_ZTh", "_ZTv", "_ZTc")):  # thunks only jump
         kind = "piece"
     elif _OPENMP_SUFFIX.search(suffix):
         kind = "openmp"
+    elif _COROUTINE_SUFFIX.search(suffix):
+        kind = "coroutine"
     else:
         kind = "clone" if suffix else "function"
     return Origin(_source_name(base, dialect), kind)
+
+
+def _split_suffix(symbol: str) -> tuple[str, str]:
+    """The symbol of the function, and what the compiler added for this part of it."""
+    if dotted := _RUST_LEGACY.match(symbol) or _FORTRAN_SUBMODULE.match(symbol):
+        return dotted[0], symbol[dotted.end() :]
+    base = symbol.partition(".")[0] or symbol
+    suffix = symbol[len(base) :]
+    if suffix.startswith(_FRAME):
+        for frame in _FRAME_NAME.finditer(base):
+            before, coroutine = base[: frame.start()], base[frame.start() :]
+            if before.endswith(str(len((coroutine + _FRAME).encode()))):
+                return coroutine, suffix
+    return base, suffix
 
 
 def _source_name(symbol: str, dialect: str) -> SourceName:
@@ -86,25 +109,30 @@ def _source_name(symbol: str, dialect: str) -> SourceName:
         parts := _FORTRAN_MODULE.fullmatch(symbol) or _FORTRAN_EXTERNAL.fullmatch(symbol)
     ):
         return SourceName(tuple(filter(None, parts.groups())), language="fortran")
-    return SourceName((symbol,))
+    return SourceName((composed(symbol),))
 
 
 def _demangle(symbol: str) -> SourceName:
     import pycxxfilt
 
     try:
-        text = pycxxfilt.demangle(symbol) or symbol
+        text = composed(pycxxfilt.demangle(symbol) or symbol)
     except ValueError:
         return SourceName((symbol,))
     if _RUST_LEGACY.fullmatch(symbol):
-        text = text.rpartition("::")[0].replace("..", "::").replace("_$LT$", "<").replace("_$u7b$", "{")
+        text = text.rpartition("::")[0].replace("..", "::")
+        text = re.sub(
+            r"(?<![^:])_(?=\$)", "", text
+        )  # a scope that would begin with an escape gets an underscore
         return split_rust_name(_RUST_ESCAPE.sub(_unescape_rust, text))
     return split_rust_name(text) if symbol.startswith("_R") else split_name(text)._replace(language="c++")
 
 
 def _unescape_rust(escape: re.Match[str]) -> str:
     code = escape[1]
-    return chr(int(code[1:], 16)) if re.fullmatch("u[0-9a-f]{2,4}", code) else _RUST_ESCAPES.get(code, code)
+    if re.fullmatch("u[0-9a-f]{2,5}", code) and (letter := chr(int(code[1:], 16))).isprintable():
+        return letter
+    return _RUST_ESCAPES.get(code, code)
 
 
 def split_rust_name(text: str) -> SourceName:
@@ -117,7 +145,7 @@ def split_rust_name(text: str) -> SourceName:
 
 
 def split_go_name(text: str) -> SourceName:
-    return SourceName(tuple(re.sub(r"\[.*\]|[(*)]", "", text).split(".")), language="go")
+    return SourceName(tuple(re.sub(r"\[.*\]|[(*)]", "", composed(text)).split(".")), language="go")
 
 
 def split_name(text: str) -> SourceName:

@@ -12,7 +12,10 @@ from hwmon.symbols.names import (
     split_rust_name,
     without_arguments,
 )
+from hwmon.symbols.spellings import composed, in_symbols
 
+# Accents and the vowel signs of many scripts are not in \w.
+_WORD = re.compile(r"(?:\w|[^\0-\x7f])+")
 # Template arguments, nested up to four deep.
 _ARGUMENTS = r"<(?:[^<>]|" * 3 + r"<[^<>]*>" + r")*>" * 3
 _TYPEDEFS = {
@@ -67,16 +70,16 @@ def _typed_name(text: str) -> SourceName:
 
 
 def _longest_word(glob: str) -> str:
-    return max(re.findall(r"\w+", re.sub(r"\[.*?\]|\boperator\b.*", " ", glob)), key=len, default="")
+    return max(_WORD.findall(re.sub(r"\[.*?\]|\boperator\b.*", " ", glob)), key=len, default="")
 
 
 class NamePattern:
     """A name or a glob. Outer scopes, template arguments and parameters may be left out."""
 
     def __init__(self, location: Location) -> None:
-        self.text = location.name
         self.is_glob = location.is_glob
-        is_mangled = self.text.startswith(("_Z", "_R")) and not self.is_glob
+        is_mangled = location.name.startswith(("_Z", "_R")) and not self.is_glob
+        self.text = location.name if is_mangled else composed(location.name)
         self._typed = _demangled(self.text) if is_mangled else _typed_name(self.text)
         self._from_root = is_mangled or self.text.startswith("::")
         # Fortran ignores case, and its symbols may be typed too: solve_ and __m_MOD_solve.
@@ -94,18 +97,18 @@ class NamePattern:
 
     def may_be_own_name(self, name: str) -> bool:
         """Whether a glob's last scope matches a name without scopes."""
-        return fnmatchcase(without_arguments(name).lower(), self.text.rpartition("::")[2].lower())
+        return fnmatchcase(composed(without_arguments(name)).lower(), self.text.rpartition("::")[2].lower())
 
     def words(self, in_go: bool) -> set[str]:
         """Every matching symbol has one of these in its name."""
         if self.is_glob:
             word = _longest_word(self.text)
-            return {word, word.lower()}
+            return {*in_symbols(word, is_whole=False), word.lower()}
         if in_go:
             return {split_go_name(self.text).scopes[-1]}
         spelled = [scope for scope in self._typed.scopes if not re.match(r"operator\b|[{'$]", scope)]
-        word = "".join(re.findall(r"\w+", spelled[-1])[:1]) if spelled else ""
-        words = {word, *_ABBREVIATIONS.get(word.removeprefix("basic_"), ())}
+        word = "".join(_WORD.findall(spelled[-1])[:1]) if spelled else ""
+        words = {*in_symbols(word, is_whole=True), *_ABBREVIATIONS.get(word.removeprefix("basic_"), ())}
         return {*words, self._fortran_scopes[-1]} if self._fortran_scopes[-1].isidentifier() else words
 
     def matches(self, name: SourceName) -> bool:
@@ -113,10 +116,19 @@ class NamePattern:
             return self._matches_glob(name)
         if name.language == "go":
             return re.search(rf"(^|[./]){re.escape(split_go_name(self.text).plain)}$", name.plain) is not None
-        typed = self._fortran_scopes if name.language == "fortran" else self._typed.scopes
+        if name.language == "fortran":
+            return self._matches_fortran(name)
+        typed = self._typed.scopes
         if len(typed) > len(name.scopes) or (self._from_root and len(typed) < len(name.scopes)):
             return False
         return all(map(_same_scope, reversed(typed), reversed(name.scopes))) and self._same_parameters(name)
+
+    def _matches_fortran(self, name: SourceName) -> bool:
+        """Any scope may be left out: a routine of a submodule also goes under the module alone."""
+        *outer, own = self._fortran_scopes
+        if self._from_root and len(self._fortran_scopes) < len(name.scopes):
+            return False
+        return own == name.scopes[-1] and set(outer) <= set(name.scopes[:-1])
 
     def is_whole(self, name: SourceName) -> bool:
         """Whether the name matches, and was typed with a scope if it has any."""

@@ -15,7 +15,7 @@ _SYMBOL = struct.Struct("<IBxHQQ")
 _VERSION = struct.Struct("<H")
 _VERSION_DEFINITION = struct.Struct("<4xH6xII")
 _VERSION_NAME = struct.Struct("<I")
-_ADDRESS_FIELD = 8
+_ADDRESS_FIELD, _SIZE_FIELD = 8, 16
 _VERSION_HIDDEN = 0x8000
 # Sorting a table by address costs about as much as searching it this many times.
 _SEARCHES_PER_SORT = 32
@@ -56,6 +56,7 @@ class SymbolTable:
         self._versions = elf.stored(elf.sections.get(".gnu.version")) if section_name == ".dynsym" else b""
         self._by_word: dict[str, list[Symbol]] = {}
         self._by_name: dict[str, list[Symbol]] = {}
+        self._by_size: dict[int, list[Symbol]] = {}
         self._searches_left = _SEARCHES_PER_SORT
         if len(self._entries) % _SYMBOL.size:
             raise CorruptError("a symbol table ends in the middle of an entry")
@@ -83,6 +84,12 @@ class SymbolTable:
             offsets = find_all(self.strings, name.encode() + b"\0")
             self._by_name[name] = [s for at in offsets for s in self._with_field(0, at.to_bytes(4, "little"))]
         return self._by_name[name]
+
+    def functions_of_size(self, size: int) -> list[Symbol]:
+        if size not in self._by_size:
+            sized = self._with_field(_SIZE_FIELD, size.to_bytes(8, "little"))
+            self._by_size[size] = [symbol for symbol in sized if symbol.is_code]
+        return self._by_size[size]
 
     def _with_field(self, position: int, value: bytes) -> Iterator[Symbol]:
         hits = find_all(self._entries, value)

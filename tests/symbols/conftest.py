@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from hwmon.symbols.process import ProcessImage, SymbolFiles
-from tests.support import PROGRAMS, need_program
+from tests.support import PROGRAMS, need_program, total
 
 
 @pytest.fixture
@@ -29,14 +29,26 @@ def start(files):
         process.communicate()
 
 
+@pytest.fixture
+def totals(measure):
+    """totals(names, program) gives each region's calls, page faults and status, by its name."""
+
+    def totals(names, program):
+        run = measure("-e", "page-faults", *(part for name in names for part in ("-f", name)), program)
+        assert run.status == 0, run.stderr
+        return {region["name"]: total(region) for region in run.report["regions"]}
+
+    return totals
+
+
 @pytest.fixture(scope="session")
 def build_rust(public_directory):
     @functools.cache
-    def build_rust(*flags):
-        output = public_directory / f"rust{''.join(flags)}" / "matrix"
+    def build_rust(*flags, source="matrix"):
+        output = public_directory / f"rust-{source}{''.join(flags)}" / source
         output.parent.mkdir()
-        source = PROGRAMS / "symbols/matrix.rs"
-        subprocess.run([need_program("rustc"), source, "-o", output, *flags], check=True)
+        path = PROGRAMS / f"symbols/{source}.rs"
+        subprocess.run([need_program("rustc"), "--edition=2021", path, "-o", output, *flags], check=True)
         return output
 
     return build_rust

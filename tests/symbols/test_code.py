@@ -6,9 +6,10 @@ import subprocess
 
 import pytest
 
-from hwmon.symbols.code import flow_from, is_optimised, read_body
+from hwmon.symbols.code import flow_from, read_body
 from hwmon.symbols.location import parse_location
 from hwmon.symbols.lookup import find_in
+from hwmon.symbols.optimisation import is_optimised
 from hwmon.symbols.references import references_to
 from tests.support import need_program
 
@@ -68,7 +69,7 @@ def test_references(load, flags):
 def test_optimised_code_is_recognised(load, level, expected):
     binary, functions = load("shapes.c", level, "-fno-omit-frame-pointer")
     for name in ("callee", "between_loops", "threaded", "early_return"):
-        assert is_optimised(read_body(binary, functions[name])) is expected
+        assert is_optimised(binary, functions[name]) is expected
 
 
 def test_edges_of_a_copy_enclose_its_calls_only(load):

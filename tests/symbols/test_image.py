@@ -41,7 +41,7 @@ def test_prefix_names_whole_words_only(own_image):
 
 
 def test_implementation_of_an_ifunc(own_image):
-    resolver = only_site(own_image, "memmove")
+    resolver = only_site(own_image, "libc:memmove")  # the interpreter may have inlined a wrapper
     site = own_image.site_at(loader_address("memmove"), resolver)
     assert (resolver.kind, site.kind, site.object) == ("ifunc", "ifunc", resolver.object)
     assert site.address == loader_address("memmove") != resolver.address
@@ -117,7 +117,7 @@ def test_variable_by_name_and_by_address(build, start):
         ("WORK", "-g", "Did you mean work"),
         ("getpagesiz", "-g", "getpagesize"),
         ("touch", "-g0", "Rebuild with -g"),
-        ("touch", "-g -gsplit-dwarf", "Rebuild without -gsplit-dwarf"),
+        ("touch", "-g -gsplit-dwarf", "without -gsplit-dwarf"),
         ("counter", "-g", "is a variable"),
         ("own_counter", "-g", "thread-local"),
         ("libnone:work", "-g", "libnone is not among"),

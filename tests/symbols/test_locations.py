@@ -28,8 +28,8 @@ CPP_NAMES = {
 }
 
 
-def line_of(mark):
-    lines = (PROGRAMS / "symbols/lines.c").read_text().splitlines()
+def line_of(mark, source="lines.c"):
+    lines = (PROGRAMS / "symbols" / source).read_text().splitlines()
     return next(number for number, line in enumerate(lines, 1) if f"/* {mark} */" in line)
 
 
@@ -96,6 +96,23 @@ def test_line_that_only_calls_an_inlined_function(build, measure, compiler):
     )
     assert total(run.region)[:2] == (1, 3 + 25)
     assert "line-moved" not in run.codes
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags", "status"),
+    [
+        *((compiler, "-O0", "counted") for compiler in ("gcc", "clang")),
+        *((compiler, "-O1 -gdwarf-4", "approximate") for compiler in ("gcc", "clang")),
+        *((compiler, "-O3 -funroll-loops", "approximate") for compiler in ("gcc", "clang")),
+        ("gcc", "-O2 -flto", "approximate"),
+    ],
+)
+def test_optimised_line_is_recognised_however_it_uses_the_stack(build, measure, compiler, flags, status):
+    start, stop = (f"spills.c:{line_of(mark, 'spills.c')}" for mark in ("START", "STOP"))
+    program = build("symbols/spills.c", "-g", *flags.split(), compiler=compiler)
+    run = measure("-e", "page-faults", "--trigger-code-start", start, "--trigger-code-stop", stop, program)
+    assert total(run.region)[::2] == (1, status)
+    assert ("optimised-line" in run.codes) == (status == "approximate")
 
 
 @pytest.mark.parametrize("form", ["{:016x}", "{:#x}", "program:{:#x}"])

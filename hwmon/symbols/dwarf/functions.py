@@ -1,5 +1,6 @@
 """What debug entries say about functions: their names, and where in the source they are."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 from hwmon.symbols.dwarf.encoding import At, Tag
@@ -7,8 +8,10 @@ from hwmon.symbols.dwarf.info import DebugInfo
 from hwmon.symbols.dwarf.unit import Entry, Unit
 from hwmon.symbols.elf import CorruptError
 from hwmon.symbols.names import SourceName, origin_of
+from hwmon.symbols.spellings import composed
 
 _MAX_NESTING = 64
+_MAX_UNITS_AT_ADDRESS = 16
 _SCOPES = (Tag.NAMESPACE, Tag.CLASS, Tag.STRUCTURE, Tag.UNION, Tag.MODULE)
 _FORTRAN = (0x07, 0x08, 0x0E, 0x22, 0x23, 0x2D)
 _CPLUSPLUS = (0x04, 0x19, 0x1A, 0x21, 0x2A, 0x2B)
@@ -55,12 +58,20 @@ def _declared_name(declaration: Entry, linkage_name: str, language: int, depth: 
         return SourceName(
             _local_scopes(declaration, depth) or _scopes(declaration), _parameters(declaration), "c++"
         )
-    return SourceName(_scopes(declaration), language="fortran" if language in _FORTRAN else "c")
+    if language in _FORTRAN:
+        return SourceName(_fortran_scopes(declaration), language="fortran")
+    return SourceName(_scopes(declaration))
+
+
+def _fortran_scopes(routine: Entry) -> tuple[str, ...]:
+    """A submodule is named MODULE.SUBMODULE, and a contained routine goes under its host."""
+    outer = [scope for scope in routine.ancestors() if scope.tag in (Tag.MODULE, Tag.SUBPROGRAM)]
+    return tuple(".".join(entry.string(At.NAME) for entry in reversed([routine, *outer])).split("."))
 
 
 def _scopes(entry: Entry) -> tuple[str, ...]:
     outer = [scope.string(At.NAME) for scope in entry.ancestors() if scope.tag in _SCOPES]
-    return *filter(None, reversed(outer)), entry.string(At.NAME)
+    return tuple(map(composed, [*filter(None, reversed(outer)), entry.string(At.NAME)]))
 
 
 def _local_scopes(member: Entry, depth: int) -> tuple[str, ...]:
@@ -92,10 +103,32 @@ def _type_name(user: Entry, depth: int = 0) -> str:
     return _GCC_SPELLINGS.get(name, name)
 
 
+def plain_type(user: Entry) -> str:
+    """An entry's type as far as it matters to the code: without typedefs, and with all pointers alike."""
+    name = _type_name(user).replace(" const", "").replace(" volatile", "")
+    return "*" if name.endswith(("*", "&")) else name
+
+
+def abstract_origin(instance: Entry) -> Entry:
+    """The definition that a clone or an inlined copy was made from."""
+    return next((entry for entry in instance.lineage if not entry.has(At.ABSTRACT_ORIGIN)), instance)
+
+
+def own_name(function: Entry) -> str:
+    return function.holder_of(At.NAME).string(At.NAME)
+
+
+def is_async_body(function: Entry) -> bool:
+    """rustc calls it {async_fn#0} or {async_block#0}."""
+    return own_name(function).startswith("{async_")
+
+
 def is_library_wrapper(copy: Entry) -> bool:
     """Whether it is one of the wrappers in which _FORTIFY_SOURCE encloses calls such as memcpy."""
     declaration = copy.lineage[-1]
-    return declaration.has(At.ARTIFICIAL) and declaration.parent is declaration.unit.root
+    # The body of a coroutine is artificial too, but has no line.
+    is_marked = declaration.has(At.ARTIFICIAL) and declaration.has(At.DECL_LINE)
+    return is_marked and declaration.parent is declaration.unit.root
 
 
 def declared_at(function: Entry) -> tuple[Unit, int | None, int]:
@@ -109,10 +142,22 @@ def definitions(unit: Unit) -> list[Entry]:
     return [entry for entry in unit.entries({Tag.SUBPROGRAM}) if not entry.has(At.DECLARATION)]
 
 
+@lru_cache(maxsize=16)
+def _definitions_by_start(unit: Unit) -> dict[int, list[Entry]]:
+    by_start: dict[int, list[Entry]] = {}
+    for entry in definitions(unit):
+        for span in entry.ranges():
+            by_start.setdefault(span.start, []).append(entry)
+    return by_start
+
+
+def functions_starting_at(info: DebugInfo, address: int) -> Iterator[Entry]:
+    for unit in info.units_with_code_at(address)[:_MAX_UNITS_AT_ADDRESS]:
+        yield from _definitions_by_start(unit).get(address, ())
+
+
 def function_starting_at(info: DebugInfo, address: int) -> Entry | None:
-    unit = info.unit_of_code(address)
-    functions = definitions(unit) if unit else ()
-    return next((entry for entry in functions if any(span.start == address for span in entry.ranges())), None)
+    return next(functions_starting_at(info, address), None)
 
 
 def enclosing_functions(body: Entry) -> list[SourceName]:

@@ -1,7 +1,7 @@
 """A file's debug information: its sections and its compilation units."""
 
 import struct
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from time import monotonic
@@ -104,7 +104,15 @@ class DebugInfo:
         if index < 0 or address >= spans[index][1]:
             return None
         unit = self.unit_holding(spans[index][2])
+        unit.check()
         return None if unit.is_split else unit
+
+    def units_with_code_at(self, address: int) -> list[Unit]:
+        """Where a linker has merged sections, a unit for each may begin a span at the same address."""
+        spans = self._code_spans
+        starting = spans[bisect_left(spans, (address,)) : bisect_left(spans, (address + 1,))]
+        units = [self.unit_of_code(address), *(self.unit_holding(span[2]) for span in starting)]
+        return list(dict.fromkeys(filter(None, units)))
 
     @cached_property
     def _code_spans(self) -> list[tuple[int, int, int]]:

@@ -8,6 +8,7 @@ comes out is checked against the tree, which is then read only in the units that
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
 
 from hwmon.symbols.dwarf.encoding import (
     LOCAL_REFERENCE_FORMS,
@@ -33,13 +34,17 @@ Needles = Callable[[int], Collection[bytes]]
 """The ways in which a wanted value begins, when it is written in a given form."""
 
 
+FindNames = Callable[[bytes], Collection[int]]
+"""Where a table of strings has the wanted names."""
+
+
 def all_copies(info: DebugInfo) -> Iterator[Entry]:
     for unit in info.with_progress(info.units):
         yield from unit.entries({Tag.INLINED})
 
 
 def copies_named(
-    info: DebugInfo, find_names: Callable[[bytes], Collection[int]], prefixes: Collection[bytes]
+    info: DebugInfo, find_names: FindNames, prefixes: Collection[bytes], attribute: int = At.NAME
 ) -> Iterator[Entry]:
     """At least the copies whose name is where `find_names` finds it in .debug_str, or has a prefix."""
     names = {Form.STRP: find_names(info.section("str"))}
@@ -53,7 +58,7 @@ def copies_named(
     crossing = _crossing_units(info)
     named: list[int] = []
     for unit in info.with_progress(info.units):
-        functions = _functions_named(unit, names, slots, prefixes)
+        functions = _functions_named(unit, names, slots, prefixes, attribute)
         for position, tag in _holders(unit, _ORIGINS, _references(unit, (), shared)) if shared else ():
             if tag == Tag.SUBPROGRAM:
                 functions.append(unit.offset + position)
@@ -64,6 +69,36 @@ def copies_named(
         elif functions:
             yield from _copies_of(info, functions, set())
     yield from _copies_of(info, named, crossing)
+
+
+def definitions_named(info: DebugInfo, find_names: FindNames, prefixes: Collection[bytes]) -> Iterator[Entry]:
+    """As `copies_named`, for functions that stand by themselves: with code, or left without any."""
+    names = {Form.STRP: find_names(info.section("str"))}
+    if not prefixes and not names[Form.STRP]:
+        return
+    slots = _string_slots(info, names[Form.STRP])
+    named = [
+        offset
+        for unit in info.with_progress(info.units)
+        for offset in _functions_named(unit, names, slots, prefixes, At.NAME, origins_only=False)
+    ]
+    derived = _derived(info, named, _crossing_units(info))
+    for offset in [*named, *(unit.offset + position for unit, position, _ in derived)]:
+        unit = info.unit_holding(offset)
+        layout = unit.layout_at(offset - unit.offset)
+        is_definition = layout.tag == Tag.SUBPROGRAM and At.DECLARATION not in layout.places
+        if is_definition and (entry := info.entry_at(offset)):
+            yield entry
+
+
+def instances_of(function: Entry) -> Iterator[Entry]:
+    """The clones, inlined copies and other entries that have this one as their origin."""
+    info = function.unit.info
+    for unit, position, _ in _derived(
+        info, [function.unit.offset + function.position], _crossing_units(info)
+    ):
+        if (entry := unit.entry_at(position)) and function in entry.lineage:
+            yield entry
 
 
 def _shared_functions(
@@ -81,6 +116,7 @@ def _string_slots(info: DebugInfo, offsets: Collection[int]) -> list[int]:
     return sorted(_find_any(info.section("str_offsets"), [encode_number(offset, 4) for offset in offsets]))
 
 
+@lru_cache(maxsize=16)
 def _crossing_units(info: DebugInfo) -> set[Unit]:
     """The units whose copies may have their origin in another, as after link-time optimisation."""
     starts = sorted({0, *(unit.abbreviations_at for unit in info.units)})
@@ -90,7 +126,13 @@ def _crossing_units(info: DebugInfo) -> set[Unit]:
 
 
 def _functions_named(
-    unit: Unit, names: dict[int, Collection[int]], slots: list[int], prefixes: Collection[bytes]
+    unit: Unit,
+    names: dict[int, Collection[int]],
+    slots: list[int],
+    prefixes: Collection[bytes],
+    attribute: int = At.NAME,
+    *,
+    origins_only: bool = True,
 ) -> list[int]:
     """`names` are offsets in string tables, by the form that refers to each table."""
     base = unit.root.number(At.STR_OFFSETS_BASE) if slots else None
@@ -112,7 +154,8 @@ def _functions_named(
     hits = (next(_find_any(unit.data, needles(form)), None) for form in (*names, Form.STRING))
     if not indexes and not any(hits):
         return []
-    return [unit.offset + position for position, _ in _holders(unit, (At.NAME,), needles)]
+    holders = _holders(unit, (attribute,), needles, origins_only=origins_only)
+    return [unit.offset + position for position, _ in holders]
 
 
 def _copies_of(info: DebugInfo, functions: list[int], crossing: set[Unit]) -> Iterator[Entry]:
@@ -153,7 +196,9 @@ def _references(unit: Unit, targets: Collection[int], shared: Collection[int] = 
     return needles
 
 
-def _holders(unit: Unit, attributes: Collection[int], needles: Needles) -> Iterator[tuple[int, int]]:
+def _holders(
+    unit: Unit, attributes: Collection[int], needles: Needles, *, origins_only: bool = True
+) -> Iterator[tuple[int, int]]:
     """The position and tag of each function or copy that seems to hold a wanted value."""
     layouts: dict[int, dict[int | None, dict[bytes, int]]] = {}
     for code, abbreviation in unit.abbreviations.complete().items():
@@ -162,7 +207,8 @@ def _holders(unit: Unit, attributes: Collection[int], needles: Needles) -> Itera
         for attribute in abbreviation.places.keys() & attributes:
             form, distance = abbreviation.places[attribute]
             # clang puts a function's code before its name. Such an entry is never the origin of a copy.
-            if distance is None and abbreviation.tag == Tag.SUBPROGRAM and At.LOW_PC in abbreviation.places:
+            has_code = abbreviation.tag == Tag.SUBPROGRAM and At.LOW_PC in abbreviation.places
+            if origins_only and has_code and distance is None:
                 continue
             start = encode_number(code, None)
             distance = None if distance is None else distance + len(start)

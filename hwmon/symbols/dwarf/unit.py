@@ -9,6 +9,7 @@ from hwmon.symbols.dwarf.encoding import (
     ADDRESS_INDEX_FORMS,
     LOCAL_REFERENCE_FORMS,
     STRING_INDEX_FORMS,
+    Abbreviation,
     Abbreviations,
     At,
     Form,
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
 _TYPE_UNITS = (2, 6)
 _SPLIT_UNITS = (4, 5)
 _MAX_ORIGINS = 8
+_MAX_PADDING = 8
+# A pass over this much takes about 20 ms.
+_MAX_CHECKED_SIZE = 128 << 10
 
 
 @lru_cache(maxsize=16)
@@ -38,6 +42,7 @@ class Unit:
 
     def __init__(self, info: "DebugInfo", offset: int) -> None:
         self.info, self.offset = info, offset
+        self._is_checked = False
         header = info.read("info", offset, 40)
         self.offset_size, start = (8, 12) if header.startswith(b"\xff" * 4) else (4, 4)
         self.size = start + read_uint(header, start - self.offset_size, self.offset_size)
@@ -75,6 +80,18 @@ class Unit:
             return self._type in _SPLIT_UNITS
         return self.info.has_gnu_split_units and self.root.has(At.GNU_DWO_NAME)
 
+    def check(self) -> None:
+        """Raise on damage that a search for bytes would pass over. Of a large unit only the root is read."""
+        if not self._is_checked:
+            self._is_checked = True
+            self.root.string(At.PRODUCER)
+            if self.root.has_children and self.size <= _MAX_CHECKED_SIZE:
+                self.scan(self.root.end, ())
+
+    def layout_at(self, position: int) -> Abbreviation:
+        """That of the entry which starts there, without the walk to it."""
+        return self.abbreviations[read_uleb(self.data, position)[0]]
+
     def entry_at(self, position: int) -> "Entry | None":
         """The entry that starts exactly there, with its ancestors."""
         entry = self.root
@@ -94,7 +111,7 @@ class Unit:
         )
 
     def scan(self, position: int, tags: Container[int] | None = None) -> list[int]:
-        """From a first child on: the positions of its siblings, or of all descendants with `tags`."""
+        """From a first child on: the positions of its siblings, or of all the unit's entries with `tags`."""
         data, abbreviations = self.data, self.abbreviations
         found, depth, size = [], 0, len(data)
         while depth >= 0 and position < size:
@@ -117,6 +134,8 @@ class Unit:
                 depth += has_children
         if position > size:
             raise CorruptError("an entry runs past the end of its unit")
+        if tags is not None and position < size - _MAX_PADDING:
+            raise CorruptError("the entries of a unit end too soon")
         return found
 
     def indexed(self, section: str, base: int, index: int, size: int) -> int:

@@ -1,0 +1,117 @@
+"""Folded functions that have lost their symbol, and are left only in the debug information.
+
+gold drops the symbol of a static function, and points its entry at the survivor's code. gcc drops it
+when it goes on to clone or inline the survivor. It keeps an entry without code, which does not say
+what it was folded into: that is taken to be a function of the same file with the same types.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from hwmon.symbols.binary import Binary
+from hwmon.symbols.dwarf.encoding import Abbreviation, At, Tag
+from hwmon.symbols.dwarf.functions import (
+    abstract_origin,
+    declared_at,
+    definitions,
+    function_starting_at,
+    functions_starting_at,
+    name_of,
+    plain_type,
+)
+from hwmon.symbols.dwarf.producer import gcc_may_have_folded
+from hwmon.symbols.dwarf.search import instances_of
+from hwmon.symbols.dwarf.unit import Entry, Unit
+from hwmon.symbols.names import SourceName, without_arguments
+from hwmon.symbols.table import Symbol
+
+_SIGNS_OF_LIFE = (At.DECLARATION, At.LOW_PC, At.RANGES, At.INLINE, At.ABSTRACT_ORIGIN, At.ARTIFICIAL)
+_CLONE_SUFFIX = re.compile(r"\.(isra|constprop|part)\.")
+
+
+def names_folded_into(binary: Binary, symbol: Symbol) -> Iterator[SourceName]:
+    if binary.debug_info is None:
+        return
+    if binary.is_from_gold:
+        entries = functions_starting_at(binary.debug_info, symbol.address)
+        names = {name_of(entry) for entry in entries}
+        # A template or an inline function has an entry in each unit that uses it.
+        if len(names) > 1:
+            yield from sorted(names)
+    if _is_clone(symbol) and (entry := function_starting_at(binary.debug_info, symbol.address)):
+        yield from names_folded_by_gcc(binary, entry)
+
+
+def names_folded_by_gcc(binary: Binary, instance: Entry) -> Iterator[SourceName]:
+    """`instance` is a clone or an inlined copy of the survivor."""
+    survivor = abstract_origin(instance)
+    for other in _without_code(survivor.unit):
+        if _signature(other) == _signature(survivor) and survivor in survivors_of(binary, other):
+            yield name_of(other)
+
+
+@lru_cache(maxsize=256)
+def survivors_of(binary: Binary, function: Entry) -> list[Entry]:
+    """What gcc may have folded the function into. Empty if it has code or a symbol after all."""
+    unit = function.unit
+    if function not in _without_code(unit) or _symbols_of(binary, function) or _has_instances(function):
+        return []
+    alike = {
+        other: _symbols_of(binary, other)
+        for other in definitions(unit)
+        if not other.has(At.ABSTRACT_ORIGIN)
+        and declared_at(other)[:2] == declared_at(function)[:2]
+        and _signature(other) == _signature(function)
+    }
+    cloned = [other for other, symbols in alike.items() if any(map(_is_clone, symbols))]
+    # With link-time optimisation the unit has no code, and a function that was inlined to nothing looks
+    # like one that was folded. So only the best likeness counts.
+    if not unit.root.ranges():
+        return [other for other in cloned if _variables(other) == _variables(function)]
+    inlined = [other for other, symbols in alike.items() if not symbols and _has_instances(other)]
+    # The optimiser sees through variables, so those of twins may differ.
+    return [other for other in cloned + inlined if _variables(other) == _variables(function)] or cloned
+
+
+def _is_clone(symbol: Symbol) -> bool:
+    return _CLONE_SUFFIX.search(symbol.name) is not None
+
+
+def _has_instances(function: Entry) -> bool:
+    return any(instance.ranges() for instance in instances_of(function))
+
+
+def _symbols_of(binary: Binary, function: Entry) -> list[Symbol]:
+    """By its own name alone: debug information and symbols spell scopes and types differently."""
+    name = without_arguments(name_of(function).scopes[-1])
+    linkage_name = function.holder_of(At.LINKAGE_NAME).string(At.LINKAGE_NAME)
+    if linkage_name:
+        return [s for s in binary.functions([linkage_name]) if s.name.partition(".")[0] == linkage_name]
+    symbols = binary.functions([name if name.isidentifier() else "_Z"])
+    return [s for s in symbols if without_arguments(binary.source_name(s).scopes[-1]) == name]
+
+
+@lru_cache(maxsize=64)
+def _without_code(unit: Unit) -> list[Entry]:
+    def is_bare(layout: Abbreviation) -> bool:
+        return layout.tag == Tag.SUBPROGRAM and layout.places.keys().isdisjoint(_SIGNS_OF_LIFE)
+
+    if not gcc_may_have_folded(unit) or not any(map(is_bare, unit.abbreviations.complete().values())):
+        return []
+    positions = (at for at in unit.scan(unit.root.end, {Tag.SUBPROGRAM}) if is_bare(unit.layout_at(at)))
+    return list(filter(None, map(unit.entry_at, positions)))
+
+
+@lru_cache(maxsize=4096)
+def _signature(function: Entry) -> list[str]:
+    parameters = (child for child in function.children() if child.tag == Tag.PARAMETER)
+    return [plain_type(entry.holder_of(At.TYPE)) for entry in (function, *parameters)]
+
+
+def _variables(function: Entry) -> list[str]:
+    blocks, types = [function], []
+    for block in blocks:
+        blocks += [child for child in block.children() if child.tag == Tag.BLOCK]
+        types += [plain_type(child) for child in block.children() if child.tag == Tag.VARIABLE]
+    return sorted(types)

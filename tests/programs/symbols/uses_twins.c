@@ -1,0 +1,3 @@
+int start(long scale);
+
+int main(void) { return start(1); }
