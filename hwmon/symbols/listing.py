@@ -7,11 +7,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from hwmon.errors import CannotMeasureError
+from hwmon.symbols.async_bodies import async_function_of
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.copies import beginning, caller_of, copies_with_code, host_of
 from hwmon.symbols.dwarf.functions import name_of
 from hwmon.symbols.dwarf.search import all_copies
-from hwmon.symbols.elf import DAMAGE, describe_damage
+from hwmon.symbols.elf import DAMAGE, describe_damage, reading_a_file
 from hwmon.symbols.explain import why_stripped
 from hwmon.symbols.files import SymbolFiles
 from hwmon.symbols.openmp import function_of
@@ -35,7 +36,8 @@ def list_functions(program: str, pattern: re.Pattern[str] | None, files: SymbolF
     """The functions whose source name, or one of whose symbols, holds the pattern."""
     functions: dict[str, dict[int, ListedSite]] = {}
     try:
-        binary = files.open(program, os.path.realpath(program))
+        with reading_a_file():
+            binary = files.open(program, os.path.realpath(program))
         for name, site in chain(_called(binary), _inlined(binary)):
             functions.setdefault(name, {}).setdefault(site.address, site)
         if not functions and binary.is_stripped:
@@ -55,7 +57,10 @@ def _called(binary: Binary) -> Iterator[tuple[str, ListedSite]]:
     for symbol in binary.functions([""]):
         kind = binary.kind(symbol)
         if kind != "piece" and symbol.name:
-            source = function_of(binary, symbol)
+            if source := async_function_of(binary, symbol):
+                kind = "coroutine"
+            else:
+                source = function_of(binary, symbol)
             name = source.full if source and symbol.is_default else symbol.versioned_name
             yield name, ListedSite(symbol.name, kind, symbol.address, None)
 

@@ -9,6 +9,7 @@ from hwmon.symbols.dwarf.encoding import (
     ADDRESS_INDEX_FORMS,
     LOCAL_REFERENCE_FORMS,
     STRING_INDEX_FORMS,
+    Abbreviation,
     Abbreviations,
     At,
     Form,
@@ -18,7 +19,7 @@ from hwmon.symbols.dwarf.encoding import (
     skip_variable,
 )
 from hwmon.symbols.dwarf.ranges import read_ranges, read_rnglist
-from hwmon.symbols.elf import string_at
+from hwmon.symbols.elf import CorruptError, string_at
 
 if TYPE_CHECKING:
     from hwmon.symbols.dwarf.info import DebugInfo
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
 _TYPE_UNITS = (2, 6)
 _SPLIT_UNITS = (4, 5)
 _MAX_ORIGINS = 8
+_MAX_PADDING = 8
+# A pass over this much takes about 20 ms.
+_MAX_CHECKED_SIZE = 128 << 10
 
 
 @lru_cache(maxsize=16)
@@ -38,16 +42,18 @@ class Unit:
 
     def __init__(self, info: "DebugInfo", offset: int) -> None:
         self.info, self.offset = info, offset
+        self._is_checked = False
         header = info.read("info", offset, 40)
         self.offset_size, start = (8, 12) if header.startswith(b"\xff" * 4) else (4, 4)
         self.size = start + read_uint(header, start - self.offset_size, self.offset_size)
         self.version = read_uint(header, start, 2)
         if not 2 <= self.version <= 5:
-            raise ValueError("unknown DWARF version")
+            raise CorruptError("a unit has an unknown DWARF version")
         self.abbreviations_at = read_uint(header, start + (4 if self.version == 5 else 2), self.offset_size)
         self._root_at = start + self.offset_size + (4 if self.version == 5 else 3)
-        if self.version == 5 and header[start + 2] in _TYPE_UNITS + _SPLIT_UNITS:
-            self._root_at += 8 + (self.offset_size if header[start + 2] in _TYPE_UNITS else 0)
+        self._type = read_uint(header, start + 2, 1) if self.version == 5 else None
+        if self._type in _TYPE_UNITS + _SPLIT_UNITS:
+            self._root_at += 8 + (self.offset_size if self._type in _TYPE_UNITS else 0)
 
     @property
     def data(self) -> bytes:
@@ -70,7 +76,21 @@ class Unit:
     @property
     def is_split(self) -> bool:
         """Its entries are in a .dwo file, which hwmon does not read."""
-        return self.root.has(At.DWO_NAME) or self.root.has(At.GNU_DWO_NAME)
+        if self.version == 5:
+            return self._type in _SPLIT_UNITS
+        return self.info.has_gnu_split_units and self.root.has(At.GNU_DWO_NAME)
+
+    def check(self) -> None:
+        """Raise on damage that a search for bytes would pass over. Of a large unit only the root is read."""
+        if not self._is_checked:
+            self._is_checked = True
+            self.root.string(At.PRODUCER)
+            if self.root.has_children and self.size <= _MAX_CHECKED_SIZE:
+                self.scan(self.root.end, ())
+
+    def layout_at(self, position: int) -> Abbreviation:
+        """That of the entry which starts there, without the walk to it."""
+        return self.abbreviations[read_uleb(self.data, position)[0]]
 
     def entry_at(self, position: int) -> "Entry | None":
         """The entry that starts exactly there, with its ancestors."""
@@ -91,7 +111,7 @@ class Unit:
         )
 
     def scan(self, position: int, tags: Container[int] | None = None) -> list[int]:
-        """From a first child on: the positions of its siblings, or of all descendants with `tags`."""
+        """From a first child on: the positions of its siblings, or of all the unit's entries with `tags`."""
         data, abbreviations = self.data, self.abbreviations
         found, depth, size = [], 0, len(data)
         while depth >= 0 and position < size:
@@ -112,6 +132,10 @@ class Unit:
                 position = max(position, int.from_bytes(data[position - 4 : position], "little"))
             else:
                 depth += has_children
+        if position > size:
+            raise CorruptError("an entry runs past the end of its unit")
+        if tags is not None and position < size - _MAX_PADDING:
+            raise CorruptError("the entries of a unit end too soon")
         return found
 
     def indexed(self, section: str, base: int, index: int, size: int) -> int:
@@ -139,6 +163,8 @@ class Entry:
             implied = 1 if form == Form.FLAG_PRESENT else constant
             self._values[attribute] = form, data[position:end] or implied.to_bytes(20, "little")
             position = end
+        if position > len(data):
+            raise CorruptError("an entry runs past the end of its unit")
         self.end = position
 
     @cached_property
