@@ -96,7 +96,7 @@ class Event(NamedTuple):
 class Site(NamedTuple):
     """A place where a region starts or stops.
 
-    `kind` is function, clone, openmp, inline, ifunc, line, address or data.
+    `kind` is function, clone, openmp, coroutine, inline, ifunc, line, address or data.
     """
 
     symbol: str

@@ -8,7 +8,16 @@ from hwmon.kernel import procfs
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.debugfiles import DebugFile
 from hwmon.symbols.dwarf.info import Progress
-from hwmon.symbols.elf import DAMAGE, Contents, ElfFile, FileContents, Identity, describe_damage, identity
+from hwmon.symbols.elf import (
+    DAMAGE,
+    Contents,
+    ElfFile,
+    FileContents,
+    Identity,
+    describe_damage,
+    identity,
+    reading_a_file,
+)
 
 VDSO = "[vdso]"
 # Each holds a descriptor. A file that a live process maps stays open through its image.
@@ -25,7 +34,8 @@ class SymbolFiles:
 
     def open(self, source: str, path: str, root: str = "") -> Binary:
         """The file that `source` leads to, and that the user knows as `path`."""
-        key = path, identity(os.stat(source))
+        with reading_a_file():
+            key = path, identity(os.stat(source))
         binary = self._binaries.pop(key, None) or self._parse(FileContents(source), path, root)
         self._binaries[key] = binary
         if len(self._binaries) > _MAX_FILES:

@@ -9,7 +9,7 @@ from hwmon.kernel import procfs
 from hwmon.kernel.libc import PAGE_SIZE
 from hwmon.kernel.procfs import DELETED, Mapping
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.elf import DAMAGE, PT_LOAD, UnreadableError, describe_damage
+from hwmon.symbols.elf import DAMAGE, PT_LOAD, UnreadableError, describe_damage, reading_a_file
 from hwmon.symbols.files import VDSO, SymbolFiles
 
 
@@ -52,7 +52,9 @@ def load(pid: int, mapping: Mapping, is_program: bool, files: SymbolFiles) -> Lo
         if mapping.path == VDSO:
             binary = files.vdso()
         else:
-            binary = files.open(_source(pid, mapping, is_program), mapping.path, f"/proc/{pid}/root")
+            with reading_a_file():
+                source = _source(pid, mapping, is_program)
+            binary = files.open(source, mapping.path, f"/proc/{pid}/root")
         for segment in binary.elf.segments:
             first_page = segment.offset - segment.offset % PAGE_SIZE
             overlaps = (

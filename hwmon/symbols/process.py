@@ -8,6 +8,7 @@ from hwmon.kernel import procfs
 from hwmon.kernel.editor import CONTEXT, FileCode
 from hwmon.kernel.procfs import Mapping
 from hwmon.symbols import search
+from hwmon.symbols.async_bodies import async_function_of
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code import flow_from, read_body
 from hwmon.symbols.elf import DAMAGE
@@ -207,7 +208,9 @@ class ProcessImage:
 
     def _function_name(self, binary: Binary, symbol: Symbol) -> str:
         if (key := (binary.path, symbol)) not in self._names:
-            source = despite_bad_debug_info(binary, lambda: function_of(binary, symbol))
+            source = despite_bad_debug_info(
+                binary, lambda: async_function_of(binary, symbol) or function_of(binary, symbol)
+            )
             self._names[key] = source.plain if source else symbol.name
         return self._names[key]
 

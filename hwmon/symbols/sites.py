@@ -8,8 +8,8 @@ from hwmon.result import Note, Status
 class CodeSite(NamedTuple):
     """A place where a thread enters the code that the user named.
 
-    A function, clone, openmp or ifunc site is entered by a call and lasts until it returns. An
-    inline site is over when the thread is about to execute one of its `exits`, which may be the
+    A function, clone, openmp, coroutine or ifunc site is entered by a call and lasts until it returns.
+    An inline site is over when the thread is about to execute one of its `exits`, which may be the
     entry of the next copy. A line or address site is a point. A lookup gives an ifunc site at
     its resolver.
     """

@@ -3,7 +3,17 @@
 import os
 from typing import NamedTuple
 
-from hwmon.symbols.elf import DAMAGE, DT_STRSZ, DT_STRTAB, MAGIC, ElfFile, FileContents, Identity, identity
+from hwmon.symbols.elf import (
+    DAMAGE,
+    DT_STRSZ,
+    DT_STRTAB,
+    MAGIC,
+    ElfFile,
+    FileContents,
+    Identity,
+    identity,
+    reading_a_file,
+)
 
 # gcc links a sanitizer's shared runtime. clang links it statically, and exports its entry points.
 _LEAK_SANITIZER = (
@@ -27,9 +37,10 @@ _known: dict[Identity, Traits] = {}
 
 
 def program_traits(path: str) -> Traits:
-    """Never raises: a file that cannot be read has no traits."""
+    """A file that cannot be read has no traits."""
     try:
-        key = identity(os.stat(path))
+        with reading_a_file():
+            key = identity(os.stat(path))
         if key not in _known:
             _known[key] = _read_traits(FileContents(path))
         return _known[key]
@@ -44,7 +55,11 @@ def _read_traits(contents: FileContents) -> Traits:
     if start[4] == 1:
         return Traits(bits=32)
     elf = ElfFile(contents)
-    strings = elf.loaded(elf.dynamic[DT_STRTAB], elf.dynamic[DT_STRSZ]) if DT_STRTAB in elf.dynamic else b""
+    strings = (
+        elf.loaded(elf.dynamic[DT_STRTAB], elf.dynamic[DT_STRSZ])
+        if {DT_STRTAB, DT_STRSZ} <= elf.dynamic.keys()
+        else b""
+    )
     sanitized = b"san" in strings and any(name in strings for name in _LEAK_SANITIZER)
     # A static sanitizer runtime defines a ptrace of its own, to intercept it.
     traces = b"\0ptrace\0" in strings and b"__interceptor_ptrace\0" not in strings

@@ -181,6 +181,6 @@ class Finder:
 
 
 def _beginnings(matches: list[Match]) -> list[CodeSite]:
-    """A span's end is where a function begins, not where each of its OpenMP bodies does."""
+    """A span's end is where a function begins, not where each of its OpenMP or coroutine bodies does."""
     sites = [site for match in matches for site in match.sites]
-    return [site for site in sites if site.kind != "openmp"] or sites
+    return [site for site in sites if site.kind not in ("openmp", "coroutine")] or sites
