@@ -1,5 +1,6 @@
 """Run tests on Debian's arm64 kernel with QEMU's emulated PMU: python -m tests.vm [PYTEST ARGUMENT]..."""
 
+import argparse
 import os
 import shutil
 import signal
@@ -26,6 +27,9 @@ def _selection():
 
 
 def main():
+    parser = argparse.ArgumentParser("python -m tests.vm", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--kernel", choices=system.KERNELS, default="6.1")
+    options, for_pytest = parser.parse_known_args()
     if not shutil.which("apt-get"):
         return "The guest is made of Debian's packages, so it needs a Debian host or container."
     if missing := [package for program, package in _HOST_PACKAGES.items() if not shutil.which(program)]:
@@ -33,10 +37,10 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that QEMU ends too.
     os.umask(0o022)  # An ordinary user of the guest reads what is made here.
     try:
-        base = system.prepare()
+        base = system.prepare(options.kernel)
     except subprocess.CalledProcessError as error:
         return f"{error}\nThe guest is built from Debian's apt sources and from PyPI. Check both."
-    return guest.run(base, sys.argv[1:] or _selection(), _TIME_LIMIT)
+    return guest.run(base, for_pytest or _selection(), _TIME_LIMIT)
 
 
 sys.exit(main())

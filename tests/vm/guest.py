@@ -77,8 +77,11 @@ def _initramfs(work, base, programs, arguments):
         f"PROGRAMS={shlex.quote(str(programs))}\n"
         f"set -- {shlex.join([*_PYTEST_OPTIONS, *arguments])}\n"
     )
-    initramfs = shutil.copy(base.archive, work / "initramfs")
-    with open(initramfs, "ab") as archive:
+    initramfs = work / "initramfs"
+    with open(initramfs, "wb") as archive:
+        for part in base.archives:
+            archive.write(part.read_bytes())
+        archive.flush()
         system.pack(root, archive)
     return initramfs
 

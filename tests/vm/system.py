@@ -1,74 +1,51 @@
 """The guest's kernel and system: Debian's arm64 packages and PyPI's arm64 wheels, fetched once."""
 
+import fcntl
 import hashlib
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.support import ROOT
+from tests.vm import apt
 
 CACHE = ROOT / "build" / "vm"
 HOST_PYTHON = "/usr/bin/python3"
 """It comes from the same release as the guest's, so it writes the same bytecode."""
+KERNELS = {"6.1": "bookworm", "5.10": "bullseye"}
+"""Each kernel's Debian release. The rest of the system is always of the host's release."""
 
 _PACKAGES = [
-    *("python3", "busybox-static", "libstdc++6", "libgomp1", "liblsan0", "libpfm4"),
-    *(
-        "bash",
-        "binutils",
-        "coreutils",
-        "dash",
-        "grep",
-        "linux-perf",
-        "make",
-        "strace",
-        "util-linux",
-        "xz-utils",
-    ),
-]
-_UNUSED = [
-    "./usr/share/doc",
-    "./usr/share/info",
-    "./usr/share/locale",
-    "./usr/share/man",
-    "./usr/share/perl",
-    "./usr/lib/*/perl",
-    "*/gconv",
+    *("python3", "busybox-static", "libstdc++6", "libgomp1", "liblsan0", "libpfm4", "bash", "binutils"),
+    *("coreutils", "dash", "grep", "linux-perf", "make", "strace", "util-linux", "xz-utils"),
 ]
 _MODULES = ("9p", "virtio", "netfs", "fscache")
 """What it takes to see a directory of the host."""
 _PLATFORMS = ["manylinux2014_aarch64", *(f"manylinux_2_{minor}_aarch64" for minor in range(24, 37))]
-_APT_SETTINGS = """
-Dir::State "{state}"; Dir::State::status "/dev/null"; Dir::Cache "{state}";
-APT::Architecture "arm64"; APT::Install-Recommends "false"; APT::Sandbox::User "root";
-#clear APT::Architectures;
-#clear APT::Update::Post-Invoke;
-#clear APT::Update::Post-Invoke-Success;
-APT::Architectures {{ "arm64"; }};
-"""
 
 
 class System(NamedTuple):
     kernel: Path
-    archive: Path
+    archives: list[Path]
 
 
-def prepare():
-    """The cached system, built anew when this file or the project's dependencies change."""
+def prepare(version):
+    """The cached system with that kernel, built anew when its recipe or the project's dependencies change."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     requirements = [*project["dependencies"], "pytest", "pytest-timeout"]
-    recipe = hashlib.sha256(Path(__file__).read_bytes() + repr(requirements).encode()).hexdigest()
-    system, stamp = System(CACHE / "vmlinuz", CACHE / "system.cpio"), CACHE / "recipe"
-    if not (stamp.exists() and stamp.read_text() == recipe):
-        print(f"Building the guest's system in {CACHE}", flush=True)
-        stamp.unlink(missing_ok=True)
-        _build(system, requirements)
-        stamp.write_text(recipe)
-    return system
+    programs, modules = CACHE / "system.cpio", CACHE / f"modules-{version}.cpio"
+    kernel = CACHE / f"vmlinuz-{version}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # The guests of two kernels may start at once.
+        _refresh(programs, _add_programs, requirements)
+        _refresh(modules, _add_kernel, KERNELS[version], kernel)
+    return System(kernel, [programs, modules])
 
 
 def precompile(directory, *options):
@@ -84,50 +61,43 @@ def pack(directory, archive):
     subprocess.run(command, input=f"{names}\0".encode(), stdout=archive, cwd=directory, check=True)
 
 
-def _build(system, requirements):
-    state, root = CACHE / "apt", CACHE / "root"
-    shutil.rmtree(root, ignore_errors=True)
-    for name in ("bin", "sbin", "lib"):
-        (root / "usr" / name).mkdir(parents=True)
-        (root / name).symlink_to(f"usr/{name}")
-    for package in _download(state):
-        _unpack(package, root)
-    for module in list(root.glob("usr/lib/modules/**/*.ko*")):
-        if not module.name.startswith(_MODULES):
-            module.unlink()
-    shutil.move(next(root.glob("boot/vmlinuz-*")), system.kernel)
+def _refresh(archive, fill, *arguments):
+    """Unless the archive is current, have `fill` make its contents."""
+    code = Path(__file__).read_bytes() + Path(apt.__file__).read_bytes()
+    recipe, stamp = (
+        hashlib.sha256(code + repr(arguments).encode()).hexdigest(),
+        archive.with_suffix(".recipe"),
+    )
+    if stamp.exists() and stamp.read_text() == recipe:
+        return
+    print(f"Building {archive}", flush=True)
+    stamp.unlink(missing_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as work:
+        root = Path(work, "root")
+        fill(root, apt.Apt(Path(work, "apt")), *arguments)
+        with archive.open("wb") as file:
+            pack(root, file)
+    stamp.write_text(recipe)
+
+
+def _add_programs(root, packages, requirements):
+    packages.run("get", "-qq", "install", "--download-only", *_PACKAGES)
+    packages.unpack_downloads(root)
     python = (root / "usr/bin/python3").readlink().name
     _install_wheels(requirements, python, root / "usr/local/lib" / python / "dist-packages")
     for library in (root / "usr/lib" / python, root / "usr/local/lib" / python):
         precompile(library, "-s", root, "-p", "/")
-    with system.archive.open("wb") as archive:
-        pack(root, archive)
-    shutil.rmtree(root)
 
 
-def _download(state):
-    """With the host's sources, and a state of our own in which nothing is installed."""
-    for name in ("lists", "archives"):
-        (state / name / "partial").mkdir(parents=True, exist_ok=True)
-    (state / "settings").write_text(_APT_SETTINGS.format(state=state))
-
-    def apt(tool, *arguments):
-        command = [f"apt-{tool}", "-c", state / "settings", *arguments]
-        return subprocess.check_output(command, cwd=state, text=True)
-
-    apt("get", "-qq", "update")
-    depends = re.search(r"^Depends:.*?(linux-image-\S+)", apt("cache", "show", "linux-image-arm64"), re.M)
-    for stale in list(state.rglob("*.deb")):
-        stale.unlink()
-    apt("get", "-qq", "download", depends[1])
-    apt("get", "-qq", "install", "--download-only", *_PACKAGES)
-    return sorted(state.rglob("*.deb"))
-
-
-def _unpack(package, root):
-    contents = subprocess.check_output(["dpkg-deb", "--fsys-tarfile", package])
-    unused = (f"--exclude={pattern}" for pattern in _UNUSED)
-    subprocess.run(["tar", "-x", "--keep-directory-symlink", "-C", root, *unused], input=contents, check=True)
+def _add_kernel(root, packages, release, kernel):
+    packages.switch_to(release)
+    description = packages.run("cache", "show", "linux-image-arm64")
+    packages.run("get", "-qq", "download", re.search(r"^Depends:.*?(linux-image-\S+)", description, re.M)[1])
+    packages.unpack_downloads(root)
+    for module in list(root.glob("usr/lib/modules/**/*.ko*")):
+        if not module.name.startswith(_MODULES):
+            module.unlink()
+    shutil.move(next(root.glob("boot/vmlinuz-*")), kernel)
 
 
 def _install_wheels(requirements, python, target):
