@@ -4,15 +4,15 @@ The names in `__all__` are the public API. Every submodule is private.
 """
 
 import importlib
-from typing import TYPE_CHECKING
 
 from hwmon._version import __version__
 from hwmon.errors import HwmonError
-from hwmon.result import Count, Region, Result, Status, Thread
 
+TYPE_CHECKING = False  # Loading typing here could hit a memory limit before the command can explain that.
 if TYPE_CHECKING:
     from hwmon.api import attach, run
     from hwmon.counters import Counters
+    from hwmon.result import Count, Region, Result, Status, Thread
 
 __all__ = [
     "Count",
@@ -29,6 +29,7 @@ __all__ = [
 
 # Loaded on first use, so that `hwmon --help` and a program that only wants Counters start quickly.
 _HOMES = {"run": "hwmon.api", "attach": "hwmon.api", "Counters": "hwmon.counters"}
+_HOMES |= dict.fromkeys(("Count", "Region", "Result", "Status", "Thread"), "hwmon.result")
 
 if not TYPE_CHECKING:
 

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING
 from hwmon._version import __version__
 from hwmon.errors import HwmonError
 from hwmon.events.metrics import add_metrics
+from hwmon.failure import command_status, explain_failure, format_traceback, keeping_status
+from hwmon.kernel.mpi import is_one_of_several_ranks
+from hwmon.limits import explain_exhaustion
 from hwmon.options.parser import COMMAND, Request, parse
 from hwmon.plan import Plan
 from hwmon.report.destination import STDERR, STDOUT, Destination, open_destination, say, standard
 from hwmon.report.reporter import Reporter, raise_failures, write_stacks
-from hwmon.result import NEVER_FIRED, Result
+from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, Result
 
 if TYPE_CHECKING:
     from hwmon.compare.baseline import Comparison
@@ -35,23 +38,14 @@ def main() -> int:
         return _report(request) if request.action in (None, "--report") else _list(request)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except HwmonError as error:
-        if debug:
-            _say_traceback()
-        say(str(error))
-        return error.status
-    except Exception:
-        _say_traceback()
-        say("this is a bug in hwmon. Please report it, with the lines above.")
-        return HwmonError.status
+    except Exception as error:
+        failure = explain_failure(error)
+        if debug and (failure is error or explain_exhaustion(error)):
+            say(format_traceback(error))
+        say(str(failure))
+        return failure.status
     finally:
         gc.freeze()  # Python's last collection would be a tenth of a short run.
-
-
-def _say_traceback() -> None:
-    import traceback
-
-    say(traceback.format_exc().rstrip())
 
 
 def _list(request: Request) -> int:
@@ -66,7 +60,7 @@ def _list(request: Request) -> int:
         from hwmon.options.listing import render_listing
 
         destination.write(render_listing(request))
-    raise_failures([destination], 0)
+    raise_failures([destination])
     return 0
 
 
@@ -78,18 +72,22 @@ def _report(request: Request) -> int:
     stacks = open_destination(request.stacks_file, request.append) if request.stacks_file else None
     reporter = Reporter(request.style, destination, functools.partial(add_metrics, request=plan.events))
     result = _saved(request) if request.action else _measure(plan, reporter)
-    comparison = None
-    if baseline:
-        from hwmon.compare.baseline import compare
+    status = command_status(result) if plan.command else 0
+    with keeping_status(status):
+        if plan.interval and not request.action:
+            reporter.snapshot(result)
+        renamed = [file.note for file in (destination, stacks) if file and file.note]
+        result = result._replace(notes=(*result.notes, *renamed))
+        comparison = None
+        if baseline:
+            from hwmon.compare.baseline import compare
 
-        comparison = compare(result, baseline, request.limits)
-    reporter.report(result, comparison)
-    if stacks:
-        write_stacks(stacks, result)
-    status = _target_status(plan, result)
-    raise_failures([destination, stacks], status)
-    never_fired = not request.action and any(note.code == NEVER_FIRED for note in result.notes)
-    return status or (HwmonError.status if never_fired else _limit_status(comparison))
+            comparison = compare(result, baseline, request.limits)
+        reporter.report(result, comparison)
+        if stacks:
+            write_stacks(stacks, result)
+        raise_failures([destination, stacks])
+    return status or _own_status(result, comparison, saved=bool(request.action))
 
 
 def _destination(request: Request) -> Destination:
@@ -102,10 +100,7 @@ def _measure(plan: Plan, reporter: Reporter) -> Result:
     from hwmon.measure import measure
 
     try:
-        result = measure(plan, reporter, catch_signals=True)
-        if plan.interval:
-            reporter.snapshot(result)
-        return result
+        return measure(plan, reporter, catch_signals=True)
     finally:
         reporter.clear()
 
@@ -127,14 +122,16 @@ def _baseline(request: Request) -> Result | None:
     return baseline
 
 
-def _target_status(plan: Plan, result: Result) -> int:
-    if not plan.command:
-        return 0
-    if result.exit is None:
-        return 128 + result.interrupted if result.interrupted else 0
-    return 128 + result.exit.signal if result.exit.signal else result.exit.code or 0
-
-
-def _limit_status(comparison: "Comparison | None") -> int:
+def _own_status(result: Result, comparison: "Comparison | None", saved: bool) -> int:
+    codes = {note.code for note in result.notes}
     outcomes = {check.outcome for check in comparison.checks} if comparison else set()
-    return HwmonError.status if "unknown" in outcomes else LIMIT_PASSED if "failed" in outcomes else 0
+    if saved:
+        incomplete = FIRED_IN_NO_RANK in codes or "unknown" in outcomes
+    elif NEVER_FIRED in codes:
+        # Ranks do different work, and a launcher aborts the job when one fails. --report judges them all.
+        incomplete = not is_one_of_several_ranks()
+    else:
+        incomplete = "unknown" in outcomes
+    if incomplete:
+        return HwmonError.status
+    return LIMIT_PASSED if "failed" in outcomes else 0

@@ -1,7 +1,9 @@
 """A whole measurement: one run, or several for --exact and --repeat, with its metrics."""
 
+from hwmon import rerun
 from hwmon.events.metrics import add_metrics
 from hwmon.events.planning import plan_counters
+from hwmon.failure import command_status, keeping_status
 from hwmon.listener import Listener
 from hwmon.plan import Plan
 from hwmon.result import NEVER_FIRED, Exit, Note, Result
@@ -13,6 +15,8 @@ def measure(plan: Plan, listener: Listener, catch_signals: bool = False) -> Resu
     passes = plan_counters(plan.events)
     front = Front(listener, owns_process=catch_signals)
     planned = plan.repeat * len(passes)
+    if planned > 1:
+        rerun.refuse_mpi_program(plan)
     results: list[Result] = []
     with front.catching_signals(plan):
         for number in range(planned):
@@ -21,15 +25,24 @@ def measure(plan: Plan, listener: Listener, catch_signals: bool = False) -> Resu
             results.append(front.run(plan, passes[number % len(passes)]))
             if front.last_signal or not _succeeded(results[-1]):
                 break
-    if planned > 1:
+    last = results[-1]
+    with keeping_status(command_status(last) if plan.command else 0):
+        if planned == 1:
+            return add_metrics(last, plan.events)
         listener.progress("", None)
-        return add_metrics(_combine(results, len(passes), planned), plan.events)
-    return add_metrics(results[0], plan.events)
+        causes = rerun.explain_failed_rerun(plan) if len(results) > 1 and not _ended_well(last) else []
+        for cause in causes:  # At once, since the launcher is about to end the job.
+            listener.note(cause)
+        combined = _combine(results, len(passes), planned)
+        return add_metrics(combined._replace(notes=(*combined.notes, *causes)), plan.events)
+
+
+def _ended_well(result: Result) -> bool:
+    return result.exit == Exit(0, None) or not (result.exit or result.interrupted)
 
 
 def _succeeded(result: Result) -> bool:
-    ended_well = result.exit == Exit(0, None) or not (result.exit or result.interrupted)
-    return ended_well and all(note.code != NEVER_FIRED for note in result.notes)
+    return _ended_well(result) and all(note.code != NEVER_FIRED for note in result.notes)
 
 
 def _combine(results: list[Result], passes: int, planned: int) -> Result:

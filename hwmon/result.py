@@ -217,3 +217,7 @@ class Result(NamedTuple):
 
 NEVER_FIRED = "trigger-never-fired"
 """The code of the note that makes a successful target exit with status 125."""
+FIRED_IN_NO_RANK = "fired-in-no-rank"
+"""The code of the note that makes --report exit with status 125."""
+RANK_FILE = "rank-file"
+"""The code of the note that a rank has added its number to the name of a file."""

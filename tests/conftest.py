@@ -17,6 +17,7 @@ from tests.support import (
     Measuring,
     compile_program,
     need,
+    need_program,
     read_report,
     run_hwmon,
 )
@@ -109,6 +110,12 @@ def attach(launch):
         return hwmon
 
     return attach
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """The command as users type it, which is a launcher in front of Python."""
+    return need_program(os.path.join(sysconfig.get_path("scripts"), "hwmon"))
 
 
 @pytest.fixture(params=["ring", "ptrace", "software"])

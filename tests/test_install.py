@@ -16,6 +16,7 @@ def source(tmp_path):
     """A git repository of the files as they are now, committed or not."""
     directory = tmp_path / "source"
     shutil.copytree(ROOT / "hwmon", directory / "hwmon", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / "scripts", directory / "scripts")
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, directory)
     git = [need_program("git"), "-C", directory, "-c", "user.name=test", "-c", "user.email=test@localhost"]
@@ -43,3 +44,8 @@ def test_installed_copy(source, requirement, tmp_path, measure, build):
         "-f", "work", "-e", "page-faults", build("workers.c"), command=command, env=environment, cwd=tmp_path
     )
     assert values(run.region) == [100, 200, 300, 400]
+    script = f"trap '' PIPE; {target}/bin/hwmon -o /dev/null yes | head -1"
+    piped = subprocess.run(
+        ["sh", "-c", script], capture_output=True, text=True, env=environment, cwd=tmp_path
+    )
+    assert piped.stdout == "y\n" and "Broken pipe" in piped.stderr

@@ -71,6 +71,7 @@ def test_function_of_a_library_in_xz(work):
     assert len(values(own)) == 1 and len(values(with_pool)) == 3
 
 
+@pytest.mark.stress
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("trigger", [[], ["-f", "PyThread_start_new_thread"]], ids=["plain", "triggered"])
 def test_cpythons_own_tests_of_threads_and_signals(tmp_path, trigger):

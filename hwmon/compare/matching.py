@@ -52,10 +52,16 @@ def common_notes(results: Sequence[Result], labels: Sequence[str]) -> list[Note]
         having = [
             index for index, result in enumerate(results) if code in (note.code for note in result.notes)
         ]
-        where = ", ".join(labels[index] for index in having[:5]) + ", ..." * (len(having) > 5)
-        prefix = f"In {where}: " if len(having) < len(results) else ""
+        prefix = say_where([labels[index] for index in having], len(results))
         notes += [Note(code, prefix + note.message) for note in results[having[0]].notes if note.code == code]
     return notes
+
+
+def say_where(labels: Sequence[str], results: int) -> str:
+    """The start of a note that only the labelled ones of so many results had."""
+    if len(labels) == results:
+        return ""
+    return f"In {', '.join(labels[:5])}{', ...' if len(labels) > 5 else ''}: "
 
 
 def worst_ending(results: Sequence[Result]) -> Result:

@@ -10,10 +10,24 @@ from hwmon.compare.matching import (
     never_ran,
     present,
     same_regions,
+    say_where,
     spread_of,
     worst_ending,
 )
-from hwmon.result import NOT_COUNTED, Count, Event, Note, Region, Result, Shared, Total, add_counts
+from hwmon.result import (
+    FIRED_IN_NO_RANK,
+    NEVER_FIRED,
+    NOT_COUNTED,
+    RANK_FILE,
+    Count,
+    Event,
+    Note,
+    Region,
+    Result,
+    Shared,
+    Total,
+    add_counts,
+)
 
 
 def merge_ranks(results: Sequence[Result]) -> Result:
@@ -31,12 +45,44 @@ def merge_ranks(results: Sequence[Result]) -> Result:
         elapsed_ns=max(result.elapsed_ns for result in results),
         events=events,
         regions=tuple(_region(regions, ranks, hosts, events) for regions in same_regions(results)),
-        notes=(*common_notes(results, [f"rank {rank}" for rank in ranks]), *_notes(results, ranks)),
+        notes=(*_own_notes(results, ranks), *_trigger_notes(results, ranks), *_notes(results, ranks)),
         machine=results[0].machine._replace(rank=None),
         pid=None,
         profile=None,
         runs=1,
     )
+
+
+def _own_notes(results: Sequence[Result], ranks: Sequence[int]) -> list[Note]:
+    notes = common_notes(results, [f"rank {rank}" for rank in ranks])
+    return [note for note in notes if note.code not in (NEVER_FIRED, RANK_FILE)]
+
+
+def _trigger_notes(results: Sequence[Result], ranks: Sequence[int]) -> list[Note]:
+    """Each rank may have missed a different trigger. Only one that they all missed is a failure."""
+    missed = [_missed_triggers(result) for result in results]
+    notes = []
+    for trigger in all_keys(missed):
+        labels = [f"rank {rank}" for rank, own in zip(ranks, missed, strict=True) if trigger in own]
+        message = next(own[trigger] for own in missed if trigger in own)
+        notes.append(Note(NEVER_FIRED, say_where(labels, len(results)) + message))
+    if all(result.machine.rank is not None for result in results) and _missed_by_all(results):
+        notes.append(Note(FIRED_IN_NO_RANK, f"A trigger fired in none of the {len(results)} ranks."))
+    return notes
+
+
+def _missed_triggers(result: Result) -> dict[str, str]:
+    """Each note's message, by the trigger that it names. One about a missing name stands for itself."""
+    messages = [note.message for note in result.notes if note.code == NEVER_FIRED]
+    return {message.partition(" never fired.")[0]: message for message in messages}
+
+
+def _missed_by_all(results: Sequence[Result]) -> bool:
+    def missed(result: Result) -> set[str]:
+        not_found = {r.name for r in result.regions if r.name and not r.sites and not r.total.calls}
+        return not_found | _missed_triggers(result).keys()
+
+    return bool(set.intersection(*map(missed, results)))
 
 
 def _notes(results: Sequence[Result], ranks: Sequence[int]) -> list[Note]:

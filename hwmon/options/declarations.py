@@ -165,7 +165,8 @@ GROUPS: dict[str, Sequence[Option]] = {
         Option(
             "-o --outfile FILE",
             "Write the report here; `-` is stdout. `.json` and `.csv` choose the format. "
-            "`%p`, `%h` and `%r` become the pid, host and MPI rank.",
+            "`%p`, `%h` and `%r` become the pid, host and MPI rank. "
+            "Without one, ranks after the first add `.RANK` before the extension.",
             values.path,
         ),
         Option("--append", "Add to the file instead of replacing it."),

@@ -11,9 +11,12 @@ import sys
 
 from hwmon.errors import HwmonError
 from hwmon.kernel.machine import mpi_rank
+from hwmon.limits import explain_exhaustion
 from hwmon.report.style import printable
+from hwmon.result import RANK_FILE, Note
 
 STDOUT, STDERR = 1, 2
+_FIELD = "%[phr%]"
 
 
 class Destination:
@@ -23,6 +26,7 @@ class Destination:
         self.name = name
         self.descriptor = descriptor
         self.failure: OSError | None = None
+        self.note: Note | None = None
 
     def name_after(self, pid: int | None) -> None:
         """Fill in %p, once the target's pid is known."""
@@ -87,6 +91,21 @@ def say(message: str) -> None:
 
 def open_destination(pattern: str, append: bool) -> Destination:
     """Refuse now what could not be written later. An existing file is not touched yet."""
+    destination = _open(pattern, append)
+    rank = mpi_rank()
+    tells_ranks_apart = {"%r", "%p", "%h"} & set(re.findall(_FIELD, pattern))
+    if isinstance(destination, File) and rank and not append and not tells_ranks_apart:
+        stem, extension = os.path.splitext(pattern)
+        destination = _open(f"{stem}.{rank}{extension}", append)
+        destination.note = Note(
+            RANK_FILE,
+            f"Rank {rank} writes {destination.name}, so as not to overwrite rank 0's file. "
+            f"To choose the names, put %r in them, as in {stem}%r{extension}.",
+        )
+    return destination
+
+
+def _open(pattern: str, append: bool) -> Destination:
     if pattern == "-":
         return standard(STDOUT)
     path = _expand(pattern, None)
@@ -106,12 +125,13 @@ def open_destination(pattern: str, append: bool) -> Destination:
             _check_can_create(path)
         return File(pattern, append)
     except OSError as error:
-        raise HwmonError(f"cannot write {pattern}: {error.strerror}. Choose another file.") from error
+        refusal = HwmonError(f"cannot write {pattern}: {error.strerror}. Choose another file.")
+        raise explain_exhaustion(error) or refusal from error
 
 
 def _expand(pattern: str, pid: int | None) -> str:
     fields = {"%p": str(pid or os.getpid()), "%h": os.uname().nodename, "%r": str(mpi_rank() or 0), "%%": "%"}
-    return re.sub("%[phr%]", lambda match: fields[match[0]], pattern)
+    return re.sub(_FIELD, lambda match: fields[match[0]], pattern)
 
 
 def _check_can_create(path: str) -> None:

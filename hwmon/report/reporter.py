@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from hwmon.errors import HwmonError
+from hwmon.limits import explain_exhaustion
 from hwmon.listener import Listener
 from hwmon.report.destination import STDERR, Destination, say, standard
 from hwmon.report.formats import render
 from hwmon.report.style import Style, printable
 from hwmon.report.terminal import Overlay
-from hwmon.result import NEVER_FIRED, Note, Result
+from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, RANK_FILE, Note, Result
 
 if TYPE_CHECKING:
     from hwmon.compare.baseline import Comparison
@@ -96,7 +97,7 @@ class Reporter(Messenger):
         if self._style.format in ("table", "json"):
             if self._destination.descriptor == STDERR or self._destination.terminal_size():
                 return
-            notes = [note for note in notes if note.code == NEVER_FIRED]
+            notes = [note for note in notes if note.code in (NEVER_FIRED, FIRED_IN_NO_RANK, RANK_FILE)]
         for note in notes:
             self.note(note)
         if result.profile and self._style.format == "csv":
@@ -135,9 +136,8 @@ def write_stacks(destination: Destination, result: Result) -> None:
     destination.write("".join(f"{printable(stack)} {samples}\n" for stack, samples in sorted(stacks.items())))
 
 
-def raise_failures(destinations: Sequence[Destination | None], status: int) -> None:
+def raise_failures(destinations: Sequence[Destination | None]) -> None:
     for destination in destinations:
-        if destination and destination.failure:
-            error = HwmonError(f"cannot write {destination.name}: {destination.failure.strerror}.")
-            error.status = status or error.status
-            raise error from destination.failure
+        if destination and (failure := destination.failure):
+            error = HwmonError(f"cannot write {destination.name}: {failure.strerror}.")
+            raise explain_exhaustion(failure) or error from failure

@@ -11,6 +11,7 @@ from hwmon.compare.ranks import merge_ranks
 from hwmon.compare.runs import average_runs
 from hwmon.errors import UsageError
 from hwmon.events.metrics import add_metrics
+from hwmon.limits import explain_exhaustion
 from hwmon.plan import EventRequest
 from hwmon.report.json_format import SCHEMA
 from hwmon.result import Machine, Result, Status
@@ -50,7 +51,7 @@ def _read(path: str) -> list[Result]:
                 raise _Unreadable("it is not a JSON result" if start.strip() else "it is empty")
             return _average_repeats(list(_results(start + file.read())))
     except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}.") from error
+        raise explain_exhaustion(error) or UsageError(f"cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise UsageError(
             f"cannot read {path}: it is not UTF-8 text. Save a result with -o FILE.json."

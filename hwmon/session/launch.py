@@ -9,10 +9,10 @@ from collections.abc import Collection
 from typing import NoReturn
 
 from hwmon.errors import CommandNotFoundError, CommandNotRunnableError, HwmonError, UsageError
-from hwmon.kernel import process, procfs
+from hwmon.kernel import process
 from hwmon.plan import Plan
+from hwmon.session import given
 
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _RAISED_LIMITS = (resource.RLIMIT_NOFILE, resource.RLIMIT_MEMLOCK)
 
 
@@ -31,9 +31,9 @@ class Inheritance:
         for limit, values in self._limits.items():
             resource.setrlimit(limit, values)
         signal.signal(signal.SIGCHLD, self._on_child)
-        for number in range(1, signal.SIGRTMIN - 2):
-            if number in _IGNORED_BY_PYTHON or callable(signal.getsignal(number)):
-                signal.signal(number, signal.SIG_DFL)
+        handled = [number for number in range(1, signal.SIGRTMIN - 2) if callable(signal.getsignal(number))]
+        for number in (*handled, *given.ignored_only_by_python()):
+            signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, self._blocked)
 
 
@@ -48,6 +48,7 @@ class Child:
 
     def __init__(self, plan: Plan, inheritance: Inheritance) -> None:
         self._plan = plan
+        self._environment = _environment(plan)
         if unusable := set(plan.pin) - _usable_cpus(plan.pin):
             raise UsageError(
                 f"--pin-command cannot use CPU {min(unusable)}: it is offline or not allowed here."
@@ -98,9 +99,6 @@ class Child:
     def _become_command(self, inheritance: Inheritance, waiting: int, failing: int) -> NoReturn:
         try:
             plan = self._plan
-            environment = procfs.environment(os.getpid())  # Python may have added LC_CTYPE to its own copy.
-            if plan.environment is not None:
-                environment = [os.fsencode(f"{name}={value}") for name, value in plan.environment.items()]
             if plan.pin:
                 os.sched_setaffinity(0, plan.pin)
             if plan.quiet_command:
@@ -109,10 +107,16 @@ class Child:
                 os.dup2(sink, 2)
             if os.read(waiting, 1):
                 inheritance.restore()
-                error = process.execute([os.fsencode(word) for word in plan.command], environment)
+                error = process.execute([os.fsencode(word) for word in plan.command], self._environment)
                 os.write(failing, str(error.errno).encode())
         finally:
             os._exit(CommandNotFoundError.status)
+
+
+def _environment(plan: Plan) -> list[bytes]:
+    if plan.environment is None:
+        return given.environment()
+    return [os.fsencode(f"{name}={value}") for name, value in plan.environment.items()]
 
 
 def _usable_cpus(wanted: Collection[int]) -> set[int]:

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support import HWMON, need_program, run_hwmon, total
+from tests.support import run_hwmon, total
 
 MODES = {"traced": [], "untraced": ["--aggregate-results"], "triggered": ["-f", "malloc"]}
 
@@ -115,8 +115,3 @@ def test_timeout_ends_counting_and_leaves_the_command_running(launch, build):
     run = hwmon.finish()
     assert (run.stdout, run.report["exit"]) == ("right\n", None)
     assert str(run.report["pid"]) in run.note("left-running")
-
-
-def test_python_m_and_the_command_agree():
-    command = os.path.join(os.path.dirname(HWMON[0]), "hwmon")
-    assert run_hwmon("--version", command=[need_program(command)]).stdout == run_hwmon("--version").stdout

@@ -1,0 +1,102 @@
+"""Running into a limit gives one line that names it."""
+
+import errno
+import os
+import subprocess
+import sys
+
+import pytest
+
+from hwmon.errors import CannotMeasureError
+from hwmon.limits import explain_exhaustion
+from tests.support import DEADLINE, need_program, run_hwmon, without_command
+
+MEGABYTE = 1_000_000
+# For each limit: values from where bash can just run to where hwmon works, and what the line must hold.
+SWEEPS = {
+    "nofile": (range(5, 60), lambda value: f" {value} "),
+    "as": (range(8 * MEGABYTE, 100 * MEGABYTE, 2 * MEGABYTE), lambda value: f" {value // 1024} KiB"),
+    "data": (range(2 * MEGABYTE, 70 * MEGABYTE, 2 * MEGABYTE), lambda value: f" {value // 1024} KiB"),
+}
+BROKEN_REPORT = """
+import sys
+from hwmon import cli
+def fail(*_): raise {error}
+cli.Reporter.report = fail
+sys.exit(cli.main())
+"""
+
+
+def sweep(installed, limit, *arguments):
+    """The values that did not give one line with the limit, up to the first under which hwmon works."""
+    values, mention = SWEEPS[limit]
+    wrong = {}
+    for value in values:
+        command = [need_program("prlimit"), f"--{limit}={value}", installed, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE)
+        if done.returncode == 0:
+            return wrong
+        if (done.returncode, done.stderr.count("\n")) != (125, 1) or mention(value) not in done.stderr:
+            wrong[value] = done.stderr
+    return wrong | {"all": "hwmon never worked"}
+
+
+@pytest.mark.parametrize("limit", SWEEPS)
+def test_loading_and_reporting(installed, workers, scratch, limit):
+    run_hwmon("-o", scratch / "saved.json", *workers)
+    assert sweep(installed, limit, "-o", scratch / "table", "--report", scratch / "saved.json") == {}
+
+
+@pytest.mark.parametrize(
+    ("limit", "words"), [("--nofile=7", "the limit is 7 "), ("--as=32000000", "is 31250 KiB")]
+)
+def test_measuring_under_a_tight_limit(installed, workers, limit, words):
+    run = run_hwmon(*workers, command=[need_program("prlimit"), limit, installed])
+    assert (run.status, run.stderr.count("\n")) == (125, 1) and words in run.stderr
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("limit", SWEEPS)
+def test_measuring_under_each_limit(installed, workers, limit):
+    assert sweep(installed, limit, *workers) == {}
+
+
+def test_no_room_for_a_process(ordinary_user):
+    command = [need_program("prlimit"), "--nproc=1", *ordinary_user["command"]]
+    run = run_hwmon("true", command=command, **without_command(ordinary_user))
+    assert (run.status, run.stderr.count("\n")) == (125, 1) and "the limit is 1 processes" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        (OSError(errno.ENFILE, ""), "fs.file-max"),
+        (OSError(errno.ENOMEM, ""), "out of memory"),
+        (ImportError("x.so: failed to map segment from shared object"), "out of memory"),
+        (OSError("x.so: cannot open shared object file: Too many open files"), "ulimit -n"),
+        (RuntimeError("can't start new thread"), "cannot start a thread"),
+    ],
+)
+def test_errors_that_are_limits(error, words):
+    assert words in str(explain_exhaustion(error))
+    wrapped = ValueError()
+    wrapped.__cause__ = error
+    assert isinstance(explain_exhaustion(wrapped), CannotMeasureError)
+
+
+def test_errors_that_are_not():
+    reading, writing = os.pipe2(os.O_NONBLOCK)
+    with open(reading), open(writing, "w"), pytest.raises(BlockingIOError) as not_ready:
+        os.read(reading, 1)
+    for error in (not_ready.value, ImportError("No module named 'x'"), OSError(errno.EIO, ""), KeyError()):
+        assert explain_exhaustion(error) is None
+
+
+@pytest.mark.parametrize(
+    ("error", "words"), [("MemoryError", "out of memory"), ("KeyError", "a bug in hwmon")]
+)
+@pytest.mark.parametrize(("own", "status"), [(0, 125), (3, 3)])
+def test_the_commands_failure_comes_before_hwmons(error, words, own, status):
+    command = [sys.executable, "-c", BROKEN_REPORT.format(error=error), "sh", "-c", f"exit {own}"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE)
+    assert done.returncode == status and words in done.stderr
