@@ -1,8 +1,9 @@
 # Each target sets up what it needs in .venv. PYTHON must be 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := -m pytest --numprocesses=auto --dist=worksteal
 
-.PHONY: demo test test-vm bench generated
+.PHONY: demo test test-stress test-pythons test-vm bench generated
 
 demo: .venv/installed build/matmul
 	OMP_NUM_THREADS=4 OMP_WAIT_POLICY=passive $(BIN)/hwmon -f multiply build/matmul 600
@@ -11,10 +12,25 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/python $(PYTEST) -m 'not stress'
 
-test-vm: .venv/installed-dev
-	$(BIN)/python -m tests.vm
+test-stress: .venv/installed-dev
+	$(BIN)/python $(PYTEST) -m stress
+
+test-pythons: test-python-3.11.0 test-python-newest
+
+# The Python goes into a temporary directory, from which the tests can also run it as an ordinary user.
+test-python-%:
+	set -e; home=$$(mktemp -d); trap 'rm -rf "$$home"' EXIT; chmod 755 "$$home"; \
+	micromamba create --quiet --yes --prefix "$$home/env" --override-channels --channel conda-forge \
+		$(if $(filter newest,$*),python,python==$*) pip; \
+	"$$home/env/bin/python" -m pip install --quiet --editable . pytest pytest-timeout pytest-xdist; \
+	"$$home/env/bin/python" $(PYTEST) -m 'not stress' tests/symbols tests/triggers
+
+test-vm: test-vm-6.1 test-vm-5.10
+
+test-vm-%: .venv/installed-dev
+	$(BIN)/python -m tests.vm --kernel $*
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks
@@ -26,11 +42,11 @@ generated: .venv/installed-dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: pyproject.toml scripts/hwmon | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/python
+.venv/installed-dev: pyproject.toml scripts/hwmon | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/installed
 
