@@ -1,30 +1,5 @@
-"""Where the command starts. It loads the rest late, so that it can explain a limit that loading hits."""
-
-import os
 import sys
 
-from hwmon.limits import explain_exhaustion
+from hwmon.start import main
 
-
-def main() -> int:
-    try:
-        _take_name()
-        from hwmon import cli
-
-        return cli.main()
-    except Exception as error:
-        if not (exhausted := explain_exhaustion(error)):
-            raise
-    os.write(2, f"hwmon: {exhausted}\n".encode())
-    return exhausted.status
-
-
-def _take_name() -> None:
-    """For ps and pkill, whichever script or interpreter was started."""
-    if os.access("/proc/self/comm", os.W_OK):
-        with open("/proc/self/comm", "wb", buffering=0) as name:
-            name.write(b"hwmon")
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+sys.exit(main())
