@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := -m pytest --numprocesses=auto --dist=worksteal
+# Under PYTHONDONTWRITEBYTECODE, each hwmon that a test starts would compile itself anew.
+PRECOMPILE := -m compileall -q hwmon
 
 .PHONY: demo test test-stress test-pythons test-vm bench generated
 
@@ -12,9 +14,11 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python $(PRECOMPILE)
 	$(BIN)/python $(PYTEST) -m 'not stress'
 
 test-stress: .venv/installed-dev
+	$(BIN)/python $(PRECOMPILE)
 	$(BIN)/python $(PYTEST) -m stress
 
 test-pythons: test-python-3.11.0 test-python-newest
@@ -25,6 +29,7 @@ test-python-%:
 	micromamba create --quiet --yes --prefix "$$home/env" --override-channels --channel conda-forge \
 		$(if $(filter newest,$*),python,python==$*) pip; \
 	"$$home/env/bin/python" -m pip install --quiet --editable . pytest pytest-timeout pytest-xdist; \
+	"$$home/env/bin/python" $(PRECOMPILE); \
 	"$$home/env/bin/python" $(PYTEST) -m 'not stress' tests/symbols tests/triggers
 
 test-vm: test-vm-6.1 test-vm-5.10

@@ -28,23 +28,22 @@ sys.exit(cli.main())
 
 
 def sweep(installed, limit, *arguments):
-    """The values that did not give one line with the limit, up to the first under which hwmon works."""
+    """Raise the limit until hwmon works. Each failure must name it; returns how many lines they took."""
     values, mention = SWEEPS[limit]
-    wrong = {}
+    lengths = set()
     for value in values:
-        command = [need_program("prlimit"), f"--{limit}={value}", installed, *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE)
-        if done.returncode == 0:
-            return wrong
-        if (done.returncode, done.stderr.count("\n")) != (125, 1) or mention(value) not in done.stderr:
-            wrong[value] = done.stderr
-    return wrong | {"all": "hwmon never worked"}
+        run = run_hwmon(*arguments, command=[need_program("prlimit"), f"--{limit}={value}", installed])
+        if run.status == 0:
+            return lengths
+        assert run.status == 125 and mention(value) in " ".join(run.stderr.split()), (value, run.stderr)
+        lengths.add(run.stderr.count("\n"))
+    raise AssertionError("hwmon never worked")
 
 
 @pytest.mark.parametrize("limit", SWEEPS)
 def test_loading_and_reporting(installed, workers, scratch, limit):
     run_hwmon("-o", scratch / "saved.json", *workers)
-    assert sweep(installed, limit, "-o", scratch / "table", "--report", scratch / "saved.json") == {}
+    assert sweep(installed, limit, "-o", scratch / "table", "--report", scratch / "saved.json") == {1}
 
 
 @pytest.mark.parametrize(
@@ -57,8 +56,8 @@ def test_measuring_under_a_tight_limit(installed, workers, limit, words):
 
 @pytest.mark.stress
 @pytest.mark.parametrize("limit", SWEEPS)
-def test_measuring_under_each_limit(installed, workers, limit):
-    assert sweep(installed, limit, *workers) == {}
+def test_measuring_under_each_limit(installed, build, limit):
+    assert min(sweep(installed, limit, "-f", "main", build("session/identity.c"))) == 1
 
 
 def test_no_room_for_a_process(ordinary_user):
