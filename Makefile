@@ -28,7 +28,7 @@ test-python-%:
 	set -e; home=$$(mktemp -d); trap 'rm -rf "$$home"' EXIT; chmod 755 "$$home"; \
 	micromamba create --quiet --yes --prefix "$$home/env" --override-channels --channel conda-forge \
 		$(if $(filter newest,$*),python,python==$*) pip; \
-	"$$home/env/bin/python" -m pip install --quiet --editable . pytest pytest-timeout pytest-xdist; \
+	"$$home/env/bin/python" -m pip install --quiet --editable '.[dev]'; \
 	"$$home/env/bin/python" $(PRECOMPILE); \
 	"$$home/env/bin/python" $(PYTEST) -m 'not stress' tests/symbols tests/triggers
 

@@ -2,6 +2,8 @@
 
 import os
 import resource
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import DEADLINE, ROOT, run_hwmon, status_field
+from tests.support import DEADLINE, HWMON, ROOT, run_hwmon, status_field
 
 QUIET = "-o", os.devnull
 ENVIRONMENTS = {
@@ -95,6 +97,14 @@ def test_every_way_to_start_it(installed, tmp_path):
     for command in ([installed], [tmp_path / "second"], [sys.executable, installed], [f"{installed}-python"]):
         assert output_of(*command, "--version", cwd=tmp_path) == version
     assert output_of("hwmon", "--version", cwd=Path(installed).parent, env={"PATH": ":"}) == version
+
+
+def test_interpreter_that_the_installer_starts_through_sh(installed, tmp_path):
+    shutil.copy(installed, tmp_path)
+    (tmp_path / "hwmon-python").write_text(f'#!/bin/sh\nexec {shlex.join(HWMON)} "$@"\n')
+    (tmp_path / "hwmon-python").chmod(0o755)
+    shell = "bash", "-c", 'trap "" CHLD PIPE; exec "$@" grep SigIgn /proc/self/status', "bash"
+    assert output_of(*shell, tmp_path / "hwmon", *QUIET) == output_of(*shell)
 
 
 def test_completion(installed):
