@@ -1,5 +1,5 @@
 import sys
 
-from hwmon.cli import main
+from hwmon.start import main
 
 sys.exit(main())

@@ -14,6 +14,7 @@ from hwmon.compare.matching import (
     present,
     same_regions,
     spread_of,
+    worst_calls_status,
     worst_ending,
 )
 from hwmon.result import (
@@ -108,6 +109,7 @@ def _region(regions: Sequence[Region], combine: Combine) -> Region:
         total=_total(totals, all_keys(total.counts for total in totals), combine),
         shared=_shared(regions, combine),
         overhead=mean_of_each([region.overhead for region in regions]),
+        calls_status=worst_calls_status(regions),
         active_ns=round(mean(active)) if active else None,
     )
 

@@ -14,11 +14,10 @@ import time
 from collections.abc import Collection
 from typing import NoReturn
 
-from hwmon.errors import HwmonError
 from hwmon.events.planning import CounterPlan
+from hwmon.failure import explain_failure
 from hwmon.kernel import process
 from hwmon.kernel.poller import Poller
-from hwmon.limits import explain_exhaustion
 from hwmon.plan import Plan
 from hwmon.result import Note, Result
 from hwmon.session.channel import Channel
@@ -44,7 +43,7 @@ def guard(
         run = Run(plan, counters, channel, poller)
     except Exception as error:
         try:
-            os.write(replies, pickle.dumps(("outcome", (_explained(error), False))))
+            os.write(replies, pickle.dumps(("outcome", (explain_failure(error), False))))
         finally:
             os._exit(0)
     try:
@@ -90,24 +89,13 @@ class _Requests:
 
 def _after_failure(error: Exception, run: Run, channel: Channel, requests: int) -> Exception:
     """hwmon ends when the command does, as it would have, and the command's failure comes first."""
-    explained = _explained(error)
+    explained = explain_failure(error)
     with contextlib.suppress(Exception):
         if run.command_runs_on:
             channel.note(Note("measurement-failed", "counting has failed. The command runs on to its end."))
         status = run.wait_for_command(lambda seconds: not select.select([requests], [], [], seconds)[0])
         explained.status = status or explained.status
     return explained
-
-
-def _explained(error: Exception) -> HwmonError:
-    if isinstance(error, HwmonError):
-        return error
-    if exhausted := explain_exhaustion(error):
-        return exhausted
-    import traceback
-
-    lines = "".join(traceback.format_exception(error))
-    return HwmonError(f"{lines}this is a bug in hwmon. Please report it, with the lines above.")
 
 
 def main() -> NoReturn:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from hwmon.errors import CannotMeasureError, CommandNotFoundError, CommandNotRunnableError
 from hwmon.events.planning import CounterPlan
+from hwmon.failure import exit_status
 from hwmon.journal import Journal
 from hwmon.kernel import perf, process, procfs, ptrace
 from hwmon.kernel.machine import describe_machine
@@ -87,7 +88,7 @@ class Run:
                 self._record_exit(found[1].status)
             elif not found and not procfs.status(self._child.pid):
                 break
-        return (128 + self._exit.signal if self._exit.signal else self._exit.code or 0) if self._exit else 0
+        return exit_status(self._exit) if self._exit else 0
 
     def _count(self, inheritance: Inheritance) -> None:
         failed = True

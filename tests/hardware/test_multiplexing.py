@@ -48,7 +48,8 @@ def test_event_that_never_had_a_turn_is_not_counted(measure, loops, counters):
     missed = [count for count in counts if not count["coverage"]]
     assert 0 < len(missed) < len(counts)
     assert {(count["value"], count["status"]) for count in missed} == {(None, "not-counted")}
-    assert all(count["value"] > 0 for count in counts if count["coverage"])
+    # A turn that begins while the thread is in the kernel, on its way to a stop, counts nothing.
+    assert all(count["value"] > 0 or count["status"] == "scaled" for count in counts if count["coverage"])
     assert "never-scheduled" in run.codes
 
 

@@ -10,7 +10,7 @@ import pytest
 from tests.support import status_field, wait_until
 
 CALLS = pytest.mark.parametrize("call", ["epoll", "signal", "socket"])
-LENGTH = int(os.environ.get("HWMON_TEST_WAIT_MS", "1500"))
+LENGTH = 1500
 
 
 def begin_wait(process):

@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -29,9 +30,10 @@ def test_without_a_trigger_there_is_no_tracer_and_later_tasks_have_rows(start, a
     assert run.status == 0 and len(rows) == 5
     for number in (1, 2, 3, 4):
         count = rows[f"worker-{number}"]
+        assert count["value"] is None or count["value"] - 100 * (number + 1) < 80
         if count["status"] == "counted":
-            assert 0 < count["value"] - 100 * (number + 1) < 80
-        else:  # This kernel does not report the counts of a thread that exits.
+            assert count["value"] > 100 * (number + 1)
+        else:  # This kernel does not report the counts of a thread that exits, so its start is missing.
             assert "late-threads" in run.codes
     assert 1400 < total(run.region)[1] < 1700 and total(run.region)[2] == "counted"
 
@@ -101,16 +103,24 @@ def test_target_whose_leader_has_exited(start, attach, build, trigger):
     assert total(run.region)[1] >= 10
 
 
-def attach_repeatedly(measure, target, pid, trigger, rounds=6):
+def attach_repeatedly(measure, target, pid, trigger, pages=10, rounds=6):
+    """Only without a tracer may a thread slip past, and then the total must say so."""
     runs = [measure("-p", pid, "-t", 0.3, *trigger) for _ in range(rounds)]
     for run in runs:
         assert (run.status, run.stderr) == (0, "")
-        assert "born-while-attaching" in run.codes or total(run.region)[1] >= 10
+        calls, value, status = total(run.region)
+        if "born-while-attaching" in run.codes:
+            assert not trigger and status in ("partial", "not-counted")
+        else:
+            assert (value >= 10, status) == (True, "counted"), run.report["notes"]
+        if trigger:
+            assert run.region["total"]["counts"]["page-faults"]["per_call"]["median"] == pages and calls
     target.tell()
     assert target.finish().status == 0
     return runs
 
 
+@pytest.mark.stress
 @TRIGGER_OR_NOT
 @pytest.mark.parametrize("life", ["churn", "relay"])
 def test_every_attach_succeeds_while_threads_come_and_go(start, measure, build, trigger, life):
@@ -118,23 +128,41 @@ def test_every_attach_succeeds_while_threads_come_and_go(start, measure, build, 
     attach_repeatedly(measure, target, target.pid, trigger)
 
 
+@pytest.mark.stress
 @TRIGGER_OR_NOT
 @pytest.mark.parametrize("caller", ["leader", "thread"])
 def test_every_attach_succeeds_while_the_target_calls_exec(start, measure, build, trigger, caller):
     target = start(build("session/restless.c"), caller)
-    attach_repeatedly(measure, target, target.pid, trigger, rounds=15)
+    attach_repeatedly(measure, target, target.pid, trigger, pages=1, rounds=15)
 
 
-def test_total_that_may_lack_a_thread_born_while_attaching_says_so(start, measure, build):
-    target = start(build("session/lifecycle.c"), "relay")
+PAUSING = """
+import sys
+from hwmon import cli
+from hwmon.session.untraced import Untraced
+reach = Untraced._reach
+def reach_when_told(*arguments):
+    print("threads listed", file=sys.stderr, flush=True)
+    sys.stdin.readline()
+    reach(*arguments)
+Untraced._reach = reach_when_told
+sys.exit(cli.main())
+"""
 
-    def attach_too_late():
-        run = measure("-p", target.pid, "-t", 0.1, "--aggregate-results")
-        return run if (total(run.region)[1] or 0) < 20 else None
 
-    run = wait_until(attach_too_late, "a thread slips past")
+def test_total_that_lacks_a_thread_born_while_attaching_says_so(start, launch, measure, build):
+    target = start(build("session/lifecycle.c"), "late-thread")
+    hwmon = launch(
+        "-p", target.pid, "-t", 0.1, "--aggregate-results", command=[sys.executable, "-c", PAUSING]
+    )
+    hwmon.expect("threads listed", "stderr")
+    target.tell()
+    target.expect("ready")
+    hwmon.tell()
+    run = hwmon.finish()
     assert total(run.region)[2] in ("partial", "not-counted")
     assert "--follow-pthread" in run.note("born-while-attaching")
+    target = start(build("session/lifecycle.c"), "relay")
     run = measure("-p", target.pid, "-t", 0.3, "--aggregate-results", "--follow-pthread")
     assert total(run.region)[1] >= 10 and total(run.region)[2] == "counted"
 

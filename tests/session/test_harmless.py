@@ -35,6 +35,7 @@ def wait_until_it_has_run(pid):
     wait_until(lambda: ticks() > before + 1, "the target has had some CPU time")
 
 
+@pytest.mark.stress
 @pytest.mark.timeout(0)
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_threads_that_hit_the_trigger_nonstop_survive(start, attach, build, engine, ending):
@@ -139,7 +140,6 @@ def test_signal_to_the_whole_job_is_left_to_the_target(launch, build, mode, numb
     assert (run.status, run.stdout, run.report["exit"]["code"]) == (0, "done\n", 0)
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="arm64 does not keep the call's first argument")
 def test_ignored_signal_does_not_interrupt_a_blocked_call(launch, build):
     hwmon = launch(build("session/signals.c"))
     pid = int(hwmon.expect("ready").split()[1])
