@@ -39,7 +39,7 @@ class Collector:
             parts = [books.counters.thread_counts(sums[1:]) for sums in books.totals if self._ran(sums)]
         caveats = (caveat.status for tally in tallies for caveat in tally.caveats)
         status = worst(status, books.status, *caveats)
-        if any(row.status is Status.NOT_COUNTED for row in books.rows) and books.totals is None:
+        if books.totals is None and any(row.status is Status.NOT_COUNTED for row in books.rows):
             status = worst(status, Status.PARTIAL)
         counts = {
             event: add_counts(part[event] for part in parts).at_best(status) for event in self._never_ran
@@ -74,12 +74,14 @@ class Collector:
         sums = tally.sums(self._now.rows.get(row)) if tally else None
         counts, wall_ns = self._never_ran, 0
         if row.status is Status.NOT_COUNTED:
-            counts = dict(self._never_ran)  # Unlike a thread that never ran, this spoils the total.
+            calls = None  # Unlike a thread that never ran, it may have made any number.
         elif tally and sums and self._ran(sums):
             status = worst(status, row.status, *(caveat.status for caveat in tally.caveats))
             measured = self._books.counters.thread_counts(sums[1:])
             counts = self._with_per_call({event: c.at_best(status) for event, c in measured.items()}, [tally])
             wall_ns = sums[0]
+        elif tally and tally.calls and not sums:  # The cost of each call was left out.
+            counts = dict.fromkeys(self._never_ran, Count(0, Status.PARTIAL))
         return Thread(row.pid, row.tid, row.ppid, row.comm, calls, wall_ns, counts, command=row.command)
 
     def _with_per_call(self, counts: dict[str, Count], tallies: Sequence[Tally]) -> dict[str, Count]:

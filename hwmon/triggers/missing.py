@@ -10,6 +10,7 @@ from hwmon.symbols.location import Location
 from hwmon.symbols.process import ProcessImage
 from hwmon.triggers.finder import Finder, Request
 
+_NOT_WATCHED = ("not-watched", "thread-not-counted", "hidden-task")
 _SYSTEM_DIRECTORIES = ("/usr/", "/bin/", "/sbin/")
 
 
@@ -61,8 +62,8 @@ class Missing:
 
     def _why(self, request: Request, breakpoints_work: Callable[[], bool]) -> str:
         plan, span, location = self._plan, request.span, request.locations[0]
-        if any(note.code == "not-watched" for note in self._journal.notes):
-            return "hwmon could not watch it; see the other notes."
+        if any(note.code in _NOT_WATCHED for note in self._journal.notes):
+            return "hwmon could not watch it everywhere; see the other notes."
         if not breakpoints_work():
             return "This machine accepts hardware breakpoints but does not fire them. Use --engine software."
         kind = "data" if span and span.access else "code"

@@ -100,6 +100,7 @@ def test_letting_go_needs_nothing_new(start, attach, build, engine, limit):
     code = file_code(target.pid, COMES_AND_GOES)
     hwmon = attach(target, "-f", "work", "--engine", engine)
     guardian = int(status_field(target.pid, "TracerPid"))
+    hwmon.expect("(fork)", "stderr")
     resource.prlimit(guardian, limit, (0, 0))
     run = hwmon.end()
     assert run.status == 0 or (run.status == 125 and "ulimit" in run.stderr), run.stderr
@@ -115,7 +116,7 @@ from hwmon import cli
 owner, name = sys.argv.pop(1).rsplit(".", 1)
 owner, calls = pkgutil.resolve_name(owner), itertools.count()
 real = getattr(owner, name)
-setattr(owner, name, lambda *a, **k: real(*a, **k) if next(calls) < 2 else 1 / 0)
+setattr(owner, name, lambda *a, **k: real(*a, **k) if next(calls) < 1 else 1 / 0)
 sys.exit(cli.main())
 """
 

@@ -113,7 +113,8 @@ def test_more_children_than_descriptors(measure, build, trigger):
     statuses = [thread["counts"]["page-faults"]["status"] for thread in run.region["threads"]]
     assert (run.status, run.stdout, len(statuses)) == (0, "0 failed\n", 151)
     assert statuses[-1] == "not-counted" and total(run.region)[2] == "partial"
-    assert "ulimit -n" in run.note("thread-not-counted")
+    assert "ulimit -n" in run.note("thread-not-counted") and "never-scheduled" not in run.codes
+    assert run.region["threads"][-1]["calls"] is None
 
 
 def test_thread_that_cannot_stop_holds_neither_hwmon_nor_a_breakpoint(start, attach, build, engine):

@@ -125,7 +125,7 @@ def test_goroutines_that_wait_inside_mark_the_calls(measure, scratch):
 @pytest.mark.parametrize(
     ("way", "engine", "expected"),
     [
-        ("throw", "ring", (1, None, "not-counted")),
+        ("throw", "ring", (1, 0, "partial")),
         ("throw", "ptrace", (1, 10, "counted")),
         ("stay", "ring", (1, 10, "counted")),
     ],
@@ -137,7 +137,7 @@ def test_call_that_seems_open_at_the_end_of_an_attach(start, attach, build, way,
     target.expect("ready")
     run = hwmon.end()
     assert total(run.region) == expected
-    assert ("--engine ptrace" in run.note("exit-unseen")) == (expected[1] is None)
+    assert ("--engine ptrace" in run.note("exit-unseen")) == (expected[2] == "partial")
 
 
 def test_child_forked_inside_an_attached_call(start, attach, build, engine):
