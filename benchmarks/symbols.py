@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.timing import GDB, HWMON, cost
-from hwmon.symbols.elf import ElfFile, FileContents
+from hwmon.symbols.elf.reader import ElfFile, FileContents
 
 RUNS = 9
 DWARF_BYTES = 100 << 20
@@ -23,8 +23,9 @@ RESOLVE = """
 import ctypes, os, sys, hwmon.result
 ctypes.CDLL(sys.argv[1])
 for name in sys.argv[2:]:
-    from hwmon.symbols.location import parse_location
-    from hwmon.symbols.process import ProcessImage, SymbolFiles
+    from hwmon.symbols.names.location import parse_location
+    from hwmon.symbols.process.file_cache import SymbolFiles
+    from hwmon.symbols.process.image import ProcessImage
     assert ProcessImage(os.getpid(), SymbolFiles([], print)).find_code(parse_location(name))
 """
 LLVM_USER = """

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from hwmon.errors import UsageError
 from hwmon.listener import Listener
-from hwmon.measure import measure
-from hwmon.plan import ENGINES, EventRequest, Plan, Triggers
+from hwmon.plan import EventRequest, Plan, Triggers
 from hwmon.result import Result
+from hwmon.session.measure import measure
+from hwmon.triggers.engines.registry import CHOICES
 
 Names = str | Iterable[str]
 
@@ -51,8 +52,8 @@ def attach(
 
 def _plan(events: Names, functions: Names, engine: str, timeout: float | None) -> Plan:
     engine = engine.strip().lower()
-    if engine not in ENGINES:
-        raise UsageError(f"There is no engine {engine!r}. Choose from {', '.join(ENGINES)}.")
+    if engine not in CHOICES:
+        raise UsageError(f"There is no engine {engine!r}. Choose from {', '.join(CHOICES)}.")
     if timeout is not None and not 0 < timeout < float("inf"):
         raise UsageError(f"The timeout must be a positive number of seconds, not {timeout}.")
     names = ",".join(_listed(events))

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Self
 
+from hwmon.counting.reading import Reading
 from hwmon.errors import UsageError
+from hwmon.events.diagnosis.count_notes import notes_about_counts
+from hwmon.events.diagnosis.open_errors import explain_open_error
 from hwmon.events.planning import plan_counters
 from hwmon.kernel import perf
 from hwmon.plan import EventRequest
 from hwmon.result import NOT_COUNTED, Count, Note, add_counts
 
 _MAX_TID = 2**31 - 1
-
-Readings = list[tuple[int, ...]]
 
 
 class Counters:
@@ -38,9 +39,9 @@ class Counters:
         self._started = False
         self._totals: dict[str, Count] = {}
         # A count is the groups' reading plus this offset, so that a reset loses nothing in between.
-        self._offsets: Readings = [
-            (0,) * (perf.GROUP_HEADER_WORDS + len(attrs)) for attrs, _, _ in self._places()
-        ]
+        self._offset = Reading(
+            0, (0,) * sum(perf.GROUP_HEADER_WORDS + len(attrs) for attrs, _, _ in self._places())
+        )
         self._open()
 
     def _places(self) -> list[tuple[Sequence[perf.Attr], int, int]]:
@@ -52,8 +53,6 @@ class Counters:
             for attrs, tid, cpu in self._places():
                 self._groups.append(perf.Group(attrs, tid, cpu))
         except perf.OpenError as error:
-            from hwmon.events.refusals import explain_open_error
-
             self._release()
             raise explain_open_error(error) from None
         self.stop()  # Page in the code that will run while the counters are on.
@@ -62,20 +61,15 @@ class Counters:
         while self._groups:
             self._groups.pop().close()
 
-    def _readings(self) -> Readings:
-        if not self._groups:
-            return self._offsets
-        readings = [group.read() for group in self._groups]
-        return [
-            tuple(map(sum, zip(*pair, strict=True))) for pair in zip(readings, self._offsets, strict=True)
-        ]
+    def _reading(self) -> Reading:
+        words = tuple(chain.from_iterable(group.read() for group in self._groups))
+        return self._offset.plus(Reading(0, words)) if words else self._offset
 
-    def _counts(self, readings: Readings) -> dict[str, Count]:
+    def _counts(self, reading: Reading) -> dict[str, Count]:
         if not self._started:
             return {event.name: NOT_COUNTED for event in self._plan.events}
-        own = len(self._plan.groups)
-        counts = self._plan.thread_counts(list(chain.from_iterable(readings[:own])))
-        rows = self._plan.shared_counts(readings[own:])
+        counts = self._plan.thread_counts(reading.words)
+        rows = self._plan.shared_counts(reading.words[self._plan.thread_words :])
         return {
             name: counts.get(name) or add_counts(row.counts[name] for row in rows if name in row.counts)
             for name, *_ in self._plan.events
@@ -83,12 +77,9 @@ class Counters:
 
     def _take(self) -> dict[str, Count]:
         """The counts so far, which then start again from zero."""
-        readings = self._readings()
-        self._offsets = [
-            tuple(offset - word for offset, word in zip(*pair, strict=True))
-            for pair in zip(self._offsets, readings, strict=True)
-        ]
-        return self._counts(readings)
+        reading = self._reading()
+        self._offset = self._offset.since(reading)
+        return self._counts(reading)
 
     def start(self) -> None:
         """Count from here, adding to what was counted before."""
@@ -111,7 +102,7 @@ class Counters:
     def read(self) -> dict[str, Count]:
         """The counts since the last reset, running or not. Before the first start they are not-counted."""
         with self._lock:
-            return self._counts(self._readings())
+            return self._counts(self._reading())
 
     def accumulate(self, totals: dict[str, Count] | None = None) -> dict[str, Count]:
         """Move the counts into `totals`, or else into this object's own totals, and return those."""
@@ -134,13 +125,13 @@ class Counters:
         """Stop, and free the counters. The counts stay readable."""
         with self._lock:
             self.stop()
-            self._offsets = self._readings()
+            self._offset = self._reading()
             self._release()
 
     @property
     def notes(self) -> tuple[Note, ...]:
         """Why a count is not exact, or covers more than this thread at user level."""
-        return self._plan.notes + (self._plan.explain([self.read()]) if self._started else ())
+        return self._plan.notes + (notes_about_counts(self._plan, [self.read()]) if self._started else ())
 
     def __enter__(self) -> Self:
         self.start()

@@ -1,6 +1,10 @@
 """How a measurement, which prints nothing, tells its caller what is happening."""
 
+from collections import Counter
+
 from hwmon.result import Note, Result
+
+_MOST_OF_A_KIND = 60
 
 
 class Listener:
@@ -17,3 +21,30 @@ class Listener:
 
     def snapshot(self, so_far: Result) -> None:
         """The totals up to now, at each interval of the plan."""
+
+
+class NoteLog:
+    """Keeps each note once, and a bounded number of each kind."""
+
+    def __init__(self, listener: Listener, verbose: bool = False) -> None:
+        self.listener = listener
+        self.verbose = verbose
+        self._notes: dict[Note, None] = {}
+        self._kinds: Counter[str] = Counter()
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(self._notes)
+
+    def add(self, *notes: Note) -> None:
+        for note in notes:
+            if note not in self._notes and self._kinds[note.code] < _MOST_OF_A_KIND:
+                self._notes[note] = None
+                self._kinds[note.code] += 1
+
+    def note(self, code: str, message: str) -> None:
+        self.add(Note(code, message))
+
+    def story(self, line: str) -> None:
+        if self.verbose:
+            self.listener.story(line)

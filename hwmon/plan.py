@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-ENGINES = ("auto", "ptrace", "ring", "software")
-
 
 class EventRequest(NamedTuple):
     """`sets` holds each -e argument as typed; none means the default events.
@@ -60,7 +58,7 @@ class Triggers(NamedTuple):
     max_calls: int | None = None
 
 
-class Gate(NamedTuple):
+class GateSettings(NamedTuple):
     """When counting is on. `control` is perf stat's fifo:CTL[,ACK] or fd:CTL[,ACK], as typed."""
 
     delay: float = 0.0
@@ -89,7 +87,7 @@ class Plan(NamedTuple):
     events: EventRequest = EventRequest()
     triggers: Triggers = Triggers()
     follow: Follow = FOLLOW_ALL
-    gate: Gate = Gate()
+    gate: GateSettings = GateSettings()
     sampling: Sampling | None = None
     symbol_files: tuple[str, ...] = ()
     aggregate: bool = False

@@ -117,6 +117,7 @@ class Thread(NamedTuple):
     metrics: Mapping[str, float] = {}
     command: str = ""
     rank: int | None = None
+    cpu_ns: int = 0
 
 
 class Shared(NamedTuple):
@@ -153,6 +154,7 @@ class Region(NamedTuple):
     overhead: Mapping[str, float] = {}
     active_ns: int | None = None
     calls_status: Status | None = None
+    own_cost: Mapping[str, float] = {}
 
 
 class Hotspot(NamedTuple):
@@ -184,6 +186,7 @@ class Profile(NamedTuple):
     hotspots: tuple[Hotspot, ...]
     threads: tuple[ThreadProfile, ...]
     stacks: Mapping[str, int] = {}
+    user_only: bool = False
 
 
 class Exit(NamedTuple):
@@ -217,6 +220,9 @@ class Result(NamedTuple):
     interrupted: int | None = None
 
 
+UNSAVED_FIELDS = ("cpu_ns", "own_cost", "stacks", "user_only")
+"""Those that JSON leaves out. `own_cost` estimates all that hwmon added to each of a region's events."""
+UNKNOWN = "[unknown]"
 NEVER_FIRED = "trigger-never-fired"
 """The code of the note that makes a successful target exit with status 125."""
 FIRED_IN_NO_RANK = "fired-in-no-rank"

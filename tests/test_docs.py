@@ -19,8 +19,7 @@ import sys
 
 import pytest
 
-from hwmon.options.declarations import OPTIONS
-from hwmon.options.getopt import spell_out
+from hwmon.options.getopt import split_arguments
 from hwmon.options.parser import parse
 from tests.support import DEADLINE, HWMON, ROOT, need_program
 
@@ -108,7 +107,7 @@ def test_command_lines_parse(page):
     for arguments in command_lines(PAGES[page]):
         parse(arguments)
     for line in re.findall(r"`hwmon (-[^`]*)`", FENCED.sub("", PAGES[page])):
-        spell_out([*shlex.split(line), "VALUE"], list(OPTIONS.values()))
+        split_arguments([*shlex.split(line), "VALUE"])
 
 
 def test_command_lines_are_found_however_they_are_written():

@@ -4,8 +4,8 @@ import re
 import textwrap
 from pathlib import Path
 
+from hwmon.commands.help import EXAMPLES, STATUSES, SUMMARY, SYNTAX, USAGES, usage_of
 from hwmon.options.declarations import GROUPS
-from hwmon.options.help import EXAMPLES, STATUSES, SUMMARY, SYNTAX, USAGES, usage_of
 from hwmon.options.retired import REASONS
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -33,7 +33,9 @@ INHERITANCE = [
 
 
 def describe(option):
-    others = [spelling for spelling in option.opts if spelling not in re.split(r"[, \[]+", usage_of(option))]
+    others = [
+        spelling for spelling in option.spellings if spelling not in re.split(r"[, \[]+", usage_of(option))
+    ]
     return option.help + (f" Also spelled {' or '.join(others)}." if others else "")
 
 

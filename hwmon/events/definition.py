@@ -1,6 +1,7 @@
 """What an event's name stands for: kernel counters, and how to combine them."""
 
 from collections.abc import Iterable
+from enum import Enum, auto
 from typing import NamedTuple
 
 from hwmon.errors import CannotMeasureError
@@ -10,11 +11,14 @@ from hwmon.kernel.perf import Attr
 SOFTWARE = "software"
 CORE = "core"
 
-# How an event relates to the privilege levels.
-BY_LEVEL = "by level"
-IN_KERNEL = "in kernel"  # It happens in the kernel, so user level would always read 0.
-CLOCK = "clock"  # It accepts the exclude bits, and ignores them when counting.
-UNFILTERED = "unfiltered"  # Its PMU cannot tell the levels apart.
+
+class Filtering(Enum):
+    """How an event relates to the privilege levels."""
+
+    BY_LEVEL = auto()
+    IN_KERNEL = auto()  # It happens in the kernel, so user level would always read 0.
+    CLOCK = auto()  # It accepts the exclude bits, and ignores them when counting.
+    UNFILTERED = auto()  # Its PMU cannot tell the levels apart.
 
 
 class UnavailableError(CannotMeasureError):
@@ -60,7 +64,7 @@ class Definition(NamedTuple):
     mapping: str = ""
     unit: str | None = None
     scale: float = 1
-    filtering: str = BY_LEVEL
+    filtering: Filtering = Filtering.BY_LEVEL
     every_core: bool = True
     levels: str | None = None
 
@@ -123,3 +127,13 @@ def encoding(attr: Attr) -> str:
         if value
     )
     return f"type={attr.type},config={attr.config:#x}{''.join(extras)}"
+
+
+def missing_counters() -> str:
+    """Why the kernel offers no CPU counters, and what to do."""
+    if sysfs.is_virtual_machine():
+        return "this virtual machine has no CPU counters. Turn on its virtual PMU, or use bare metal"
+    return (
+        "the kernel offers no CPU counters here. In a virtual machine, turn on its virtual PMU; "
+        "otherwise see `dmesg | grep -i pmu`"
+    )

@@ -3,16 +3,18 @@
 import fnmatch
 
 from hwmon.errors import HwmonError
-from hwmon.events import advice, catalog, datafiles, notes, probing, refusals, syntax, tracepoints
-from hwmon.events.definition import BY_LEVEL, Definition, UnavailableError
-from hwmon.events.selection import Groups
+from hwmon.events import probing, syntax
+from hwmon.events.definition import Definition, Filtering, UnavailableError, missing_counters
+from hwmon.events.diagnosis import open_errors, suggestions
+from hwmon.events.sources import catalog, datafiles, tracepoints
+from hwmon.events.syntax import Groups
 from hwmon.kernel import perf, sysfs
 
 
 def define(name: str, tables: str | None) -> Definition:
     if definition := catalog.lookup(name, tables):
         return definition
-    raise advice.not_found(name, tables)
+    raise suggestions.not_found(name, tables)
 
 
 def _try(name: str) -> Definition | UnavailableError | None:
@@ -25,10 +27,12 @@ def _try(name: str) -> Definition | UnavailableError | None:
         return None
     try:
         probing.check_opens(
-            definition.with_flags(perf.USER_ONLY if definition.filtering == BY_LEVEL else 0).counters
+            definition.with_flags(
+                perf.USER_ONLY if definition.filtering == Filtering.BY_LEVEL else 0
+            ).counters
         )
     except perf.OpenError as error:
-        return UnavailableError(name, refusals.event_cause(error, definition))
+        return UnavailableError(name, open_errors.event_cause(error, definition))
     return definition
 
 
@@ -43,7 +47,7 @@ def choose_variant(name: str) -> tuple[datafiles.SetVariant, dict[str, Definitio
             return variant, opened
         refusal = refusal or next((o for o in outcomes.values() if isinstance(o, UnavailableError)), None)
     if not sysfs.core_pmus():
-        raise UnavailableError(name, notes.missing_counters())
+        raise UnavailableError(name, missing_counters())
     if refusal:
         raise UnavailableError(name, f"it needs {refusal.name}, but {refusal.cause}")
     raise UnavailableError(

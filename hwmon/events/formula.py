@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from hwmon.errors import UsageError
+from hwmon.events import syntax
+from hwmon.events.sources import datafiles
 
 MAX_LENGTH = 500
 VARIABLES = ("seconds", "calls")
@@ -106,3 +108,15 @@ def parse_options(options: Iterable[str], events: Iterable[str]) -> list[Formula
             raise UsageError(f"--metric {name} has two formulas; rename one")
         formulas[name] = parse(name, text, spellings)
     return list(formulas.values())
+
+
+def of_named_sets(names: Iterable[str]) -> list[Formula]:
+    """The formulas of the named sets that these events can feed."""
+    found = []
+    for levels, typed in syntax.by_levels(names).items():
+        for variants in datafiles.named_sets().values():
+            for variant in variants:
+                keys = {member: typed.get(syntax.fold(member), "") for member in variant.names()}
+                for name, text in variant.metrics.items() if any(keys.values()) else ():
+                    found.append(parse(f"{name}:{levels}" if levels else name, text, keys))
+    return [one for one in found if all(one.inputs)]

@@ -1,10 +1,30 @@
 """From a request to the counters that each run opens."""
 
-from hwmon.events import layout, metrics, notes, packing, selection
-from hwmon.events.counter_plan import CounterPlan
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from hwmon.events import selection, syntax
+from hwmon.events.diagnosis import plan_notes
+from hwmon.events.scheduling import layout, packing
+from hwmon.events.scheduling.counter_plan import CounterPlan
+from hwmon.events.sources import generic
 from hwmon.plan import EventRequest
 
-__all__ = ["CounterPlan", "plan_counters"]
+if TYPE_CHECKING:
+    from hwmon.events.formula import Formula
+
+
+def formulas(names: Sequence[str], request: EventRequest) -> "list[Formula]":
+    """Those of the named sets that these events can feed, then the user's. Raises UsageError."""
+    in_sets = not all(generic.find(syntax.parse_name(name).base) for name in names)
+    if not (in_sets or request.metrics):
+        return []
+    from hwmon.events import formula
+
+    return [
+        *(formula.of_named_sets(names) if in_sets else ()),
+        *formula.parse_options(request.metrics, names),
+    ]
 
 
 def plan_counters(request: EventRequest) -> tuple[CounterPlan, ...]:
@@ -14,14 +34,14 @@ def plan_counters(request: EventRequest) -> tuple[CounterPlan, ...]:
     that cannot be counted here. It asks the kernel what fits, on the calling thread.
     """
     if request.tables is not None:
-        from hwmon.events import tables
+        from hwmon.events.sources import tables
 
         tables.names(request.tables)  # Refuse a wrong directory now, not when a name first needs it.
     cpus = selection.counted_cpus(request)
     wanted = selection.select(request, cpus[0] if cpus else None)
-    formulas = metrics.formulas([event.name for event in wanted], request)
-    runs = packing.schedule(wanted, [formula.inputs for formula in formulas], request.exact)
-    remarks = notes.about_plan(request, wanted, runs)
+    needed = formulas([event.name for event in wanted], request)
+    runs = packing.schedule(wanted, [formula.inputs for formula in needed], request.exact)
+    remarks = plan_notes.about_plan(request, wanted, runs)
     # Among the default events, the software clock stands in for cycles that cannot be sampled.
     to_sample = (
         wanted[0],

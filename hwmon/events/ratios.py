@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from hwmon.events import generic, syntax
+from hwmon.events import syntax
+from hwmon.events.sources import generic
 
 _SYNONYMS = {
     "papi_tot_ins": "instructions",

@@ -4,22 +4,14 @@ import errno
 from collections.abc import Iterable, Iterator
 
 from hwmon.errors import CannotMeasureError, UsageError
-from hwmon.events import generic, probing, syntax
-from hwmon.events.definition import (
-    BY_LEVEL,
-    CLOCK,
-    IN_KERNEL,
-    UNFILTERED,
-    Definition,
-    UnavailableError,
-    Wanted,
-)
+from hwmon.events import probing, syntax
+from hwmon.events.definition import Definition, Filtering, UnavailableError, Wanted
+from hwmon.events.diagnosis import open_errors
+from hwmon.events.sources import generic
+from hwmon.events.syntax import Group, Groups
 from hwmon.kernel import perf, sysfs
 from hwmon.phrases import listed
 from hwmon.plan import EventRequest
-
-Group = list[tuple[syntax.Typed, Definition]]
-Groups = list[Group]
 
 MAX_EVENTS = 1000
 """The kernel refuses a group whose reading exceeds 16 KiB; this leaves room for two such copies."""
@@ -39,22 +31,24 @@ def counted_cpus(request: EventRequest) -> tuple[int, ...] | None:
 
 def _open_at(name: str, definition: Definition, levels: str, cpu: int | None) -> Wanted:
     """The event at these levels, or as near as is honest. Raises perf.OpenError."""
-    if definition.filtering in (IN_KERNEL, UNFILTERED):
+    if definition.filtering in (Filtering.IN_KERNEL, Filtering.UNFILTERED):
         probing.check_opens(definition.counters, cpu)
-        natural = ("k", "uk") if definition.filtering == IN_KERNEL else ("uk",)
+        natural = ("k", "uk") if definition.filtering == Filtering.IN_KERNEL else ("uk",)
         return Wanted(name, definition, widened=levels not in natural)
     filtered = definition.with_flags(_EXCLUDE[levels])
     try:
         probing.check_opens(filtered.counters, cpu)
     except perf.OpenError as error:
         if levels == "uk" and error.errno in _DENIED:
-            return _open_at(name, definition, "u", cpu)._replace(lacks_kernel=definition.filtering != CLOCK)
+            return _open_at(name, definition, "u", cpu)._replace(
+                lacks_kernel=definition.filtering != Filtering.CLOCK
+            )
         rest = tuple(term for term in definition.terms if term[0].attr.config != error.attr.config)
         if rest and definition.source == "cache" and error.errno not in _DENIED:
             # A hybrid CPU may have a generic cache event on one core type only.
             return _open_at(name, definition._replace(terms=rest), levels, cpu)
         raise
-    return Wanted(name, filtered, levels=levels if definition.filtering == BY_LEVEL else None)
+    return Wanted(name, filtered, levels=levels if definition.filtering == Filtering.BY_LEVEL else None)
 
 
 def prove(typed: syntax.Typed, definition: Definition, levels: str, cpu: int | None) -> Wanted:
@@ -62,17 +56,13 @@ def prove(typed: syntax.Typed, definition: Definition, levels: str, cpu: int | N
     try:
         event = _open_at(typed.name, definition, definition.levels or typed.levels or levels, cpu)
     except perf.OpenError as error:
-        from hwmon.events import refusals
-
-        raise UnavailableError(typed.name, refusals.event_cause(error, definition)) from None
+        raise UnavailableError(typed.name, open_errors.event_cause(error, definition)) from None
     # A derived event needs its counters at once, while a single counter can wait for its turn.
     if not all(
         len(group) == 1 or probing.runs(group) for group in probing.kernel_groups(event.definition.counters)
     ):
-        from hwmon.events import refusals
-
         raise UnavailableError(
-            typed.name, refusals.too_big_a_group("Count its parts, which `hwmon -i` shows")
+            typed.name, open_errors.too_big_a_group("Count its parts, which `hwmon -i` shows")
         )
     return event
 
@@ -160,7 +150,7 @@ def select(request: EventRequest, cpu: int | None) -> list[Wanted]:
             elif (
                 levels[earlier.set] != levels[number]
                 and not typed.levels
-                and definition.filtering == BY_LEVEL
+                and definition.filtering == Filtering.BY_LEVEL
             ):
                 raise UsageError(
                     f"{typed.name} is in two sets with different levels, but a name is counted once; "

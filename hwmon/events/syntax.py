@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hwmon.errors import UsageError
+from hwmon.events.definition import Definition
 
 MAX_NAME_LENGTH = 500
 
@@ -86,3 +87,7 @@ def by_levels(names: Iterable[str]) -> dict[str | None, dict[str, str]]:
     for name, base, levels in map(parse_name, names):
         found.setdefault(levels, {}).setdefault(fold(base), name)
     return found
+
+
+Group = list[tuple[Typed, Definition]]
+Groups = list[Group]

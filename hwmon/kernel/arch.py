@@ -6,9 +6,9 @@ from hwmon.errors import CannotMeasureError
 from hwmon.kernel.libc import MACHINE
 
 if TYPE_CHECKING or MACHINE == "x86_64":
-    from hwmon.kernel import x86_64 as arch
+    from hwmon.kernel.x86_64 import cpu as arch
 elif MACHINE == "aarch64":
-    from hwmon.kernel import aarch64 as arch
+    from hwmon.kernel.aarch64 import cpu as arch
 else:
     raise CannotMeasureError(f"hwmon runs on x86-64 and arm64, and this machine is {MACHINE}. Use perf stat.")
 

@@ -13,7 +13,7 @@ from hwmon.kernel import procfs, ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.libc import PAGE_SIZE, insist
 from hwmon.kernel.process import signal_bit
-from hwmon.kernel.ptrace import NT_PRSTATUS, PTRACE_CONT, PTRACE_SYSCALL, Tracee, Why
+from hwmon.kernel.ptrace import NT_PRSTATUS, PTRACE_CONT, PTRACE_SYSCALL, StopKind, Tracee
 
 MAP_FIXED_NOREPLACE = 0x100000
 CONTEXT = 16
@@ -286,7 +286,7 @@ class Borrowed:
         return result
 
     def _run_to_syscall(self) -> memoryview:
-        while (stop := self._tracee.run_to_stop(PTRACE_SYSCALL)).why is not Why.SYSCALL:
+        while (stop := self._tracee.run_to_stop(PTRACE_SYSCALL)).kind is not StopKind.SYSCALL:
             if stop is ptrace.OVERDUE:
                 raise DeclinedError("the call did not return")
             if stop.signal in _FAULTS and self._tracee.signal_cause()[0] > 0:

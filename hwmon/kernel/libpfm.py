@@ -21,7 +21,7 @@ class EncodingError(Exception):
     """libpfm4 knows the event, but not these unit masks or modifiers."""
 
 
-class Pmu(NamedTuple):
+class NativePmu(NamedTuple):
     name: str
     description: str
     is_core: bool
@@ -36,7 +36,7 @@ class Encoding(NamedTuple):
     config1: int
     config2: int
     flags: int
-    pmu: Pmu
+    pmu: NativePmu
     description: str
 
 
@@ -71,18 +71,18 @@ def _text(pointer: Any) -> str:
 
 
 @functools.cache
-def _pmus() -> dict[int, Pmu]:
+def _pmus() -> dict[int, NativePmu]:
     found = {}
     info = _new("pfm_pmu_info_t")
     for number in range(_MOST_PMUS if is_installed() else 0):
         present = _library().pfm_get_pmu_info(number, info) == 0 and info.flags & 1
         if present and info.type in (PFM_PMU_TYPE_CORE, PFM_PMU_TYPE_UNCORE):
             is_core = info.type == PFM_PMU_TYPE_CORE
-            found[number] = Pmu(_text(info.name), _text(info.desc), is_core, info.first_event)
+            found[number] = NativePmu(_text(info.name), _text(info.desc), is_core, info.first_event)
     return found
 
 
-def pmus() -> list[Pmu]:
+def pmus() -> list[NativePmu]:
     """The hardware PMUs that libpfm4 recognises here."""
     return list(_pmus().values())
 
@@ -93,7 +93,7 @@ def _event_info(index: int) -> Any:
     return info
 
 
-def events(pmu: Pmu) -> Iterator[NativeEvent]:
+def events(pmu: NativePmu) -> Iterator[NativeEvent]:
     index = pmu.first_event
     attribute = _new("pfm_event_attr_info_t")
     while index != -1:

@@ -1,11 +1,60 @@
-"""Where this measurement runs."""
+"""Where this measurement runs: the machine, and the rank in a parallel job that a launcher has given it."""
 
 import os
+from typing import NamedTuple
 
 from hwmon._version import __version__
 from hwmon.kernel import sysfs
-from hwmon.kernel.mpi import find_rank
 from hwmon.result import Machine
+
+# The variable with the rank, and those that may hold the job's size. A launcher passes on the variables
+# of the resource manager around it, so the managers come last.
+_LAUNCHERS = {
+    "OMPI_COMM_WORLD_RANK": ("OMPI_COMM_WORLD_SIZE",),
+    "PMIX_RANK": ("PMI_SIZE", "FLUX_JOB_SIZE", "SLURM_STEP_NUM_TASKS"),
+    "PMI_RANK": ("PMI_SIZE",),  # MPICH and Intel MPI
+    "PMI_ID": (),  # the same with -pmi-port
+    "MV2_COMM_WORLD_RANK": ("MV2_COMM_WORLD_SIZE",),
+    "PALS_RANKID": (),  # PALS_LOCAL_SIZE counts only this host's ranks.
+    "FLUX_TASK_RANK": ("FLUX_JOB_SIZE",),
+    "SLURM_PROCID": ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"),
+}
+_SLURM_SPECIAL_STEPS = 0xFFFFFFF0
+"""The ids from here up are not of srun's steps, but of such things as salloc's shell."""
+
+
+class Rank(NamedTuple):
+    """`size` is None where the launcher does not say. `variable` is the one that held the number."""
+
+    number: int
+    size: int | None
+    variable: str
+
+
+def find_rank() -> Rank | None:
+    for variable, size_variables in _LAUNCHERS.items():
+        number = _number(variable)
+        if number is None or (variable == "SLURM_PROCID" and number == 0 and not _started_by_srun()):
+            continue
+        return Rank(number, next(filter(None, map(_number, size_variables)), None), variable)
+    return None
+
+
+def is_one_of_several_ranks() -> bool:
+    """In doubt it is: to take a rank for a lone process can abort its job."""
+    rank = find_rank()
+    return rank is not None and (rank.number > 0 or rank.size != 1)
+
+
+def _started_by_srun() -> bool:
+    """A batch script has SLURM_PROCID=0 too, but is in no step."""
+    step = _number("SLURM_STEP_ID")
+    return "SLURM_STEP_NUM_TASKS" in os.environ if step is None else step < _SLURM_SPECIAL_STEPS
+
+
+def _number(variable: str) -> int | None:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else None
 
 
 def mpi_rank() -> int | None:

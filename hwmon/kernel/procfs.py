@@ -16,6 +16,7 @@ AT_ENTRY = 9
 AT_HWCAP = 16
 AT_RANDOM = 25
 AT_EXECFN = 31
+CAP_SYS_PTRACE = 19
 DELETED = " (deleted)"
 _LINEAGE = re.compile(rb"\nTgid:\t(\d+).*?\nPPid:\t(\d+)\nTracerPid:\t(\d+)", re.DOTALL)
 _EXECUTABLE = re.compile(rb"^\S+ ..x.*", re.MULTILINE)
@@ -112,6 +113,10 @@ class StatusFile:
 def own_status() -> dict[str, str]:
     """For the fields that neither change nor differ in a fork."""
     return _fields(read("/proc/self/status"))
+
+
+def has_capability(number: int) -> bool:
+    return bool(int(own_status().get("CapEff", "0"), 16) >> number & 1)
 
 
 def scheduling(tid: int) -> dict[str, str]:

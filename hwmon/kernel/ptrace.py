@@ -49,11 +49,12 @@ TRAP_HWBKPT = 4
 SI_KERNEL = 0x80
 _WALL = 0x40000000
 _POLL_SECONDS = 0.005
+_SIGNAL_CAUSE = struct.Struct("8xi4xQ")
 _LONGEST_CALL = 2.0
 _ALL_BITS = (1 << 64) - 1
 
 
-class Why(Enum):
+class StopKind(Enum):
     """Why a task stopped."""
 
     SIGNAL = auto()  # A signal is about to be delivered; the tracer passes it on or drops it.
@@ -68,12 +69,12 @@ class Why(Enum):
 
 
 class Stop(NamedTuple):
-    why: Why
+    kind: StopKind
     signal: int
     status: int
 
 
-OVERDUE = Stop(Why.PAUSED, 0, 0)
+OVERDUE = Stop(StopKind.PAUSED, 0, 0)
 """We had to interrupt a task that we were waiting for."""
 
 
@@ -84,7 +85,7 @@ class SystemCall(NamedTuple):
     pc: int
 
 
-class Watch(NamedTuple):
+class Watchpoint(NamedTuple):
     """A watchpoint: 1, 2, 4 or 8 aligned bytes, and the access ("r", "w" or "rw") that fires it."""
 
     address: int
@@ -92,15 +93,15 @@ class Watch(NamedTuple):
     access: str
 
 
-Point = int | Watch
+Point = int | Watchpoint
 """A place where a task can be stopped: a code address or a watchpoint."""
 
 _EVENTS = {
-    PTRACE_EVENT_FORK: Why.SPAWNED,
-    PTRACE_EVENT_CLONE: Why.SPAWNED,
-    PTRACE_EVENT_VFORK: Why.VFORKED,
-    PTRACE_EVENT_EXEC: Why.EXECUTED,
-    PTRACE_EVENT_EXIT: Why.EXITING,
+    PTRACE_EVENT_FORK: StopKind.SPAWNED,
+    PTRACE_EVENT_CLONE: StopKind.SPAWNED,
+    PTRACE_EVENT_VFORK: StopKind.VFORKED,
+    PTRACE_EVENT_EXEC: StopKind.EXECUTED,
+    PTRACE_EVENT_EXIT: StopKind.EXITING,
 }
 # The option that asks for event N is bit N.
 _OPTIONS = PTRACE_O_TRACESYSGOOD | sum(1 << event for event in _EVENTS)
@@ -109,61 +110,55 @@ _OPTIONS = PTRACE_O_TRACESYSGOOD | sum(1 << event for event in _EVENTS)
 @functools.cache
 def decode(status: int) -> Stop:
     if not os.WIFSTOPPED(status):
-        return Stop(Why.GONE, 0, status)
+        return Stop(StopKind.GONE, 0, status)
     number, event = os.WSTOPSIG(status), status >> 16
     if event == PTRACE_EVENT_STOP:
-        return Stop(Why.PAUSED if number == signal.SIGTRAP else Why.JOB_CONTROL, 0, status)
+        return Stop(StopKind.PAUSED if number == signal.SIGTRAP else StopKind.JOB_CONTROL, 0, status)
     if event:
         return Stop(_EVENTS[event], 0, status)
     if number == signal.SIGTRAP | 0x80:
-        return Stop(Why.SYSCALL, 0, status)
-    return Stop(Why.SIGNAL, number, status)
+        return Stop(StopKind.SYSCALL, 0, status)
+    return Stop(StopKind.SIGNAL, number, status)
 
 
-postponed: deque[tuple[int, Stop]] = deque()
-"""Stops that were collected while waiting for another task. They are handled first."""
+class StopQueue:
+    """The stops of all of this process's children and tracees."""
+
+    def __init__(self) -> None:
+        self.postponed: deque[tuple[int, Stop]] = deque()
+        """Those that were collected while waiting for another task. They are handled first."""
+
+    def next(self, deadline: float = 0) -> tuple[int, Stop] | None:
+        return self.postponed.popleft() if self.postponed else collect(deadline)
 
 
-def collect(block: bool = False) -> tuple[int, Stop] | None:
-    """The next stop from the kernel, of any child or tracee."""
-    try:
-        tid, status = os.waitpid(-1, _WALL if block else _WALL | os.WNOHANG)
-    except ChildProcessError:
-        return None
-    return (tid, decode(status)) if tid else None
-
-
-def collect_before(deadline: float) -> tuple[int, Stop] | None:
-    while not (found := insist(collect)) and time.monotonic() < deadline:
+def collect(deadline: float = 0) -> tuple[int, Stop] | None:
+    """The next stop from the kernel, if one comes before the deadline."""
+    while not (found := insist(_collect_now)) and time.monotonic() < deadline:
         with contextlib.suppress(OSError):
             signal.sigtimedwait([signal.SIGCHLD], _POLL_SECONDS)
     return found
 
 
-def next_stop(deadline: float = 0) -> tuple[int, Stop] | None:
-    return postponed.popleft() if postponed else collect_before(deadline)
-
-
-# One task is examined at a time, so all share these buffers.
-_ptrace = lib.ptrace
-_answer = bytearray(128)
-_ANSWER = address_of(_answer)
-_answer_words = memoryview(_answer).cast("Q")
-_SIGNAL_CAUSE = struct.Struct("8xi4xQ")
-_register_bytes = bytearray(512)
-_registers = memoryview(_register_bytes).cast("Q")
-_register_vector = bytearray(struct.pack("QQ", address_of(_register_bytes), 0))
-_REGISTER_VECTOR = address_of(_register_vector)
-_vector_words = memoryview(_register_vector).cast("Q")
+def _collect_now() -> tuple[int, Stop] | None:
+    try:
+        tid, status = os.waitpid(-1, _WALL | os.WNOHANG)
+    except ChildProcessError:
+        return None
+    return (tid, decode(status)) if tid else None
 
 
 class Tracee:
     """A seized task. Any call raises ProcessLookupError if the task was killed meanwhile."""
 
-    __slots__ = ("_status_file", "_stops_at_exit", "blocked_call", "handler_ends_call_at", "tid")
-
-    def __init__(self, tid: int) -> None:
-        self.tid = tid
+    def __init__(self, tid: int, stops: StopQueue) -> None:
+        self.tid, self._stops = tid, stops
+        self._answer, registers = bytearray(128), bytearray(512)
+        self._answer_at, self._answer_words = address_of(self._answer), memoryview(self._answer).cast("Q")
+        self._register_vector = memoryview(vector := bytearray(16)).cast("Q")
+        self._register_vector[0], self._vector_at = address_of(registers), address_of(vector)
+        self.last_registers = memoryview(registers).cast("Q")
+        """What `registers` gave last."""
         self._stops_at_exit = False
         self._status_file: procfs.StatusFile | None = None
         # For architectures that forget which system call a task was in.
@@ -171,7 +166,7 @@ class Tracee:
         self.handler_ends_call_at: tuple[int, int] | None = None
 
     def request(self, request: int, address: int = 0, data: int = 0) -> int:
-        result: int = _ptrace(request, self.tid, address, data)
+        result: int = lib.ptrace(request, self.tid, address, data)
         # A peek may well read -1, and the C library then clears errno.
         if result == -1 and (ffi.errno or request not in (PTRACE_PEEKTEXT, PTRACE_PEEKUSER)):
             raise last_error()
@@ -237,14 +232,14 @@ class Tracee:
         deadline, overdue = time.monotonic() + _LONGEST_CALL, False
         # waitpid(tid) could hang: a killed leader is not reported until its threads are reaped.
         while True:
-            if not (found := collect_before(deadline)):
+            if not (found := collect(deadline)):
                 insist(self.request, PTRACE_INTERRUPT)
                 deadline, overdue = time.monotonic() + _LONGEST_CALL, True
                 continue
             tid, stop = found
-            if tid == self.tid and stop.why not in (Why.EXITING, Why.GONE, Why.EXECUTED):
-                return OVERDUE if overdue and stop.why is Why.PAUSED else stop
-            postponed.append(found)
+            if tid == self.tid and stop.kind not in (StopKind.EXITING, StopKind.GONE, StopKind.EXECUTED):
+                return OVERDUE if overdue and stop.kind is StopKind.PAUSED else stop
+            self._stops.postponed.append(found)
             if tid == self.tid:
                 raise ProcessLookupError
 
@@ -252,38 +247,38 @@ class Tracee:
         """Whether this signal waits for this very thread, and is not blocked."""
         for position in itertools.count():
             which = bytearray(struct.pack("QIi", position, 0, 1))
-            if not self.request(PTRACE_PEEKSIGINFO, address_of(which), _ANSWER):
+            if not self.request(PTRACE_PEEKSIGINFO, address_of(which), self._answer_at):
                 break
-            if int.from_bytes(_answer[:4], "little") == number:
+            if int.from_bytes(self._answer[:4], "little") == number:
                 return not self.signal_mask() & 1 << number - 1
         return False
 
     def event_message(self) -> int:
-        self.request(PTRACE_GETEVENTMSG, 0, _ANSWER)
-        return _answer_words[0]
+        self.request(PTRACE_GETEVENTMSG, 0, self._answer_at)
+        return self._answer_words[0]
 
     def signal_cause(self) -> tuple[int, ...]:
         """si_code and si_addr."""
-        self.request(PTRACE_GETSIGINFO, 0, _ANSWER)
-        return _SIGNAL_CAUSE.unpack_from(_answer)
+        self.request(PTRACE_GETSIGINFO, 0, self._answer_at)
+        return _SIGNAL_CAUSE.unpack_from(self._answer)
 
     def signal_mask(self) -> int:
-        self.request(PTRACE_GETSIGMASK, 8, _ANSWER)
-        return _answer_words[0]
+        self.request(PTRACE_GETSIGMASK, 8, self._answer_at)
+        return self._answer_words[0]
 
     def set_signal_mask(self, mask: int) -> None:
-        _answer_words[0] = mask
-        self.request(PTRACE_SETSIGMASK, 8, _ANSWER)
+        self._answer_words[0] = mask
+        self.request(PTRACE_SETSIGMASK, 8, self._answer_at)
 
     def registers(self) -> memoryview:
-        """The general registers, as words. The view is overwritten by the next call on any tracee."""
-        _vector_words[1] = len(_register_bytes)
-        self.request(PTRACE_GETREGSET, NT_PRSTATUS, _REGISTER_VECTOR)
-        return _registers
+        """The general registers, as words. The view is overwritten by the next call."""
+        self._register_vector[1] = self.last_registers.nbytes
+        self.request(PTRACE_GETREGSET, NT_PRSTATUS, self._vector_at)
+        return self.last_registers
 
     def store_registers(self) -> None:
         """Write back the view that `registers` just gave."""
-        self.request(PTRACE_SETREGSET, NT_PRSTATUS, _REGISTER_VECTOR)
+        self.request(PTRACE_SETREGSET, NT_PRSTATUS, self._vector_at)
 
     def register_set(self, kind: int, largest: int = 16384) -> bytearray:
         data = bytearray(largest)
@@ -293,6 +288,6 @@ class Tracee:
         self._transfer(PTRACE_SETREGSET, kind, bytearray(data))
 
     def _transfer(self, request: int, kind: int, data: bytearray) -> int:
-        _answer_words[0], _answer_words[1] = address_of(data), len(data)
-        self.request(request, kind, _ANSWER)
-        return _answer_words[1]
+        self._answer_words[0], self._answer_words[1] = address_of(data), len(data)
+        self.request(request, kind, self._answer_at)
+        return self._answer_words[1]

@@ -1,39 +1,27 @@
 """Every option, grouped by task. --help, the manual and shell completion all come from here."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
-
-import click
+from typing import Any
 
 from hwmon.errors import UsageError
 from hwmon.options import values
-from hwmon.plan import ENGINES
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
+from hwmon.report.formats import FORMATS
+from hwmon.triggers.engines import registry
 
 
-class Option(click.Option):
+class Option:
     """Declared as it reads in the help: "-x --name", "--name VALUE", "--name a|b" or "--name[=VALUE]"."""
 
     def __init__(
         self, usage: str, help: str, parse: Callable[[str], object] = values.name, multiple: bool = False
     ) -> None:
         words = usage.replace("[=", " ").rstrip("]").split()
-        spellings = [word for word in words if word.startswith("-")]
-        metavar = None if words == spellings else words[-1]
-        self.long = next(spelling for spelling in spellings if spelling.startswith("--"))
+        self.spellings = [word for word in words if word.startswith("-")]
+        self.metavar = None if words == self.spellings else words[-1]
+        self.long = next(spelling for spelling in self.spellings if spelling.startswith("--"))
         self.optional = "[=" in usage
-        self.choices = metavar.split("|") if metavar and "|" in metavar else []
-        self.parse = parse
-        name = self.long[2:].replace("-", "_")
-        super().__init__(
-            [*spellings, name],
-            is_flag=None if metavar else True,
-            metavar=metavar,
-            multiple=multiple,
-            help=help,
-        )
+        self.choices = self.metavar.split("|") if self.metavar and "|" in self.metavar else []
+        self.help, self.parse, self.multiple = help, parse, multiple
 
     def read(self, text: str) -> Any:
         try:
@@ -44,19 +32,6 @@ class Option(click.Option):
             return text.strip().lower()
         except ValueError as error:
             raise UsageError(f"bad value {text!r} for {self.long}: {error}.") from None
-
-    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
-        from hwmon.options.completion import complete_value
-
-        # The word after an option whose value is optional is the command.
-        return complete_value("FILE" if self.optional else self.metavar, self.choices, incomplete)
-
-
-class CommandWords(click.Argument):
-    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
-        from hwmon.options.completion import complete_value
-
-        return complete_value("FILE", (), incomplete)
 
 
 def _location(kind: str, edge: str) -> str:
@@ -117,7 +92,10 @@ GROUPS: dict[str, Sequence[Option]] = {
         ),
         Option("--skip-calls N", "Leave out the first N calls.", values.whole_number(0)),
         Option("--max-calls N", "Count no more than N calls.", values.whole_number(1)),
-        Option(f"--engine {'|'.join(ENGINES)}", "How calls are caught. `auto` picks the cheapest exact way."),
+        Option(
+            f"--engine {'|'.join(registry.CHOICES)}",
+            "How calls are caught. `auto` picks the cheapest exact way.",
+        ),
         Option(
             "--print-syms[=REGEX]",
             "List the functions of the program that follows, without running it.",
@@ -170,7 +148,7 @@ GROUPS: dict[str, Sequence[Option]] = {
             values.path,
         ),
         Option("--append", "Add to the file instead of replacing it."),
-        Option("--format table|pfmon|csv|json", "The report goes to stderr, or to stdout for pfmon."),
+        Option(f"--format {'|'.join(FORMATS)}", "The report goes to stderr, or to stdout for pfmon."),
         Option("--aggregate-results", "Show only totals."),
         Option("--with-header", "Begin with the machine, the command and the events."),
         Option("--show-time", "Show the elapsed time and, in the table, each thread's time in the region."),

@@ -5,18 +5,12 @@ from typing import Any, NamedTuple
 
 from hwmon.errors import UsageError
 from hwmon.options import rules
-from hwmon.options.declarations import OPTIONS, CommandWords
-from hwmon.options.getopt import GetoptCommand
+from hwmon.options.declarations import OPTIONS
+from hwmon.options.getopt import Texts, split_arguments
 from hwmon.options.planning import Given, make_plan
 from hwmon.plan import Plan
+from hwmon.report.formats import SUFFIXES
 from hwmon.report.style import Style
-
-COMMAND = GetoptCommand(
-    "hwmon",
-    params=[*OPTIONS.values(), CommandWords(["command"], nargs=-1)],
-    add_help_option=False,
-    context_settings={"allow_interspersed_args": False},
-)
 
 # Saying these changes nothing, so they go with anything.
 _DEFAULTS = {"--repeat": 1, "--engine": "auto", "--trigger-scope": "thread"}
@@ -38,11 +32,11 @@ class Request(NamedTuple):
 
 
 def parse(arguments: Sequence[str]) -> Request:
-    typed = COMMAND.make_context("hwmon", list(arguments)).params
-    for name in ("help", "version"):
-        if typed[name]:
-            return Request(f"--{name}")
-    given, rest = _read_values(typed), typed["command"]
+    texts, rest = split_arguments(arguments)
+    for name in ("--help", "--version"):
+        if name in texts:
+            return Request(name)
+    given = _read_values(texts)
     action = rules.choose_action(given)
     rules.check_combination(given)
     if action is None:
@@ -63,13 +57,14 @@ def parse(arguments: Sequence[str]) -> Request:
     )
 
 
-def _read_values(typed: dict[str, Any]) -> Given:
+def _read_values(texts: Texts) -> Given:
     given: dict[str, Any] = {}
     for name, option in OPTIONS.items():
-        text = typed[str(option.name)]
-        if text not in (None, False, ()):
-            given[name] = option.is_flag or (
-                tuple(map(option.read, text)) if option.multiple else option.read(text)
+        if name in texts and not option.metavar:
+            given[name] = True
+        elif name in texts:
+            given[name] = (
+                tuple(map(option.read, texts[name])) if option.multiple else option.read(texts[name][-1])
             )
     return {name: value for name, value in given.items() if _DEFAULTS.get(name) != value}
 
@@ -95,9 +90,8 @@ def _subjects(action: str | None, given: Given, rest: tuple[str, ...]) -> tuple[
 
 
 def _style(action: str | None, given: Given) -> Style:
-    suffix = given.get("--outfile", "").lower().rpartition(".")[1:]
-    by_suffix = {(".", "json"): "json", (".", "jsonl"): "json", (".", "csv"): "csv"}
-    format = given.get("--format") or by_suffix.get(suffix, "table")
+    _, dot, suffix = given.get("--outfile", "").lower().rpartition(".")
+    format = given.get("--format") or SUFFIXES.get(suffix if dot else "", "table")
     if format == "csv" and action not in (None, "--report"):
         raise UsageError(f"{action} has no CSV form. Use --format json.")
     numbers = next((name[2:].partition("-")[0] for name in rules.NUMBER_FORMATS if name in given), None)

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from hwmon import plan
 from hwmon.errors import UsageError
 from hwmon.options import values
 from hwmon.options.rules import FOLLOWING, SAMPLING
-from hwmon.plan import FOLLOW_ALL, FOLLOW_NONE, EventRequest, Follow, Gate, Plan, Sampling, Span, Triggers
+from hwmon.plan import EventRequest, Follow, GateSettings, Plan, Sampling, Span, Triggers
 
 Given = Mapping[str, Any]
 
@@ -18,7 +19,7 @@ def make_plan(given: Given, command: tuple[str, ...]) -> Plan:
         events=_events(given),
         triggers=_triggers(given),
         follow=_follow(given),
-        gate=Gate(
+        gate=GateSettings(
             given.get("--trigger-start-delay", 0.0), "--dont-start" not in given, given.get("--control")
         ),
         sampling=_sampling(given),
@@ -84,9 +85,9 @@ def _span(given: Given, stem: str, access: str | None) -> Span:
 
 def _follow(given: Given) -> Follow:
     if "--no-follow" in given:
-        return FOLLOW_NONE
+        return plan.FOLLOW_NONE
     if "--follow-all" in given or not any(name in given for name in FOLLOWING):
-        follow = FOLLOW_ALL
+        follow = plan.FOLLOW_ALL
     else:
         follow = Follow(
             pthread="--follow-pthread" in given,

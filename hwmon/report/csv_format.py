@@ -5,9 +5,9 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from hwmon.compare.baseline import Comparison
-from hwmon.compare.intervals import Interval
-from hwmon.compare.matching import AnyRow
+from hwmon.analysis.baseline import Comparison
+from hwmon.analysis.intervals import Interval
+from hwmon.analysis.matching import AnyRow
 from hwmon.report.style import Style, printable, rows_without_overlap
 from hwmon.result import Count, Machine, Result, Shared, Thread, Total
 
@@ -19,7 +19,7 @@ HEADER = (
 Fields = dict[str, Any]
 
 
-def render_csv(
+def render(
     result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
 ) -> str:
     output = io.StringIO()

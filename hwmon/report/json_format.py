@@ -4,7 +4,10 @@ import json
 import math
 from typing import Any
 
-from hwmon.result import Result
+from hwmon.analysis.baseline import Comparison
+from hwmon.analysis.intervals import Interval
+from hwmon.report.style import Style
+from hwmon.result import UNSAVED_FIELDS, Result
 
 SCHEMA = 1
 
@@ -16,13 +19,21 @@ def to_json(value: object) -> str:
     return json.dumps(plain(value)) + "\n"
 
 
-def render_json(result: Result, **extras: object) -> str:
-    document = {"schema": SCHEMA, **result._asdict()}
-    if result.profile:
-        document["profile"] = {
-            name: part for name, part in result.profile._asdict().items() if name != "stacks"
-        }
-    return to_json(document | {name: extra for name, extra in extras.items() if extra is not None})
+def render(
+    result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
+) -> str:
+    extras = {name: extra for name, extra in (("interval", interval), ("baseline", comparison)) if extra}
+    return to_json(
+        {"schema": SCHEMA, **(_totals(result) if style.totals_only else result)._asdict(), **extras}
+    )
+
+
+def _totals(result: Result) -> Result:
+    """Shared rows stay, since merging ranks needs them to count a socket once."""
+    return result._replace(
+        regions=tuple(region._replace(threads=()) for region in result.regions),
+        profile=result.profile and result.profile._replace(threads=()),
+    )
 
 
 def plain(value: Any) -> Any:
@@ -31,7 +42,11 @@ def plain(value: Any) -> Any:
         return value
     if hasattr(value, "_fields"):
         fields = zip(value._fields, value, strict=True)
-        return {name: plain(part) for name, part in fields if part is not None or name not in _OPTIONAL}
+        return {
+            name: plain(part)
+            for name, part in fields
+            if name not in UNSAVED_FIELDS and (part is not None or name not in _OPTIONAL)
+        }
     if isinstance(value, tuple | list):
         return [plain(part) for part in value]
     return {

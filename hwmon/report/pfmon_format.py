@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from hwmon.compare.baseline import Change, Comparison
-from hwmon.compare.intervals import Interval
-from hwmon.compare.matching import never_ran
+from hwmon.analysis.baseline import Change, Comparison
+from hwmon.analysis.intervals import Interval
+from hwmon.analysis.matching import never_ran
 from hwmon.report.style import Style, header_fields, place, printable, rows_without_overlap
 from hwmon.result import Count, Hotspot, Profile, Region, Result, Shared, Thread
 
 _COUNT_WIDTH = 26
 
 
-def render_pfmon(
+def render(
     result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
 ) -> str:
     lines = [f"# {name}: {value}" for name, value in header_fields(result).items()] if style.header else []

@@ -1,21 +1,18 @@
-"""Sends a measurement's news, intervals and report to the places that the user chose."""
+"""Sends a measurement's notes, intervals and report to the places that the user chose."""
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
+from hwmon.analysis.baseline import Comparison
+from hwmon.analysis.intervals import Interval, subtract
 from hwmon.errors import HwmonError
 from hwmon.limits import explain_exhaustion
 from hwmon.listener import Listener
 from hwmon.report.destination import STDERR, Destination, say, standard
 from hwmon.report.formats import render
 from hwmon.report.style import Style, printable
-from hwmon.report.terminal import Overlay
+from hwmon.report.terminal.overlay import Overlay
 from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, RANK_FILE, Note, Result
-
-if TYPE_CHECKING:
-    from hwmon.compare.baseline import Comparison
-    from hwmon.compare.intervals import Interval
 
 _TARGET_LINES = 4  # of the target's own output, which the live view leaves on the screen
 
@@ -58,13 +55,11 @@ class Reporter(Messenger):
         self._begun = False
 
     def snapshot(self, so_far: Result) -> None:
-        from hwmon.compare.intervals import Interval, subtract
-
         interval = Interval(self._previous.elapsed_ns if self._previous else 0, so_far.elapsed_ns)
         counts = self._add_metrics(subtract(so_far, self._previous))
         self._previous = so_far
         if self._style.format == "table" and (size := self._live.size()):
-            from hwmon.report.table import render_live
+            from hwmon.report.terminal.table import render_live
 
             style = self._fitted(self._destination)
             self._live.show_frame(render_live(counts, style, interval, size.lines - _TARGET_LINES))
@@ -75,7 +70,7 @@ class Reporter(Messenger):
         self.overlay.clear()
         self._live.clear()
 
-    def report(self, result: Result, comparison: "Comparison | None") -> None:
+    def report(self, result: Result, comparison: Comparison | None) -> None:
         """If the report cannot be written, it goes to stderr rather than being lost with the error."""
         self.clear()
         self._write(self._destination, self._unwritten(result, comparison), comparison, None)
@@ -84,14 +79,14 @@ class Reporter(Messenger):
             self._write(standard(STDERR), result, comparison, None)
         self._tell_the_rest(result, comparison)
 
-    def _unwritten(self, result: Result, comparison: "Comparison | None") -> Result:
+    def _unwritten(self, result: Result, comparison: Comparison | None) -> Result:
         """After intervals, further CSV rows or pfmon lines would be added up with theirs."""
         if self._previous is None or self._style.format in ("table", "json"):
             return result
         carry_changes = result.regions if comparison and self._style.format == "csv" else ()
         return result._replace(regions=tuple(each._replace(threads=(), shared=()) for each in carry_changes))
 
-    def _tell_the_rest(self, result: Result, comparison: "Comparison | None") -> None:
+    def _tell_the_rest(self, result: Result, comparison: Comparison | None) -> None:
         """What the format has no place for, and why the exit status is not 0 if the report went elsewhere."""
         notes = [*result.notes, *(comparison.notes if comparison else ())]
         if self._style.format in ("table", "json"):
@@ -110,8 +105,8 @@ class Reporter(Messenger):
         self,
         destination: Destination,
         result: Result,
-        comparison: "Comparison | None",
-        interval: "Interval | None",
+        comparison: Comparison | None,
+        interval: Interval | None,
     ) -> None:
         destination.name_after(result.pid)
         destination.write(render(result, self._fitted(destination), comparison, interval))

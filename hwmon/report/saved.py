@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import UnionType
 from typing import Any, get_args, get_origin
 
-from hwmon.compare.ranks import merge_ranks
-from hwmon.compare.runs import average_runs
+from hwmon.analysis.metrics import add_metrics
+from hwmon.analysis.ranks import merge_ranks
+from hwmon.analysis.runs import average_runs
 from hwmon.errors import UsageError
-from hwmon.events.metrics import add_metrics
 from hwmon.limits import explain_exhaustion
 from hwmon.plan import EventRequest
 from hwmon.report.json_format import SCHEMA

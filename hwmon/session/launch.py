@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import resource
 import signal
@@ -9,11 +10,11 @@ from collections.abc import Collection
 from typing import NoReturn
 
 from hwmon.errors import CommandNotFoundError, CommandNotRunnableError, HwmonError, UsageError
-from hwmon.kernel import process
+from hwmon.kernel import process, procfs
 from hwmon.kernel.libc import insist
 from hwmon.plan import Plan
-from hwmon.session import given
 
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _RAISED_LIMITS = (resource.RLIMIT_NOFILE, resource.RLIMIT_MEMLOCK)
 
 
@@ -33,7 +34,7 @@ class Inheritance:
             resource.setrlimit(limit, values)
         signal.signal(signal.SIGCHLD, self._on_child)
         handled = [number for number in range(1, signal.SIGRTMIN - 2) if callable(signal.getsignal(number))]
-        for number in (*handled, *given.ignored_only_by_python()):
+        for number in (*handled, *ignored_only_by_python()):
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, self._blocked)
 
@@ -121,7 +122,7 @@ class Child:
 
 def _environment(plan: Plan) -> list[bytes]:
     if plan.environment is None:
-        return given.environment()
+        return given_environment()
     return [os.fsencode(f"{name}={value}") for name, value in plan.environment.items()]
 
 
@@ -137,3 +138,29 @@ def _usable_cpus(wanted: Collection[int]) -> set[int]:
         return set()
     finally:
         os.sched_setaffinity(0, current)
+
+
+def given_environment() -> list[bytes]:
+    """Each entry as it came, in its order, even one that is repeated or has no `=`.
+
+    scripts/hwmon saves them in variables, before bash changes them. `python -m hwmon` has no bash.
+    """
+    received = procfs.read("/proc/self/environ").split(b"\0")[:-1]  # Python may add LC_CTYPE to its copy.
+    values = {name: value for name, _, value in (entry.partition(b"=") for entry in received)}
+    if b"_HWMON_IGNORED" not in values:
+        return received
+    entries = []
+    for number in itertools.count():
+        if name := values.get(b"_HWMON_NAME_%d" % number):
+            entries.append(name + b"=" + values[name])
+        elif (entry := values.get(b"_HWMON_ENTRY_%d" % number)) is not None:
+            entries.append(entry)
+        else:
+            break
+    return entries
+
+
+def ignored_only_by_python() -> list[signal.Signals]:
+    """scripts/hwmon knows which were ignored before. Without it, none is taken to have been."""
+    ignored = int(os.environ.get("_HWMON_IGNORED", "0"), 16)
+    return [number for number in _IGNORED_BY_PYTHON if not ignored & process.signal_bit(number)]

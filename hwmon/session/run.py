@@ -6,26 +6,30 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from hwmon.counting.gate import Gate
+from hwmon.counting.run_context import RunContext
+from hwmon.counting.shared import SharedCounters
+from hwmon.counting.thread_table import ThreadTable
 from hwmon.errors import CannotMeasureError, CommandNotFoundError, CommandNotRunnableError
-from hwmon.events.planning import CounterPlan
+from hwmon.events.diagnosis.open_errors import explain_open_error
+from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.failure import exit_status
-from hwmon.journal import Journal
 from hwmon.kernel import perf, process, procfs, ptrace
 from hwmon.kernel.machine import describe_machine
 from hwmon.kernel.poller import Poller
-from hwmon.listener import Listener
+from hwmon.listener import Listener, NoteLog
 from hwmon.plan import Plan
 from hwmon.result import Exit, Result
-from hwmon.session.books import Books, explain
-from hwmon.session.collect import Collector, Now
-from hwmon.session.gate import Gate
+from hwmon.session.collect import Collector
 from hwmon.session.launch import Child, Inheritance
-from hwmon.session.strategy import needs_tracer
-from hwmon.session.tracer import Tracer
+from hwmon.session.traced.release import Release
+from hwmon.session.traced.tracer import Tracer
+from hwmon.session.tracer_policy import needs_tracer
+from hwmon.session.untraced.follower import Untraced
 
 if TYPE_CHECKING:
-    from hwmon.session.untraced import Untraced
-    from hwmon.session.watching import Watching
+    from hwmon.session.sampling import Profiler
+    from hwmon.session.traced.trigger_setup import TriggerSetup
 
 _MAX_CALLS_POLL = 0.25
 _COMMAND_POLL = 0.02
@@ -34,9 +38,10 @@ _COMMAND_POLL = 0.02
 class Run:
     def __init__(self, plan: Plan, counters: CounterPlan, listener: Listener, poller: Poller) -> None:
         self._plan, self._counters, self._listener, self._poller = plan, counters, listener, poller
-        self._journal = Journal(listener, plan.verbose)
-        self._journal.add(*counters.notes)
-        self._watching: Watching | None = None
+        self._log = NoteLog(listener, plan.verbose)
+        self._log.add(*counters.notes)
+        self._triggers: TriggerSetup | None = None
+        self._profiler: Profiler | None = None
         self._child: Child | None = None
         self._tracer: Tracer | None = None
         self._pid = plan.pid
@@ -56,21 +61,22 @@ class Run:
         if self._plan.pid:
             self._command = procfs.command_line(self._plan.pid)
         try:
-            self._books = self._open_books()
-            self._follower = self._choose_follower()
+            self._set_up()
             self._count(inheritance)
         except perf.OpenError as error:
-            raise explain(error) from None
+            raise explain_open_error(error) from None
         return self._result(final=True)
 
     @property
-    def stuck_tracer(self) -> Tracer | None:
-        """The tracer, if it must outlast the run for a thread that it cannot disarm yet."""
-        return self._tracer if self._tracer and self._tracer.holds_stuck_threads() else None
+    def unfinished_release(self) -> Release | None:
+        """Set if the guardian must outlast the run, for a thread that it cannot disarm yet."""
+        return self._tracer.release if self._tracer and self._tracer.release.must_stay() else None
 
     @property
     def command_runs_on(self) -> bool:
-        return bool(self._child and self._child.has_started and not self._exit and not self.stuck_tracer)
+        return bool(
+            self._child and self._child.has_started and not self._exit and not self.unfinished_release
+        )
 
     def wait_for_command(self, is_wanted: Callable[[float], bool]) -> int:
         """After a failure of ours the command runs on. Returns its status, or 0 if there is none to give.
@@ -81,9 +87,9 @@ class Run:
             return 0
         while self.command_runs_on and not self._plan.timeout and is_wanted(_COMMAND_POLL):
             if (
-                (found := ptrace.next_stop())
+                (found := ptrace.collect())
                 and found[0] == self._child.pid
-                and found[1].why is ptrace.Why.GONE
+                and found[1].kind is ptrace.StopKind.GONE
             ):
                 self._record_exit(found[1].status)
             elif not found and not procfs.status(self._child.pid):
@@ -96,12 +102,12 @@ class Run:
             self._start(inheritance)
             self._poller.run()
             self._ended_at = self._ended_at or time.monotonic_ns()
-            self._books.vacate(None)
+            self._shared.left(None)
             self._follower.stop()
             failed = False
         except Exception as error:
             is_refusal = isinstance(error, CannotMeasureError | perf.OpenError)
-            still_loading = self._watching.context.refusable if self._watching else not self._started
+            still_loading = self._triggers.context.refusable if self._triggers else not self._started
             is_over = self._exit or isinstance(error, CommandNotFoundError | CommandNotRunnableError)
             if (
                 self._child
@@ -114,50 +120,52 @@ class Run:
             if self._tracer:
                 self._tracer.let_go(after_error=failed)
 
-    def _open_books(self) -> Books:
-        plan, poller, journal = self._plan, self._poller, self._journal
-        books = Books(plan, self._counters, Gate(plan.gate, poller, journal), journal)
+    def _set_up(self) -> None:
+        plan, poller = self._plan, self._poller
+        self._run = run = RunContext(
+            plan, self._counters, Gate(plan.gate, poller, self._log), self._log, poller
+        )
+        self._shared = SharedCounters(run)
         if plan.triggers.regions or plan.sampling:
-            from hwmon.symbols.process import SymbolFiles
+            from hwmon.symbols.process.file_cache import SymbolFiles
 
             files = SymbolFiles(plan.symbol_files, self._listener.progress)
-            if plan.sampling:
-                from hwmon.session.sampling import Profiler
+        if plan.sampling:
+            from hwmon.session.sampling import Profiler
 
-                books.profiler = Profiler(plan.sampling, self._counters, files, books.gate, poller, journal)
-            if plan.triggers.regions:
-                from hwmon.session.watching import Watching
+            self._profiler = Profiler(run, plan.sampling, files)
+        self._table = ThreadTable(
+            run, self._profiler.open if self._profiler and plan.events.cpus is None else None
+        )
+        if plan.triggers.regions:
+            from hwmon.session.traced.trigger_setup import TriggerSetup
 
-                self._watching = Watching(books, files, poller)
-        return books
-
-    def _choose_follower(self) -> "Tracer | Untraced":
-        if needs_tracer(self._books):
-            self._tracer = Tracer(self._books, self._watching, self._poller, self._target_ended)
-            return self._tracer
-        from hwmon.session.untraced import Untraced
-
-        return Untraced(self._books, self._poller, self._target_ended)
+            self._triggers = TriggerSetup(run, self._table, self._shared, files)
+        if needs_tracer(run):
+            self._tracer = Tracer(run, self._table, self._triggers, self._target_ended)
+            if self._profiler:
+                self._tracer.on_exec = self._profiler.forget
+        self._follower = self._tracer or Untraced(run, self._table, self._target_ended)
 
     def _start(self, inheritance: Inheritance) -> None:
-        plan, poller, books, follower = self._plan, self._poller, self._books, self._follower
+        plan, poller, follower = self._plan, self._poller, self._follower
         if plan.command:
             self._child = Child(plan, inheritance)
             self._pid = self._child.pid
         children = process.child_signals()
         poller.watch(children, lambda: self._serve(children))
-        if books.profiler and plan.events.cpus is not None:
+        if self._profiler and plan.events.cpus is not None:
             for cpu in dict.fromkeys(group.cpu for group in self._counters.shared):
-                books.profiler.open(-1, cpu, from_exec=False, always=True)
+                self._profiler.open(-1, False, cpu)
         self._began = time.monotonic_ns()
-        books.occupy(None)
+        self._shared.entered(None)
         if self._child:
             follower.launch(self._child)
         elif plan.pid:
             follower.attach(plan.pid)
-            self._journal.story(f"attached to {plan.pid}")
+            self._log.story(f"attached to {plan.pid}")
         self._started = True
-        books.gate.start()
+        self._run.gate.start()
         if plan.timeout:
             poller.after(plan.timeout, poller.stop)
         if plan.interval:
@@ -197,21 +205,19 @@ class Run:
         self._exit = Exit(code, None) if code >= 0 else Exit(None, -code)
 
     def _result(self, final: bool) -> Result:
-        books = self._books
-        now = Now.read(books)  # First, so that a call that is open after the rings are drained was open then.
+        collector = Collector(self._run, self._table, self._shared, final)
         if not final:
             self._follower.catch_up()
-        collector = Collector(books, now, final)
-        if self._watching:
-            from hwmon.session import verdict
+        if self._triggers:
+            from hwmon.session.traced.trigger_results import triggered_regions, with_own_costs
 
-            regions = verdict.triggered_regions(self._watching, collector)
-            regions = verdict.judge(regions, self._watching, books) if final else regions
+            regions = triggered_regions(self._triggers, collector)
+            regions = with_own_costs(regions, self._triggers, self._table) if final else regions
         else:
             regions = [collector.region(None)]
         profile = None
-        if final and books.profiler:
-            profile = books.profiler.profile({row.tid: row.comm for row in books.rows}, regions)
+        if final and self._profiler:
+            profile = self._profiler.profile({row.tid: row.comm for row in self._table.rows})
         if final:
             self._add_closing_notes()
         return Result(
@@ -220,7 +226,7 @@ class Run:
             (self._ended_at or time.monotonic_ns()) - self._began,
             self._counters.events,
             tuple(regions),
-            self._journal.notes,
+            self._log.notes,
             describe_machine(),
             self._pid,
             profile,
@@ -228,18 +234,16 @@ class Run:
         )
 
     def _add_closing_notes(self) -> None:
-        books, note = self._books, self._journal.note
-        if not books.gate.ever_on:
+        note, stops = self._log.note, self._tracer.stop_count if self._tracer else 0
+        if not self._run.gate.ever_on:
             note(
                 "never-started",
                 "Counting was never switched on. "
                 "Shorten --trigger-start-delay, or send enable through --control.",
             )
-        if self._child and not self._exit:
-            note("left-running", f"Counting ended before the command did. It runs on as PID {self._pid}.")
-        if books.stops and (events := self._counters.counts_stops()):
+        if stops and (events := self._counters.counts_stops()):
             note(
                 "tracer-stops",
-                f"hwmon stopped the target's threads {books.stops} times, and each stop can add to "
+                f"hwmon stopped the target's threads {stops} times, and each stop can add to "
                 f"{', '.join(events)}. --aggregate-results without a trigger makes no stops.",
             )

@@ -3,17 +3,15 @@
 import os
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-from hwmon.events.planning import CounterPlan
-from hwmon.journal import Journal
+from hwmon.counting.run_context import RunContext
 from hwmon.kernel import perf, procfs, ring
-from hwmon.kernel.poller import Poller
 from hwmon.kernel.ring import RingBudget
 from hwmon.plan import Sampling
-from hwmon.result import Hotspot, Note, Profile, Region, ThreadProfile
-from hwmon.session.gate import Gate
-from hwmon.symbols.process import UNKNOWN, ProcessImage, SymbolFiles
+from hwmon.result import UNKNOWN, Hotspot, Profile, ThreadProfile
+from hwmon.symbols.process.file_cache import SymbolFiles
+from hwmon.symbols.process.image import ProcessImage
 
 PERF_RECORD_THROTTLE = 5
 _SAMPLE = struct.Struct("QII")
@@ -23,7 +21,6 @@ _KERNEL_HALF = 1 << 63
 _KERNEL = ("[kernel]", "[kernel]", 0)
 _LARGEST_RING = 1 << 20
 _DRAIN_SECONDS = 0.05
-_FEW_SAMPLES = 20
 
 Place = tuple[str, str, int]
 """A function, its object, and an address in that."""
@@ -55,18 +52,11 @@ class Sampler:
 
 
 class Profiler:
-    def __init__(
-        self,
-        plan: Sampling,
-        counters: CounterPlan,
-        files: SymbolFiles,
-        gate: Gate,
-        poller: Poller,
-        journal: Journal,
-    ) -> None:
-        self.gate, self.budget = gate, RingBudget()
-        self._plan, self._files, self._poller, self._journal = plan, files, poller, journal
-        self._event, attr, suitable_period = counters.sampled()
+    def __init__(self, run: RunContext, plan: Sampling, files: SymbolFiles) -> None:
+        self.gate, self.budget = run.gate, RingBudget()
+        self._plan, self._files, self._poller, self._log = plan, files, run.poller, run.log
+        self._always = not run.plan.triggers.regions or run.plan.events.cpus is not None
+        self._event, attr, suitable_period = run.counters.sampled()
         self._period = plan.period or suitable_period
         wanted = perf.PERF_SAMPLE_IP | perf.PERF_SAMPLE_TID | perf.PERF_SAMPLE_CALLCHAIN * plan.stacks
         self._attr = attr._replace(sample_period=self._period, sample_type=wanted).monotonic()
@@ -76,12 +66,12 @@ class Profiler:
         self._names: dict[int, str] = {}
         self._lost = 0
         # An address means something only while its process lives, so do not wait for a ring to fill.
-        poller.every(_DRAIN_SECONDS, self._drain_all)
+        run.poller.every(_DRAIN_SECONDS, self._drain_all)
 
-    def open(self, tid: int, cpu: int, from_exec: bool, always: bool) -> Sampler:
-        at_exec = from_exec and always and self.gate.on
+    def open(self, tid: int, from_exec: bool, cpu: int = -1) -> Sampler:
+        at_exec = from_exec and self._always and self.gate.on
         flags = perf.ATTR_DISABLED | perf.ATTR_EXCLUDE_CALLCHAIN_KERNEL | perf.ATTR_ENABLE_ON_EXEC * at_exec
-        sampler = Sampler(self, self._attr.with_flags(flags), tid, cpu, int(always))
+        sampler = Sampler(self, self._attr.with_flags(flags), tid, cpu, int(self._always))
         if not from_exec:
             sampler.switch(self.gate.on)
         self._samplers.add(sampler)
@@ -102,7 +92,7 @@ class Profiler:
             self._drain(sampler, replaced=pid)
         self._images[pid] = ProcessImage(pid, self._files)
 
-    def profile(self, names: Mapping[int, str], regions: Sequence[Region]) -> Profile:
+    def profile(self, names: Mapping[int, str]) -> Profile:
         self._drain_all()
         names = {**self._names, **names}
         threads = tuple(
@@ -116,35 +106,10 @@ class Profiler:
                 folded[";".join(frame.replace(";", ":") for frame in frames)] += samples
         samples = sum(thread.samples for thread in threads)
         hotspots = self._hotspots(self._stacks.values())
-        profile = Profile(self._event, self._period, samples, self._lost, hotspots, threads, dict(folded))
-        self._journal.add(*self._blind_spots(profile, regions))
-        return profile
-
-    def _blind_spots(self, profile: Profile, regions: Sequence[Region]) -> Iterator[Note]:
-        counts = (region.total.counts.get(self._event) for region in regions)
-        expected = max((count.value or 0 for count in counts if count), default=0) / self._period
-        user_only = self._attr.flags & perf.ATTR_EXCLUDE_KERNEL
-        if profile.lost:
-            yield Note("samples-lost", f"{profile.lost} samples were lost. Use a longer sampling period.")
-        elif user_only and profile.samples < 0.8 * expected - _FEW_SAMPLES:
-            yield Note(
-                "samples-incomplete",
-                f"The samples stand for {profile.samples / expected:.0%} of {self._event}. The rest fell in "
-                "the kernel, which -uk samples too, or in threads that ran for less than a period.",
-            )
-        elif not profile.samples:
-            yield Note(
-                "no-samples",
-                f"No thread counted {self._period} of {self._event}, so there are no samples. "
-                "Use a shorter period with --long-smpl-periods.",
-            )
-        for spot in profile.hotspots:
-            if spot.function == UNKNOWN and spot.samples > profile.samples / 10:
-                yield Note(
-                    "unnamed-samples",
-                    f"No symbol covers the hot code in {spot.object}. If it is stripped, install its debug "
-                    "package or give --symbol-file.",
-                )
+        user_only = bool(self._attr.flags & perf.ATTR_EXCLUDE_KERNEL)
+        return Profile(
+            self._event, self._period, samples, self._lost, hotspots, threads, dict(folded), user_only
+        )
 
     def _hotspots(self, threads: Iterable[Counter[tuple[Place, ...]]]) -> tuple[Hotspot, ...]:
         found: Counter[tuple[str, str, int | None]] = Counter()
@@ -166,7 +131,7 @@ class Profiler:
             elif kind == ring.PERF_RECORD_LOST:
                 self._lost += struct.unpack_from("QQ", body)[1]
             elif kind == PERF_RECORD_THROTTLE:
-                self._journal.note(
+                self._log.note(
                     "sampling-throttled",
                     "The kernel skipped samples to limit their rate. Use a longer period.",
                 )

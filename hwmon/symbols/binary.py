@@ -5,18 +5,15 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
-from hwmon.symbols.compression import debug_section, unpack_xz
-from hwmon.symbols.debugfiles import DebugFile, DebugSearch, find_debug_file, find_supplement
-from hwmon.symbols.dwarf.info import DebugInfo, Progress
-from hwmon.symbols.elf import DAMAGE, PT_GNU_EH_FRAME, Contents, ElfFile, describe_damage, record_at
-from hwmon.symbols.location import Location
-from hwmon.symbols.names import Origin, SourceName, origin_of
-from hwmon.symbols.table import STT_GNU_IFUNC, Symbol, SymbolTable
-
-if TYPE_CHECKING:
-    from hwmon.symbols.finding import Finding
+from hwmon.symbols.dwarf.entries import DebugInfo, Progress
+from hwmon.symbols.elf.compression import debug_section, unpack_xz
+from hwmon.symbols.elf.debug_files import DebugFile, DebugSearch, find_debug_file, find_supplement
+from hwmon.symbols.elf.reader import DAMAGE, PT_GNU_EH_FRAME, Contents, ElfFile, describe_damage, record_at
+from hwmon.symbols.elf.symbol_table import STT_GNU_IFUNC, Symbol, SymbolTable
+from hwmon.symbols.names.location import Location
+from hwmon.symbols.names.source_names import Origin, SourceName, origin_of
 
 _OPENMP_MARKS = ("._omp_", ".omp_", "__par_", ".DIR.OMP")
 _FORTRAN_MARKS = (b"_gfortran_", b"_MOD_", b"MAIN__", b".f90\0", b".F90\0", b".f\0")
@@ -38,7 +35,7 @@ class Binary:
         self.damage = ""
         self.debug_damage = ""
         # The results of lookups, kept for every process that maps this file.
-        self.findings: dict[Location, list[Finding]] = {}
+        self.findings: dict[Location, list[Any]] = {}
         self.own_names: dict[Location, set[SourceName]] = {}
         self._root = root
         self._symbol_files = symbol_files

@@ -1,8 +1,10 @@
-"""What a lookup returns. Addresses are those of the running process."""
+"""What a search returns. Addresses are those of the running process, except in a `FoundCode`."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from hwmon.result import Note, Status
+from hwmon.result import Note, Status, worst
+from hwmon.symbols.binary import Binary
 
 
 class CodeSite(NamedTuple):
@@ -50,3 +52,28 @@ class Flow(NamedTuple):
     returns: tuple[int, ...]
     jumps_away: bool
     reenters: bool
+
+
+class FoundCode:
+    """One region's sites in one file, at the file's addresses. `labels` are its functions, for the user."""
+
+    def __init__(self, binary: Binary, name: str) -> None:
+        self.binary = binary
+        self.name = name
+        self.sites: dict[int, CodeSite] = {}
+        self.labels: list[str] = []
+        self.notes: list[Note] = []
+        self.status = Status.COUNTED
+
+    def add(
+        self, address: int, symbol: str, kind: str, exits: Iterable[int] = (), status: Status = Status.COUNTED
+    ) -> None:
+        site = CodeSite(address, symbol, self.binary.path, kind, tuple(sorted(exits)), status)
+        self.sites.setdefault(address, site)
+
+    def note(self, code: str, message: str, status: Status = Status.COUNTED) -> None:
+        self.notes.append(Note(code, message))
+        self.status = worst(self.status, status)
+
+    def of_kind(self, *kinds: str) -> list[CodeSite]:
+        return [site for site in self.sites.values() if site.kind in kinds]

@@ -1,34 +1,43 @@
-"""What all watched processes of one run share."""
+"""What all watched processes of one run share: what has been found of each region, and how to refuse."""
 
 from collections.abc import Iterable
 
+from hwmon.counting.run_context import RunContext
 from hwmon.errors import CannotMeasureError
-from hwmon.journal import Journal
-from hwmon.kernel import procfs
-from hwmon.kernel.poller import Poller
 from hwmon.kernel.ring import RingBudget
-from hwmon.result import Status
-from hwmon.triggers.ledger import Ledger
-
-CAP_SYS_PTRACE = 19
+from hwmon.result import Site, Status, worst
+from hwmon.triggers.engines.registry import ENGINES
 
 
-class Context:
-    """`ring_objection` says why no thread of this run can use the ring engine, if that is so."""
+class FoundRegion:
+    """`request` is the position of the option that asked for the region."""
 
-    def __init__(
-        self,
-        engine: str,
-        ring_objection: str | None,
-        ledger: Ledger,
-        journal: Journal,
-        poller: Poller,
-        launched: bool,
-    ) -> None:
-        self.engine, self.ring_objection, self.launched = engine, ring_objection, launched
-        self.ledger, self.journal, self.poller = ledger, journal, poller
+    def __init__(self, request: int) -> None:
+        self.request = request
+        self.sites: dict[Site, None] = {}
+        self.status = Status.COUNTED
+        self.engines: set[str] = set()
+
+    @property
+    def engine(self) -> str | None:
+        """The dearest engine that any thread needed."""
+        return max(self.engines, key=ENGINES.index, default=None)
+
+    def add(self, sites: Iterable[Site] = (), status: Status = Status.COUNTED) -> None:
+        self.sites.update(dict.fromkeys(sites))
+        self.status = worst(self.status, status)
+
+
+class FoundRegions(dict[str, FoundRegion]):
+    def region(self, name: str, request: int) -> FoundRegion:
+        return self.setdefault(name, FoundRegion(request))
+
+
+class TriggerContext:
+    def __init__(self, run: RunContext) -> None:
+        self.run, self.launched = run, bool(run.plan.command)
+        self.found = FoundRegions()
         self.budget = RingBudget()
-        self.reads_any_process = bool(int(procfs.own_status().get("CapEff", "0"), 16) >> CAP_SYS_PTRACE & 1)
         self.refusable = True
         """The target has not started, or has not been touched."""
 
@@ -36,6 +45,6 @@ class Context:
         """Too late to refuse the run, it marks these regions, or all, as partial."""
         if self.refusable:
             raise CannotMeasureError(message)
-        self.journal.note("not-watched", message)
-        for name in self.ledger if regions is None else regions:
-            self.ledger[name].add(status=Status.PARTIAL)
+        self.run.log.note("not-watched", message)
+        for name in self.found if regions is None else regions:
+            self.found[name].add(status=Status.PARTIAL)

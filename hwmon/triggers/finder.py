@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from hwmon.journal import Journal
-from hwmon.kernel.ptrace import Point, Watch
+from hwmon.kernel.ptrace import Point, Watchpoint
+from hwmon.listener import NoteLog
 from hwmon.plan import Span, Triggers
 from hwmon.result import Site, Status, worst
-from hwmon.symbols.location import Location, parse_location
-from hwmon.symbols.process import ProcessImage
+from hwmon.symbols.names.location import Location, parse_location
+from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.sites import CodeSite, Match, Variable
-from hwmon.triggers.ledger import Findings, Ledger
+from hwmon.triggers.context import FoundRegion, FoundRegions
 from hwmon.triggers.rules import Rule, Start
 
 _MID_FUNCTION = ("line", "address")
@@ -20,7 +20,7 @@ _WIDEST_WATCH = 8
 ChooseIfunc = Callable[[CodeSite], CodeSite | None]
 
 
-class Request(NamedTuple):
+class RegionRequest(NamedTuple):
     """One -f, or one pfmon trigger, which is then in `span`."""
 
     position: int
@@ -34,38 +34,38 @@ class Request(NamedTuple):
         return [location for location in dict.fromkeys((self.start, self.stop)) if location]
 
 
-def parse_requests(triggers: Triggers) -> list[Request]:
+def parse_requests(triggers: Triggers) -> list[RegionRequest]:
     requests = []
     for position, region in enumerate(triggers.regions):
         if isinstance(region, str):
             location = parse_location(region)
-            requests.append(Request(position, location.text, location, location, None))
+            requests.append(RegionRequest(position, location.text, location, location, None))
             continue
         start, stop = (parse_location(text) if text else None for text in (region.start, region.stop))
         name = f"{start.text if start else ''}..{stop.text if stop else ''}"
         if start and start == stop and not region.access and start.text not in triggers.regions:
             name = start.text
-        requests.append(Request(position, name, start, stop, region))
+        requests.append(RegionRequest(position, name, start, stop, region))
     return requests
 
 
-def _watch(variable: Variable, access: str) -> Watch:
+def _watchpoint(variable: Variable, access: str) -> Watchpoint:
     lengths = (n for n in (_WIDEST_WATCH, 4, 2) if n <= variable.size and variable.address % n == 0)
-    return Watch(variable.address, next(lengths, 1), access)
+    return Watchpoint(variable.address, next(lengths, 1), access)
 
 
 class Finder:
-    def __init__(self, triggers: Triggers, journal: Journal) -> None:
+    def __init__(self, triggers: Triggers, regions: FoundRegions, log: NoteLog) -> None:
         self.requests = parse_requests(triggers)
-        self.ledger = Ledger()
+        self._regions = regions
         self.found: dict[Location, ProcessImage] = {}
         """For each location that has appeared, an image that has it."""
         self.names: defaultdict[int, set[str]] = defaultdict(set)
         """The regions of each request: one, or one for each match of a glob."""
-        self._triggers, self._journal = triggers, journal
+        self._triggers, self._log = triggers, log
         for request in self.requests:
             if request.span or not (request.start and request.start.is_glob):
-                self.ledger.region(request.name, request.position)
+                self._regions.region(request.name, request.position)
 
     def rules(self, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]) -> list[Rule]:
         found: dict[str, Rule] = {}
@@ -84,7 +84,7 @@ class Finder:
         ]
 
     def _rules_for(
-        self, request: Request, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]
+        self, request: RegionRequest, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]
     ) -> Iterator[Rule]:
         if request.span and request.span.access:
             yield self._data_span(request, image, request.span.access)
@@ -112,26 +112,26 @@ class Finder:
         for match in image.find_code(location) if location else ():
             assert location
             self.found[location] = image
-            self._journal.add(*match.notes)
+            self._log.add(*match.notes)
             sites = (choose(site) if site.kind == "ifunc" else site for site in match.sites)
             unique = {site.address: site for site in sites if site}
             matches.append(match._replace(sites=tuple(unique.values())))
         return matches
 
-    def _record(self, name: str, request: Request, matches: list[Match]) -> Findings:
-        findings = self.ledger.region(name, request.position)
+    def _record(self, name: str, request: RegionRequest, matches: list[Match]) -> FoundRegion:
+        findings = self._regions.region(name, request.position)
         for match in matches:
             findings.add(status=worst(match.status, *(site.status for site in match.sites)))
             for site in match.sites:
                 findings.add([Site(site.symbol, site.object, site.kind)])
         return findings
 
-    def _function(self, name: str, request: Request, matches: list[Match], image: ProcessImage) -> Rule:
+    def _function(self, name: str, request: RegionRequest, matches: list[Match], image: ProcessImage) -> Rule:
         findings = self._record(name, request, matches)
         sites = [site for match in matches for site in match.sites]
         if request.span and not request.span.follow and any(site.kind == "openmp" for site in sites):
             findings.add(status=Status.PARTIAL)
-            self._journal.note(
+            self._log.note(
                 "first-task-only",
                 f"{name} hands work to OpenMP threads, and the trigger fires in the first task only. "
                 "Add --trigger-code-follow to count their shares.",
@@ -142,29 +142,29 @@ class Finder:
         )
         return Rule(name, tuple(starts))
 
-    def _code_span(self, request: Request, starts: list[Match], stops: list[Match]) -> Rule:
+    def _code_span(self, request: RegionRequest, starts: list[Match], stops: list[Match]) -> Rule:
         self._record(request.name, request, starts + stops)
         exits = frozenset[Point](site.address for site in _beginnings(stops))
         entries = tuple(Start(site.address, exits, site) for site in _beginnings(starts))
         return Rule(request.name, entries, exits, open_at_birth=request.start is None)
 
-    def _data_span(self, request: Request, image: ProcessImage, access: str) -> Rule:
+    def _data_span(self, request: RegionRequest, image: ProcessImage, access: str) -> Rule:
         starts, stops = (self._watches(request, end, image, access) for end in (request.start, request.stop))
         exits = frozenset[Point](stops)
         entries = tuple(Start(watch, exits, None) for watch in starts)
         return Rule(request.name, entries, exits, open_at_birth=request.start is None)
 
     def _watches(
-        self, request: Request, location: Location | None, image: ProcessImage, access: str
-    ) -> list[Watch]:
+        self, request: RegionRequest, location: Location | None, image: ProcessImage, access: str
+    ) -> list[Watchpoint]:
         watches = []
         for variable in image.find_variable(location) if location else ():
             assert location
             self.found[location] = image
-            self.ledger[request.name].add([Site(variable.symbol, variable.object, "data")])
-            watches.append(_watch(variable, access))
+            self._regions[request.name].add([Site(variable.symbol, variable.object, "data")])
+            watches.append(_watchpoint(variable, access))
             if variable.size > watches[-1].length:
-                self._journal.note(
+                self._log.note(
                     "variable-partly-watched",
                     f"{variable.symbol} has {variable.size} bytes, and a watchpoint covers its first "
                     f"{watches[-1].length}. Give an address to watch another part.",

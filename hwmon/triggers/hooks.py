@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from hwmon.counting.caveats import Caveat
+from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import sandbox_objection
-from hwmon.triggers.space import HIDDEN_TASK, Hook
-from hwmon.triggers.tally import Caveat
-from hwmon.triggers.thread import WatchedThread
+from hwmon.triggers.target.address_space import HIDDEN_TASK, AddressSpace
+from hwmon.triggers.thread import Hook, HookFunction, WatchedThread
 
 CLONE_UNTRACED = 0x800000
 PR_SET_DUMPABLE = 4
@@ -24,13 +25,18 @@ _RAW_CALLS_WATCHED = 200
 class Hooked(NamedTuple):
     """`hook` runs at `functions`, in a program that uses one of them or of `used_through`."""
 
-    hook: Hook
+    hook: HookFunction
     functions: tuple[str, ...]
     used_through: tuple[str, ...] = ()
 
     @property
     def signs(self) -> Collection[str]:
         return self.functions + self.used_through
+
+
+def set_hook(space: AddressSpace, tid: int, address: int, function: HookFunction) -> None:
+    if space.no_traps or space.traps.hold(tid, [address], Hook(function)):
+        space.sees_unwinding = False
 
 
 def _on_longjmp(thread: WatchedThread, registers: list[int]) -> None:
@@ -49,8 +55,8 @@ def _on_landing(thread: WatchedThread, registers: list[int]) -> None:
 
 def _on_landing_chosen(thread: WatchedThread, registers: list[int]) -> None:
     """Each language's personality routine tells the unwinder where an exception is to land."""
-    if thread.is_inside() and not thread.space.hook(thread.tracee.tid, registers[_SECOND], _on_landing):
-        thread.space.sees_unwinding = False
+    if thread.inside():
+        set_hook(thread.space, thread.tracee.tid, registers[_SECOND], _on_landing)
 
 
 def _on_thread_ending(thread: WatchedThread, _registers: list[int]) -> None:
@@ -67,10 +73,10 @@ def _on_sigaction(thread: WatchedThread, registers: list[int]) -> None:
     thread.trap_signal.setting_action(space.memory, registers[_FIRST], registers[_SECOND])
     if not thread.trap_signal.next_handler:
         return
-    if any(sandbox_objection(other.tracee, space.memory.launched) for other in space.threads):
-        space.withdraw_traps(SANDBOXED_HANDLER, thread, stops_too=True)
+    if any(sandbox_objection(other, space.memory.launched) for other in space.threads):
+        space.withdraw_traps(SANDBOXED_HANDLER, thread.tracee, stops_too=True)
     for other in space.threads:
-        space.memory.prepare_to_borrow(other.tracee)
+        space.memory.prepare_to_borrow(other)
 
 
 def _on_sigprocmask(thread: WatchedThread, registers: list[int]) -> None:
@@ -79,20 +85,20 @@ def _on_sigprocmask(thread: WatchedThread, registers: list[int]) -> None:
 
 def _before_clone(thread: WatchedThread, flags: int) -> None:
     if flags & CLONE_UNTRACED:
-        thread.space.withdraw_traps(HIDDEN_TASK, thread)
+        thread.space.withdraw_traps(HIDDEN_TASK, thread.tracee)
 
 
 def _before_seccomp(thread: WatchedThread) -> None:
     if thread.trap_signal.action.handler:
-        thread.space.withdraw_traps(SANDBOXED_HANDLER, thread, stops_too=True)
+        thread.space.withdraw_traps(SANDBOXED_HANDLER, thread.tracee, stops_too=True)
 
 
 def _before_prctl(thread: WatchedThread, option: int, value: int) -> None:
     if option & _INT == PR_SET_SECCOMP:
         _before_seccomp(thread)
-    elif option & _INT == PR_SET_DUMPABLE and not value and not thread.space.context.reads_any_process:
+    elif option & _INT == PR_SET_DUMPABLE and not value and not procfs.has_capability(procfs.CAP_SYS_PTRACE):
         thread.space.withdraw_traps(
-            "it is not dumpable, so only root could clean its children's code", thread
+            "it is not dumpable, so only root could clean its children's code", thread.tracee
         )
 
 
@@ -115,7 +121,7 @@ def _on_raw_call(thread: WatchedThread, registers: list[int]) -> None:
     elif number == arch.SYS_seccomp:
         _before_seccomp(thread)
     elif space.traps.hits[registers[arch.PC]] > _RAW_CALLS_WATCHED:  # Some programs make every futex so.
-        space.unhook(registers[arch.PC], _on_raw_call)
+        space.traps.release(registers[arch.PC], Hook(_on_raw_call))
 
 
 UNWINDING = (

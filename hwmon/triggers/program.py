@@ -8,16 +8,17 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import DeclinedError
 from hwmon.kernel.ptrace import Tracee
 from hwmon.phrases import listed
-from hwmon.symbols.maps import read_mappings
-from hwmon.symbols.process import ProcessImage
+from hwmon.symbols.process.image import ProcessImage
+from hwmon.symbols.process.loading import read_mappings
 from hwmon.symbols.sites import CodeSite
 from hwmon.triggers import hooks
-from hwmon.triggers.context import Context
+from hwmon.triggers.context import TriggerContext
+from hwmon.triggers.engines.choice import Engines
 from hwmon.triggers.finder import Finder
-from hwmon.triggers.missing import Missing
+from hwmon.triggers.never_fired import NeverFired
 from hwmon.triggers.rules import Rule, RuleSet
-from hwmon.triggers.space import Hook, Space
-from hwmon.triggers.thread import WatchedThread
+from hwmon.triggers.target.address_space import AddressSpace
+from hwmon.triggers.thread import Hook, HookFunction, WatchedThread
 
 _LOADER_HOOK = "_dl_debug_state"
 """The dynamic loader calls it before and after each change, for debuggers to stop at."""
@@ -31,23 +32,24 @@ class Program:
 
     def __init__(
         self,
-        context: Context,
+        context: TriggerContext,
         finder: Finder,
-        missing: Missing,
+        never_fired: NeverFired,
         image: ProcessImage,
         tid: int,
         parent: "Program | None" = None,
     ) -> None:
-        self._context, self._finder, self._missing, self._image = context, finder, missing, image
+        self._context, self._finder, self._never_fired, self._image = context, finder, never_fired, image
         rules = parent.space.rules if parent else RuleSet(finder.opening_rules(), image.flow)
-        self.space: Space = Space(context, tid, rules, image, image.file_code)
+        self.space: AddressSpace = AddressSpace(context, tid, rules, image, image.file_code)
+        self.engines = Engines(self.space)
         self.space.on_first_stopping_engine = self._set_hooks
         self._implementations: dict[int, CodeSite | None] = dict(parent._implementations) if parent else {}
         self._entry: int | None = parent._entry if parent else None
         """Set while the loader is at work on the libraries that the program was linked with."""
         self._spare_the_code: bool = parent._spare_the_code if parent else False
         self._resolvers: set[CodeSite] = set(parent._resolvers) if parent else set()
-        self._hooks: set[tuple[int, Hook]] = set()
+        self._hooks: set[tuple[int, HookFunction]] = set()
         self._watched: set[int] = set(parent._watched) if parent else set()
         """Every address at which a region has started."""
         self._recorded: set[procfs.Mapping] = set()
@@ -58,7 +60,7 @@ class Program:
         if start.get(procfs.AT_BASE) and self._image.addresses_of([_LOADER_HOOK]):
             self._entry = start[procfs.AT_ENTRY]
             self._set_hooks(thread.tracee.tid)
-        if not self.space.hooks:
+        if not self.space.traps.holders:
             self._settle(thread, relocated=False)
 
     def start_attached(self, tid: int, borrowable: Tracee | None) -> None:
@@ -68,7 +70,7 @@ class Program:
         self._set_hooks(tid)
 
     def fork(self, pid: int) -> "Program":
-        child = Program(self._context, self._finder, self._missing, self._image.copy(), pid, self)
+        child = Program(self._context, self._finder, self._never_fired, self._image.copy(), pid, self)
         space = child.space
         space.stops_at_points, space.no_stops = self.space.stops_at_points, self.space.no_stops
         space.traps.inherit(self.space.traps)
@@ -117,7 +119,7 @@ class Program:
         self._entry = None
         self._find(thread, thread.tracee if relocated else None)
         self._set_hooks(thread.tracee.tid)
-        self._missing.check(self._image)
+        self._never_fired.check(self._image)
         thread.take_rules()
         self._context.refusable = False
 
@@ -132,7 +134,7 @@ class Program:
             ):
                 self._settle(thread, relocated=True)
         elif changed:
-            self.space.forget_unmapped()
+            self.space.traps.forget_unmapped()
             self._find(thread, None, late=True)
             self._set_hooks(thread.tracee.tid)
 
@@ -158,14 +160,16 @@ class Program:
         self._known |= _placements(self._image.mappings)
         for rule in (rule for rule in rules if rule not in self.space.rules.rules):
             for site in (start.site for start in rule.starts if start.site):
-                self._context.journal.story(
+                self._context.run.log.story(
                     f"{rule.name}: found {site.symbol} ({site.kind}) at {site.address:#x} in {site.object}"
                 )
-        self.space.set_rules(RuleSet(rules, functools.cache(self._image.flow)), stopped)
+        self.space.set_rules(
+            RuleSet(rules, functools.cache(self._image.flow)), stopped.tracee if stopped else None
+        )
 
     def _on_resolver(self, thread: WatchedThread, registers: list[int]) -> None:
         address = registers[arch.PC]
-        self.space.unhook(address, self._on_resolver)
+        self.space.traps.release(address, Hook(self._on_resolver))
         for resolver in (site for site in self._resolvers if site.address == address):
             self._implementations[address] = self._call_resolver(resolver, thread.tracee)
         self._find(thread, None)
@@ -186,26 +190,28 @@ class Program:
 
     def _needs_the_loader(self) -> bool:
         image = self._image
-        if self._missing.any_absent():
+        if self._never_fired.any_absent():
             return True
         if not self._spare_the_code or self.space.stops_at_points:
             return image.uses(_LOADING + _LOADING_THE_UNWINDER)
         sites = (start.site for rule in self.space.rules.rules for start in rule.starts)
-        may_change = self._missing.any_glob() or any(site and site.object != image.program for site in sites)
+        may_change = self._never_fired.any_glob() or any(
+            site and site.object != image.program for site in sites
+        )
         return may_change and image.uses(_LOADING)
 
-    def _wanted_hooks(self) -> set[tuple[int, Hook]]:
+    def _wanted_hooks(self) -> set[tuple[int, HookFunction]]:
         """The fewer, the better: a trap kills a copy of the process that hwmon cannot reach."""
         space, image = self.space, self._image
         loader = {(address, self._on_loader) for address in image.addresses_of([_LOADER_HOOK])}
         if self._entry is not None:
             return {*loader, (self._entry, self._on_loader)}
 
-        def where_used(*candidates: hooks.Hooked) -> set[tuple[int, Hook]]:
+        def where_used(*candidates: hooks.Hooked) -> set[tuple[int, HookFunction]]:
             used = (hooked for hooked in candidates if image.uses(hooked.signs))
             return {(at, hooked.hook) for hooked in used for at in image.addresses_of(hooked.functions)}
 
-        wanted: set[tuple[int, Hook]] = {
+        wanted: set[tuple[int, HookFunction]] = {
             (resolver.address, self._on_resolver) for resolver in self._resolvers
         }
         if self._needs_the_loader():
@@ -224,10 +230,9 @@ class Program:
     def _set_hooks(self, tid: int) -> None:
         space, wanted = self.space, self._wanted_hooks()
         for address, hook in self._hooks - wanted:
-            space.unhook(address, hook)
+            space.traps.release(address, Hook(hook))
         for address, hook in wanted:
-            if not space.hook(tid, address, hook):
-                space.sees_unwinding = False
+            hooks.set_hook(space, tid, address, hook)
         self._hooks = wanted
 
 

@@ -2,47 +2,22 @@
 
 import sys
 from collections.abc import Callable
-from typing import Protocol
 
+from hwmon.counting.caveats import Caveat
+from hwmon.counting.reading import Reading
+from hwmon.counting.shared import RowGroup
+from hwmon.counting.tally import Tallies, Tally
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Point
 from hwmon.result import Status
 from hwmon.triggers.rules import Rule, RuleSet, Start
-from hwmon.triggers.tally import Caveat, Reading, Tallies, Tally
 
 _NOTHING: frozenset[Point] = frozenset()
 _RECURSIONS_WATCHED = 100
 
 
-class Observer(Protocol):
-    """Counters that follow more than one thread's position."""
-
-    meters_threads: bool
-    """It opens and stops the threads' tallies itself."""
-
-    def entered(self, region: str) -> None: ...
-    def left(self, region: str) -> None: ...
-
-
 class Frame:
     """One outermost visit to a region. `tally` is None while the visit is not counted."""
-
-    __slots__ = (
-        "exit_sp",
-        "exits",
-        "goroutine",
-        "hits",
-        "inner",
-        "key",
-        "recursions",
-        "returns_to",
-        "rule",
-        "sp",
-        "start",
-        "stops",
-        "tally",
-        "time",
-    )
 
     def __init__(self, rule: Rule, start: Start | None, sp: int, returns_to: int) -> None:
         self.rule, self.start, self.sp, self.returns_to = rule, start, sp, returns_to
@@ -57,16 +32,26 @@ class Frame:
 
 
 class ThreadRegions:
-    """`leaders` is shared by a process: for each region, whether the call now in progress is counted."""
+    """A hit costs the same however many regions there are, since frames and points are indexed.
 
-    def __init__(self, tallies: Tallies, observer: Observer | None, first_task: bool, gated: bool) -> None:
+    `leaders` is shared by a process: for each region, whether the call now in progress is counted.
+    """
+
+    def __init__(self, tallies: Tallies, group: RowGroup | None, first_task: bool, gated: bool) -> None:
         self.tallies = tallies
-        self.frames: dict[str, Frame] = {}
+        self.stack: list[Frame] = []
+        """The open visits, outermost first."""
+        self.wanted: dict[Point, int] = {}
+        """The points that matter now, each with the number of regions that want it."""
+        self.changed: set[Point] = set()
+        """Those that have come into `wanted` or left it. The engine takes them out."""
+        self._frames: dict[str, Frame] = {}
+        self._by_exit: dict[Point, list[Frame]] = {}
         self.hits = self.stops = 0
         self.is_nested: Callable[[Frame], bool] = lambda _: True
         """Asked at an entry inside a call, with the thread stopped: whether both are on one stack."""
-        self._observer = observer
-        self._metered = not (observer and observer.meters_threads)
+        self._group = group
+        self._counts_itself = not (group and group.counts_threads)
         self._first_task, self._gated = first_task, gated
         self._at_returns = False
         self._seen: dict[tuple[str, Point | None], int] = {}
@@ -79,24 +64,22 @@ class ThreadRegions:
         """Take new rules. With `at_returns`, a call ends at a return instruction and not in its caller."""
         self._rules, self._leaders = rules, leaders
         if at_returns != self._at_returns:
-            for frame in [frame for frame in self.frames.values() if frame.returns_to]:
+            for frame in [frame for frame in self.stack if frame.returns_to]:
                 self._abandon(frame, reading, Caveat.EXIT_UNSEEN)
         self._at_returns = at_returns
-        self._wants = {name: frame.exits for name, frame in self.frames.items() if frame.rule.stops is None}
+        for name in list(self._wants):
+            call = self._frames.get(name)
+            self._want(name, call.exits if call and call.rule.stops is None else _NOTHING)
         for rule in rules.rules:
             if rule.first_task_only and not self._first_task:
                 continue
-            if open_frame := self.frames.get(rule.name):
-                open_frame.exits = open_frame.exits if rule.stops is None else rule.stops
+            if open_frame := self._frames.get(rule.name):
+                self._set_exits(open_frame, open_frame.exits if rule.stops is None else rule.stops)
                 self._want_inside(open_frame)
             elif rule.open_at_birth and (rule.name, None) not in self._seen:
                 self._open(Frame(rule, None, 0, 0), reading)
             else:
                 self._want_outside(rule)
-
-    def wanted(self) -> frozenset[Point]:
-        """The points that matter now."""
-        return _NOTHING.union(*self._wants.values())
 
     def enter(self, point: Point, sp: int, returns_to: int, reading: Reading, goroutine: int = 0) -> bool:
         """The thread is at what may be a region's start. False if there was no need to know."""
@@ -106,7 +89,7 @@ class ThreadRegions:
                 continue
             if self._just_stopped == (rule.name, self.hits):  # One point for both ends takes turns.
                 continue
-            frame = self.frames.get(rule.name)
+            frame = self._frames.get(rule.name)
             if frame and self._continues(frame, point, sp, returns_to):
                 self._check_stack(frame, sp)
                 mattered |= self._note_recursion(frame)
@@ -122,7 +105,7 @@ class ThreadRegions:
     def leave(self, point: Point, sp: int, reading: Reading) -> bool:
         """The thread is at what may be a region's exit. False if there was no need to know."""
         mattered = False
-        for frame in [frame for frame in self.frames.values() if point in frame.exits]:
+        for frame in tuple(self._by_exit.get(point, ())):
             mattered = True
             if sp == frame.exit_sp or not frame.exit_sp:
                 if frame.inner:
@@ -138,7 +121,7 @@ class ThreadRegions:
 
     def unwind(self, sp: int, reading: Reading) -> None:
         """An exception or a longjmp takes the thread to a frame whose stack pointer is `sp`."""
-        for frame in [frame for frame in self.frames.values() if frame.rule.stops is None]:
+        for frame in self._calls():
             if sp >= frame.sp + (arch.RETURN_POP if frame.returns_to else 0):
                 if sp == frame.sp and not frame.returns_to:
                     self._mark(frame, Caveat.UNWOUND_INLINE)
@@ -147,27 +130,22 @@ class ThreadRegions:
                 frame.inner.pop()
 
     def mark_calls(self, caveat: Caveat, applies: Callable[[Frame], bool]) -> None:
-        for frame in self.frames.values():
-            if (
-                frame.tally
-                and caveat not in frame.tally.caveats
-                and frame.rule.stops is None
-                and applies(frame)
-            ):
+        for frame in self._calls():
+            if frame.tally and caveat not in frame.tally.caveats and applies(frame):
                 self._mark(frame, caveat)
 
     def abandon_calls_ending_at(self, point: Point, reading: Reading) -> None:
-        for frame in [frame for frame in self.frames.values() if point in frame.exits]:
+        for frame in tuple(self._by_exit.get(point, ())):
             self._abandon(frame, reading, Caveat.RETURN_UNWATCHED)
 
     def lose_track(self, reading: Reading) -> None:
         """Hits were lost, so the calls in progress cannot be trusted."""
-        for frame in list(self.frames.values()):
+        for frame in self.stack[::-1]:
             self._abandon(frame, reading, Caveat.RECORDS_LOST)
 
     def end_calls(self, reading: Reading, caveat: Caveat, is_live: Callable[[Frame], bool | None]) -> None:
         """`is_live` says whether a call is still on the stack, or None if that cannot be told."""
-        for frame in [frame for frame in self.frames.values() if frame.rule.stops is None]:
+        for frame in self._calls():
             if frame.exit_sp and not (live := is_live(frame)):
                 self._abandon(frame, reading, Caveat.EXIT_UNSURE if live is None else Caveat.EXIT_UNSEEN)
             else:
@@ -176,7 +154,7 @@ class ThreadRegions:
 
     def end_spans(self, reading: Reading) -> None:
         """Unlike a call, a span outlasts an exec."""
-        for frame in list(self.frames.values()):
+        for frame in self.stack[::-1]:
             if frame.exits:
                 self._mark(frame, Caveat.STOP_NOT_REACHED)
             self._close(frame, reading)
@@ -184,8 +162,8 @@ class ThreadRegions:
     def inherit(self, parent: "ThreadRegions", leaders: dict[str, bool], reading: Reading) -> None:
         """A forked child is inside the calls that its parent was in."""
         self.adopt(parent._rules, leaders, parent._at_returns, reading)
-        for name, theirs in parent.frames.items():
-            if theirs.tally and theirs.rule.stops is None and self._wants.get(name):
+        for theirs in parent.stack:
+            if theirs.tally and theirs.rule.stops is None and self._wants.get(theirs.rule.name):
                 frame = Frame(theirs.rule, theirs.start, theirs.sp, theirs.returns_to)
                 frame.inner = list(theirs.inner)
                 self._open(frame, reading)
@@ -194,7 +172,7 @@ class ThreadRegions:
     def room_for_whole_calls(self, rule: Rule) -> int:
         """How many calls `add_whole_calls` may take now."""
         seen = self._seen.get((rule.name, None), 0)
-        if self.frames or seen < rule.skip or not self._wants.get(rule.name):
+        if self.stack or seen < rule.skip or not self._wants.get(rule.name):
             return 0
         return sys.maxsize if rule.limit is None else rule.skip + rule.limit - seen
 
@@ -207,7 +185,7 @@ class ThreadRegions:
 
     def progress_to(self, calls: int) -> bool | None:
         """Whether each region that the thread has used has had `calls` calls. None if it has used none."""
-        if any(frame.tally for frame in self.frames.values()):
+        if any(frame.tally for frame in self.stack):
             return False
         return min(self._seen.values()) >= calls if self._seen else None
 
@@ -243,24 +221,28 @@ class ThreadRegions:
     def _open(self, frame: Frame, reading: Reading) -> None:
         rule, start = frame.rule, frame.start
         if start is None or start.exits is not None:
-            frame.exits = (start.exits if start else rule.stops) or _NOTHING
+            self._set_exits(frame, (start.exits if start else rule.stops) or _NOTHING)
         elif self._at_returns:
-            frame.exits, frame.exit_sp = self._rules.returns[rule.name], frame.sp
+            self._set_exits(frame, self._rules.returns[rule.name])
+            frame.exit_sp = frame.sp
         else:
             # Code that was jumped to, as a fiber's first function is, has any value for a return address.
-            frame.exits = frozenset((frame.returns_to,)) if arch.may_be_code(frame.returns_to) else _NOTHING
+            self._set_exits(
+                frame, frozenset((frame.returns_to,)) if arch.may_be_code(frame.returns_to) else _NOTHING
+            )
             if start.site is None or start.site.status is Status.COUNTED:  # Go moves its stacks.
                 frame.exit_sp = frame.sp + arch.RETURN_POP
-        frame.time, frame.hits, frame.stops = reading[0], self.hits, self.stops
-        self.frames[rule.name] = frame
+        frame.time, frame.hits, frame.stops = reading.time, self.hits, self.stops
+        self._frames[rule.name] = frame
+        self.stack.append(frame)
         self._want_inside(frame)
         if self._is_counted(frame):
             frame.tally = tally = self.tallies[rule.name]
             tally.inside = True
-            if self._metered:
+            if self._counts_itself:
                 tally.opened = reading
-            if self._observer:
-                self._observer.entered(rule.name)
+            if self._group:
+                self._group.entered(rule.name)
 
     def _is_counted(self, frame: Frame) -> bool:
         """Number the call, and hold the number against the rule's limits."""
@@ -278,9 +260,14 @@ class ThreadRegions:
 
     def _close(self, frame: Frame, reading: Reading) -> None:
         name, tally = frame.rule.name, frame.tally
-        del self.frames[name]
+        del self._frames[name]
+        if self.stack[-1] is frame:
+            self.stack.pop()
+        else:  # Spans, inlined copies and fibers may overlap.
+            self.stack.remove(frame)
+        self._set_exits(frame, _NOTHING)
         # The clock stands still while counting is switched off, and such a call did not happen for us.
-        happened = not self._gated or reading[0] != frame.time
+        happened = not self._gated or reading.time != frame.time
         if frame.key:
             self._seen[frame.key] = self._seen.get(frame.key, 0) + happened
             if self._leaders and frame.key[1] is None:
@@ -290,17 +277,17 @@ class ThreadRegions:
             tally.calls += happened
             tally.inner_hits += max(0, self.hits - frame.hits - 1)
             tally.inner_stops += self.stops - frame.stops
-            if self._metered:
+            if self._counts_itself:
                 if not happened:
                     tally.opened = None
                 tally.stop(reading)
-            if self._observer:
-                self._observer.left(name)
+            if self._group:
+                self._group.left(name)
         self._want_outside(frame.rule)
 
     def _abandon(self, frame: Frame, reading: Reading, caveat: Caveat) -> None:
         self._mark(frame, caveat)
-        if frame.tally and self._metered:
+        if frame.tally and self._counts_itself:
             frame.tally.opened = None
         self._close(frame, reading)
 
@@ -312,7 +299,7 @@ class ThreadRegions:
         name = frame.rule.name
         watch_entries = frame.returns_to and frame.recursions < _RECURSIONS_WATCHED
         entries = self._rules.call_entries.get(name, _NOTHING) if watch_entries else _NOTHING
-        self._wants[name] = entries | frame.exits
+        self._want(name, entries | frame.exits)
 
     def _want_outside(self, rule: Rule) -> None:
         done = (
@@ -320,4 +307,24 @@ class ThreadRegions:
             and rule.name not in self._rules.sharing_calls
             and self._seen.get((rule.name, None), 0) >= rule.skip + rule.limit
         )
-        self._wants[rule.name] = _NOTHING if done else self._rules.entries.get(rule.name, _NOTHING)
+        self._want(rule.name, _NOTHING if done else self._rules.entries.get(rule.name, _NOTHING))
+
+    def _want(self, region: str, points: frozenset[Point]) -> None:
+        before, self._wants[region] = self._wants.get(region, _NOTHING), points
+        for point in (moved := points ^ before):
+            if regions := self.wanted.pop(point, 0) + (1 if point in points else -1):
+                self.wanted[point] = regions
+        self.changed |= moved
+
+    def _set_exits(self, frame: Frame, exits: frozenset[Point]) -> None:
+        for point in frame.exits:
+            self._by_exit[point].remove(frame)
+            if not self._by_exit[point]:
+                del self._by_exit[point]
+        frame.exits = exits
+        for point in exits:
+            self._by_exit.setdefault(point, []).append(frame)
+
+    def _calls(self) -> list[Frame]:
+        """The open visits that are tied to a stack frame, innermost first."""
+        return [frame for frame in reversed(self.stack) if frame.rule.stops is None]

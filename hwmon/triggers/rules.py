@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from hwmon.kernel.ptrace import Point, Watch
+from hwmon.kernel.ptrace import Point, Watchpoint
 from hwmon.symbols.sites import CodeSite, Flow
 
 
@@ -65,7 +65,7 @@ class RuleSet:
         }
 
     @cached_property
-    def most_needed(self) -> tuple[int, list[Watch]]:
+    def most_needed(self) -> tuple[int, list[Watchpoint]]:
         """The most breakpoints, and the dearest watchpoints, that a thread can need at once."""
         breakpoints, watches = 0, []
         for rule in self.rules:
@@ -76,6 +76,6 @@ class RuleSet:
             ]
             in_call = len(calls) + 1 if (calls := self.call_entries[rule.name]) else 0
             breakpoints += max(in_call, *(sum(isinstance(p, int) for p in state) for state in states))
-            watched = [[point for point in state if isinstance(point, Watch)] for state in states]
+            watched = [[point for point in state if isinstance(point, Watchpoint)] for state in states]
             watches.extend(sorted(watched, key=len)[-1])
         return breakpoints, watches

@@ -5,11 +5,11 @@ import random
 
 import pytest
 
+from hwmon.analysis.metrics import add_metrics
 from hwmon.errors import UsageError
 from hwmon.events import formula
-from hwmon.events.counter_plan import Part, Recipe
-from hwmon.events.metrics import add_metrics
 from hwmon.events.planning import plan_counters
+from hwmon.events.scheduling.counter_plan import Part, Recipe
 from hwmon.plan import EventRequest
 from hwmon.result import NOT_COUNTED, Count, Event, Machine, Region, Result, Status, Thread, Total, add_counts
 

@@ -9,8 +9,9 @@ import sys
 import pytest
 
 from hwmon.errors import HwmonError
-from hwmon.events import datafiles, presets, syntax
+from hwmon.events import syntax
 from hwmon.events.planning import plan_counters
+from hwmon.events.sources import datafiles, presets
 from hwmon.kernel import libpfm
 from hwmon.kernel.libc import ffi
 from hwmon.plan import EventRequest

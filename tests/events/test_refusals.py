@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from hwmon.events.refusals import explain_open_error
+from hwmon.events.diagnosis.open_errors import explain_open_error
 from hwmon.kernel import perf, sysfs
 from tests.events.machines import write_files
 from tests.support import HWMON, run_hwmon

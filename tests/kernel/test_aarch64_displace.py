@@ -6,7 +6,7 @@ import struct
 import capstone
 import pytest
 
-from hwmon.kernel.aarch64_displace import displace
+from hwmon.kernel.aarch64.displace import displace
 
 ADDRESS, SLOT = 0x1234_5678_9ABC, 0x1234_5670_0000
 NEXT = f"b #{ADDRESS + 4:#x}"

@@ -6,8 +6,10 @@ import subprocess
 from hwmon.kernel import editor, perf, process, procfs, ptrace, ring
 from hwmon.kernel.arch import arch
 from hwmon.kernel.libc import MACHINE
-from hwmon.session import sampling, waits, watching
-from hwmon.triggers import context, hooks, trap_signal
+from hwmon.session import sampling
+from hwmon.session.traced import task_records, trigger_setup, waits
+from hwmon.triggers import hooks
+from hwmon.triggers.target import trap_signal
 
 HEADERS = """
 #define _GNU_SOURCE
@@ -71,8 +73,8 @@ def claims():
         editor,
         sampling,
         waits,
-        watching,
-        context,
+        task_records,
+        trigger_setup,
         hooks,
         trap_signal,
     ):

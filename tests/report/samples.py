@@ -1,5 +1,7 @@
 """Results with known figures, for tests that draw or combine them."""
 
+from hwmon.report import json_format
+from hwmon.report.style import Style
 from hwmon.result import (
     NOT_COUNTED,
     Count,
@@ -56,3 +58,7 @@ def result(*regions, rank=None, host="node1", **fields):
     machine = MACHINE._replace(rank=rank, host=host)
     whole = Result(("./prog", "512"), Exit(0, None), 81_234_567, events, regions, (), machine, 100)
     return whole._replace(**fields)
+
+
+def render_json(result, interval=None, baseline=None):
+    return json_format.render(result, Style(), baseline, interval)

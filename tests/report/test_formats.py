@@ -3,13 +3,12 @@
 import csv
 import json
 
-from hwmon.compare.baseline import compare
-from hwmon.report.csv_format import render_csv
-from hwmon.report.json_format import render_json
-from hwmon.report.pfmon_format import render_pfmon
+from hwmon.analysis.baseline import compare
+from hwmon.report.csv_format import render as render_csv
+from hwmon.report.pfmon_format import render as render_pfmon
 from hwmon.report.style import Style
 from hwmon.result import NOT_COUNTED, Count, Hotspot, Profile, Status
-from tests.report.samples import FAULTS, region, result, socket, thread
+from tests.report.samples import FAULTS, region, render_json, result, socket, thread
 
 MIXED = result(region([None, thread(101, 1234, command="./prog"), NOT_COUNTED], shared=[socket(1, 9)]))
 

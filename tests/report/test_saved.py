@@ -6,18 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from hwmon.compare.baseline import compare
-from hwmon.compare.intervals import Interval
-from hwmon.compare.runs import average_runs
+from hwmon.analysis.baseline import compare
+from hwmon.analysis.intervals import Interval
+from hwmon.analysis.runs import average_runs
 from hwmon.errors import UsageError
-from hwmon.report.csv_format import render_csv
-from hwmon.report.json_format import render_json
-from hwmon.report.pfmon_format import render_pfmon
+from hwmon.report.csv_format import render as render_csv
+from hwmon.report.pfmon_format import render as render_pfmon
 from hwmon.report.saved import load
 from hwmon.report.style import Style
-from hwmon.report.table import render_table
+from hwmon.report.terminal.table import render as render_table
 from hwmon.result import Count, Hotspot, Note, PerCall, Profile, Status, ThreadProfile
-from tests.report.samples import FAULTS, region, result, socket, thread
+from tests.report.samples import FAULTS, region, render_json, result, socket, thread
 
 HOT = (Hotspot("f", "prog", 3, 16),)
 RUN = result(

@@ -6,11 +6,12 @@ import textwrap
 import pytest
 from rich.cells import cell_len
 
-from hwmon.compare.baseline import compare
-from hwmon.compare.intervals import Interval
-from hwmon.compare.runs import average_runs
+from hwmon.analysis.baseline import compare
+from hwmon.analysis.intervals import Interval
+from hwmon.analysis.runs import average_runs
 from hwmon.report.style import Style
-from hwmon.report.table import render_live, render_table
+from hwmon.report.terminal.table import render as render_table
+from hwmon.report.terminal.table import render_live
 from hwmon.result import (
     NOT_COUNTED,
     Count,

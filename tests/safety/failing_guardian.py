@@ -10,7 +10,7 @@ import sys
 
 from hwmon import cli
 from hwmon.kernel import procfs
-from hwmon.session import guardian
+from hwmon.session.guardian import main as guardian
 
 PR_SET_PTRACER, ANY = 0x59616D61, ctypes.c_long(-1)
 log, injection = sys.argv.pop(1), sys.argv.pop(1)

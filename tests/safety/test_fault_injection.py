@@ -124,13 +124,13 @@ sys.exit(cli.main())
 @pytest.mark.parametrize(
     "method",
     [
-        "hwmon.session.books:Books.open_late",
-        "hwmon.session.books:Books.close",
-        "hwmon.session.family_tree:FamilyTree.executed",
+        "hwmon.counting.thread_table:ThreadTable.open_late",
+        "hwmon.counting.thread_table:ThreadTable.close",
+        "hwmon.session.traced.task_tree:TaskTree.executed",
         "hwmon.triggers.program:Program.fork",
         "hwmon.triggers.thread:WatchedThread.handle_trap",
         "hwmon.triggers.thread:WatchedThread.stop_counting",
-        "hwmon.triggers.traps:Traps.slot_for",
+        "hwmon.triggers.target.traps:Traps.slot_for",
     ],
 )
 def test_launched_command_outlasts_a_bug_of_ours(build, started, method):

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from hwmon.kernel import procfs
-from hwmon.session import seize
+from hwmon.session.traced import seize
 from tests.support import HWMON, run_hwmon, status_field, total, wait_until
 
 TRIGGER_OR_NOT = pytest.mark.parametrize("trigger", [[], ["-f", "work"]], ids=["untraced", "traced"])
@@ -139,7 +139,7 @@ def test_every_attach_succeeds_while_the_target_calls_exec(start, measure, build
 PAUSING = """
 import sys
 from hwmon import cli
-from hwmon.session.untraced import Untraced
+from hwmon.session.untraced.follower import Untraced
 reach = Untraced._reach
 def reach_when_told(*arguments):
     print("threads listed", file=sys.stderr, flush=True)

@@ -3,7 +3,8 @@ import subprocess
 
 import pytest
 
-from hwmon.symbols.process import ProcessImage, SymbolFiles
+from hwmon.symbols.process.file_cache import SymbolFiles
+from hwmon.symbols.process.image import ProcessImage
 from tests.support import PROGRAMS, need_program, total
 
 

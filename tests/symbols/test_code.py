@@ -6,11 +6,11 @@ import subprocess
 
 import pytest
 
-from hwmon.symbols.code import flow_from, read_body
-from hwmon.symbols.location import parse_location
-from hwmon.symbols.lookup import find_in
-from hwmon.symbols.optimisation import is_optimised
-from hwmon.symbols.references import references_to
+from hwmon.symbols.code.instructions import flow_from, read_body
+from hwmon.symbols.code.optimisation import is_optimised
+from hwmon.symbols.code.references import references_to
+from hwmon.symbols.names.location import parse_location
+from hwmon.symbols.search.in_binary import find_in
 from tests.support import need_program
 
 

@@ -10,13 +10,13 @@ import pytest
 
 from hwmon.errors import CannotMeasureError
 from hwmon.symbols.dwarf import encoding
-from hwmon.symbols.elf import DAMAGE, ElfFile, FileContents
-from hwmon.symbols.explain import why_missing, why_unreached
-from hwmon.symbols.listing import list_functions
-from hwmon.symbols.location import parse_location
-from hwmon.symbols.maps import Loaded
-from hwmon.symbols.search import find_code, find_variable
-from hwmon.symbols.traits import program_traits
+from hwmon.symbols.elf.reader import DAMAGE, ElfFile, FileContents
+from hwmon.symbols.elf.traits import program_traits
+from hwmon.symbols.names.location import parse_location
+from hwmon.symbols.process.loading import Loaded
+from hwmon.symbols.search.all_functions import list_functions
+from hwmon.symbols.search.in_process import find_code, find_variable
+from hwmon.symbols.search.why_missing import why_missing, why_unreached
 from tests.support import need_program, run_hwmon, total
 
 LOCATIONS = list(map(parse_location, ["work", "tou*", "pointer.c:7", "0x1200", "pointer", "first", "second"]))

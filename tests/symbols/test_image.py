@@ -8,10 +8,10 @@ import subprocess
 
 import pytest
 
-from hwmon.symbols.listing import list_functions
-from hwmon.symbols.location import parse_location
-from hwmon.symbols.process import ProcessImage
-from hwmon.symbols.traits import Traits, program_traits
+from hwmon.symbols.elf.traits import Traits, program_traits
+from hwmon.symbols.names.location import parse_location
+from hwmon.symbols.process.image import ProcessImage
+from hwmon.symbols.search.all_functions import list_functions
 from tests.support import PROGRAMS, need_program
 
 

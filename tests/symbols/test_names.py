@@ -6,9 +6,9 @@ import pytest
 
 from hwmon.errors import UsageError
 from hwmon.symbols.dwarf.encoding import encode_number, read_uleb
-from hwmon.symbols.location import Location, parse_location
-from hwmon.symbols.names import origin_of
-from hwmon.symbols.pattern import NamePattern
+from hwmon.symbols.names.location import Location, parse_location
+from hwmon.symbols.names.pattern import NamePattern
+from hwmon.symbols.names.source_names import origin_of
 
 
 @pytest.mark.parametrize(

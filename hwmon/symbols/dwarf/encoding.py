@@ -3,7 +3,7 @@
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from hwmon.symbols.elf import CorruptError, UnreadableError
+from hwmon.symbols.elf.reader import CorruptError, UnreadableError
 
 
 class Tag:

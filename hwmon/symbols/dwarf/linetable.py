@@ -12,14 +12,13 @@ from elftools.dwarf.lineprogram import LineProgram
 from elftools.dwarf.structs import DWARFStructs
 
 from hwmon.symbols.dwarf.encoding import At, encode_number, read_uint
-from hwmon.symbols.dwarf.info import DebugInfo
-from hwmon.symbols.dwarf.unit import Unit
-from hwmon.symbols.elf import UnreadableError, find_all, string_at
+from hwmon.symbols.dwarf.entries import DebugInfo, Unit
+from hwmon.symbols.elf.reader import UnreadableError, find_all, string_at
 
 _DAMAGED = "has a corrupt line table"
 
 
-class Row(NamedTuple):
+class LineRow(NamedTuple):
     """The first instruction of a statement."""
 
     address: int
@@ -95,7 +94,7 @@ class LineTable:
         return os.fsdecode(value) if isinstance(value, bytes) else ""
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[LineRow]:
         with _decoding():
             entries = self._program.get_entries()
         states = [entry.state for entry in entries if entry.state]
@@ -105,7 +104,7 @@ class LineTable:
             if state.end_sequence:
                 start = None
             elif state.is_stmt and start:  # a sequence at 0 is code that the linker discarded
-                rows.append(Row(state.address, state.file, state.line))
+                rows.append(LineRow(state.address, state.file, state.line))
         return rows
 
 

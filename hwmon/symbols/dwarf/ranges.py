@@ -4,7 +4,7 @@ import struct
 from collections.abc import Callable, Iterator
 
 from hwmon.symbols.dwarf.encoding import read_uint, read_uleb
-from hwmon.symbols.elf import CorruptError, record_at
+from hwmon.symbols.elf.reader import CorruptError, record_at
 
 _PAIR = struct.Struct("<QQ")
 _NEW_BASE = (1 << 64) - 1

@@ -1,4 +1,4 @@
-"""Finding a function's inlined copies without decoding the entries around them.
+"""FoundCode a function's inlined copies without decoding the entries around them.
 
 A name has an offset in .debug_str, an entry with that name holds the offset, and a copy holds the
 offset of that entry. Each step is a search for bytes. It may also find chance matches, so what
@@ -10,18 +10,10 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 
-from hwmon.symbols.dwarf.encoding import (
-    LOCAL_REFERENCE_FORMS,
-    STRING_INDEX_FORMS,
-    At,
-    Form,
-    Tag,
-    encode_number,
-    read_uint,
-)
-from hwmon.symbols.dwarf.info import DebugInfo
-from hwmon.symbols.dwarf.unit import Entry, Unit
-from hwmon.symbols.elf import find_all
+from hwmon.symbols.dwarf import encoding
+from hwmon.symbols.dwarf.encoding import At, Form, Tag
+from hwmon.symbols.dwarf.entries import DebugInfo, Entry, Unit
+from hwmon.symbols.elf.reader import find_all
 
 # With more byte strings than this, one pass of a regular expression is quicker than a search for each.
 _FEW = 6
@@ -113,7 +105,9 @@ def _shared_functions(
 
 def _string_slots(info: DebugInfo, offsets: Collection[int]) -> list[int]:
     """Where .debug_str_offsets holds one of the offsets."""
-    return sorted(_find_any(info.section("str_offsets"), [encode_number(offset, 4) for offset in offsets]))
+    return sorted(
+        _find_any(info.section("str_offsets"), [encoding.encode_number(offset, 4) for offset in offsets])
+    )
 
 
 @lru_cache(maxsize=16)
@@ -139,7 +133,7 @@ def _functions_named(
     indexes: list[int] = []
     if base is not None:
         table, width = unit.info.section("str_offsets"), unit.offset_size
-        end = base - 4 + read_uint(table, base - 4 - width, width)
+        end = base - 4 + encoding.read_uint(table, base - 4 - width, width)
         indexes = [
             (slot - base) // width for slot in slots[bisect_left(slots, base) : bisect_left(slots, end)]
         ]
@@ -147,8 +141,8 @@ def _functions_named(
     def needles(form: int) -> Collection[bytes]:
         if form == Form.STRING:
             return prefixes
-        numbers = indexes if form in STRING_INDEX_FORMS else names.get(form, ())
-        return [encode_number(number, unit.sizes.get(form)) for number in numbers]
+        numbers = indexes if form in encoding.STRING_INDEX_FORMS else names.get(form, ())
+        return [encoding.encode_number(number, unit.sizes.get(form)) for number in numbers]
 
     # A one-letter name is everywhere, but a longer one rules most units out before anything is decoded.
     hits = (next(_find_any(unit.data, needles(form)), None) for form in (*names, Form.STRING))
@@ -190,8 +184,8 @@ def _references(unit: Unit, targets: Collection[int], shared: Collection[int] = 
     distant = {Form.REF_ADDR: targets, Form.REF_ALT: shared}
 
     def needles(form: int) -> Collection[bytes]:
-        numbers = local if form in LOCAL_REFERENCE_FORMS else distant.get(form, ())
-        return [encode_number(number, unit.sizes.get(form)) for number in numbers]
+        numbers = local if form in encoding.LOCAL_REFERENCE_FORMS else distant.get(form, ())
+        return [encoding.encode_number(number, unit.sizes.get(form)) for number in numbers]
 
     return needles
 
@@ -210,7 +204,7 @@ def _holders(
             has_code = abbreviation.tag == Tag.SUBPROGRAM and At.LOW_PC in abbreviation.places
             if origins_only and has_code and distance is None:
                 continue
-            start = encode_number(code, None)
+            start = encoding.encode_number(code, None)
             distance = None if distance is None else distance + len(start)
             layouts.setdefault(form, {}).setdefault(distance, {})[start] = abbreviation.tag
     data = unit.data

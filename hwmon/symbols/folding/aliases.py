@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.table import STT_GNU_IFUNC, Symbol
+from hwmon.symbols.elf.symbol_table import STT_GNU_IFUNC, Symbol
 
 # gcc writes a name up to this long into the entry itself, and longer ones into .debug_str.
 _SHORT_NAME = 3

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable
 
 from hwmon.phrases import listed
 from hwmon.result import Status
-from hwmon.symbols.dwarf.unit import Entry
-from hwmon.symbols.finding import Finding
+from hwmon.symbols.dwarf.entries import Entry
+from hwmon.symbols.elf.symbol_table import STT_GNU_IFUNC, Symbol
 from hwmon.symbols.folding.aliases import aliases_of, is_deliberate
 from hwmon.symbols.folding.thunks import thunks_to
 from hwmon.symbols.folding.vanished import names_folded_by_gcc, names_folded_into
-from hwmon.symbols.names import SourceName
-from hwmon.symbols.table import STT_GNU_IFUNC, Symbol
+from hwmon.symbols.names.source_names import SourceName
+from hwmon.symbols.sites import FoundCode
 
 # glibc's resolvers choose the same code for both.
 _SHARED_IMPLEMENTATIONS = {"memcpy": "memmove", "memmove": "memcpy"}
@@ -19,7 +19,7 @@ _RUST_REMEDY = "build with -g -C opt-level=1, or on nightly with -Z merge-functi
 
 
 def note_shared_code(
-    finding: Finding, symbols: Iterable[Symbol], copies: Iterable[Entry], own: Collection[SourceName]
+    finding: FoundCode, symbols: Iterable[Symbol], copies: Iterable[Entry], own: Collection[SourceName]
 ) -> None:
     """`own` are the functions that were asked for. The symbols may also be of those that they became."""
     binary = finding.binary
@@ -42,12 +42,12 @@ def note_shared_code(
         finding.note("shared-code", _message(finding, aliases))
 
 
-def note_folded(finding: Finding, others: Iterable[SourceName]) -> None:
+def note_folded(finding: FoundCode, others: Iterable[SourceName]) -> None:
     remedy = _RUST_REMEDY if finding.binary.is_rust else _REMEDY
     message = f"{_message(finding, others)} Unless one is declared an alias, {remedy}."
     finding.note("shared-code", message, Status.APPROXIMATE)
 
 
-def _message(finding: Finding, others: Iterable[SourceName]) -> str:
+def _message(finding: FoundCode, others: Iterable[SourceName]) -> str:
     names = listed(name.full for name in others)
     return f"{finding.name} shares its code with {names}, whose calls are counted too."

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.code import Effect, read_body
+from hwmon.symbols.code.instructions import Effect, read_body
+from hwmon.symbols.code.optimisation import is_optimised
+from hwmon.symbols.code.references import addresses_used, is_in_data, references_to
+from hwmon.symbols.dwarf.entries import Unit
 from hwmon.symbols.dwarf.functions import function_starting_at
-from hwmon.symbols.dwarf.unit import Unit
-from hwmon.symbols.optimisation import is_optimised
-from hwmon.symbols.references import addresses_used, is_in_data, references_to
-from hwmon.symbols.table import STT_FUNC, Symbol
+from hwmon.symbols.elf.symbol_table import STT_FUNC, Symbol
 
 # A short or a long jump on x86-64, or a branch on arm64, each with and without a landing pad.
 _JUMP_SIZES = (2, 4, 5, 6, 8, 9)

@@ -10,21 +10,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from hwmon.symbols.binary import Binary
+from hwmon.symbols.dwarf import functions
 from hwmon.symbols.dwarf.encoding import Abbreviation, At, Tag
-from hwmon.symbols.dwarf.functions import (
-    abstract_origin,
-    declared_at,
-    definitions,
-    function_starting_at,
-    functions_starting_at,
-    name_of,
-    plain_type,
-)
-from hwmon.symbols.dwarf.producer import gcc_may_have_folded
+from hwmon.symbols.dwarf.entries import Entry, Unit
+from hwmon.symbols.dwarf.functions import gcc_may_have_folded
 from hwmon.symbols.dwarf.search import instances_of
-from hwmon.symbols.dwarf.unit import Entry, Unit
-from hwmon.symbols.names import SourceName, without_arguments
-from hwmon.symbols.table import Symbol
+from hwmon.symbols.elf.symbol_table import Symbol
+from hwmon.symbols.names.source_names import SourceName, without_arguments
 
 _SIGNS_OF_LIFE = (At.DECLARATION, At.LOW_PC, At.RANGES, At.INLINE, At.ABSTRACT_ORIGIN, At.ARTIFICIAL)
 _CLONE_SUFFIX = re.compile(r"\.(isra|constprop|part)\.")
@@ -34,21 +26,21 @@ def names_folded_into(binary: Binary, symbol: Symbol) -> Iterator[SourceName]:
     if binary.debug_info is None:
         return
     if binary.is_from_gold:
-        entries = functions_starting_at(binary.debug_info, symbol.address)
-        names = {name_of(entry) for entry in entries}
+        entries = functions.functions_starting_at(binary.debug_info, symbol.address)
+        names = {functions.name_of(entry) for entry in entries}
         # A template or an inline function has an entry in each unit that uses it.
         if len(names) > 1:
             yield from sorted(names)
-    if _is_clone(symbol) and (entry := function_starting_at(binary.debug_info, symbol.address)):
+    if _is_clone(symbol) and (entry := functions.function_starting_at(binary.debug_info, symbol.address)):
         yield from names_folded_by_gcc(binary, entry)
 
 
 def names_folded_by_gcc(binary: Binary, instance: Entry) -> Iterator[SourceName]:
     """`instance` is a clone or an inlined copy of the survivor."""
-    survivor = abstract_origin(instance)
+    survivor = functions.abstract_origin(instance)
     for other in _without_code(survivor.unit):
         if _signature(other) == _signature(survivor) and survivor in survivors_of(binary, other):
-            yield name_of(other)
+            yield functions.name_of(other)
 
 
 @lru_cache(maxsize=256)
@@ -59,9 +51,9 @@ def survivors_of(binary: Binary, function: Entry) -> list[Entry]:
         return []
     alike = {
         other: _symbols_of(binary, other)
-        for other in definitions(unit)
+        for other in functions.definitions(unit)
         if not other.has(At.ABSTRACT_ORIGIN)
-        and declared_at(other)[:2] == declared_at(function)[:2]
+        and functions.declared_at(other)[:2] == functions.declared_at(function)[:2]
         and _signature(other) == _signature(function)
     }
     cloned = [other for other, symbols in alike.items() if any(map(_is_clone, symbols))]
@@ -84,7 +76,7 @@ def _has_instances(function: Entry) -> bool:
 
 def _symbols_of(binary: Binary, function: Entry) -> list[Symbol]:
     """By its own name alone: debug information and symbols spell scopes and types differently."""
-    name = without_arguments(name_of(function).scopes[-1])
+    name = without_arguments(functions.name_of(function).scopes[-1])
     linkage_name = function.holder_of(At.LINKAGE_NAME).string(At.LINKAGE_NAME)
     if linkage_name:
         return [s for s in binary.functions([linkage_name]) if s.name.partition(".")[0] == linkage_name]
@@ -106,12 +98,12 @@ def _without_code(unit: Unit) -> list[Entry]:
 @lru_cache(maxsize=4096)
 def _signature(function: Entry) -> list[str]:
     parameters = (child for child in function.children() if child.tag == Tag.PARAMETER)
-    return [plain_type(entry.holder_of(At.TYPE)) for entry in (function, *parameters)]
+    return [functions.plain_type(entry.holder_of(At.TYPE)) for entry in (function, *parameters)]
 
 
 def _variables(function: Entry) -> list[str]:
     blocks, types = [function], []
     for block in blocks:
         blocks += [child for child in block.children() if child.tag == Tag.BLOCK]
-        types += [plain_type(child) for child in block.children() if child.tag == Tag.VARIABLE]
+        types += [functions.plain_type(child) for child in block.children() if child.tag == Tag.VARIABLE]
     return sorted(types)

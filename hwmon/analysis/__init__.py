@@ -1,0 +1,1 @@
+"""Arithmetic on results, and the advice drawn from them. It measures nothing."""

@@ -1,0 +1,103 @@
+"""What the reader of one run should know, drawn from its result."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from hwmon.plan import Plan
+from hwmon.result import UNKNOWN, Note, Profile, Region, Result
+
+_OVERHEAD_WORTH_A_WARNING = 0.10
+_MOSTLY_OURS = 0.4
+_MOSTLY_ASLEEP = 4
+# A thread also waits for hwmon, and for a CPU after that.
+_USUAL_STOP_NS = 200_000
+_LONGEST_STOPS_NS = 30_000_000
+_FEW_SAMPLES = 20
+
+
+def add_advice(result: Result, plan: Plan) -> Result:
+    notes = [*result.notes, *_overhead_warnings(result.regions), *_spin_warning(result.regions, plan)]
+    if plan.triggers.scope == "thread" and any(event.scope == "thread" for event in result.events):
+        notes += _pool_hints(result.regions)
+    if result.profile:
+        notes += _blind_spots(result.profile, result.regions)
+    if plan.command and not result.exit:
+        notes.append(
+            Note("left-running", f"Counting ended before the command did. It runs on as PID {result.pid}.")
+        )
+    return result._replace(notes=tuple(dict.fromkeys(notes)))
+
+
+def _pool_hints(regions: Sequence[Region]) -> Iterator[Note]:
+    for region in regions:
+        entered = [thread for thread in region.threads if thread.calls]
+        if len(entered) == 1 and sum(thread.pid == entered[0].pid for thread in region.threads) > 1:
+            stops = _LONGEST_STOPS_NS + _USUAL_STOP_NS * (region.total.calls or 0)
+            if entered[0].wall_ns > _MOSTLY_ASLEEP * entered[0].cpu_ns + stops:
+                yield Note(
+                    "waits-for-others",
+                    f"One thread ran {region.name}, and mostly waited. If it hands work to the others, "
+                    "--trigger-scope process counts that.",
+                )
+
+
+def _overhead_warnings(regions: Sequence[Region]) -> Iterator[Note]:
+    heavy = []
+    for region in regions:
+        shares = []
+        for event, own in region.own_cost.items():
+            value = region.total.counts[event].value
+            if value and own > _OVERHEAD_WORTH_A_WARNING * value:
+                # The probe's error is then larger than what is left for the program.
+                share = (
+                    "most, and perhaps nearly all,"
+                    if own > _MOSTLY_OURS * value
+                    else f"about {own / value:.0%}"
+                )
+                shares.append(f"{share} of {event}")
+        if shares:
+            heavy.append(f"{' and '.join(shares)} in {region.name}")
+    if heavy:
+        more = f", and more than 10% in {len(heavy) - 3} other regions" if len(heavy) > 3 else ""
+        yield Note(
+            "trigger-overhead",
+            f"The trigger's own cost is {'; '.join(heavy[:3])}{more}. It is not subtracted. "
+            "For a truer figure, measure a caller that does more per call.",
+        )
+
+
+def _spin_warning(regions: Sequence[Region], plan: Plan) -> Iterator[Note]:
+    environment = plan.environment or os.environ
+    passive = not plan.pid and environment.get("OMP_WAIT_POLICY", "").strip().lower() == "passive"
+    if not passive and any(site.kind == "openmp" for region in regions for site in region.sites):
+        yield Note(
+            "openmp-spin",
+            "OpenMP threads spin while they wait, which adds cycles, instructions and time, and can hide "
+            "imbalance. Run the program with OMP_WAIT_POLICY=passive to leave that out.",
+        )
+
+
+def _blind_spots(profile: Profile, regions: Sequence[Region]) -> Iterator[Note]:
+    counts = (region.total.counts.get(profile.event) for region in regions)
+    expected = max((count.value or 0 for count in counts if count), default=0) / profile.period
+    if profile.lost:
+        yield Note("samples-lost", f"{profile.lost} samples were lost. Use a longer sampling period.")
+    elif profile.user_only and profile.samples < 0.8 * expected - _FEW_SAMPLES:
+        yield Note(
+            "samples-incomplete",
+            f"The samples stand for {profile.samples / expected:.0%} of {profile.event}. The rest fell in "
+            "the kernel, which -uk samples too, or in threads that ran for less than a period.",
+        )
+    elif not profile.samples:
+        yield Note(
+            "no-samples",
+            f"No thread counted {profile.period} of {profile.event}, so there are no samples. "
+            "Use a shorter period with --long-smpl-periods.",
+        )
+    for spot in profile.hotspots:
+        if spot.function == UNKNOWN and spot.samples > profile.samples / 10:
+            yield Note(
+                "unnamed-samples",
+                f"No symbol covers the hot code in {spot.object}. If it is stripped, install its debug "
+                "package or give --symbol-file.",
+            )

@@ -1,0 +1,42 @@
+"""What happened between two snapshots of one run."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from hwmon.analysis.combine import Combination
+from hwmon.analysis.matching import AnyRow, present
+from hwmon.result import NOT_COUNTED, Count, Result
+
+
+class Interval(NamedTuple):
+    """The times are since counting began."""
+
+    start_ns: int
+    end_ns: int
+
+    def __str__(self) -> str:
+        return f"{self.start_ns / 1e9:.3f} s to {self.end_ns / 1e9:.3f} s"
+
+
+def subtract(later: Result, earlier: Result | None) -> Result:
+    """The counts since `earlier`, or since the start. Notes, metrics and distributions do not subtract."""
+    difference = _Difference().result([later, earlier] if earlier else [later])
+    regions = difference.regions[: len(later.regions)]  # A glob stands for itself only until it matches.
+    return later._replace(elapsed_ns=difference.elapsed_ns, regions=regions, notes=(), profile=None)
+
+
+class _Difference(Combination):
+    """The first, less any second."""
+
+    def amount(self, values: Sequence[int]) -> int:
+        return values[0] - sum(values[1:])
+
+    duration = amount
+
+    def count(self, rows: Sequence[AnyRow | None], event: str) -> Count:
+        later, *earlier = (row.counts.get(event, NOT_COUNTED) for row in present(rows))
+        before = sum(count.value or 0 for count in earlier)
+        return Count(None if later.value is None else later.value - before, later.status, later.coverage)
+
+    def rates(self, values: Sequence[Mapping[str, float]]) -> dict[str, float]:
+        return {}

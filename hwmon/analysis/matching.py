@@ -1,0 +1,81 @@
+"""Finding the same region, row, event and note in several results."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from hwmon.result import Event, Note, Region, Result, Shared, Spread, Thread, Total
+
+Item = TypeVar("Item")
+AnyRow = Thread | Shared | Total
+
+
+def same_regions(results: Sequence[Result]) -> list[list[Region | None]]:
+    """For each region, its version in each result. Regions match by name, since a glob can add some."""
+    by_key = [regions_by_key(result) for result in results]
+    return [[regions.get(key) for regions in by_key] for key in all_keys(by_key)]
+
+
+def regions_by_key(result: Result) -> dict[tuple[str | None, int], Region]:
+    """Keyed by name and occurrence, in case -f and a pfmon trigger name the same function."""
+    regions: dict[tuple[str | None, int], Region] = {}
+    seen: dict[str | None, int] = {}
+    for region in result.regions:
+        seen[region.name] = seen.get(region.name, 0) + 1
+        regions[region.name, seen[region.name]] = region
+    return regions
+
+
+def never_ran(row: AnyRow) -> bool:
+    """Whether the row has no counts because it never entered the region."""
+    if isinstance(row, Shared):
+        return False
+    return row.calls == 0 and all(count.value is None for count in row.counts.values())
+
+
+def present(items: Iterable[Item | None]) -> list[Item]:
+    return [item for item in items if item is not None]
+
+
+def all_keys(mappings: Iterable[Iterable[Item]]) -> list[Item]:
+    return list(dict.fromkeys(key for mapping in mappings for key in mapping))
+
+
+def all_events(results: Sequence[Result]) -> tuple[Event, ...]:
+    return tuple({event.name: event for result in results for event in result.events}.values())
+
+
+def common_notes(results: Sequence[Result], labels: Sequence[str]) -> list[Note]:
+    """Each kind of note once, naming the results that had it unless all did."""
+    notes = []
+    for code in all_keys((note.code for note in result.notes) for result in results):
+        having = [
+            index for index, result in enumerate(results) if code in (note.code for note in result.notes)
+        ]
+        prefix = say_where([labels[index] for index in having], len(results))
+        notes += [Note(code, prefix + note.message) for note in results[having[0]].notes if note.code == code]
+    return notes
+
+
+def say_where(labels: Sequence[str], results: int) -> str:
+    """The start of a note that only the labelled ones of so many results had."""
+    if len(labels) == results:
+        return ""
+    return f"In {', '.join(labels[:5])}{', ...' if len(labels) > 5 else ''}: "
+
+
+def mean(values: Sequence[float]) -> float:
+    total = sum(values)
+    return total // len(values) if total % len(values) == 0 else total / len(values)
+
+
+def mean_of_each(mappings: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    return {key: mean([each[key] for each in mappings if key in each]) for key in all_keys(mappings)}
+
+
+def spread_of(values: Sequence[float]) -> Spread | None:
+    if len(values) < 2:
+        return None
+    centre = mean(values)
+    variance = sum((value - centre) ** 2 for value in values) / (len(values) - 1)
+    return Spread(len(values), centre, math.sqrt(variance), min(values), max(values))

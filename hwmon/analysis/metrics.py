@@ -1,0 +1,74 @@
+"""Figures derived from the counts of each row."""
+
+from collections.abc import Mapping
+
+from hwmon.events import ratios
+from hwmon.events.planning import formulas
+from hwmon.plan import EventRequest
+from hwmon.result import Count, Region, Result, Status
+
+
+class _Calculator:
+    def __init__(self, result: Result, request: EventRequest) -> None:
+        scopes = {event.name: event.scope for event in result.events}
+        # A socket's misses include other programs', so they make no ratio with a thread's instructions.
+        self._ratios = [r for r in ratios.find(scopes) if scopes[r.numerator] == scopes[r.denominator]]
+        self._formulas = formulas(list(scopes), request)
+
+    def of(self, counts: Mapping[str, Count], calls: int | None, wall_ns: int | None) -> dict[str, float]:
+        values = {name: count.value for name, count in counts.items() if count.value is not None}
+        metrics = {
+            name: factor * values[top] / values[bottom]
+            for name, top, bottom, factor in self._ratios
+            if top in values
+            and values.get(bottom)
+            and (counts[top].status is Status.PARTIAL) == (counts[bottom].status is Status.PARTIAL)
+        }
+        if calls:
+            metrics |= {f"{name}/call": value / calls for name, value in values.items()}
+        if calls is not None:
+            values["calls"] = calls
+        if wall_ns is not None:
+            values["seconds"] = wall_ns / 1e9
+        for formula in self._formulas:
+            if (value := formula.evaluate(values)) is not None:
+                metrics[formula.name] = value
+        return metrics
+
+
+def _imbalance(region: Region) -> dict[str, float]:
+    """For each event, the busiest thread's count over the mean of the threads that have one."""
+    found = {}
+    for name in region.total.counts:
+        counts = (thread.counts.get(name) for thread in region.threads)
+        values = [count.value for count in counts if count and count.value is not None]
+        if len(values) > 1 and any(values):
+            found[f"{name}-imbalance"] = max(values) * len(values) / sum(values)
+    return found
+
+
+def _span_ns(region: Region) -> int | None:
+    """How long the region was active, if that is known: threads may have been in it at once or in turn."""
+    if region.active_ns is not None:
+        return region.active_ns
+    times = [thread.wall_ns for thread in region.threads if thread.wall_ns]
+    if region.name is None or len(times) == 1:
+        return max(times, default=region.total.wall_ns)
+    return None
+
+
+def _add_to_region(region: Region, calculator: _Calculator) -> Region:
+    span, total = _span_ns(region), region.total
+    return region._replace(
+        threads=tuple(
+            t._replace(metrics=calculator.of(t.counts, t.calls, t.wall_ns)) for t in region.threads
+        ),
+        shared=tuple(row._replace(metrics=calculator.of(row.counts, None, span)) for row in region.shared),
+        total=total._replace(metrics=calculator.of(total.counts, total.calls, span) | _imbalance(region)),
+    )
+
+
+def add_metrics(result: Result, request: EventRequest) -> Result:
+    """Fill `metrics` in every row. All but the user's own need nothing but the result."""
+    calculator = _Calculator(result, request)
+    return result._replace(regions=tuple(_add_to_region(region, calculator) for region in result.regions))

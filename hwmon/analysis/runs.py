@@ -1,0 +1,163 @@
+"""One result from several runs of a command: the mean of repeats, or the union of --exact's passes."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
+
+from hwmon.analysis import matching
+from hwmon.analysis.combine import Combination
+from hwmon.analysis.matching import AnyRow
+from hwmon.result import (
+    NOT_COUNTED,
+    Count,
+    Hotspot,
+    Note,
+    PerCall,
+    Profile,
+    Region,
+    Result,
+    Status,
+    Thread,
+    worst,
+)
+
+
+def average_runs(results: Sequence[Result]) -> Result:
+    if len(results) == 1:
+        return results[0]
+    notes = matching.common_notes(results, [f"run {number}" for number in range(1, len(results) + 1)])
+    if difference := _difference(results):
+        message = (
+            f"The runs differ in {difference}. Rows are matched in the order of their creation, a thread "
+            "adds 0 to its mean for a run that it took no part in, and calls are rounded. Compare the totals."
+        )
+        notes.append(Note("runs-differ", message))
+    if _sometimes_uncounted(results):
+        message = "Some runs did not count an event. Its mean is over the others, and is marked partial."
+        notes.append(Note("runs-incomplete", message))
+    return (
+        _Mean()
+        .result(results)
+        ._replace(
+            notes=tuple(notes),
+            runs=sum(result.runs for result in results),
+            profile=_add_profiles(matching.present(result.profile for result in results)),
+        )
+    )
+
+
+def join_passes(results: Sequence[Result]) -> Result:
+    if len(results) == 1:
+        return results[0]
+    notes = matching.all_keys(result.notes for result in results)
+    if difference := _difference(results):
+        message = (
+            f"The passes of --exact differ in {difference}, so their events describe different work. "
+            "Make the program repeatable, or leave out --exact."
+        )
+        notes.append(Note("passes-differ", message))
+    return _Passes().result(results)._replace(notes=tuple(notes))
+
+
+def _difference(results: Sequence[Result]) -> str | None:
+    for regions in matching.same_regions(results):
+        if None in regions:
+            return "the functions that were found"
+        if len({tuple(row.comm for row in region.threads) for region in matching.present(regions)}) > 1:
+            return "their threads"
+        if (
+            len(
+                {
+                    (each.total.calls, *(row.calls for row in each.threads))
+                    for each in matching.present(regions)
+                }
+            )
+            > 1
+        ):
+            return "their calls"
+    return None
+
+
+def _sometimes_uncounted(results: Sequence[Result]) -> bool:
+    return any(
+        len(
+            {
+                region.total.counts.get(event.name, NOT_COUNTED).value is None
+                for region in matching.present(regions)
+            }
+        )
+        > 1
+        for regions in matching.same_regions(results)
+        for event in matching.all_events(results)
+    )
+
+
+class _Mean(Combination):
+    def amount(self, values: Sequence[int]) -> int:
+        return round(matching.mean(values))
+
+    duration = amount
+
+    def calls(self, values: Sequence[int]) -> int:
+        return max(self.amount(values), int(any(values)))
+
+    def metrics(self, values: Sequence[Mapping[str, float]]) -> dict[str, float]:
+        return matching.mean_of_each(values)
+
+    def region(self, regions: Sequence[Region | None]) -> Region:
+        return super().region(matching.present(regions))
+
+    def count(self, rows: Sequence[AnyRow | None], event: str) -> Count:
+        """A thread that did nothing in a run adds 0."""
+        ran = [
+            row for row in matching.present(rows) if not (isinstance(row, Thread) and matching.never_ran(row))
+        ]
+        counts = [row.counts.get(event, NOT_COUNTED) for row in ran]
+        if not (counted := [count for count in counts if count.value is not None]):
+            return NOT_COUNTED
+        values = [count.value or 0 for count in counted] + [0] * (len(rows) - len(ran))
+        status = worst(*(Status.PARTIAL if count.value is None else count.status for count in counts))
+        coverage = float(matching.mean([count.coverage for count in counted]))
+        per_call = _per_call(matching.present(count.per_call for count in counted))
+        return Count(matching.mean(values), status, coverage, per_call, matching.spread_of(values))
+
+
+class _Passes(_Mean):
+    def count(self, rows: Sequence[AnyRow | None], event: str) -> Count:
+        counts = (row.counts.get(event, NOT_COUNTED) for row in matching.present(rows))
+        return next((count for count in counts if count.value is not None), NOT_COUNTED)
+
+
+def _per_call(runs: Sequence[PerCall]) -> PerCall | None:
+    if not runs:
+        return None
+    least, medians, tails, most = zip(*runs, strict=True)
+    return PerCall(min(least), matching.mean(medians), matching.mean(tails), max(most))
+
+
+def _add_profiles(profiles: Sequence[Profile]) -> Profile | None:
+    if not profiles:
+        return None
+    threads = (matching.present(rows) for rows in zip_longest(*(profile.threads for profile in profiles)))
+    return profiles[0]._replace(
+        samples=sum(profile.samples for profile in profiles),
+        lost=sum(profile.lost for profile in profiles),
+        hotspots=_add_hotspots(profile.hotspots for profile in profiles),
+        threads=tuple(
+            rows[0]._replace(
+                samples=sum(row.samples for row in rows), hotspots=_add_hotspots(row.hotspots for row in rows)
+            )
+            for rows in threads
+        ),
+        stacks=sum((Counter(profile.stacks) for profile in profiles), Counter()),
+    )
+
+
+def _add_hotspots(runs: Iterable[Sequence[Hotspot]]) -> tuple[Hotspot, ...]:
+    samples: Counter[Hotspot] = Counter()
+    longest = 0
+    for hotspots in runs:
+        longest = max(longest, len(hotspots))
+        for hotspot in hotspots:
+            samples[hotspot._replace(samples=0)] += hotspot.samples
+    return tuple(place._replace(samples=number) for place, number in samples.most_common(longest))

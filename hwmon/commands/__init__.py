@@ -1,0 +1,1 @@
+"""What each kind of command line does once it is parsed."""

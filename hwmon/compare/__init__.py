@@ -1,1 +1,0 @@
-"""Arithmetic on results: intervals, repeated runs, ranks and baselines."""

@@ -1,0 +1,82 @@
+"""What may have gone wrong with a call, and how the reader is told."""
+
+from enum import Enum
+
+from hwmon.result import Status
+
+
+class Caveat(Enum):
+    """What a count's reader must know: the note's code, the best status left, and what happened."""
+
+    EXIT_UNSEEN = (
+        "exit-unseen",
+        Status.PARTIAL,
+        "a call ended without passing an exit that hwmon watches (a switch of stacks, or a longjmp or "
+        "exception in an attached target), so its cost is left out. Try --engine ptrace.",
+    )
+    EXIT_UNSURE = (
+        "exit-unseen",
+        Status.PARTIAL,
+        "a call may have been left by a longjmp or an exception that hwmon did not see, so its cost is left "
+        "out. --engine ptrace sees those in an attached program too.",
+    )
+    RETURN_UNWATCHED = (
+        "return-unwatched",
+        Status.PARTIAL,
+        "a call returned to a place that hwmon cannot watch, such as a JIT's code, so its cost is left out. "
+        "Name fewer functions, so that the debug registers suffice.",
+    )
+    STACK_SWITCHED = (
+        "stack-switched",
+        Status.PARTIAL,
+        "the thread changed to another fiber or goroutine inside the function. Calls made meanwhile are "
+        "missing, and other work is mixed in. Name a function that does not yield, or the one that runs "
+        "them all.",
+    )
+    REENTERED = (
+        "reentered",
+        Status.APPROXIMATE,
+        "the function was entered again in the same stack frame, and that was taken for a cycle of tail "
+        "calls. If it was a new call after a switch of stacks, the work between the two is included.",
+    )
+    RECORDS_LOST = (
+        "records-lost",
+        Status.PARTIAL,
+        "calls came faster than hwmon could read them, and some are missing. "
+        "Raise `ulimit -l`, or use --engine ptrace.",
+    )
+    HITS_MISSED = (
+        "hits-missed",
+        Status.PARTIAL,
+        "the breakpoints were switched out together with the counters, and calls may be missing. "
+        "Use --engine ptrace.",
+    )
+    UNWOUND_INLINE = (
+        "unwound-inline",
+        Status.APPROXIMATE,
+        "an exception or longjmp landed in the function that holds an inlined copy, and the region was "
+        "closed there. Mark the function noinline for exact edges.",
+    )
+    ENDED_INSIDE = (
+        "ended-inside",
+        Status.COUNTED,
+        "the thread exited or called exec inside the function. That call is counted up to there.",
+    )
+    STILL_INSIDE = (
+        "still-inside",
+        Status.COUNTED,
+        "a call was still running when counting ended. It is counted up to then.",
+    )
+    FORKED_INSIDE = (
+        "forked-inside",
+        Status.COUNTED,
+        "the process was forked inside the function. The rest of that call counts as a call of the child.",
+    )
+    STOP_NOT_REACHED = (
+        "stop-not-reached",
+        Status.COUNTED,
+        "the stop location was not reached, so counting ran to the end.",
+    )
+
+    def __init__(self, code: str, status: Status, text: str) -> None:
+        self.code, self.status, self.text = code, status, text

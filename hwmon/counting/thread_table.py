@@ -1,0 +1,98 @@
+"""What a run has counted so far, in a row for each thread."""
+
+import errno
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Protocol
+
+from hwmon.counting.counter_set import CounterSet
+from hwmon.counting.reading import Reading
+from hwmon.counting.run_context import RunContext
+from hwmon.counting.tally import ActiveTime, Tallies
+from hwmon.events.diagnosis.open_errors import explain_open_error
+from hwmon.kernel import perf, procfs
+from hwmon.result import Status
+
+
+class ThreadSampler(Protocol):
+    def nest(self, change: int) -> None: ...
+    def close(self) -> None: ...
+
+
+class ThreadRow:
+    """`counters` is None once the thread has ended, and `status` is the best that its counts can be."""
+
+    __slots__ = ("comm", "command", "counters", "pid", "ppid", "sampler", "status", "tallies", "tid")
+
+    def __init__(self, pid: int, tid: int, ppid: int, comm: str, command: str, tallies: Tallies) -> None:
+        self.pid, self.tid, self.ppid, self.comm, self.command = pid, tid, ppid, comm, command
+        self.tallies = tallies
+        self.counters: CounterSet | None = None
+        self.sampler: ThreadSampler | None = None
+        self.status = Status.COUNTED
+
+    def learn_name(self, tid: int) -> None:
+        self.comm = procfs.comm(tid) or self.comm
+
+
+class ThreadTable:
+    """`totals` replace the sum of the rows where the rows do not hold everything."""
+
+    def __init__(self, run: RunContext, open_sampler: Callable[[int, bool], ThreadSampler] | None) -> None:
+        self.rows: list[ThreadRow] = []
+        self.totals: list[Reading] | None = None
+        self.status = Status.COUNTED
+        self.pinned = False
+        self.active_times: defaultdict[str, ActiveTime] = defaultdict(ActiveTime)
+        self._run, self._open_sampler = run, open_sampler
+        triggers = run.plan.triggers
+        self._terms = run.counters.terms() if triggers.regions and triggers.scope == "thread" else {}
+
+    def new_row(self, pid: int, tid: int, ppid: int, comm: str, command: str) -> ThreadRow:
+        self.rows.append(ThreadRow(pid, tid, ppid, comm, command, Tallies(self._terms, self.active_times)))
+        return self.rows[-1]
+
+    def open(self, row: ThreadRow, tid: int, from_exec: bool = False) -> None:
+        """Start counting a row's thread. Raises perf.OpenError."""
+        groups = ((attrs, tid, -1) for attrs in self._run.counters.groups)
+        row.counters = CounterSet(groups, self._run.gate, from_exec, self.pinned)
+        if not self._run.plan.triggers.regions:
+            now = row.counters.read()
+            row.tallies[None].opened = now._replace(words=(0,) * len(now.words))
+        if self._open_sampler:
+            row.sampler = self._open_sampler(tid, from_exec)
+
+    def open_late(self, row: ThreadRow, tid: int) -> None:
+        """As `open`, once it is too late to refuse the run."""
+        try:
+            self.open(row, tid)
+        except perf.OpenError as error:
+            reason = str(explain_open_error(error))
+            # The first task had its counters, so a refusal is about this one.
+            if error.errno == errno.EACCES and not procfs.executable(tid):
+                reason = "Their process is not dumpable, so only root may count it. Run hwmon with sudo."
+            self.give_up_on(row, reason)
+
+    def give_up_on(self, row: ThreadRow, reason: str) -> None:
+        row.status = Status.NOT_COUNTED
+        self._run.log.note("thread-not-counted", f"Some threads are not counted. {reason}")
+
+    def close(self, row: ThreadRow) -> None:
+        if row.sampler:
+            row.sampler.close()
+        if counters := row.counters:
+            reading = counters.read()
+            for tally in row.tallies.values():
+                tally.stop(reading)
+                tally.fold()
+            if any(group.evicted for group in counters.groups):
+                row.status = Status.NOT_COUNTED
+                message = "Another user of the counters took them from us. Use --engine ptrace."
+                self._run.log.note("counters-taken", message)
+            counters.close()
+        row.counters = row.sampler = None
+
+    def mark_incomplete(self, code: str, message: str) -> None:
+        """Part of what was asked for is not counted at all."""
+        self.status = Status.PARTIAL
+        self._run.log.note(code, message)

@@ -1,0 +1,1 @@
+"""Which events are counted together, where, and in which run."""

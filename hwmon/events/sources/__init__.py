@@ -1,0 +1,1 @@
+"""Where event names are defined. `catalog` asks each source in turn."""

@@ -1,0 +1,246 @@
+"""arm64: registers, calling convention and debug registers. x86_64/cpu.py explains the shared names."""
+
+import contextlib
+import errno
+import struct
+from collections.abc import Collection
+
+from hwmon.kernel import procfs
+from hwmon.kernel.aarch64.displace import displace as displace
+from hwmon.kernel.libc import insist
+from hwmon.kernel.process import signal_bit
+from hwmon.kernel.procfs import Memory
+from hwmon.kernel.ptrace import TRAP_BRKPT, Point, SystemCall, Tracee, Watchpoint
+
+SYS_mmap = 222
+SYS_munmap = 215
+SYS_rt_sigaction = 134
+SYS_madvise = 233
+SYS_getpid = 172
+SYS_getsockopt = 209
+SYS_clone = 220
+SYS_execve = 221
+SYS_prctl = 167
+SYS_seccomp = 277
+WAITS = {
+    4: "io_getevents",
+    22: "epoll_pwait",
+    63: "read",
+    64: "write",
+    65: "readv",
+    66: "writev",
+    137: "rt_sigtimedwait",
+    192: "semtimedop",
+    202: "accept",
+    203: "connect",
+    206: "sendto",
+    207: "recvfrom",
+    211: "sendmsg",
+    212: "recvmsg",
+    242: "accept4",
+    243: "recvmmsg",
+    269: "sendmmsg",
+    426: "io_uring_enter",
+    441: "epoll_pwait2",
+}
+_SYS_CLOSE = 57
+_EINTR = (1 << 64) - errno.EINTR
+_SIGNAL_SETS = ("SigPnd", "ShdPnd", "SigBlk", "SigCgt")
+
+PC = 32
+SP = 31
+RESULT = 0
+ARGUMENTS = (0, 1, 2)
+SYSCALL_ARGUMENTS = (0, 1, 2, 3, 4, 5)
+SYSCALL_NUMBER = 8
+SYSCALL_IN_PROGRESS = SYSCALL_NUMBER
+RESULT_AT_SYSCALL = RESULT
+FRAME_POINTER = 29
+GOROUTINE = 28
+_LINK = 30
+
+DWARF_SP, DWARF_FRAME_POINTER, DWARF_RETURN = 31, 29, 30
+
+VECTOR_REGISTER_SETS = (0x405, 2)  # NT_ARM_SVE, else NT_PRFPREG
+SYSCALL = struct.pack("I", 0xD4000001)
+TRAP = struct.pack("I", 0xD4200000)
+TRAP_CODE = TRAP_BRKPT
+TRAP_ADVANCE = 0
+RETURN_POP = 0
+BRANCH_REACH = 120 << 20
+STEPS_OVER_BREAKPOINTS = False
+PERF_REG_SP = 31
+PERF_BREAKPOINT_LENGTH = 4
+JMP_BUF_SP = 13
+
+# mov x1, x30; again: bl function; subs x0, x0, 1; b.ne again; ret x1; function: nop; ret
+PROBE = struct.pack("7I", 0xAA1E03E1, 0x94000004, 0xF1000400, 0x54FFFFC1, 0xD65F0020, 0xD503201F, 0xD65F03C0)
+PROBE_ENTRY = 20
+PROBE_RETURN = 24
+
+NT_ARM_TLS = 0x401
+NT_ARM_HW_BREAK = 0x402
+NT_ARM_HW_WATCH = 0x403
+NT_ARM_SYSTEM_CALL = 0x404
+_SLOT = struct.Struct("QI4x")
+_ENABLED_AT_USER_LEVEL = 0b101
+_ACCESS_BITS = {"r": 1, "w": 2, "rw": 3}
+
+
+def return_address(registers: memoryview, _memory: Memory) -> int:
+    return registers[_LINK]
+
+
+def may_be_code(address: int) -> bool:
+    return 0 < address < 1 << 48 and address % 4 == 0
+
+
+def link_register(registers: memoryview) -> int:
+    return registers[_LINK]
+
+
+def set_link_register(registers: memoryview, address: int) -> None:
+    registers[_LINK] = address
+
+
+def thread_pointer(tracee: Tracee) -> int:
+    return int.from_bytes(tracee.register_set(NT_ARM_TLS, 8), "little")
+
+
+def frame_is_intact(_memory: Memory, _entry_sp: int, _returns_to: int) -> bool:
+    """A function saves its return address where it likes, so there is nothing to compare."""
+    return True
+
+
+def unmangle_pointer(mangled: int, _registers: list[int], memory: Memory, tid: int) -> int:
+    """glibc's key is the second word of the kernel's random bytes."""
+    return mangled ^ memory.word(procfs.auxiliary_vector(tid).get(procfs.AT_RANDOM, 0) + 8)
+
+
+def leave_syscall(_registers: memoryview) -> None:
+    """do_signal has settled the restart before any stop."""
+
+
+def replace_syscall(tracee: Tracee, number: int) -> None:
+    tracee.store_register_set(NT_ARM_SYSTEM_CALL, struct.pack("i", number))
+
+
+def interrupt(tracee: Tracee) -> None:
+    """EINTR will overwrite the first argument of a blocked call, so note the call first."""
+    with contextlib.suppress(OSError):  # A task that an earlier interrupt has stopped shows no call.
+        tracee.blocked_call = procfs.system_call(tracee.tid) or tracee.blocked_call
+    tracee.interrupt()
+
+
+def interrupted_call(tracee: Tracee, signal: int) -> SystemCall | None:
+    """None if a signal handler is to run: a restart would hide it from a program that waits for it."""
+    noted, tracee.blocked_call = tracee.blocked_call, []
+    if not (noted or signal) or tracee.registers()[RESULT] != _EINTR:
+        return None
+    registers = tracee.registers()
+    number, _, *others, sp, pc = (registers[at] for at in (SYSCALL_NUMBER, *SYSCALL_ARGUMENTS, SP, PC))
+    if _handler_will_run(tracee, signal):
+        tracee.handler_ends_call_at = sp, pc
+        return None
+    # On its return from that handler the task looks the same, but the first argument is lost.
+    after_handler, tracee.handler_ends_call_at = tracee.handler_ends_call_at == (sp, pc), None
+    if signal and not (noted or after_handler) and number in WAITS:
+        noted = _recall_arguments(tracee, number, pc)
+    if number == _SYS_CLOSE or noted[:1] + noted[2:] != [number, *others, sp, pc]:
+        return None
+    return SystemCall(number, tuple(noted[1:7]), sp, pc)
+
+
+def restart_call(tracee: Tracee, call: SystemCall) -> None:
+    registers = tracee.registers()
+    registers[RESULT], registers[PC] = call.arguments[0], call.pc - len(SYSCALL)
+    tracee.store_registers()
+
+
+def _recall_arguments(tracee: Tracee, number: int, pc: int) -> list[int]:
+    """do_signal has forgotten the call's number, and /proc shows the arguments only with a number."""
+    try:
+        if not tracee.peek(pc - len(SYSCALL)).startswith(SYSCALL):
+            return []
+    except OSError:
+        return []
+    replace_syscall(tracee, number)
+    try:
+        return procfs.system_call(tracee.tid)
+    finally:
+        insist(replace_syscall, tracee, -1)
+
+
+def _handler_will_run(tracee: Tracee, signal: int) -> bool:
+    status = tracee.status()
+    own, shared, blocked, caught = (int(status.get(field, "0"), 16) for field in _SIGNAL_SETS)
+    arriving = signal_bit(signal) if signal else 0
+    return bool(((own | shared) & ~blocked | arriving) & caught)
+
+
+def clear_debug_registers(tracee: Tracee) -> None:
+    for kind in (NT_ARM_HW_BREAK, NT_ARM_HW_WATCH):
+        state = tracee.register_set(kind)
+        slots = list(_SLOT.iter_unpack(state[8 : 8 + state[0] * _SLOT.size]))
+        # Writing a slot claims it, so stop after the last that is in use.
+        while slots and not slots[-1][1] & 1:
+            slots.pop()
+        if slots:
+            disabled = b"".join(_SLOT.pack(address, control & ~1) for address, control in slots)
+            tracee.store_register_set(kind, bytes(8) + disabled)
+
+
+def _setting(point: Point) -> tuple[int, int]:
+    """A slot's address and control word."""
+    if isinstance(point, Watchpoint):
+        selected = (1 << point.length) - 1
+        return point.address, selected << 5 | _ACCESS_BITS[point.access] << 3 | _ENABLED_AT_USER_LEVEL
+    return point, 0b1111 << 5 | _ENABLED_AT_USER_LEVEL
+
+
+class _Bank:
+    """The breakpoint or the watchpoint registers."""
+
+    def __init__(self, tracee: Tracee, kind: int) -> None:
+        self._tracee, self._kind = tracee, kind
+        self.capacity = tracee.register_set(kind, 8)[0]
+        self.points: list[Point] = []
+
+    def arm(self, points: list[Point]) -> None:
+        if points == self.points:
+            return
+        unused = [(address, control & ~1) for address, control in map(_setting, self.points[len(points) :])]
+        slots = b"".join(_SLOT.pack(*setting) for setting in (*map(_setting, points), *unused))
+        self._tracee.store_register_set(self._kind, bytes(8) + slots)
+        self.points = points
+
+
+class Arm64Registers:
+    def __init__(self, tracee: Tracee) -> None:
+        self._code = _Bank(tracee, NT_ARM_HW_BREAK)
+        self._data = _Bank(tracee, NT_ARM_HW_WATCH)
+
+    def capacity(self) -> int:
+        return self._code.capacity
+
+    def fits(self, breakpoints: int, watches: Collection[Watchpoint]) -> bool:
+        return breakpoints <= self._code.capacity and len(watches) <= self._data.capacity
+
+    def reserve(self, breakpoints: int) -> None:
+        self._code.arm(list(range(0, 4 * breakpoints, 4)))
+        self._code.arm([])
+
+    def arm(self, points: Collection[Point]) -> None:
+        self._code.arm([point for point in points if isinstance(point, int)])
+        self._data.arm([point for point in points if isinstance(point, Watchpoint)])
+
+    def fired(self, pc: int, address: int) -> list[Point]:
+        if address == pc:
+            return [pc] if pc in self._code.points else []
+        # A wide access may report an address that is only near the watched bytes.
+        watches = [point for point in self._data.points if isinstance(point, Watchpoint)]
+        nearest = min((abs(watch.address - address) for watch in watches), default=0)
+        return [watch for watch in watches if abs(watch.address - address) == nearest]
+
+
+DebugRegisters = Arm64Registers

@@ -1,0 +1,1 @@
+"""Draw a view on a terminal. The only user of rich."""

@@ -1,0 +1,133 @@
+"""The table format: a page drawn with rich. Names may be shortened to fit; numbers never are."""
+
+import io
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from hwmon.analysis.baseline import Comparison
+from hwmon.analysis.intervals import Interval
+from hwmon.report.style import Style, printable
+from hwmon.report.view.page import Cell, Column, Grid, Page, Row, Styled
+from hwmon.report.view.report import interval_page, report_page
+from hwmon.result import Result
+
+_GAP = 2
+_STYLES = {
+    "title": "bold",
+    "heading": "bold cyan",
+    "strong": "bold",
+    "faint": "dim",
+    "summary": "italic",
+    "doubtful": "yellow",
+    "bar": "cyan",
+    "good": "green",
+    "bad": "red",
+    "failure": "bold red",
+    "": "",
+}
+
+
+def render(
+    result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
+) -> str:
+    return _Screen(style).draw(
+        interval_page(result, style, interval) if interval else report_page(result, style, comparison)
+    )
+
+
+def render_live(result: Result, style: Style, interval: Interval, height: int) -> str:
+    """An interval with as many of its busiest threads as fit in `height` lines."""
+    rows = max(height, 1)
+    while (text := _Screen(style).draw(interval_page(result, style, interval, rows))).count(
+        "\n"
+    ) > height and rows > 1:
+        rows = rows * 2 // 3
+    return text
+
+
+class _Screen:
+    def __init__(self, style: Style) -> None:
+        self.style = style
+        self._output = io.StringIO()
+        self._console = Console(
+            file=self._output,
+            width=style.width,
+            height=25,
+            color_system="standard" if style.colour else None,
+            force_terminal=style.colour,
+        )
+
+    def draw(self, page: Page) -> str:
+        for block in page.blocks:
+            if isinstance(block, Grid):
+                self._grid(*block)
+            else:
+                self._paragraph(*block)
+        return "".join(line.rstrip() + "\n" for line in self._output.getvalue().splitlines())
+
+    def _paragraph(self, parts: Sequence[Cell], indent: int) -> None:
+        """One paragraph, wrapped between words only, with later lines indented."""
+        whole = Text.assemble(*map(self._text, parts))
+        width = max(self.style.width - indent, *(word.cell_len for word in whole.split(" ")), 1)
+        for number, line in enumerate(whole.wrap(self._console, width)):
+            self._console.print(Text(" " * indent * (number > 0)) + line, soft_wrap=True)
+
+    def _grid(self, columns: Sequence[Column], sections: Sequence[Sequence[Row]], labels: int) -> None:
+        """Columns that do not fit continue in another grid below, which repeats the first `labels`."""
+        cells = [[[self._text(cell) for cell in row] for row in section] for section in sections]
+        rows = [row for section in cells for row in section]
+        widths = [
+            max([self._text(column.header).cell_len, *(row[index].cell_len for row in rows)])
+            for index, column in enumerate(columns)
+        ]
+        self._shorten_names(columns, widths)
+        for number, chosen in enumerate(self._fit(columns, widths, labels)):
+            table = Table(
+                box=box.HORIZONTALS, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), border_style="dim"
+            )
+            for index in chosen:
+                table.add_column(
+                    self._text(columns[index].header),
+                    justify="right" if columns[index].kind in ("number", "metric") else "left",
+                    width=widths[index],
+                    no_wrap=True,
+                )
+            for section in cells:
+                for row in section:
+                    if any(row[index] for index in chosen[labels:]):
+                        table.add_row(*(row[index] for index in chosen))
+                table.add_section()
+            if number:
+                self._paragraph((), 0)
+            self._console.width = sum(widths[index] + _GAP for index in chosen)
+            self._console.print(table)
+
+    def _shorten_names(self, columns: Sequence[Column], widths: list[int]) -> None:
+        for index, column in enumerate(columns):
+            excess = sum(widths) + _GAP * (len(widths) - 1) - self.style.width
+            if column.kind == "name" and excess > 0:
+                widths[index] = min(widths[index], max(widths[index] - excess, self.style.width // 4, 20))
+
+    def _fit(self, columns: Sequence[Column], widths: Sequence[int], labels: int) -> Iterator[list[int]]:
+        """The columns of each grid. Bars stay in the first, where they are seen."""
+        others = range(labels, len(columns))
+        chosen = [*range(labels), *(index for index in others if columns[index].kind == "bar")]
+        for number, index in enumerate(index for index in others if columns[index].kind != "bar"):
+            if number and sum(widths[i] + _GAP for i in chosen) + widths[index] > self.style.width:
+                yield sorted(chosen)
+                chosen = list(range(labels))
+            chosen.append(index)
+        yield sorted(chosen)
+
+    def _text(self, cell: Cell) -> Text:
+        if isinstance(cell, list):
+            return Text.assemble(*map(self._text, cell))
+        words, role = Styled(cell) if isinstance(cell, str) else cell
+        text = Text(printable(words), _STYLES[role])
+        if role == "title":
+            text.truncate(max(self.style.width // 2, 30), overflow="ellipsis")
+        return text

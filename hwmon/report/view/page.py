@@ -1,0 +1,98 @@
+"""A page of paragraphs and grids, and the cells that they hold."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hwmon.analysis.matching import AnyRow
+from hwmon.report.style import Style
+from hwmon.result import NOT_COUNTED, Count, Event, Region, Status
+
+_BAR = 12
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+class Styled(NamedTuple):
+    """`role` is title, heading, strong, faint, summary, doubtful, bar, good, bad, failure, or empty."""
+
+    text: str
+    role: str = ""
+
+
+Cell = str | Styled | list[Styled]
+Row = Sequence[Cell]
+
+
+class Column(NamedTuple):
+    """`kind` is number, metric, bar, text, or name: text that may be shortened."""
+
+    header: str
+    kind: str = "number"
+
+
+class Paragraph(NamedTuple):
+    """Lines after the first are indented."""
+
+    parts: Sequence[Cell]
+    indent: int
+
+
+class Grid(NamedTuple):
+    """The first `labels` columns say what a row is."""
+
+    columns: Sequence[Column]
+    sections: Sequence[Sequence[Row]]
+    labels: int
+
+
+class Page:
+    def __init__(self, style: Style) -> None:
+        self.style = style
+        self.blocks: list[Paragraph | Grid] = []
+
+    def line(self, *parts: Cell, indent: int = 0) -> None:
+        self.blocks.append(Paragraph(parts, indent))
+
+    def grid(self, columns: Sequence[Column], sections: Sequence[Sequence[Row]], labels: int = 1) -> None:
+        self.blocks.append(Grid(columns, sections, labels))
+
+
+def share_bar(part: float, whole: float, largest: float) -> Cell:
+    """The share of the whole in figures, and a bar that is full for the largest part, if given."""
+    if whole <= 0:
+        return ""
+    blocks, rest = divmod(round(8 * _BAR * max(part, 0) / largest) if largest > 0 else 0, 8)
+    return [Styled(f"{part / whole:6.1%} "), Styled(("█" * blocks + _EIGHTHS[rest]).rstrip(), "bar")]
+
+
+MARKS = {Status.APPROXIMATE: "~", Status.SCALED: "≈", Status.PARTIAL: "≥"}
+
+
+def event_header(event: Event) -> str:
+    return f"{event.name} ({event.unit})" if event.unit else event.name
+
+
+def count_cell(count: Count, style: Style, idle: bool = False) -> Cell:
+    if count.value is None:
+        return Styled("never ran", "faint") if idle else Styled("not counted", "doubtful")
+    cell = [
+        Styled(
+            MARKS.get(count.status, "") + style.exact(count.value),
+            "doubtful" if count.status in MARKS else "",
+        )
+    ]
+    if count.coverage < 1:
+        cell.append(Styled(f" ({min(count.coverage, 0.99):.0%})", "faint"))
+    return cell
+
+
+def calls_cell(calls: int | None, region: Region, style: Style) -> str:
+    return "" if calls is None else MARKS.get(region.calls_status or Status.COUNTED, "") + style.figure(calls)
+
+
+def leading_event(events: Sequence[Event], rows: Sequence[AnyRow]) -> str | None:
+    """The event that shares and rankings go by: the first with anything to show."""
+    return next((event.name for event in events if any(size(row, event.name) for row in rows)), None)
+
+
+def size(row: AnyRow, event: str | None) -> float:
+    return row.counts.get(event or "", NOT_COUNTED).value or 0

@@ -1,0 +1,57 @@
+"""Where the samples fell, for the table."""
+
+import os
+from collections.abc import Sequence
+
+from hwmon.report.style import place, plural
+from hwmon.report.view.page import Column, Page, Row, Styled, share_bar
+from hwmon.result import Event, Hotspot, Profile
+
+_MOST_THREADS = 8
+_LEAST_SHARE = 0.01
+
+
+def add_profile(page: Page, profile: Profile, events: Sequence[Event]) -> None:
+    """The profile of all threads comes last, where it stays on the screen."""
+    if not page.style.totals_only:
+        _add_threads(page, profile)
+    unit = "".join(f" {event.unit}" for event in events if event.name == profile.event and event.unit == "ns")
+    facts = f" · {plural(profile.samples, 'sample')}, one every {profile.period:,}{unit}"
+    page.line()
+    page.line(
+        Styled(f"Profile of {profile.event}", "heading"),
+        Styled(f"{facts} · {profile.lost:,} lost", "faint"),
+        indent=2,
+    )
+    _add_hotspots(page, profile.hotspots, profile.samples)
+
+
+def _add_threads(page: Page, profile: Profile) -> None:
+    threads = sorted((thread for thread in profile.threads if thread.samples), key=lambda t: -t.samples)
+    if len(threads) < 2:
+        return
+    busy = [thread for thread in threads[:_MOST_THREADS] if thread.samples >= _LEAST_SHARE * profile.samples]
+    for thread in busy:
+        page.line()
+        facts = f" · {plural(thread.samples, 'sample')}"
+        page.line(Styled(f"{thread.tid} {thread.comm}", "strong"), Styled(facts, "faint"))
+        _add_hotspots(page, thread.hotspots, thread.samples)
+    if rest := len(threads) - len(busy):
+        page.line(Styled(f"JSON also has the profiles of {plural(rest, 'quiet thread')}.", "faint"))
+
+
+def _add_hotspots(page: Page, hotspots: Sequence[Hotspot], samples: int) -> None:
+    if not hotspots:
+        return
+    largest = max(hotspot.samples for hotspot in hotspots)
+    rows: list[Row] = [
+        [
+            place(hotspot),
+            os.path.basename(hotspot.object),
+            page.style.figure(hotspot.samples),
+            share_bar(hotspot.samples, samples, largest),
+        ]
+        for hotspot in hotspots
+    ]
+    columns = [Column("function", "name"), Column("in", "name"), Column("samples"), Column("share", "bar")]
+    page.grid(columns, [rows])

@@ -1,0 +1,194 @@
+"""The report for people."""
+
+import os
+import signal
+from collections.abc import Sequence
+
+from hwmon.analysis.baseline import Change, Comparison
+from hwmon.analysis.intervals import Interval
+from hwmon.analysis.matching import never_ran
+from hwmon.report.style import Style, command_line, duration, header_fields, plural
+from hwmon.report.view.counts import add_counts
+from hwmon.report.view.page import (
+    MARKS,
+    Cell,
+    Column,
+    Page,
+    Row,
+    Styled,
+    calls_cell,
+    count_cell,
+    event_header,
+    leading_event,
+    share_bar,
+    size,
+)
+from hwmon.report.view.profile import add_profile
+from hwmon.report.view.thread_rows import MOST_IDLE_ROWS, MOST_ROWS
+from hwmon.result import NOT_COUNTED, Count, Note, Region, Result, Status, Thread, Total
+from hwmon.symbols.names.source_names import origin_of
+
+_MOST_REGIONS = 4
+_MOST_SITES = 6
+_LEGEND = {
+    Status.APPROXIMATE: "approximate: the region's edges are unsure",
+    Status.SCALED: "scaled: an estimate, from the share of the time in brackets",
+    Status.PARTIAL: "partial: a known part is missing",
+}
+_VERDICT_ROLES = {"higher": "bad", "lower": "good"}
+
+
+def report_page(result: Result, style: Style, comparison: Comparison | None = None) -> Page:
+    page = Page(style)
+    page.line()
+    if style.header:
+        for name, value in header_fields(result).items():
+            page.line(Styled(f"{name + ':':9}", "faint"), value, indent=9)
+        page.line()
+    _add_title(page, result)
+    _add_regions(page, result)
+    _add_legend(page, result)
+    if result.profile:
+        add_profile(page, result.profile, result.events)
+    if comparison:
+        _add_comparison(page, comparison)
+    _add_notes(page, (*result.notes, *(comparison.notes if comparison else ())))
+    return page
+
+
+def interval_page(result: Result, style: Style, interval: Interval, most_rows: int = MOST_ROWS) -> Page:
+    page = Page(style)
+    span = Styled(str(interval), "strong")
+    if len(result.regions) > _MOST_REGIONS:
+        page.line(span)
+        _add_ranking(page, result)
+    else:
+        for region in result.regions:
+            page.line(span, f"  {region.name or ''}")
+            add_counts(page, result, region, most_rows)
+    page.line()
+    return page
+
+
+def _add_title(page: Page, result: Result) -> None:
+    command = Styled(command_line(result), "title")
+    facts = [_ending(result), f"{duration(result.elapsed_ns)} elapsed"]
+    facts += [f"mean of {result.runs} runs"] * (result.runs > 1)
+    page.line(command, Styled("".join(f" · {fact}" for fact in facts if fact), "faint"), indent=2)
+
+
+def _ending(result: Result) -> str:
+    if result.exit is None:
+        return "still running" if result.command or result.pid else ""
+    if result.exit.signal:
+        names = {known.value: known.name for known in signal.Signals}
+        return f"killed by {names.get(result.exit.signal, f'signal {result.exit.signal}')}"
+    return "ended" if result.exit.code is None else f"exit {result.exit.code}"
+
+
+def _add_regions(page: Page, result: Result) -> None:
+    regions = result.regions
+    if len(regions) > _MOST_REGIONS:
+        page.line()
+        ranked = _add_ranking(page, result)
+        regions = () if page.style.totals_only else tuple(r for r in ranked[:3] if not never_ran(r.total))
+        if regions:
+            page.line(Styled("The top regions follow by thread. JSON and CSV have them all.", "faint"))
+    for region in regions:
+        page.line()
+        if region.name is not None:
+            page.line(Styled(region.name, "heading"), Styled(_found_as(region), "faint"), indent=2)
+        add_counts(page, result, region)
+
+
+def _found_as(region: Region) -> str:
+    objects: dict[str, list[str]] = {}
+    sites = list(dict.fromkeys(region.sites))
+    for site in sites[:_MOST_SITES]:
+        kind = "" if site.kind == "function" else f" ({site.kind})"
+        objects.setdefault(os.path.basename(site.object), []).append(_readable(site.symbol) + kind)
+    facts = [
+        f"in {name}" if symbols == [region.name] else f"{', '.join(dict.fromkeys(symbols))} in {name}"
+        for name, symbols in objects.items()
+    ]
+    facts += [plural(len(sites) - _MOST_SITES, "more site")] * (len(sites) > _MOST_SITES)
+    facts += [f"{region.engine} engine"] * bool(region.engine)
+    return "".join(f" · {fact}" for fact in facts)
+
+
+def _readable(symbol: str) -> str:
+    if not symbol.startswith(("_Z", "_R")):
+        return symbol
+    name = origin_of(symbol).name
+    return name.plain if name else symbol
+
+
+def _add_ranking(page: Page, result: Result) -> list[Region]:
+    """One row for each region, the costliest first."""
+    lead = leading_event(result.events, [region.total for region in result.regions])
+    ranked = sorted(result.regions, key=lambda region: (never_ran(region.total), -size(region.total, lead)))
+    largest = size(ranked[0].total, lead)
+
+    def row(region: Region) -> Row:
+        total = region.total
+        counts = (total.counts.get(event.name, NOT_COUNTED) for event in result.events)
+        return [
+            region.name or "",
+            page.style.figure(sum(not never_ran(each) for each in region.threads)) if region.threads else "",
+            calls_cell(total.calls, region, page.style),
+            *(count_cell(count, page.style, never_ran(total)) for count in counts),
+            "" if never_ran(total) else share_bar(size(total, lead), largest, largest),
+        ]
+
+    columns = [Column("region", "name"), Column("threads"), Column("calls")]
+    columns += [Column(event_header(event)) for event in result.events]
+    rows = list(map(row, ranked))
+    if (idle := sum(never_ran(region.total) for region in ranked)) > MOST_IDLE_ROWS:
+        rows[-idle:] = [[Styled(f"{idle:,} idle regions", "summary"), *rows[-1][1:]]]
+    # Regions may nest, so their sum means nothing.
+    page.grid([*columns, Column("against the top" if lead else "", "bar")], [rows])
+    return ranked
+
+
+def _add_legend(page: Page, result: Result) -> None:
+    rows: list[Thread | Total] = [row for region in result.regions for row in region.threads]
+    rows += [region.total for region in result.regions]
+    statuses = {count.status for row in rows for count in row.counts.values()}
+    for status, meaning in _LEGEND.items():
+        if status in statuses:
+            page.line(Styled(MARKS[status], "doubtful"), Styled(f" {meaning}", "faint"), indent=2)
+
+
+def _add_comparison(page: Page, comparison: Comparison) -> None:
+    style = page.style
+    named = any(change.region for change in comparison.changes)
+
+    def row(change: Change) -> Row:
+        sides = (Count(change.before), Count(change.after))
+        noise = "" if change.noise is None or not change.before else f"±{change.noise / change.before:.1%}"
+        verdict = change.verdict.replace("-", " ") + f" ({change.status})" * (change.status in MARKS)
+        cells: list[Cell] = [change.event, *(count_cell(side, style) for side in sides)]
+        cells += ["" if change.percent is None else f"{change.percent:+.1f}%", noise]
+        return [change.region or ""] * named + [
+            *cells,
+            Styled(verdict, _VERDICT_ROLES.get(change.verdict, "")),
+        ]
+
+    page.line()
+    page.line(Styled("Against the baseline", "heading"))
+    columns = [Column("region", "name")] * named + [Column("event", "text")]
+    columns += [*map(Column, ("baseline", "now", "change", "noise")), Column("", "text")]
+    page.grid(columns, [list(map(row, comparison.changes))], labels=1 + named)
+    for check in comparison.checks:
+        role = "good" if check.outcome == "passed" else "failure"
+        page.line(Styled(f"{check.outcome}: ", role), check.message, indent=2)
+
+
+def _add_notes(page: Page, notes: Sequence[Note]) -> None:
+    if notes:
+        page.line()
+    for note in notes:
+        first, *others = note.message.split("\n")
+        page.line(Styled("note: ", "doubtful"), first, indent=6)
+        for line in others:
+            page.line(" " * 6, line, indent=6)

@@ -1,0 +1,129 @@
+"""Run an engine on an empty function in a child, to prove that it fires and to learn what it costs."""
+
+import contextlib
+import mmap
+import os
+import signal
+from collections.abc import Callable
+
+from hwmon.counting.caveats import Caveat
+from hwmon.counting.counter_set import CounterSet
+from hwmon.counting.gate import Gate
+from hwmon.counting.run_context import RunContext
+from hwmon.counting.tally import Tallies, Tally
+from hwmon.errors import HwmonError
+from hwmon.events.scheduling.counter_plan import CounterPlan
+from hwmon.kernel import libc, process, ptrace
+from hwmon.kernel.arch import arch
+from hwmon.kernel.editor import FileCode
+from hwmon.kernel.poller import Poller
+from hwmon.kernel.ptrace import StopKind, StopQueue, Tracee
+from hwmon.listener import Listener, NoteLog
+from hwmon.plan import Plan, Triggers
+from hwmon.symbols.process.file_cache import SymbolFiles
+from hwmon.symbols.process.image import ProcessImage
+from hwmon.symbols.sites import CodeSite, Flow
+from hwmon.triggers.context import TriggerContext
+from hwmon.triggers.engines.choice import Engines
+from hwmon.triggers.regions import ThreadRegions
+from hwmon.triggers.rules import Rule, RuleSet, Start
+from hwmon.triggers.target.address_space import AddressSpace
+from hwmon.triggers.target.trap_signal import Action, TrapSignal
+from hwmon.triggers.thread import WatchedThread
+
+_NAME = "probe"
+_WARM_UP, _CALLS = 20, 200
+
+
+def cost_per_call(engine: str, counters: CounterPlan) -> dict[str, float] | None:
+    """None if the breakpoint did not fire. Raises OSError or HwmonError if the engine cannot be set up."""
+    with open(os.memfd_create("hwmon-probe"), "wb", buffering=0) as file:
+        file.write(arch.PROBE)
+        inode, protection = os.fstat(file.fileno()).st_ino, mmap.PROT_READ | mmap.PROT_EXEC
+        code = libc.syscall(arch.SYS_mmap, 0, libc.PAGE_SIZE, protection, mmap.MAP_PRIVATE, file.fileno(), 0)
+
+    def file_code(address: int) -> FileCode:
+        return FileCode(inode, address - code, arch.PROBE[address - code :])
+
+    waiting, go = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        try:
+            os.close(go)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTRAP])
+            if os.read(waiting, 1):
+                process.call(code, _WARM_UP + _CALLS)
+        finally:
+            os._exit(0)
+    tracee = Tracee(pid, StopQueue())
+    try:
+        tally = _watch(tracee, code, file_code, go, engine, counters)
+    finally:
+        os.close(waiting)
+        os.close(go)
+        libc.syscall(arch.SYS_munmap, code, libc.PAGE_SIZE)
+        _reap(tracee)
+    if not (sums := tally.sums()):
+        return None
+    counts = counters.thread_counts(sums.words)
+    return {name: count.value / tally.calls for name, count in counts.items() if count.value is not None}
+
+
+def try_cost_per_call(engine: str, counters: CounterPlan) -> dict[str, float] | None:
+    """As `cost_per_call`, but empty if the probe cannot run here."""
+    try:
+        return cost_per_call(engine, counters)
+    except (OSError, HwmonError):
+        return {}
+
+
+def _watch(
+    tracee: Tracee,
+    code: int,
+    file_code: Callable[[int], FileCode],
+    go: int,
+    engine: str,
+    counters: CounterPlan,
+) -> Tally:
+    tracee.seize()
+    tracee.interrupt()
+    os.waitpid(tracee.tid, 0)
+    log, poller = NoteLog(Listener()), Poller()
+    plan = Plan(command=(_NAME,), triggers=Triggers(engine=engine))
+    context = TriggerContext(RunContext(plan, counters, Gate(plan.gate, poller, log), log, poller))
+    context.found.region(_NAME, 0)
+    site = CodeSite(code + arch.PROBE_ENTRY, _NAME, _NAME, "function")
+    flow = Flow((code + arch.PROBE_RETURN,), jumps_away=False, reenters=False)
+    rules = RuleSet([Rule(_NAME, (Start(site.address, None, site),), skip=_WARM_UP)], lambda _: flow)
+    space = AddressSpace(
+        context, tracee.tid, rules, ProcessImage(0, SymbolFiles((), Listener().progress)), file_code
+    )
+    thread = WatchedThread(tracee, Engines(space), TrapSignal(Action(signal.SIG_DFL), 0))
+    tallies = Tallies({})
+    groups = ((attrs, tracee.tid, -1) for attrs in counters.groups)
+    with contextlib.closing(CounterSet(groups, context.run.gate)) as opened:
+        thread.count(ThreadRegions(tallies, None, first_task=True, gated=False), opened)
+        try:
+            thread.resume()
+            os.write(go, b"!")
+            while (stop := ptrace.decode(os.waitpid(tracee.tid, 0)[1])).kind not in (
+                StopKind.EXITING,
+                StopKind.GONE,
+            ):
+                if ours := stop.signal == signal.SIGTRAP and thread.claim_trap():
+                    thread.handle_trap()
+                thread.resume(0 if ours else stop.signal)
+        finally:
+            thread.stop_counting(Caveat.ENDED_INSIDE)
+            thread.leave_address_space()
+    return tallies[_NAME]
+
+
+def _reap(tracee: Tracee) -> None:
+    pid = tracee.tid
+    with contextlib.suppress(ProcessLookupError, ChildProcessError):
+        libc.insist(os.kill, pid, signal.SIGKILL)
+        with contextlib.suppress(OSError):
+            tracee.detach()
+        while os.WIFSTOPPED(libc.insist(os.waitpid, pid, 0)[1]):
+            libc.insist(tracee.detach)

@@ -1,0 +1,127 @@
+"""Start a guardian, relay what it says, and tell it of signals."""
+
+import contextlib
+import os
+import pickle
+import signal
+import sys
+from collections.abc import Callable, Iterator
+
+from hwmon.errors import CannotMeasureError
+from hwmon.events.scheduling.counter_plan import CounterPlan
+from hwmon.listener import Listener
+from hwmon.plan import Plan
+from hwmon.result import Result
+from hwmon.session.guardian import main as guardian
+
+_ENDING_SIGNALS = (
+    signal.SIGINT,
+    signal.SIGTERM,
+    signal.SIGHUP,
+    signal.SIGQUIT,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+)
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[4:]; from hwmon.session.guardian.main import main; main()"
+
+
+class Front:
+    """`owns_process` is true for the hwmon command, which may fork and catch signals. A library may not."""
+
+    def __init__(self, listener: Listener, owns_process: bool) -> None:
+        self.last_signal: int | None = None
+        self._listener, self._owns_process = listener, owns_process
+        self._requests: int | None = None
+
+    @contextlib.contextmanager
+    def catching_signals(self, plan: Plan) -> Iterator[None]:
+        previous = {}
+        for number in _ENDING_SIGNALS if self._owns_process else ():
+            # The command must inherit what is ignored, and nohup means it. But a shell also has its
+            # background jobs ignore SIGINT, which is how scripts end an attach.
+            if signal.getsignal(number) != signal.SIG_IGN or not (plan.command or number == signal.SIGHUP):
+                previous[number] = signal.signal(number, self._on_signal)
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def run(self, plan: Plan, counters: CounterPlan) -> Result:
+        (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
+        os.set_blocking(requests, False)
+        wait: Callable[[], object] | None = None
+        try:
+            try:
+                start = self._fork if self._owns_process else self._spawn
+                wait = start(plan, counters, their_requests, their_replies, (requests, replies))
+            finally:
+                os.close(their_requests)
+                os.close(their_replies)
+            self._requests = requests
+            if self.last_signal:
+                self._on_signal(self.last_signal, None)
+            outcome, guardian_stays = self._relay(replies)
+            if guardian_stays:
+                wait = None
+            if isinstance(outcome, Exception):
+                raise outcome
+            return outcome
+        finally:
+            self._requests = None
+            os.close(requests)
+            os.close(replies)
+            with contextlib.suppress(ChildProcessError):  # The host may ignore SIGCHLD, or reap for itself.
+                if wait:
+                    wait()
+
+    def _on_signal(self, number: int, _frame: object) -> None:
+        self.last_signal = number
+        if self._requests is not None:
+            with contextlib.suppress(OSError):
+                os.write(self._requests, bytes([number]))
+
+    def _relay(self, replies: int) -> tuple[Result | Exception, bool]:
+        with open(replies, "rb", closefd=False) as messages:
+            while True:
+                try:
+                    method, arguments = pickle.load(messages)
+                except (EOFError, pickle.UnpicklingError):
+                    raise CannotMeasureError(
+                        f"hwmon's {guardian.NAME} process was killed, so there is no result. "
+                        "End hwmon by its own PID; the guardian then cleans up."
+                    ) from None
+                if method == "outcome":
+                    return arguments[0], arguments[1]
+                getattr(self._listener, method)(*arguments)
+
+    @staticmethod
+    def _fork(
+        plan: Plan, counters: CounterPlan, requests: int, replies: int, ours: tuple[int, ...]
+    ) -> Callable[[], object]:
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            pid = os.fork()
+            if pid == 0:
+                for fd in ours:
+                    os.close(fd)
+                guardian.guard(plan, counters, requests, replies, blocked)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        return lambda: os.waitpid(pid, 0)
+
+    @staticmethod
+    def _spawn(
+        plan: Plan, counters: CounterPlan, requests: int, replies: int, _ours: tuple[int, ...]
+    ) -> Callable[[], object]:
+        """A fork of the host would hold its locks, and keep its other children's pipes open."""
+        import subprocess
+
+        with open(os.memfd_create("hwmon-plan"), "w+b") as job:
+            pickle.dump((plan, counters), job)
+            job.seek(0)
+            fds = job.fileno(), requests, replies
+            return subprocess.Popen(
+                [sys.executable, "-c", _BOOTSTRAP, *map(str, fds), *sys.path], pass_fds=fds
+            ).wait

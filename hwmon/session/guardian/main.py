@@ -1,0 +1,110 @@
+"""The guardian: a child of hwmon that is the tracer and the target's parent.
+
+Debug registers and traps outlive their tracer and then kill the target. So the process that the user
+can see and kill traces nothing, and the guardian disarms everything when that process ends in any way.
+"""
+
+import contextlib
+import math
+import os
+import pickle
+import select
+import signal
+import sys
+import time
+from collections.abc import Collection
+from typing import NoReturn
+
+from hwmon.events.scheduling.counter_plan import CounterPlan
+from hwmon.failure import explain_failure
+from hwmon.kernel import process
+from hwmon.kernel.poller import Poller
+from hwmon.plan import Plan
+from hwmon.result import Note, Result
+from hwmon.session.guardian.channel import Channel
+from hwmon.session.launch import Inheritance
+from hwmon.session.run import Run
+
+NAME = "hwm-guardian"
+"""Out of reach of `pkill hwmon`."""
+_GROUP_SIGNAL_SECONDS = 0.05
+
+
+def guard(
+    plan: Plan, counters: CounterPlan, requests: int, replies: int, blocked: Collection[int]
+) -> NoReturn:
+    """Call it with all signals blocked; `blocked` holds those that were before.
+
+    Each byte from `requests` is a signal that the front has received. Their end means that it is gone.
+    """
+    try:
+        process.set_name(NAME)
+        poller = Poller()
+        channel = Channel(replies, poller)
+        run = Run(plan, counters, channel, poller)
+    except Exception as error:
+        try:
+            os.write(replies, pickle.dumps(("outcome", (explain_failure(error), False))))
+        finally:
+            os._exit(0)
+    try:
+        try:
+            if not plan.command:
+                os.setsid()
+            poller.watch(requests, _Requests(plan, run, poller, requests).read)
+            outcome: Result | Exception = run.measure(Inheritance(blocked))
+        except Exception as error:
+            outcome = _after_failure(error, run, channel, requests)
+        release = run.unfinished_release
+        try:
+            channel.finish(outcome, stays=bool(release))
+        finally:
+            if release:
+                os.closerange(0, 3)  # Whoever reads hwmon's output must not wait for us.
+                release.wait(math.inf)
+    finally:
+        os._exit(0)
+
+
+class _Requests:
+    def __init__(self, plan: Plan, run: Run, poller: Poller, fd: int) -> None:
+        self._plan, self._run, self._poller, self._fd = plan, run, poller, fd
+        self._shared_at: dict[int, float] = {}
+
+    def read(self) -> None:
+        if not (numbers := os.read(self._fd, 64)):
+            self._poller.stop()
+        elif self._plan.command:
+            self._poller.after(_GROUP_SIGNAL_SECONDS, lambda: self._interrupt_unless_shared(numbers[0]))
+        else:
+            self._run.interrupt(numbers[0])
+
+    def _interrupt_unless_shared(self, number: int) -> None:
+        # We stay in the command's process group. If we have the signal too, so has the command,
+        # and what happens next is up to it. timeout(1) signals hwmon and then the group.
+        if signal.sigtimedwait([number], 0):
+            self._shared_at[number] = time.monotonic()
+        elif time.monotonic() - self._shared_at.get(number, 0) > _GROUP_SIGNAL_SECONDS:
+            self._run.interrupt(number)
+
+
+def _after_failure(error: Exception, run: Run, channel: Channel, requests: int) -> Exception:
+    """hwmon ends when the command does, as it would have, and the command's failure comes first."""
+    explained = explain_failure(error)
+    with contextlib.suppress(Exception):
+        if run.command_runs_on:
+            channel.note(Note("measurement-failed", "counting has failed. The command runs on to its end."))
+        status = run.wait_for_command(lambda seconds: not select.select([requests], [], [], seconds)[0])
+        explained.status = status or explained.status
+    return explained
+
+
+def main() -> NoReturn:
+    """The entry of a guardian that is a new interpreter. Its arguments are its three pipes."""
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    job, requests, replies = map(int, sys.argv[1:4])
+    with open(job, "rb") as file:
+        plan, counters = pickle.load(file)
+    os.set_inheritable(requests, False)
+    os.set_inheritable(replies, False)
+    guard(plan, counters, requests, replies, blocked)

@@ -1,0 +1,103 @@
+"""A whole measurement: one run, or several for --exact and --repeat, with its metrics."""
+
+from hwmon.analysis.advice import add_advice
+from hwmon.analysis.metrics import add_metrics
+from hwmon.analysis.runs import average_runs, join_passes
+from hwmon.errors import UsageError
+from hwmon.events.planning import plan_counters
+from hwmon.failure import command_status, keeping_status
+from hwmon.kernel.machine import find_rank
+from hwmon.listener import Listener
+from hwmon.plan import Plan
+from hwmon.result import NEVER_FIRED, Exit, Note, Result
+from hwmon.session.guardian.front import Front
+from hwmon.session.launch import find_program
+from hwmon.symbols.elf.reader import DAMAGE, ElfFile, FileContents
+
+
+def measure(plan: Plan, listener: Listener, catch_signals: bool = False) -> Result:
+    """With `catch_signals`, the caller is the hwmon command: Ctrl-C ends the run with a result."""
+    passes = plan_counters(plan.events)
+    front = Front(listener, owns_process=catch_signals)
+    planned = plan.repeat * len(passes)
+    if planned > 1:
+        refuse_mpi_program(plan)
+    results: list[Result] = []
+    with front.catching_signals(plan):
+        for number in range(planned):
+            if planned > 1:
+                listener.progress(f"run {number + 1} of {planned}", number / planned)
+            results.append(add_advice(front.run(plan, passes[number % len(passes)]), plan))
+            if front.last_signal or not _succeeded(results[-1]):
+                break
+    last = results[-1]
+    with keeping_status(command_status(last) if plan.command else 0):
+        if planned == 1:
+            return add_metrics(last, plan.events)
+        listener.progress("", None)
+        causes = explain_failed_rerun(plan) if len(results) > 1 and not _ended_well(last) else []
+        for cause in causes:  # At once, since the launcher is about to end the job.
+            listener.note(cause)
+        combined = _combine(results, len(passes), planned)
+        return add_metrics(combined._replace(notes=(*combined.notes, *causes)), plan.events)
+
+
+def _ended_well(result: Result) -> bool:
+    return result.exit == Exit(0, None) or not (result.exit or result.interrupted)
+
+
+def _succeeded(result: Result) -> bool:
+    return _ended_well(result) and all(note.code != NEVER_FIRED for note in result.notes)
+
+
+def _combine(results: list[Result], passes: int, planned: int) -> Result:
+    """A run that failed or was cut short would spoil the mean, so it counts only if it is the first."""
+    last = results[-1]
+    whole = (len(results) - (not _succeeded(last))) // passes * passes
+    kept = results[:whole] or results
+    rounds = [kept[at : at + passes] for at in range(0, len(kept), passes)]
+    combined = average_runs([join_passes(runs) for runs in rounds])
+    notes = combined.notes
+    if whole < planned:
+        used = f"The figures come from the first {len(kept)}."
+        notes += (
+            Note("runs-cut-short", f"Run {len(results)} of {planned} failed or was interrupted. {used}"),
+        )
+        notes += tuple(note for note in last.notes if note.code == NEVER_FIRED and note not in notes)
+    return combined._replace(exit=last.exit, interrupted=last.interrupted, notes=notes)
+
+
+def refuse_mpi_program(plan: Plan) -> None:
+    """Before the first of several runs. A serial program may be repeated under any launcher."""
+    rank = find_rank()
+    # With no more than Slurm's own variable, the program may well start MPI all by itself.
+    if rank and rank.variable != "SLURM_PROCID" and _calls_mpi_init(find_program(plan.command[0])):
+        raise UsageError(f"{plan.command[0]} is an MPI program. {_how_to_repeat_a_job(plan)}")
+
+
+def explain_failed_rerun(plan: Plan) -> list[Note]:
+    """For a script or wrapper, which could not be known for an MPI program beforehand."""
+    if not find_rank():
+        return []
+    return [
+        Note("rerun-in-rank", f"If the command uses MPI, that is why it failed. {_how_to_repeat_a_job(plan)}")
+    ]
+
+
+def _how_to_repeat_a_job(plan: Plan) -> str:
+    why = "A launcher lets each rank call MPI_Init once, so a second run inside the rank dies there."
+    if plan.repeat == 1:
+        return f"{why} Leave out --exact, or launch the job once for each group of events that fit together."
+    return (
+        f"{why} Leave out -r and repeat the whole job: run `mpirun hwmon --append -o job.json ...` "
+        f"{plan.repeat} times, then `hwmon --report job.json`."
+    )
+
+
+def _calls_mpi_init(path: str) -> bool:
+    try:
+        elf = ElfFile(FileContents(path))
+        names = b"".join(elf.stored(elf.sections.get(table)) for table in (".dynstr", ".strtab"))
+    except DAMAGE:  # A script, or a command that the launch will explain.
+        return False
+    return b"\0MPI_Init" in names or b"\0mpi_init_" in names

@@ -1,0 +1,1 @@
+"""Follow the target with ptrace."""

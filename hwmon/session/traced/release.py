@@ -1,0 +1,102 @@
+"""Let go of traced tasks from any state, whatever has gone wrong before.
+
+Each step that the target depends on needs no new descriptor, is repeated if it fails, and is taken
+whether or not the one before it worked. Nothing here keeps counts.
+"""
+
+import contextlib
+import signal
+import time
+from collections.abc import Callable
+
+from hwmon.kernel import ptrace
+from hwmon.kernel.arch import arch
+from hwmon.kernel.libc import T, insist
+from hwmon.kernel.ptrace import Stop, StopKind, StopQueue, Tracee
+from hwmon.session.traced.tasks import Process, Task
+
+PATIENCE = 2.0
+"""Seconds without any stop after which the tasks that are left are taken to be stuck in the kernel."""
+
+
+def attempt(step: Callable[..., T], *arguments: object) -> T | None:
+    with contextlib.suppress(Exception):
+        return insist(step, *arguments)
+    return None
+
+
+class Release:
+    """`tasks` is emptied. `adopt` makes a task of a stranger; `gone` hears each wait status."""
+
+    def __init__(
+        self,
+        tasks: dict[int, Task],
+        stops: StopQueue,
+        adopt: Callable[[int], Task],
+        gone: Callable[[int, int], None],
+    ) -> None:
+        self._tasks, self._stops, self._adopt, self._gone = tasks, stops, adopt, gone
+
+    def begin(self) -> None:
+        for space in {task.watched.space for task in self._tasks.values() if task.watched}:
+            attempt(space.traps.close)
+        for task in list(self._tasks.values()):
+            task.leaving = True
+            if task.stop and attempt(task.tracee.is_stopped):
+                self._let_go(task)
+            else:  # Running, or with a stop that is still to be collected.
+                attempt(arch.interrupt, task.tracee)
+
+    def wait(self, patience: float = PATIENCE) -> None:
+        while found := self._stops.next(time.monotonic() + patience if self._tasks else 0):
+            self._on_stop(*found)
+
+    def must_stay(self) -> bool:
+        """A thread that is stuck in the kernel cannot be disarmed until it wakes."""
+        return any(task.watched for task in self._tasks.values())
+
+    def _on_stop(self, tid: int, stop: Stop) -> None:
+        if stop.kind is StopKind.GONE:
+            self._tasks.pop(tid, None)
+            self._gone(tid, stop.status)
+            return
+        if stop.kind is StopKind.EXECUTED:  # Whichever thread called it, nothing of ours is left.
+            self._tasks.pop(attempt(Tracee(tid, self._stops).event_message) or tid, None)
+            self._tasks[tid] = Task(Tracee(tid, self._stops), Process(tid, 0, ""), "")
+        task = self._tasks.get(tid) or self._adopt(tid)
+        task.stop, task.deliver, task.leaving = stop, stop.signal, True
+        self._let_go(task)
+
+    def _let_go(self, task: Task) -> None:
+        tracee, watched, kind = task.tracee, task.watched, task.stop and task.stop.kind
+        if kind in (StopKind.SPAWNED, StopKind.VFORKED):
+            child = attempt(tracee.event_message)
+            if child and child not in self._tasks and self._is_traced(child):
+                self._adopt(child)
+        is_trap = task.stop and task.stop.signal == signal.SIGTRAP
+        if watched and is_trap and (not task.deliver or attempt(watched.claim_trap)):
+            task.deliver = 0
+            attempt(watched.repair_signal)
+        if kind is not StopKind.EXITING and watched and attempt(tracee.has_pending, signal.SIGTRAP):
+            task.stop = None  # A hit that has not been reported yet would kill it.
+            if task.deliver:  # The handler's mask may hold the trap back.
+                attempt(tracee.interrupt)
+            attempt(tracee.resume, task.deliver)
+            return
+        if watched:
+            attempt(arch.clear_debug_registers, tracee)
+            attempt(watched.close_watch)
+        attempt(task.remove_inherited_traps)
+        if kind in (StopKind.PAUSED, StopKind.SIGNAL):
+            attempt(task.resume_wait)
+        elif kind is StopKind.SYSCALL:  # Its wait can be restarted only from another kind of stop.
+            task.stop = None
+            attempt(arch.interrupt, tracee)
+            attempt(tracee.resume)
+            return
+        attempt(tracee.detach, task.deliver)
+        self._tasks.pop(tracee.tid, None)
+
+    def _is_traced(self, tid: int) -> bool:
+        """Asking for a stop fails for any other task."""
+        return attempt(Tracee(tid, self._stops).request, ptrace.PTRACE_INTERRUPT) is not None

@@ -1,0 +1,96 @@
+"""The traced processes and threads, and the counting of each."""
+
+import contextlib
+from typing import TYPE_CHECKING
+
+from hwmon.counting.caveats import Caveat
+from hwmon.counting.shared import RowGroup
+from hwmon.counting.thread_table import ThreadRow, ThreadTable
+from hwmon.kernel import editor
+from hwmon.kernel.arch import arch
+from hwmon.kernel.ptrace import Stop, Tracee
+from hwmon.session.traced.task_records import TaskRecords
+from hwmon.session.traced.waits import Waits
+
+if TYPE_CHECKING:
+    from hwmon.triggers.program import Program
+    from hwmon.triggers.regions import ThreadRegions
+    from hwmon.triggers.target.address_space import AddressSpace
+    from hwmon.triggers.thread import WatchedThread
+
+
+class Process:
+    """`selected` is false while it runs a program that the --follow-exec patterns leave out."""
+
+    def __init__(self, pid: int, ppid: int, command: str, selected: bool = True) -> None:
+        self.pid, self.ppid, self.command, self.selected = pid, ppid, command, selected
+        self.tasks: set[Task] = set()
+        self.program: Program | None = None
+        self.row_group: RowGroup | None = None
+        self.traces_its_children = False
+
+
+class Task:
+    """One traced thread. It has a row while it is counted, and is `watched` while triggers concern it."""
+
+    def __init__(self, tracee: Tracee, process: Process, comm: str, followed: bool = True) -> None:
+        self.tracee, self.process, self.comm, self.followed = tracee, process, comm, followed
+        self.first = False
+        self.row: ThreadRow | None = None
+        self.regions: ThreadRegions | None = None
+        self.row_group: RowGroup | None = None
+        self.watched: WatchedThread | None = None
+        self.leaving = False
+        """It is to be detached at its next stop."""
+        self.stop: Stop | None = None
+        """The stop that we are handling."""
+        self.inherited_traps: list[AddressSpace] = []
+        """It may be a fork of one of these address spaces, with our traps still in its copy of the code."""
+        self.records: TaskRecords | None = None
+        self.waits: Waits | None = None
+        self.deliver = 0
+        """The signal that it is stopped with, which it is to get."""
+        process.tasks.add(self)
+
+    def add_row(self, table: ThreadTable) -> ThreadRow:
+        process = self.process
+        self.row = table.new_row(process.pid, self.tracee.tid, process.ppid, self.comm, process.command)
+        return self.row
+
+    def remove_inherited_traps(self) -> None:
+        """It must be stopped."""
+        for space in self.inherited_traps:
+            originals = space.traps.originals
+            is_parent_known = self.process.ppid != 0
+            if originals and not editor.remove_inherited_traps(self.tracee, originals) and is_parent_known:
+                with contextlib.suppress(editor.DeclinedError):
+                    editor.reload_code(self.tracee, originals, space.memory.launched)
+        self.inherited_traps = []
+
+    def resume_wait(self) -> None:
+        """At a stop that may have interrupted a system call."""
+        if self.waits:
+            self.waits.after_stop(self.deliver, self.leaving)
+        elif call := arch.interrupted_call(self.tracee, self.deliver):
+            arch.restart_call(self.tracee, call)
+
+    def unwatch(self, caveat: Caveat, after_exec: bool = False) -> None:
+        """After a failure it is still `watched`, for those who must then let it go."""
+        if watched := self.watched:
+            watched.stop_counting(caveat, after_exec)
+            if watched.space.threads == {self.tracee} and self.process.program:
+                self.process.program.check_at_end(
+                    self.tracee.tid, is_running=bool(self.stop) and not after_exec
+                )
+            watched.leave_address_space()
+            self.watched = None
+            self.tracee.close_status()
+
+    def close_row(self, table: ThreadTable) -> None:
+        row, regions, self.row, self.regions = self.row, self.regions, None, None
+        if row:
+            if regions and row.counters:
+                regions.end_spans(row.counters.read())
+            if self.row_group:
+                self.row_group.rows.discard(row)
+            table.close(row)

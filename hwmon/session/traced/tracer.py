@@ -1,0 +1,337 @@
+"""Follow the target through ptrace: take each stop, hand it on, and let the task go again."""
+
+import contextlib
+import math
+import mmap
+import os
+import signal
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from hwmon.counting.caveats import Caveat
+from hwmon.counting.run_context import RunContext
+from hwmon.counting.thread_table import ThreadTable
+from hwmon.kernel import perf, procfs, ptrace
+from hwmon.kernel.arch import arch
+from hwmon.kernel.ptrace import Stop, StopKind, StopQueue, Tracee
+from hwmon.session import tracer_policy
+from hwmon.session.launch import Child
+from hwmon.session.traced import release, seize, waits
+from hwmon.session.traced.task_tree import TaskTree
+from hwmon.session.traced.tasks import Process, Task
+from hwmon.session.traced.trap_delivery import TrapDelivery
+from hwmon.symbols.elf.traits import program_traits
+
+if TYPE_CHECKING:
+    from hwmon.session.traced.trigger_setup import TriggerSetup
+
+_TURN = 0.002
+"""Seconds of handling stops before timers, rings and the front process get a turn."""
+_LINGER = 0.000_1
+"""Seconds to poll for the next hit of a hot trigger, since sleeping and waking cost more than a hit."""
+_ORPHAN_PATIENCE = 1.0
+_SETTLE_SECONDS = 0.25
+_RESERVE = 8 << 20
+_TRAP = signal.SIGTRAP.value
+
+
+class Tracer:
+    """`ended` is called with the target's wait status, or with None if it is lost from sight."""
+
+    def __init__(
+        self,
+        run: RunContext,
+        table: ThreadTable,
+        triggers: "TriggerSetup | None",
+        ended: Callable[[int | None], None],
+    ) -> None:
+        poller = run.poller
+        self._run, self._table, self._triggers, self._poller, self._ended = (
+            run,
+            table,
+            triggers,
+            poller,
+            ended,
+        )
+        self.stop_count = 0
+        self.on_exec: Callable[[int], None] = lambda _: None
+        self._stops = StopQueue()
+        self._tree = TaskTree(run, table, triggers, self._stops)
+        self._tasks = self._tree.tasks
+        self._root: Process
+        self._child: Child | None = None
+        self._command_started = False
+        self._command_ended = False
+        self._unclaimed: dict[int, Stop] = {}
+        """New tasks that stopped before their parent told us of them."""
+        self._last_hit = 0.0
+        self._turn_booked = False
+        self.release = release.Release(self._tasks, self._stops, self._tree.adopt, self._on_wait_status)
+        self._trap_delivery = TrapDelivery(poller, self._resume_held)
+        self._reserve = mmap.mmap(-1, _RESERVE, mmap.MAP_PRIVATE)
+        """Given up before letting go, in case it is memory that has run out."""
+        if triggers:
+            poller.every(_SETTLE_SECONDS, lambda: triggers.settle_active_times(self._tasks.values()))
+
+    def launch(self, child: Child) -> None:
+        self._child, tracee = child, Tracee(child.pid, self._stops)
+        try:
+            tracee.seize()
+        except PermissionError:
+            raise seize.explain_refusal(child.pid, launched=True) from None
+        self._root = Process(child.pid, os.getpid(), "")
+        task = self._tree.add(tracee, self._root, "")
+        task.first = True
+        self._table.open(task.add_row(self._table), child.pid, from_exec=True)
+        child.release()
+        while not (self._command_started or self._command_ended) and (found := self._stops.next(math.inf)):
+            self._handle(*found)
+        if self._command_ended:
+            child.check_exec()
+
+    def attach(self, named: int) -> None:
+        pid = seize.process_of(named)
+        if procfs.executable(pid):  # Any thread but the leader may well end while we read through it.
+            tracer_policy.refuse_leak_checker(pid)
+            if self._triggers:
+                self._triggers.look_ahead(pid)
+        self._root = root = Process(pid, procfs.lineage(pid).ppid, "")
+        self._command_started = True
+        asleep = {tid: waits.asleep_since(tid) for tid in procfs.tasks(pid)}
+        seized: dict[int, Tracee] = {}
+        try:
+            seize.seize_all(pid, seized, self._stops)
+        finally:
+            for tid, tracee in seized.items():
+                self._tree.add(tracee, root, "").first = tid == named
+        for tid, task in self._tasks.items():
+            task.comm = procfs.comm(tid)
+            self._tree.keep_records(task, asleep.get(tid))
+        living = next(filter(procfs.executable, seized), None)
+        if living is None:
+            raise seize.already_exited(pid)
+        tracer_policy.refuse_leak_checker(living)
+        root.command = procfs.executable(living)
+        root.traces_its_children = program_traits(f"/proc/{living}/exe").uses_ptrace
+        for tid, task in self._tasks.items():
+            try:
+                self._table.open(task.add_row(self._table), tid)
+            except perf.OpenError:
+                if not procfs.is_dead(tid):
+                    raise
+                self._table.rows.pop()
+        if self._triggers:
+            stops = {tid: stop.kind for tid, stop in self._stops.postponed if tid in seized}
+            idle = (
+                seized[tid] for tid, kind in stops.items() if kind in (StopKind.PAUSED, StopKind.JOB_CONTROL)
+            )
+            self._triggers.attach(root, seized[living], next(idle, None))
+            self._triggers.arm(self._tasks[tid] for tid in stops)
+        self.serve()
+
+    def serve(self) -> None:
+        """Handle stops for one turn."""
+        # waitpid favours the same few tasks, so each turn begins with all that are waiting.
+        while found := ptrace.collect():
+            self._stops.postponed.append(found)
+        end = time.monotonic() + _TURN
+        while (now := time.monotonic()) < end or self._stops.postponed:
+            if found := self._stops.next():
+                self._handle(*found)
+            elif now - self._last_hit > _LINGER:
+                return
+            else:
+                os.sched_yield()
+        if not self._turn_booked:
+            self._turn_booked = True
+            self._poller.after(0, self._next_turn)
+
+    def catch_up(self) -> None:
+        for tid, task in self._tasks.items():
+            if task.row:
+                task.row.learn_name(tid)
+            if task.watched:
+                task.watched.drain()
+
+    def has_had_calls(self, calls: int) -> bool:
+        """Whether every thread that has entered a region has made that many calls."""
+        self.catch_up()
+        progress = {task.regions.progress_to(calls) for task in self._tasks.values() if task.regions}
+        return True in progress and False not in progress
+
+    def stop(self) -> None:
+        """End the counting of every task, and let go of those that stop in good time."""
+        for space in {task.watched.space for task in self._tasks.values() if task.watched}:
+            space.traps.close()
+        for task in self._tasks.values():
+            task.leaving = True
+            arch.interrupt(task.tracee)
+        self._trap_delivery.release()
+        while self._tasks and (found := self._stops.next(time.monotonic() + release.PATIENCE)):
+            self._handle(*found)
+        for task in self._tasks.values():
+            self._run.log.note(
+                "stuck-thread",
+                f"A thread of {task.process.command} is in a sleep that cannot be interrupted, as in vfork "
+                "or on a stalled disk. hwmon lets it go when it wakes.",
+            )
+            if task.row and task.row.counters and task.watched:
+                task.watched.stop_counting(Caveat.STILL_INSIDE)
+            task.close_row(self._table)
+        self._tree.report_hidden_tasks()
+
+    def let_go(self, after_error: bool) -> None:
+        """Whatever is left, from any state."""
+        self._reserve.close()
+        self._stops.postponed.extend(self._unclaimed.items())
+        self._unclaimed.clear()
+        self.release.begin()
+        self.release.wait(release.PATIENCE if after_error else 0)
+
+    def _next_turn(self) -> None:
+        self._turn_booked = False
+        self.serve()
+
+    def _handle(self, tid: int, stop: Stop) -> None:
+        """Until the task runs again, its `stop` and `deliver` say how to let it go after a failure."""
+        task = self._tasks.get(tid)
+        if task:
+            task.stop, task.deliver = stop, stop.signal
+        try:
+            if stop.kind is StopKind.GONE:
+                self._on_gone(tid, task, stop.status)
+            elif stop.kind is StopKind.EXECUTED:
+                self._on_stop(self._on_exec(tid, stop), stop)
+            elif task is None:
+                self._on_unclaimed(tid, stop)
+            elif stop.signal == _TRAP and task.watched and task.watched.claim_trap():
+                task.deliver = 0
+                self.stop_count += 1
+                task.watched.handle_trap()
+                self._last_hit = time.monotonic()
+                self._resume(task)
+            else:
+                self._on_stop(task, stop)
+        except ProcessLookupError:  # It was killed while stopped, and its death is the next that we hear.
+            if task := self._tasks.get(tid):
+                task.stop = None
+
+    def _on_exec(self, pid: int, stop: Stop) -> Task:
+        try:
+            task = self._tree.executing(pid)
+        except ProcessLookupError:
+            raise
+        except Exception:
+            self._stops.postponed.appendleft((pid, stop))  # No task has this stop yet, so it would be lost.
+            raise
+        task.stop, task.deliver = stop, 0
+        return task
+
+    def _on_stop(self, task: Task, stop: Stop) -> None:
+        self.stop_count += 1
+        task.tracee.stop_at_exit()
+        match stop.kind:
+            case StopKind.SIGNAL:
+                task.resume_wait()  # Only a tracee is woken by an ignored signal.
+                if task.watched:
+                    task.watched.before_signal(stop.signal)
+            case StopKind.PAUSED:
+                task.resume_wait()
+            case StopKind.SYSCALL if task.waits:
+                task.waits.at_system_call()
+                if task.leaving:  # A wait can be restarted only from another kind of stop.
+                    arch.interrupt(task.tracee)
+                    task.tracee.resume()
+                    task.stop = None
+                    return
+            case StopKind.JOB_CONTROL if not task.leaving:
+                task.tracee.stay_stopped()
+                task.stop = None
+                return
+            case StopKind.SPAWNED | StopKind.VFORKED:
+                child = self._tree.spawned(task, vforked=stop.kind is StopKind.VFORKED)
+                if child and (first_stop := self._unclaimed.pop(child.tracee.tid, None)):
+                    self._stops.postponed.appendleft((child.tracee.tid, first_stop))
+            case StopKind.EXECUTED:
+                is_command, self._command_started = not self._command_started, True
+                self.on_exec(task.process.pid)
+                self._tree.executed(task, is_command)
+            case StopKind.EXITING:
+                self._detach(task, Caveat.ENDED_INSIDE, task.tracee.event_message())
+                return
+        self._resume(task)
+
+    def _resume(self, task: Task) -> None:
+        if task.leaving:
+            self._let_go(task)
+            return
+        if self._trap_delivery.holds(task):
+            return
+        runner = task.watched or task.tracee
+        runner.resume(task.deliver, to_system_call=bool(task.waits and task.waits.current))
+        task.stop = None
+
+    def _resume_held(self, task: Task) -> None:
+        if task.stop and self._tasks.get(task.tracee.tid) is task:
+            with contextlib.suppress(ProcessLookupError):
+                self._resume(task)
+
+    def _let_go(self, task: Task) -> None:
+        # A hit whose signal has not been reported yet would kill a task that we let go.
+        if task.watched and task.tracee.has_pending(_TRAP):
+            if task.deliver:  # The handler's mask may hold the trap back.
+                task.tracee.interrupt()
+            task.tracee.resume(task.deliver)
+            task.stop = None
+        elif task.watched and task.watched.step_before_leaving(task.deliver):
+            task.stop = None
+        else:
+            if self._command_ended:
+                self._tree.mark_unfinished(task)
+            task.remove_inherited_traps()
+            self._detach(task, Caveat.STILL_INSIDE, None)
+
+    def _detach(self, task: Task, caveat: Caveat, status: int | None) -> None:
+        self._tree.remove(task, caveat)
+        with contextlib.suppress(ProcessLookupError):
+            task.tracee.detach(task.deliver)
+        self._forget(task, status)
+
+    def _forget(self, task: Task, status: int | None) -> None:
+        del self._tasks[task.tracee.tid]
+        if not self._child and task.process is self._root and not self._root.tasks:
+            self._ended(status)
+
+    def _on_gone(self, tid: int, task: Task | None, status: int) -> None:
+        self._unclaimed.pop(tid, None)
+        self._on_wait_status(tid, status)
+        if not task:
+            self._tree.heard_from(tid)
+            return
+        task.stop = None
+        try:
+            self._tree.remove(task, Caveat.ENDED_INSIDE)
+        finally:
+            self._forget(task, status)
+
+    def _on_wait_status(self, tid: int, status: int) -> None:
+        if self._child and tid == self._child.pid:
+            self._command_ended = True
+            self._ended(status)
+
+    def _on_unclaimed(self, tid: int, stop: Stop) -> None:
+        def let_orphan_go() -> None:
+            """Its parent was killed inside fork, before it could tell us."""
+            self.serve()
+            if first_stop := self._unclaimed.pop(tid, None):
+                self._tree.adopt(tid)
+                self._handle(tid, first_stop)
+
+        self._unclaimed[tid] = stop
+        self._tree.heard_from(tid)
+        if stop.kind is StopKind.EXITING:
+            Tracee(tid, self._stops).detach()
+            del self._unclaimed[tid]
+        else:
+            self._poller.after(_ORPHAN_PATIENCE, let_orphan_go)

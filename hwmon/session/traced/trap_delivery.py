@@ -1,0 +1,68 @@
+"""Deliver a program's own SIGTRAP while its other threads stand still.
+
+A hit in a thread that blocks SIGTRAP resets the whole process's handler until we put it back. A SIGTRAP
+that arrived in between would kill the process.
+"""
+
+import signal
+from collections.abc import Callable
+
+from hwmon.kernel.arch import arch
+from hwmon.kernel.poller import Poller
+from hwmon.session.traced.tasks import Task
+
+_LOOK_AGAIN = 0.000_5
+_MOST_LOOKS = 2000
+"""A thread that has not stopped by then is stuck in the kernel, where it hits nothing."""
+
+
+class TrapDelivery:
+    def __init__(self, poller: Poller, resume: Callable[[Task], None]) -> None:
+        self._poller, self._resume = poller, resume
+        self._receiver: Task | None = None
+        self._is_delivered = False
+        self._held: list[Task] = []
+
+    def holds(self, task: Task) -> bool:
+        """For a stopped task that is ready to run. True if it has to wait, and will be resumed from here."""
+        if task is self._receiver:
+            if self._is_delivered:  # It has stopped again, at the start of its handler.
+                self._receiver = None
+                self.release()
+                return self.holds(task)
+            self._is_delivered = True
+            task.tracee.interrupt()
+            return False
+        is_at_risk = task.deliver == signal.SIGTRAP and _may_lose_its_handler(task)
+        if self._receiver and (is_at_risk or task.process is self._receiver.process):
+            if not is_at_risk and task.tracee.has_pending(signal.SIGTRAP):  # Its hit has yet to be undone.
+                if task.deliver:
+                    task.tracee.interrupt()
+                return False
+            self._held.append(task)
+            return True
+        if is_at_risk:
+            self._receiver, self._is_delivered = task, False
+            for other in task.process.tasks - {task}:
+                arch.interrupt(other.tracee)
+            self._poller.after(0, lambda: self._look(task, _MOST_LOOKS))
+        return is_at_risk
+
+    def release(self) -> None:
+        held, receiver, self._held, self._receiver = self._held, self._receiver, [], None
+        for task in [*held, receiver] if receiver else held:
+            self._resume(task)
+
+    def _look(self, task: Task, looks_left: int) -> None:
+        if task is not self._receiver:
+            return
+        if task not in task.process.tasks or (self._is_delivered and looks_left < 0):
+            self.release()
+            return
+        if not self._is_delivered and (looks_left <= 0 or all(other.stop for other in task.process.tasks)):
+            self._resume(task)
+        self._poller.after(_LOOK_AGAIN, lambda: self._look(task, looks_left - 1))
+
+
+def _may_lose_its_handler(task: Task) -> bool:
+    return bool(task.watched and task.watched.trap_signal.action.handler and len(task.process.tasks) > 1)

@@ -1,0 +1,168 @@
+"""Put traced tasks under the triggers. Imported only when there are any."""
+
+import signal
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from hwmon.counting.run_context import RunContext
+from hwmon.counting.shared import RowGroup, SharedCounters
+from hwmon.counting.thread_table import ThreadTable
+from hwmon.kernel import procfs
+from hwmon.kernel.arch import arch
+from hwmon.kernel.editor import sandbox_objection
+from hwmon.kernel.process import signal_bit
+from hwmon.kernel.ptrace import Tracee
+from hwmon.session.traced.tasks import Process, Task
+from hwmon.symbols.elf.traits import program_traits
+from hwmon.symbols.process.file_cache import SymbolFiles
+from hwmon.symbols.process.image import ProcessImage
+from hwmon.triggers.context import TriggerContext
+from hwmon.triggers.engines.choice import usable_engines
+from hwmon.triggers.finder import Finder
+from hwmon.triggers.hooks import SANDBOXED_HANDLER, SYS_clone3
+from hwmon.triggers.never_fired import NeverFired
+from hwmon.triggers.program import Program
+from hwmon.triggers.regions import ThreadRegions
+from hwmon.triggers.target.trap_signal import Action, TrapSignal
+from hwmon.triggers.thread import WatchedThread
+
+CLONE_VM = 0x100
+_VISITS_KEPT = 20_000
+
+
+class TriggerSetup:
+    def __init__(
+        self, run: RunContext, table: ThreadTable, shared: SharedCounters, files: SymbolFiles
+    ) -> None:
+        table.pinned = any(engine.pins_counters for engine in usable_engines(run))
+        self._run, self._table, self._shared, self._files = run, table, shared, files
+        self.context = TriggerContext(run)
+        self.finder = Finder(run.plan.triggers, self.context.found, run.log)
+        self.never_fired = NeverFired(run.plan, self.finder, run.log)
+
+    def look_ahead(self, pid: int) -> None:
+        """Before attaching, read the files while the target still runs freely."""
+        self._can_watch(pid)
+        image = ProcessImage(pid, self._files)
+        self.finder.rules(image, lambda _: None, self.context.refuse)
+        # If the leader has exited or called exec meanwhile, we may have seen only a part.
+        if image.objects and not image.refresh(pid) and procfs.executable(pid):
+            self.never_fired.check(image)
+
+    def attach(self, process: Process, living: Tracee, idle: Tracee | None) -> None:
+        """`idle` is a stopped thread that can run a call for us."""
+        tid = (idle or living).tid
+        self._can_watch(tid)
+        image = ProcessImage(tid, self._files)
+        process.program = program = Program(self.context, self.finder, self.never_fired, image, tid)
+        action = Action.of(idle or living, program.space.memory, can_borrow=bool(idle))
+        for task in process.tasks:
+            self._watch(task, TrapSignal(action, task.tracee.signal_set("SigBlk")))
+        has_action = action.handler or living.signal_set("SigCgt") & signal_bit(signal.SIGTRAP)
+        if has_action and any(sandbox_objection(task.tracee, launched=False) for task in process.tasks):
+            program.space.withdraw_traps(SANDBOXED_HANDLER, None, stops_too=True)
+        program.start_attached(tid, idle)
+        self.never_fired.check(image)
+
+    def arm(self, stopped: Iterable[Task]) -> None:
+        for task in stopped:
+            if task.watched:
+                try:
+                    task.watched.take_rules()
+                except ProcessLookupError:
+                    continue
+        self.context.refusable = False
+
+    def exec(self, task: Task) -> None:
+        tracee = task.tracee
+        if self._can_watch(tracee.tid):
+            image = ProcessImage(tracee.tid, self._files)
+            task.process.program = program = Program(
+                self.context, self.finder, self.never_fired, image, tracee.tid
+            )
+            action = Action.of(tracee, program.space.memory, can_borrow=False)
+            watched = self._watch(task, TrapSignal(action, tracee.signal_mask()))
+            if action.handler and sandbox_objection(tracee, self.context.launched):
+                program.space.withdraw_traps(SANDBOXED_HANDLER, tracee, stops_too=True)
+            program.start_at_exec(watched)
+
+    def spawn(self, parent: Task, child: Task, vforked: bool) -> None:
+        program, same_process = parent.process.program, child.process is parent.process
+        if not (program and parent.watched):
+            return
+        if same_process or _shares_memory(parent.tracee, program, vforked):
+            child.process.program, child.inherited_traps = program, []
+            self._watch(child, parent.watched.trap_signal.for_child(same_process))
+        elif child.followed and child.row and child.row.counters:
+            try:
+                child.process.program = program.fork(child.process.pid)
+            except ProcessLookupError:
+                raise
+            except OSError as error:
+                self._table.give_up_on(child.row, f"hwmon cannot read its memory: {error.strerror}.")
+                child.followed = False
+                return
+            self._watch(child, parent.watched.trap_signal.for_child(False), forked_from=parent.watched)
+            child.inherited_traps = []
+        else:  # With no counters it is let go, which saves what has run out for the others.
+            child.followed = False
+
+    def settle_active_times(self, tasks: Collection[Task]) -> None:
+        """Keeps the memory for the regions' visits bounded."""
+        times = self._table.active_times
+        if sum(len(active.visits) for active in times.values()) < _VISITS_KEPT:
+            return
+        now, open_since = self._run.gate.now(), defaultdict[str | None, list[int]](list)
+        for task in tasks:
+            if task.watched:
+                task.watched.drain()
+            for region, tally in task.row.tallies.items() if task.row else ():
+                tally.fold()
+                if tally.opened:
+                    open_since[region].append(tally.opened.time)
+        for region, active in times.items():
+            active.settle(now, open_since[region])
+
+    def _can_watch(self, tid: int) -> bool:
+        if program_traits(f"/proc/{tid}/exe").bits != 32:
+            return True
+        self.context.refuse(
+            f"{procfs.executable(tid)} is a 32-bit program, and triggers work in 64-bit ones only. "
+            "Count it without a trigger, or build it for 64 bits."
+        )
+        return False
+
+    def _watch(
+        self, task: Task, trap_signal: TrapSignal, forked_from: WatchedThread | None = None
+    ) -> WatchedThread:
+        assert task.process.program
+        task.watched = watched = WatchedThread(task.tracee, task.process.program.engines, trap_signal)
+        if task.row and task.row.counters:
+            if not task.regions:
+                task.row_group = self._row_group(task.process)
+                task.regions = ThreadRegions(
+                    task.row.tallies, task.row_group, task.first, self._run.gate.in_use
+                )
+                if task.row_group:
+                    task.row_group.join(task.row)
+            watched.count(task.regions, task.row.counters, forked_from)
+        return watched
+
+    def _row_group(self, process: Process) -> RowGroup | None:
+        if self._run.plan.triggers.scope == "process":
+            process.row_group = process.row_group or RowGroup(self._shared, is_process=True)
+            return process.row_group
+        is_needed = self._run.counters.shared or self._run.plan.sampling
+        return RowGroup(self._shared, is_process=False) if is_needed else None
+
+
+def _shares_memory(parent: Tracee, program: Program, vforked: bool) -> bool:
+    """With the parent stopped in the call that made the child."""
+    try:
+        registers = parent.registers()
+    except ProcessLookupError:  # The child must be looked after even so.
+        return vforked
+    call, argument = registers[arch.SYSCALL_IN_PROGRESS], registers[arch.ARGUMENTS[0]]
+    if call == SYS_clone3:
+        return bool(program.space.memory.word(argument) & CLONE_VM)
+    return bool(argument & CLONE_VM) if call == arch.SYS_clone else vforked

@@ -1,0 +1,222 @@
+"""Keep the deadline of a wait that only a tracer makes the kernel interrupt.
+
+A stop of ours, or a signal that the program ignores, ends calls such as epoll_wait with EINTR. We restart
+them, which begins their timeout again, and so we end them ourselves when the first timeout is up.
+"""
+
+import contextlib
+import errno
+import os
+import struct
+import time
+from typing import NamedTuple
+
+from hwmon.kernel import editor, libc, perf, procfs, ring
+from hwmon.kernel.arch import arch
+from hwmon.kernel.poller import Poller
+from hwmon.kernel.ptrace import SystemCall, Tracee
+from hwmon.session.traced.task_records import SmallRings
+
+SYS_pidfd_getfd = 438
+PERF_RECORD_MISC_SWITCH_OUT = 1 << 13
+PERF_RECORD_MISC_SWITCH_OUT_PREEMPT = 1 << 14
+SOL_SOCKET, SO_RCVTIMEO, SO_SNDTIMEO = 1, 20, 21
+_IORING_EXT_ARG, _IORING_OTHER_CLOCKS = 8, 32 | 64
+
+# Which argument holds the timeout, and what the call returns when that is up.
+_IN_MILLISECONDS = {"epoll_wait": (3, 0), "epoll_pwait": (3, 0)}
+_IN_A_TIMESPEC = {
+    "epoll_pwait2": (3, 0),
+    "io_getevents": (4, 0),
+    "rt_sigtimedwait": (2, -errno.EAGAIN),
+    "semtimedop": (3, -errno.EAGAIN),
+}
+_RECEIVING = ("read", "readv", "accept", "accept4", "recvfrom", "recvmsg", "recvmmsg")
+
+_SWITCHES = perf.DUMMY.with_flags(perf.ATTR_CONTEXT_SWITCH).timestamped()
+_SWITCH = struct.Struct("4xH2xQ")
+_SWITCHES_READ = 16
+_BRIEF_LIFE = 0.01
+"""Seconds. A thread's switches are recorded from this age on, which spares the many that end sooner."""
+_WAKING_NS = 200_000
+_PROCESSOR_FIELD = 36
+
+
+class _Wait(NamedTuple):
+    call: SystemCall
+    deadline: float
+    result: int
+
+
+class Waits:
+    """One traced thread's. While `current` is set, it must be resumed to stop at system calls."""
+
+    def __init__(
+        self, tracee: Tracee, rings: SmallRings, poller: Poller, asleep: tuple[float, int] | None
+    ) -> None:
+        """`asleep` is from `asleep_since`, before the attach."""
+        self.current: _Wait | None = None
+        self._tracee, self._rings, self._poller = tracee, rings, poller
+        self._switches: ring.Ring | None = None
+        self._recorded_from = 0.0
+        self._asleep = asleep
+        self._in_call = self._closed = False
+        poller.after(_BRIEF_LIFE, self._record_switches)
+
+    def after_stop(self, signal: int, leaving: bool) -> None:
+        """At a stop that may have interrupted a call. `signal` is the one that is to be delivered."""
+        tracee = self._tracee
+        if not (call := arch.interrupted_call(tracee, signal)):
+            return
+        if not (self.current and self.current.call == call):
+            self.current = None
+            with contextlib.suppress(OSError):  # Late is better than an EINTR that it does not expect.
+                self.current = self._time(call)
+        self._asleep, self._in_call = None, False
+        if (wait := self.current) and wait.deadline <= time.monotonic():
+            self.current = None
+            tracee.registers()[arch.RESULT] = wait.result % (1 << 64)
+            tracee.store_registers()
+            return
+        arch.restart_call(tracee, call)
+        if wait and leaving:
+            with contextlib.suppress(OSError):
+                self._shorten(wait)
+
+    def at_system_call(self) -> None:
+        """The stop at the entry of the restarted call, or at its exit."""
+        if not (wait := self.current):
+            return
+        registers = self._tracee.registers()
+        place = registers[arch.SYSCALL_IN_PROGRESS], registers[arch.SP], registers[arch.PC]
+        self._in_call = not self._in_call
+        is_cut_short = not self._in_call and registers[arch.RESULT] == -errno.EINTR % (1 << 64)
+        if place != (wait.call.number, wait.call.sp, wait.call.pc) or not (self._in_call or is_cut_short):
+            self.current = None
+        elif is_cut_short or wait.deadline <= time.monotonic():
+            arch.interrupt(self._tracee)  # Only that kind of stop can restart or end the call.
+
+    def close(self) -> None:
+        self._closed, self.current = True, None
+        switches, self._switches = self._switches, None
+        if switches:
+            self._rings.close(switches)
+
+    def _record_switches(self) -> None:
+        if not self._closed:
+            self._switches = self._rings.open(self._tracee.tid, _SWITCHES, overwrite=True)
+            self._recorded_from = time.monotonic()
+
+    def _time(self, call: SystemCall) -> _Wait | None:
+        seconds, result = _timeout(self._tracee, call)
+        if seconds <= 0:
+            return None
+        wait = _Wait(call, self._began() + seconds, result)
+        self._poller.after(wait.deadline - time.monotonic(), lambda: self._time_is_up(wait))
+        return wait
+
+    def _time_is_up(self, wait: _Wait) -> None:
+        if self.current is wait:
+            arch.interrupt(self._tracee)
+
+    def _began(self) -> float:
+        """When the wait began, or else a later time: it must not end early."""
+        if self._asleep and self._asleep[1] + 1 == _times_asleep(self._tracee.tid):
+            return self._asleep[0]
+        if not self._switches:
+            return time.monotonic()
+        # From the latest: it stopped for us, had run briefly since it woke, and had gone to sleep.
+        records = list(_SWITCH.iter_unpack(self._switches.latest(_SWITCHES_READ * _SWITCH.size)))
+        awake = 0
+        while len(records) > 1 and awake <= _WAKING_NS:
+            awake += records.pop()[1] - records.pop()[1]
+            if awake > _WAKING_NS or (
+                not records and self._switches.waiting() > _SWITCHES_READ * _SWITCH.size
+            ):
+                break
+            if not records:
+                return self._recorded_from
+            if not records[-1][0] & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT:
+                return float(records[-1][1] / 1e9)
+        return time.monotonic()
+
+    def _shorten(self, wait: _Wait) -> None:
+        """We will not be there to end it. The C library's functions do not reuse the argument."""
+        tracee, name = self._tracee, arch.WAITS[wait.call.number]
+        code = procfs.mapping_at(procfs.code_mappings(tracee.tid), wait.call.pc)
+        if not (code and os.path.basename(code.path).startswith(("libc.so", "libc-2.", "ld-musl"))):
+            return
+        left = max(wait.deadline - time.monotonic(), 0)
+        if name in _IN_MILLISECONDS:
+            tracee.registers()[arch.SYSCALL_ARGUMENTS[_IN_MILLISECONDS[name][0]]] = int(1000 * left) + 1
+            tracee.store_registers()
+        elif name in _IN_A_TIMESPEC:
+            timespec = struct.pack("qq", *divmod(int(left * 1e9), 10**9))
+            editor.pass_below_stack(tracee, _IN_A_TIMESPEC[name][0], timespec)
+
+
+def asleep_since(tid: int) -> tuple[float, int] | None:
+    """For a thread that is not traced yet and is in a wait: since when, and how often it has slept."""
+    call = procfs.system_call(tid)
+    if not (call and call[0] in arch.WAITS):
+        return None
+    theirs, fields, allowed = procfs.scheduling(tid), procfs.stat(tid), os.sched_getaffinity(0)
+    if not (
+        fields and "se.exec_start" in theirs and theirs["nr_voluntary_switches"] == str(_times_asleep(tid))
+    ):
+        return None
+    # The scheduler's clock differs from one CPU to the next.
+    with contextlib.suppress(OSError):
+        os.sched_setaffinity(0, [int(fields[_PROCESSOR_FIELD])])
+        try:
+            os.sched_yield()
+            ours = procfs.scheduling(os.getpid())
+        finally:
+            os.sched_setaffinity(0, allowed)
+        asleep_ms = float(ours.get("se.exec_start", 0)) - float(theirs["se.exec_start"])
+        return time.monotonic() - max(asleep_ms, 0) / 1000, int(theirs["nr_voluntary_switches"])
+    return None
+
+
+def _times_asleep(tid: int) -> int:
+    return int(procfs.status(tid).get("voluntary_ctxt_switches", -1))
+
+
+def _timeout(tracee: Tracee, call: SystemCall) -> tuple[float, int]:
+    """In seconds, or 0 if there is none, and the call's result when it is up."""
+    name = arch.WAITS.get(call.number)
+    if name is None:
+        return 0, 0
+    if name in _IN_MILLISECONDS:
+        position, result = _IN_MILLISECONDS[name]
+        return struct.unpack_from("i", call.arguments[position].to_bytes(8, "little"))[0] / 1000, result
+    if name in _IN_A_TIMESPEC:
+        position, result = _IN_A_TIMESPEC[name]
+        return _timespec(tracee, call.arguments[position]), result
+    if name == "io_uring_enter":
+        if call.arguments[3] & (_IORING_EXT_ARG | _IORING_OTHER_CLOCKS) != _IORING_EXT_ARG:
+            return 0, 0
+        return _timespec(tracee, int.from_bytes(tracee.peek(call.arguments[4] + 16), "little")), -errno.ETIME
+    seconds = _socket_timeout(
+        tracee.tid, call.arguments[0], SO_RCVTIMEO if name in _RECEIVING else SO_SNDTIMEO
+    )
+    return seconds, -errno.EINPROGRESS if name == "connect" else -errno.EAGAIN
+
+
+def _timespec(tracee: Tracee, address: int) -> float:
+    if not address:
+        return 0
+    seconds, nanoseconds = struct.unpack("qq", tracee.peek(address) + tracee.peek(address + 8))
+    return float(seconds + nanoseconds / 1e9)
+
+
+def _socket_timeout(tid: int, descriptor: int, option: int) -> float:
+    value, size = bytearray(16), bytearray(struct.pack("i", 16))
+    with contextlib.ExitStack() as opened:
+        opened.callback(os.close, process := os.pidfd_open(procfs.lineage(tid).pid or tid))
+        opened.callback(
+            os.close, socket := libc.syscall(SYS_pidfd_getfd, process, descriptor & 0x7FFFFFFF, 0)
+        )
+        libc.syscall(arch.SYS_getsockopt, socket, SOL_SOCKET, option, value, size)
+    seconds, microseconds = struct.unpack("qq", value)
+    return float(seconds + microseconds / 1e6)

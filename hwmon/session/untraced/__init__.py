@@ -1,0 +1,1 @@
+"""Follow the target without ptrace, through counters that its tasks inherit."""

@@ -1,0 +1,1 @@
+"""Machine code: its instructions, how control flows through it, and what it refers to."""

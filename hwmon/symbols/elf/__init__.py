@@ -1,0 +1,1 @@
+"""ELF files: headers, symbol tables, compressed sections and separate debug files."""

@@ -1,0 +1,1 @@
+"""Names as the user types them and as compilers spell them, and whether the two match."""

@@ -1,0 +1,151 @@
+"""FoundCode a location among all the objects of a process."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from hwmon.phrases import listed
+from hwmon.result import Note, worst
+from hwmon.symbols.binary import Binary
+from hwmon.symbols.elf.reader import DAMAGE
+from hwmon.symbols.elf.symbol_table import STT_OBJECT, Symbol
+from hwmon.symbols.names.location import Location
+from hwmon.symbols.names.pattern import NamePattern
+from hwmon.symbols.names.source_names import SourceName
+from hwmon.symbols.process.file_cache import VDSO
+from hwmon.symbols.process.loading import Loaded
+from hwmon.symbols.search.in_binary import find_in, matching_symbols
+from hwmon.symbols.sites import CodeSite, FoundCode, Match, Variable
+
+
+def in_scope(objects: Sequence[Loaded], location: Location) -> list[Loaded]:
+    """The objects that a location may be in."""
+    if location.object is not None:
+        return [loaded for loaded in objects if _is_named(loaded, location)]
+    if location.address is not None:
+        return [loaded for loaded in objects if loaded.is_program]
+    return [loaded for loaded in objects if loaded.binary.path != VDSO]
+
+
+def _is_named(loaded: Loaded, location: Location) -> bool:
+    if location.names_file(loaded.binary.path) or (loaded.is_program and location.object == "program"):
+        return True
+    with suppress(*DAMAGE):
+        return location.names_file(loaded.binary.elf.soname)
+    return False
+
+
+def _is_loader(binary: Binary) -> bool:
+    return binary.name.startswith(("ld-linux", "ld-2."))
+
+
+def findings(binary: Binary, location: Location) -> list[FoundCode]:
+    """A file that cannot be read has none. Its damage is told when the name is found nowhere."""
+    if location not in binary.findings:
+        try:
+            binary.findings[location] = find_in(binary, location)
+        except DAMAGE as error:
+            binary.findings[location] = []
+            binary.record_damage(error)
+    return binary.findings[location]
+
+
+def _own_names(binary: Binary, location: Location) -> set[SourceName]:
+    """The matching functions in the file itself: a cheap test that needs no debug file."""
+    if location not in binary.own_names:
+        binary.own_names[location] = set()
+        with suppress(*DAMAGE):
+            symbols = matching_symbols(binary, location, own_only=True) if location.name else []
+            binary.own_names[location] = {binary.source_name(symbol) for symbol in symbols}
+    return binary.own_names[location]
+
+
+def search(objects: Sequence[Loaded], location: Location) -> tuple[list[tuple[Loaded, FoundCode]], list[str]]:
+    """The findings, and the namesakes in libraries that were passed over.
+
+    The program is always searched in full, and so is a library that has the very name. Members of
+    a library's classes and namespaces, and then its debug information, come in only for want of
+    that: `-f read` should not mean std::istream::read.
+    """
+    scope, pattern = in_scope(objects, location), NamePattern(location)
+
+    def look(chosen: list[Loaded]) -> list[tuple[Loaded, FoundCode]]:
+        return [(loaded, finding) for loaded in chosen for finding in findings(loaded.binary, location)]
+
+    if location.object is not None:
+        return look(scope), []
+    program = [loaded for loaded in scope if loaded.is_program]
+    libraries = {loaded: _own_names(loaded.binary, location) for loaded in scope if not loaded.is_program}
+    in_program = {name for loaded in program for name in _own_names(loaded.binary, location)}
+    exact = [
+        lib for lib, names in libraries.items() if names & in_program or any(map(pattern.is_whole, names))
+    ]
+    if found := look(program + [lib for lib in exact if not _is_loader(lib.binary)]):
+        passed = [(lib, name) for lib, names in libraries.items() if lib not in exact for name in names]
+        return found, sorted(f"{lib.binary.name}:{name.plain}" for lib, name in passed)
+    found = look([lib for lib, names in libraries.items() if names])
+    return found or look([lib for lib in libraries if not _is_loader(lib.binary)]), []
+
+
+def find_code(objects: Sequence[Loaded], location: Location) -> list[Match]:
+    found, passed_over = search(objects, location)
+    regions: dict[str, list[tuple[Loaded, FoundCode]]] = {}
+    for loaded, finding in found:
+        regions.setdefault(finding.name, []).append((loaded, finding))
+    return [_match(name, regions[name], location, passed_over) for name in sorted(regions)]
+
+
+def _match(
+    name: str, parts: list[tuple[Loaded, FoundCode]], location: Location, passed_over: list[str]
+) -> Match:
+    sites = [_in_process(site, loaded) for loaded, finding in parts for site in finding.sites.values()]
+    notes = [note for _, finding in parts for note in finding.notes]
+    labels = [label for _, finding in parts for label in finding.labels]
+    if len(parts) > 1 and labels:
+        places = "; ".join(f"{listed(finding.labels)} in {finding.binary.name}" for _, finding in parts)
+        advice = f"All count. To choose, write {parts[0][1].binary.name}:{location.name}."
+        notes.insert(0, Note("function-found", f"{name} was found as {places}. {advice}"))
+    elif set(labels) - {name, location.name}:
+        notes.insert(0, Note("function-found", f"{name} was found as {listed(labels)}."))
+    if passed_over:
+        message = f"{name} does not include {listed(passed_over)}. Give such a name to count it."
+        notes.append(Note("other-functions", message))
+    return Match(
+        name, tuple(sites), worst(*(finding.status for _, finding in parts)), tuple(dict.fromkeys(notes))
+    )
+
+
+def _in_process(site: CodeSite, loaded: Loaded) -> CodeSite:
+    return site._replace(
+        address=loaded.in_process(site.address), exits=tuple(map(loaded.in_process, site.exits))
+    )
+
+
+def data_symbols(binary: Binary, location: Location) -> list[Symbol]:
+    """The variables of that name, thread-local ones included."""
+    pattern = NamePattern(location)
+    return [
+        symbol
+        for symbol in binary.symbols(pattern.words(binary.is_go))
+        if symbol.is_data and (symbol.name == location.name or pattern.matches(binary.source_name(symbol)))
+    ]
+
+
+def find_variable(objects: Sequence[Loaded], location: Location) -> list[Variable]:
+    """From the first object that has it, as the loader chooses: the program may hold a library's variable."""
+    for loaded in in_scope(objects, location) if not location.file else ():
+        with suppress(*DAMAGE):
+            if variables := _variables_in(loaded.binary, location):
+                return [
+                    Variable(loaded.in_process(symbol.address), symbol.size, symbol.name, loaded.binary.path)
+                    for symbol in {symbol.address: symbol for symbol in variables}.values()
+                ]
+    return []
+
+
+def _variables_in(binary: Binary, location: Location) -> list[Symbol]:
+    if location.address is None:
+        return [symbol for symbol in data_symbols(binary, location) if symbol.type == STT_OBJECT]
+    if not any(segment.holds(location.address) for segment in binary.elf.segments):
+        return []
+    named = [s for s in binary.symbols([""]) if s.type == STT_OBJECT and s.address == location.address]
+    return named[:1] or [Symbol(location.text, location.address, 0, STT_OBJECT)]

@@ -1,0 +1,102 @@
+"""What the engines share that stop a thread at each point, for the tracer to read its counters."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+
+from hwmon.kernel.arch import arch
+from hwmon.kernel.ptrace import Point
+from hwmon.triggers.engines.protocol import CannotWatchError, CountedThread, Watch
+from hwmon.triggers.target.address_space import AddressSpace
+
+
+def check_registers(space: AddressSpace, registers: arch.DebugRegisters, breakpoints: int) -> None:
+    watches = space.rules.most_needed[1]
+    if not registers.fits(0, watches):
+        raise CannotWatchError(
+            f"{len(watches)} watchpoints at once are more than this CPU's debug registers hold"
+        )
+    if not registers.fits(breakpoints, watches):
+        needed = breakpoints + len(watches)
+        raise CannotWatchError(f"it takes {needed} debug registers, and this CPU has {registers.capacity()}")
+
+
+class StoppingWatch(Watch, ABC):
+    """A point that is no longer wanted stays armed until it is hit in vain.
+
+    Arming costs as much as a stop, and a hot function mostly returns to the same place.
+    """
+
+    def __init__(self, space: AddressSpace, thread: CountedThread) -> None:
+        self._space, self._thread = space, thread
+        self._armed: set[Point] = set()
+        self._stale: set[Point] = set()
+
+    def start(self) -> Watch:
+        space, thread = self._space, self._thread
+        try:
+            thread.regions.adopt(space.rules, space.leaders, False, thread.counters.read())
+            space.use_stopping_engine(thread.tracee.tid)
+            thread.regions.changed.update(thread.regions.wanted)
+            self._update()
+        except OSError:
+            self.close()
+            raise
+        return self
+
+    def rearm(self) -> None:
+        self._update()
+        self._change((), ())
+
+    def on_breakpoint(self, address: int) -> bool:
+        registers = self._thread.debug_registers
+        for point in registers.fired(self._thread.tracee.last_registers[arch.PC], address):
+            self._hit(point)
+        if not arch.STEPS_OVER_BREAKPOINTS:  # It would fire again at once.
+            registers.arm(())
+        return not arch.STEPS_OVER_BREAKPOINTS
+
+    def close(self, after_exec: bool = False) -> None:
+        if not after_exec:  # That clears the registers.
+            armed, self._armed = self._armed, set()
+            self._change((), armed)
+
+    def _hit(self, point: Point) -> bool:
+        """False if it was in vain."""
+        thread, regions = self._thread, self._thread.regions
+        registers = thread.tracee.last_registers
+        sp = registers[arch.SP]
+        if thread.handled_hit == (registers[arch.PC], sp):
+            thread.handled_hit = None
+            return True
+        reading = thread.counters.read()
+        regions.hits += 1
+        mattered = regions.leave(point, sp, reading)
+        if point in self._space.rules.by_point:
+            returns_to = arch.return_address(registers, self._space.memory)
+            mattered |= regions.enter(point, sp, returns_to, reading, registers[arch.GOROUTINE])
+        self._update(drop_stale=not mattered)
+        return mattered
+
+    def _update(self, drop_stale: bool = False) -> None:
+        regions, added = self._thread.regions, []
+        while regions.changed:
+            if (point := regions.changed.pop()) in regions.wanted:
+                self._stale.discard(point)
+                if point not in self._armed:
+                    added.append(point)
+            elif point in self._armed:
+                self._stale.add(point)
+        removed: set[Point] = set()
+        if drop_stale or (added and self._needs_room_for(added)):
+            removed, self._stale = self._stale, set()
+        if added or removed:
+            self._armed -= removed
+            self._armed.update(added)
+            self._change(added, removed)
+
+    @abstractmethod
+    def _needs_room_for(self, added: Collection[Point]) -> bool: ...
+
+    @abstractmethod
+    def _change(self, added: Collection[Point], removed: Collection[Point]) -> None:
+        """`_armed` is up to date already."""
