@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hwmon.analysis import matching
 from hwmon.analysis.combine import Combination
-from hwmon.analysis.matching import AnyRow
+from hwmon.analysis.matching import AnyRow, all_keys, never_ran, present, spread_of
 from hwmon.result import (
     FIRED_IN_NO_RANK,
     NEVER_FIRED,
@@ -25,7 +25,7 @@ def merge_ranks(results: Sequence[Result]) -> Result:
     """Totals are sums, and each one's spread is over the ranks. Metrics of totals are left to be redone."""
     if len(results) == 1:
         return results[0]
-    ranks = sorted(set(matching.present(result.machine.rank for result in results)))
+    ranks = sorted(set(present(result.machine.rank for result in results)))
     if len(ranks) == len(results):
         results = sorted(results, key=lambda result: result.machine.rank or 0)
     else:
@@ -53,7 +53,7 @@ def _trigger_notes(results: Sequence[Result], ranks: Sequence[int]) -> list[Note
     """Each rank may have missed a different trigger. Only one that they all missed is a failure."""
     missed = [_missed_triggers(result) for result in results]
     notes = []
-    for trigger in matching.all_keys(missed):
+    for trigger in all_keys(missed):
         labels = [f"rank {rank}" for rank, own in zip(ranks, missed, strict=True) if trigger in own]
         message = next(own[trigger] for own in missed if trigger in own)
         notes.append(Note(NEVER_FIRED, matching.say_where(labels, len(results)) + message))
@@ -126,19 +126,17 @@ class _Sum(Combination):
 
     def count(self, rows: Sequence[AnyRow | None], event: str) -> Count:
         if isinstance(rows[0], Shared):  # Each rank has read the same counter.
-            seen = (row.counts[event] for row in matching.present(rows) if event in row.counts)
+            seen = (row.counts[event] for row in present(rows) if event in row.counts)
             return max(seen, key=lambda count: -1 if count.value is None else count.value)
         # As with threads, a rank that never entered the region does not spoil the total.
-        ran = (row for row in rows if row is None or not matching.never_ran(row))
+        ran = (row for row in rows if row is None or not never_ran(row))
         counts = [row.counts.get(event, NOT_COUNTED) if row else NOT_COUNTED for row in ran]
-        return add_counts(counts)._replace(
-            spread=matching.spread_of(matching.present(count.value for count in counts))
-        )
+        return add_counts(counts)._replace(spread=spread_of(present(count.value for count in counts)))
 
     def region(self, regions: Sequence[Region | None]) -> Region:
         merged = super().region(regions)
         counts = {event: merged.total.counts.get(event, NOT_COUNTED) for event in self._events}
-        for event in matching.all_keys(row.counts for row in merged.shared):
+        for event in all_keys(row.counts for row in merged.shared):
             counts[event] = add_counts(row.counts[event] for row in merged.shared if event in row.counts)
-        engines = dict.fromkeys(matching.present(region.engine for region in matching.present(regions)))
+        engines = dict.fromkeys(present(region.engine for region in present(regions)))
         return merged._replace(engine=", ".join(engines) or None, total=merged.total._replace(counts=counts))

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from hwmon.analysis import matching
 from hwmon.analysis.combine import Combination
-from hwmon.analysis.matching import AnyRow
+from hwmon.analysis.matching import AnyRow, all_keys, mean, never_ran, present, spread_of
 from hwmon.result import (
     NOT_COUNTED,
     Count,
@@ -41,7 +41,7 @@ def average_runs(results: Sequence[Result]) -> Result:
         ._replace(
             notes=tuple(notes),
             runs=sum(result.runs for result in results),
-            profile=_add_profiles(matching.present(result.profile for result in results)),
+            profile=_add_profiles(present(result.profile for result in results)),
         )
     )
 
@@ -49,7 +49,7 @@ def average_runs(results: Sequence[Result]) -> Result:
 def join_passes(results: Sequence[Result]) -> Result:
     if len(results) == 1:
         return results[0]
-    notes = matching.all_keys(result.notes for result in results)
+    notes = all_keys(result.notes for result in results)
     if difference := _difference(results):
         message = (
             f"The passes of --exact differ in {difference}, so their events describe different work. "
@@ -63,29 +63,16 @@ def _difference(results: Sequence[Result]) -> str | None:
     for regions in matching.same_regions(results):
         if None in regions:
             return "the functions that were found"
-        if len({tuple(row.comm for row in region.threads) for region in matching.present(regions)}) > 1:
+        if len({tuple(row.comm for row in region.threads) for region in present(regions)}) > 1:
             return "their threads"
-        if (
-            len(
-                {
-                    (each.total.calls, *(row.calls for row in each.threads))
-                    for each in matching.present(regions)
-                }
-            )
-            > 1
-        ):
+        if len({(each.total.calls, *(row.calls for row in each.threads)) for each in present(regions)}) > 1:
             return "their calls"
     return None
 
 
 def _sometimes_uncounted(results: Sequence[Result]) -> bool:
     return any(
-        len(
-            {
-                region.total.counts.get(event.name, NOT_COUNTED).value is None
-                for region in matching.present(regions)
-            }
-        )
+        len({region.total.counts.get(event.name, NOT_COUNTED).value is None for region in present(regions)})
         > 1
         for regions in matching.same_regions(results)
         for event in matching.all_events(results)
@@ -94,7 +81,7 @@ def _sometimes_uncounted(results: Sequence[Result]) -> bool:
 
 class _Mean(Combination):
     def amount(self, values: Sequence[int]) -> int:
-        return round(matching.mean(values))
+        return round(mean(values))
 
     duration = amount
 
@@ -105,26 +92,24 @@ class _Mean(Combination):
         return matching.mean_of_each(values)
 
     def region(self, regions: Sequence[Region | None]) -> Region:
-        return super().region(matching.present(regions))
+        return super().region(present(regions))
 
     def count(self, rows: Sequence[AnyRow | None], event: str) -> Count:
         """A thread that did nothing in a run adds 0."""
-        ran = [
-            row for row in matching.present(rows) if not (isinstance(row, Thread) and matching.never_ran(row))
-        ]
+        ran = [row for row in present(rows) if not (isinstance(row, Thread) and never_ran(row))]
         counts = [row.counts.get(event, NOT_COUNTED) for row in ran]
         if not (counted := [count for count in counts if count.value is not None]):
             return NOT_COUNTED
         values = [count.value or 0 for count in counted] + [0] * (len(rows) - len(ran))
         status = worst(*(Status.PARTIAL if count.value is None else count.status for count in counts))
-        coverage = float(matching.mean([count.coverage for count in counted]))
-        per_call = _per_call(matching.present(count.per_call for count in counted))
-        return Count(matching.mean(values), status, coverage, per_call, matching.spread_of(values))
+        coverage = float(mean([count.coverage for count in counted]))
+        per_call = _per_call(present(count.per_call for count in counted))
+        return Count(mean(values), status, coverage, per_call, spread_of(values))
 
 
 class _Passes(_Mean):
     def count(self, rows: Sequence[AnyRow | None], event: str) -> Count:
-        counts = (row.counts.get(event, NOT_COUNTED) for row in matching.present(rows))
+        counts = (row.counts.get(event, NOT_COUNTED) for row in present(rows))
         return next((count for count in counts if count.value is not None), NOT_COUNTED)
 
 
@@ -132,13 +117,13 @@ def _per_call(runs: Sequence[PerCall]) -> PerCall | None:
     if not runs:
         return None
     least, medians, tails, most = zip(*runs, strict=True)
-    return PerCall(min(least), matching.mean(medians), matching.mean(tails), max(most))
+    return PerCall(min(least), mean(medians), mean(tails), max(most))
 
 
 def _add_profiles(profiles: Sequence[Profile]) -> Profile | None:
     if not profiles:
         return None
-    threads = (matching.present(rows) for rows in zip_longest(*(profile.threads for profile in profiles)))
+    threads = (present(rows) for rows in zip_longest(*(profile.threads for profile in profiles)))
     return profiles[0]._replace(
         samples=sum(profile.samples for profile in profiles),
         lost=sum(profile.lost for profile in profiles),

@@ -2,7 +2,6 @@
 
 import errno
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Protocol
 
 from hwmon.counting.counter_set import CounterSet
@@ -17,6 +16,11 @@ from hwmon.result import Status
 class ThreadSampler(Protocol):
     def nest(self, change: int) -> None: ...
     def close(self) -> None: ...
+
+
+class SamplerSource(Protocol):
+    def open(self, tid: int, from_exec: bool) -> ThreadSampler: ...
+    def forget(self, pid: int) -> None: ...
 
 
 class ThreadRow:
@@ -38,13 +42,14 @@ class ThreadRow:
 class ThreadTable:
     """`totals` replace the sum of the rows where the rows do not hold everything."""
 
-    def __init__(self, run: RunContext, open_sampler: Callable[[int, bool], ThreadSampler] | None) -> None:
+    def __init__(self, run: RunContext) -> None:
         self.rows: list[ThreadRow] = []
         self.totals: list[Reading] | None = None
         self.status = Status.COUNTED
         self.pinned = False
         self.active_times: defaultdict[str, ActiveTime] = defaultdict(ActiveTime)
-        self._run, self._open_sampler = run, open_sampler
+        self.profiler: SamplerSource | None = None
+        self._run = run
         triggers = run.plan.triggers
         self._terms = run.counters.terms() if triggers.regions and triggers.scope == "thread" else {}
 
@@ -59,8 +64,8 @@ class ThreadTable:
         if not self._run.plan.triggers.regions:
             now = row.counters.read()
             row.tallies[None].opened = now._replace(words=(0,) * len(now.words))
-        if self._open_sampler:
-            row.sampler = self._open_sampler(tid, from_exec)
+        if self.profiler and self._run.plan.events.cpus is None:
+            row.sampler = self.profiler.open(tid, from_exec)
 
     def open_late(self, row: ThreadRow, tid: int) -> None:
         """As `open`, once it is too late to refuse the run."""

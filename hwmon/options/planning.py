@@ -51,7 +51,7 @@ def _events(given: Given) -> EventRequest:
 
 def _sets_and_levels(given: Given) -> tuple[tuple[str, ...], tuple[str, ...]]:
     sets = given.get("--events", ())
-    default = "u" * ("--user-level" in given) + "k" * ("--kernel-level" in given) or "u"
+    default = "u" if "--kernel-level" not in given else "uk" if "--user-level" in given else "k"
     levels = tuple(level or default for level in given.get("--priv-levels", ("",)))
     if len(levels) in (1, len(sets)):
         return sets, levels

@@ -23,9 +23,8 @@ def render(
     result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
 ) -> str:
     extras = {name: extra for name, extra in (("interval", interval), ("baseline", comparison)) if extra}
-    return to_json(
-        {"schema": SCHEMA, **(_totals(result) if style.totals_only else result)._asdict(), **extras}
-    )
+    shown = _totals(result) if style.totals_only else result
+    return to_json({"schema": SCHEMA, **shown._asdict(), **extras})
 
 
 def _totals(result: Result) -> Result:

@@ -18,7 +18,8 @@ def render(
     if interval:
         lines.append(f"# interval: {interval}")
     for region in result.regions:
-        lines += [f"# region: {region.name}"] * (len(result.regions) > 1)
+        if len(result.regions) > 1:
+            lines.append(f"# region: {region.name}")
         lines += _region(region, style)
     if result.profile:
         lines += _profile(result.profile, style)

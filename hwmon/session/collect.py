@@ -20,9 +20,7 @@ class Collector:
         self._run, self._table, self._shared_counters, self._final = run, table, shared, final
         self._now = {row: row.counters.read() for row in table.rows if row.counters}
         self._shared_now = shared.counters.read()
-        self._never_ran = dict.fromkeys(
-            run.counters.thread_counts([0] * run.counters.thread_words), NOT_COUNTED
-        )
+        self._never_ran = {recipe.event.name: NOT_COUNTED for recipe in run.counters.recipes}
 
     def region(self, name: str | None, status: Status = Status.COUNTED) -> Region:
         """`status` is the best that what is known of the region's code allows."""
@@ -55,9 +53,7 @@ class Collector:
                 table.active_times[name].settle()
                 active_ns = table.active_times[name].covered or None
         total = Total(calls, wall_ns, in_order)
-        return Region(
-            name, None, (), threads, total, shared, active_ns=active_ns, calls_status=status if name else None
-        )
+        return Region(name, None, (), threads, total, shared, {}, active_ns, status if name else None)
 
     def _ran(self, sums: Reading) -> bool:
         """The clock stands still while counting is off."""
@@ -102,14 +98,11 @@ class Collector:
         return counts
 
     def _shared(self, name: str | None, status: Status) -> tuple[tuple[Shared, ...], int | None]:
-        counters = self._run.counters
         sums = self._shared_counters.tallies[name].sums(self._shared_now)
         ran = bool(sums and self._ran(sums))
         rows = tuple(
-            row._replace(
-                counts={event: c.at_best(status) if ran else NOT_COUNTED for event, c in row.counts.items()}
-            )
-            for row in counters.shared_counts((sums or self._shared_now).words)
+            row._replace(counts={e: c.at_best(status) if ran else NOT_COUNTED for e, c in row.counts.items()})
+            for row in self._run.counters.shared_counts((sums or self._shared_now).words)
         )
         return rows, sums.time if sums else None
 

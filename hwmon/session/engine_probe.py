@@ -1,6 +1,7 @@
 """Run an engine on an empty function in a child, to prove that it fires and to learn what it costs."""
 
 import contextlib
+import functools
 import mmap
 import os
 import signal
@@ -11,6 +12,7 @@ from hwmon.counting.counter_set import CounterSet
 from hwmon.counting.gate import Gate
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.tally import Tallies, Tally
+from hwmon.counting.thread_table import ThreadTable
 from hwmon.errors import HwmonError
 from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.kernel import libc, process, ptrace
@@ -20,11 +22,13 @@ from hwmon.kernel.poller import Poller
 from hwmon.kernel.ptrace import StopKind, StopQueue, Tracee
 from hwmon.listener import Listener, NoteLog
 from hwmon.plan import Plan, Triggers
+from hwmon.result import Region
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.sites import CodeSite, Flow
 from hwmon.triggers.context import TriggerContext
-from hwmon.triggers.engines.choice import Engines
+from hwmon.triggers.engines.choice import Engines, engine_class
+from hwmon.triggers.engines.registry import TRAP_ENGINE
 from hwmon.triggers.regions import ThreadRegions
 from hwmon.triggers.rules import Rule, RuleSet, Start
 from hwmon.triggers.target.address_space import AddressSpace
@@ -69,7 +73,30 @@ def cost_per_call(engine: str, counters: CounterPlan) -> dict[str, float] | None
     return {name: count.value / tally.calls for name, count in counts.items() if count.value is not None}
 
 
-def try_cost_per_call(engine: str, counters: CounterPlan) -> dict[str, float] | None:
+def breakpoints_work(regions: list[Region], counters: CounterPlan) -> bool:
+    engines = {region.engine for region in regions if region.engine}
+    in_registers = (engine for engine in engines if engine_class(engine).uses_debug_registers)
+    return all(_try_cost_per_call(engine, counters) is not None for engine in in_registers)
+
+
+def with_own_costs(regions: list[Region], counters: CounterPlan, table: ThreadTable) -> list[Region]:
+    costs = functools.cache(lambda engine: _try_cost_per_call(engine, counters) or {})
+
+    def with_cost(region: Region) -> Region:
+        """On a busy machine the probe may cost more than the real calls, which the trigger cannot."""
+        typical = {event: c.per_call.median for event, c in region.total.counts.items() if c.per_call}
+        overhead = {event: min(own, typical.get(event, own)) for event, own in costs(region.engine).items()}
+        tallies = [row.tallies[region.name] for row in table.rows if region.name in row.tallies]
+        hits = (region.total.calls or 0) + sum(tally.inner_hits for tally in tallies)
+        stops = sum(tally.inner_stops for tally in tallies)
+        per_stop = costs(TRAP_ENGINE) if stops else {}
+        own_cost = {event: cost * hits + per_stop.get(event, 0) * stops for event, cost in overhead.items()}
+        return region._replace(overhead=overhead, own_cost=own_cost)
+
+    return [with_cost(region) if region.engine and region.total.calls else region for region in regions]
+
+
+def _try_cost_per_call(engine: str, counters: CounterPlan) -> dict[str, float] | None:
     """As `cost_per_call`, but empty if the probe cannot run here."""
     try:
         return cost_per_call(engine, counters)
@@ -95,9 +122,8 @@ def _watch(
     site = CodeSite(code + arch.PROBE_ENTRY, _NAME, _NAME, "function")
     flow = Flow((code + arch.PROBE_RETURN,), jumps_away=False, reenters=False)
     rules = RuleSet([Rule(_NAME, (Start(site.address, None, site),), skip=_WARM_UP)], lambda _: flow)
-    space = AddressSpace(
-        context, tracee.tid, rules, ProcessImage(0, SymbolFiles((), Listener().progress)), file_code
-    )
+    no_files = ProcessImage(0, SymbolFiles((), Listener().progress))
+    space = AddressSpace(context, tracee.tid, rules, no_files, file_code)
     thread = WatchedThread(tracee, Engines(space), TrapSignal(Action(signal.SIG_DFL), 0))
     tallies = Tallies({})
     groups = ((attrs, tracee.tid, -1) for attrs in counters.groups)

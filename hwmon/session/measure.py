@@ -60,9 +60,8 @@ def _combine(results: list[Result], passes: int, planned: int) -> Result:
     notes = combined.notes
     if whole < planned:
         used = f"The figures come from the first {len(kept)}."
-        notes += (
-            Note("runs-cut-short", f"Run {len(results)} of {planned} failed or was interrupted. {used}"),
-        )
+        cut_short = f"Run {len(results)} of {planned} failed or was interrupted."
+        notes += (Note("runs-cut-short", f"{cut_short} {used}"),)
         notes += tuple(note for note in last.notes if note.code == NEVER_FIRED and note not in notes)
     return combined._replace(exit=last.exit, interrupted=last.interrupted, notes=notes)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -14,12 +15,12 @@ from hwmon.errors import CannotMeasureError, CommandNotFoundError, CommandNotRun
 from hwmon.events.diagnosis.open_errors import explain_open_error
 from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.failure import exit_status
-from hwmon.kernel import perf, process, procfs, ptrace
+from hwmon.kernel import perf, process, procfs
 from hwmon.kernel.machine import describe_machine
 from hwmon.kernel.poller import Poller
 from hwmon.listener import Listener, NoteLog
 from hwmon.plan import Plan
-from hwmon.result import Exit, Result
+from hwmon.result import Exit, Note, Result
 from hwmon.session.collect import Collector
 from hwmon.session.launch import Child, Inheritance
 from hwmon.session.traced.release import Release
@@ -72,12 +73,6 @@ class Run:
         """Set if the guardian must outlast the run, for a thread that it cannot disarm yet."""
         return self._tracer.release if self._tracer and self._tracer.release.must_stay() else None
 
-    @property
-    def command_runs_on(self) -> bool:
-        return bool(
-            self._child and self._child.has_started and not self._exit and not self.unfinished_release
-        )
-
     def wait_for_command(self, is_wanted: Callable[[float], bool]) -> int:
         """After a failure of ours the command runs on. Returns its status, or 0 if there is none to give.
 
@@ -85,47 +80,38 @@ class Run:
         """
         if not (self._child and self._child.has_started):
             return 0
-        while self.command_runs_on and not self._plan.timeout and is_wanted(_COMMAND_POLL):
-            if (
-                (found := ptrace.collect())
-                and found[0] == self._child.pid
-                and found[1].kind is ptrace.StopKind.GONE
-            ):
-                self._record_exit(found[1].status)
-            elif not found and not procfs.status(self._child.pid):
-                break
+        if not (self._exit or self._plan.timeout or self.unfinished_release):
+            self._listener.note(
+                Note("measurement-failed", "counting has failed. The command runs on to its end.")
+            )
+            while not self._exit and is_wanted(_COMMAND_POLL):
+                pid, status = os.waitpid(self._child.pid, os.WNOHANG)
+                self._exit = _exit_of(status) if pid else None
         return exit_status(self._exit) if self._exit else 0
 
     def _count(self, inheritance: Inheritance) -> None:
-        failed = True
         try:
             self._start(inheritance)
             self._poller.run()
             self._ended_at = self._ended_at or time.monotonic_ns()
             self._shared.left(None)
             self._follower.stop()
-            failed = False
+        except (CommandNotFoundError, CommandNotRunnableError):
+            raise
         except Exception as error:
-            is_refusal = isinstance(error, CannotMeasureError | perf.OpenError)
             still_loading = self._triggers.context.refusable if self._triggers else not self._started
-            is_over = self._exit or isinstance(error, CommandNotFoundError | CommandNotRunnableError)
-            if (
-                self._child
-                and not is_over
-                and (not self._child.has_started or (is_refusal and still_loading))
-            ):
+            is_refused = still_loading and isinstance(error, CannotMeasureError | perf.OpenError)
+            if self._child and not self._exit and (is_refused or not self._child.has_started):
                 self._child.kill()
             raise
         finally:
             if self._tracer:
-                self._tracer.let_go(after_error=failed)
+                self._tracer.let_go(after_error=sys.exception() is not None)
 
     def _set_up(self) -> None:
-        plan, poller = self._plan, self._poller
-        self._run = run = RunContext(
-            plan, self._counters, Gate(plan.gate, poller, self._log), self._log, poller
-        )
-        self._shared = SharedCounters(run)
+        plan, poller, log = self._plan, self._poller, self._log
+        self._run = run = RunContext(plan, self._counters, Gate(plan.gate, poller, log), log, poller)
+        self._shared, self._table = SharedCounters(run), ThreadTable(run)
         if plan.triggers.regions or plan.sampling:
             from hwmon.symbols.process.file_cache import SymbolFiles
 
@@ -133,18 +119,13 @@ class Run:
         if plan.sampling:
             from hwmon.session.sampling import Profiler
 
-            self._profiler = Profiler(run, plan.sampling, files)
-        self._table = ThreadTable(
-            run, self._profiler.open if self._profiler and plan.events.cpus is None else None
-        )
+            self._profiler = self._table.profiler = Profiler(run, plan.sampling, files)
         if plan.triggers.regions:
             from hwmon.session.traced.trigger_setup import TriggerSetup
 
             self._triggers = TriggerSetup(run, self._table, self._shared, files)
         if needs_tracer(run):
             self._tracer = Tracer(run, self._table, self._triggers, self._target_ended)
-            if self._profiler:
-                self._tracer.on_exec = self._profiler.forget
         self._follower = self._tracer or Untraced(run, self._table, self._target_ended)
 
     def _start(self, inheritance: Inheritance) -> None:
@@ -195,29 +176,17 @@ class Run:
         if self._ended_at is None:
             self._ended_at = time.monotonic_ns()
             if status is not None:
-                self._record_exit(status)
+                self._exit = _exit_of(status)
             elif self._pid and procfs.has_exited(self._pid):
                 self._exit = Exit(None, None)
             self._poller.stop()
-
-    def _record_exit(self, status: int) -> None:
-        code = os.waitstatus_to_exitcode(status)
-        self._exit = Exit(code, None) if code >= 0 else Exit(None, -code)
 
     def _result(self, final: bool) -> Result:
         collector = Collector(self._run, self._table, self._shared, final)
         if not final:
             self._follower.catch_up()
-        if self._triggers:
-            from hwmon.session.traced.trigger_results import triggered_regions, with_own_costs
-
-            regions = triggered_regions(self._triggers, collector)
-            regions = with_own_costs(regions, self._triggers, self._table) if final else regions
-        else:
-            regions = [collector.region(None)]
-        profile = None
-        if final and self._profiler:
-            profile = self._profiler.profile({row.tid: row.comm for row in self._table.rows})
+        regions = self._triggers.regions(collector, final) if self._triggers else [collector.region(None)]
+        profile = self._profiler.profile(self._table.rows) if final and self._profiler else None
         if final:
             self._add_closing_notes()
         return Result(
@@ -247,3 +216,8 @@ class Run:
                 f"hwmon stopped the target's threads {stops} times, and each stop can add to "
                 f"{', '.join(events)}. --aggregate-results without a trigger makes no stops.",
             )
+
+
+def _exit_of(status: int) -> Exit:
+    code = os.waitstatus_to_exitcode(status)
+    return Exit(code, None) if code >= 0 else Exit(None, -code)

@@ -3,9 +3,10 @@
 import os
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from hwmon.counting.run_context import RunContext
+from hwmon.counting.thread_table import ThreadRow
 from hwmon.kernel import perf, procfs, ring
 from hwmon.kernel.ring import RingBudget
 from hwmon.plan import Sampling
@@ -92,9 +93,9 @@ class Profiler:
             self._drain(sampler, replaced=pid)
         self._images[pid] = ProcessImage(pid, self._files)
 
-    def profile(self, names: Mapping[int, str]) -> Profile:
+    def profile(self, rows: Iterable[ThreadRow]) -> Profile:
         self._drain_all()
-        names = {**self._names, **names}
+        names = self._names | {row.tid: row.comm for row in rows}
         threads = tuple(
             ThreadProfile(pid, tid, names[tid], stacks.total(), self._hotspots([stacks]))
             for (pid, tid), stacks in sorted(self._stacks.items())

@@ -1,6 +1,6 @@
 """Never a silent zero: say why a location is not there, or why a trigger did not fire."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 
 from hwmon.errors import CannotMeasureError
 from hwmon.listener import NoteLog
@@ -38,15 +38,13 @@ class NeverFired:
     def any_glob(self) -> bool:
         return any(location.is_glob for location in self._locations())
 
-    def explain(
-        self, fired: Callable[[RegionRequest], bool], breakpoints_work: Callable[[], bool]
-    ) -> Iterator[Note]:
+    def explain(self, fired: Set[str | None], breakpoints_work: Callable[[], bool]) -> Iterator[Note]:
         for request in self._finder.requests:
             absent = [location for location in request.locations if location not in self._finder.found]
             if absent:
                 causes = (self._why_missing(location) for location in absent)
                 yield Note(NEVER_FIRED, " ".join(causes))
-            elif not fired(request):
+            elif fired.isdisjoint(self._finder.names[request.position]):
                 yield Note(NEVER_FIRED, f"{request.name} never fired. {self._why(request, breakpoints_work)}")
 
     def _locations(self) -> list[Location]:

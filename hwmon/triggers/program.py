@@ -117,7 +117,7 @@ class Program:
     def _settle(self, thread: WatchedThread, relocated: bool) -> None:
         """The libraries that were linked at start are there, and none of their code has run."""
         self._entry = None
-        self._find(thread, thread.tracee if relocated else None)
+        self._find(thread.tracee, thread.tracee if relocated else None)
         self._set_hooks(thread.tracee.tid)
         self._never_fired.check(self._image)
         thread.take_rules()
@@ -127,18 +127,15 @@ class Program:
         changed = self._image.refresh(thread.tracee.tid)
         if self._entry is not None:
             # musl's loader is its C library too, so nothing more need be mapped.
-            if (
-                changed
-                or registers[arch.PC] == self._entry
-                or self._image.addresses_of(["__libc_start_main"])
-            ):
+            has_libc = changed or self._image.addresses_of(["__libc_start_main"])
+            if has_libc or registers[arch.PC] == self._entry:
                 self._settle(thread, relocated=True)
         elif changed:
             self.space.traps.forget_unmapped()
-            self._find(thread, None, late=True)
+            self._find(thread.tracee, None, late=True)
             self._set_hooks(thread.tracee.tid)
 
-    def _find(self, stopped: WatchedThread | None, borrowable: Tracee | None, late: bool = False) -> None:
+    def _find(self, stopped: Tracee | None, borrowable: Tracee | None, late: bool = False) -> None:
         """An IFUNC resolver is safe to call only after relocation; until then we wait for its first call."""
         present: dict[int, CodeSite | None] = {}
         self._resolvers = set()
@@ -163,24 +160,21 @@ class Program:
                 self._context.run.log.story(
                     f"{rule.name}: found {site.symbol} ({site.kind}) at {site.address:#x} in {site.object}"
                 )
-        self.space.set_rules(
-            RuleSet(rules, functools.cache(self._image.flow)), stopped.tracee if stopped else None
-        )
+        self.space.set_rules(RuleSet(rules, functools.cache(self._image.flow)), stopped)
 
     def _on_resolver(self, thread: WatchedThread, registers: list[int]) -> None:
         address = registers[arch.PC]
         self.space.traps.release(address, Hook(self._on_resolver))
         for resolver in (site for site in self._resolvers if site.address == address):
             self._implementations[address] = self._call_resolver(resolver, thread.tracee)
-        self._find(thread, None)
+        self._find(thread.tracee, None)
         self._set_hooks(thread.tracee.tid)
 
     def _call_resolver(self, resolver: CodeSite, tracee: Tracee) -> CodeSite | None:
         capabilities = procfs.auxiliary_vector(tracee.tid).get(procfs.AT_HWCAP, 0)
         try:
-            return self._image.site_at(
-                self.space.memory.call(tracee, resolver.address, capabilities), resolver
-            )
+            chosen = self.space.memory.call(tracee, resolver.address, capabilities)
+            return self._image.site_at(chosen, resolver)
         except DeclinedError as reason:
             self._context.refuse(
                 f"{resolver.symbol} is an IFUNC, and hwmon cannot ask the process which code it uses: "
@@ -195,10 +189,8 @@ class Program:
         if not self._spare_the_code or self.space.stops_at_points:
             return image.uses(_LOADING + _LOADING_THE_UNWINDER)
         sites = (start.site for rule in self.space.rules.rules for start in rule.starts)
-        may_change = self._never_fired.any_glob() or any(
-            site and site.object != image.program for site in sites
-        )
-        return may_change and image.uses(_LOADING)
+        in_library = any(site and site.object != image.program for site in sites)
+        return (in_library or self._never_fired.any_glob()) and image.uses(_LOADING)
 
     def _wanted_hooks(self) -> set[tuple[int, HookFunction]]:
         """The fewer, the better: a trap kills a copy of the process that hwmon cannot reach."""

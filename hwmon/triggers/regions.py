@@ -227,9 +227,8 @@ class ThreadRegions:
             frame.exit_sp = frame.sp
         else:
             # Code that was jumped to, as a fiber's first function is, has any value for a return address.
-            self._set_exits(
-                frame, frozenset((frame.returns_to,)) if arch.may_be_code(frame.returns_to) else _NOTHING
-            )
+            if arch.may_be_code(frame.returns_to):
+                self._set_exits(frame, frozenset((frame.returns_to,)))
             if start.site is None or start.site.status is Status.COUNTED:  # Go moves its stacks.
                 frame.exit_sp = frame.sp + arch.RETURN_POP
         frame.time, frame.hits, frame.stops = reading.time, self.hits, self.stops

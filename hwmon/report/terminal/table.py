@@ -34,9 +34,8 @@ _STYLES = {
 def render(
     result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
 ) -> str:
-    return _Screen(style).draw(
-        interval_page(result, style, interval) if interval else report_page(result, style, comparison)
-    )
+    page = interval_page(result, style, interval) if interval else report_page(result, style, comparison)
+    return _Screen(style).draw(page)
 
 
 def render_live(result: Result, style: Style, interval: Interval, height: int) -> str:

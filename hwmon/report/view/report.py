@@ -72,8 +72,8 @@ def interval_page(result: Result, style: Style, interval: Interval, most_rows: i
 
 def _add_title(page: Page, result: Result) -> None:
     command = Styled(command_line(result), "title")
-    facts = [_ending(result), f"{duration(result.elapsed_ns)} elapsed"]
-    facts += [f"mean of {result.runs} runs"] * (result.runs > 1)
+    runs = f"mean of {result.runs} runs" if result.runs > 1 else ""
+    facts = [_ending(result), f"{duration(result.elapsed_ns)} elapsed", runs]
     page.line(command, Styled("".join(f" · {fact}" for fact in facts if fact), "faint"), indent=2)
 
 
@@ -111,9 +111,9 @@ def _found_as(region: Region) -> str:
         f"in {name}" if symbols == [region.name] else f"{', '.join(dict.fromkeys(symbols))} in {name}"
         for name, symbols in objects.items()
     ]
-    facts += [plural(len(sites) - _MOST_SITES, "more site")] * (len(sites) > _MOST_SITES)
-    facts += [f"{region.engine} engine"] * bool(region.engine)
-    return "".join(f" · {fact}" for fact in facts)
+    facts.append(plural(len(sites) - _MOST_SITES, "more site") if len(sites) > _MOST_SITES else "")
+    facts.append(f"{region.engine} engine" if region.engine else "")
+    return "".join(f" · {fact}" for fact in facts if fact)
 
 
 def _readable(symbol: str) -> str:
@@ -166,18 +166,20 @@ def _add_comparison(page: Page, comparison: Comparison) -> None:
     def row(change: Change) -> Row:
         sides = (Count(change.before), Count(change.after))
         noise = "" if change.noise is None or not change.before else f"±{change.noise / change.before:.1%}"
-        verdict = change.verdict.replace("-", " ") + f" ({change.status})" * (change.status in MARKS)
+        verdict = change.verdict.replace("-", " ") + (f" ({change.status})" if change.status in MARKS else "")
         cells: list[Cell] = [change.event, *(count_cell(side, style) for side in sides)]
         cells += ["" if change.percent is None else f"{change.percent:+.1f}%", noise]
-        return [change.region or ""] * named + [
-            *cells,
-            Styled(verdict, _VERDICT_ROLES.get(change.verdict, "")),
-        ]
+        cells.append(Styled(verdict, _VERDICT_ROLES.get(change.verdict, "")))
+        return [change.region or "", *cells] if named else cells
 
     page.line()
     page.line(Styled("Against the baseline", "heading"))
-    columns = [Column("region", "name")] * named + [Column("event", "text")]
-    columns += [*map(Column, ("baseline", "now", "change", "noise")), Column("", "text")]
+    columns = [Column("region", "name")] if named else []
+    columns += [
+        Column("event", "text"),
+        *map(Column, ("baseline", "now", "change", "noise")),
+        Column("", "text"),
+    ]
     page.grid(columns, [list(map(row, comparison.changes))], labels=1 + named)
     for check in comparison.checks:
         role = "good" if check.outcome == "passed" else "failure"

@@ -15,9 +15,10 @@ _MOST_UNSENT = 16 << 20
 class Channel(Listener):
     """Sends each call as a pickle. It never waits for a stopped front, since the target waits for us."""
 
-    def __init__(self, fd: int, poller: Poller) -> None:
+    def __init__(self, fd: int) -> None:
         os.set_blocking(fd, False)
-        self._fd, self._poller = fd, poller
+        self._fd = fd
+        self.poller: Poller
         self._unsent = bytearray()
 
     def note(self, note: Note) -> None:
@@ -51,6 +52,6 @@ class Channel(Listener):
             while self._unsent:
                 del self._unsent[: os.write(self._fd, self._unsent)]
         except BlockingIOError:
-            self._poller.after(_RETRY_SECONDS, self._flush)
+            self.poller.after(_RETRY_SECONDS, self._flush)
         except BrokenPipeError:
             self._unsent.clear()

@@ -20,7 +20,7 @@ from hwmon.failure import explain_failure
 from hwmon.kernel import process
 from hwmon.kernel.poller import Poller
 from hwmon.plan import Plan
-from hwmon.result import Note, Result
+from hwmon.result import Result
 from hwmon.session.guardian.channel import Channel
 from hwmon.session.launch import Inheritance
 from hwmon.session.run import Run
@@ -37,31 +37,28 @@ def guard(
 
     Each byte from `requests` is a signal that the front has received. Their end means that it is gone.
     """
+    run = None
     try:
-        process.set_name(NAME)
-        poller = Poller()
-        channel = Channel(replies, poller)
-        run = Run(plan, counters, channel, poller)
-    except Exception as error:
+        channel = Channel(replies)
         try:
-            os.write(replies, pickle.dumps(("outcome", (explain_failure(error), False))))
-        finally:
-            os._exit(0)
-    try:
-        try:
+            process.set_name(NAME)
+            channel.poller = poller = Poller()
+            run = Run(plan, counters, channel, poller)
             if not plan.command:
                 os.setsid()
             poller.watch(requests, _Requests(plan, run, poller, requests).read)
             outcome: Result | Exception = run.measure(Inheritance(blocked))
         except Exception as error:
-            outcome = _after_failure(error, run, channel, requests)
-        release = run.unfinished_release
-        try:
+            outcome = failure = explain_failure(error)
+            with contextlib.suppress(Exception):  # hwmon ends with the command, whose failure comes first.
+                status = run and run.wait_for_command(lambda s: not select.select([requests], [], [], s)[0])
+                failure.status = status or failure.status
+        release = run and run.unfinished_release
+        with contextlib.suppress(Exception):
             channel.finish(outcome, stays=bool(release))
-        finally:
-            if release:
-                os.closerange(0, 3)  # Whoever reads hwmon's output must not wait for us.
-                release.wait(math.inf)
+        if release:
+            os.closerange(0, 3)  # Whoever reads hwmon's output must not wait for us.
+            release.wait(math.inf)
     finally:
         os._exit(0)
 
@@ -86,17 +83,6 @@ class _Requests:
             self._shared_at[number] = time.monotonic()
         elif time.monotonic() - self._shared_at.get(number, 0) > _GROUP_SIGNAL_SECONDS:
             self._run.interrupt(number)
-
-
-def _after_failure(error: Exception, run: Run, channel: Channel, requests: int) -> Exception:
-    """hwmon ends when the command does, as it would have, and the command's failure comes first."""
-    explained = explain_failure(error)
-    with contextlib.suppress(Exception):
-        if run.command_runs_on:
-            channel.note(Note("measurement-failed", "counting has failed. The command runs on to its end."))
-        status = run.wait_for_command(lambda seconds: not select.select([requests], [], [], seconds)[0])
-        explained.status = status or explained.status
-    return explained
 
 
 def main() -> NoReturn:

@@ -58,11 +58,10 @@ class TaskTree:
             if task.process.program:
                 task.process.program.mapped(mapping)
 
-        task.waits = Waits(task.tracee, self._rings, self._run.poller, asleep)
-        born = functools.partial(self._birth_recorded, task)
-        task.records = TaskRecords(
-            task.tracee.tid, self._rings, self._run.poller, born, mapped if self._triggers else None
-        )
+        poller, born = self._run.poller, functools.partial(self._birth_recorded, task)
+        task.waits = Waits(task.tracee, self._rings, poller, asleep)
+        on_mapping = mapped if self._triggers else None
+        task.records = TaskRecords(task.tracee.tid, self._rings, poller, born, on_mapping)
 
     def heard_from(self, stranger: int) -> None:
         self._unannounced.add(stranger)
@@ -76,15 +75,10 @@ class TaskTree:
             )
 
     def _birth_recorded(self, parent: Task, tid: int) -> None:
-        if (
-            parent.stop
-            and parent.stop.kind in (StopKind.SPAWNED, StopKind.VFORKED)
-            and parent.tracee.event_message() == tid
-        ):
+        is_spawning = parent.stop and parent.stop.kind in (StopKind.SPAWNED, StopKind.VFORKED)
+        if (is_spawning and parent.tracee.event_message() == tid) or is_kernel_worker(tid):
             return
         pid, _, tracer = procfs.lineage(tid)
-        if is_kernel_worker(tid):
-            return
         self._recorded_births.add(tid)
         if pid and tracer != os.getpid() and (program := parent.process.program) and parent.watched:
             program.space.clean_hidden_copy(tid)

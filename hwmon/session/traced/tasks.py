@@ -78,10 +78,8 @@ class Task:
         """After a failure it is still `watched`, for those who must then let it go."""
         if watched := self.watched:
             watched.stop_counting(caveat, after_exec)
-            if watched.space.threads == {self.tracee} and self.process.program:
-                self.process.program.check_at_end(
-                    self.tracee.tid, is_running=bool(self.stop) and not after_exec
-                )
+            if watched.space.threads == {self.tracee} and (program := self.process.program):
+                program.check_at_end(self.tracee.tid, is_running=bool(self.stop) and not after_exec)
             watched.leave_address_space()
             self.watched = None
             self.tracee.close_status()

@@ -55,7 +55,6 @@ class Tracer:
             ended,
         )
         self.stop_count = 0
-        self.on_exec: Callable[[int], None] = lambda _: None
         self._stops = StopQueue()
         self._tree = TaskTree(run, table, triggers, self._stops)
         self._tasks = self._tree.tasks
@@ -123,9 +122,7 @@ class Tracer:
                 self._table.rows.pop()
         if self._triggers:
             stops = {tid: stop.kind for tid, stop in self._stops.postponed if tid in seized}
-            idle = (
-                seized[tid] for tid, kind in stops.items() if kind in (StopKind.PAUSED, StopKind.JOB_CONTROL)
-            )
+            idle = (seized[tid] for tid in stops if stops[tid] in (StopKind.PAUSED, StopKind.JOB_CONTROL))
             self._triggers.attach(root, seized[living], next(idle, None))
             self._triggers.arm(self._tasks[tid] for tid in stops)
         self.serve()
@@ -255,7 +252,8 @@ class Tracer:
                     self._stops.postponed.appendleft((child.tracee.tid, first_stop))
             case StopKind.EXECUTED:
                 is_command, self._command_started = not self._command_started, True
-                self.on_exec(task.process.pid)
+                if self._table.profiler:
+                    self._table.profiler.forget(task.process.pid)
                 self._tree.executed(task, is_command)
             case StopKind.EXITING:
                 self._detach(task, Caveat.ENDED_INSIDE, task.tracee.event_message())

@@ -1,5 +1,6 @@
-"""Put traced tasks under the triggers. Imported only when there are any."""
+"""Put traced tasks under the triggers, and gather the regions that those yield."""
 
+import functools
 import signal
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -12,6 +13,9 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import sandbox_objection
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Tracee
+from hwmon.result import Region
+from hwmon.session import engine_probe
+from hwmon.session.collect import Collector
 from hwmon.session.traced.tasks import Process, Task
 from hwmon.symbols.elf.traits import program_traits
 from hwmon.symbols.process.file_cache import SymbolFiles
@@ -77,9 +81,8 @@ class TriggerSetup:
         tracee = task.tracee
         if self._can_watch(tracee.tid):
             image = ProcessImage(tracee.tid, self._files)
-            task.process.program = program = Program(
-                self.context, self.finder, self.never_fired, image, tracee.tid
-            )
+            program = Program(self.context, self.finder, self.never_fired, image, tracee.tid)
+            task.process.program = program
             action = Action.of(tracee, program.space.memory, can_borrow=False)
             watched = self._watch(task, TrapSignal(action, tracee.signal_mask()))
             if action.handler and sandbox_objection(tracee, self.context.launched):
@@ -122,6 +125,25 @@ class TriggerSetup:
                     open_since[region].append(tally.opened.time)
         for region, active in times.items():
             active.settle(now, open_since[region])
+
+    def regions(self, collector: Collector, final: bool) -> list[Region]:
+        """In the order given. A glob that has matched nothing stands for itself."""
+        regions = []
+        for request in self.finder.requests:
+            own = {
+                name: found for name, found in self.context.found.items() if found.request == request.position
+            }
+            for name, found in own.items():
+                region = collector.region(name, found.status)
+                regions.append(region._replace(engine=found.engine, sites=tuple(found.sites)))
+            if not own and not self.finder.names[request.position]:
+                regions.append(collector.region(request.name))
+        if not final:
+            return regions
+        fired = {region.name for region in regions if region.total.calls}
+        works = functools.partial(engine_probe.breakpoints_work, regions, self._run.counters)
+        self._run.log.add(*self.never_fired.explain(fired, works))
+        return engine_probe.with_own_costs(regions, self._run.counters, self._table)
 
     def _can_watch(self, tid: int) -> bool:
         if program_traits(f"/proc/{tid}/exe").bits != 32:

@@ -127,12 +127,10 @@ class Waits:
             return time.monotonic()
         # From the latest: it stopped for us, had run briefly since it woke, and had gone to sleep.
         records = list(_SWITCH.iter_unpack(self._switches.latest(_SWITCHES_READ * _SWITCH.size)))
-        awake = 0
+        awake, are_all = 0, self._switches.waiting() <= _SWITCHES_READ * _SWITCH.size
         while len(records) > 1 and awake <= _WAKING_NS:
             awake += records.pop()[1] - records.pop()[1]
-            if awake > _WAKING_NS or (
-                not records and self._switches.waiting() > _SWITCHES_READ * _SWITCH.size
-            ):
+            if awake > _WAKING_NS or not (records or are_all):
                 break
             if not records:
                 return self._recorded_from
@@ -161,9 +159,7 @@ def asleep_since(tid: int) -> tuple[float, int] | None:
     if not (call and call[0] in arch.WAITS):
         return None
     theirs, fields, allowed = procfs.scheduling(tid), procfs.stat(tid), os.sched_getaffinity(0)
-    if not (
-        fields and "se.exec_start" in theirs and theirs["nr_voluntary_switches"] == str(_times_asleep(tid))
-    ):
+    if not fields or theirs.get("nr_voluntary_switches") != str(_times_asleep(tid)):
         return None
     # The scheduler's clock differs from one CPU to the next.
     with contextlib.suppress(OSError):
@@ -197,9 +193,8 @@ def _timeout(tracee: Tracee, call: SystemCall) -> tuple[float, int]:
         if call.arguments[3] & (_IORING_EXT_ARG | _IORING_OTHER_CLOCKS) != _IORING_EXT_ARG:
             return 0, 0
         return _timespec(tracee, int.from_bytes(tracee.peek(call.arguments[4] + 16), "little")), -errno.ETIME
-    seconds = _socket_timeout(
-        tracee.tid, call.arguments[0], SO_RCVTIMEO if name in _RECEIVING else SO_SNDTIMEO
-    )
+    option = SO_RCVTIMEO if name in _RECEIVING else SO_SNDTIMEO
+    seconds = _socket_timeout(tracee.tid, call.arguments[0] & 0x7FFFFFFF, option)
     return seconds, -errno.EINPROGRESS if name == "connect" else -errno.EAGAIN
 
 
@@ -214,9 +209,7 @@ def _socket_timeout(tid: int, descriptor: int, option: int) -> float:
     value, size = bytearray(16), bytearray(struct.pack("i", 16))
     with contextlib.ExitStack() as opened:
         opened.callback(os.close, process := os.pidfd_open(procfs.lineage(tid).pid or tid))
-        opened.callback(
-            os.close, socket := libc.syscall(SYS_pidfd_getfd, process, descriptor & 0x7FFFFFFF, 0)
-        )
+        opened.callback(os.close, socket := libc.syscall(SYS_pidfd_getfd, process, descriptor, 0))
         libc.syscall(arch.SYS_getsockopt, socket, SOL_SOCKET, option, value, size)
     seconds, microseconds = struct.unpack("qq", value)
     return float(seconds + microseconds / 1e6)

@@ -7,8 +7,7 @@ from functools import cached_property, lru_cache
 from time import monotonic
 
 from hwmon.symbols.dwarf import encoding
-from hwmon.symbols.dwarf.encoding import Abbreviation, Abbreviations, At, Form
-from hwmon.symbols.dwarf.ranges import read_ranges, read_rnglist
+from hwmon.symbols.dwarf.encoding import Abbreviation, Abbreviations, At, Form, read_ranges, read_rnglist
 from hwmon.symbols.dwarf.sections import DebugSections
 from hwmon.symbols.elf.reader import CorruptError, ElfFile, records, string_at
 

@@ -71,8 +71,6 @@ class Engines:
         for region in self.space.rules.entries:
             context.found[region].engines.add(name)
         if context.run.log.verbose:
-            addresses = sorted(
-                point if isinstance(point, int) else point.address for point in thread.regions.wanted
-            )
+            addresses = sorted(p if isinstance(p, int) else p.address for p in thread.regions.wanted)
             places = ", ".join(map(hex, addresses)) or "nothing"
             context.run.log.story(f"thread {thread.tracee.tid}: {name} engine armed at {places}")
