@@ -21,8 +21,9 @@ SWEEPS = {
 BROKEN_REPORT = """
 import sys
 from hwmon import cli
+from hwmon.report.reporter import Reporter
 def fail(*_): raise {error}
-cli.Reporter.report = fail
+Reporter.report = fail
 sys.exit(cli.main())
 """
 

@@ -11,7 +11,8 @@ from tests.support import HWMON, need, need_program, read_report, total, values
 
 THREADS = """
 import threading
-def fill(): print(len(bytes([1]) * 3_000_000))
+kept = []  # Whether freed memory is used again would depend on when a thread ends.
+def fill(): kept.append(bytes([1]) * 3_000_000); print(len(kept))
 for thread in [threading.Thread(target=fill) for _ in range(3)]: thread.start(); thread.join()
 """
 

@@ -1,6 +1,7 @@
 """One run, from the launch or attach to its result. This is the guardian's work."""
 
 import contextlib
+import math
 import os
 import sys
 import time
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from hwmon.session.traced.trigger_setup import TriggerSetup
 
 _MAX_CALLS_POLL = 0.25
-_COMMAND_POLL = 0.02
+_COMMAND_POLL, _PATIENCE_WITH_COMMAND = 0.02, 5.0
 
 
 class Run:
@@ -80,13 +81,13 @@ class Run:
         """
         if not (self._child and self._child.has_started):
             return 0
-        if not (self._exit or self._plan.timeout or self.unfinished_release):
-            self._listener.note(
-                Note("measurement-failed", "counting has failed. The command runs on to its end.")
-            )
-            while not self._exit and is_wanted(_COMMAND_POLL):
-                pid, status = os.waitpid(self._child.pid, os.WNOHANG)
-                self._exit = _exit_of(status) if pid else None
+        tell_at = time.monotonic() + _PATIENCE_WITH_COMMAND
+        while not (self._exit or self._plan.timeout or self.unfinished_release) and is_wanted(_COMMAND_POLL):
+            pid, status = os.waitpid(self._child.pid, os.WNOHANG)
+            self._exit = _exit_of(status) if pid else None
+            if time.monotonic() > tell_at:
+                tell_at = math.inf
+                self._listener.note(Note("measurement-failed", "counting has failed; the command runs on."))
         return exit_status(self._exit) if self._exit else 0
 
     def _count(self, inheritance: Inheritance) -> None:

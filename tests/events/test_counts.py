@@ -8,6 +8,7 @@ import pytest
 from hwmon.analysis.metrics import add_metrics
 from hwmon.errors import UsageError
 from hwmon.events import formula
+from hwmon.events.diagnosis.count_notes import notes_about_counts
 from hwmon.events.planning import plan_counters
 from hwmon.events.scheduling.counter_plan import Part, Recipe
 from hwmon.plan import EventRequest
@@ -32,7 +33,7 @@ def plan():
 def test_time_running_decides_the_status(plan, enabled, running, value, count, codes):
     counts = plan.thread_counts([2, enabled, running, value, 0])
     assert counts["faults"] == count
-    assert [note.code for note in plan.explain([counts])] == codes
+    assert [note.code for note in notes_about_counts(plan, [counts])] == codes
 
 
 def test_terms_point_at_each_events_word(plan):

@@ -7,7 +7,7 @@ from hwmon.kernel import editor, perf, process, procfs, ptrace, ring
 from hwmon.kernel.arch import arch
 from hwmon.kernel.libc import MACHINE
 from hwmon.session import sampling
-from hwmon.session.traced import task_records, trigger_setup, waits
+from hwmon.session.traced import restarted_waits, task_records, trigger_setup
 from hwmon.triggers import hooks
 from hwmon.triggers.target import trap_signal
 
@@ -72,7 +72,7 @@ def claims():
         arch,
         editor,
         sampling,
-        waits,
+        restarted_waits,
         task_records,
         trigger_setup,
         hooks,

@@ -8,7 +8,6 @@ from hwmon.analysis.baseline import Change, Comparison
 from hwmon.analysis.intervals import Interval
 from hwmon.analysis.matching import never_ran
 from hwmon.report.style import Style, command_line, duration, header_fields, plural
-from hwmon.report.view.counts import add_counts
 from hwmon.report.view.page import (
     MARKS,
     Cell,
@@ -24,6 +23,7 @@ from hwmon.report.view.page import (
     size,
 )
 from hwmon.report.view.profile import add_profile
+from hwmon.report.view.region_grid import add_counts
 from hwmon.report.view.thread_rows import MOST_IDLE_ROWS, MOST_ROWS
 from hwmon.result import NOT_COUNTED, Count, Note, Region, Result, Status, Thread, Total
 from hwmon.symbols.names.source_names import origin_of

@@ -19,9 +19,9 @@ from hwmon.kernel.ptrace import StopKind, StopQueue, Tracee
 from hwmon.plan import Follow
 from hwmon.result import Status
 from hwmon.session import tracer_policy
+from hwmon.session.traced.restarted_waits import Waits
 from hwmon.session.traced.task_records import SmallRings, TaskRecords, is_kernel_worker
 from hwmon.session.traced.tasks import Process, Task
-from hwmon.session.traced.waits import Waits
 from hwmon.symbols.elf.traits import program_traits
 
 if TYPE_CHECKING:

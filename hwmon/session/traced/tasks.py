@@ -9,8 +9,8 @@ from hwmon.counting.thread_table import ThreadRow, ThreadTable
 from hwmon.kernel import editor
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Stop, Tracee
+from hwmon.session.traced.restarted_waits import Waits
 from hwmon.session.traced.task_records import TaskRecords
-from hwmon.session.traced.waits import Waits
 
 if TYPE_CHECKING:
     from hwmon.triggers.program import Program

@@ -17,7 +17,7 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Stop, StopKind, StopQueue, Tracee
 from hwmon.session import tracer_policy
 from hwmon.session.launch import Child
-from hwmon.session.traced import release, seize, waits
+from hwmon.session.traced import release, restarted_waits, seize
 from hwmon.session.traced.task_tree import TaskTree
 from hwmon.session.traced.tasks import Process, Task
 from hwmon.session.traced.trap_delivery import TrapDelivery
@@ -97,7 +97,7 @@ class Tracer:
                 self._triggers.look_ahead(pid)
         self._root = root = Process(pid, procfs.lineage(pid).ppid, "")
         self._command_started = True
-        asleep = {tid: waits.asleep_since(tid) for tid in procfs.tasks(pid)}
+        asleep = {tid: restarted_waits.asleep_since(tid) for tid in procfs.tasks(pid)}
         seized: dict[int, Tracee] = {}
         try:
             seize.seize_all(pid, seized, self._stops)
