@@ -316,6 +316,7 @@ def _borrow(tracee: Tracee, instruction: int, launched: bool) -> Iterator[Borrow
             tracee.run_to_stop(PTRACE_CONT)
             for kind, data in saved:
                 insist(tracee.store_register_set, kind, data)
+            insist(tracee.registers)  # So that `last_registers` are its own again.
             insist(tracee.set_signal_mask, mask)
             insist(tracee.interrupt)  # A job-control stop that began meanwhile is then reported.
             for number in borrowed.held_signals:

@@ -31,7 +31,7 @@ def insist(step: Callable[..., T], *arguments: object) -> T:
     for _ in range(_RETRIES):
         try:
             return step(*arguments)
-        except ProcessLookupError:
+        except (ProcessLookupError, ChildProcessError):
             raise
         except (OSError, MemoryError):
             continue

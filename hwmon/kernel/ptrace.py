@@ -140,6 +140,14 @@ def collect(deadline: float = 0) -> tuple[int, Stop] | None:
     return found
 
 
+def is_our_tracee(tid: int) -> bool:
+    """It can also be a child. Unlike a look at /proc, this needs no descriptor."""
+    with contextlib.suppress(ChildProcessError):
+        insist(os.waitid, os.P_PID, tid, os.WEXITED | os.WNOHANG | os.WNOWAIT | _WALL)
+        return True
+    return False
+
+
 def _collect_now() -> tuple[int, Stop] | None:
     try:
         tid, status = os.waitpid(-1, _WALL | os.WNOHANG)

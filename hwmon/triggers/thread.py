@@ -188,7 +188,7 @@ class WatchedThread:
             self.space.close()
 
     def _move_to(self, address: int) -> None:
-        self.tracee.registers()[arch.PC] = address
+        self.tracee.last_registers[arch.PC] = address
         self.tracee.store_registers()
 
     def _on_trap_instruction(self, address: int, sp: int) -> None:

@@ -71,7 +71,7 @@ class Release:
         tracee, watched, kind = task.tracee, task.watched, task.stop and task.stop.kind
         if kind in (StopKind.SPAWNED, StopKind.VFORKED):
             child = attempt(tracee.event_message)
-            if child and child not in self._tasks and self._is_traced(child):
+            if child and child not in self._tasks and attempt(ptrace.is_our_tracee, child):
                 self._adopt(child)
         is_trap = task.stop and task.stop.signal == signal.SIGTRAP
         if watched and is_trap and (not task.deliver or attempt(watched.claim_trap)):
@@ -96,7 +96,3 @@ class Release:
             return
         attempt(tracee.detach, task.deliver)
         self._tasks.pop(tracee.tid, None)
-
-    def _is_traced(self, tid: int) -> bool:
-        """Asking for a stop fails for any other task."""
-        return attempt(Tracee(tid, self._stops).request, ptrace.PTRACE_INTERRUPT) is not None

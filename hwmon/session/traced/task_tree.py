@@ -13,9 +13,9 @@ from hwmon.counting.caveats import Caveat
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.thread_table import ThreadTable
 from hwmon.errors import CannotMeasureError
-from hwmon.kernel import procfs
+from hwmon.kernel import procfs, ptrace
 from hwmon.kernel.editor import DeclinedError, Editor
-from hwmon.kernel.ptrace import StopKind, StopQueue, Tracee
+from hwmon.kernel.ptrace import StopQueue, Tracee
 from hwmon.plan import Follow
 from hwmon.result import Status
 from hwmon.session import tracer_policy
@@ -75,12 +75,10 @@ class TaskTree:
             )
 
     def _birth_recorded(self, parent: Task, tid: int) -> None:
-        is_spawning = parent.stop and parent.stop.kind in (StopKind.SPAWNED, StopKind.VFORKED)
-        if (is_spawning and parent.tracee.event_message() == tid) or is_kernel_worker(tid):
+        if ptrace.is_our_tracee(tid) or is_kernel_worker(tid):
             return
-        pid, _, tracer = procfs.lineage(tid)
         self._recorded_births.add(tid)
-        if pid and tracer != os.getpid() and (program := parent.process.program) and parent.watched:
+        if (program := parent.process.program) and parent.watched and not procfs.is_dead(tid):
             program.space.clean_hidden_copy(tid)
 
     def spawned(self, parent: Task, vforked: bool) -> Task | None:
