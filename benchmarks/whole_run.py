@@ -26,10 +26,11 @@ def seconds(command: list) -> float:
 
 
 def compare_start() -> None:
-    commands = {"python": [sys.executable, "-c", "pass"], "hwmon": [*HWMON, "--format", "json", "true"]}
-    times = in_turns(seconds, commands, 40)
-    ours, bare = times["hwmon"], times["python"]
-    print(f"hwmon --format json true: {ours * 1000:.0f} ms, {ours / bare:.1f} times python -c pass (goal 8)")
+    commands = {name: [*HWMON, "--format", name, "true"] for name in ("json", "table")}
+    times = in_turns(seconds, {"python": [sys.executable, "-c", "pass"], **commands}, 40)
+    for name in commands:
+        ours, bare = times[name], times["python"]
+        print(f"hwmon --format {name} true: {ours * 1000:.0f} ms, {ours / bare:.1f} times python -c pass")
 
 
 def compare_cpu_bound(directory: Path) -> None:
