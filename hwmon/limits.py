@@ -35,11 +35,10 @@ def _explain(error: BaseException) -> str | None:
     if number == errno.EMFILE or any(text in loader_said for text in _NO_DESCRIPTOR):
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         return f"out of file descriptors: the limit is {limit} open files. Raise it with ulimit -n."
-    if (
-        isinstance(error, MemoryError)
-        or number == errno.ENOMEM
-        or any(text in loader_said for text in _NO_MEMORY)
-    ):
+    # CPython may lose a MemoryError on the way, and capstone has an error of its own.
+    is_disguised = _memory_limit() and (isinstance(error, SystemError) or "CS_ERR_MEM" in str(error))
+    is_said = any(text in loader_said for text in _NO_MEMORY)
+    if isinstance(error, MemoryError) or number == errno.ENOMEM or is_said or is_disguised:
         return _out_of_memory()
     if number == errno.EAGAIN and _came_from_fork(error):
         return f"cannot start a process: {_process_limit()}"

@@ -100,3 +100,19 @@ def test_the_commands_failure_comes_before_hwmons(error, words, own, status):
     command = [sys.executable, "-c", BROKEN_REPORT.format(error=error), "sh", "-c", f"exit {own}"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE)
     assert done.returncode == status and words in done.stderr
+
+
+@pytest.mark.parametrize("error", ["SystemError", "Exception('Out of memory (CS_ERR_MEM)')"])
+@pytest.mark.parametrize(
+    ("limit", "words"), [("1000000000", "out of memory"), ("unlimited", "a bug in hwmon")]
+)
+def test_shortage_of_memory_in_disguise(error, limit, words):
+    command = [
+        need_program("prlimit"),
+        f"--as={limit}",
+        sys.executable,
+        "-c",
+        BROKEN_REPORT.format(error=error),
+        "true",
+    ]
+    assert words in subprocess.run(command, capture_output=True, text=True).stderr
