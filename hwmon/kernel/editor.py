@@ -165,7 +165,7 @@ class Editor(procfs.Memory):
 
     def _write(self, address: int, data: bytes) -> bool:
         try:
-            return os.pwrite(self._fd, data, address) == len(data)
+            return insist(os.pwrite, self._fd, data, address) == len(data)
         except OSError:
             return False
 

@@ -146,10 +146,10 @@ def _watch(
 
 
 def _reap(tracee: Tracee) -> None:
-    pid = tracee.tid
+    """It may be stopped at its exit, where a kill does nothing."""
     with contextlib.suppress(ProcessLookupError, ChildProcessError):
-        libc.insist(os.kill, pid, signal.SIGKILL)
-        with contextlib.suppress(OSError):
-            tracee.detach()
-        while os.WIFSTOPPED(libc.insist(os.waitpid, pid, 0)[1]):
+        libc.insist(os.kill, tracee.tid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            libc.insist(tracee.detach)
+        while os.WIFSTOPPED(libc.insist(os.waitpid, tracee.tid, 0)[1]):
             libc.insist(tracee.detach)

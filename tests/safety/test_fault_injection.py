@@ -54,6 +54,7 @@ class Scenario:
             code = file_code(target.pid, COMES_AND_GOES)
             run = self._start(*hwmon, "-p", target.pid, "-t", 0.1).finish(may_crash=True)
             wait_until_untraced(target.pid)
+            assert target.process.poll() is None, (injection, run, target.finish())
             assert file_code(target.pid, COMES_AND_GOES) == code, (injection, run)
             target.tell()
             assert target.finish()[:2] == (0, "right\n"), (injection, run)

@@ -65,6 +65,8 @@ class TriggerSetup:
         has_action = action.handler or living.signal_set("SigCgt") & signal_bit(signal.SIGTRAP)
         if has_action and any(sandbox_objection(task.tracee, launched=False) for task in process.tasks):
             program.space.withdraw_traps(SANDBOXED_HANDLER, None, stops_too=True)
+        elif has_action and not action.handler:
+            program.space.withdraw_traps("hwmon could not read its SIGTRAP handler", None, stops_too=True)
         program.start_attached(tid, idle)
         self.never_fired.check(image)
 
