@@ -72,8 +72,7 @@ def _difference(results: Sequence[Result]) -> str | None:
 
 def _sometimes_uncounted(results: Sequence[Result]) -> bool:
     return any(
-        len({region.total.counts.get(event.name, NOT_COUNTED).value is None for region in present(regions)})
-        > 1
+        len({each.total.counts.get(event.name, NOT_COUNTED).value is None for each in present(regions)}) > 1
         for regions in matching.same_regions(results)
         for event in matching.all_events(results)
     )

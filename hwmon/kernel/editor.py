@@ -261,7 +261,7 @@ class Borrowed:
     def __init__(self, tracee: Tracee, instruction: int) -> None:
         self._tracee, self.instruction = tracee, instruction
         self.scratch = tracee.registers()[arch.SP] - _RED_ZONE - _SCRATCH & ~15
-        self.held_signals: list[int] = []
+        self.owes_stop = False
 
     def syscall(self, number: int, *arguments: int) -> int:
         """Errors come back negative, as the kernel gives them."""
@@ -286,13 +286,16 @@ class Borrowed:
         return result
 
     def _run_to_syscall(self) -> memoryview:
-        while (stop := self._tracee.run_to_stop(PTRACE_SYSCALL)).kind is not StopKind.SYSCALL:
+        tracee, deliver = self._tracee, 0
+        while (stop := tracee.run_to_stop(PTRACE_SYSCALL, deliver)).kind is not StopKind.SYSCALL:
             if stop is ptrace.OVERDUE:
                 raise DeclinedError("the call did not return")
-            if stop.signal in _FAULTS and self._tracee.signal_cause()[0] > 0:
+            if stop.signal in _FAULTS and insist(tracee.signal_cause)[0] > 0:
                 raise DeclinedError("the call crashed")
-            if stop.signal:
-                self.held_signals.append(stop.signal)
+            self.owes_stop |= stop.signal == signal.SIGSTOP
+            if deliver := 0 if stop.signal == signal.SIGSTOP else stop.signal:
+                # The kernel queues a blocked signal again, as it was sent.
+                insist(tracee.set_signal_mask, insist(tracee.signal_mask) | signal_bit(deliver))
         return self._tracee.registers()
 
 
@@ -319,5 +322,5 @@ def _borrow(tracee: Tracee, instruction: int, launched: bool) -> Iterator[Borrow
             insist(tracee.registers)  # So that `last_registers` are its own again.
             insist(tracee.set_signal_mask, mask)
             insist(tracee.interrupt)  # A job-control stop that began meanwhile is then reported.
-            for number in borrowed.held_signals:
-                insist(os.kill, tracee.tid, number)
+            if borrowed.owes_stop:
+                insist(os.kill, tracee.tid, signal.SIGSTOP)

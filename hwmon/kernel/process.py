@@ -7,9 +7,10 @@ import struct
 from collections.abc import Sequence
 
 from hwmon.kernel import procfs
-from hwmon.kernel.libc import checked, ffi, last_error, lib
+from hwmon.kernel.libc import MACHINE, checked, ffi, last_error, lib, syscall
 
-PR_SET_NAME = 15
+PR_SET_NAME, MFD_CLOEXEC = 15, 1
+SYS_pidfd_open, SYS_memfd_create = 434, 319 if MACHINE == "x86_64" else 279
 _PIDFD_GET_INFO = 0xC040FF0B
 _PIDFD_INFO_EXIT = 8
 _PIDFD_INFO = struct.Struct("Q52xi")
@@ -29,6 +30,15 @@ def execute(arguments: Sequence[bytes], environment: Sequence[bytes]) -> OSError
 def call(address: int, argument: int) -> None:
     """Call machine code in this process."""
     ffi.cast("void (*)(long)", address)(argument)
+
+
+def memory_file() -> int:
+    """This and `open_process` are missing from a Python that was built with an old C library."""
+    return syscall(SYS_memfd_create, bytearray(b"hwmon\0"), MFD_CLOEXEC)
+
+
+def open_process(pid: int) -> int:
+    return syscall(SYS_pidfd_open, pid, 0)
 
 
 def set_name(name: str) -> None:

@@ -234,9 +234,9 @@ class Tracee:
     def detach(self, deliver: int = 0) -> None:
         self.request(PTRACE_DETACH, 0, deliver)
 
-    def run_to_stop(self, request: int) -> Stop:
+    def run_to_stop(self, request: int, deliver: int = 0) -> Stop:
         """Resume it and wait for it alone. It is stopped or gone when this ends, in any way."""
-        insist(self.request, request)
+        insist(self.request, request, 0, deliver)
         deadline, overdue = time.monotonic() + _LONGEST_CALL, False
         # waitpid(tid) could hang: a killed leader is not reported until its threads are reaped.
         while True:

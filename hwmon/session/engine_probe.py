@@ -26,7 +26,7 @@ from hwmon.result import Region
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.sites import CodeSite, Flow
-from hwmon.triggers.context import TriggerContext
+from hwmon.triggers.context import FoundRegion, TriggerContext
 from hwmon.triggers.engines.choice import Engines, engine_class
 from hwmon.triggers.engines.registry import TRAP_ENGINE
 from hwmon.triggers.regions import ThreadRegions
@@ -41,7 +41,7 @@ _WARM_UP, _CALLS = 20, 200
 
 def cost_per_call(engine: str, counters: CounterPlan) -> dict[str, float] | None:
     """None if the breakpoint did not fire. Raises OSError or HwmonError if the engine cannot be set up."""
-    with open(os.memfd_create("hwmon-probe"), "wb", buffering=0) as file:
+    with open(process.memory_file(), "wb", buffering=0) as file:
         file.write(arch.PROBE)
         inode, protection = os.fstat(file.fileno()).st_ino, mmap.PROT_READ | mmap.PROT_EXEC
         code = libc.syscall(arch.SYS_mmap, 0, libc.PAGE_SIZE, protection, mmap.MAP_PRIVATE, file.fileno(), 0)
@@ -118,7 +118,7 @@ def _watch(
     log, poller = NoteLog(Listener()), Poller()
     plan = Plan(command=(_NAME,), triggers=Triggers(engine=engine))
     context = TriggerContext(RunContext(plan, counters, Gate(plan.gate, poller, log), log, poller))
-    context.found.region(_NAME, 0)
+    context.found[_NAME] = FoundRegion(0)
     site = CodeSite(code + arch.PROBE_ENTRY, _NAME, _NAME, "function")
     flow = Flow((code + arch.PROBE_RETURN,), jumps_away=False, reenters=False)
     rules = RuleSet([Rule(_NAME, (Start(site.address, None, site),), skip=_WARM_UP)], lambda _: flow)

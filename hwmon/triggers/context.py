@@ -28,15 +28,10 @@ class FoundRegion:
         self.status = worst(self.status, status)
 
 
-class FoundRegions(dict[str, FoundRegion]):
-    def region(self, name: str, request: int) -> FoundRegion:
-        return self.setdefault(name, FoundRegion(request))
-
-
 class TriggerContext:
     def __init__(self, run: RunContext) -> None:
         self.run, self.launched = run, bool(run.plan.command)
-        self.found = FoundRegions()
+        self.found: dict[str, FoundRegion] = {}
         self.budget = RingBudget()
         self.refusable = True
         """The target has not started, or has not been touched."""

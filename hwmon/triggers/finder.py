@@ -11,7 +11,7 @@ from hwmon.result import Site, Status, worst
 from hwmon.symbols.names.location import Location, parse_location
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.sites import CodeSite, Match, Variable
-from hwmon.triggers.context import FoundRegion, FoundRegions
+from hwmon.triggers.context import FoundRegion
 from hwmon.triggers.rules import Rule, Start
 
 _MID_FUNCTION = ("line", "address")
@@ -55,7 +55,7 @@ def _watchpoint(variable: Variable, access: str) -> Watchpoint:
 
 
 class Finder:
-    def __init__(self, triggers: Triggers, regions: FoundRegions, log: NoteLog) -> None:
+    def __init__(self, triggers: Triggers, regions: dict[str, FoundRegion], log: NoteLog) -> None:
         self.requests = parse_requests(triggers)
         self._regions = regions
         self.found: dict[Location, ProcessImage] = {}
@@ -65,7 +65,7 @@ class Finder:
         self._triggers, self._log = triggers, log
         for request in self.requests:
             if request.span or not (request.start and request.start.is_glob):
-                self._regions.region(request.name, request.position)
+                self._regions.setdefault(request.name, FoundRegion(request.position))
 
     def rules(self, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]) -> list[Rule]:
         found: dict[str, Rule] = {}
@@ -119,7 +119,7 @@ class Finder:
         return matches
 
     def _record(self, name: str, request: RegionRequest, matches: list[Match]) -> FoundRegion:
-        findings = self._regions.region(name, request.position)
+        findings = self._regions.setdefault(name, FoundRegion(request.position))
         for match in matches:
             findings.add(status=worst(match.status, *(site.status for site in match.sites)))
             for site in match.sites:

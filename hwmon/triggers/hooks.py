@@ -131,12 +131,7 @@ UNWINDING = (
     Hooked(_on_stack_switch, ("swapcontext", "setcontext", "jump_fcontext")),
 )
 SIGNAL_ACTION = Hooked(_on_sigaction, ("sigaction", "__sigaction"), ("signal", "sigset", "sigignore"))
-SIGNAL_MASK = Hooked(
-    _on_sigprocmask, ("pthread_sigmask", "sigprocmask"), ("sigblock", "sighold", "sigrelse", "sigsetmask")
-)
-GUARDS = (
-    Hooked(_on_prctl, ("prctl",)),
-    Hooked(_on_clone, ("clone",)),
-    Hooked(_on_raw_call, ("syscall",)),
-)
+_OLD_MASK_CALLS = ("sigblock", "sighold", "sigrelse", "sigsetmask")
+SIGNAL_MASK = Hooked(_on_sigprocmask, ("pthread_sigmask", "sigprocmask"), _OLD_MASK_CALLS)
+GUARDS = (Hooked(_on_prctl, ("prctl",)), Hooked(_on_clone, ("clone",)), Hooked(_on_raw_call, ("syscall",)))
 """Where there are other traps, these notice what would put one out of our reach."""

@@ -1,11 +1,14 @@
 """A program's own use of SIGTRAP is as it would be without breakpoints."""
 
+import ctypes
+import signal
 import subprocess
 
 import pytest
 
-from tests.support import total
+from tests.support import status_field, total, wait_until
 
+SI_TKILL = -6
 WAYS = ["handles", "ignores", "blocks-it", "blocks-all", "blocks-all-but-it"]
 
 
@@ -32,3 +35,14 @@ def test_attached(start, attach, build, engine, way):
 def test_sigtrap_is_handled_while_another_threads_hits_reset_the_handler(measure, build, engine):
     run = measure("-f", "work", "--engine", engine, build("triggers/own_sigtrap.c"), "blocks-all-meanwhile")
     assert (run.status, run.stdout) == (0, "handled 100\n")
+
+
+def test_sigtrap_that_is_pending_at_the_attach_arrives_as_it_was_sent(start, attach, build):
+    target = start(build("triggers/own_sigtrap.c"), "reports")
+    target.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: status_field(target.pid, "State") == "T", "it stops")
+    assert ctypes.CDLL(None).tgkill(target.pid, target.pid, signal.SIGTRAP) == 0
+    attach(target, "-f", "work")
+    target.process.send_signal(signal.SIGCONT)
+    target.tell()
+    assert target.finish()[:2] == (0, f"handled 1 code {SI_TKILL}\n")

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from hwmon.errors import CannotMeasureError
 from hwmon.events.scheduling.counter_plan import CounterPlan
+from hwmon.kernel.process import memory_file
 from hwmon.listener import Listener
 from hwmon.plan import Plan
 from hwmon.result import Result
@@ -118,10 +119,9 @@ class Front:
         """A fork of the host would hold its locks, and keep its other children's pipes open."""
         import subprocess
 
-        with open(os.memfd_create("hwmon-plan"), "w+b") as job:
+        with open(memory_file(), "w+b") as job:
             pickle.dump((plan, counters), job)
             job.seek(0)
             fds = job.fileno(), requests, replies
-            return subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP, *map(str, fds), *sys.path], pass_fds=fds
-            ).wait
+            command = [sys.executable, "-c", _BOOTSTRAP, *map(str, fds), *sys.path]
+            return subprocess.Popen(command, pass_fds=fds).wait

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from hwmon.kernel import editor, libc, perf, procfs, ring
 from hwmon.kernel.arch import arch
 from hwmon.kernel.poller import Poller
+from hwmon.kernel.process import open_process
 from hwmon.kernel.ptrace import SystemCall, Tracee
 from hwmon.session.traced.task_records import SmallRings
 
@@ -208,7 +209,7 @@ def _timespec(tracee: Tracee, address: int) -> float:
 def _socket_timeout(tid: int, descriptor: int, option: int) -> float:
     value, size = bytearray(16), bytearray(struct.pack("i", 16))
     with contextlib.ExitStack() as opened:
-        opened.callback(os.close, process := os.pidfd_open(procfs.lineage(tid).pid or tid))
+        opened.callback(os.close, process := open_process(procfs.lineage(tid).pid or tid))
         opened.callback(os.close, socket := libc.syscall(SYS_pidfd_getfd, process, descriptor, 0))
         libc.syscall(arch.SYS_getsockopt, socket, SOL_SOCKET, option, value, size)
     seconds, microseconds = struct.unpack("qq", value)

@@ -221,7 +221,7 @@ class Untraced:
                 self._ended(process.exit_status(pid, None))
 
         try:
-            pidfd = os.pidfd_open(pid)
+            pidfd = process.open_process(pid)
         except OSError:  # Before Linux 5.3.
             self._poller.every(_POLL_SECONDS, poll)
         else:

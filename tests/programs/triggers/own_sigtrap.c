@@ -33,7 +33,7 @@ static void *work_nonstop(void *unused) {
 
 int main(int argc, char **argv) {
     const char *way = argv[1];
-    struct sigaction action = {.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO};
+    struct sigaction action = {.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigset_t blocked, before;
     pthread_t thread;
     sigaction(SIGTRAP, &action, NULL);
@@ -42,6 +42,7 @@ int main(int argc, char **argv) {
     if (!strncmp(way, "blocks-all", 10)) sigfillset(&blocked);
     if (!strcmp(way, "blocks-all-but-it")) sigdelset(&blocked, SIGTRAP);
     if (!strcmp(way, "blocks-it")) sigaddset(&blocked, SIGTRAP);
+    if (!strcmp(way, "reports")) return wait_for_test(), printf("handled %d code %d\n", handled, code), 0;
     if (argc > 2) wait_for_test();
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
     if (!strcmp(way, "blocks-all-meanwhile")) {
