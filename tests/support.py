@@ -101,6 +101,14 @@ def compile_program(directory, source, flags, compiler):
     return output
 
 
+def build_go(source, output):
+    """Build with Go's caches beside `output`, so that nothing is left in the home folder."""
+    directory = output.parent
+    caches = {"GOCACHE": str(directory / "cache"), "GOPATH": str(directory)}
+    command = [need_program("go"), "build", "-o", output, PROGRAMS / source]
+    subprocess.run(command, check=True, env={**os.environ, **caches, "CGO_ENABLED": "0"}, cwd=directory)
+
+
 def status_field(pid, field):
     """A line of /proc/PID/status, or None if the process is gone."""
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):

@@ -1,12 +1,11 @@
 """C++ names, globs, lines, addresses, versions and real libraries, through the command line."""
 
-import os
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import PROGRAMS, need_program, total
+from tests.support import PROGRAMS, build_go, need_program, total
 
 CPP_NAMES = {
     "work": 1 + 2 + 4 + 64 + 128,
@@ -138,14 +137,7 @@ def test_memmove_is_counted_at_its_implementation(build, measure):
 
 
 def test_go_is_unharmed_and_labelled(measure, scratch):
-    environment = {
-        **os.environ,
-        "GOCACHE": str(scratch / "cache"),
-        "GOPATH": str(scratch),
-        "CGO_ENABLED": "0",
-    }
-    command = [need_program("go"), "build", "-o", scratch / "sleeper", PROGRAMS / "symbols/sleeper.go"]
-    subprocess.run(command, check=True, env=environment, cwd=scratch)
+    build_go("symbols/sleeper.go", scratch / "sleeper")
     run = measure("-e", "page-faults", "-f", "main.work", scratch / "sleeper")
     assert (run.status, run.stdout) == (0, "500500\n")
     assert total(run.region)[2] != "counted"

@@ -1,12 +1,10 @@
 """Functions whose symbols do not spell the name in the source: Fortran's, and names that are not ASCII."""
 
-import os
-import subprocess
 import unicodedata
 
 import pytest
 
-from tests.support import PROGRAMS, need_program
+from tests.support import PROGRAMS, build_go
 
 FROM_SYMBOLS = {
     "helper": 4,
@@ -61,14 +59,7 @@ def test_rust(build_rust, totals, mangling, form):
 
 
 def test_go(totals, scratch):
-    environment = {
-        **os.environ,
-        "GOCACHE": str(scratch / "cache"),
-        "GOPATH": str(scratch),
-        "CGO_ENABLED": "0",
-    }
-    command = [need_program("go"), "build", "-o", scratch / "accents", PROGRAMS / "symbols/accents.go"]
-    subprocess.run(command, check=True, env=environment, cwd=scratch)
+    build_go("symbols/accents.go", scratch / "accents")
     for form in FORMS:
         names = [unicodedata.normalize(form, name) for name in ("main.größe", "main.(*Größe).計算")]
         assert [figures[0] for figures in totals(names, scratch / "accents").values()] == [1, 1]

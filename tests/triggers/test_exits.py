@@ -1,12 +1,10 @@
 """Knowing when the function ends."""
 
-import os
 import re
-import subprocess
 
 import pytest
 
-from tests.support import PROGRAMS, need_program, run_hwmon, total, values
+from tests.support import build_go, run_hwmon, total, values
 
 
 @pytest.fixture
@@ -109,14 +107,7 @@ def test_the_remedy_for_fibers_works(measure, build):
 
 
 def test_goroutines_that_wait_inside_mark_the_calls(measure, scratch):
-    environment = {
-        **os.environ,
-        "GOCACHE": str(scratch / "cache"),
-        "GOPATH": str(scratch),
-        "CGO_ENABLED": "0",
-    }
-    command = [need_program("go"), "build", "-o", scratch / "many", PROGRAMS / "triggers/goroutines.go"]
-    subprocess.run(command, check=True, env=environment, cwd=scratch)
+    build_go("triggers/goroutines.go", scratch / "many")
     run = measure("-f", "main.waits", scratch / "many")
     assert (run.status, run.region["calls_status"], total(run.region)[2]) == (0, "partial", "partial")
     assert re.search(r"^total +≥\d+ ", run_hwmon("-f", "main.waits", scratch / "many").stderr, re.M)
