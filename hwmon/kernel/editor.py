@@ -1,35 +1,30 @@
-"""The one place that writes to a target's memory, or makes it run a call. Each change is checked first."""
+"""The one way to write to a target's memory, or make it run a call. Each change is checked first."""
 
 import contextlib
 import errno
 import itertools
 import mmap
 import os
-import signal
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from hwmon.kernel import procfs, ptrace
+from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
+from hwmon.kernel.borrow import RED_ZONE, SCRATCH, borrow, load_syscall
+from hwmon.kernel.borrow import Borrowed as Borrowed
+from hwmon.kernel.borrow import DeclinedError as DeclinedError
+from hwmon.kernel.borrow import sandbox_objection as sandbox_objection
 from hwmon.kernel.libc import PAGE_SIZE, insist
-from hwmon.kernel.process import signal_bit
-from hwmon.kernel.ptrace import NT_PRSTATUS, PTRACE_CONT, PTRACE_SYSCALL, StopKind, Tracee
+from hwmon.kernel.ptrace import PTRACE_SYSCALL, Tracee
 
 MAP_FIXED_NOREPLACE = 0x100000
 CONTEXT = 16
 """So many bytes from a trap on identify the code that it stands in, and hold any one instruction."""
 AREA_SIZE = 64 << 10
 _LOWEST_ADDRESS = 1 << 20
-_ALL_BITS = (1 << 64) - 1
-# The kernel resets the handler of a fault that is blocked.
-_FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP, signal.SIGSYS)
-_ALL_BUT_FAULTS = _ALL_BITS - sum(map(signal_bit, _FAULTS))
-_RED_ZONE = 128
-_SCRATCH = 128
-
-
-class DeclinedError(Exception):
-    """A change that is not known to be safe, or that did not work. The message says why."""
+_START_BRK = 44
+_DEEPEST_STACK = 8 << 20
+"""How far above a stack pointer signal frames are looked for. A fiber's stack may be part of a huge heap."""
 
 
 class FileCode(NamedTuple):
@@ -40,6 +35,10 @@ class FileCode(NamedTuple):
     code: bytes
 
 
+Jump = tuple[int, FileCode, bytes]
+"""An address, what the file holds there, and as many bytes to put in its place."""
+
+
 def same_but_for_traps(present: bytes, original: bytes) -> bool:
     size = len(arch.TRAP)
     return len(present) == len(original) and all(
@@ -48,29 +47,14 @@ def same_but_for_traps(present: bytes, original: bytes) -> bool:
     )
 
 
-def sandbox_objection(tracee: Tracee, launched: bool) -> str | None:
-    """A seccomp filter may kill for a call of ours, and cannot be read.
-
-    A command that hwmon launched has inherited hwmon's filters, and filters can only be added. So it has
-    no other if it has as many. In an attached process, an equal number proves nothing.
-    """
-    theirs, ours = tracee.status(), procfs.own_status()
-    if not theirs:
-        return "its sandbox cannot be examined"
-    if theirs.get("Seccomp", "0") == "0":
-        return None
-    fields = ("Seccomp", "Seccomp_filters")
-    if launched and all(field in ours and theirs[field] == ours[field] for field in fields):
-        return None
-    return "it runs in a seccomp sandbox, which might kill it for a system call of hwmon's"
-
-
 class Editor(procfs.Memory):
     """One address space. `launched` says that the process descends from hwmon."""
 
     def __init__(self, tid: int, launched: bool) -> None:
         super().__init__(tid, os.O_RDWR)
         self.launched = launched
+        self.must_survive_us = False
+        """Decline a call that would break the task if hwmon were killed in the middle of it."""
         self._own_areas: list[range] = []
         self._instruction = 0
 
@@ -79,11 +63,8 @@ class Editor(procfs.Memory):
         mappings = procfs.code_mappings(tid)
         declined = {}
         for address, expected in places.items():
-            mapping = procfs.mapping_at(mappings, address)
-            if not mapping or (mapping.inode, mapping.offset_of(address)) != expected[:2]:
-                declined[address] = "the file's code is no longer mapped there"
-            elif not mapping.permissions.endswith("p"):
-                declined[address] = "the code is shared with other processes"
+            if objection := _mapping_objection(mappings, address, expected):
+                declined[address] = objection
             elif not same_but_for_traps(self.read(address, len(expected.code)), expected.code):
                 declined[address] = "the code there differs from the file's"
             elif self.has_trap(address):
@@ -91,6 +72,48 @@ class Editor(procfs.Memory):
             elif not self._write(address, arch.TRAP):
                 declined[address] = "the kernel does not let its code be changed"
         return declined
+
+    def check_jumps(self, tid: int, jumps: Sequence[Jump]) -> dict[int, str]:
+        """Returns the addresses that `write_jumps` would decline, each with the reason."""
+        mappings = procfs.code_mappings(tid)
+        declined = {}
+        for address, expected, wanted in jumps:
+            assert len(wanted) == len(expected.code)
+            if objection := _mapping_objection(mappings, address, expected):
+                declined[address] = objection
+            elif self.read(address, len(wanted)) != expected.code:
+                declined[address] = "the code there differs from the file's"
+        return declined
+
+    def write_jumps(self, tid: int, jumps: Sequence[Jump]) -> dict[int, str]:
+        """Writes all of them, in order, or none. Returns the declined addresses, each with the reason."""
+        if declined := self.check_jumps(tid, jumps):
+            return declined
+        for done, (address, _, wanted) in enumerate(jumps):
+            if not self._write(address, wanted):
+                # The last may have been written in part, up to the end of a page.
+                for written, expected, _ in reversed(jumps[: done + 1]):
+                    self._write(written, expected.code)
+                return {address: "the kernel does not let its code be changed"}
+        return {}
+
+    def replace_code(self, address: int, present: bytes, wanted: bytes) -> bool:
+        """False if `present` is not there. The memory may have been unmapped, and used for something else."""
+        assert len(wanted) == len(present)
+        if insist(self.read, address, len(present)) != present:
+            return False
+        insist(os.pwrite, self._fd, wanted, address)
+        return True
+
+    def redirect_signal_frames(
+        self, tid: int, sp: int, moves: Mapping[int, int], mappings: Sequence[procfs.Mapping] | None = None
+    ) -> None:
+        """Where a stopped thread's signal handlers would return to a key of `moves`, make that its value."""
+        if not (moves and arch.SIGNAL_FRAME_MARK):
+            return
+        for place, pc in self._signal_frames(sp, mappings or procfs.mappings(tid)).items():
+            if pc in moves:
+                insist(os.pwrite, self._fd, moves[pc].to_bytes(8, "little"), place)
 
     def has_trap(self, address: int) -> bool:
         return self.read(address, len(arch.TRAP)) == arch.TRAP
@@ -108,19 +131,35 @@ class Editor(procfs.Memory):
         insist(os.pwrite, self._fd, original[: len(arch.TRAP)], address)
         return True
 
-    def map_area(self, tracee: Tracee, near: int) -> int:
-        """New memory for code of our own, within a branch's reach of `near`. It stays when we leave."""
+    def map_area(self, tracee: Tracee, near: int, size: int = AREA_SIZE, at: int | None = None) -> int:
+        """New memory for code of our own, within a branch's reach of `near`. It stays when we leave.
+
+        `at` is tried first.
+        """
+
+        def candidates() -> Iterator[int]:
+            if at is not None:
+                yield at
+            yield from free_areas(tracee.tid, near, size)
+
         protection = mmap.PROT_READ | mmap.PROT_EXEC
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED_NOREPLACE
         with self.borrow(tracee) as task:
-            for area in _free_areas(tracee.tid, near):
-                mapped = task.syscall(arch.SYS_mmap, area, AREA_SIZE, protection, flags, -1, 0)
+            for area in candidates():
+                mapped = task.syscall(arch.SYS_mmap, area, size, protection, flags, -1, 0)
                 if mapped == area:
-                    self._own_areas.append(range(area, area + AREA_SIZE))
+                    self.adopt_area(range(area, area + size))
                     return area
                 if mapped != -errno.EEXIST:  # Another thread may have just taken the gap.
                     break
         raise DeclinedError("it has no room for hwmon's code")
+
+    def adopt_area(self, area: range) -> None:
+        """Memory that we have mapped by other means is ours for `write_own`."""
+        self._own_areas.append(area)
+
+    def forget_area(self, area: range) -> None:
+        self._own_areas = [own for own in self._own_areas if own != area]
 
     def write_own(self, address: int, data: bytes) -> None:
         """Into an area that we have mapped, or a borrowed task's scratch space."""
@@ -136,19 +175,18 @@ class Editor(procfs.Memory):
             self._syscall_instruction(tracee.tid)
 
     @contextlib.contextmanager
-    def borrow(self, tracee: Tracee) -> Iterator["Borrowed"]:
+    def borrow(self, tracee: Tracee) -> Iterator[Borrowed]:
         """The task must be stopped outside a system call, with no signal that is to be delivered."""
-        with _borrow(tracee, self._syscall_instruction(tracee.tid), self.launched) as task:
-            self._own_areas.append(scratch := range(task.scratch - 8, task.scratch + _SCRATCH))
+        with borrow(tracee, self._syscall_instruction(tracee.tid), self.launched) as task:
+            self._own_areas.append(scratch := range(task.scratch, task.scratch + SCRATCH))
             try:
                 yield task
             finally:
                 self._own_areas.remove(scratch)
 
-    def call(self, tracee: Tracee, function: int, argument: int) -> int:
+    def call(self, tracee: Tracee, function: int, *arguments: int) -> int:
         with self.borrow(tracee) as task:
-            self.write_own(task.scratch - 8, task.instruction.to_bytes(8, "little"))
-            return task.call(function, argument)
+            return task.call(function, *arguments)
 
     def repeat_exec(self, tracee: Tracee) -> None:
         """At an exec stop, make the task exec the same program again as soon as it runs.
@@ -161,13 +199,29 @@ class Editor(procfs.Memory):
         argc = tracee.registers()[arch.SP]
         argv = argc + 8
         envp = argv + 8 * (self.word(argc) + 1)
-        _load_syscall(tracee, instruction, arch.SYS_execve, (path, argv, envp))
+        load_syscall(tracee, instruction, arch.SYS_execve, (path, argv, envp))
 
     def _write(self, address: int, data: bytes) -> bool:
         try:
             return insist(os.pwrite, self._fd, data, address) == len(data)
         except OSError:
             return False
+
+    def _signal_frames(self, sp: int, mappings: Sequence[procfs.Mapping]) -> dict[int, int]:
+        """Each saved program counter by its place. A handler on an alternate stack leads to another."""
+        frames: dict[int, int] = {}
+        searched: list[range] = []
+        starts = [sp]
+        while starts:
+            start = starts.pop() & ~7
+            mapping = procfs.mapping_at(mappings, start)
+            if not mapping or mapping.permissions[1] != "w" or any(start in span for span in searched):
+                continue
+            searched.append(span := range(start, min(mapping.end, start + _DEEPEST_STACK)))
+            for offset, pc, saved_sp in arch.signal_frames(insist(self.read, start, len(span))):
+                frames[start + offset] = pc
+                starts.append(saved_sp)
+        return frames
 
     def _syscall_instruction(self, tid: int) -> int:
         if self.read(self._instruction, len(arch.SYSCALL)) != arch.SYSCALL:
@@ -205,7 +259,7 @@ def remove_inherited_traps(child: Tracee, originals: Mapping[int, bytes]) -> boo
 
 def pass_below_stack(tracee: Tracee, argument: int, data: bytes) -> None:
     """Point an argument of the system call that the task will restart at `data`, in its unused stack."""
-    address = tracee.registers()[arch.SP] - _RED_ZONE - _SCRATCH & ~15
+    address = tracee.registers()[arch.SP] - RED_ZONE - SCRATCH & ~15
     for at in range(0, len(data), 8):
         tracee.poke(address + at, data[at : at + 8])
     tracee.registers()[arch.SYSCALL_ARGUMENTS[argument]] = address
@@ -218,109 +272,45 @@ def reload_code(child: Tracee, addresses: Iterable[int], launched: bool) -> None
     These must be its parent's addresses: in another process, the same pages might hold data.
     """
     after_fork = child.registers()[arch.PC]
-    with _borrow(child, after_fork - len(arch.SYSCALL), launched) as task:
+    with borrow(child, after_fork - len(arch.SYSCALL), launched) as task:
         for page in {address - address % PAGE_SIZE for address in addresses}:
             task.syscall(arch.SYS_madvise, page, PAGE_SIZE, mmap.MADV_DONTNEED)
 
 
-def _free_areas(tid: int, near: int) -> list[int]:
-    """Nearest first, and below before above: above a program is where its heap grows.
+def free_areas(tid: int, near: int, size: int = AREA_SIZE) -> list[int]:
+    """Where `size` bytes fit within a branch's reach of `near`: nearest first, and below before above.
 
-    Below a library, thread stacks may fill all that an arm64 branch can reach.
+    Below a library, thread stacks may fill all that an arm64 branch can reach. The gap into which the main
+    stack grows is left alone. Of that into which the heap grows, only the far end is offered.
     """
-    spans = [(0, _LOWEST_ADDRESS), *((mapping.start, mapping.end) for mapping in procfs.mappings(tid))]
-    gaps = [
-        range(floor + -floor % AREA_SIZE, top - AREA_SIZE + 1, AREA_SIZE)
-        for (_, floor), (top, _) in itertools.pairwise(spans)
-    ]
-    below = [gap[-1] for gap in reversed(gaps) if gap and gap[0] < near]
-    above = [gap[0] for gap in gaps if gap and gap[0] > near]
-    return [area for area in below + above if abs(area - near) < arch.BRANCH_REACH]
+    mappings, fields = procfs.mappings(tid), procfs.stat(tid)
+    if not (mappings and fields):
+        return []
+    spans = [(0, _LOWEST_ADDRESS), *((mapping.start, mapping.end) for mapping in mappings)]
+    stack = next((mapping.start for mapping in mappings if mapping.path == "[stack]"), None)
+    brk = max((mapping.end for mapping in mappings if mapping.path == "[heap]"), default=0)
+    if not brk:  # The heap is still empty.
+        brk = int(fields[_START_BRK])
+        if not procfs.mapping_at(mappings, brk):
+            spans = sorted([*spans, (brk, brk)])
+    below, above, last_resort = [], [], []
+    for (_, floor), (top, _) in itertools.pairwise(spans):
+        lowest = max(floor, near - arch.BRANCH_REACH + 1)
+        gap = range(lowest + -lowest % AREA_SIZE, min(top, near + arch.BRANCH_REACH) - size + 1, AREA_SIZE)
+        if not gap or top == stack:
+            continue
+        if floor == brk and gap[-1] - brk < arch.BRANCH_REACH:
+            if gap[-1] - brk > arch.BRANCH_REACH // 2:
+                last_resort.append(gap[-1])
+        elif gap[0] < near:
+            below.append(gap[-1])
+        else:
+            above.append(gap[0])
+    return below[::-1] + above + last_resort
 
 
-def _vector_registers(tracee: Tracee) -> tuple[int, bytearray]:
-    best, basic = arch.VECTOR_REGISTER_SETS
-    try:
-        return best, insist(tracee.register_set, best)
-    except OSError:
-        return basic, tracee.register_set(basic)
-
-
-def _load_syscall(tracee: Tracee, instruction: int, number: int, arguments: tuple[int, ...]) -> None:
-    registers = tracee.registers()
-    arch.leave_syscall(registers)
-    registers[arch.PC], registers[arch.SYSCALL_NUMBER] = instruction, number
-    for register, argument in zip(arch.SYSCALL_ARGUMENTS, arguments, strict=False):
-        registers[register] = argument & _ALL_BITS
-    tracee.store_registers()
-
-
-class Borrowed:
-    """A task that is running our calls. `scratch` is 128 free bytes of its stack."""
-
-    def __init__(self, tracee: Tracee, instruction: int) -> None:
-        self._tracee, self.instruction = tracee, instruction
-        self.scratch = tracee.registers()[arch.SP] - _RED_ZONE - _SCRATCH & ~15
-        self.owes_stop = False
-
-    def syscall(self, number: int, *arguments: int) -> int:
-        """Errors come back negative, as the kernel gives them."""
-        _load_syscall(self._tracee, self.instruction, number, arguments)
-        self._run_to_syscall()
-        result = self._run_to_syscall()[arch.RESULT]
-        return result - (result >> 63 << 64)
-
-    def call(self, function: int, argument: int) -> int:
-        """The function returns to a system-call instruction, which stops it without a signal."""
-        registers = self._tracee.registers()
-        arch.leave_syscall(registers)
-        registers[arch.PC], registers[arch.SP] = function, self.scratch - arch.RETURN_POP
-        registers[arch.ARGUMENTS[0]] = argument
-        arch.set_link_register(registers, self.instruction)
-        self._tracee.store_registers()
-        while self._run_to_syscall()[arch.PC] != self.instruction + len(arch.SYSCALL):
-            pass
-        result = self._tracee.registers()[arch.RESULT_AT_SYSCALL]
-        arch.replace_syscall(self._tracee, arch.SYS_getpid)
-        self._run_to_syscall()
-        return result
-
-    def _run_to_syscall(self) -> memoryview:
-        tracee, deliver = self._tracee, 0
-        while (stop := tracee.run_to_stop(PTRACE_SYSCALL, deliver)).kind is not StopKind.SYSCALL:
-            if stop is ptrace.OVERDUE:
-                raise DeclinedError("the call did not return")
-            if stop.signal in _FAULTS and insist(tracee.signal_cause)[0] > 0:
-                raise DeclinedError("the call crashed")
-            self.owes_stop |= stop.signal == signal.SIGSTOP
-            if deliver := 0 if stop.signal == signal.SIGSTOP else stop.signal:
-                # The kernel queues a blocked signal again, as it was sent.
-                insist(tracee.set_signal_mask, insist(tracee.signal_mask) | signal_bit(deliver))
-        return self._tracee.registers()
-
-
-@contextlib.contextmanager
-def _borrow(tracee: Tracee, instruction: int, launched: bool) -> Iterator[Borrowed]:
-    if objection := sandbox_objection(tracee, launched):
-        raise DeclinedError(objection)
-    saved = [(NT_PRSTATUS, tracee.register_set(NT_PRSTATUS)), _vector_registers(tracee)]
-    mask = tracee.signal_mask()
-    borrowed = Borrowed(tracee, instruction)
-    tracee.set_signal_mask(mask | _ALL_BUT_FAULTS)
-    try:
-        yield borrowed
-    except ProcessLookupError:
-        saved = []  # It is exiting, and that stop is not ours to resume.
-        raise
-    finally:
-        if saved:
-            # Only from this kind of stop does the kernel restart the call that the task was in.
-            insist(tracee.interrupt)
-            tracee.run_to_stop(PTRACE_CONT)
-            for kind, data in saved:
-                insist(tracee.store_register_set, kind, data)
-            insist(tracee.registers)  # So that `last_registers` are its own again.
-            insist(tracee.set_signal_mask, mask)
-            insist(tracee.interrupt)  # A job-control stop that began meanwhile is then reported.
-            if borrowed.owes_stop:
-                insist(os.kill, tracee.tid, signal.SIGSTOP)
+def _mapping_objection(mappings: Sequence[procfs.Mapping], address: int, expected: FileCode) -> str | None:
+    mapping = procfs.mapping_at(mappings, address)
+    if not mapping or (mapping.inode, mapping.offset_of(address)) != expected[:2]:
+        return "the file's code is no longer mapped there"
+    return None if mapping.permissions.endswith("p") else "the code is shared with other processes"

@@ -237,6 +237,10 @@ class Tracee:
     def run_to_stop(self, request: int, deliver: int = 0) -> Stop:
         """Resume it and wait for it alone. It is stopped or gone when this ends, in any way."""
         insist(self.request, request, 0, deliver)
+        return self.wait_for_stop()
+
+    def wait_for_stop(self) -> Stop:
+        """The second half of `run_to_stop`."""
         deadline, overdue = time.monotonic() + _LONGEST_CALL, False
         # waitpid(tid) could hang: a killed leader is not reported until its threads are reaped.
         while True:

@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from hwmon.kernel import procfs
 from hwmon.kernel.aarch64.displace import displace as displace
@@ -72,6 +72,7 @@ STEPS_OVER_BREAKPOINTS = False
 PERF_REG_SP = 31
 PERF_BREAKPOINT_LENGTH = 4
 JMP_BUF_SP = 13
+SIGNAL_FRAME_MARK = b""
 
 # mov x1, x30; again: bl function; subs x0, x0, 1; b.ne again; ret x1; function: nop; ret
 PROBE = struct.pack("7I", 0xAA1E03E1, 0x94000004, 0xF1000400, 0x54FFFFC1, 0xD65F0020, 0xD503201F, 0xD65F03C0)
@@ -115,6 +116,11 @@ def frame_is_intact(_memory: Memory, _entry_sp: int, _returns_to: int) -> bool:
 def unmangle_pointer(mangled: int, _registers: list[int], memory: Memory, tid: int) -> int:
     """glibc's key is the second word of the kernel's random bytes."""
     return mangled ^ memory.word(procfs.auxiliary_vector(tid).get(procfs.AT_RANDOM, 0) + 8)
+
+
+def signal_frames(_stack: bytes) -> Iterator[tuple[int, int, int]]:
+    """A jump covers one instruction, so no handler can return into the middle of it."""
+    return iter(())
 
 
 def leave_syscall(_registers: memoryview) -> None:

@@ -1,7 +1,8 @@
 """x86-64: registers, calling convention and debug registers."""
 
 import errno
-from collections.abc import Collection
+import struct
+from collections.abc import Collection, Iterator
 
 from hwmon.kernel import ptrace
 from hwmon.kernel.procfs import Memory
@@ -74,6 +75,8 @@ STEPS_OVER_BREAKPOINTS = True
 PERF_REG_SP = 7
 PERF_BREAKPOINT_LENGTH = 8
 JMP_BUF_SP = 6
+SIGNAL_FRAME_MARK = struct.pack("4H", _64_BIT_CODE, 0, 0, 0x2B)
+"""cs, gs, fs and ss in a sigcontext. Before them stand rsp, rip and the flags."""
 
 # again: call function; dec edi; jnz again; ret; function: nop; ret
 PROBE = bytes.fromhex("e805000000 ffcf 75f7 c3 90 c3")
@@ -116,6 +119,15 @@ def frame_is_intact(memory: Memory, entry_sp: int, returns_to: int) -> bool:
 def unmangle_pointer(mangled: int, registers: list[int], memory: Memory, _tid: int) -> int:
     """Undo glibc's PTR_MANGLE, whose key is in the thread's control block."""
     return (mangled >> 17 | mangled << 47) % (1 << 64) ^ memory.word(registers[FS_BASE] + 0x30)
+
+
+def signal_frames(stack: bytes) -> Iterator[tuple[int, int, int]]:
+    """For each of the kernel's signal frames: the offset of the saved rip, its value, and the saved rsp."""
+    mark = 23
+    while (mark := stack.find(SIGNAL_FRAME_MARK, mark + 1)) >= 0:
+        if mark % 8 == 0:
+            sp, pc = struct.unpack_from("QQ", stack, mark - 24)
+            yield mark - 16, pc, sp
 
 
 def leave_syscall(registers: memoryview) -> None:
