@@ -151,7 +151,7 @@ def _engine(engine: str) -> Diagnosis:
     topic = f"{engine_class(engine).topic} ({engine} engine)"
     try:
         (counters,) = plan_counters(EventRequest(("task-clock",)))
-        cost = engine_probe.cost_per_call(engine, counters)
+        cost = engine_probe.engine_cost(engine, counters)
     except HwmonError as error:
         return Diagnosis(topic, "cannot be set up", False, str(error))
     except OSError as error:
@@ -159,7 +159,8 @@ def _engine(engine: str) -> Diagnosis:
         return Diagnosis(topic, f"cannot be set up: {error.strerror}", False, advice)
     if cost is None:
         return Diagnosis(topic, "accepted, but did not fire in a child", False, "Use --engine software.")
-    return Diagnosis(topic, f"fired in a child, adding {cost['task-clock'] / 1000:.1f} µs a call", True, None)
+    microseconds = cost.overhead["task-clock"] / 1000
+    return Diagnosis(topic, f"fired in a child, adding {microseconds:.1f} µs a call", True, None)
 
 
 def render(request: Request) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from hwmon.result import PerCall
 
@@ -31,6 +31,16 @@ class Histogram:
         self._counts.update(values)
         self._lowest, self._highest = min(self._lowest, min(values)), max(self._highest, max(values))
         self._compact()
+
+    def add_counts(self, counts: Mapping[int, int], lowest: int, highest: int) -> None:
+        """How many more calls had each value. The values may be rounded, but the two extremes are exact."""
+        if counts := {value: calls for value, calls in counts.items() if calls}:
+            self._counts.update(counts)
+            self._lowest, self._highest = min(self._lowest, lowest), max(self._highest, highest)
+            self._compact()
+
+    def __bool__(self) -> bool:
+        return bool(self._counts)
 
     @classmethod
     def merge(cls, parts: Iterable["Histogram"]) -> "Histogram":

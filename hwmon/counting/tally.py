@@ -1,9 +1,11 @@
 """What one thread has spent in one region, and when."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from operator import sub
 
+from hwmon.counting.active_time import ActiveTime
+from hwmon.counting.call_tree import CallTree
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.histogram import Histogram
 from hwmon.counting.reading import Reading, Readings
@@ -14,39 +16,27 @@ Terms = Mapping[str, Sequence[tuple[int, int]]]
 _BATCH = 64
 
 
-class ActiveTime:
-    """The time with any thread inside a region. Visits come late and out of order, so they wait here."""
-
-    def __init__(self) -> None:
-        self.visits: list[tuple[int, int]] = []
-        self.covered = 0
-        self._reached = 0
-
-    def settle(self, now: int | None = None, open_since: Iterable[int] = ()) -> None:
-        """Call it when every visit that began before `now` is here, or else is in `open_since`."""
-        visits, self.visits = self.visits, []
-        if now is not None:
-            self.visits = [visit for visit in visits if visit[1] > now]
-            visits = [visit for visit in visits if visit[1] <= now]
-            visits += ((start, now) for start in (*open_since, *(start for start, _ in self.visits)))
-        for start, end in sorted(visits):
-            if end > self._reached and end > start:
-                self.covered += end - max(start, self._reached)
-                self._reached = end
-
-
 class Tally:
     """Sums of differences between readings. Those of a stopped thread are batched, to resume it sooner."""
 
     def __init__(self, terms: Terms, active: ActiveTime | None = None) -> None:
         self.calls = 0
         self.inside = False
-        self.inner_hits = self.inner_stops = 0
-        """The engine's hits and hwmon's own stops inside calls. Each adds to the counts."""
+        self.hits: Counter[str] = Counter()
+        """By engine, the hits whose cost is in the sums. A hit is one entry or one exit.
+
+        Add 1 for each counted call, which holds the end of its entry and the start of its exit, and 1 for
+        each hit in between: 2 for each recursive call, and 2 for each call of a region at any depth below.
+        """
+        self.inner_stops = 0
+        """hwmon's own stops inside calls. Each adds to the counts."""
+        self.nested: Reading | None = None
+        self.lacks_per_call: set[str] = set()
+        """The events whose histograms miss some of the calls."""
         self.caveats: frozenset[Caveat] = frozenset()
         self.opened: Reading | None = None
         self.histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
-        self._terms, self._active = terms, active
+        self._terms, self.active = terms, active
         self._sums: Reading | None = None
         self._pending: list[Reading] = []
 
@@ -60,20 +50,26 @@ class Tally:
             if len(self._pending) >= 2 * _BATCH:
                 self.fold()
 
-    def add(self, starts: Readings, ends: Readings) -> None:
-        """Many calls at once."""
+    def add(self, starts: Readings, ends: Readings) -> Reading:
+        """Many calls at once. Returns what they cost together."""
         costs = [list(map(sub, end, start)) for start, end in zip(starts.words, ends.words, strict=True)]
-        if self._active:
-            self._active.visits += zip(starts.times, ends.times, strict=True)
-        self.add_totals(Reading(sum(ends.times) - sum(starts.times), tuple(map(sum, costs))))
+        if self.active:
+            self.active.visits += zip(starts.times, ends.times, strict=True)
+        total = Reading(sum(ends.times) - sum(starts.times), tuple(map(sum, costs)))
+        self.add_totals(total)
         for name, terms in self._terms.items():
             parts = [costs[word] if by == 1 else [by * n for n in costs[word]] for word, by in terms]
             self.histograms[name].add(
                 parts[0] if len(parts) == 1 else list(map(sum, zip(*parts, strict=True)))
             )
+        return total
 
     def add_totals(self, cost: Reading) -> None:
         self._sums = self._sums.plus(cost) if self._sums else cost
+
+    def add_nested(self, cost: Reading) -> None:
+        """What regions directly nested in this one cost, during calls that are in the sums."""
+        self.nested = self.nested.plus(cost) if self.nested else cost
 
     def sums(self, now: Reading | None = None) -> Reading | None:
         """None if nothing was measured. With `now`, the call in progress is included."""
@@ -92,10 +88,17 @@ class Tally:
 class Tallies(dict[str | None, Tally]):
     """One thread's tallies by region, made on first use. The key None is the whole run."""
 
-    __slots__ = ("_active", "_terms")
+    __slots__ = ("_active", "_terms", "held_ns", "hits", "stops", "tree")
 
     def __init__(self, terms: Terms, active: Mapping[str, ActiveTime] | None = None) -> None:
         self._terms, self._active = terms, active
+        self.tree = CallTree()
+        self.hits: Counter[str] = Counter()
+        """By engine, every entry and exit that the thread took: also recursive, skipped and in vain."""
+        self.stops = 0
+        """hwmon's other stops of the thread: for hooks, signals, forks."""
+        self.held_ns = 0
+        """How long it is known to have stood still while hwmon worked, beyond the bare hits and stops."""
 
     def __missing__(self, region: str | None) -> Tally:
         active = self._active[region] if self._active is not None and region else None

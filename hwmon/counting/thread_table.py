@@ -1,13 +1,15 @@
 """What a run has counted so far, in a row for each thread."""
 
 import errno
+import time
 from collections import defaultdict
 from typing import Protocol
 
+from hwmon.counting.active_time import ActiveTime
 from hwmon.counting.counter_set import CounterSet
 from hwmon.counting.reading import Reading
 from hwmon.counting.run_context import RunContext
-from hwmon.counting.tally import ActiveTime, Tallies
+from hwmon.counting.tally import Tallies
 from hwmon.events.diagnosis.open_errors import explain_open_error
 from hwmon.kernel import perf, procfs
 from hwmon.result import Status
@@ -26,7 +28,10 @@ class SamplerSource(Protocol):
 class ThreadRow:
     """`counters` is None once the thread has ended, and `status` is the best that its counts can be."""
 
-    __slots__ = ("comm", "command", "counters", "pid", "ppid", "sampler", "status", "tallies", "tid")
+    __slots__ = (
+        "began", "comm", "command", "counters", "cpu_ns", "ended", "pid", "ppid", "sampler", "status",
+        "tallies", "tid",
+    )  # fmt: skip
 
     def __init__(self, pid: int, tid: int, ppid: int, comm: str, command: str, tallies: Tallies) -> None:
         self.pid, self.tid, self.ppid, self.comm, self.command = pid, tid, ppid, comm, command
@@ -34,6 +39,8 @@ class ThreadRow:
         self.counters: CounterSet | None = None
         self.sampler: ThreadSampler | None = None
         self.status = Status.COUNTED
+        self.began, self.ended, self.cpu_ns = time.monotonic_ns(), 0, 0
+        """The thread's whole life under hwmon, in regions or not. The last two are set at its end."""
 
     def learn_name(self, tid: int) -> None:
         self.comm = procfs.comm(tid) or self.comm
@@ -87,6 +94,7 @@ class ThreadTable:
             row.sampler.close()
         if counters := row.counters:
             reading = counters.read()
+            row.ended, row.cpu_ns = time.monotonic_ns(), reading.cpu_time
             for tally in row.tallies.values():
                 tally.stop(reading)
                 tally.fold()

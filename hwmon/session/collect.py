@@ -50,10 +50,20 @@ class Collector:
         if not run.counters.shared:
             active_ns = None
             if name and self._final:
-                table.active_times[name].settle()
-                active_ns = table.active_times[name].covered or None
+                active_ns = self._active_ns(name, threads)
         total = Total(calls, wall_ns, in_order)
         return Region(name, None, (), threads, total, shared, {}, active_ns, status if name else None)
+
+    def _active_ns(self, name: str, threads: Sequence[Thread]) -> int | None:
+        active = self._table.active_times[name].total(max((t.wall_ns for t in threads), default=0))
+        if active.least < active.most:
+            self._run.log.note(
+                "active-time-estimated",
+                f"{name}: the calls were too many to list, so the time with any thread inside, and the rates "
+                f"drawn from it, are estimates. It is between {active.least / 1e6:,.3f} and "
+                f"{active.most / 1e6:,.3f} ms. Each thread's own time is exact.",
+            )
+        return active.estimate or None
 
     def _ran(self, sums: Reading) -> bool:
         """The clock stands still while counting is off."""
@@ -86,13 +96,11 @@ class Collector:
         )
 
     def _with_per_call(self, counts: dict[str, Count], tallies: Sequence[Tally]) -> dict[str, Count]:
-        measured = (
-            [tally.histograms for tally in tallies if tally.sums() and tally.histograms]
-            if self._final
-            else []
-        )
-        for event in measured[0] if measured else ():
-            parts = [histograms[event] for histograms in measured]
+        measured = [tally for tally in tallies if tally.sums()] if self._final else []
+        for event in measured[0].histograms if measured else ():
+            if any(event in tally.lacks_per_call or not tally.histograms.get(event) for tally in measured):
+                continue
+            parts = [tally.histograms[event] for tally in measured]
             histogram = parts[0] if len(parts) == 1 else Histogram.merge(parts)
             counts[event] = counts[event]._replace(per_call=histogram.summary())
         return counts

@@ -5,6 +5,7 @@ import functools
 import mmap
 import os
 import signal
+from collections import Counter
 from collections.abc import Callable
 
 from hwmon.counting.caveats import Caveat
@@ -28,6 +29,7 @@ from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.sites import CodeSite, Flow
 from hwmon.triggers.context import FoundRegion, TriggerContext
 from hwmon.triggers.engines.choice import Engines, engine_class
+from hwmon.triggers.engines.protocol import EngineCost
 from hwmon.triggers.engines.registry import TRAP_ENGINE
 from hwmon.triggers.regions import ThreadRegions
 from hwmon.triggers.rules import Rule, RuleSet, Start
@@ -37,10 +39,15 @@ from hwmon.triggers.thread import WatchedThread
 
 _NAME = "probe"
 _WARM_UP, _CALLS = 20, 200
+_UNKNOWN = EngineCost({}, 0)
 
 
-def cost_per_call(engine: str, counters: CounterPlan) -> dict[str, float] | None:
+def engine_cost(engine: str, counters: CounterPlan) -> EngineCost | None:
     """None if the breakpoint did not fire. Raises OSError or HwmonError if the engine cannot be set up."""
+    return engine_class(engine).own_cost(counters) or _cost_in_child(engine, counters)
+
+
+def _cost_in_child(engine: str, counters: CounterPlan) -> EngineCost | None:
     with open(process.memory_file(), "wb", buffering=0) as file:
         file.write(arch.PROBE)
         inode, protection = os.fstat(file.fileno()).st_ino, mmap.PROT_READ | mmap.PROT_EXEC
@@ -70,38 +77,42 @@ def cost_per_call(engine: str, counters: CounterPlan) -> dict[str, float] | None
     if not (sums := tally.sums()):
         return None
     counts = counters.thread_counts(sums.words)
-    return {name: count.value / tally.calls for name, count in counts.items() if count.value is not None}
+    overhead = {name: count.value / tally.calls for name, count in counts.items() if count.value is not None}
+    return EngineCost(overhead, sums.time / tally.calls)
 
 
 def breakpoints_work(regions: list[Region], counters: CounterPlan) -> bool:
     engines = {region.engine for region in regions if region.engine}
     in_registers = (engine for engine in engines if engine_class(engine).uses_debug_registers)
-    return all(_try_cost_per_call(engine, counters) is not None for engine in in_registers)
+    return all(_try_engine_cost(engine, counters) is not None for engine in in_registers)
 
 
 def with_own_costs(regions: list[Region], counters: CounterPlan, table: ThreadTable) -> list[Region]:
-    costs = functools.cache(lambda engine: _try_cost_per_call(engine, counters) or {})
+    costs = functools.cache(lambda engine: (_try_engine_cost(engine, counters) or _UNKNOWN).overhead)
 
     def with_cost(region: Region) -> Region:
         """On a busy machine the probe may cost more than the real calls, which the trigger cannot."""
         typical = {event: c.per_call.median for event, c in region.total.counts.items() if c.per_call}
         overhead = {event: min(own, typical.get(event, own)) for event, own in costs(region.engine).items()}
         tallies = [row.tallies[region.name] for row in table.rows if region.name in row.tallies]
-        hits = (region.total.calls or 0) + sum(tally.inner_hits for tally in tallies)
-        stops = sum(tally.inner_stops for tally in tallies)
-        per_stop = costs(TRAP_ENGINE) if stops else {}
-        own_cost = {event: cost * hits + per_stop.get(event, 0) * stops for event, cost in overhead.items()}
+        hits = Counter({TRAP_ENGINE: sum(tally.inner_stops for tally in tallies)})
+        for tally in tallies:
+            hits.update(tally.hits)
+        own_cost = {
+            event: sum(costs(engine).get(event, 0) * n for engine, n in hits.items() if n)
+            for event in overhead
+        }
         return region._replace(overhead=overhead, own_cost=own_cost)
 
     return [with_cost(region) if region.engine and region.total.calls else region for region in regions]
 
 
-def _try_cost_per_call(engine: str, counters: CounterPlan) -> dict[str, float] | None:
-    """As `cost_per_call`, but empty if the probe cannot run here."""
+def _try_engine_cost(engine: str, counters: CounterPlan) -> EngineCost | None:
+    """As `engine_cost`, but empty if the probe cannot run here."""
     try:
-        return cost_per_call(engine, counters)
+        return engine_cost(engine, counters)
     except (OSError, HwmonError):
-        return {}
+        return _UNKNOWN
 
 
 def _watch(

@@ -48,6 +48,7 @@ class ThreadRegions:
         self._frames: dict[str, Frame] = {}
         self._by_exit: dict[Point, list[Frame]] = {}
         self.hits = self.stops = 0
+        self._engine = ""
         self.is_nested: Callable[[Frame], bool] = lambda _: True
         """Asked at an entry inside a call, with the thread stopped: whether both are on one stack."""
         self._group = group
@@ -80,6 +81,15 @@ class ThreadRegions:
                 self._open(Frame(rule, None, 0, 0), reading)
             else:
                 self._want_outside(rule)
+
+    def count_hit(self, engine: str) -> None:
+        """Before `enter` and `leave`, once for each hit."""
+        if engine != self._engine:
+            for frame in self.stack:
+                self._charge_hits(frame)
+            self._engine = engine
+        self.hits += 1
+        self.tallies.hits[engine] += 1
 
     def enter(self, point: Point, sp: int, returns_to: int, reading: Reading, goroutine: int = 0) -> bool:
         """The thread is at what may be a region's start. False if there was no need to know."""
@@ -177,6 +187,7 @@ class ThreadRegions:
         return sys.maxsize if rule.limit is None else rule.skip + rule.limit - seen
 
     def add_whole_calls(self, rule: Rule, calls: int) -> Tally:
+        """The engine adds their cost and hits to the tally, and their nodes to the tree."""
         self._seen[rule.name, None] = self._seen.get((rule.name, None), 0) + calls
         self._want_outside(rule)
         tally = self.tallies[rule.name]
@@ -274,8 +285,7 @@ class ThreadRegions:
         if tally:
             tally.inside = False
             tally.calls += happened
-            tally.inner_hits += max(0, self.hits - frame.hits - 1)
-            tally.inner_stops += self.stops - frame.stops
+            self._charge_hits(frame)
             if self._counts_itself:
                 if not happened:
                     tally.opened = None
@@ -283,6 +293,14 @@ class ThreadRegions:
             if self._group:
                 self._group.left(name)
         self._want_outside(frame.rule)
+
+    def _charge_hits(self, frame: Frame) -> None:
+        """Only to a call whose cost is kept."""
+        if (tally := frame.tally) and (tally.opened or not self._counts_itself):
+            if self.hits > frame.hits:
+                tally.hits[self._engine] += self.hits - frame.hits
+            tally.inner_stops += self.stops - frame.stops
+        frame.hits, frame.stops = self.hits, self.stops
 
     def _abandon(self, frame: Frame, reading: Reading, caveat: Caveat) -> None:
         self._mark(frame, caveat)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import signal
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -83,7 +84,9 @@ class WatchedThread:
     def resume(self, deliver: int = 0, to_system_call: bool = False) -> None:
         owes_step = self._kernel_step.is_owed(self._watch)
         if self._rules is not self.space.rules:
+            began = time.monotonic_ns()
             self.take_rules()
+            self._held_since(began)
         if self._stepping_from or owes_step:
             self.tracee.step(deliver)
         else:
@@ -187,6 +190,10 @@ class WatchedThread:
             self._engines.close()
             self.space.close()
 
+    def _held_since(self, began: int) -> None:
+        if self._counted:
+            self._counted.regions.tallies.held_ns += time.monotonic_ns() - began
+
     def _move_to(self, address: int) -> None:
         self.tracee.last_registers[arch.PC] = address
         self.tracee.store_registers()
@@ -195,13 +202,16 @@ class WatchedThread:
         space, traps, tracee = self.space, self.space.traps, self.tracee
         traps.hits[address] += 1
         self._end_step()
-        if not self._watch.on_trap(address) and (counted := self.inside()):
-            counted.regions.stops += 1
+        if not self._watch.on_trap(address) and self._counted:
+            self._counted.regions.tallies.stops += 1
+            if counted := self.inside():
+                counted.regions.stops += 1
         self.repair_signal()
         if hooks := [holder for holder in traps.holders.get(address, ()) if isinstance(holder, Hook)]:
-            registers = tracee.registers().tolist()
+            began, registers = time.monotonic_ns(), tracee.registers().tolist()
             for hook in hooks:
                 hook.run(self, registers)
+            self._held_since(began)
         if address not in traps.holders:
             return
         is_alone = len(space.threads) == 1

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from hwmon.counting.tally import ActiveTime
+from hwmon.counting.active_time import ActiveTime
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -21,3 +21,18 @@ def test_settling_on_the_way_changes_nothing(seed):
     active.visits += waiting
     active.settle()
     assert active.covered == len({moment for visit in visits for moment in range(*visit)})
+
+
+def test_one_thread_is_exact_whether_or_not_its_visits_are_listed():
+    active = ActiveTime()
+    active.visits.append((0, 30))
+    active.add_unlisted("only", 100, 50, 400)
+    active.add_unlisted("only", 70, 400, 1000)
+    assert active.total(200) == (200, 200, 200)
+
+
+def test_unlisted_threads_are_taken_as_independent_where_they_overlap():
+    active = ActiveTime()
+    active.add_unlisted("first", 1000, 0, 2000)
+    active.add_unlisted("second", 1000, 1000, 3000)
+    assert active.total(1000) == (500 + 750 + 500, 1000, 2000)

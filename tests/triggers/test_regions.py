@@ -45,7 +45,7 @@ class Thread:
             (self._armed.add if changed in self.regions.wanted else self._armed.discard)(changed)
         assert self._armed == self.regions.wanted.keys()
         if self._at_returns or point in self._armed:
-            self.regions.hits += 1
+            self.regions.count_hit("test")
             self.regions.leave(point, sp, reading := self.read())
             self.regions.enter(point, sp, returns_to, reading)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.run_context import RunContext
-from hwmon.counting.thread_table import ThreadTable
+from hwmon.counting.thread_table import ThreadRow, ThreadTable
 from hwmon.kernel import perf, procfs, ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Stop, StopKind, StopQueue, Tracee
@@ -99,6 +99,7 @@ class Tracer:
         self._command_started = True
         asleep = {tid: restarted_waits.asleep_since(tid) for tid in procfs.tasks(pid)}
         seized: dict[int, Tracee] = {}
+        began = time.monotonic_ns()
         try:
             seize.seize_all(pid, seized, self._stops)
         finally:
@@ -125,6 +126,8 @@ class Tracer:
             idle = (seized[tid] for tid in stops if stops[tid] in (StopKind.PAUSED, StopKind.JOB_CONTROL))
             self._triggers.attach(root, seized[living], next(idle, None))
             self._triggers.arm(self._tasks[tid] for tid in stops)
+        for row in self._table.rows:
+            row.began, row.tallies.held_ns = began, time.monotonic_ns() - began
         self.serve()
 
     def serve(self) -> None:
@@ -227,6 +230,7 @@ class Tracer:
 
     def _on_stop(self, task: Task, stop: Stop) -> None:
         self.stop_count += 1
+        began, row = time.monotonic_ns(), task.row
         task.tracee.stop_at_exit()
         match stop.kind:
             case StopKind.SIGNAL:
@@ -257,7 +261,9 @@ class Tracer:
                 self._tree.executed(task, is_command)
             case StopKind.EXITING:
                 self._detach(task, Caveat.ENDED_INSIDE, task.tracee.event_message())
+                _charge_stop(row, began)
                 return
+        _charge_stop(task.row, began)
         self._resume(task)
 
     def _resume(self, task: Task) -> None:
@@ -333,3 +339,9 @@ class Tracer:
             del self._unclaimed[tid]
         else:
             self._poller.after(_ORPHAN_PATIENCE, let_orphan_go)
+
+
+def _charge_stop(row: ThreadRow | None, began: int) -> None:
+    if row:
+        row.tallies.stops += 1
+        row.tallies.held_ns += time.monotonic_ns() - began

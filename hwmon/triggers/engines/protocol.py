@@ -5,11 +5,13 @@ to `ThreadRegions.add_whole_calls` and `Tally.add_totals` when it is drained or 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 from hwmon.counting.counter_set import CounterSet
 from hwmon.counting.run_context import RunContext
+from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Point, Tracee
 from hwmon.triggers.regions import ThreadRegions
@@ -17,6 +19,16 @@ from hwmon.triggers.target.address_space import AddressSpace
 
 Place = tuple[int, int]
 """An address and a stack pointer."""
+
+
+class EngineCost(NamedTuple):
+    """`overhead` is what falls inside a region, for each event and call.
+
+    `ns_per_hit` is the wall time that one entry or one exit adds to the thread: half of what a call adds.
+    """
+
+    overhead: Mapping[str, float]
+    ns_per_hit: float
 
 
 class CannotWatchError(Exception):
@@ -76,6 +88,11 @@ class Engine(ABC):
     @staticmethod
     def objection(run: RunContext) -> str | None:
         """Why no thread of this run can use the engine, if that is so."""
+        return None
+
+    @staticmethod
+    def own_cost(counters: CounterPlan) -> EngineCost | None:
+        """For an engine that can measure itself. With None, it is tried on a traced child."""
         return None
 
     @abstractmethod

@@ -20,6 +20,8 @@ class PtraceEngine(Engine):
 
 
 class _RegisterWatch(StoppingWatch):
+    engine = "ptrace"
+
     def expect_again(self, place: Place) -> None:
         if place[0] in self._armed:
             self._thread.handled_hit = place

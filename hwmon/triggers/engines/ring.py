@@ -186,7 +186,7 @@ class _RingWatch(Watch):
 
     def _digest_sample(self, sample: list[int]) -> None:
         self._samples += 1
-        self._regions.hits += 1
+        self._regions.count_hit("ring")
         self._last_hit = place = sample[_ADDRESS], sample[_SP]
         if place in self._repeats:
             self._repeats.remove(place)
@@ -226,8 +226,11 @@ class _RingWatch(Watch):
             Readings(column(at + _TIME), [column(at + word) for word in range(_WORDS, self._reading_end)])
             for at in (0, to_exit)
         )
-        self._regions.add_whole_calls(rule, calls).add(*starts_and_ends)
-        self._samples += calls * step // self._stride
+        tally, hits = self._regions.add_whole_calls(rule, calls), calls * step // self._stride
+        self._regions.tallies.tree.add((rule.name,), calls, tally.add(*starts_and_ends))
+        self._regions.tallies.hits["ring"] += hits
+        tally.hits["ring"] += hits - calls
+        self._samples += hits
         last = calls * step - self._stride
         self._last_hit = words[last + _ADDRESS], words[last + sp]
         return calls * step

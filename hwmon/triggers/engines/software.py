@@ -23,6 +23,7 @@ class SoftwareEngine(Engine):
 
 
 class _TrapWatch(StoppingWatch):
+    engine = "software"
     _in_registers: frozenset[Point] = frozenset()
 
     def on_trap(self, address: int) -> bool:

@@ -26,6 +26,8 @@ class StoppingWatch(Watch, ABC):
     Arming costs as much as a stop, and a hot function mostly returns to the same place.
     """
 
+    engine: str
+
     def __init__(self, space: AddressSpace, thread: CountedThread) -> None:
         self._space, self._thread = space, thread
         self._armed: set[Point] = set()
@@ -69,7 +71,7 @@ class StoppingWatch(Watch, ABC):
             thread.handled_hit = None
             return True
         reading = thread.counters.read()
-        regions.hits += 1
+        regions.count_hit(self.engine)
         mattered = regions.leave(point, sp, reading)
         if point in self._space.rules.by_point:
             returns_to = arch.return_address(registers, self._space.memory)

@@ -1,0 +1,81 @@
+"""The time during which any thread was inside a region."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Bounded(NamedTuple):
+    """An estimate, and what the truth lies between. It is exact if those are equal."""
+
+    estimate: int
+    least: int
+    most: int
+
+
+class _Stretch(NamedTuple):
+    """`inside` nanoseconds of the time from `first` to `last` were spent in the region."""
+
+    inside: int
+    first: int
+    last: int
+
+
+class ActiveTime:
+    """Visits come late and out of order, so they wait here."""
+
+    def __init__(self) -> None:
+        self.visits: list[tuple[int, int]] = []
+        self.covered = 0
+        self._began: int | None = None
+        self._reached = 0
+        self._unlisted: dict[object, _Stretch] = {}
+
+    def add_unlisted(self, thread: object, wall_ns: int, first: int, last: int) -> None:
+        """More visits of one thread, too many to list. They took `wall_ns` between `first` and `last`."""
+        if wall_ns > 0:
+            known = self._unlisted.get(thread, _Stretch(0, first, last))
+            self._unlisted[thread] = _Stretch(
+                known.inside + wall_ns, min(known.first, first), max(known.last, last)
+            )
+
+    def settle(self, now: int | None = None, open_since: Iterable[int] = ()) -> None:
+        """Call it when every visit that began before `now` is here, or else is in `open_since`."""
+        visits, self.visits = self.visits, []
+        if now is not None:
+            self.visits = [visit for visit in visits if visit[1] > now]
+            visits = [visit for visit in visits if visit[1] <= now]
+            visits += ((start, now) for start in (*open_since, *(start for start, _ in self.visits)))
+        visits.sort()
+        if visits and self._began is None:
+            self._began = visits[0][0]
+        for start, end in visits:
+            if end > self._reached and end > start:
+                self.covered += end - max(start, self._reached)
+                self._reached = end
+
+    def total(self, longest_thread_ns: int) -> Bounded:
+        """At the end, given the wall time of the thread that was inside for longest."""
+        self.settle()
+        stretches = list(self._unlisted.values())
+        if not stretches:
+            return Bounded(self.covered, self.covered, self.covered)
+        if self._began is not None and self.covered:
+            stretches.append(_Stretch(self.covered, self._began, self._reached))
+        least = max(longest_thread_ns, *(stretch.inside for stretch in stretches))
+        span = max(stretch.last for stretch in stretches) - min(stretch.first for stretch in stretches)
+        most = max(least, min(span, sum(stretch.inside for stretch in stretches)))
+        return Bounded(min(max(_union_if_independent(stretches), least), most), least, most)
+
+
+def _union_if_independent(stretches: Iterable[_Stretch]) -> int:
+    """At each instant, the chance that nobody is inside is the product of each one's chance."""
+    edges = []
+    for inside, first, last in stretches:
+        log_outside = math.log(max(1 - inside / max(last - first, 1), 1e-12))
+        edges += [(first, log_outside), (last, -log_outside)]
+    union, log_nobody, before = 0.0, 0.0, 0
+    for time, change in sorted(edges):
+        union += (time - before) * (1 - math.exp(min(log_nobody, 0)))
+        log_nobody, before = log_nobody + change, time
+    return round(union)
