@@ -15,7 +15,7 @@ from hwmon.kernel.borrow import Borrowed as Borrowed
 from hwmon.kernel.borrow import DeclinedError as DeclinedError
 from hwmon.kernel.borrow import sandbox_objection as sandbox_objection
 from hwmon.kernel.libc import PAGE_SIZE, insist
-from hwmon.kernel.ptrace import PTRACE_SYSCALL, Tracee
+from hwmon.kernel.ptrace import PTRACE_SYSCALL, SignalFrame, Tracee
 
 MAP_FIXED_NOREPLACE = 0x100000
 CONTEXT = 16
@@ -109,11 +109,30 @@ class Editor(procfs.Memory):
         self, tid: int, sp: int, moves: Mapping[int, int], mappings: Sequence[procfs.Mapping] | None = None
     ) -> None:
         """Where a stopped thread's signal handlers would return to a key of `moves`, make that its value."""
-        if not (moves and arch.SIGNAL_FRAME_MARK):
+        if not moves:
             return
-        for place, pc in self._signal_frames(sp, mappings or procfs.mappings(tid)).items():
-            if pc in moves:
-                insist(os.pwrite, self._fd, moves[pc].to_bytes(8, "little"), place)
+        for frame in self.signal_frames(tid, sp, mappings):
+            if frame.pc in moves:
+                insist(os.pwrite, self._fd, moves[frame.pc].to_bytes(8, "little"), frame.place)
+
+    def signal_frames(
+        self, tid: int, sp: int, mappings: Sequence[procfs.Mapping] | None = None
+    ) -> list[SignalFrame]:
+        """Those above a stopped thread's `sp`. A handler on an alternate stack leads to another stack."""
+        mappings = mappings or procfs.mappings(tid)
+        frames: dict[int, SignalFrame] = {}
+        searched: list[range] = []
+        starts = [sp]
+        while starts:
+            start = starts.pop() & ~7
+            mapping = procfs.mapping_at(mappings, start)
+            if not mapping or mapping.permissions[1] != "w" or any(start in span for span in searched):
+                continue
+            searched.append(span := range(start, min(mapping.end, start + _DEEPEST_STACK)))
+            for frame in arch.signal_frames(insist(self.read, start, len(span)), start):
+                frames[frame.place] = frame
+                starts.append(frame.sp)
+        return list(frames.values())
 
     def has_trap(self, address: int) -> bool:
         return self.read(address, len(arch.TRAP)) == arch.TRAP
@@ -206,22 +225,6 @@ class Editor(procfs.Memory):
             return insist(os.pwrite, self._fd, data, address) == len(data)
         except OSError:
             return False
-
-    def _signal_frames(self, sp: int, mappings: Sequence[procfs.Mapping]) -> dict[int, int]:
-        """Each saved program counter by its place. A handler on an alternate stack leads to another."""
-        frames: dict[int, int] = {}
-        searched: list[range] = []
-        starts = [sp]
-        while starts:
-            start = starts.pop() & ~7
-            mapping = procfs.mapping_at(mappings, start)
-            if not mapping or mapping.permissions[1] != "w" or any(start in span for span in searched):
-                continue
-            searched.append(span := range(start, min(mapping.end, start + _DEEPEST_STACK)))
-            for offset, pc, saved_sp in arch.signal_frames(insist(self.read, start, len(span))):
-                frames[start + offset] = pc
-                starts.append(saved_sp)
-        return frames
 
     def _syscall_instruction(self, tid: int) -> int:
         if self.read(self._instruction, len(arch.SYSCALL)) != arch.SYSCALL:

@@ -105,6 +105,11 @@ class StatusFile:
     def read(self) -> dict[str, str]:
         return _fields(os.pread(self._fd, 1 << 16, 0))
 
+    def pick(self, names: Sequence[str]) -> dict[str, str]:
+        """Only these fields, which takes a fraction of the time."""
+        text = os.pread(self._fd, 1 << 16, 0).decode(errors="replace")
+        return {name: text.partition(f"\n{name}:\t")[2].partition("\n")[0] or "0" for name in names}
+
     def close(self) -> None:
         os.close(self._fd)
 

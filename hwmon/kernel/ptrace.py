@@ -85,6 +85,15 @@ class SystemCall(NamedTuple):
     pc: int
 
 
+class SignalFrame(NamedTuple):
+    """What a signal handler's return will restore. `place` is the address of the saved `pc`."""
+
+    place: int
+    pc: int
+    sp: int
+    mask: int
+
+
 class Watchpoint(NamedTuple):
     """A watchpoint: 1, 2, 4 or 8 aligned bytes, and the access ("r", "w" or "rw") that fires it."""
 
@@ -185,7 +194,12 @@ class Tracee:
 
     def signal_set(self, field: str) -> int:
         """One of SigPnd, SigBlk, SigIgn and SigCgt. Signal N is bit N - 1."""
-        return int(self.status().get(field, "0"), 16)
+        return self.signal_sets(field)[0]
+
+    def signal_sets(self, *fields: str) -> list[int]:
+        """Several, at one instant."""
+        status = self._status_file.pick(fields) if self._status_file else self.status()
+        return [int(status.get(field, "0"), 16) for field in fields]
 
     def keep_status_open(self) -> None:
         self._status_file = self._status_file or procfs.StatusFile(self.tid)

@@ -45,6 +45,7 @@ class WatchedThread:
         self._uncovered: int | None = None
         self._kernel_step = KernelStep(tracee)
         self.space.threads.add(tracee)
+        trap_signal.action.threads[tracee] = trap_signal
         if trap_signal.action.handler:
             self.space.memory.prepare_to_borrow(tracee)
 
@@ -186,6 +187,7 @@ class WatchedThread:
 
     def leave_address_space(self) -> None:
         self.space.threads.discard(self.tracee)
+        self.trap_signal.action.threads.pop(self.tracee, None)
         if not self.space.threads:
             self._engines.close()
             self.space.close()

@@ -46,3 +46,26 @@ def test_sigtrap_that_is_pending_at_the_attach_arrives_as_it_was_sent(start, att
     target.process.send_signal(signal.SIGCONT)
     target.tell()
     assert target.finish()[:2] == (0, f"handled 1 code {SI_TKILL}\n")
+
+
+COMPANY = pytest.mark.parametrize("company", [[], ["crowd"]], ids=["alone", "crowd"])
+
+
+@COMPANY
+def test_attach_inside_the_handler_leaves_sigtrap_unblocked_after_it(start, attach, build, engine, company):
+    target = start(build("triggers/sigtrap_mask.c"), "waits-in-handler", *company)
+    attach(target, "-f", "work", "--engine", engine)
+    target.tell()
+    assert target.finish()[:2] == (0, "right\n")
+
+
+@COMPANY
+@pytest.mark.parametrize("way", ["raises", "masks-in-handler"])
+def test_sigtrap_is_unblocked_after_its_handler(measure, build, engine, way, company):
+    run = measure("-f", "work", "--engine", engine, build("triggers/sigtrap_mask.c"), way, *company)
+    assert (run.status, run.stdout) == (0, "right\n")
+
+
+def test_sigtrap_stays_blocked_inside_its_handler(measure, build, engine):
+    run = measure("-f", "work", "--engine", engine, build("triggers/sigtrap_mask.c"), "checks-in-handler")
+    assert (run.status, run.stdout) == (0, "right\n")

@@ -10,7 +10,7 @@ from hwmon.kernel.aarch64.displace import displace as displace
 from hwmon.kernel.libc import insist
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.procfs import Memory
-from hwmon.kernel.ptrace import TRAP_BRKPT, Point, SystemCall, Tracee, Watchpoint
+from hwmon.kernel.ptrace import TRAP_BRKPT, Point, SignalFrame, SystemCall, Tracee, Watchpoint
 
 SYS_mmap = 222
 SYS_munmap = 215
@@ -72,7 +72,10 @@ STEPS_OVER_BREAKPOINTS = False
 PERF_REG_SP = 31
 PERF_BREAKPOINT_LENGTH = 4
 JMP_BUF_SP = 13
-SIGNAL_FRAME_MARK = b""
+_SIGNAL_FRAME_MARK = struct.pack("II", 0x46508001, 528)
+"""The head of the fpsimd_context that follows a sigcontext's registers."""
+_SIGNAL_FRAME = struct.Struct("Q384xQQ16x")  # From uc_sigmask, by sp and pc, to the mark.
+_PC_BEFORE_MARK = 24
 
 # mov x1, x30; again: bl function; subs x0, x0, 1; b.ne again; ret x1; function: nop; ret
 PROBE = struct.pack("7I", 0xAA1E03E1, 0x94000004, 0xF1000400, 0x54FFFFC1, 0xD65F0020, 0xD503201F, 0xD65F03C0)
@@ -118,9 +121,12 @@ def unmangle_pointer(mangled: int, _registers: list[int], memory: Memory, tid: i
     return mangled ^ memory.word(procfs.auxiliary_vector(tid).get(procfs.AT_RANDOM, 0) + 8)
 
 
-def signal_frames(_stack: bytes) -> Iterator[tuple[int, int, int]]:
-    """A jump covers one instruction, so no handler can return into the middle of it."""
-    return iter(())
+def signal_frames(stack: bytes, address: int) -> Iterator[SignalFrame]:
+    mark = _SIGNAL_FRAME.size - 1
+    while (mark := stack.find(_SIGNAL_FRAME_MARK, mark + 1)) >= 0:
+        if (address + mark) % 16 == 0:
+            mask, sp, pc = _SIGNAL_FRAME.unpack_from(stack, mark - _SIGNAL_FRAME.size)
+            yield SignalFrame(address + mark - _PC_BEFORE_MARK, pc, sp, mask)
 
 
 def leave_syscall(_registers: memoryview) -> None:

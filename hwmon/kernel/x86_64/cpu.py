@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from hwmon.kernel import ptrace
 from hwmon.kernel.procfs import Memory
-from hwmon.kernel.ptrace import Point, SystemCall, Tracee, Watchpoint
+from hwmon.kernel.ptrace import Point, SignalFrame, SystemCall, Tracee, Watchpoint
 
 SYS_mmap = 9
 SYS_munmap = 11
@@ -75,8 +75,10 @@ STEPS_OVER_BREAKPOINTS = True
 PERF_REG_SP = 7
 PERF_BREAKPOINT_LENGTH = 8
 JMP_BUF_SP = 6
-SIGNAL_FRAME_MARK = struct.pack("4H", _64_BIT_CODE, 0, 0, 0x2B)
-"""cs, gs, fs and ss in a sigcontext. Before them stand rsp, rip and the flags."""
+_SIGNAL_FRAME_MARK = struct.pack("4H", _64_BIT_CODE, 0, 0, 0x2B)
+"""cs, gs, fs and ss in a sigcontext."""
+_SIGNAL_FRAME = struct.Struct("QQ120xQ")  # From rsp and rip to uc_sigmask.
+_MARK_IN_FRAME = 24
 
 # again: call function; dec edi; jnz again; ret; function: nop; ret
 PROBE = bytes.fromhex("e805000000 ffcf 75f7 c3 90 c3")
@@ -121,13 +123,13 @@ def unmangle_pointer(mangled: int, registers: list[int], memory: Memory, _tid: i
     return (mangled >> 17 | mangled << 47) % (1 << 64) ^ memory.word(registers[FS_BASE] + 0x30)
 
 
-def signal_frames(stack: bytes) -> Iterator[tuple[int, int, int]]:
-    """For each of the kernel's signal frames: the offset of the saved rip, its value, and the saved rsp."""
-    mark = 23
-    while (mark := stack.find(SIGNAL_FRAME_MARK, mark + 1)) >= 0:
-        if mark % 8 == 0:
-            sp, pc = struct.unpack_from("QQ", stack, mark - 24)
-            yield mark - 16, pc, sp
+def signal_frames(stack: bytes, address: int) -> Iterator[SignalFrame]:
+    """In the memory at `address`. Some may be left over from handlers that have returned."""
+    mark = _MARK_IN_FRAME - 1
+    while (mark := stack.find(_SIGNAL_FRAME_MARK, mark + 1)) >= 0:
+        if mark % 8 == 0 and (start := mark - _MARK_IN_FRAME) + _SIGNAL_FRAME.size <= len(stack):
+            sp, pc, mask = _SIGNAL_FRAME.unpack_from(stack, start)
+            yield SignalFrame(address + start + 8, pc, sp, mask)
 
 
 def leave_syscall(registers: memoryview) -> None:

@@ -61,7 +61,7 @@ class TriggerSetup:
         process.program = program = Program(self.context, self.finder, self.never_fired, image, tid)
         action = Action.of(idle or living, program.space.memory, can_borrow=bool(idle))
         for task in process.tasks:
-            self._watch(task, TrapSignal(action, task.tracee.signal_set("SigBlk")))
+            self._watch(task, TrapSignal.at_attach(action, task.tracee, program.space.memory))
         has_action = action.handler or living.signal_set("SigCgt") & signal_bit(signal.SIGTRAP)
         if has_action and any(sandbox_objection(task.tracee, launched=False) for task in process.tasks):
             program.space.withdraw_traps(SANDBOXED_HANDLER, None, stops_too=True)

@@ -2,14 +2,20 @@
 
 If the signal is blocked or ignored at a hit, the kernel unblocks it and resets its handler before the
 tracer hears of it (force_sig_info_to_task). So hwmon has to know beforehand how things stood.
+
+That is only a guess, since a handler's start and return change the mask unseen. But where the process has
+a handler, the reset is evidence: if there was none, SIGTRAP was not blocked, and if there was one, it was
+blocked in one of the threads that have a hit waiting.
 """
 
 import contextlib
 import signal
 import struct
 
+from hwmon.kernel import ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import Borrowed, DeclinedError, Editor
+from hwmon.kernel.libc import insist
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Tracee
 
@@ -18,6 +24,17 @@ _TRAP = signal_bit(signal.SIGTRAP)
 _COMPARABLE = (1 << 31) - 1 - signal_bit(signal.SIGKILL) - signal_bit(signal.SIGSTOP)
 # Hardly any program blocks these unless it blocks everything.
 _SIGN_OF_ALL = signal_bit(signal.SIGILL) | signal_bit(signal.SIGABRT)
+_HIT_CODES = (ptrace.TRAP_BRKPT, ptrace.TRAP_TRACE, ptrace.TRAP_HWBKPT, ptrace.SI_KERNEL)
+
+
+def _mask_at_waiting_hit(tracee: Tracee) -> int | None:
+    """None unless the thread is stopped at a hit, or on its way to that stop."""
+    with contextlib.suppress(ProcessLookupError):
+        # In this order, since it may go from the one to the other meanwhile.
+        pending, mask = insist(tracee.signal_sets, "SigPnd", "SigBlk")
+        if pending & ~mask & _TRAP or insist(tracee.signal_cause)[0] in _HIT_CODES:
+            return mask
+    return None
 
 
 def _read_action(task: Borrowed, memory: Editor) -> tuple[int, ...]:
@@ -32,6 +49,9 @@ class Action:
     def __init__(self, handler: int) -> None:
         self.handler = handler
         self.delivered = False
+        self.threads: dict[Tracee, TrapSignal] = {}
+        self.is_contested = False
+        """The program has set it while other threads ran, which may hide a reset or look like one."""
 
     @classmethod
     def of(cls, tracee: Tracee, memory: Editor, can_borrow: bool) -> "Action":
@@ -42,34 +62,51 @@ class Action:
 
 
 class TrapSignal:
-    """One thread's view. `mask` is the last signal mask that it is known to have set."""
-
-    __slots__ = ("_handled_signal", "_mask", "_next_mask", "action", "next_handler")
+    """One thread's view. `mask` is the last signal mask that it is known to have set, outside a handler."""
 
     def __init__(self, action: Action, mask: int) -> None:
         self.action = action
         self._mask = mask
-        self._handled_signal = False
+        self._handled_signal = self._handled_trap = False
+        # Its hit was waiting when we put the handler back, and it alone can have caused that reset.
+        self._is_suspect = self._is_culprit = False
         # What the thread is about to set. A step past the hook must still find things as they were.
         self._next_mask: int | None = None
         self.next_handler: int | None = None
+
+    @classmethod
+    def at_attach(cls, action: Action, tracee: Tracee, memory: Editor) -> "TrapSignal":
+        """If a running handler is what blocks SIGTRAP, its frame has the mask that will come back."""
+        view = cls(action, mask := tracee.signal_set("SigBlk"))
+        if action.handler and mask & _TRAP:
+            view._handled_signal = view._handled_trap = True
+            with contextlib.suppress(ProcessLookupError):
+                for frame in memory.signal_frames(tracee.tid, tracee.registers()[arch.SP]):
+                    if frame.mask | _TRAP == mask and not frame.mask & _TRAP:
+                        view._mask = frame.mask
+        return view
 
     def for_child(self, same_process: bool) -> "TrapSignal":
         return TrapSignal(self.action if same_process else Action(self.action.handler), self._mask)
 
     def delivering(self, number: int) -> None:
         self._handled_signal = True
-        self.action.delivered |= number == signal.SIGTRAP
+        if number == signal.SIGTRAP:
+            self.action.delivered = self._handled_trap = True
+            self._is_suspect = self._is_culprit = False
 
     def setting_action(self, memory: Editor, number: int, action: int) -> None:
         """The thread is about to call sigaction."""
         if number & 0xFFFFFFFF == signal.SIGTRAP and action:
             self.next_handler = memory.word(action)
+            self.action.is_contested |= len(self.action.threads) > 1
 
     def setting_mask(self, tracee: Tracee, memory: Editor, how: int, signals: int) -> None:
         """The thread is about to call sigprocmask."""
         if signals:
             old, given = tracee.signal_mask(), memory.word(signals)
+            if self._handled_trap and old & ~self._mask & _TRAP:
+                return  # It is in the handler, whose return will undo this.
             outcomes = {
                 signal.SIG_BLOCK: old | given,
                 signal.SIG_UNBLOCK: old & ~given,
@@ -87,17 +124,48 @@ class TrapSignal:
     def repair(self, tracee: Tracee, memory: Editor) -> None:
         """Call it at each of our traps."""
         mask = tracee.signal_mask()
-        if (mask ^ self._mask) & _COMPARABLE & ~_TRAP:  # Set behind our back, as on entering a handler.
-            blocked = mask & _SIGN_OF_ALL == _SIGN_OF_ALL
-        else:
-            blocked = bool(self._mask & _TRAP)
-        may_be_reset = self.action.handler and (blocked or self._handled_signal)
+        blocked = self._seems_blocked(mask)
         if self.action.handler == signal.SIG_IGN:
             self._restore_handler(tracee, memory)
-        elif may_be_reset and not tracee.signal_set("SigCgt") & _TRAP:
-            blocked |= self._restore_handler(tracee, memory)
-        if blocked:
+        elif self.action.handler and (blocked or self._handled_signal):
+            if not tracee.signal_set("SigCgt") & _TRAP:
+                if self._restore_handler(tracee, memory):
+                    self._find_culprit(mask)
+            elif blocked and not (self._is_suspect or self.action.is_contested):
+                blocked = False
+                if not self._has_changed(mask):
+                    self._mask = mask
+        if blocked or self._is_culprit:
             tracee.set_signal_mask(mask | _TRAP)
+        self._is_suspect = self._is_culprit = False
+
+    def _has_changed(self, mask: int) -> bool:
+        """Whether it was set behind our back, as on entering a handler."""
+        return bool((mask ^ self._mask) & _COMPARABLE & ~_TRAP)
+
+    def _seems_blocked(self, mask: int) -> bool:
+        return mask & _SIGN_OF_ALL == _SIGN_OF_ALL if self._has_changed(mask) else bool(self._mask & _TRAP)
+
+    def _may_be_in_handler(self, mask: int) -> bool:
+        return self._handled_trap or (self._handled_signal and self._has_changed(mask))
+
+    def _find_culprit(self, own_mask: int) -> None:
+        """After the handler is back, so that no hit that came before can be missed.
+
+        In doubt, nobody is blamed. A handler's return mends a mask that we left open, but SIGTRAP
+        that we block by mistake stays blocked.
+        """
+        suspects = {self: own_mask}
+        for tracee, other in self.action.threads.items():
+            if other is not self and (mask := _mask_at_waiting_hit(tracee)) is not None:
+                suspects[other], other._is_suspect = mask, True
+        if any(view._seems_blocked(mask) for view, mask in suspects.items()):
+            return
+        in_handler = [view for view, mask in suspects.items() if view._may_be_in_handler(mask)]
+        if len(in_handler) == 1:
+            in_handler[0]._is_culprit = True
+        elif len(suspects) == 1 and not self.action.is_contested:
+            self._is_culprit = True
 
     def _restore_handler(self, tracee: Tracee, memory: Editor) -> bool:
         """The reset leaves the rest of the action as it was."""
