@@ -3,9 +3,9 @@
 import os
 import struct
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 from hwmon.symbols.dwarf.entries import DebugInfo, Progress
 from hwmon.symbols.elf.compression import debug_section, unpack_xz
@@ -20,6 +20,7 @@ _FORTRAN_MARKS = (b"_gfortran_", b"_MOD_", b"MAIN__", b".f90\0", b".F90\0", b".f
 # Version 1, with a table of 32-bit offsets from the header: the only kind that linkers write.
 _FRAME_INDEX_FORMAT = b"\x01\x1b\x03\x3b"
 _FRAME_EXTENT = struct.Struct("<iI")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Binary:
@@ -37,6 +38,7 @@ class Binary:
         # The results of lookups, kept for every process that maps this file.
         self.findings: dict[Location, list[Any]] = {}
         self.own_names: dict[Location, set[SourceName]] = {}
+        self.derived: dict[tuple[Any, ...], Any] = {}
         self._root = root
         self._symbol_files = symbol_files
 
@@ -225,3 +227,16 @@ class Binary:
         start, field = base + starts[index], base + entries[index] + 8
         distance, size = record_at(_FRAME_EXTENT, self.elf.loaded(field, 8))
         return Symbol("", start, size) if field + distance == start and address < start + size else None
+
+
+def per_binary(function: _Function) -> _Function:
+    """Keep the results of `function(binary, ...)` for as long as the binary is kept."""
+
+    @wraps(function)
+    def cached(binary: Binary, *arguments: Any) -> Any:
+        key = (function, *arguments)
+        if key not in binary.derived:
+            binary.derived[key] = function(binary, *arguments)
+        return binary.derived[key]
+
+    return cast(_Function, cached)

@@ -2,7 +2,7 @@
 
 import struct
 
-_LINK = 30
+LINK = 30
 # Mask, value, and the width of the word offset at bit 5: b.cond; cbz and cbnz; tbz and tbnz.
 _CONDITIONAL_BRANCHES = (
     (0xFF000000, 0x54000000, 19),
@@ -12,12 +12,14 @@ _CONDITIONAL_BRANCHES = (
 _LOADS_THROUGH_REGISTER = (0xB9400000, 0xF9400000, 0xB9800000)  # ldr w, ldr x, ldrsw
 
 
-def _signed(word: int, shift: int, width: int) -> int:
+def signed_field(word: int, shift: int, width: int) -> int:
     field = word >> shift & (1 << width) - 1
     return field - (field >> width - 1 << width)
 
 
-class _Slot:
+class Slot:
+    """Code that is being written for `address`."""
+
     def __init__(self, address: int) -> None:
         self.address = address
         self.words: list[int] = []
@@ -34,31 +36,43 @@ class _Slot:
             operation = 0xF2800000 if part else 0xD2800000
             self.words.append(operation | part << 21 | (value >> 16 * part & 0xFFFF) << 5 | register)
 
+    def call_register(self, register: int, returns_to: int) -> None:
+        """Through x16, which any call may clobber, and which `bti c` accepts from a guarded page."""
+        self.words.append(0xAA0003F0 | register << 16)
+        self.set(LINK, returns_to)
+        self.words.append(0xD61F0200)
 
-def _rewrite(word: int, address: int, slot: _Slot) -> bool:
+
+def can_move(word: int) -> bool:
+    # A vector literal load needs a spare register, an authenticated call would return to the slot,
+    # and a stop before an exclusive store makes it fail for ever.
+    return not (
+        word & 0x3F000000 == 0x1C000000 or word & 0xFEFFF800 == 0xD63F0800 or word & 0x3FC00000 == 0x08000000
+    )
+
+
+def rewrite(word: int, address: int, slot: Slot) -> bool:
     """Write what an instruction that depends on its address does. False for any other."""
     following, register = address + 4, word & 31
     for mask, value, width in _CONDITIONAL_BRANCHES:
         if word & mask == value:
             slot.words.append(word & ~((1 << width) - 1 << 5) | 2 << 5)
             slot.jump(following)
-            slot.jump(address + 4 * _signed(word, 5, width))
+            slot.jump(address + 4 * signed_field(word, 5, width))
             return True
     if word & 0x7C000000 == 0x14000000:  # b, bl
         if word >> 31:
-            slot.set(_LINK, following)
-        slot.jump(address + 4 * _signed(word, 0, 26))
-    elif word & 0xFFFFFC1F == 0xD63F0000:  # blr, through x16, which any call may clobber
-        slot.words.append(0xAA0003F0 | (word >> 5 & 31) << 16)
-        slot.set(_LINK, following)
-        slot.words.append(0xD61F0200)
+            slot.set(LINK, following)
+        slot.jump(address + 4 * signed_field(word, 0, 26))
+    elif word & 0xFFFFFC1F == 0xD63F0000:  # blr
+        slot.call_register(word >> 5 & 31, following)
     elif word & 0x1F000000 == 0x10000000:  # adr, adrp
-        offset = _signed(word, 5, 19) << 2 | word >> 29 & 3
+        offset = signed_field(word, 5, 19) << 2 | word >> 29 & 3
         slot.set(register, (address & ~0xFFF) + (offset << 12) if word >> 31 else address + offset)
         slot.jump(following)
     elif word & 0x3F000000 == 0x18000000:  # a literal load into a general register, or a prefetch
         if word >> 30 < len(_LOADS_THROUGH_REGISTER):
-            slot.set(register, address + 4 * _signed(word, 5, 19))
+            slot.set(register, address + 4 * signed_field(word, 5, 19))
             slot.words.append(_LOADS_THROUGH_REGISTER[word >> 30] | register << 5 | register)
         slot.jump(following)
     else:
@@ -69,13 +83,11 @@ def _rewrite(word: int, address: int, slot: _Slot) -> bool:
 def displace(code: bytes, address: int, slot_address: int) -> tuple[bytes, int] | None:
     """Code for the slot, and the length of the plain copy that it starts with (0 if it has none)."""
     (word,) = struct.unpack_from("I", code)
-    # A vector literal load needs a spare register, an authenticated call would return to the slot,
-    # and a stop before an exclusive store makes it fail for ever.
-    if word & 0x3F000000 == 0x1C000000 or word & 0xFEFFF800 == 0xD63F0800 or word & 0x3FC00000 == 0x08000000:
+    if not can_move(word):
         return None
-    slot = _Slot(slot_address)
+    slot = Slot(slot_address)
     try:
-        if copied := not _rewrite(word, address, slot):
+        if copied := not rewrite(word, address, slot):
             slot.words.append(word)
             slot.jump(address + 4)
     except OverflowError:

@@ -110,6 +110,19 @@ class SymbolTable:
         starts, indexes = self._by_address
         return self._symbols(indexes[bisect_left(starts, low) : bisect_right(starts, high)])
 
+    def extents(self) -> list[tuple[int, int, bool]]:
+        """The address and size of every symbol that has an address, and whether it is a function."""
+        return [
+            (address, size, kind & 15 in _CODE_TYPES)
+            for _, kind, section, address, size in _SYMBOL.iter_unpack(self._entries)
+            if section and kind & 15 != STT_TLS
+        ]
+
+    def entry(self, index: int) -> Symbol:
+        """What a relocation refers to. The address is 0 if another file defines it."""
+        name_offset, kind, section, address, size = record_at(_SYMBOL, self._entries, index * _SYMBOL.size)
+        return Symbol(string_at(self.strings, name_offset), address if section else 0, size, kind & 15)
+
     @cached_property
     def _by_address(self) -> tuple[list[int], list[int]]:
         addresses = memoryview(self._entries).cast("Q")[1::3].tolist()

@@ -1,0 +1,72 @@
+"""What goes into `assemble`, and what comes out, on any architecture."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class OutOfReachError(Exception):
+    """The stubs would lie too far from the code, from its data or from the slot."""
+
+
+class Transfer(Enum):
+    NONE = auto()
+    BRANCH = auto()
+    JUMP = auto()
+    CALL = auto()
+    RETURN = auto()
+
+
+class Moved(NamedTuple):
+    """An instruction that runs in a stub. On arm64 its code says it all, and the rest is left out.
+
+    `target` is where a direct transfer goes. `distance_at` is the offset in `code` of the distance to an
+    operand that is relative to rip, or 0.
+    """
+
+    address: int
+    code: bytes
+    transfer: Transfer = Transfer.NONE
+    target: int | None = None
+    distance_at: int = 0
+
+
+class Window(NamedTuple):
+    """Instructions that run in a stub, and any dead padding that the jump spills into. In file addresses.
+
+    `jump_at` is where the jump to the stub is written. It is one of:
+    - `start`;
+    - a hole nearby, to which a short jump at `start` leads, and whose own bytes are `hole_code`;
+    - None, if only other stubs lead here.
+
+    The windows of one `piece` rely on each other, so they are assembled, written and undone together.
+    """
+
+    start: int
+    end: int
+    code: bytes
+    moved: tuple[Moved, ...]
+    piece: int
+    jump_at: int | None
+    hole_code: bytes = b""
+
+
+class Stubs(NamedTuple):
+    """In the process's addresses. The length of `code` does not depend on where it is put.
+
+    - `jumps`: (address, original bytes, new bytes), safe to write one by one and to undo in reverse.
+    - `before`, `after`: from a moved instruction to its place in a stub, ahead of its probes and past them.
+      A thread that stands inside a window must be sent there before the first jump is written.
+    - `origins`: from a place in a stub that can fault, with the program's registers, to its instruction.
+    - `target_loads`: the same for a probe's reading of a jump's destination, where the stack pointer is
+      128 bytes lower than the program's.
+    - `holes`: from a hole to the start of its window. A thread that stands at a hole is between two jumps,
+      and must be sent back to the start before the hole is undone.
+    """
+
+    code: bytes
+    jumps: list[tuple[int, bytes, bytes]]
+    before: dict[int, int]
+    after: dict[int, int]
+    origins: dict[int, int]
+    target_loads: dict[int, int]
+    holes: dict[int, int]

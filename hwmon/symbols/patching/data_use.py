@@ -1,0 +1,208 @@
+"""Whether a program reads its own code, and so would see the jumps or copy them to where they are wrong.
+
+This follows an address from where the code takes it, through registers and stack slots, within one function.
+"""
+
+import re
+from collections.abc import Iterator
+
+from hwmon.symbols.binary import Binary, per_binary
+from hwmon.symbols.code.instructions import Body, Effect, Instruction, disassemble
+from hwmon.symbols.code.pointers import pointers_of
+from hwmon.symbols.code.references import addresses_used
+from hwmon.symbols.elf.reader import EM_X86_64
+from hwmon.symbols.patching.listing import listing_of, relative_operand
+from hwmon.symbols.patching.mentions import mentions_of
+from hwmon.symbols.patching.pieces import CannotPatchError, Piece, is_plt, layout_of, pairs_between
+from hwmon.symbols.patching.registers import register_written, registers_in
+
+_LONGEST_TRAIL = 400
+_CHUNK = 48
+_X86_ARGUMENTS, _ARM_ARGUMENTS = ("rdi", "rsi", "rdx"), ("x0", "x1", "x2")
+_CLOBBERED = {"rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", *(f"x{n}" for n in range(19))}
+# The functions that read or remap memory, with the arguments that say which.
+_READERS = {
+    **dict.fromkeys(("memcpy", "memmove", "mempcpy", "memcmp", "bcmp", "bcopy"), (0, 1)),
+    **dict.fromkeys(("write", "pwrite", "pwrite64", "send", "crc32", "adler32"), (1,)),
+    **dict.fromkeys(("fwrite", "memchr", "memmem", "mremap", "madvise", "mprotect", "munmap"), (0,)),
+}
+_MEMORY = re.compile(r"\[(.*)\]")
+_STACK_SLOT = re.compile(r"(rsp|rbp|sp|x29)(( [+-] |, #-?)\w+)?")
+_COPIES = ("mov", "movabs", "lea", "add", "sub", "csel", "ldr", "ldur")
+_MASK = re.compile(r", #?(0xf{4,}\w{0,4}000|0xf000|-0x\w+000)$")
+
+Holders = frozenset[str]
+"""The registers and stack slots that hold the address."""
+
+
+@per_binary
+def is_read_as_data(binary: Binary, piece: Piece) -> bool:
+    """As far as can be told. To take a function's address, to store it and to call it are all fine."""
+    if is_plt(binary, piece):
+        return False
+    mentions = mentions_of(binary)
+    for _, place in pairs_between(mentions.loaded, piece.start - 4, piece.end):
+        if _reads(binary, place, piece):
+            return True
+    takers = pairs_between(mentions.computed, *piece)
+    for _, slot in pairs_between(pointers_of(binary).by_target, *piece):
+        takers += pairs_between(mentions.loaded, slot, slot + 1)
+    return any(_takes_and_reads(binary, place, address) for address, place in takers)
+
+
+def _instruction_at(binary: Binary, place: int) -> Instruction | None:
+    """The instruction that `place` is part of. None if it is in no code that can be decoded."""
+    if not (piece := layout_of(binary).find(place)):
+        return None
+    try:
+        listing = listing_of(binary, piece)
+    except CannotPatchError:
+        return None
+    start = next(address for address in range(place, place - 16, -1) if address in listing.index)
+    return listing.steps[listing.index[start]]
+
+
+def _reads(binary: Binary, place: int, piece: Piece) -> bool:
+    if not (step := _instruction_at(binary, place)):
+        return False
+    if binary.elf.machine != EM_X86_64:
+        return step.mnemonic.startswith("ld")
+    operand = relative_operand(step)
+    return operand is not None and piece.start <= operand < piece.end and step.mnemonic != "lea"
+
+
+def _takes_and_reads(binary: Binary, place: int, address: int) -> bool:
+    """Decoding the whole function is slow, so it comes only after a guess at where the instruction starts."""
+    if binary.elf.machine != EM_X86_64:
+        return any(_leads_to_read(binary, step) for step in disassemble(binary, place, 4))
+    guess = _guess_instruction(binary, place)
+    if guess is not None and not _leads_to_read(binary, guess):
+        return False
+    step = _instruction_at(binary, place)
+    if step is None or step.target is not None:
+        return False
+    if relative_operand(step) != address and f"{address:#x}" not in step.operands:
+        return False
+    memory = _MEMORY.search(step.operands)
+    if memory and f"{address:#x}" in memory[1] and "rip" not in memory[1] and step.mnemonic != "lea":
+        return True
+    return _leads_to_read(binary, step)
+
+
+def _guess_instruction(binary: Binary, field: int) -> Instruction | None:
+    """For the usual forms: a 64-bit lea or mov relative to rip, and a number moved to a register."""
+    before = binary.elf.loaded(field - 3, 3)
+    if len(before) < 3:
+        return None
+    if before[0] in (0x48, 0x4C) and before[1] in (0x8D, 0x8B) and before[2] & 0xC7 == 5:
+        size = 3
+    elif before[2] & 0xF8 == 0xB8 and before[1] != 0x41:
+        size = 1
+    else:
+        return None
+    return next(iter(disassemble(binary, field - size, size + 4)), None)
+
+
+def _leads_to_read(binary: Binary, taker: Instruction) -> bool:
+    holder = register_written(taker) or _stack_slot(taker.operands.partition(", ")[0])
+    piece = layout_of(binary).find(taker.address)
+    if holder is None or piece is None:
+        return False
+    paths = [(taker.end, frozenset([holder]))]
+    seen: set[tuple[int, Holders]] = set()
+    while paths and len(seen) < _LONGEST_TRAIL:
+        start, holders = paths.pop()
+        for step in _steps_from(binary, start, piece.end):
+            if not holders or (step.address, holders) in seen:
+                break
+            seen.add((step.address, holders))
+            if _is_read(binary, step, holders, piece):
+                return True
+            holders = _after(step, holders)
+            if step.is_branch and step.target is not None and piece.start <= step.target < piece.end:
+                paths.append((step.target, holders))
+            if not step.falls_through:
+                break
+    return False
+
+
+def _steps_from(binary: Binary, address: int, end: int) -> Iterator[Instruction]:
+    while steps := disassemble(binary, address, min(_CHUNK, end - address)):
+        yield from steps
+        address = steps[-1].end
+
+
+def _stack_slot(text: str) -> str | None:
+    memory = _MEMORY.search(text)
+    return memory[1] if memory and _STACK_SLOT.fullmatch(memory[1]) else None
+
+
+def _is_read(binary: Binary, step: Instruction, holders: Holders, piece: Piece) -> bool:
+    if step.effect in (Effect.CALL, Effect.JUMP):
+        arguments = _X86_ARGUMENTS if binary.elf.machine == EM_X86_64 else _ARM_ARGUMENTS
+        if holders.isdisjoint(arguments) or (step.target and piece.start < step.target < piece.end):
+            return False
+        return any(
+            arguments[n] in holders for name in _callee_names(binary, step) for n in _READERS.get(name, ())
+        )
+    if step.mnemonic == "and" and _MASK.search(step.operands):
+        return registers_in(step.operands)[-1:] in ([holder] for holder in holders)
+    memory = _MEMORY.findall(step.operands)
+    if not memory or step.mnemonic in ("lea", "nop") or step.mnemonic.startswith(("prefetch", "prfm")):
+        return False
+    return not holders.isdisjoint(registers_in(memory[0]))
+
+
+def _after(step: Instruction, holders: Holders) -> Holders:
+    if step.effect is Effect.CALL:
+        return holders - _CLOBBERED
+    first, _, rest = step.operands.partition(", ")
+    if step.mnemonic in ("str", "stur"):
+        first, rest = rest, first
+    elif step.mnemonic == "ldp":
+        return holders - set(registers_in(step.operands)[:2])
+    target = register_written(step) or (
+        _stack_slot(first) if step.mnemonic in ("mov", "str", "stur") else None
+    )
+    if target is None:
+        return holders
+    is_load = "[" in rest and step.mnemonic != "lea"
+    sources = [_stack_slot(rest)] if is_load else list(registers_in(rest))
+    if step.mnemonic.startswith("cmov") or (step.mnemonic in ("add", "sub") and ", " not in rest):
+        sources.append(target)
+    elif step.mnemonic not in (*_COPIES, "str", "stur"):
+        sources = []
+    # The difference of two addresses is a size.
+    if step.mnemonic == "sub" and not holders.isdisjoint(registers_in(rest.rpartition(", ")[2])):
+        sources = []
+    return holders - {target} if holders.isdisjoint(sources) else holders | {target}
+
+
+def _callee_names(binary: Binary, call: Instruction) -> set[str]:
+    """Without the marks of a fortified or internal variant."""
+    names = (
+        _names_through(binary, relative_operand(call))
+        if call.target is None
+        else _names_of(binary, call.target)
+    )
+    return {name.removeprefix("__").removesuffix("_chk") for name in names}
+
+
+@per_binary
+def _names_of(binary: Binary, address: int) -> list[str]:
+    piece = layout_of(binary).find(address)
+    if piece is None or not is_plt(binary, piece):
+        return [symbol.name for symbol in binary.names_at(address) if symbol.address == address]
+    steps = {step.address: step for step in disassemble(binary, address, piece.end - address)}
+    used = addresses_used(binary, Body(address, steps, is_complete=True))
+    return _names_through(binary, next((slot for _, slot in used), None))
+
+
+def _names_through(binary: Binary, slot: int | None) -> list[str]:
+    """Of the function that a word of the GOT stands for."""
+    pointers = pointers_of(binary)
+    if slot is None:
+        return []
+    if symbol := pointers.symbol_at(slot):
+        return [symbol.name]
+    return [symbol.name for symbol in binary.names_at(pointers.to_code.get(slot, 0))]

@@ -1,0 +1,90 @@
+"""A piece's instructions, for a piece that is plain code from start to end."""
+
+import re
+from functools import cached_property, lru_cache
+
+from hwmon.symbols.binary import Binary
+from hwmon.symbols.code.frames import frame_table
+from hwmon.symbols.code.instructions import Effect, Instruction, disassemble
+from hwmon.symbols.code.pointers import pointers_of
+from hwmon.symbols.elf.reader import EM_X86_64, ET_EXEC
+from hwmon.symbols.patching.pieces import CannotPatchError, Piece, between, layout_of
+
+_LONGEST_PADDING = 64
+_RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
+_ABSOLUTE = re.compile(r"0x[0-9a-f]{5,}")
+
+
+def relative_operand(step: Instruction) -> int | None:
+    """The address of an operand that is relative to rip."""
+    if not (found := _RELATIVE.search(step.operands)):
+        return None
+    return step.end + (int(found[1] + found[2], 0) if found[1] else 0)
+
+
+class Listing:
+    """`index` gives the place in `steps` of the instruction at an address."""
+
+    def __init__(self, binary: Binary, piece: Piece) -> None:
+        self.binary, self.piece = binary, piece
+        self.is_x86 = binary.elf.machine == EM_X86_64
+        self.code = binary.elf.loaded(piece.start, piece.end - piece.start + _LONGEST_PADDING)
+        self.steps = disassemble(binary, piece.start, piece.end - piece.start)
+        decoded_to = self.steps[-1].end if self.steps else piece.start
+        if decoded_to != piece.end:
+            raise CannotPatchError(f"hwmon cannot decode its instruction at {decoded_to:#x}")
+        self.index = {step.address: index for index, step in enumerate(self.steps)}
+        plain = Effect.PLAIN
+        self.transfers = [step for step in self.steps if step.effect is not plain]
+
+    def holds(self, address: int) -> bool:
+        return self.piece.start <= address < self.piece.end
+
+    def bytes_at(self, start: int, end: int) -> bytes:
+        return self.code[start - self.piece.start : end - self.piece.start]
+
+    @cached_property
+    def branches_to(self) -> dict[int, list[int]]:
+        """For each target of the piece's direct jumps and branches, where they are."""
+        sources: dict[int, list[int]] = {}
+        for step in self.transfers:
+            if step.target is not None and step.effect is not Effect.CALL:
+                sources.setdefault(step.target, []).append(step.address)
+        return sources
+
+    @cached_property
+    def padding(self) -> list[Instruction]:
+        """What fills the gap up to the next function's alignment."""
+        end = self.piece.end
+        size = min(layout_of(self.binary).next_start(end) - end, -end % _LONGEST_PADDING)
+        steps = disassemble(self.binary, end, size)
+        count = next((n for n, step in enumerate(steps) if not is_filler(step)), len(steps))
+        return steps[:count]
+
+    @cached_property
+    def landing_pads(self) -> set[int]:
+        frames = frame_table(self.binary)
+        return {pad for entry in frames.overlapping(*self.piece) for pad in frames.landing_pads(entry)}
+
+    @cached_property
+    def addresses_taken(self) -> list[tuple[Instruction, int]]:
+        """The addresses that x86-64 instructions compute, or hold as numbers."""
+        taken = [
+            (step, address)
+            for step in self.steps
+            if step.mnemonic == "lea" and (address := relative_operand(step)) is not None
+        ]
+        if self.binary.elf.type == ET_EXEC or between(pointers_of(self.binary).in_code, *self.piece):
+            for step in self.steps:
+                if step.target is None and "rip" not in step.operands:
+                    taken += [(step, int(number, 16)) for number in _ABSOLUTE.findall(step.operands)]
+        return taken
+
+
+def is_filler(step: Instruction) -> bool:
+    return step.effect is Effect.PADDING or step.mnemonic == "int3"
+
+
+@lru_cache(maxsize=4096)
+def listing_of(binary: Binary, piece: Piece) -> Listing:
+    return Listing(binary, piece)

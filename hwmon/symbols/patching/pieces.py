@@ -1,0 +1,121 @@
+"""A file's code, cut into pieces that do not overlap: functions, cold parts and PLT entries."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from hwmon.symbols.binary import Binary, per_binary
+from hwmon.symbols.code.frames import frame_table
+from hwmon.symbols.code.pointers import pointers_of
+from hwmon.symbols.elf.reader import EM_X86_64, find_all
+
+_PLT_SECTIONS = (".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt")
+_ARM_PLT_JUMP, _ARM_NOP = bytes.fromhex("20021fd6"), bytes.fromhex("1f2003d5")
+_DT_PLTGOT, _DT_JMPREL = 3, 23
+
+
+class CannotPatchError(Exception):
+    """The message is the reason, in the user's words."""
+
+
+class Piece(NamedTuple):
+    start: int
+    end: int
+
+
+class Layout:
+    """`symbols` has the address of every symbol in the code, and `data_symbols` of those that are objects."""
+
+    def __init__(self, binary: Binary) -> None:
+        pointers = pointers_of(binary)
+        self._spans = pointers.code_spans
+        code = pointers.code
+        symbols = {extent for table in binary.tables for extent in table.extents() if extent[0] in code}
+        self.symbols = sorted({address for address, _, _ in symbols})
+        self.data_symbols = sorted(address for address, size, is_code in symbols if size and not is_code)
+        self.plt = set(_plt_entries(binary))
+        extents = [(entry.start, entry.end) for entry in frame_table(binary).entries]
+        extents += [(address, address + size) for address, size, is_code in symbols if is_code and size]
+        # One unwind entry covers all of a PLT.
+        tables = {section.address for name in _PLT_SECTIONS if (section := binary.elf.sections.get(name))}
+        self._set(_merge([e for e in extents if e[0] not in tables and e[0] in code] + list(self.plt)))
+        bare = sorted({a for a, size, is_code in symbols if is_code and not size and not self.find(a)})
+        # A function without a size runs up to whatever comes next.
+        unsized = [Piece(a, min(after, self.next_start(a + 1))) for a, after in pairwise([*bare, code.stop])]
+        self._set(sorted(self.pieces + [piece for piece in unsized if pointers.is_code(piece.start)]))
+
+    def _set(self, pieces: list[Piece]) -> None:
+        self.pieces = pieces
+        self._starts = [piece.start for piece in pieces]
+
+    def find(self, address: int) -> Piece | None:
+        index = bisect_right(self._starts, address) - 1
+        return self.pieces[index] if index >= 0 and address < self.pieces[index].end else None
+
+    def next_start(self, address: int) -> int:
+        """Where the first piece at or after `address` starts, or else where the section ends."""
+        index = bisect_left(self._starts, address)
+        section_end = next((end for start, end in self._spans if start < address <= end), address)
+        return min([section_end, *self._starts[index : index + 1]])
+
+
+@per_binary
+def layout_of(binary: Binary) -> Layout:
+    return Layout(binary)
+
+
+def between(addresses: list[int], start: int, end: int) -> list[int]:
+    """Of a sorted list."""
+    return addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
+
+
+def pairs_between(pairs: list[tuple[int, int]], start: int, end: int) -> list[tuple[int, int]]:
+    """Of a sorted list, by the first of each pair."""
+    return pairs[bisect_left(pairs, (start,)) : bisect_left(pairs, (end,))]
+
+
+def _merge(extents: list[tuple[int, int]]) -> list[Piece]:
+    """Assembly may give one function several unwind entries, or put one function inside another."""
+    pieces: list[Piece] = []
+    for start, end in sorted(extents):
+        if not pieces or start >= pieces[-1].end:
+            pieces.append(Piece(start, end))
+        elif end > pieces[-1].end:
+            pieces[-1] = Piece(pieces[-1].start, end)
+    return pieces
+
+
+def _plt_entries(binary: Binary) -> Iterator[Piece]:
+    for name in _PLT_SECTIONS:
+        if not (section := binary.elf.sections.get(name)):
+            continue
+        code = binary.elf.stored(section)
+        if binary.elf.machine == EM_X86_64:
+            # An entry that is only a jump is padded to 8 bytes.
+            size = 8 if code[6:8] == b"\x66\x90" or code.startswith(b"\xf2\xff\x25") else 16
+            ends = list(range(size, len(code) + 1, size))
+        else:
+            ends = [at + 4 for at in find_all(code, _ARM_PLT_JUMP) if at % 4 == 0]
+            for index in range(len(ends)):
+                while code.startswith(_ARM_NOP, ends[index]):
+                    ends[index] += 4
+        yield from (Piece(section.address + a, section.address + b) for a, b in pairwise([0, *ends]))
+
+
+def piece_at(binary: Binary, address: int) -> Piece:
+    if not binary.elf.sections:
+        raise CannotPatchError(f"{binary.name} has no section headers to tell its code from its data")
+    if piece := layout_of(binary).find(address):
+        return piece
+    raise CannotPatchError(f"no symbol or unwind entry says where the code at {address:#x} starts and ends")
+
+
+def is_plt(binary: Binary, piece: Piece) -> bool:
+    return piece in layout_of(binary).plt
+
+
+def lazy_resolver_slot(binary: Binary) -> int | None:
+    """The word that holds the loader's resolver, or 0 if the file's symbols were all bound at once."""
+    tags = binary.elf.dynamic
+    return tags[_DT_PLTGOT] + 16 if _DT_PLTGOT in tags and _DT_JMPREL in tags else None

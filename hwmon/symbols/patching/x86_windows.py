@@ -1,0 +1,316 @@
+"""Choose where the jumps go in an x86-64 piece.
+
+A *block* is a run of instructions that is entered only at its first. Once one of them is moved to a stub,
+the rest of the block can follow at no risk. The first gets there in one of three ways:
+
+1. A five-byte jump, over it and what follows in the block, or over dead padding.
+2. A two-byte jump to a *hole* that holds the five-byte one: in padding, or behind another jump.
+3. No jump at all, if every instruction that leads to it is moved too.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hwmon.kernel.jumps.stubs import Moved, Transfer, Window
+from hwmon.kernel.jumps.x86_64 import JUMP_SIZE, SHORT_JUMP_SIZE, can_push_operand
+from hwmon.symbols.code.instructions import Effect, Instruction
+from hwmon.symbols.patching.arrivals import Arrivals
+from hwmon.symbols.patching.listing import Listing, is_filler, relative_operand
+from hwmon.symbols.patching.pieces import CannotPatchError
+
+_PAGE = 4096
+_SHORT_REACH = range(-128, 128)
+# Moving this many more instructions is cheaper than a jump back to the program and another to a stub.
+_NEARBY = 4
+_LONGEST_LEAD = 16
+_DEEPEST = 4
+# What a choice costs when the program runs, in moved instructions.
+_JUMP_COST, _CALL_COST = 6, 40
+# The kernel, or a handler of the program's, knows these by their address. endbr64 marks a branch target.
+_FIXED = {"syscall", "sysenter", "int", "int1", "xbegin", "xend", "xabort", "endbr64", "lcall", "ljmp"}
+_FIXED |= {"retf", "retfq", "iret", "iretd", "iretq"}
+_TRANSFERS = {
+    Effect.BRANCH: Transfer.BRANCH,
+    Effect.JUMP: Transfer.JUMP,
+    Effect.CALL: Transfer.CALL,
+    Effect.RETURN: Transfer.RETURN,
+}
+
+
+class _Choice(NamedTuple):
+    """Move the instructions from `first` to `last`, and write at `address`."""
+
+    cost: int
+    first: int
+    last: int
+    address: int
+
+
+class _Blocks:
+    """What may be done with each instruction, by its index. Only those near a point are ever asked about."""
+
+    def __init__(self, listing: Listing, keep: frozenset[int]) -> None:
+        self.listing = listing
+        self.arrivals = Arrivals(listing, keep)
+        self.steps = self.arrivals.steps
+        self._described: dict[int, Moved | None] = {}
+
+    def moved(self, index: int) -> Moved | None:
+        """None for an instruction that must stay where it is."""
+        if index not in self._described:
+            step = self.steps[index]
+            can_move = index < len(self.listing.steps) and step.address not in self.arrivals.split
+            code = self.listing.bytes_at(step.address, step.end)
+            self._described[index] = _describe(step, code) if can_move else None
+        return self._described[index]
+
+    def is_label(self, index: int) -> bool:
+        address = self.steps[index].address
+        return address in self.listing.branches_to or self.arrivals.is_entered(address)
+
+    def continues(self, index: int) -> bool:
+        """Whether the instruction is in one block with the one before, and both can be moved."""
+        if not 0 < index < len(self.steps):
+            return False
+        earlier = self.steps[index - 1]
+        if not earlier.falls_through or earlier.effect is Effect.CALL:
+            return False
+        return bool(self.moved(index - 1) and self.moved(index)) and not self.is_label(index)
+
+    def is_dead(self, index: int) -> bool:
+        """Whether it is padding that nothing runs."""
+        while index and is_filler(self.steps[index]):
+            if self.is_label(index) or self.steps[index].address in self.arrivals.split:
+                break
+            index -= 1
+            if self.steps[index].effect in (Effect.JUMP, Effect.RETURN):
+                return True
+        return False
+
+    def last_under(self, first: int, end: int) -> int | None:
+        """The last instruction to move so that all bytes up to `end` are free, if the block has the room."""
+        last = first
+        while self.steps[last].end < end and self.continues(last + 1):
+            last += 1
+        index = last
+        while self.steps[index].end < end:
+            index += 1
+            if index == len(self.steps) or not self.is_dead(index):
+                return None
+        return last
+
+    def leading_to(self, index: int) -> Iterator[int]:
+        """The instruction, and those before it in its block."""
+        for first in range(index, index - _LONGEST_LEAD, -1):
+            yield first
+            if not self.continues(first):
+                return
+
+    def predecessors(self, index: int) -> list[int] | None:
+        """All that leads to the first instruction of a block, if that is known and can be moved."""
+        address = self.steps[index].address
+        if self.arrivals.is_entered(address):
+            return None
+        found = [self.listing.index[source] for source in self.listing.branches_to.get(address, ())]
+        earlier = self.steps[index - 1]
+        if earlier.effect not in (Effect.JUMP, Effect.RETURN) and not self.is_dead(index - 1):
+            if earlier.effect is Effect.CALL:
+                return None
+            found.append(index - 1)
+        return sorted(found) if found and all(map(self.moved, found)) else None
+
+
+def _describe(step: Instruction, code: bytes) -> Moved | None:
+    if step.effect is Effect.TRAP or step.mnemonic.rpartition(" ")[2] in _FIXED or "eip" in step.operands:
+        return None
+    transfer = _TRANSFERS.get(step.effect, Transfer.NONE)
+    if transfer in (Transfer.JUMP, Transfer.CALL) and step.target is None and not can_push_operand(code):
+        return None
+    if "rip" not in step.operands:
+        return Moved(step.address, code, transfer, step.target)
+    if (operand := relative_operand(step)) is None:
+        return None
+    distance = (operand - step.end).to_bytes(4, "little", signed=True)
+    # The distance follows its ModRM byte, and only an immediate follows it.
+    places = (len(code) - 4 - immediate for immediate in (0, 1, 2, 4))
+    found = [at for at in places if at > 1 and code[at - 1] & 0xC7 == 5 and code.startswith(distance, at)]
+    return Moved(step.address, code, transfer, None, found[0]) if len(found) == 1 else None
+
+
+class _Planner:
+    def __init__(self, blocks: _Blocks) -> None:
+        self._blocks, self._steps = blocks, blocks.steps
+        self._moved: set[int] = set()
+        self._written: set[int] = set()
+        # For each instruction at which a jump is written, where the five-byte one is.
+        self._jumps: dict[int, int] = {}
+
+    def cover_simply(self, index: int) -> bool:
+        """With a five-byte jump that moves no call, or with none that is new."""
+        if index in self._moved or self._extend(index, _NEARBY):
+            return True
+        choice = self._place(index, JUMP_SIZE)
+        if choice is None or (choice.cost >= _CALL_COST and choice.last != index):
+            return self._extend(index, len(self._steps))
+        self._write_jump(choice, JUMP_SIZE)
+        return True
+
+    def cover(self, index: int, depth: int = 0) -> bool:
+        if self.cover_simply(index) or self._jump_to_hole(index, _JUMP_COST):
+            return True
+        if self._move_predecessors(index, depth) or self._jump_to_hole(index, _CALL_COST):
+            return True
+        if choice := self._place(index, JUMP_SIZE):
+            self._write_jump(choice, JUMP_SIZE)
+            return True
+        return self._jump_to_hole(index, 2 * _CALL_COST)
+
+    def _extend(self, index: int, limit: int) -> bool:
+        """Let a window that ends earlier in the block reach this far."""
+        for first in range(index, index - limit, -1):
+            if not self._blocks.continues(first):
+                break
+            if first - 1 in self._moved:
+                self._moved.update(range(first, index + 1))
+                return True
+        return False
+
+    def _is_free(self, address: int, size: int) -> bool:
+        is_on_one_page = address % _PAGE + size <= _PAGE
+        return is_on_one_page and self._written.isdisjoint(range(address, address + size))
+
+    def _cost(self, first: int, last: int) -> int:
+        added = [self._steps[index] for index in range(first, last + 1) if index not in self._moved]
+        return len(added) + (_CALL_COST if added and added[-1].effect is Effect.CALL else 0)
+
+    def _places(self, index: int, size: int) -> Iterator[_Choice]:
+        for first in self._blocks.leading_to(index):
+            address = self._steps[first].address
+            last = self._blocks.last_under(first, address + size) if self._is_free(address, size) else None
+            if last is not None:
+                last = max(last, index)
+                yield _Choice(self._cost(first, last), first, last, address)
+                if last == index:
+                    return
+
+    def _place(self, index: int, size: int) -> _Choice | None:
+        """The cheapest place for a jump that takes the instruction to a stub."""
+        return min(self._places(index, size), key=lambda choice: choice.cost, default=None)
+
+    def _write_jump(self, choice: _Choice, size: int) -> None:
+        self._jumps[choice.first] = choice.address
+        self._take(choice, size)
+
+    def _take(self, choice: _Choice, size: int) -> None:
+        self._moved.update(range(choice.first, choice.last + 1))
+        self._written.update(range(choice.address, choice.address + size))
+
+    def _save(self) -> tuple[set[int], set[int], dict[int, int]]:
+        return set(self._moved), set(self._written), dict(self._jumps)
+
+    def _jump_to_hole(self, index: int, budget: int) -> bool:
+        if not (short := self._place(index, SHORT_JUMP_SIZE)):
+            return False
+        saved = self._save()
+        self._take(short, SHORT_JUMP_SIZE)
+        hole = min(self._holes(short), default=None)
+        if hole is None or short.cost + hole.cost >= budget:
+            self._moved, self._written, self._jumps = saved
+            return False
+        if hole.first <= hole.last and hole.first not in self._jumps:
+            self._write_jump(hole._replace(address=self._steps[hole.first].address), JUMP_SIZE)
+        self._take(hole, JUMP_SIZE)
+        self._jumps[short.first] = hole.address
+        return True
+
+    def _holes(self, short: _Choice) -> Iterator[_Choice]:
+        """All that one jump relies on is on one page, in case the program drops or replaces another."""
+        origin, page = short.address + SHORT_JUMP_SIZE, short.address // _PAGE
+        for index in range(max(short.first - 128, 0), min(short.first + 128, len(self._steps))):
+            step = self._steps[index]
+            if abs(step.address - origin) > 160 or step.address // _PAGE != page:
+                continue
+            if self._blocks.is_dead(index):
+                earliest, cost, moves = step.address, 0, False
+            elif self._jumps.get(index) == step.address:
+                earliest, cost, moves = step.address + JUMP_SIZE, 0, True
+            elif self._blocks.moved(index) and self._is_free(step.address, JUMP_SIZE):
+                earliest, cost, moves = step.address + JUMP_SIZE, _JUMP_COST, True
+            else:
+                continue
+            for address in range(max(earliest, origin + _SHORT_REACH.start), earliest + 3 * JUMP_SIZE):
+                if address - origin in _SHORT_REACH and address // _PAGE == page:
+                    if not self._is_free(address, JUMP_SIZE):
+                        continue
+                    if not moves and self._is_padding(index, address + JUMP_SIZE):
+                        yield _Choice(0, index, index - 1, address)
+                    elif moves and (last := self._blocks.last_under(index, address + JUMP_SIZE)) is not None:
+                        yield _Choice(cost + self._cost(index, last), index, last, address)
+                    break
+
+    def _is_padding(self, index: int, end: int) -> bool:
+        while index < len(self._steps) and self._blocks.is_dead(index):
+            if self._steps[index].end >= end:
+                return True
+            index += 1
+        return False
+
+    def _move_predecessors(self, index: int, depth: int) -> bool:
+        *_, first = self._blocks.leading_to(index)
+        if depth == _DEEPEST or not (predecessors := self._blocks.predecessors(first)):
+            return False
+        saved = self._save()
+        self._moved.update(range(first, index + 1))
+        if all(self.cover(predecessor, depth + 1) for predecessor in predecessors):
+            return True
+        self._moved, self._written, self._jumps = saved
+        return False
+
+    def windows(self) -> Iterator[Window]:
+        runs: list[list[int]] = []
+        for index in sorted(self._moved):
+            if index in self._jumps or index - 1 not in self._moved or not self._blocks.continues(index):
+                runs.append([])
+            runs[-1].append(index)
+        listing = self._blocks.listing
+        for run in runs:
+            start, end, jump_at = (
+                self._steps[run[0]].address,
+                self._steps[run[-1]].end,
+                self._jumps.get(run[0]),
+            )
+            hole_code = b""
+            if jump_at == start:
+                end = max(end, start + JUMP_SIZE)
+            elif jump_at is not None:
+                end, hole_code = (
+                    max(end, start + SHORT_JUMP_SIZE),
+                    listing.bytes_at(jump_at, jump_at + JUMP_SIZE),
+                )
+            moved = tuple(filter(None, map(self._blocks.moved, run)))
+            yield Window(
+                start, end, listing.bytes_at(start, end), moved, listing.piece.start, jump_at, hole_code
+            )
+
+
+def plan(listing: Listing, points: frozenset[int], keep: frozenset[int]) -> tuple[Window, ...]:
+    blocks = _Blocks(listing, keep)
+    planner = _Planner(blocks)
+    indexes = sorted(listing.index[point] for point in points)
+    for index in indexes:
+        if not blocks.moved(index):
+            step = listing.steps[index]
+            raise CannotPatchError(f"its {step.mnemonic} instruction at {step.address:#x} cannot be moved")
+    # The simple cases go first, so that no hole takes the padding that one of them needs.
+    for index in [index for index in indexes if not planner.cover_simply(index)]:
+        if not planner.cover(index):
+            raise CannotPatchError(
+                f"no jump fits at its {_role(listing, index)} at {listing.steps[index].address:#x}"
+            )
+    return tuple(planner.windows())
+
+
+def _role(listing: Listing, index: int) -> str:
+    if index == 0 or (index == 1 and listing.steps[0].mnemonic == "endbr64"):
+        return "entry"
+    return {Effect.RETURN: "return", Effect.JUMP: "jump"}.get(listing.steps[index].effect, "instruction")
