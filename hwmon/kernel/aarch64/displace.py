@@ -17,7 +17,7 @@ def signed_field(word: int, shift: int, width: int) -> int:
     return field - (field >> width - 1 << width)
 
 
-class Slot:
+class SlotWriter:
     """Code that is being written for `address`."""
 
     def __init__(self, address: int) -> None:
@@ -51,7 +51,7 @@ def can_move(word: int) -> bool:
     )
 
 
-def rewrite(word: int, address: int, slot: Slot) -> bool:
+def rewrite(word: int, address: int, slot: SlotWriter) -> bool:
     """Write what an instruction that depends on its address does. False for any other."""
     following, register = address + 4, word & 31
     for mask, value, width in _CONDITIONAL_BRANCHES:
@@ -85,7 +85,7 @@ def displace(code: bytes, address: int, slot_address: int) -> tuple[bytes, int] 
     (word,) = struct.unpack_from("I", code)
     if not can_move(word):
         return None
-    slot = Slot(slot_address)
+    slot = SlotWriter(slot_address)
     try:
         if copied := not rewrite(word, address, slot):
             slot.words.append(word)

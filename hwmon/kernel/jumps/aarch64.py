@@ -8,7 +8,7 @@ The stubs' pages must not be guarded (PROT_BTI).
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from struct import pack
 
-from hwmon.kernel.aarch64.displace import LINK, Slot, rewrite
+from hwmon.kernel.aarch64.displace import LINK, SlotWriter, rewrite
 from hwmon.kernel.jumps.stubs import OutOfReachError, Stubs, Window
 
 _SAVE = 0xA9BE7BF0  # stp x16, x30, [sp, #-32]!
@@ -30,7 +30,7 @@ def _branch(source: int, target: int) -> int:
     return _B | _field((target - source) // 4, 26)
 
 
-class _StubSlot(Slot):
+class _StubSlot(SlotWriter):
     """All the stubs, one after the other. They are near the program, so addresses take fewer words."""
 
     def __init__(self, address: int) -> None:

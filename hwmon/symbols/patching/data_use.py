@@ -11,9 +11,9 @@ from hwmon.symbols.code.instructions import Body, Effect, Instruction, disassemb
 from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.code.references import addresses_used
 from hwmon.symbols.elf.reader import EM_X86_64
-from hwmon.symbols.patching.listing import listing_of, relative_operand
+from hwmon.symbols.patching.listing import instruction_at, names_address, relative_operand
 from hwmon.symbols.patching.mentions import mentions_of
-from hwmon.symbols.patching.pieces import CannotPatchError, Piece, is_plt, layout_of, pairs_between
+from hwmon.symbols.patching.pieces import Piece, is_plt, layout_of, pairs_between
 from hwmon.symbols.patching.registers import register_written, registers_in
 
 _LONGEST_TRAIL = 400
@@ -50,20 +50,8 @@ def is_read_as_data(binary: Binary, piece: Piece) -> bool:
     return any(_takes_and_reads(binary, place, address) for address, place in takers)
 
 
-def _instruction_at(binary: Binary, place: int) -> Instruction | None:
-    """The instruction that `place` is part of. None if it is in no code that can be decoded."""
-    if not (piece := layout_of(binary).find(place)):
-        return None
-    try:
-        listing = listing_of(binary, piece)
-    except CannotPatchError:
-        return None
-    start = next(address for address in range(place, place - 16, -1) if address in listing.index)
-    return listing.steps[listing.index[start]]
-
-
 def _reads(binary: Binary, place: int, piece: Piece) -> bool:
-    if not (step := _instruction_at(binary, place)):
+    if not (step := instruction_at(binary, place)):
         return False
     if binary.elf.machine != EM_X86_64:
         return step.mnemonic.startswith("ld")
@@ -78,10 +66,8 @@ def _takes_and_reads(binary: Binary, place: int, address: int) -> bool:
     guess = _guess_instruction(binary, place)
     if guess is not None and not _leads_to_read(binary, guess):
         return False
-    step = _instruction_at(binary, place)
-    if step is None or step.target is not None:
-        return False
-    if relative_operand(step) != address and f"{address:#x}" not in step.operands:
+    step = instruction_at(binary, place)
+    if step is None or step.target is not None or not names_address(step, address):
         return False
     memory = _MEMORY.search(step.operands)
     if memory and f"{address:#x}" in memory[1] and "rip" not in memory[1] and step.mnemonic != "lea":

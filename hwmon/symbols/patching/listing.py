@@ -6,9 +6,8 @@ from functools import cached_property, lru_cache
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.frames import frame_table
 from hwmon.symbols.code.instructions import Effect, Instruction, disassemble
-from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.elf.reader import EM_X86_64, ET_EXEC
-from hwmon.symbols.patching.pieces import CannotPatchError, Piece, between, layout_of
+from hwmon.symbols.patching.pieces import CannotPatchError, Piece, layout_of
 
 _LONGEST_PADDING = 64
 _RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
@@ -20,6 +19,15 @@ def relative_operand(step: Instruction) -> int | None:
     if not (found := _RELATIVE.search(step.operands)):
         return None
     return step.end + (int(found[1] + found[2], 0) if found[1] else 0)
+
+
+def names_address(step: Instruction, address: int) -> bool:
+    """As its target, as an operand relative to rip, or as a number."""
+    return (
+        relative_operand(step) == address
+        or f"{address:#x}" in _ABSOLUTE.findall(_RELATIVE.sub("", step.operands))
+        or step.target == address
+    )
 
 
 class Listing:
@@ -39,6 +47,11 @@ class Listing:
 
     def holds(self, address: int) -> bool:
         return self.piece.start <= address < self.piece.end
+
+    def step_over(self, address: int) -> Instruction:
+        """The instruction that an address of the piece is part of."""
+        start = next(at for at in range(address, self.piece.start - 1, -1) if at in self.index)
+        return self.steps[self.index[start]]
 
     def bytes_at(self, start: int, end: int) -> bytes:
         return self.code[start - self.piece.start : end - self.piece.start]
@@ -74,10 +87,11 @@ class Listing:
             for step in self.steps
             if step.mnemonic == "lea" and (address := relative_operand(step)) is not None
         ]
-        if self.binary.elf.type == ET_EXEC or between(pointers_of(self.binary).in_code, *self.piece):
+        if self.binary.elf.type == ET_EXEC:
             for step in self.steps:
-                if step.target is None and "rip" not in step.operands:
-                    taken += [(step, int(number, 16)) for number in _ABSOLUTE.findall(step.operands)]
+                if step.target is None and "0x" in step.operands:
+                    numbers = _ABSOLUTE.findall(_RELATIVE.sub("", step.operands))
+                    taken += [(step, int(number, 16)) for number in numbers]
         return taken
 
 
@@ -88,3 +102,13 @@ def is_filler(step: Instruction) -> bool:
 @lru_cache(maxsize=4096)
 def listing_of(binary: Binary, piece: Piece) -> Listing:
     return Listing(binary, piece)
+
+
+def instruction_at(binary: Binary, place: int) -> Instruction | None:
+    """The instruction that `place` is part of. None if it is in no code that can be decoded."""
+    if not (piece := layout_of(binary).find(place)):
+        return None
+    try:
+        return listing_of(binary, piece).step_over(place)
+    except CannotPatchError:
+        return None

@@ -19,6 +19,7 @@ Pairs = list[tuple[int, int]]
 
 _INT32 = struct.Struct("<i")
 _FROM_RIP = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
+_NO_DISTANCE = rb"(?<![\xe8\xe9])(?<![\x89\x8b\x8d]" + _FROM_RIP + b")"
 _INDEXED_BY_8 = rb"[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd]"
 # The last opcode byte of the usual ways to read memory: mov, movzx, movsx, cmp, arithmetic and vector loads.
 _LOADS = rb"[\x8a\x8b\xb6\xb7\xbe\xbf\x63\x38-\x3b\x80\x81\x83\x02\x03\x32\x33\x10\x28\x6e\x6f\x7e\xf6]"
@@ -75,7 +76,8 @@ class Mentions:
         if self._elf.machine != EM_X86_64:
             return self._arm[0]
         return sorted(
-            self._relative(b"\x8d" + _FROM_RIP) + self._absolute(b"", self._code.start, self._code.stop)
+            self._relative(b"\x8d" + _FROM_RIP)
+            + self._absolute(_NO_DISTANCE, self._code.start, self._code.stop)
         )
 
     @cached_property
