@@ -12,12 +12,13 @@ TYPE_CHECKING = False  # Loading typing here could hit a memory limit before the
 if TYPE_CHECKING:
     from hwmon.api import attach, run
     from hwmon.counters import Counters
-    from hwmon.result import Count, Region, Result, Status, Thread
+    from hwmon.result import Count, Node, Region, Result, Status, Thread
 
 __all__ = [
     "Count",
     "Counters",
     "HwmonError",
+    "Node",
     "Region",
     "Result",
     "Status",
@@ -29,7 +30,7 @@ __all__ = [
 
 # Loaded on first use, so that `hwmon --help` and a program that only wants Counters start quickly.
 _HOMES = {"run": "hwmon.api", "attach": "hwmon.api", "Counters": "hwmon.counters"}
-_HOMES |= dict.fromkeys(("Count", "Region", "Result", "Status", "Thread"), "hwmon.result")
+_HOMES |= dict.fromkeys(("Count", "Node", "Region", "Result", "Status", "Thread"), "hwmon.result")
 
 if not TYPE_CHECKING:
 

@@ -53,11 +53,18 @@ class Spread(NamedTuple):
 
 
 class Count(NamedTuple):
+    """`self` is the value less that of the regions nested inside, where there are several regions.
+
+    It has a status of its own, since it is no better than what was taken from it.
+    """
+
     value: float | None
     status: Status = Status.COUNTED
     coverage: float = 1.0
     per_call: PerCall | None = None
     spread: Spread | None = None
+    self: float | None = None
+    self_status: Status | None = None
 
     def at_best(self, status: Status) -> "Count":
         """This count, marked no better than `status`."""
@@ -157,6 +164,16 @@ class Region(NamedTuple):
     own_cost: Mapping[str, float] = {}
 
 
+class Node(NamedTuple):
+    """The calls of the last region of `path` that were made inside the others, summed over threads."""
+
+    path: tuple[str, ...]
+    calls: int
+    wall_ns: int
+    counts: Mapping[str, Count]
+    calls_status: Status = Status.COUNTED
+
+
 class Hotspot(NamedTuple):
     """The samples that fell in one function, or at one address of it when `address` is set."""
 
@@ -218,6 +235,7 @@ class Result(NamedTuple):
     profile: Profile | None = None
     runs: int = 1
     interrupted: int | None = None
+    tree: tuple[Node, ...] = ()
 
 
 UNSAVED_FIELDS = ("cpu_ns", "own_cost", "stacks", "user_only")
@@ -227,5 +245,7 @@ NEVER_FIRED = "trigger-never-fired"
 """The code of the note that makes a successful target exit with status 125."""
 FIRED_IN_NO_RANK = "fired-in-no-rank"
 """The code of the note that makes --report exit with status 125."""
+TREE_CUT = "tree-cut"
+"""The code of the note that the call tree lacks some paths."""
 RANK_FILE = "rank-file"
 """The code of the note that a rank has added its number to the name of a file."""

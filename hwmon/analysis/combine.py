@@ -9,7 +9,20 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
 from hwmon.analysis.matching import all_events, all_keys, mean_of_each, present, same_regions
-from hwmon.result import Count, Exit, Region, Result, Shared, Thread, Total, worst
+from hwmon.result import (
+    NOT_COUNTED,
+    TREE_CUT,
+    Count,
+    Exit,
+    Node,
+    Region,
+    Result,
+    Shared,
+    Status,
+    Thread,
+    Total,
+    worst,
+)
 
 
 class Combination(ABC):
@@ -49,6 +62,7 @@ class Combination(ABC):
             elapsed_ns=self.duration([result.elapsed_ns for result in results]),
             events=all_events(results),
             regions=tuple(map(self.region, same_regions(results))),
+            tree=self._tree(results),
         )
 
     def region(self, regions: Sequence[Region | None]) -> Region:
@@ -71,9 +85,43 @@ class Combination(ABC):
         return Total(
             calls=self.calls([row.calls or 0 if row else 0 for row in rows]) if has_calls else None,
             wall_ns=self.amount([row.wall_ns if row else 0 for row in rows]),
-            counts={event: self.count(rows, event) for event in events},
+            counts={event: self._count_with_self(rows, event) for event in events},
             metrics=self.metrics([row.metrics for row in present(rows)]),
         )
+
+    def _count_with_self(self, rows: Sequence[Thread | Total | None], event: str) -> Count:
+        """Selves combine as values do, if every value has one."""
+        count = self.count(rows, event)
+        parts = [row.counts[event] for row in present(rows) if event in row.counts]
+        if count.value is None or any(part.self is None and part.value is not None for part in parts):
+            return count if count.self is None else count._replace(self=None, self_status=None)
+        own = self.count([row and _selves(row, event) for row in rows], event)
+        return count._replace(self=own.value, self_status=worst(count.status, own.status))
+
+    def _tree(self, results: Sequence[Result]) -> tuple[Node, ...]:
+        trees = [{node.path: node for node in result.tree} for result in results]
+        absent = [self._absent_node(result) for result in results]
+        nodes = []
+        for path in sorted(all_keys(trees)):
+            found = [tree[path] for tree in trees if path in tree]
+            rows = [
+                Total(node.calls, node.wall_ns, node.counts) if (node := tree.get(path)) else nothing
+                for tree, nothing in zip(trees, absent, strict=True)
+            ]
+            total = self._total(rows, all_keys(node.counts for node in found))
+            status = worst(*(node.calls_status for node in found))
+            if any(row.calls is None for row in rows):
+                status = Status.PARTIAL
+            nodes.append(Node(path, total.calls or 0, total.wall_ns, total.counts, status))
+        return tuple(nodes)
+
+    def _absent_node(self, result: Result) -> Total:
+        """A path that a whole tree lacks was never taken. Of any other, nothing is known."""
+        was_entered = any(region.total.calls for region in result.regions)
+        if (was_entered and not result.tree) or any(note.code == TREE_CUT for note in result.notes):
+            return Total(None, 0, {})
+        events = all_keys(node.counts for node in result.tree) or [event.name for event in result.events]
+        return Total(0, 0, dict.fromkeys(events, Count(0, self=0, self_status=Status.COUNTED)))
 
     def _shared(self, regions: Sequence[Region]) -> tuple[Shared, ...]:
         places: dict[tuple[str | None, str, int], list[Shared]] = {}
@@ -86,3 +134,8 @@ class Combination(ABC):
             )
             for rows in places.values()
         )
+
+
+def _selves(row: Thread | Total, event: str) -> Thread | Total:
+    count = row.counts.get(event, NOT_COUNTED)
+    return row._replace(counts={event: Count(count.self, count.self_status or count.status, count.coverage)})

@@ -9,22 +9,44 @@ RegionPath = tuple[str, ...]
 
 
 class CallTree:
-    """For each path, its calls and their inclusive cost. Once it is full, new paths are left out."""
+    """For each path, its calls and their inclusive cost. Once it is full, new paths are left out.
 
-    __slots__ = ("is_cut", "is_incomplete", "nodes")
+    A path's parent is always there too.
+    """
+
+    __slots__ = ("is_cut", "is_incomplete", "is_unsure", "nodes")
 
     def __init__(self) -> None:
         self.nodes: dict[RegionPath, tuple[int, Reading]] = {}
         self.is_cut = False
-        """Some paths are missing. Those that are there are right."""
+        """Some paths are missing."""
         self.is_incomplete = False
         """Some regions may have been nested without our seeing it, so the paths cannot be trusted."""
+        self.is_unsure = False
+        """Some calls may be under the wrong parent."""
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.is_incomplete or self.is_unsure
 
     def add(self, path: RegionPath, calls: int, cost: Reading) -> None:
         """Every counted call belongs in one node, also one that is nested in nothing."""
-        if node := self.nodes.get(path):
+        if node := self.nodes.get(path) or self._grow(path, cost):
             self.nodes[path] = node[0] + calls, node[1].plus(cost)
-        elif len(self.nodes) < MOST_NODES:
-            self.nodes[path] = calls, cost
-        else:
-            self.is_cut = True
+
+    def merge(self, other: "CallTree") -> None:
+        for path, (calls, cost) in other.nodes.items():
+            self.add(path, calls, cost)
+        self.is_cut |= other.is_cut
+        self.is_incomplete |= other.is_incomplete
+        self.is_unsure |= other.is_unsure
+
+    def _grow(self, path: RegionPath, like: Reading) -> tuple[int, Reading] | None:
+        """Callees end before their callers, and must not take the last room from them."""
+        empty = 0, like.since(like)
+        for depth in range(1, len(path) + 1):
+            if len(self.nodes) >= MOST_NODES:
+                self.is_cut = True
+                return None
+            self.nodes.setdefault(path[:depth], empty)
+        return empty

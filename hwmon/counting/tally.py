@@ -8,6 +8,7 @@ from hwmon.counting.active_time import ActiveTime
 from hwmon.counting.call_tree import CallTree
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.histogram import Histogram
+from hwmon.counting.nesting import Nesting
 from hwmon.counting.reading import Reading, Readings
 
 Terms = Mapping[str, Sequence[tuple[int, int]]]
@@ -88,11 +89,12 @@ class Tally:
 class Tallies(dict[str | None, Tally]):
     """One thread's tallies by region, made on first use. The key None is the whole run."""
 
-    __slots__ = ("_active", "_terms", "held_ns", "hits", "stops", "tree")
+    __slots__ = ("_active", "_terms", "held_ns", "hits", "nesting", "stops", "tree")
 
     def __init__(self, terms: Terms, active: Mapping[str, ActiveTime] | None = None) -> None:
         self._terms, self._active = terms, active
         self.tree = CallTree()
+        self.nesting = Nesting(self.tree)
         self.hits: Counter[str] = Counter()
         """By engine, every entry and exit that the thread took: also recursive, skipped and in vain."""
         self.stops = 0

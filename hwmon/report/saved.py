@@ -14,7 +14,7 @@ from hwmon.errors import UsageError
 from hwmon.limits import explain_exhaustion
 from hwmon.plan import EventRequest
 from hwmon.report.json_format import SCHEMA
-from hwmon.result import Machine, Result, Status
+from hwmon.result import Machine, Node, Result, Status
 
 _LARGEST = 2.0**100  # above any sum of 64-bit counts, and small enough to square
 _SPACE = re.compile(r"\s*")
@@ -130,6 +130,8 @@ def _record(kind: Any, value: Any) -> Any:
             fields[name] = _OMITTED[name]
         elif name not in kind._field_defaults:
             raise _Unreadable(f"lacks the field {name!r}")
+    if kind is Node and not fields["path"]:
+        raise _Unreadable("has an empty path")
     return kind(**fields)
 
 

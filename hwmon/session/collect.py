@@ -10,7 +10,8 @@ from hwmon.counting.shared import SharedCounters
 from hwmon.counting.tally import Tally
 from hwmon.counting.thread_table import ThreadRow, ThreadTable
 from hwmon.events.diagnosis.count_notes import notes_about_counts
-from hwmon.result import NOT_COUNTED, Count, Region, Shared, Status, Thread, Total, add_counts, worst
+from hwmon.result import NOT_COUNTED, Count, Node, Region, Shared, Status, Thread, Total, add_counts, worst
+from hwmon.session.collect_tree import TreeCollector
 
 
 class Collector:
@@ -21,6 +22,21 @@ class Collector:
         self._now = {row: row.counters.read() for row in table.rows if row.counters}
         self._shared_now = shared.counters.read()
         self._never_ran = {recipe.event.name: NOT_COUNTED for recipe in run.counters.recipes}
+
+    def catch_up(self) -> None:
+        """After the rings are drained: an open call must last as long as the calls that ended inside it."""
+        for row, now in self._now.items():
+            if (latest := row.tallies.nesting.latest) and latest.time > now.time:
+                self._now[row] = latest
+
+    def nest(self, regions: list[Region]) -> tuple[list[Region], tuple[Node, ...]]:
+        """The regions with their self counts, and the call tree. Process scope has neither."""
+        if len(regions) < 2 or self._run.plan.triggers.scope != "thread":
+            return regions, ()
+        collector = TreeCollector(self._run, self._table.rows, self._now)
+        if self._final:
+            collector.add_notes()
+        return collector.add_to(regions)
 
     def region(self, name: str | None, status: Status = Status.COUNTED) -> Region:
         """`status` is the best that what is known of the region's code allows."""

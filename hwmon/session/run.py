@@ -186,7 +186,9 @@ class Run:
         collector = Collector(self._run, self._table, self._shared, final)
         if not final:
             self._follower.catch_up()
+            collector.catch_up()
         regions = self._triggers.regions(collector, final) if self._triggers else [collector.region(None)]
+        regions, tree = collector.nest(regions)
         profile = self._profiler.profile(self._table.rows) if final and self._profiler else None
         if final:
             self._add_closing_notes()
@@ -201,6 +203,7 @@ class Run:
             self._pid,
             profile,
             interrupted=self._interrupted,
+            tree=tree,
         )
 
     def _add_closing_notes(self) -> None:

@@ -31,6 +31,12 @@ class Frame:
         self.recursions = self.hits = self.stops = self.time = self.goroutine = 0
 
 
+def _inlined_last(entry: tuple[Rule, Start]) -> bool:
+    """A copy that begins at a function's first instruction is inside that function."""
+    rule, start = entry
+    return rule.stops is None and start.exits is not None
+
+
 class ThreadRegions:
     """A hit costs the same however many regions there are, since frames and points are indexed.
 
@@ -94,7 +100,8 @@ class ThreadRegions:
     def enter(self, point: Point, sp: int, returns_to: int, reading: Reading, goroutine: int = 0) -> bool:
         """The thread is at what may be a region's start. False if there was no need to know."""
         mattered = False
-        for rule, start in self._rules.by_point.get(point, ()):
+        starts = self._rules.by_point.get(point, ())
+        for rule, start in starts if len(starts) < 2 else sorted(starts, key=_inlined_last):
             if point not in self._wants.get(rule.name, _NOTHING):
                 continue
             if self._just_stopped == (rule.name, self.hits):  # One point for both ends takes turns.
@@ -115,7 +122,7 @@ class ThreadRegions:
     def leave(self, point: Point, sp: int, reading: Reading) -> bool:
         """The thread is at what may be a region's exit. False if there was no need to know."""
         mattered = False
-        for frame in tuple(self._by_exit.get(point, ())):
+        for frame in self._by_exit.get(point, [])[::-1]:
             mattered = True
             if sp == frame.exit_sp or not frame.exit_sp:
                 if frame.inner:
@@ -251,6 +258,7 @@ class ThreadRegions:
             tally.inside = True
             if self._counts_itself:
                 tally.opened = reading
+                self.tallies.nesting.open(rule.name, reading)
             if self._group:
                 self._group.entered(rule.name)
 
@@ -287,6 +295,8 @@ class ThreadRegions:
             tally.calls += happened
             self._charge_hits(frame)
             if self._counts_itself:
+                if nested := self.tallies.nesting.close(name, reading, happened, bool(tally.opened)):
+                    tally.add_nested(nested)
                 if not happened:
                     tally.opened = None
                 tally.stop(reading)

@@ -91,7 +91,7 @@ class _Screen:
             for index in chosen:
                 table.add_column(
                     self._text(columns[index].header),
-                    justify="right" if columns[index].kind in ("number", "metric") else "left",
+                    justify="right" if columns[index].kind in ("number", "metric", "beside") else "left",
                     width=widths[index],
                     no_wrap=True,
                 )
@@ -116,7 +116,10 @@ class _Screen:
         others = range(labels, len(columns))
         chosen = [*range(labels), *(index for index in others if columns[index].kind == "bar")]
         for number, index in enumerate(index for index in others if columns[index].kind != "bar"):
-            if number and sum(widths[i] + _GAP for i in chosen) + widths[index] > self.style.width:
+            needed = sum(widths[i] + _GAP for i in chosen) + widths[index]
+            if index + 1 < len(columns) and columns[index + 1].kind == "beside":
+                needed += _GAP + widths[index + 1]
+            if number and columns[index].kind != "beside" and needed > self.style.width:
                 yield sorted(chosen)
                 chosen = list(range(labels))
             chosen.append(index)

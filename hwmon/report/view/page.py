@@ -23,7 +23,10 @@ Row = Sequence[Cell]
 
 
 class Column(NamedTuple):
-    """`kind` is number, metric, bar, text, or name: text that may be shortened."""
+    """`kind` is number, metric, bar, text, name or beside.
+
+    A name is text that may be shortened. Beside is a number that stays next to the column before it.
+    """
 
     header: str
     kind: str = "number"
@@ -83,6 +86,16 @@ def count_cell(count: Count, style: Style, idle: bool = False) -> Cell:
     if count.coverage < 1:
         cell.append(Styled(f" ({min(count.coverage, 0.99):.0%})", "faint"))
     return cell
+
+
+def self_cell(count: Count, style: Style) -> Cell:
+    return (
+        "" if count.self is None else count_cell(Count(count.self, count.self_status or count.status), style)
+    )
+
+
+def region_label(region: Region) -> list[Styled]:
+    return [Styled(region.name or "")]
 
 
 def calls_cell(calls: int | None, region: Region, style: Style) -> str:

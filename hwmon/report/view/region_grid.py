@@ -105,6 +105,8 @@ def _facts(
     total = region.total
     count = total.counts.get(event, NOT_COUNTED)
     mark = MARKS.get(count.status, "")
+    if count.self is not None and count.self != count.value:
+        yield "self", MARKS.get(count.self_status or count.status, "") + style.exact(count.self)
     yield "imbalance (max/mean)", _figure(total.metrics.get(event + _IMBALANCE), style)
     values = sorted(present(row.counts.get(event, NOT_COUNTED).value for row in region.threads))
     if folded and values:

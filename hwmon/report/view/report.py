@@ -19,13 +19,15 @@ from hwmon.report.view.page import (
     count_cell,
     event_header,
     leading_event,
+    self_cell,
     share_bar,
     size,
 )
 from hwmon.report.view.profile import add_profile
 from hwmon.report.view.region_grid import add_counts
 from hwmon.report.view.thread_rows import MOST_IDLE_ROWS, MOST_ROWS
-from hwmon.result import NOT_COUNTED, Count, Note, Region, Result, Status, Thread, Total
+from hwmon.report.view.tree import add_tree, has_nesting
+from hwmon.result import NOT_COUNTED, Count, Node, Note, Region, Result, Status, Thread, Total
 from hwmon.symbols.names.source_names import origin_of
 
 _MOST_REGIONS = 4
@@ -47,6 +49,7 @@ def report_page(result: Result, style: Style, comparison: Comparison | None = No
         page.line()
     _add_title(page, result)
     _add_regions(page, result)
+    add_tree(page, result)
     _add_legend(page, result)
     if result.profile:
         add_profile(page, result.profile, result.events)
@@ -128,20 +131,29 @@ def _add_ranking(page: Page, result: Result) -> list[Region]:
     lead = leading_event(result.events, [region.total for region in result.regions])
     ranked = sorted(result.regions, key=lambda region: (never_ran(region.total), -size(region.total, lead)))
     largest = size(ranked[0].total, lead)
+    with_self = lead if has_nesting(result) else None
 
     def row(region: Region) -> Row:
         total = region.total
-        counts = (total.counts.get(event.name, NOT_COUNTED) for event in result.events)
+        cells = []
+        for event in result.events:
+            count = total.counts.get(event.name, NOT_COUNTED)
+            cells.append(count_cell(count, page.style, never_ran(total)))
+            if event.name == with_self:
+                cells.append(self_cell(count, page.style))
         return [
             region.name or "",
             page.style.figure(sum(not never_ran(each) for each in region.threads)) if region.threads else "",
             calls_cell(total.calls, region, page.style),
-            *(count_cell(count, page.style, never_ran(total)) for count in counts),
+            *cells,
             "" if never_ran(total) else share_bar(size(total, lead), largest, largest),
         ]
 
     columns = [Column("region", "name"), Column("threads"), Column("calls")]
-    columns += [Column(event_header(event)) for event in result.events]
+    for event in result.events:
+        columns.append(Column(event_header(event)))
+        if event.name == with_self:
+            columns.append(Column("self", "beside"))
     rows = list(map(row, ranked))
     if (idle := sum(never_ran(region.total) for region in ranked)) > MOST_IDLE_ROWS:
         rows[-idle:] = [[Styled(f"{idle:,} idle regions", "summary"), *rows[-1][1:]]]
@@ -151,9 +163,11 @@ def _add_ranking(page: Page, result: Result) -> list[Region]:
 
 
 def _add_legend(page: Page, result: Result) -> None:
-    rows: list[Thread | Total] = [row for region in result.regions for row in region.threads]
+    rows: list[Thread | Total | Node] = [row for region in result.regions for row in region.threads]
     rows += [region.total for region in result.regions]
+    rows += result.tree
     statuses = {count.status for row in rows for count in row.counts.values()}
+    statuses.update(c.self_status or c.status for node in result.tree for c in node.counts.values())
     for status, meaning in _LEGEND.items():
         if status in statuses:
             page.line(Styled(MARKS[status], "doubtful"), Styled(f" {meaning}", "faint"), indent=2)

@@ -1,0 +1,123 @@
+"""What nesting adds to a result with several regions: the call tree, and each count's self."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from hwmon.counting.call_tree import MOST_NODES, CallTree, RegionPath
+from hwmon.counting.reading import Reading
+from hwmon.counting.run_context import RunContext
+from hwmon.counting.thread_table import ThreadRow
+from hwmon.result import TREE_CUT, Count, Node, Region, Status, Thread, worst
+
+_CUT = (
+    f"The call tree is cut: it has room for a limited number of paths, at most {MOST_NODES:,}, and those "
+    "that came later are missing. The regions' own counts are whole. Name fewer functions."
+)
+_INCOMPLETE = (
+    "Some regions of a thread were counted by different engines, so hwmon does not know how those nest in "
+    "each other. The call tree and the self counts are approximate. Name one engine with --engine."
+)
+_UNSURE = (
+    "Some calls may be under the wrong region in the call tree, since the end of a call was not seen or two "
+    "regions begin at one instruction. The tree and the self counts are approximate."
+)
+
+
+class TreeCollector:
+    """`now` has a reading for each thread that is still counted."""
+
+    def __init__(self, run: RunContext, rows: Sequence[ThreadRow], now: Mapping[ThreadRow, Reading]) -> None:
+        self._run, self._rows, self._now = run, rows, now
+        self._tree = CallTree()
+        self._nested_in_open: dict[ThreadRow, dict[str, Reading]] = {}
+        self._nested_ns: Counter[str] = Counter()
+        self._threads = 0
+        for row in rows:
+            if row.status is Status.NOT_COUNTED:
+                continue
+            self._tree.merge(row.tallies.tree)
+            self._threads += bool(row.tallies.tree.nodes)
+            if row in now and row.tallies.nesting.latest:
+                running, self._nested_in_open[row] = row.tallies.nesting.so_far(now[row])
+                self._tree.merge(running)
+
+    def add_to(self, regions: Sequence[Region]) -> tuple[list[Region], tuple[Node, ...]]:
+        """The regions with their self counts, and the tree."""
+        by_name = {region.name or "": region for region in regions}
+        # What is missing from a nested region, or wrongly in it, is wrong in the self of the one around it.
+        inexact = {name for name, region in by_name.items() if region.calls_status is not Status.COUNTED}
+        unsure = {path for path in self._tree.nodes if path[-1] in inexact}
+        around_unsure = {path[-2] for path in unsure if len(path) > 1}
+        regions = [self._region(region, region.name in around_unsure) for region in regions]
+        return regions, tuple(self._nodes(by_name, {path[:-1] for path in unsure}))
+
+    def add_notes(self) -> None:
+        tree, note = self._tree, self._run.log.note
+        if tree.is_cut:
+            note(TREE_CUT, _CUT)
+        if tree.is_incomplete:
+            note("tree-incomplete", _INCOMPLETE)
+        if tree.is_unsure:
+            note("tree-unsure", _UNSURE)
+
+    def _region(self, region: Region, is_unsure: bool) -> Region:
+        name = region.name or ""
+        threads = tuple(
+            self._thread(thread, row, name, is_unsure) if name in row.tallies else thread
+            for thread, row in zip(region.threads, self._rows, strict=True)
+        )
+        counts = dict(region.total.counts)
+        for event in (recipe.event.name for recipe in self._run.counters.recipes):
+            parts = [thread.counts[event] for thread in threads if thread.counts[event].value is not None]
+            if parts and all(part.self is not None for part in parts):
+                status = worst(counts[event].status, *{part.self_status or part.status for part in parts})
+                own = sum(part.self or 0 for part in parts)
+                counts[event] = counts[event]._replace(self=own, self_status=status)
+        return region._replace(threads=threads, total=region.total._replace(counts=counts))
+
+    def _thread(self, thread: Thread, row: ThreadRow, name: str, is_unsure: bool) -> Thread:
+        tally = row.tallies[name]
+        own = tally.sums(self._now.get(row))
+        for nested in (tally.nested, self._nested_in_open.get(row, {}).get(name)):
+            if own and nested:
+                own = own.since(nested)
+                self._nested_ns[name] += nested.time
+        if not own:
+            return thread._replace(counts={event: _with_self(c, c) for event, c in thread.counts.items()})
+        is_unsure = is_unsure or row.tallies.tree.is_doubtful
+        return thread._replace(counts=self._with_selves(thread.counts, own, is_unsure))
+
+    def _nodes(self, regions: Mapping[str, Region], around_unsure: set[RegionPath]) -> Iterable[Node]:
+        tree = self._tree
+        selves = {path: cost for path, (_, cost) in tree.nodes.items()}
+        children_ns, calls_in_tree = Counter[str](), Counter[str]()
+        for path, (calls, cost) in tree.nodes.items():
+            calls_in_tree[path[-1]] += calls
+            if len(path) > 1:
+                selves[path[:-1]] = selves[path[:-1]].since(cost)
+                children_ns[path[-2]] += cost.time
+        for path, (calls, cost) in sorted(tree.nodes.items()):
+            name = path[-1]
+            total = regions[name].total
+            status = worst(
+                Status.APPROXIMATE if tree.is_doubtful else Status.COUNTED,
+                regions[name].calls_status or Status.COUNTED,
+            )
+            if tree.is_cut and self._threads > 1 and calls_in_tree[name] != total.calls:
+                status = Status.PARTIAL  # One thread may have had room for this path, and another not.
+            counts = {e: c.at_best(status) for e, c in self._run.counters.thread_counts(cost.words).items()}
+            if not tree.is_cut or children_ns[name] == self._nested_ns[name]:
+                counts = self._with_selves(counts, selves[path], path in around_unsure)
+            yield Node(path, calls, cost.time, counts, status)
+
+    def _with_selves(self, counts: Mapping[str, Count], own: Reading, is_unsure: bool) -> dict[str, Count]:
+        status = Status.APPROXIMATE if is_unsure else Status.COUNTED
+        selves = self._run.counters.thread_counts(own.words)
+        return {event: _with_self(count, selves[event].at_best(status)) for event, count in counts.items()}
+
+
+def _with_self(count: Count, own: Count) -> Count:
+    """A multiplexed event's self is scaled by its own coverage, so it could come out above the whole."""
+    if count.value is None or own.value is None:
+        return count
+    return count._replace(self=min(own.value, count.value), self_status=worst(count.status, own.status))
