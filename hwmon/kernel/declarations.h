@@ -4,6 +4,7 @@
 long syscall(long number, ...);
 long ptrace(int request, int pid, unsigned long address, unsigned long data);
 int prctl(int option, const char *name, unsigned long, unsigned long, unsigned long);
+int clock_gettime(int clock, void *time);
 int signalfd(int fd, const void *mask, int flags);
 int execvpe(const char *file, char *const argv[], char *const envp[]);
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from hwmon.kernel import libc
+from hwmon.kernel import libc, procfs
 
 SYS_perf_event_open = {"x86_64": 298, "aarch64": 241}.get(libc.MACHINE, -1)
 
@@ -69,6 +69,7 @@ TIMES = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING
 GROUP_HEADER_WORDS = 3
 """A group's reading is: member count, time enabled, time running, then each member's value."""
 
+_ARM_USER_ACCESS = 2
 _SPARE_DESCRIPTORS = 64
 """Events leave these free for reading /proc and symbol files."""
 
@@ -131,6 +132,14 @@ def open_event(attr: Attr, tid: int, cpu: int = -1, leader: int = -1) -> int:
         return fd
     except OSError as error:
         raise OpenError(error, attr, tid, cpu) from None
+
+
+def readable_in_process(attr: Attr) -> Attr:
+    """On arm64 a CPU counter must be opened for that, and only if the machine allows it."""
+    is_core = attr.type not in (PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT)
+    if libc.MACHINE == "aarch64" and is_core and procfs.read("/proc/sys/kernel/perf_user_access") == b"1\n":
+        return attr._replace(config1=attr.config1 | _ARM_USER_ACCESS)
+    return attr
 
 
 def switch(fd: int, on: bool) -> None:

@@ -27,9 +27,13 @@ def execute(arguments: Sequence[bytes], environment: Sequence[bytes]) -> OSError
     return last_error()
 
 
-def call(address: int, argument: int) -> None:
+def call(address: int, argument: int) -> int:
     """Call machine code in this process."""
-    ffi.cast("void (*)(long)", address)(argument)
+    return int(ffi.cast("unsigned long (*)(long)", address)(argument))
+
+
+def own_clock_gettime() -> int:
+    return int(ffi.cast("unsigned long", lib.clock_gettime))
 
 
 def memory_file() -> int:

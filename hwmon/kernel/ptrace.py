@@ -178,6 +178,8 @@ class Tracee:
         """What `registers` gave last."""
         self._stops_at_exit = False
         self._status_file: procfs.StatusFile | None = None
+        self.started_for_us: set[int] = set()
+        """The brief threads that it has started in a call of ours."""
         # For architectures that forget which system call a task was in.
         self.blocked_call: list[int] = []
         self.handler_ends_call_at: tuple[int, int] | None = None

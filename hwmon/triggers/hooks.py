@@ -43,7 +43,7 @@ def _on_longjmp(thread: WatchedThread, registers: list[int]) -> None:
     memory = thread.space.memory
     saved = memory.word(registers[_FIRST] + 8 * arch.JMP_BUF_SP)
     # glibc scrambles the stack pointer, and musl does not.
-    for sp in (saved, arch.unmangle_pointer(saved, registers, memory, thread.tracee.tid)):
+    for sp in (saved, arch.unmangle_pointer(saved, arch.pointer_guard(thread.tracee, memory))):
         if 0 <= sp - registers[arch.SP] < _LARGEST_STACK:
             thread.unwind(sp)
             return

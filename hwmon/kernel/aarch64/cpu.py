@@ -13,6 +13,7 @@ from hwmon.kernel.procfs import Memory
 from hwmon.kernel.ptrace import TRAP_BRKPT, Point, SignalFrame, SystemCall, Tracee, Watchpoint
 
 SYS_mmap = 222
+SYS_mprotect = 226
 SYS_munmap = 215
 SYS_rt_sigaction = 134
 SYS_madvise = 233
@@ -72,6 +73,8 @@ STEPS_OVER_BREAKPOINTS = False
 PERF_REG_SP = 31
 PERF_BREAKPOINT_LENGTH = 4
 JMP_BUF_SP = 13
+CLOCK_IN_VDSO = "__kernel_clock_gettime"
+ALLOW_READING = "set kernel.perf_user_access to 1 with sysctl"
 _SIGNAL_FRAME_MARK = struct.pack("II", 0x46508001, 528)
 """The head of the fpsimd_context that follows a sigcontext's registers."""
 _SIGNAL_FRAME = struct.Struct("Q384xQQ16x")  # From uc_sigmask, by sp and pc, to the mark.
@@ -116,9 +119,13 @@ def frame_is_intact(_memory: Memory, _entry_sp: int, _returns_to: int) -> bool:
     return True
 
 
-def unmangle_pointer(mangled: int, _registers: list[int], memory: Memory, tid: int) -> int:
+def pointer_guard(tracee: Tracee, memory: Memory) -> int:
     """glibc's key is the second word of the kernel's random bytes."""
-    return mangled ^ memory.word(procfs.auxiliary_vector(tid).get(procfs.AT_RANDOM, 0) + 8)
+    return memory.word(procfs.auxiliary_vector(tracee.tid).get(procfs.AT_RANDOM, 0) + 8)
+
+
+def unmangle_pointer(mangled: int, guard: int) -> int:
+    return mangled ^ guard
 
 
 def signal_frames(stack: bytes, address: int) -> Iterator[SignalFrame]:

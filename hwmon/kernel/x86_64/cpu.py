@@ -9,6 +9,7 @@ from hwmon.kernel.procfs import Memory
 from hwmon.kernel.ptrace import Point, SignalFrame, SystemCall, Tracee, Watchpoint
 
 SYS_mmap = 9
+SYS_mprotect = 10
 SYS_munmap = 11
 SYS_rt_sigaction = 13
 SYS_madvise = 28
@@ -75,6 +76,9 @@ STEPS_OVER_BREAKPOINTS = True
 PERF_REG_SP = 7
 PERF_BREAKPOINT_LENGTH = 8
 JMP_BUF_SP = 6
+CLOCK_IN_VDSO = "__vdso_clock_gettime"
+ALLOW_READING = "write 1 to /sys/bus/event_source/devices/cpu/rdpmc"
+"""How to let programs read their own CPU counters."""
 _SIGNAL_FRAME_MARK = struct.pack("4H", _64_BIT_CODE, 0, 0, 0x2B)
 """cs, gs, fs and ss in a sigcontext."""
 _SIGNAL_FRAME = struct.Struct("QQ120xQ")  # From rsp and rip to uc_sigmask.
@@ -118,9 +122,13 @@ def frame_is_intact(memory: Memory, entry_sp: int, returns_to: int) -> bool:
     return memory.word(entry_sp) == returns_to
 
 
-def unmangle_pointer(mangled: int, registers: list[int], memory: Memory, _tid: int) -> int:
-    """Undo glibc's PTR_MANGLE, whose key is in the thread's control block."""
-    return (mangled >> 17 | mangled << 47) % (1 << 64) ^ memory.word(registers[FS_BASE] + 0x30)
+def pointer_guard(tracee: Tracee, memory: Memory) -> int:
+    """The key of glibc's PTR_MANGLE. It is in the thread's control block."""
+    return memory.word(thread_pointer(tracee) + 0x30)
+
+
+def unmangle_pointer(mangled: int, guard: int) -> int:
+    return (mangled >> 17 | mangled << 47) % (1 << 64) ^ guard
 
 
 def signal_frames(stack: bytes, address: int) -> Iterator[SignalFrame]:

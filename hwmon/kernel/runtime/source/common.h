@@ -1,0 +1,32 @@
+/* The runtime is freestanding: no C library, no vector registers, and no address that needs relocating. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "layout.h"
+
+#define HIDDEN __attribute__((visibility("hidden")))
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define RARE static __attribute__((noinline, cold))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* For a value that the kernel, hwmon or a signal handler may change. */
+#define FRESH(place) (*(volatile __typeof__(place) *)&(place))
+#define IN_ORDER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+
+extern HIDDEN char block[]; /* The first byte of the code. */
+
+#define tables ((const struct tables *)(block + TABLES_AT))
+#define private ((struct private *)(block + PRIVATE_AT))
+#define guardian ((const uint32_t *)(block + GUARDIAN_AT))
+#define mailbox ((struct mailbox *)(block + MAILBOX_AT))
+
+#define AT(thread, type, offset) ((type *)((char *)(thread) + (offset)))
+#define OFFSET(thread, pointer) ((uint32_t)((char *)(pointer) - (char *)(thread)))
+
+#ifdef __x86_64__
+#include "x86_64.h"
+#else
+#include "aarch64.h"
+#endif

@@ -1,0 +1,205 @@
+/* The memory of the runtime. cffi reads this file too, so it holds declarations and numbers alone.
+   After any change in this folder, run `make generated`. */
+
+/* One block of the process's memory holds these parts, each at its distance from the code. */
+#define TABLES_AT 0x10000    /* struct tables, which only hwmon writes */
+#define PRIVATE_AT 0x600000  /* struct private, which a fork wipes */
+#define GUARDIAN_AT 0x610000 /* one word: the guardian's id, until the kernel clears it */
+#define MAILBOX_AT 0x620000  /* struct mailbox, which both sides write */
+#define BLOCK_SIZE 0x630000
+
+#define MOST_REGIONS 16384
+#define MOST_PROBES 65536
+#define MOST_JUMPS 65536
+#define MOST_COUNTERS 10
+#define MOST_NODES 4096
+#define MOST_POSTPONED 2048
+#define THREAD_SLOTS 8192
+#define TARGET_SLOTS 16384
+#define NODE_BUCKETS 1024
+#define RECORDS_PER_CHUNK 256
+#define VISIT_SLOTS 1024
+#define OCTAVES 58
+#define BUCKETS_PER_OCTAVE 128
+
+/* A reading is wall time, time on a CPU, and then each counter. */
+#define WALL 0
+#define ON_CPU 1
+#define FIRST_COUNTER 2
+#define WIDEST_READING 12
+
+enum probe_kind {
+    PROBE_RETURN,       /* before any return instruction that may end a call */
+    PROBE_CALL,         /* a function's entry */
+    PROBE_COPY,         /* an inlined copy's entry */
+    PROBE_SPAN,         /* a span's start */
+    PROBE_LEAVE,        /* an inlined copy's exit, or a span's stop */
+    PROBE_JUMP,         /* before an indirect jump that may be a tail call */
+    PROBE_HOOK,         /* waits until hwmon has looked, as after the loader's work */
+    PROBE_LONGJMP,
+    PROBE_LANDING,      /* where the unwinder is told to resume the program */
+    PROBE_THREAD_END,
+    PROBE_STACK_SWITCH,
+    PROBE_PRCTL,        /* this and the next may take the clock away */
+    PROBE_SYSCALL
+};
+
+enum probe_flag {
+    LOOPS_TO_ENTRY = 1,  /* a branch in the function goes back to its entry */
+    JUMPS_AWAY = 2,      /* it may end in a tail call */
+    LEADS_WORKERS = 4,   /* OpenMP workers follow this call's number */
+    FOLLOWS_LEADER = 8,  /* an OpenMP body, which does that */
+    FIRST_TASK_ONLY = 16
+};
+
+struct probe {
+    uint16_t kind, flags;
+    uint32_t region;
+    uint32_t numbering; /* the region whose record numbers these calls */
+    uint32_t start;     /* PROBE_LEAVE: the probe that it pairs with, or 0 for any */
+    uint64_t low, high; /* an entry: the numbers of the calls to count. PROBE_JUMP: its own function.
+                           PROBE_HOOK: its address. PROBE_LONGJMP: the pointer guard.
+                           PROBE_LANDING: _Unwind_GetCFA */
+};
+
+/* Enough for a later hwmon to undo a jump, if this one is killed. */
+struct jump {
+    uint64_t address, resumes_at;
+    uint8_t size, original[7], written[8];
+};
+
+struct thread_slot {
+    uint64_t key;    /* the thread pointer with its lowest bit set */
+    uint64_t thread; /* the address of its struct thread, or 0 if it is not counted */
+};
+
+/* In `targets`: the returns of that code have no probes. */
+#define UNWATCHED_TARGET 0x4000000000000000
+
+struct tables {
+    uint64_t layout;        /* tells this layout from other releases' */
+    uint64_t clock_gettime; /* in the vDSO */
+    uint64_t jump_count;
+    uint64_t secret;        /* in each request to the mapper */
+    uint8_t socket_address[32];
+    struct thread_slot threads[THREAD_SLOTS];
+    uint64_t targets[TARGET_SLOTS];
+    struct probe probes[MOST_PROBES];
+    struct jump jumps[MOST_JUMPS];
+};
+
+struct private {
+    uint64_t on;
+    uint64_t mapper_stack[511];
+};
+
+enum leader { NO_LEADER, LEADER_COUNTED, LEADER_SKIPPED };
+
+struct mailbox {
+    uint64_t asking;   /* some thread has a question */
+    uint64_t stranger; /* the key of a thread that is in no slot */
+    uint64_t first_ticks, first_wall;
+    uint8_t leaders[MOST_REGIONS];
+};
+
+enum caveat {
+    EXIT_UNSEEN = 1,
+    RETURN_UNWATCHED = 2,
+    STACK_SWITCHED = 4,
+    REENTERED = 8,
+    UNWOUND_INLINE = 16,
+    ENDED_INSIDE = 32
+};
+
+/* What follows is in a thread's own shared memory. Each uint32_t that refers to another part is
+   its offset from the struct thread, and 0 is none. */
+
+struct bucket {
+    uint64_t calls, latest;
+};
+
+struct histogram {
+    uint64_t lowest, highest;
+    uint32_t octaves[OCTAVES];
+};
+
+#define ROOT_NODE 1
+
+struct node {
+    uint32_t parent, region, next_in_bucket, previous;
+    uint64_t calls, sums[WIDEST_READING];
+};
+
+/* One region in one thread: the visit that is open, if any, and the sums of those that are over. */
+struct record {
+    uint32_t region, previous;
+    uint32_t start; /* the probe that opened the visit, or 0 */
+    uint32_t below; /* the visit that was opened before it */
+    uint32_t node, numbering, caveats;
+    uint8_t kind, is_counted, expects_entry, lacks_histograms;
+    uint64_t sp, returns_to;
+    uint64_t inner_sp; /* of a call inside this one, on a stack that is not the thread's own */
+    uint64_t hits_before;
+    uint64_t seen, calls, inner_hits;
+    uint64_t unlisted_ns, first_unlisted, last_unlisted;
+    uint64_t opened[WIDEST_READING], nested_so_far[WIDEST_READING];
+    uint64_t sums[WIDEST_READING], nested[WIDEST_READING];
+    uint32_t histograms[WIDEST_READING];
+};
+
+struct visit {
+    uint64_t region, start, end;
+};
+
+/* hwmon passes on what another engine knew, as hits of these kinds. */
+enum origin { FROM_PROBE, OPEN_SKIPPED, OPEN_COUNTED, CALLS_SEEN };
+
+struct hit {
+    uint32_t probe;
+    uint16_t origin, expects_entry;
+    uint64_t sp;
+    uint64_t value; /* a return address, a stack pointer to unwind to, or a number of calls */
+    uint64_t reading[WIDEST_READING];
+};
+
+struct clock {
+    uint64_t head, ticks, wall, off_cpu, rate, lifetime, base_ticks, base_wall;
+};
+
+enum question { NO_QUESTION, ASK_HOOK, ASK_TARGET, ASK_STACK };
+enum trouble { HITS_LOST = 1, CLOCK_TAKEN = 2, COUNTER_UNREADABLE = 4 };
+
+struct counter {
+    uint64_t page;         /* the event's perf_event_mmap_page */
+    uint64_t is_hardware;  /* otherwise it writes eight bytes to its ring for each event */
+};
+
+struct thread {
+    uint64_t is_muted;
+    uint64_t busy_at; /* the stack pointer of the probe that is at work */
+    uint64_t hits, waited_ns;
+    uint32_t postponed_count, width;
+    uint32_t top, innermost; /* the latest open visit, and the latest that is counted */
+    uint32_t inner_calls, is_first_task;
+    uint32_t is_summing, trouble;
+    uint64_t question, subject;
+    uint64_t stack_low, stack_high;
+    uint64_t switches, page_size; /* the event that records context switches */
+    struct clock clock;
+    struct counter counters[MOST_COUNTERS];
+    uint64_t bias[WIDEST_READING], latest[WIDEST_READING];
+    uint32_t used, size, postponed_touched;
+    uint32_t last_record, last_node, node_count, is_tree_cut;
+    uint32_t visits;
+    uint64_t visits_written, visits_read;
+    uint32_t record_chunks[64];
+    uint32_t node_buckets[NODE_BUCKETS];
+    struct hit postponed[MOST_POSTPONED]; /* from signal handlers that interrupted a probe */
+};
+
+/* To the mapper. With `length` alone, it unmaps. A descriptor travels beside it. */
+struct map_request {
+    uint64_t secret, address, length, protection, flags, offset;
+    uint64_t advice[2]; /* for madvise, unless 0 */
+    uint64_t touch;     /* so many bytes get their page faults now */
+};

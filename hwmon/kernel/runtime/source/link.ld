@@ -1,0 +1,5 @@
+SECTIONS {
+    . = 0;
+    .text : { block = .; *(.text*) *(.rodata*) }
+    /DISCARD/ : { *(.eh_frame*) *(.comment) *(.note*) }
+}

@@ -1,0 +1,114 @@
+/* Read a thread's clocks and counters from memory. A sandbox may kill for any system call, so there is none. */
+
+#define CLOCK_MONOTONIC 1
+#define CAP_USER_RDPMC 4
+#define RATE_BITS 24
+#define ANCHOR_LIFETIME_NS 1000000
+
+/* The part of perf_event_mmap_page that is of use here. */
+struct event_page {
+    uint32_t version, compat_version, lock, index;
+    uint64_t offset, time_enabled, time_running, capabilities;
+    uint16_t pmc_width;
+    uint8_t unused[974];
+    uint64_t data_head;
+};
+
+/* The wall clock and the CPU's ticks at one instant. Of two tries, the one that took less is better. */
+static void read_both_clocks(uint64_t *wall, uint64_t *ticks) {
+    uint64_t best = UINT64_MAX;
+    for (int try = 0; try < 2; try++) {
+        uint64_t time[2], before = read_ticks();
+        ((int (*)(int, uint64_t *))tables->clock_gettime)(CLOCK_MONOTONIC, time);
+        uint64_t took = read_ticks() - before;
+        if (took <= best) {
+            best = took;
+            *wall = time[0] * 1000000000 + time[1];
+            *ticks = before + took / 2;
+        }
+    }
+}
+
+/* Nanoseconds for each tick, learnt from the last few seconds. */
+static void learn_rate(struct clock *clock) {
+    uint64_t ns = clock->wall - clock->base_wall, ticks = clock->ticks - clock->base_ticks;
+    if (clock->rate && ns < ANCHOR_LIFETIME_NS) return;
+    if (ns >> 32) clock->base_wall = clock->wall, clock->base_ticks = clock->ticks;
+    while (ns >> (62 - RATE_BITS)) ns >>= 1, ticks >>= 1;
+    clock->rate = (ns << RATE_BITS) / (ticks | 1) | 1;
+    clock->lifetime = ((uint64_t)ANCHOR_LIFETIME_NS << RATE_BITS) / clock->rate;
+}
+
+/* When the kernel puts the thread on a CPU, it writes down the time, and the thread's time on CPUs so far.
+   Their difference is its time off them, and that holds until the next switch. */
+RARE void anchor_clock(const struct thread *thread, struct clock *clock) {
+    const struct event_page *page = (const void *)thread->switches;
+    uint64_t head, off_cpu;
+    do {
+        head = FRESH(page->data_head);
+        uint64_t last_word = (head - 8) & (thread->page_size - 1);
+        off_cpu = FRESH(*AT(page, uint64_t, thread->page_size + last_word)) - FRESH(page->time_enabled);
+        read_both_clocks(&clock->wall, &clock->ticks);
+    } while (head != FRESH(page->data_head));
+    if (head != clock->head) clock->head = head, clock->off_cpu = off_cpu;
+    learn_rate(clock);
+}
+
+static uint64_t read_hardware(struct thread *thread, const struct event_page *page) {
+    uint64_t value;
+    uint32_t lock;
+    do {
+        lock = FRESH(page->lock);
+        uint32_t index = FRESH(page->index), unused_bits = (64 - page->pmc_width) & 63;
+        value = FRESH(page->offset);
+        if (index && page->capabilities & CAP_USER_RDPMC)
+            value += (int64_t)(read_hardware_counter(index - 1) << unused_bits) >> unused_bits;
+        else
+            thread->trouble |= COUNTER_UNREADABLE;
+    } while (lock != FRESH(page->lock));
+    return value;
+}
+
+ALWAYS_INLINE uint64_t read_counter(struct thread *thread, const struct counter *counter) {
+    const struct event_page *page = (const void *)counter->page;
+    return counter->is_hardware ? read_hardware(thread, page) : FRESH(page->data_head) / 8;
+}
+
+ALWAYS_INLINE void take_reading(struct thread *thread, struct clock *clock, uint64_t *reading) {
+    const struct event_page *page = (const void *)thread->switches;
+    uint64_t elapsed = read_ticks() - clock->ticks;
+    IN_ORDER();
+    if (UNLIKELY(elapsed > clock->lifetime || FRESH(page->data_head) != clock->head)) {
+        anchor_clock(thread, clock);
+        elapsed = 0;
+    }
+    reading[WALL] = clock->wall + (elapsed * clock->rate >> RATE_BITS);
+    reading[ON_CPU] = reading[WALL] - clock->off_cpu - thread->bias[ON_CPU];
+    for (uint32_t i = FIRST_COUNTER; i < thread->width; i++)
+        reading[i] = read_counter(thread, &thread->counters[i - FIRST_COUNTER]) - thread->bias[i];
+}
+
+/* For code that may have interrupted a probe, whose clock may be half updated. */
+RARE void take_reading_aside(struct thread *thread, uint64_t *reading) {
+    struct clock clock = {.base_ticks = mailbox->first_ticks, .base_wall = mailbox->first_wall};
+    take_reading(thread, &clock, reading);
+}
+
+/* What the runtime does between `begin_own_work` and `end_own_work` is left out of every count. */
+struct own_work {
+    uint64_t hits, reading[WIDEST_READING];
+};
+
+static void begin_own_work(struct thread *thread, struct own_work *work) {
+    work->hits = FRESH(thread->hits);
+    take_reading_aside(thread, work->reading);
+}
+
+static void end_own_work(struct thread *thread, const struct own_work *work) {
+    uint64_t now[WIDEST_READING];
+    take_reading_aside(thread, now);
+    thread->waited_ns += now[WALL] - work->reading[WALL];
+    if (work->hits != FRESH(thread->hits)) return; /* A signal handler's calls were counted meanwhile. */
+    for (uint32_t i = ON_CPU; i < thread->width; i++)
+        if ((int64_t)(now[i] - work->reading[i]) > 0) thread->bias[i] += now[i] - work->reading[i];
+}

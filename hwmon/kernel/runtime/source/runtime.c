@@ -1,0 +1,231 @@
+/* What a probe does. Stubs call `probe_entry`, which saves the registers and calls `on_probe`. */
+
+#include "common.h"
+#include "readings.h"
+#include "sums.h"
+#include "regions.h"
+#include "mapper.h"
+
+#define FUTEX_TID_MASK 0x3FFFFFFF
+#define PR_SET_SECCOMP 22
+#define PR_SET_TSC 26
+#define SECCOMP_MODE_STRICT 1
+#define SECCOMP_SET_MODE_STRICT 0
+#define LARGEST_STACK (1ULL << 32)
+
+/* `on` comes first: a child that hwmon has not prepared lacks the rest. */
+ALWAYS_INLINE bool is_attended(void) { return FRESH(private->on) && FRESH(*guardian) & FUTEX_TID_MASK; }
+
+ALWAYS_INLINE uint32_t first_slot(uint64_t key, uint32_t slots) { return (key * 0x9E3779B97F4A7C15 >> 40) % slots; }
+
+ALWAYS_INLINE const struct thread_slot *find_thread(uint64_t key) {
+    for (uint32_t slot = first_slot(key, THREAD_SLOTS);; slot = (slot + 1) % THREAD_SLOTS) {
+        uint64_t found = FRESH(tables->threads[slot].key);
+        if (found == key) return &tables->threads[slot];
+        if (!found) return NULL;
+    }
+}
+
+/* The target as it stands in the table, or 0. */
+ALWAYS_INLINE uint64_t find_target(uint64_t target) {
+    for (uint32_t slot = first_slot(target, TARGET_SLOTS);; slot = (slot + 1) % TARGET_SLOTS) {
+        uint64_t found = FRESH(tables->targets[slot]);
+        if (!found || (found & ~UNWATCHED_TARGET) == target) return found;
+    }
+}
+
+/* hwmon knows each thread from its birth, but a thread may set its pointer later. */
+RARE const struct thread_slot *introduce(uint64_t key) {
+    const struct thread_slot *slot;
+    while (!(slot = find_thread(key)) && is_attended()) {
+        FRESH(mailbox->stranger) = key;
+        relax();
+    }
+    return slot;
+}
+
+/* hwmon looks into the mailbox every few milliseconds. Returns its answer, or 0 if it has left. */
+RARE uint64_t ask(struct thread *thread, enum question question, uint64_t subject) {
+    struct own_work work;
+    uint64_t outer_question = thread->question, outer_subject = thread->subject; /* This may be a handler. */
+    begin_own_work(thread, &work);
+    FRESH(thread->question) = NO_QUESTION;
+    FRESH(thread->subject) = subject;
+    __atomic_store_n(&thread->question, question, __ATOMIC_RELEASE);
+    while (__atomic_load_n(&thread->question, __ATOMIC_ACQUIRE) && is_attended()) {
+        FRESH(mailbox->asking) = true;
+        relax();
+    }
+    uint64_t answer = thread->question ? 0 : thread->subject;
+    FRESH(thread->subject) = outer_subject;
+    FRESH(thread->question) = outer_question;
+    end_own_work(thread, &work);
+    return answer;
+}
+
+ALWAYS_INLINE void know_stack(struct thread *thread) {
+    if (UNLIKELY(!thread->stack_high)) ask(thread, ASK_STACK, 0);
+}
+
+ALWAYS_INLINE void touch_postponed(struct thread *thread, uint32_t count) {
+    uint32_t from = thread->postponed_touched, to = OFFSET(thread, &thread->postponed[count]);
+    if (to > from) thread->postponed_touched = to, touch(thread, from, to);
+}
+
+/* A signal handler has interrupted a probe, which will take this hit when it goes on. */
+RARE void postpone(struct thread *thread, uint32_t probe, uint64_t sp, uint64_t value) {
+    uint32_t position = __atomic_fetch_add(&thread->postponed_count, 1, __ATOMIC_RELAXED);
+    if (position >= MOST_POSTPONED) {
+        thread->postponed_count = MOST_POSTPONED;
+        thread->trouble |= HITS_LOST;
+        return;
+    }
+    touch_postponed(thread, position + 1);
+    struct hit *hit = &thread->postponed[position];
+    hit->probe = probe, hit->origin = FROM_PROBE, hit->expects_entry = false, hit->sp = sp, hit->value = value;
+    take_reading_aside(thread, hit->reading);
+}
+
+RARE void take_postponed(struct thread *thread) {
+    uint32_t taken = 0, count = FRESH(thread->postponed_count);
+    do {
+        for (; taken < count && taken < MOST_POSTPONED; taken++) {
+            touch_postponed(thread, taken + 1);
+            struct hit *hit = &thread->postponed[taken];
+            struct record *record;
+            if (hit->origin != CALLS_SEEN) on_hit(thread, hit);
+            else if ((record = record_of(thread, hit->probe))) record->seen = hit->value;
+        }
+    } while (!__atomic_compare_exchange_n(&thread->postponed_count, &count, 0, false, __ATOMIC_RELAXED,
+                                          __ATOMIC_RELAXED));
+}
+
+/* Hits are taken in the order of their readings, whichever instruction a signal handler interrupts. */
+ALWAYS_INLINE void take_hit(struct thread *thread, uint32_t probe, uint64_t sp, uint64_t value) {
+    struct hit hit;
+    if (UNLIKELY(thread->busy_at)) return postpone(thread, probe, sp, value);
+    hit.probe = probe, hit.origin = FROM_PROBE, hit.expects_entry = false, hit.sp = sp, hit.value = value;
+    FRESH(thread->busy_at) = sp;
+    IN_ORDER();
+    for (;;) {
+        take_reading(thread, &thread->clock, hit.reading);
+        IN_ORDER();
+        if (!FRESH(thread->postponed_count)) break;
+        take_postponed(thread);
+    }
+    on_hit(thread, &hit);
+    for (;;) {
+        IN_ORDER();
+        FRESH(thread->busy_at) = 0;
+        if (!FRESH(thread->postponed_count)) break;
+        FRESH(thread->busy_at) = sp;
+        take_postponed(thread);
+    }
+}
+
+/* While hits wait, the visits that are open are not known. */
+ALWAYS_INLINE bool is_behind(const struct thread *thread) { return thread->busy_at | thread->postponed_count; }
+
+ALWAYS_INLINE bool may_end_a_call(struct thread *thread, uint64_t sp) {
+    const struct record *top = record_at(thread, thread->top);
+    return (top && (sp >= top->sp || thread->inner_calls)) || UNLIKELY(is_behind(thread));
+}
+
+/* False for an entry that changes nothing, as in plain recursion. */
+ALWAYS_INLINE bool entry_matters(struct thread *thread, const struct probe *probe, uint64_t sp) {
+    const struct record *record = find_record(thread, probe->region);
+    if (UNLIKELY(probe->flags & FIRST_TASK_ONLY) && !thread->is_first_task) return false;
+    if (!record || UNLIKELY(is_behind(thread))) return true;
+    if (!record->start) return record->seen < probe->high || probe->flags & (LEADS_WORKERS | FOLLOWS_LEADER);
+    if (record->kind != PROBE_CALL || probe->kind != PROBE_CALL) return false;
+    if (sp >= record->sp) return true;
+    know_stack(thread);
+    return !is_own_stack(thread, sp) || !is_own_stack(thread, record->sp);
+}
+
+/* True if the jump is a tail call into code whose returns cannot have probes. */
+ALWAYS_INLINE bool leaves_sight(struct thread *thread, const struct probe *probe, uint64_t sp, uint64_t target) {
+    if (probe->low <= target && target < probe->high) return false;
+    return may_end_a_call(thread, sp) && (find_target(target) ?: ask(thread, ASK_TARGET, target)) & UNWATCHED_TARGET;
+}
+
+/* glibc scrambles the stack pointer in a jmp_buf, and musl does not. */
+static uint64_t longjmp_sp(const struct probe *probe, const struct saved *saved) {
+    uint64_t plain = saved_sp((const uint64_t *)saved->arguments[0]), unmangled = unmangle(plain, probe->low);
+    if (plain - program_sp(saved) < LARGEST_STACK) return plain;
+    return unmangled - program_sp(saved) < LARGEST_STACK ? unmangled : 0;
+}
+
+static uint64_t landing_sp(struct thread *thread, const struct probe *probe, const struct saved *saved) {
+    thread->is_muted = true; /* The function may have probes too. */
+    uint64_t sp = ((uint64_t(*)(uint64_t))probe->low)(saved->arguments[0]);
+    thread->is_muted = false;
+    return sp;
+}
+
+/* After either of these, reading the CPU's ticks on x86-64 is fatal. */
+static bool takes_the_clock(int option, uint64_t value) {
+    return (option == PR_SET_SECCOMP && value == SECCOMP_MODE_STRICT) || (option == PR_SET_TSC && value == PR_TSC_SIGSEGV);
+}
+
+/* Returns what `struct hit` calls the value, or 0 if no visit is concerned. */
+RARE uint64_t on_library_call(struct thread *thread, const struct probe *probe, const struct saved *saved) {
+    const uint64_t *argument = saved->arguments;
+    uint64_t value = 1;
+    if (probe->kind == PROBE_HOOK) return ask(thread, ASK_HOOK, probe->low), 0;
+    if (probe->kind == PROBE_PRCTL || probe->kind == PROBE_SYSCALL) {
+        bool is_taken = probe->kind == PROBE_PRCTL ? takes_the_clock(argument[0], argument[1])
+                        : argument[0] == SYS_prctl ? takes_the_clock(argument[1], argument[2])
+                                                   : argument[0] == SYS_seccomp && (int)argument[1] == SECCOMP_SET_MODE_STRICT;
+        if (is_taken) thread->trouble |= CLOCK_TAKEN, thread->is_muted = true;
+        return 0;
+    }
+    if (!thread->top && !is_behind(thread)) return 0;
+    if (probe->kind == PROBE_STACK_SWITCH) know_stack(thread);
+    if (probe->kind == PROBE_LANDING) value = landing_sp(thread, probe, saved);
+    if (probe->kind == PROBE_LONGJMP) value = longjmp_sp(probe, saved);
+    if (thread->busy_at && value >= thread->busy_at) { /* A handler leaves the probe that it interrupted. */
+        thread->trouble |= HITS_LOST;
+        thread->is_muted = true;
+        return 0;
+    }
+    return value;
+}
+
+HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
+    if (!is_attended()) return;
+    uint64_t key = thread_pointer() | 1, sp = program_sp(saved), value = 0;
+    const struct thread_slot *slot = find_thread(key) ?: introduce(key);
+    struct thread *thread = slot ? (struct thread *)FRESH(slot->thread) : NULL;
+    if (!thread || thread->is_muted) return;
+    uint32_t number = saved->number;
+    const struct probe *probe = &tables->probes[number];
+    thread->hits++;
+    if (probe->kind == PROBE_RETURN) {
+        if (!may_end_a_call(thread, sp)) return;
+        if (UNLIKELY(thread->top && sp > record_at(thread, thread->top)->sp)) know_stack(thread);
+        value = return_address(saved);
+    } else if (probe->kind <= PROBE_SPAN) {
+        if (!entry_matters(thread, probe, sp)) return;
+        if (probe->kind == PROBE_CALL) value = return_address(saved);
+    } else if (probe->kind == PROBE_LEAVE) {
+        if (!visit_left_at(thread, probe) && !is_behind(thread)) return;
+    } else if (probe->kind == PROBE_JUMP) {
+        if (!leaves_sight(thread, probe, sp, saved->target)) return;
+    } else if (!(value = on_library_call(thread, probe, saved))) {
+        return;
+    }
+    take_hit(thread, number, sp, value);
+}
+
+/* hwmon runs these in its own process, to learn what a call costs and to check the readings. */
+
+HIDDEN void empty_function(void);
+
+void call_empty_function(long times) {
+    while (times--) empty_function();
+}
+
+uint64_t own_thread_pointer(void) { return thread_pointer(); }
+
+void read_into_latest(struct thread *thread) { take_reading(thread, &thread->clock, thread->latest); }
