@@ -3,10 +3,17 @@
 import compileall
 import sys
 
-from benchmarks import regions, scale, symbols, triggers, whole_run
+from benchmarks import regions, scale, slowdown, symbols, triggers, whole_run
 from benchmarks.timing import ROOT
 
-PARTS = {"triggers": triggers, "whole-run": whole_run, "scale": scale, "regions": regions, "symbols": symbols}
+PARTS = {
+    "triggers": triggers,
+    "whole-run": whole_run,
+    "scale": scale,
+    "regions": regions,
+    "slowdown": slowdown,
+    "symbols": symbols,
+}
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():
     raise SystemExit(f"There is no part {min(unknown)}. Choose from {', '.join(PARTS)}.")

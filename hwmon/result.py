@@ -150,6 +150,8 @@ class Region(NamedTuple):
 
     `active_ns` is the time during which any thread was inside, where that is known.
     `calls_status` says how far the numbers of calls can be trusted.
+    `overhead_ns` estimates how much of the total's `wall_ns` is hwmon's own, and `mostly_overhead` says that
+    this, or its part of the time on a CPU, is more than half.
     """
 
     name: str | None
@@ -162,6 +164,8 @@ class Region(NamedTuple):
     active_ns: int | None = None
     calls_status: Status | None = None
     own_cost: Mapping[str, float] = {}
+    overhead_ns: int | None = None
+    mostly_overhead: bool = False
 
 
 class Node(NamedTuple):
@@ -222,7 +226,11 @@ class Machine(NamedTuple):
 
 
 class Result(NamedTuple):
-    """`exit` is None while the target still runs; `interrupted` is the signal that ended hwmon early."""
+    """`exit` is None while the target still runs; `interrupted` is the signal that ended hwmon early.
+
+    `added_ns` estimates what hwmon added to the busiest thread, and `slowdown_percent` is that against the
+    time that the thread would have taken alone. With a partial `slowdown_status`, it may be far more.
+    """
 
     command: tuple[str, ...]
     exit: Exit | None
@@ -236,6 +244,9 @@ class Result(NamedTuple):
     runs: int = 1
     interrupted: int | None = None
     tree: tuple[Node, ...] = ()
+    slowdown_percent: float | None = None
+    slowdown_status: Status | None = None
+    added_ns: int | None = None
 
 
 UNSAVED_FIELDS = ("cpu_ns", "own_cost", "stacks", "user_only")

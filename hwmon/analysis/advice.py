@@ -7,7 +7,7 @@ from hwmon.plan import Plan
 from hwmon.result import UNKNOWN, Note, Profile, Region, Result
 
 _OVERHEAD_WORTH_A_WARNING = 0.10
-_MOSTLY_OURS = 0.4
+_MOSTLY_OURS = 0.5
 _MOSTLY_ASLEEP = 4
 # A thread also waits for hwmon, and for a CPU after that.
 _USUAL_STOP_NS = 200_000
@@ -48,12 +48,9 @@ def _overhead_warnings(regions: Sequence[Region]) -> Iterator[Note]:
         for event, own in region.own_cost.items():
             value = region.total.counts[event].value
             if value and own > _OVERHEAD_WORTH_A_WARNING * value:
-                # The probe's error is then larger than what is left for the program.
-                share = (
-                    "most, and perhaps nearly all,"
-                    if own > _MOSTLY_OURS * value
-                    else f"about {own / value:.0%}"
-                )
+                share = f"about {own / value:.0%}"
+                if own > _MOSTLY_OURS * value:  # The probe's error is larger than what is left.
+                    share = f"an estimated {own / value:.0%}, so perhaps nearly all,"
                 shares.append(f"{share} of {event}")
         if shares:
             heavy.append(f"{' and '.join(shares)} in {region.name}")

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
-from hwmon.analysis.matching import all_events, all_keys, mean_of_each, present, same_regions
+from hwmon.analysis.matching import all_events, all_keys, mean, mean_of_each, present, same_regions
 from hwmon.result import (
     NOT_COUNTED,
     TREE_CUT,
@@ -56,7 +56,7 @@ class Combination(ABC):
 
     def result(self, results: Sequence[Result]) -> Result:
         """It ends as the first one that did not succeed. The notes and the profile are the first one's."""
-        return results[0]._replace(
+        return self._with_slowdown(results)._replace(
             exit=next((result.exit for result in results if result.exit != Exit(0, None)), results[0].exit),
             interrupted=next((result.interrupted for result in results if result.interrupted), None),
             elapsed_ns=self.duration([result.elapsed_ns for result in results]),
@@ -69,6 +69,7 @@ class Combination(ABC):
         found = present(regions)
         totals = [region.total if region else None for region in regions]
         active, statuses = present(r.active_ns for r in found), present(r.calls_status for r in found)
+        own = present(region.overhead_ns for region in found)
         return found[0]._replace(
             sites=tuple(all_keys(region.sites for region in found)),
             threads=self.threads(found),
@@ -76,9 +77,23 @@ class Combination(ABC):
             shared=self._shared(found),
             overhead=self.rates([region.overhead for region in found]),
             own_cost={},
+            overhead_ns=self.amount(own) if own else None,
+            mostly_overhead=any(region.mostly_overhead for region in found),
             active_ns=self.duration(active) if active else None,
             calls_status=worst(*statuses) if statuses else None,
         )
+
+    def slowdown(self, results: Sequence[Result]) -> tuple[float, int]:
+        """The percentage and the added time, from the results that have them."""
+        percent = mean([result.slowdown_percent or 0 for result in results])
+        return percent, self.duration([result.added_ns or 0 for result in results])
+
+    def _with_slowdown(self, results: Sequence[Result]) -> Result:
+        if not (known := [result for result in results if result.slowdown_percent is not None]):
+            return results[0]
+        percent, added = self.slowdown(known)
+        status = worst(*present(result.slowdown_status for result in known))
+        return results[0]._replace(slowdown_percent=percent, slowdown_status=status, added_ns=added)
 
     def _total(self, rows: Sequence[Thread | Total | None], events: Sequence[str]) -> Total:
         has_calls = any(row and row.calls is not None for row in rows)

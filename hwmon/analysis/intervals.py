@@ -19,13 +19,20 @@ class Interval(NamedTuple):
 
 
 def subtract(later: Result, earlier: Result | None) -> Result:
-    """The counts since `earlier`, or since the start. Notes, metrics and distributions do not subtract."""
+    """The counts since `earlier`, or since the start. Notes, metrics and estimates do not subtract."""
     difference = _Difference().result([later, earlier] if earlier else [later])
     regions = difference.regions[: len(later.regions)]  # A glob stands for itself only until it matches.
     paths = {node.path for node in later.tree}  # A tree that is cut may have lost some since.
     tree = tuple(node for node in difference.tree if node.path in paths)
     return later._replace(
-        elapsed_ns=difference.elapsed_ns, regions=regions, tree=tree, notes=(), profile=None
+        elapsed_ns=difference.elapsed_ns,
+        regions=tuple(region._replace(overhead_ns=None, mostly_overhead=False) for region in regions),
+        tree=tree,
+        notes=(),
+        profile=None,
+        slowdown_percent=None,
+        slowdown_status=None,
+        added_ns=None,
     )
 
 

@@ -31,6 +31,8 @@ class Tally:
         """
         self.inner_stops = 0
         """hwmon's own stops inside calls. Each adds to the counts."""
+        self.held_ns = 0
+        """How long the thread stood still at those while hwmon worked."""
         self.nested: Reading | None = None
         self.lacks_per_call: set[str] = set()
         """The events whose histograms miss some of the calls."""
@@ -89,7 +91,10 @@ class Tally:
 class Tallies(dict[str | None, Tally]):
     """One thread's tallies by region, made on first use. The key None is the whole run."""
 
-    __slots__ = ("_active", "_terms", "held_ns", "hits", "nesting", "stops", "tree")
+    __slots__ = (
+        "_active", "_terms", "held_ns", "hits", "nesting", "paused_at", "stops", "timed_ns", "timed_stops",
+        "trap_stops", "tree",
+    )  # fmt: skip
 
     def __init__(self, terms: Terms, active: Mapping[str, ActiveTime] | None = None) -> None:
         self._terms, self._active = terms, active
@@ -99,8 +104,14 @@ class Tallies(dict[str | None, Tally]):
         """By engine, every entry and exit that the thread took: also recursive, skipped and in vain."""
         self.stops = 0
         """hwmon's other stops of the thread: for hooks, signals, forks."""
+        self.trap_stops = 0
+        """Those of them that were at a trap instruction, which costs more."""
         self.held_ns = 0
         """How long it is known to have stood still while hwmon worked, beyond the bare hits and stops."""
+        self.paused_at = 0
+        """When hwmon asked it to stop, until that stop is handled."""
+        self.timed_ns = self.timed_stops = 0
+        """How long it was off the CPU for those hits and stops that could be timed, and their number."""
 
     def __missing__(self, region: str | None) -> Tally:
         active = self._active[region] if self._active is not None and region else None

@@ -1,5 +1,6 @@
 """What a run has counted so far, in a row for each thread."""
 
+import contextlib
 import errno
 import time
 from collections import defaultdict
@@ -13,6 +14,8 @@ from hwmon.counting.tally import Tallies
 from hwmon.events.diagnosis.open_errors import explain_open_error
 from hwmon.kernel import perf, procfs
 from hwmon.result import Status
+
+_LONG_RUN_NS = 10_000_000
 
 
 class ThreadSampler(Protocol):
@@ -29,8 +32,8 @@ class ThreadRow:
     """`counters` is None once the thread has ended, and `status` is the best that its counts can be."""
 
     __slots__ = (
-        "began", "comm", "command", "counters", "cpu_ns", "ended", "pid", "ppid", "sampler", "status",
-        "tallies", "tid",
+        "began", "comm", "command", "counters", "cpu_ns", "ended", "pid", "ppid", "queued_ns", "sampler",
+        "status", "tallies", "tid",
     )  # fmt: skip
 
     def __init__(self, pid: int, tid: int, ppid: int, comm: str, command: str, tallies: Tallies) -> None:
@@ -41,6 +44,8 @@ class ThreadRow:
         self.status = Status.COUNTED
         self.began, self.ended, self.cpu_ns = time.monotonic_ns(), 0, 0
         """The thread's whole life under hwmon, in regions or not. The last two are set at its end."""
+        self.queued_ns = 0
+        """Of that, the time spent waiting for a CPU. It is looked up only for a thread that ran for long."""
 
     def learn_name(self, tid: int) -> None:
         self.comm = procfs.comm(tid) or self.comm
@@ -95,6 +100,9 @@ class ThreadTable:
         if counters := row.counters:
             reading = counters.read()
             row.ended, row.cpu_ns = time.monotonic_ns(), reading.cpu_time
+            if row.cpu_ns > _LONG_RUN_NS:
+                with contextlib.suppress(OSError):
+                    row.queued_ns = round(row.cpu_ns * procfs.queue_ratio(row.tid))
             for tally in row.tallies.values():
                 tally.stop(reading)
                 tally.fold()

@@ -124,6 +124,20 @@ def has_capability(number: int) -> bool:
     return bool(int(own_status().get("CapEff", "0"), 16) >> number & 1)
 
 
+def context_switches(tid: int) -> int | None:
+    """How often the task has left a CPU, willingly or not. None if it is gone."""
+    counts = [
+        int(part.split(None, 1)[0]) for part in _read_status(tid).split(b"voluntary_ctxt_switches:\t")[1:]
+    ]
+    return sum(counts) if counts else None
+
+
+def queue_ratio(tid: int) -> float:
+    """How long the task has waited for a CPU, over how long it has had one. 0 if the kernel does not say."""
+    fields = read(f"/proc/{tid}/task/{tid}/schedstat").split()
+    return int(fields[1]) / max(int(fields[0]), 1) if fields else 0
+
+
 def scheduling(tid: int) -> dict[str, str]:
     """The scheduler's figures. Not every kernel shows them."""
     return _fields(read(f"/proc/{tid}/task/{tid}/sched"))

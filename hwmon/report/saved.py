@@ -19,7 +19,7 @@ from hwmon.result import Machine, Node, Result, Status
 _LARGEST = 2.0**100  # above any sum of 64-bit counts, and small enough to square
 _SPACE = re.compile(r"\s*")
 _OMITTED = {"machine": Machine("", "", "", None, ""), "wall_ns": 0}
-_SCALARS = {str: "text", int: "a whole number", float: "a number"}
+_SCALARS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
 
 
 class _Unreadable(Exception):

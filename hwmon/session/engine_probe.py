@@ -1,19 +1,17 @@
 """Run an engine on an empty function in a child, to prove that it fires and to learn what it costs."""
 
 import contextlib
-import functools
 import mmap
 import os
 import signal
-from collections import Counter
 from collections.abc import Callable
 
+from hwmon.counting.active_time import ActiveTime
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.counter_set import CounterSet
 from hwmon.counting.gate import Gate
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.tally import Tallies, Tally
-from hwmon.counting.thread_table import ThreadTable
 from hwmon.errors import HwmonError
 from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.kernel import libc, process, ptrace
@@ -24,13 +22,13 @@ from hwmon.kernel.ptrace import StopKind, StopQueue, Tracee
 from hwmon.listener import Listener, NoteLog
 from hwmon.plan import Plan, Triggers
 from hwmon.result import Region
+from hwmon.session.stop_probe import reap
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.sites import CodeSite, Flow
 from hwmon.triggers.context import FoundRegion, TriggerContext
 from hwmon.triggers.engines.choice import Engines, engine_class
 from hwmon.triggers.engines.protocol import EngineCost
-from hwmon.triggers.engines.registry import TRAP_ENGINE
 from hwmon.triggers.regions import ThreadRegions
 from hwmon.triggers.rules import Rule, RuleSet, Start
 from hwmon.triggers.target.address_space import AddressSpace
@@ -39,7 +37,7 @@ from hwmon.triggers.thread import WatchedThread
 
 _NAME = "probe"
 _WARM_UP, _CALLS = 20, 200
-_UNKNOWN = EngineCost({}, 0)
+_ON_CPU = "on a CPU"
 
 
 def engine_cost(engine: str, counters: CounterPlan) -> EngineCost | None:
@@ -68,51 +66,41 @@ def _cost_in_child(engine: str, counters: CounterPlan) -> EngineCost | None:
             os._exit(0)
     tracee = Tracee(pid, StopQueue())
     try:
-        tally = _watch(tracee, code, file_code, go, engine, counters)
+        tally, stops = _watch(tracee, code, file_code, go, engine, counters)
     finally:
         os.close(waiting)
         os.close(go)
         libc.syscall(arch.SYS_munmap, code, libc.PAGE_SIZE)
-        _reap(tracee)
+        reap(tracee)
     if not (sums := tally.sums()):
         return None
     counts = counters.thread_counts(sums.words)
     overhead = {name: count.value / tally.calls for name, count in counts.items() if count.value is not None}
-    return EngineCost(overhead, sums.time / tally.calls)
+    # A call of the probe holds the end of one hit and the start of the next. Medians ignore a preemption.
+    wall, on_cpu = sums.time / tally.calls, sums.cpu_time / tally.calls
+    if tally.active and (walls := sorted(end - start for start, end in tally.active.visits)):
+        wall = walls[len(walls) // 2]
+    if times := tally.histograms.get(_ON_CPU):
+        on_cpu = times.summary().median
+    return EngineCost(overhead, wall, max(wall - on_cpu, 0) if stops else 0)
 
 
 def breakpoints_work(regions: list[Region], counters: CounterPlan) -> bool:
     engines = {region.engine for region in regions if region.engine}
     in_registers = (engine for engine in engines if engine_class(engine).uses_debug_registers)
-    return all(_try_engine_cost(engine, counters) is not None for engine in in_registers)
+    for engine in in_registers:
+        with contextlib.suppress(OSError, HwmonError):  # A probe that cannot run proves nothing.
+            if engine_cost(engine, counters) is None:
+                return False
+    return True
 
 
-def with_own_costs(regions: list[Region], counters: CounterPlan, table: ThreadTable) -> list[Region]:
-    costs = functools.cache(lambda engine: (_try_engine_cost(engine, counters) or _UNKNOWN).overhead)
-
-    def with_cost(region: Region) -> Region:
-        """On a busy machine the probe may cost more than the real calls, which the trigger cannot."""
-        typical = {event: c.per_call.median for event, c in region.total.counts.items() if c.per_call}
-        overhead = {event: min(own, typical.get(event, own)) for event, own in costs(region.engine).items()}
-        tallies = [row.tallies[region.name] for row in table.rows if region.name in row.tallies]
-        hits = Counter({TRAP_ENGINE: sum(tally.inner_stops for tally in tallies)})
-        for tally in tallies:
-            hits.update(tally.hits)
-        own_cost = {
-            event: sum(costs(engine).get(event, 0) * n for engine, n in hits.items() if n)
-            for event in overhead
-        }
-        return region._replace(overhead=overhead, own_cost=own_cost)
-
-    return [with_cost(region) if region.engine and region.total.calls else region for region in regions]
-
-
-def _try_engine_cost(engine: str, counters: CounterPlan) -> EngineCost | None:
-    """As `engine_cost`, but empty if the probe cannot run here."""
+def try_engine_cost(engine: str, counters: CounterPlan) -> EngineCost | None:
+    """None also if the probe cannot run here."""
     try:
         return engine_cost(engine, counters)
     except (OSError, HwmonError):
-        return _UNKNOWN
+        return None
 
 
 def _watch(
@@ -122,7 +110,8 @@ def _watch(
     go: int,
     engine: str,
     counters: CounterPlan,
-) -> Tally:
+) -> tuple[Tally, int]:
+    """The calls, and how often the child stopped for them."""
     tracee.seize()
     tracee.interrupt()
     os.waitpid(tracee.tid, 0)
@@ -136,7 +125,7 @@ def _watch(
     no_files = ProcessImage(0, SymbolFiles((), Listener().progress))
     space = AddressSpace(context, tracee.tid, rules, no_files, file_code)
     thread = WatchedThread(tracee, Engines(space), TrapSignal(Action(signal.SIG_DFL), 0))
-    tallies = Tallies({})
+    tallies, stops = Tallies({_ON_CPU: ((1, 1),)} if counters.groups else {}, {_NAME: ActiveTime()}), 0
     groups = ((attrs, tracee.tid, -1) for attrs in counters.groups)
     with contextlib.closing(CounterSet(groups, context.run.gate)) as opened:
         thread.count(ThreadRegions(tallies, None, first_task=True, gated=False), opened)
@@ -149,18 +138,9 @@ def _watch(
             ):
                 if ours := stop.signal == signal.SIGTRAP and thread.claim_trap():
                     thread.handle_trap()
+                    stops += 1
                 thread.resume(0 if ours else stop.signal)
         finally:
             thread.stop_counting(Caveat.ENDED_INSIDE)
             thread.leave_address_space()
-    return tallies[_NAME]
-
-
-def _reap(tracee: Tracee) -> None:
-    """It may be stopped at its exit, where a kill does nothing."""
-    with contextlib.suppress(ProcessLookupError, ChildProcessError):
-        libc.insist(os.kill, tracee.tid, signal.SIGKILL)
-        with contextlib.suppress(ProcessLookupError):
-            libc.insist(tracee.detach)
-        while os.WIFSTOPPED(libc.insist(os.waitpid, tracee.tid, 0)[1]):
-            libc.insist(tracee.detach)
+    return tallies[_NAME], stops

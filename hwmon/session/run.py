@@ -24,6 +24,7 @@ from hwmon.plan import Plan
 from hwmon.result import Exit, Note, Result
 from hwmon.session.collect import Collector
 from hwmon.session.launch import Child, Inheritance
+from hwmon.session.own_cost import OwnCost
 from hwmon.session.traced.release import Release
 from hwmon.session.traced.tracer import Tracer
 from hwmon.session.tracer_policy import needs_tracer
@@ -192,7 +193,7 @@ class Run:
         profile = self._profiler.profile(self._table.rows) if final and self._profiler else None
         if final:
             self._add_closing_notes()
-        return Result(
+        result = Result(
             self._command,
             self._exit,
             (self._ended_at or time.monotonic_ns()) - self._began,
@@ -205,6 +206,10 @@ class Run:
             interrupted=self._interrupted,
             tree=tree,
         )
+        if not final:
+            return result
+        sampled_ns = self._profiler.added_ns() if self._profiler else {}
+        return OwnCost(self._counters, self._table.rows, sampled_ns).add_to(result)
 
     def _add_closing_notes(self) -> None:
         note, stops = self._log.note, self._tracer.stop_count if self._tracer else 0

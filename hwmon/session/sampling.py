@@ -11,6 +11,7 @@ from hwmon.kernel import perf, procfs, ring
 from hwmon.kernel.ring import RingBudget
 from hwmon.plan import Sampling
 from hwmon.result import UNKNOWN, Hotspot, Profile, ThreadProfile
+from hwmon.session.sample_probe import sample_ns
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.image import ProcessImage
 
@@ -111,6 +112,11 @@ class Profiler:
         return Profile(
             self._event, self._period, samples, self._lost, hotspots, threads, dict(folded), user_only
         )
+
+    def added_ns(self) -> dict[int, float]:
+        """After `profile`: what the samples cost each thread."""
+        each = sample_ns(self._attr) if self._stacks else 0
+        return {tid: each * stacks.total() for (_, tid), stacks in self._stacks.items()}
 
     def _hotspots(self, threads: Iterable[Counter[tuple[Place, ...]]]) -> tuple[Hotspot, ...]:
         found: Counter[tuple[str, str, int | None]] = Counter()

@@ -28,7 +28,7 @@ class Frame:
         self.tally: Tally | None = None
         self.inner: list[int] = []
         """The stack pointers of the calls inside it that have not returned, where the engine sees that."""
-        self.recursions = self.hits = self.stops = self.time = self.goroutine = 0
+        self.recursions = self.hits = self.stops = self.held_ns = self.time = self.goroutine = 0
 
 
 def _inlined_last(entry: tuple[Rule, Start]) -> bool:
@@ -53,7 +53,7 @@ class ThreadRegions:
         """Those that have come into `wanted` or left it. The engine takes them out."""
         self._frames: dict[str, Frame] = {}
         self._by_exit: dict[Point, list[Frame]] = {}
-        self.hits = self.stops = 0
+        self.hits = self.stops = self.held_ns = 0
         self._engine = ""
         self.is_nested: Callable[[Frame], bool] = lambda _: True
         """Asked at an entry inside a call, with the thread stopped: whether both are on one stack."""
@@ -249,7 +249,7 @@ class ThreadRegions:
                 self._set_exits(frame, frozenset((frame.returns_to,)))
             if start.site is None or start.site.status is Status.COUNTED:  # Go moves its stacks.
                 frame.exit_sp = frame.sp + arch.RETURN_POP
-        frame.time, frame.hits, frame.stops = reading.time, self.hits, self.stops
+        frame.time, frame.hits, frame.stops, frame.held_ns = reading.time, self.hits, self.stops, self.held_ns
         self._frames[rule.name] = frame
         self.stack.append(frame)
         self._want_inside(frame)
@@ -310,7 +310,8 @@ class ThreadRegions:
             if self.hits > frame.hits:
                 tally.hits[self._engine] += self.hits - frame.hits
             tally.inner_stops += self.stops - frame.stops
-        frame.hits, frame.stops = self.hits, self.stops
+            tally.held_ns += self.held_ns - frame.held_ns
+        frame.hits, frame.stops, frame.held_ns = self.hits, self.stops, self.held_ns
 
     def _abandon(self, frame: Frame, reading: Reading, caveat: Caveat) -> None:
         self._mark(frame, caveat)

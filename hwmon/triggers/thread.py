@@ -88,6 +88,8 @@ class WatchedThread:
             began = time.monotonic_ns()
             self.take_rules()
             self._held_since(began)
+        if self._counted:  # Any stop answers a request to pause.
+            self._counted.regions.tallies.paused_at = 0
         if self._stepping_from or owes_step:
             self.tracee.step(deliver)
         else:
@@ -140,6 +142,8 @@ class WatchedThread:
         else:
             if pc != self._uncovered:  # A string instruction takes many steps.
                 self._end_step()
+            if self._counted:
+                self._counted.regions.tallies.stops += 1
             self.repair_signal()
         if self._uncovered is None:
             self.trap_signal.passed_trap()
@@ -194,7 +198,10 @@ class WatchedThread:
 
     def _held_since(self, began: int) -> None:
         if self._counted:
-            self._counted.regions.tallies.held_ns += time.monotonic_ns() - began
+            regions, paused_at = self._counted.regions, self._counted.regions.tallies.paused_at
+            held, regions.tallies.paused_at = time.monotonic_ns() - min(began, paused_at or began), 0
+            regions.held_ns += held
+            regions.tallies.held_ns += held
 
     def _move_to(self, address: int) -> None:
         self.tracee.last_registers[arch.PC] = address
@@ -205,9 +212,12 @@ class WatchedThread:
         traps.hits[address] += 1
         self._end_step()
         if not self._watch.on_trap(address) and self._counted:
-            self._counted.regions.tallies.stops += 1
+            began, tallies = time.monotonic_ns(), self._counted.regions.tallies
+            tallies.stops += 1
+            tallies.trap_stops += 1
             if counted := self.inside():
                 counted.regions.stops += 1
+            self._held_since(began)
         self.repair_signal()
         if hooks := [holder for holder in traps.holders.get(address, ()) if isinstance(holder, Hook)]:
             began, registers = time.monotonic_ns(), tracee.registers().tolist()

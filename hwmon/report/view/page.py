@@ -68,6 +68,7 @@ def share_bar(part: float, whole: float, largest: float) -> Cell:
 
 
 MARKS = {Status.APPROXIMATE: "~", Status.SCALED: "≈", Status.PARTIAL: "≥"}
+OVERHEAD_MARK = "!"
 
 
 def event_header(event: Event) -> str:
@@ -95,7 +96,9 @@ def self_cell(count: Count, style: Style) -> Cell:
 
 
 def region_label(region: Region) -> list[Styled]:
-    return [Styled(region.name or "")]
+    """The mark comes first, where shortening a long name cannot remove it."""
+    name = Styled(region.name or "")
+    return [Styled(f"{OVERHEAD_MARK} ", "doubtful"), name] if region.mostly_overhead else [name]
 
 
 def calls_cell(calls: int | None, region: Region, style: Style) -> str:

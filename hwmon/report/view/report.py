@@ -10,6 +10,7 @@ from hwmon.analysis.matching import never_ran
 from hwmon.report.style import Style, command_line, duration, header_fields, plural
 from hwmon.report.view.page import (
     MARKS,
+    OVERHEAD_MARK,
     Cell,
     Column,
     Page,
@@ -19,6 +20,7 @@ from hwmon.report.view.page import (
     count_cell,
     event_header,
     leading_event,
+    region_label,
     self_cell,
     share_bar,
     size,
@@ -32,6 +34,7 @@ from hwmon.symbols.names.source_names import origin_of
 
 _MOST_REGIONS = 4
 _MOST_SITES = 6
+_NEGLIGIBLE_PERCENT, _NOTABLE_PERCENT = 1, 10
 _LEGEND = {
     Status.APPROXIMATE: "approximate: the region's edges are unsure",
     Status.SCALED: "scaled: an estimate, from the share of the time in brackets",
@@ -48,6 +51,7 @@ def report_page(result: Result, style: Style, comparison: Comparison | None = No
             page.line(Styled(f"{name + ':':9}", "faint"), value, indent=9)
         page.line()
     _add_title(page, result)
+    _add_slowdown(page, result)
     _add_regions(page, result)
     add_tree(page, result)
     _add_legend(page, result)
@@ -80,6 +84,20 @@ def _add_title(page: Page, result: Result) -> None:
     page.line(command, Styled("".join(f" · {fact}" for fact in facts if fact), "faint"), indent=2)
 
 
+def _add_slowdown(page: Page, result: Result) -> None:
+    if (percent := result.slowdown_percent) is None:
+        return
+    text = "hwmon slowed the busiest thread by "
+    if percent < _NEGLIGIBLE_PERCENT:
+        text += f"less than {_NEGLIGIBLE_PERCENT}%"
+    else:
+        text += f"about {page.style.figure(round(percent))}%"
+        text += "" if result.added_ns is None else f" ({duration(result.added_ns)})"
+    if result.slowdown_status is Status.PARTIAL:
+        text += ", or by far more: too little of its time is its own to tell"
+    page.line(Styled(text, "doubtful" if percent >= _NOTABLE_PERCENT else "faint"), indent=2)
+
+
 def _ending(result: Result) -> str:
     if result.exit is None:
         return "still running" if result.command or result.pid else ""
@@ -100,7 +118,8 @@ def _add_regions(page: Page, result: Result) -> None:
     for region in regions:
         page.line()
         if region.name is not None:
-            page.line(Styled(region.name, "heading"), Styled(_found_as(region), "faint"), indent=2)
+            ours = Styled(" · mostly hwmon's own cost" if region.mostly_overhead else "", "doubtful")
+            page.line(Styled(region.name, "heading"), Styled(_found_as(region), "faint"), ours, indent=2)
         add_counts(page, result, region)
 
 
@@ -142,7 +161,7 @@ def _add_ranking(page: Page, result: Result) -> list[Region]:
             if event.name == with_self:
                 cells.append(self_cell(count, page.style))
         return [
-            region.name or "",
+            region_label(region),
             page.style.figure(sum(not never_ran(each) for each in region.threads)) if region.threads else "",
             calls_cell(total.calls, region, page.style),
             *cells,
@@ -171,6 +190,10 @@ def _add_legend(page: Page, result: Result) -> None:
     for status, meaning in _LEGEND.items():
         if status in statuses:
             page.line(Styled(MARKS[status], "doubtful"), Styled(f" {meaning}", "faint"), indent=2)
+    has_labels = len(result.regions) > _MOST_REGIONS or has_nesting(result)
+    if has_labels and any(region.mostly_overhead for region in result.regions):
+        meaning = " mostly hwmon's own cost: the time says little about the program"
+        page.line(Styled(OVERHEAD_MARK, "doubtful"), Styled(meaning, "faint"), indent=2)
 
 
 def _add_comparison(page: Page, comparison: Comparison) -> None:

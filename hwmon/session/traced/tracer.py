@@ -343,5 +343,9 @@ class Tracer:
 
 def _charge_stop(row: ThreadRow | None, began: int) -> None:
     if row:
-        row.tallies.stops += 1
-        row.tallies.held_ns += time.monotonic_ns() - began
+        tallies, now = row.tallies, time.monotonic_ns()
+        tallies.stops += 1
+        tallies.held_ns += now - min(began, tallies.paused_at or began)
+        tallies.paused_at = 0
+        if row.ended:
+            row.ended = now

@@ -145,7 +145,7 @@ class TriggerSetup:
         fired = {region.name for region in regions if region.total.calls}
         works = functools.partial(engine_probe.breakpoints_work, regions, self._run.counters)
         self._run.log.add(*self.never_fired.explain(fired, works))
-        return engine_probe.with_own_costs(regions, self._run.counters, self._table)
+        return regions
 
     def _can_watch(self, tid: int) -> bool:
         if program_traits(f"/proc/{tid}/exe").bits != 32:

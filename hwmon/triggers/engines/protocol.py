@@ -25,10 +25,12 @@ class EngineCost(NamedTuple):
     """`overhead` is what falls inside a region, for each event and call.
 
     `ns_per_hit` is the wall time that one entry or one exit adds to the thread: half of what a call adds.
+    `wait_ns` is the part of that for which the thread is stopped.
     """
 
     overhead: Mapping[str, float]
     ns_per_hit: float
+    wait_ns: float = 0
 
 
 class CannotWatchError(Exception):

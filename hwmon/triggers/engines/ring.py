@@ -1,6 +1,7 @@
 """The ring engine: at each point the kernel writes the counters to a ring, and the thread runs on."""
 
 import os
+import time
 
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.reading import Reading, Readings
@@ -131,6 +132,8 @@ class _RingWatch(Watch):
     def pause_if_filling_up(self) -> None:
         if self._ring.waiting() > self._ring.size // 2:
             arch.interrupt(self._tracee)
+            tallies = self._regions.tallies
+            tallies.paused_at = tallies.paused_at or time.monotonic_ns()
 
     def drain(self) -> None:
         if self._fds:

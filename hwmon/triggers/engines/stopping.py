@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 
+from hwmon.counting.stop_timer import StopTimer
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Point
 from hwmon.triggers.engines.protocol import CannotWatchError, CountedThread, Watch
@@ -32,6 +33,7 @@ class StoppingWatch(Watch, ABC):
         self._space, self._thread = space, thread
         self._armed: set[Point] = set()
         self._stale: set[Point] = set()
+        self._timer = StopTimer(thread.tracee.tid, thread.regions.tallies)
 
     def start(self) -> Watch:
         space, thread = self._space, self._thread
@@ -72,6 +74,7 @@ class StoppingWatch(Watch, ABC):
             return True
         reading = thread.counters.read()
         regions.count_hit(self.engine)
+        self._timer.hit(reading)
         mattered = regions.leave(point, sp, reading)
         if point in self._space.rules.by_point:
             returns_to = arch.return_address(registers, self._space.memory)

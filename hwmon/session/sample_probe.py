@@ -1,0 +1,75 @@
+"""Sample ourselves for a few milliseconds, to learn what one sample costs a thread."""
+
+import contextlib
+import mmap
+import os
+import time
+from collections.abc import Iterator
+from itertools import pairwise
+
+from hwmon.kernel import perf, ring
+from hwmon.kernel.libc import PAGE_SIZE
+
+_CPU_CLOCK, _TASK_CLOCK, _PAGE_FAULTS = 0, 1, 2
+_USUAL_NS = 5_000
+_PERIOD_NS, _PERIODS = 100_000, 30
+_PAGES, _ROUNDS = 128, 3
+
+
+def sample_ns(attr: perf.Attr) -> float:
+    """A clock or a CPU's counter interrupts the thread. Any other event finds it in the kernel already."""
+    in_kernel = attr.type == perf.PERF_TYPE_TRACEPOINT or (
+        attr.type == perf.PERF_TYPE_SOFTWARE and attr.config not in (_CPU_CLOCK, _TASK_CLOCK)
+    )
+    like = perf.Attr(
+        perf.PERF_TYPE_SOFTWARE,
+        _PAGE_FAULTS if in_kernel else _CPU_CLOCK,
+        1 if in_kernel else _PERIOD_NS,
+        attr.sample_type,
+        flags=perf.USER_ONLY,
+    ).monotonic()
+    try:
+        return _added_to_a_fault(like) if in_kernel else _interruption(like)
+    except OSError:
+        return _USUAL_NS
+
+
+def _interruption(attr: perf.Attr) -> float:
+    """Each is a gap between two looks at the clock."""
+    with _sampling(attr):
+        times = [time.monotonic_ns()]
+        end = time.thread_time_ns() + _PERIODS * _PERIOD_NS
+        while time.thread_time_ns() < end:
+            times += [time.monotonic_ns() for _ in range(500)]
+    gaps = sorted((later - earlier for earlier, later in pairwise(times)), reverse=True)
+    return gaps[_PERIODS // 2]
+
+
+def _added_to_a_fault(attr: perf.Attr) -> float:
+    bare, sampled = [], []
+    for _ in range(_ROUNDS):
+        bare += _fault_times()
+        with _sampling(attr):
+            sampled += _fault_times()
+    return max(sorted(sampled)[len(sampled) // 2] - sorted(bare)[len(bare) // 2], 0)
+
+
+def _fault_times() -> list[int]:
+    times = []
+    with mmap.mmap(-1, _PAGES * PAGE_SIZE, mmap.MAP_PRIVATE) as memory:
+        for at in range(0, len(memory), PAGE_SIZE):
+            began = time.monotonic_ns()
+            memory[at] = 1
+            times.append(time.monotonic_ns() - began)
+    return times
+
+
+@contextlib.contextmanager
+def _sampling(attr: perf.Attr) -> Iterator[None]:
+    with contextlib.closing(ring.Ring(0, -1, PAGE_SIZE, PAGE_SIZE, overwrite=True)) as records:
+        fd = perf.open_event(attr, 0)
+        try:
+            perf.share_ring(fd, records.fd)
+            yield
+        finally:
+            os.close(fd)

@@ -1,0 +1,139 @@
+"""The estimate of hwmon's own cost. Prices are fixed here; `make bench` holds real ones against a clock."""
+
+import math
+
+import pytest
+
+from hwmon.analysis.ranks import merge_ranks
+from hwmon.analysis.runs import average_runs
+from hwmon.counting.reading import Reading
+from hwmon.counting.stop_timer import StopTimer
+from hwmon.counting.tally import Tallies
+from hwmon.counting.thread_table import ThreadRow
+from hwmon.events.planning import plan_counters
+from hwmon.kernel import perf, procfs
+from hwmon.plan import EventRequest
+from hwmon.result import Status
+from hwmon.session import engine_probe, sample_probe, stop_probe
+from hwmon.session.own_cost import OwnCost
+from hwmon.triggers.engines.protocol import EngineCost
+from tests.report.samples import FAULTS, region, result, thread
+from tests.report.test_table import table
+
+MS = 1_000_000
+PRICES = {
+    "ring": EngineCost({FAULTS: 0}, 5_000),
+    "ptrace": EngineCost({FAULTS: 2}, 50_000, 40_000),
+    "software": EngineCost({FAULTS: 3}, 100_000, 80_000),
+}
+
+
+def row(life_ms, cpu_ms, pid=1, began_ms=0, held_ms=0, **hits):
+    made = ThreadRow(pid, pid, 0, "", "", Tallies({}))
+    made.began, made.ended, made.cpu_ns = began_ms * MS, (began_ms + life_ms) * MS, cpu_ms * MS
+    made.tallies.hits.update(hits)
+    made.tallies.held_ns = held_ms * MS
+    return made
+
+
+@pytest.fixture
+def estimate(monkeypatch):
+    monkeypatch.setattr(engine_probe, "engine_cost", lambda engine, _: PRICES[engine])
+    monkeypatch.setattr(stop_probe, "stop_ns", lambda: 5_000)
+    (counters,) = plan_counters(EventRequest((FAULTS,)))
+
+    def estimate(*rows, of=None, sampled=None):
+        return OwnCost(counters, rows, sampled or {}).add_to(of or result())
+
+    return estimate
+
+
+def test_everything_that_the_busiest_thread_paid_is_held_against_its_time_alone(estimate):
+    busiest = row(1200, 1100, held_ms=10, ring=10_000, ptrace=1000)
+    busiest.tallies.stops, busiest.tallies.trap_stops = 1500, 500
+    found = estimate(row(1200, 300, pid=2, ptrace=20_000), busiest, sampled={1: 30 * MS})
+    assert found.added_ns == (10 + 50 + 50 + 50 + 10 + 30) * MS
+    assert (found.slowdown_percent, found.slowdown_status) == (20, "approximate")
+
+
+def test_timed_waits_replace_the_probes(estimate):
+    queueing = row(1410, 1010, ptrace=1000)
+    queueing.tallies.timed_ns, queueing.tallies.timed_stops = 200 * MS, 500
+    assert estimate(queueing).slowdown_percent == 41
+
+
+def test_a_busy_machine_stretches_the_cost_as_it_does_the_program(estimate):
+    shared = row(2200, 1100, ring=20_000)
+    shared.queued_ns = 1100 * MS
+    assert estimate(shared).slowdown_percent == 10
+
+
+def test_a_shell_is_as_late_as_the_children_that_it_waits_for(estimate):
+    children = [row(9, 4, pid=2 + n, began_ms=1 + 10 * n, held_ms=5) for n in range(99)]
+    assert estimate(row(1000, 100), *children).added_ns == 495 * MS
+    assert estimate(row(1000, 1000), *children).added_ns == 0
+
+
+@pytest.mark.parametrize("life_ms", [80, 100, 110])
+def test_a_run_that_is_all_hwmon_stays_finite_and_says_so(estimate, life_ms):
+    found = estimate(row(life_ms, life_ms, ring=20_000))
+    assert 1000 <= found.slowdown_percent < math.inf and found.slowdown_status == "partial"
+    assert found.added_ns == 100 * MS
+    assert "or by far more" in table(found)
+
+
+@pytest.mark.parametrize(("wall_ms", "is_marked"), [(15, True), (25, False)])
+def test_a_region_pays_for_the_hits_of_each_engine_and_is_never_capped(estimate, wall_ms, is_marked):
+    only = row(100, 100)
+    only.tallies["work"].hits.update(ring=1000, ptrace=100)
+    found = estimate(only, of=result(region([thread(1, 1)._replace(wall_ns=wall_ms * MS)])))
+    (work,) = found.regions
+    assert (work.overhead, work.own_cost, work.overhead_ns) == ({FAULTS: 2}, {FAULTS: 200}, 10 * MS)
+    assert work.mostly_overhead == ("mostly hwmon's own cost" in table(found)) == is_marked
+
+
+def test_a_threads_own_sleeps_are_not_timed_as_hwmons(monkeypatch):
+    tallies, time, switches = Tallies({}), 0, 0
+    monkeypatch.setattr(procfs, "context_switches", lambda _: switches)
+    timer = StopTimer(1, tallies)
+    for hit in range(1, 641):
+        sleeps = hit % 16 == 0
+        time += 7 + 30 + sleeps * MS
+        switches += 1 + sleeps
+        timer.hit(Reading(time, (1, 7 * hit)))
+    assert (tallies.timed_stops, tallies.timed_ns) == (9 * 60, 9 * 60 * 30)
+
+
+def test_runs_are_averaged_and_the_latest_rank_stands_for_a_job():
+    both = [
+        result(region([1]), rank=n, slowdown_percent=percent, added_ns=ns, slowdown_status=Status.APPROXIMATE)
+        for n, (percent, ns) in enumerate([(30, 2 * MS), (10, 4 * MS)])
+    ]
+    assert "by about 20% (3.00 ms)" in table(average_runs(both))
+    assert "by about 10% (4.00 ms)" in table(merge_ranks(both))
+
+
+def test_every_hit_of_a_real_recursion_is_paid_for(measure, build, engine):
+    run = measure(
+        "-f", "recurse_widely", "--engine", engine, build("triggers/exits.c", "-O2"), "recurse_widely"
+    )
+    assert run.region["total"]["calls"] == 1
+    assert run.report["added_ns"] >= run.region["overhead_ns"] > 50 * run.region["overhead"]["task-clock"]
+
+
+def test_a_run_without_stops_costs_nothing_and_one_with_a_tracer_does(measure, build):
+    assert measure("--aggregate-results", build("workers.c")).report["slowdown_percent"] == 0
+    assert measure(build("workers.c")).report["slowdown_percent"] > 0
+
+
+def test_a_samples_price_is_measured():
+    clock = perf.Attr(perf.PERF_TYPE_SOFTWARE, 0, sample_type=perf.PERF_SAMPLE_IP)
+    assert 0 < sample_probe.sample_ns(clock) != sample_probe._USUAL_NS
+
+
+def test_the_stop_probe_leaves_no_child():
+    def children():
+        return procfs.read("/proc/thread-self/children")
+
+    before = children()
+    assert stop_probe.stop_ns() > 0 and children() == before
