@@ -1,4 +1,4 @@
-"""The module for this machine's architecture. Both offer the same names."""
+"""The modules for this machine's architecture. Both architectures offer the same names."""
 
 from typing import TYPE_CHECKING
 
@@ -7,9 +7,11 @@ from hwmon.kernel.libc import MACHINE
 
 if TYPE_CHECKING or MACHINE == "x86_64":
     from hwmon.kernel.x86_64 import cpu as arch
+    from hwmon.kernel.x86_64 import recovery
 elif MACHINE == "aarch64":
     from hwmon.kernel.aarch64 import cpu as arch
+    from hwmon.kernel.aarch64 import recovery
 else:
     raise CannotMeasureError(f"hwmon runs on x86-64 and arm64, and this machine is {MACHINE}. Use perf stat.")
 
-__all__ = ["arch"]
+__all__ = ["arch", "recovery"]

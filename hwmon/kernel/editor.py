@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import itertools
 import mmap
 import os
@@ -10,10 +11,11 @@ from typing import NamedTuple
 
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
-from hwmon.kernel.borrow import RED_ZONE, SCRATCH, borrow, load_syscall
-from hwmon.kernel.borrow import Borrowed as Borrowed
-from hwmon.kernel.borrow import DeclinedError as DeclinedError
-from hwmon.kernel.borrow import sandbox_objection as sandbox_objection
+from hwmon.kernel.borrow.routine import Routine
+from hwmon.kernel.borrow.task import RED_ZONE, SCRATCH, Host, borrow, load_syscall
+from hwmon.kernel.borrow.task import Borrowed as Borrowed
+from hwmon.kernel.borrow.task import DeclinedError as DeclinedError
+from hwmon.kernel.borrow.task import sandbox_objection as sandbox_objection
 from hwmon.kernel.libc import PAGE_SIZE, insist
 from hwmon.kernel.ptrace import PTRACE_SYSCALL, SignalFrame, Tracee
 
@@ -57,6 +59,7 @@ class Editor(procfs.Memory):
         """Decline a call that would break the task if hwmon were killed in the middle of it."""
         self._own_areas: list[range] = []
         self._instruction = 0
+        self._routine = Routine(self, self._write)
 
     def set_traps(self, tid: int, places: Mapping[int, FileCode]) -> dict[int, str]:
         """Returns the addresses that it declined, each with the reason."""
@@ -191,17 +194,24 @@ class Editor(procfs.Memory):
         """After this, `borrow` needs no new descriptor."""
         with contextlib.suppress(ProcessLookupError, DeclinedError):
             tracee.keep_status_open()
+            self._routine.find_room(tracee.tid)
             self._syscall_instruction(tracee.tid)
 
     @contextlib.contextmanager
     def borrow(self, tracee: Tracee) -> Iterator[Borrowed]:
-        """The task must be stopped outside a system call, with no signal that is to be delivered."""
-        with borrow(tracee, self._syscall_instruction(tracee.tid), self.launched) as task:
-            self._own_areas.append(scratch := range(task.scratch, task.scratch + SCRATCH))
-            try:
-                yield task
-            finally:
-                self._own_areas.remove(scratch)
+        """The task must be stopped with no signal that is to be delivered, and not at a system call's stop.
+
+        From the stop of an exec, a fork or a clone, it finishes that call first.
+        """
+        with self._routine.installed(tracee.tid) as routine:
+            instruction = functools.partial(self._syscall_instruction, tracee.tid)
+            host = Host(self.launched, instruction, self.read, self._write, routine, self.must_survive_us)
+            with borrow(tracee, host) as task:
+                self._own_areas.append(scratch := range(task.scratch, task.scratch + SCRATCH))
+                try:
+                    yield task
+                finally:
+                    self._own_areas.remove(scratch)
 
     def call(self, tracee: Tracee, function: int, *arguments: int) -> int:
         with self.borrow(tracee) as task:
@@ -275,7 +285,7 @@ def reload_code(child: Tracee, addresses: Iterable[int], launched: bool) -> None
     These must be its parent's addresses: in another process, the same pages might hold data.
     """
     after_fork = child.registers()[arch.PC]
-    with borrow(child, after_fork - len(arch.SYSCALL), launched) as task:
+    with borrow(child, Host(launched, lambda: after_fork - len(arch.SYSCALL))) as task:
         for page in {address - address % PAGE_SIZE for address in addresses}:
             task.syscall(arch.SYS_madvise, page, PAGE_SIZE, mmap.MADV_DONTNEED)
 

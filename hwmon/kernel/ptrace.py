@@ -33,6 +33,7 @@ PTRACE_LISTEN = 0x4208
 PTRACE_PEEKSIGINFO = 0x4209
 PTRACE_GETSIGMASK = 0x420A
 PTRACE_SETSIGMASK = 0x420B
+PTRACE_GET_RSEQ_CONFIGURATION = 0x420F
 
 PTRACE_EVENT_FORK = 1
 PTRACE_EVENT_VFORK = 2
@@ -253,10 +254,9 @@ class Tracee:
     def run_to_stop(self, request: int, deliver: int = 0) -> Stop:
         """Resume it and wait for it alone. It is stopped or gone when this ends, in any way."""
         insist(self.request, request, 0, deliver)
-        return self.wait_for_stop()
+        return self._wait_for_stop()
 
-    def wait_for_stop(self) -> Stop:
-        """The second half of `run_to_stop`."""
+    def _wait_for_stop(self) -> Stop:
         deadline, overdue = time.monotonic() + _LONGEST_CALL, False
         # waitpid(tid) could hang: a killed leader is not reported until its threads are reaped.
         while True:
@@ -270,6 +270,34 @@ class Tracee:
             self._stops.postponed.append(found)
             if tid == self.tid:
                 raise ProcessLookupError
+
+    def wait_for_syscall_exit(self) -> Stop:
+        """For a task that was left running in a system call, while we may have waited for others."""
+        for found in self._stops.postponed:
+            tid, stop = found
+            if tid == self.tid and stop.kind is StopKind.SYSCALL:
+                self._stops.postponed.remove(found)
+                return stop
+            if tid == self.tid and stop.kind in (StopKind.EXITING, StopKind.GONE):
+                raise ProcessLookupError
+        return self._wait_for_stop()
+
+    def pause_again(self, deliver: int = 0) -> Stop:
+        """Take it to a stop like that of an interrupt, before it runs another instruction of its own."""
+        insist(self.interrupt)
+        return self.run_to_stop(PTRACE_CONT, deliver)
+
+    def stop_event(self) -> int:
+        """The PTRACE_EVENT that it is stopped at, or 0."""
+        return max(insist(self.signal_cause)[0], 0) >> 8
+
+    def rseq_area(self) -> int:
+        """Where its restartable sequences are registered. 0 if nowhere, and before Linux 5.13."""
+        try:
+            self.request(PTRACE_GET_RSEQ_CONFIGURATION, 24, self._answer_at)
+        except OSError:
+            return 0
+        return self._answer_words[0]
 
     def has_pending(self, number: int) -> bool:
         """Whether this signal waits for this very thread, and is not blocked."""

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 from hwmon.kernel import editor, perf, process, procfs, ptrace, ring
-from hwmon.kernel.arch import arch
+from hwmon.kernel.arch import arch, recovery
 from hwmon.kernel.libc import MACHINE
 from hwmon.session import sampling
 from hwmon.session.traced import restarted_waits, task_records, trigger_setup
@@ -70,6 +70,7 @@ def claims():
         ptrace,
         ring,
         arch,
+        recovery,
         editor,
         sampling,
         restarted_waits,

@@ -158,5 +158,5 @@ def test_plain_program_gets_no_trap_and_no_new_mapping(launch, start, build):
 
 def test_only_the_editor_writes_to_a_target():
     writes = re.compile(r"pwrite|\.poke\(|process_vm_writev|O_RDWR\)|SYSCALL_NUMBER\] =")
-    found = {path.name for path in (ROOT / "hwmon").rglob("*.py") if writes.search(path.read_text())}
-    assert found == {"editor.py", "borrow.py"}
+    found = {path for path in (ROOT / "hwmon").rglob("*.py") if writes.search(path.read_text())}
+    assert found == {ROOT / "hwmon/kernel/editor.py", ROOT / "hwmon/kernel/borrow/task.py"}
