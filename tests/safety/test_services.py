@@ -1,4 +1,4 @@
-"""Attached to servers that nobody here wrote, hwmon writes only to their code, and they go on serving."""
+"""Attached to servers that nobody here wrote, hwmon writes to none of their data, and they go on serving."""
 
 import contextlib
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from hwmon.kernel import procfs
+from hwmon.kernel.arch import recovery
 from tests.support import PROGRAMS, Background, Measuring, file_code, need_program, total, wait_until
 
 REQUESTS = 20
@@ -84,7 +85,11 @@ def test_service_keeps_its_data_and_goes_on_serving(service, scratch, started):
     assert total(first)[0] == REQUESTS
     log = (scratch / "calls").read_text()
     written = {int(address) for address in re.findall(r"^pwrite64\(.*, (\d+)\) ", log, re.M)}
-    touched = {mapping for address in written if (mapping := procfs.mapping_at(before, address))}
+    (vdso,) = (mapping for mapping in before if mapping.path == "[vdso]")
+    stack_pointers = {int(sp, 16) for sp in re.findall(r"PTRACE_GETREGSET.*\br?sp=(0x\w+)", log)}
+    unused = {at for at in written if any(128 < sp - at < 4096 for sp in stack_pointers)}
+    unused.add(vdso.end - len(recovery.ROUTINE))
+    touched = {mapping for address in written - unused if (mapping := procfs.mapping_at(before, address))}
     assert touched and all(mapping.inode and mapping.permissions == "r-xp" for mapping in touched)
     assert "PTRACE_POKETEXT" not in log and set(code) <= set(file_code(server.pid))
     assert ask(port, request)
