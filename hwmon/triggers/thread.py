@@ -120,6 +120,13 @@ class WatchedThread:
         if code == arch.TRAP_CODE and (trap in traps.originals or traps.mend_copy(trap)):
             self._move_to(trap)
             return True
+        if code <= 0 and self.trap_signal.requeue_if_forced(tracee):
+            if trap in (traps.originals if arch.TRAP_ADVANCE else traps.holders) and not self._stepping_from:
+                self._cause = arch.TRAP_CODE, trap
+                self._move_to(trap)
+            else:
+                self._cause = ptrace.TRAP_TRACE if self._stepping_from else ptrace.TRAP_HWBKPT, pc
+            return True
         if self._stepping_from and (code == ptrace.TRAP_TRACE or pc != self._stepping_from[0]):
             return True
         if self._kernel_step.explains(code, self._watch):

@@ -79,7 +79,10 @@ class Scenario:
 def test_no_failure_harms_the_target(build, engine, attached, scratch, started):
     need_program("strace")
     scenario = Scenario(build("safety/everything.c"), engine, attached, scratch, started)
-    run, log = scenario.run("none")
+    for _ in range(5):  # On a busy machine, the target may get no turn before the time is up.
+        run, log = scenario.run("none")
+        if "never fired" not in run.stderr:
+            break
     assert run.status == 0
     calls = Counter(re.findall(r"^(\w+)\(", log, re.M))
     kinds = [kind for kind in sorted(calls.keys() - CANNOT_FAIL) for _ in range(TURNS.get(kind, 1))]

@@ -1,6 +1,7 @@
 """A program's own use of SIGTRAP is as it would be without breakpoints."""
 
 import ctypes
+import os
 import signal
 import subprocess
 
@@ -69,3 +70,20 @@ def test_sigtrap_is_unblocked_after_its_handler(measure, build, engine, way, com
 def test_sigtrap_stays_blocked_inside_its_handler(measure, build, engine):
     run = measure("-f", "work", "--engine", engine, build("triggers/sigtrap_mask.c"), "checks-in-handler")
     assert (run.status, run.stdout) == (0, "right\n")
+
+
+def test_sigtrap_that_is_pending_and_blocked_stays_so_at_a_hit(measure, build, engine):
+    run = measure("-f", "work", "--engine", engine, build("triggers/sigtrap_mask.c"), "keeps-one-pending")
+    assert (run.status, run.stdout) == (0, "right\n")
+    assert total(run.region)[0] == 5 + 1 + 100 * 4
+
+
+@pytest.mark.parametrize("engine", ["ptrace", "software"])
+@pytest.mark.parametrize("company", [[], ["crowd-first"]], ids=["alone", "crowd"])
+def test_attaching_and_leaving_while_it_raises_signals_nonstop(start, measure, build, engine, company):
+    target = start(build("triggers/sigtrap_mask.c"), "nonstop", *company)
+    for _ in range(int(os.environ.get("HWMON_TEST_ROUNDS", "10"))):
+        run = measure("-f", "work", "--engine", engine, "-p", target.pid, "-t", 0.01)
+        assert run.status == 0 or "never fired" in run.stderr, run.stderr  # On a busy machine.
+    target.tell()
+    assert target.finish()[:2] == (0, "right\n")

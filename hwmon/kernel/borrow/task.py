@@ -25,6 +25,7 @@ _ALL_BUT_FAULTS = _ALL_BITS - sum(map(signal_bit, _FAULTS))
 RED_ZONE = 128
 SCRATCH = 128
 _INSIDE_A_CALL = (ptrace.PTRACE_EVENT_EXEC, ptrace.PTRACE_EVENT_FORK, ptrace.PTRACE_EVENT_CLONE)
+_WOULD_NOT_SURVIVE = "a call of hwmon's in it could not be made safe against hwmon's being killed"
 _RSEQ_SECTION = struct.Struct("8xQQQ")
 
 
@@ -123,6 +124,8 @@ class Borrowed:
         status = tracee.status()
         if objection := _sandbox_objection(status, host.launched):
             raise DeclinedError(objection)
+        if host.must_survive_us and not host.routine:
+            raise DeclinedError(_WOULD_NOT_SURVIVE)
         self._tracee, self._host = tracee, host
         self._is_running = self._is_at_entry = self._owes_stop = False
         self._deliver = 0
@@ -139,7 +142,7 @@ class Borrowed:
         if self._block and host.routine:
             self._returns_to, self._instruction = host.routine, host.routine + recovery.SYSCALL_AT
         elif host.must_survive_us:
-            raise DeclinedError("a call of hwmon's in it could not be made safe against hwmon's being killed")
+            raise DeclinedError(_WOULD_NOT_SURVIVE)
         else:
             self._returns_to = self._instruction = host.find_instruction()
 

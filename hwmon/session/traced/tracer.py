@@ -34,6 +34,7 @@ _ORPHAN_PATIENCE = 1.0
 _SETTLE_SECONDS = 0.25
 _RESERVE = 8 << 20
 _TRAP = signal.SIGTRAP.value
+_IDLE = (StopKind.PAUSED, StopKind.JOB_CONTROL)
 
 
 class Tracer:
@@ -122,8 +123,9 @@ class Tracer:
                     raise
                 self._table.rows.pop()
         if self._triggers:
+            self._pause_one()
             stops = {tid: stop.kind for tid, stop in self._stops.postponed if tid in seized}
-            idle = (seized[tid] for tid in stops if stops[tid] in (StopKind.PAUSED, StopKind.JOB_CONTROL))
+            idle = (seized[tid] for tid in stops if stops[tid] in _IDLE)
             self._triggers.attach(root, seized[living], next(idle, None))
             self._triggers.arm(self._tasks[tid] for tid in stops)
         for row in self._table.rows:
@@ -167,9 +169,9 @@ class Tracer:
         for task in self._tasks.values():
             task.leaving = True
             arch.interrupt(task.tracee)
-        self._trap_delivery.release()
-        while self._tasks and (found := self._stops.next(time.monotonic() + release.PATIENCE)):
-            self._handle(*found)
+        self._trap_delivery.leave_together(self._tasks.values(), self._handle_next)
+        while self._tasks and self._handle_next(time.monotonic() + release.PATIENCE):
+            pass
         for task in self._tasks.values():
             self._run.log.note(
                 "stuck-thread",
@@ -192,6 +194,26 @@ class Tracer:
     def _next_turn(self) -> None:
         self._turn_booked = False
         self.serve()
+
+    def _handle_next(self, deadline: float) -> bool:
+        if found := self._stops.next(deadline):
+            self._handle(*found)
+        return bool(found)
+
+    def _pause_one(self) -> None:
+        """Only a paused thread can run a call for us. If each has stopped with a signal, one takes it."""
+        stops = self._stops.postponed
+        if any(stop.kind in _IDLE for _, stop in stops):
+            return
+        for tid, stop in stops:
+            if stop.kind is StopKind.SIGNAL and (task := self._tasks.get(tid)):
+                stops.remove((tid, stop))
+                task.stop, task.deliver = stop, stop.signal
+                with contextlib.suppress(ProcessLookupError):
+                    task.resume_wait()
+                    stops.append((tid, task.tracee.pause_again(stop.signal)))
+                task.stop, task.deliver = None, 0
+                return
 
     def _handle(self, tid: int, stop: Stop) -> None:
         """Until the task runs again, its `stop` and `deliver` say how to let it go after a failure."""
@@ -290,7 +312,7 @@ class Tracer:
             task.stop = None
         elif task.watched and task.watched.step_before_leaving(task.deliver):
             task.stop = None
-        else:
+        elif not self._trap_delivery.holds_leaving(task):
             if self._command_ended:
                 self._tree.mark_unfinished(task)
             task.remove_inherited_traps()

@@ -1,11 +1,13 @@
 """Deliver a program's own SIGTRAP while its other threads stand still.
 
 A hit in a thread that blocks SIGTRAP resets the whole process's handler until we put it back. A SIGTRAP
-that arrived in between would kill the process.
+that arrived in between would kill the process. For the same reason, none of its threads is let go while
+another may have a hit waiting.
 """
 
 import signal
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 
 from hwmon.kernel.arch import arch
 from hwmon.kernel.poller import Poller
@@ -22,6 +24,7 @@ class TrapDelivery:
         self._receiver: Task | None = None
         self._is_delivered = False
         self._held: list[Task] = []
+        self._leaving: set[Task] | None = None
 
     def holds(self, task: Task) -> bool:
         """For a stopped task that is ready to run. True if it has to wait, and will be resumed from here."""
@@ -52,6 +55,26 @@ class TrapDelivery:
         held, receiver, self._held, self._receiver = self._held, self._receiver, [], None
         for task in [*held, receiver] if receiver else held:
             self._resume(task)
+
+    def leave_together(self, tasks: Collection[Task], handle_next_stop: Callable[[float], bool]) -> None:
+        """`tasks` are all leaving, and have been interrupted. `handle_next_stop` takes a deadline."""
+        if not any(map(_may_lose_its_handler, tasks)):
+            self.release()
+            return
+        self._leaving = ready = set()
+        self.release()
+        while not ready.issuperset(tasks) and handle_next_stop(time.monotonic() + _MOST_LOOKS * _LOOK_AGAIN):
+            pass
+        self._leaving = None
+        for task in ready:
+            self._resume(task)
+
+    def holds_leaving(self, task: Task) -> bool:
+        """As `holds`, for a task that is ready to be let go."""
+        if self._leaving is None or not _may_lose_its_handler(task):
+            return False
+        self._leaving.add(task)
+        return True
 
     def _look(self, task: Task, looks_left: int) -> None:
         if task is not self._receiver:

@@ -121,6 +121,22 @@ class TrapSignal:
             self.action.handler, self.action.delivered = self.next_handler, False
         self._next_mask = self.next_handler = None
 
+    def requeue_if_forced(self, tracee: Tracee) -> bool:
+        """At the stop for a SIGTRAP that was sent: whether it was blocked, and only a hit has let it through.
+
+        The kernel queues no second SIGTRAP, so that is all we see of the hit. The signal waits again.
+        """
+        if self.action.handler in (signal.SIG_DFL, signal.SIG_IGN):
+            return False
+        mask = tracee.signal_mask()
+        if mask & _TRAP or not self._seems_blocked(mask):
+            return False
+        if tracee.signal_set("SigCgt") & _TRAP and not self._is_suspect:
+            return False
+        insist(tracee.set_signal_mask, mask | _TRAP)
+        tracee.pause_again(signal.SIGTRAP)
+        return True
+
     def repair(self, tracee: Tracee, memory: Editor) -> None:
         """Call it at each of our traps."""
         mask = tracee.signal_mask()

@@ -1,7 +1,7 @@
 /* A handler blocks SIGTRAP and its return unblocks it, both unseen by a tracer. The program checks its
    mask and its count of signals around calls of work(), and prints "right".
    The first argument names what it does. With "crowd" after it, a thread that blocks every signal
-   calls work() all the while. */
+   calls work() all the while. With "crowd-first", that is the main thread. */
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -48,15 +48,6 @@ static void *work_nonstop(void *unused) {
     return unused;
 }
 
-static void start_crowd(void) {
-    sigset_t all, before;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    pthread_create(&thread, NULL, work_nonstop, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
 static void round_of_signals(void) {
     int before = handled;
     raise(SIGTRAP);
@@ -67,17 +58,38 @@ static void round_of_signals(void) {
     CHECK(handled == before + 2);
 }
 
-int main(int argc, char **argv) {
-    way = argv[1];
-    signal(SIGTRAP, on_signal);
-    signal(SIGUSR1, on_signal);
-    if (argc > 2) start_crowd();
+static void *use_signals(void *unused) {
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
     if (is("nonstop")) {
         say_ready();
         while (!poll(&(struct pollfd){0, POLLIN}, 1, 0))
             for (int round = 0; round < 10; round++) raise(SIGUSR1), raise(SIGTRAP), round_of_signals();
     }
+    if (is("keeps-one-pending")) {
+        change_mask(SIG_BLOCK, SIGTRAP);
+        raise(SIGTRAP);
+        for (int call = 0; call < 5; call++) work();
+        CHECK(handled == 0 && is_blocked());
+        change_mask(SIG_UNBLOCK, SIGTRAP);
+        CHECK(handled == 1);
+    }
     for (int round = 0; round < 100; round++) round_of_signals();
     puts("right");
-    return 0;
+    exit(0);
+    return unused;
+}
+
+int main(int argc, char **argv) {
+    int is_first = !strcmp(argv[argc - 1], "crowd-first");
+    sigset_t all;
+    pthread_t thread;
+    way = argv[1];
+    signal(SIGTRAP, on_signal);
+    signal(SIGUSR1, on_signal);
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    if (argc > 2) pthread_create(&thread, NULL, is_first ? use_signals : work_nonstop, NULL);
+    (is_first ? work_nonstop : use_signals)(NULL);
 }
