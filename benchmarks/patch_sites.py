@@ -20,7 +20,6 @@ from hwmon.symbols.patching import (
     Piece,
     entry_point,
     exits_of,
-    is_read_as_data,
     piece_at,
     plan_windows,
 )
@@ -43,8 +42,6 @@ def points_for(binary: Binary, address: int) -> dict[Piece, set[int]]:
     first = piece_at(binary, address)
     points, pieces = {first: {entry_point(binary, address)}}, [first]
     for piece in pieces:
-        if is_read_as_data(binary, piece):
-            raise CannotPatchError("the program reads its code")
         exits = exits_of(binary, piece)
         points[piece].update(exits.returns, exits.jumps)
         for other in (piece_at(binary, target) for target in exits.leads_to):

@@ -60,7 +60,7 @@ class _Cursor:
 
     def pointer(self, encoding: int) -> int:
         here, value = self.address + self.position, self.number(encoding)
-        return value + here if value and encoding & 0x70 == _RELATIVE else value
+        return (value + here) % (1 << 64) if value and encoding & 0x70 == _RELATIVE else value
 
 
 class _Common(NamedTuple):
@@ -134,19 +134,23 @@ class FrameTable:
             return set()
         cursor = _Cursor(self._elf.loaded(address, 32), address)
         encoding = cursor.byte()
-        base = entry.start if encoding == _OMITTED else cursor.pointer(encoding)
+        has_base = encoding != _OMITTED
+        base = cursor.pointer(encoding) if has_base else entry.start
         if cursor.byte() != _OMITTED:
             cursor.unsigned()  # where the types are
         encoding, size = cursor.byte(), cursor.unsigned()
-        cursor, pads = _Cursor(self._elf.loaded(address + cursor.position, size), 0), set()
+        # The margin lets a read that runs into the next table's header end.
+        cursor = _Cursor(self._elf.loaded(address + cursor.position, size) + bytes(32), 0)
+        pads, covered = set(), 0
         while cursor.position < size:
             start, length, pad = (cursor.number(encoding) for _ in range(3))
             cursor.unsigned()  # the action
+            # With a function in several sections, clang gives each table the length of all that follow.
+            if has_base and not covered <= start <= start + length <= entry.end - entry.start:
+                break
+            covered = start + length
             if pad:
                 pads.add(base + pad)
-            # With a function in several sections, clang gives each table the length of all that follow.
-            if entry.start + start + length >= entry.end:
-                break
         return pads
 
     @cached_property

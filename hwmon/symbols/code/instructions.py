@@ -24,6 +24,8 @@ class Effect(Enum):
     TRAP = auto()
 
 
+_ENDINGS = (Effect.JUMP, Effect.RETURN, Effect.TRAP)
+_MAY_HAVE_TARGET = (Effect.CALL, Effect.BRANCH, Effect.JUMP)
 _X86_EFFECTS = {
     "callq?": Effect.CALL,
     "jmpq?": Effect.JUMP,
@@ -58,7 +60,7 @@ class Instruction(NamedTuple):
 
     @property
     def falls_through(self) -> bool:
-        return self.effect not in (Effect.JUMP, Effect.RETURN, Effect.TRAP)
+        return self.effect not in _ENDINGS
 
     @property
     def is_branch(self) -> bool:
@@ -86,25 +88,37 @@ def _disassembler(machine: int) -> Any:
     raise UnreadableError("holds code for a machine other than x86-64 and arm64")
 
 
-@cache
-def _effect(machine: int, mnemonic: str) -> Effect:
-    effects = _X86_EFFECTS if machine == EM_X86_64 else _ARM_EFFECTS
-    operation = mnemonic.rpartition(" ")[2]  # without prefixes such as bnd, notrack and repz
-    return next((effect for form, effect in effects.items() if re.fullmatch(form, operation)), Effect.PLAIN)
+class _Effects(dict[str, Effect]):
+    """By mnemonic."""
+
+    def __init__(self, forms: dict[str, Effect]) -> None:
+        self._forms = forms
+
+    def __missing__(self, mnemonic: str) -> Effect:
+        operation = mnemonic.rpartition(" ")[2]  # without prefixes such as bnd, notrack and repz
+        found = (effect for form, effect in self._forms.items() if re.fullmatch(form, operation))
+        return self.setdefault(mnemonic, next(found, Effect.PLAIN))
+
+
+_EFFECTS = {EM_X86_64: _Effects(_X86_EFFECTS), EM_AARCH64: _Effects(_ARM_EFFECTS)}
 
 
 def disassemble(binary: Binary, start: int, size: int) -> list[Instruction]:
     """Stops at the first bytes that it cannot decode."""
-    machine = binary.elf.machine
-    code = binary.elf.loaded(start, min(size, _MAX_FUNCTION_SIZE))
-    instructions = []
-    for address, length, mnemonic, operands in (
-        _disassembler(machine).disasm_lite(code, start) if code else ()
-    ):
-        effect = _effect(machine, mnemonic)
-        direct = _TARGET.search(operands) if effect in (Effect.CALL, Effect.BRANCH, Effect.JUMP) else None
+    return decode(binary.elf.machine, binary.elf.loaded(start, min(size, _MAX_FUNCTION_SIZE)), start)
+
+
+def decode(machine: int, code: bytes, start: int, most: int = 0) -> list[Instruction]:
+    if not code:
+        return []
+    decoder, effects, instructions = _disassembler(machine), _EFFECTS[machine], []
+    # This loop is half of the time that it takes to patch a function, so it skips the class's constructor.
+    new = tuple.__new__
+    for address, length, mnemonic, operands in decoder.disasm_lite(code, start, most):
+        effect = effects[mnemonic]
+        direct = _TARGET.search(operands) if effect in _MAY_HAVE_TARGET else None
         target = int(direct[1], 0) if direct else None
-        instructions.append(Instruction(address, length, mnemonic, operands, effect, target))
+        instructions.append(new(Instruction, (address, length, mnemonic, operands, effect, target)))
     return instructions
 
 

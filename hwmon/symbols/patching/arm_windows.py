@@ -20,7 +20,7 @@ def plan(listing: Listing, points: frozenset[int]) -> tuple[Window, ...]:
         step, code = listing.steps[listing.index[point]], listing.bytes_at(point, point + 4)
         # Signing marks a branch target only at a function's start.
         is_landing = code in ARM_LANDINGS and (step.mnemonic not in _SIGNING or point == listing.piece.start)
-        is_fixed = is_landing or step.effect is Effect.TRAP or step.mnemonic == "svc"
+        is_fixed = is_landing or step.effect is Effect.TRAP or step.mnemonic in ("svc", ".byte")
         if is_fixed or not can_move(int.from_bytes(code, "little")):
             raise CannotPatchError(f"its {step.mnemonic} instruction at {point:#x} cannot be moved")
         windows.append(Window(point, point + 4, code, (Moved(point, code),), listing.piece.start, point))

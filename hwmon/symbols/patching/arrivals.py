@@ -4,9 +4,11 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.frames import frame_table
 from hwmon.symbols.code.instructions import Effect
 from hwmon.symbols.code.pointers import pointers_of
+from hwmon.symbols.elf.reader import find_all
 from hwmon.symbols.patching.indirect import indirect_jumps
 from hwmon.symbols.patching.listing import Listing, instruction_at, names_address
 from hwmon.symbols.patching.mentions import mentions_of
@@ -14,6 +16,13 @@ from hwmon.symbols.patching.pieces import between, layout_of, pairs_between
 
 _SHORT_BRANCH = re.compile(rb"[\x70-\x7f\xe0-\xe3\xeb](?=(.))", re.DOTALL)
 _SHORT_REACH = 130
+
+
+@per_binary
+def _static_probes(binary: Binary) -> list[int]:
+    """Where debuggers and tracers put their traps (USDT), which must not land in the middle of a jump."""
+    notes = binary.elf.stored(binary.elf.sections.get(".note.stapsdt"))
+    return sorted(int.from_bytes(notes[at + 8 : at + 16], "little") for at in find_all(notes, b"stapsdt\0"))
 
 
 class Arrivals:
@@ -49,6 +58,7 @@ class Arrivals:
             *certain,
             *indirect.cases,
             *between(layout_of(binary).symbols, start, end),
+            *between(_static_probes(binary), start, end),
             *between(mentions.cases, start, end),
             *(target for target, _ in pairs_between(pointers_of(binary).by_target, start, end)),
         }
@@ -56,6 +66,7 @@ class Arrivals:
         self._suspects: dict[int, list[int]] = {}
         for target, place in (
             *pairs_between(mentions.computed, start, end),
+            *pairs_between(mentions.loaded, listing.piece.end, end),
             *self._short_branches(start, end),
         ):
             self._suspects.setdefault(target, []).append(place)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.instructions import Body, Effect, Instruction, disassemble
+from hwmon.symbols.code.instructions import Body, Effect, Instruction, decode, disassemble
 from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.code.references import addresses_used
 from hwmon.symbols.elf.reader import EM_X86_64
@@ -18,6 +18,7 @@ from hwmon.symbols.patching.registers import register_written, registers_in
 
 _LONGEST_TRAIL = 400
 _CHUNK = 48
+_LONGEST_OPENING = 8  # of an x86-64 instruction, before its 32-bit field
 _X86_ARGUMENTS, _ARM_ARGUMENTS = ("rdi", "rsi", "rdx"), ("x0", "x1", "x2")
 _CLOBBERED = {"rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", *(f"x{n}" for n in range(19))}
 # The functions that read or remap memory, with the arguments that say which.
@@ -60,33 +61,27 @@ def _reads(binary: Binary, place: int, piece: Piece) -> bool:
 
 
 def _takes_and_reads(binary: Binary, place: int, address: int) -> bool:
-    """Decoding the whole function is slow, so it comes only after a guess at where the instruction starts."""
+    """Decoding the whole function is slow, so first each instruction that may hold the field is tried."""
     if binary.elf.machine != EM_X86_64:
         return any(_leads_to_read(binary, step) for step in disassemble(binary, place, 4))
-    guess = _guess_instruction(binary, place)
-    if guess is not None and not _leads_to_read(binary, guess):
+    code = binary.elf.loaded(place - _LONGEST_OPENING, 2 * _LONGEST_OPENING)
+    guesses = {
+        (step.mnemonic, register_written(step) or step.operands): step
+        for offset in range(_LONGEST_OPENING)
+        for step in decode(EM_X86_64, code[offset:], place - _LONGEST_OPENING + offset, most=1)
+        if step.end >= place + 4 and step.target is None and names_address(step, address)
+    }
+    if not any(_starts_read(binary, guess, address) for guess in guesses.values()):
         return False
     step = instruction_at(binary, place)
-    if step is None or step.target is not None or not names_address(step, address):
-        return False
+    return step is not None and names_address(step, address) and _starts_read(binary, step, address)
+
+
+def _starts_read(binary: Binary, step: Instruction, address: int) -> bool:
     memory = _MEMORY.search(step.operands)
     if memory and f"{address:#x}" in memory[1] and "rip" not in memory[1] and step.mnemonic != "lea":
         return True
-    return _leads_to_read(binary, step)
-
-
-def _guess_instruction(binary: Binary, field: int) -> Instruction | None:
-    """For the usual forms: a 64-bit lea or mov relative to rip, and a number moved to a register."""
-    before = binary.elf.loaded(field - 3, 3)
-    if len(before) < 3:
-        return None
-    if before[0] in (0x48, 0x4C) and before[1] in (0x8D, 0x8B) and before[2] & 0xC7 == 5:
-        size = 3
-    elif before[2] & 0xF8 == 0xB8 and before[1] != 0x41:
-        size = 1
-    else:
-        return None
-    return next(iter(disassemble(binary, field - size, size + 4)), None)
+    return step.mnemonic in _COPIES and _leads_to_read(binary, step)
 
 
 def _leads_to_read(binary: Binary, taker: Instruction) -> bool:

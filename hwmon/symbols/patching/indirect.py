@@ -24,7 +24,7 @@ class IndirectJumps(NamedTuple):
     """
     - `leaving`: those that may be tail calls.
     - `unbounded`: those that may land on an instruction that no table or pointer names.
-    - `cases`: where the piece's tables lead.
+    - `cases`: where the piece's tables lead, and the labels whose address it takes.
     """
 
     leaving: tuple[int, ...] = ()
@@ -45,10 +45,14 @@ def indirect_jumps(binary: Binary, piece: Piece) -> IndirectJumps:
     others = [jump for jump in jumps if not tables.is_switch(jump)]
     # The address of one label is all that it takes to compute those of the others.
     has_label = any(listing.holds(address) for _, address in listing.addresses_taken)
+    cases = {case for cases in tables.cases.values() for case in cases}
+    if others:
+        labels = (address for step, address in listing.addresses_taken if step.mnemonic in ("lea", "mov"))
+        cases.update(address for address in labels if _is_inside_frame(listing, address))
     return IndirectJumps(
         leaving=tuple(jump.address for jump in others if _may_leave(listing, jump)),
         unbounded=tuple(jump.address for jump in others if has_label or _is_computed(listing, jump)),
-        cases=frozenset(case for cases in tables.cases.values() for case in cases),
+        cases=frozenset(cases),
     )
 
 
@@ -91,11 +95,16 @@ def _is_arm_switch(listing: Listing, jump: Instruction) -> bool:
     return base is not None and base.mnemonic == "adr" and listing.holds(int(base.operands.split("#")[1], 0))
 
 
+def _is_inside_frame(listing: Listing, address: int) -> bool:
+    """Whether the unwind table says that a frame has been set up there."""
+    top = frame_table(listing.binary).top_at(address)
+    stack, frame, empty = (_X86_STACK, _X86_FRAME, 8) if listing.is_x86 else (_ARM_STACK, _ARM_FRAME, 0)
+    return top is not None and (top[0] == frame or (top[0] == stack and top[1] > empty))
+
+
 def _may_leave(listing: Listing, jump: Instruction) -> bool:
     """Whether the frame may be gone. Some compilers describe no epilogues, so the code has a say too."""
-    top = frame_table(listing.binary).top_at(jump.address)
-    stack, frame, empty = (_X86_STACK, _X86_FRAME, 8) if listing.is_x86 else (_ARM_STACK, _ARM_FRAME, 0)
-    if top is None or top[0] not in (stack, frame) or (top[0] == stack and top[1] <= empty):
+    if not _is_inside_frame(listing, jump.address):
         return True
     texts = (f"{step.mnemonic} {step.operands}" for step in _leading_up_to(listing, jump))
     return any(map(_RELEASES_STACK.fullmatch, texts))

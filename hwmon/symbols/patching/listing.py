@@ -9,7 +9,7 @@ from hwmon.symbols.code.instructions import Effect, Instruction, disassemble
 from hwmon.symbols.elf.reader import EM_X86_64, ET_EXEC
 from hwmon.symbols.patching.pieces import CannotPatchError, Piece, layout_of
 
-_LONGEST_PADDING = 64
+LONGEST_PADDING = 64
 _RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
 _ABSOLUTE = re.compile(r"0x[0-9a-f]{5,}")
 
@@ -36,7 +36,7 @@ class Listing:
     def __init__(self, binary: Binary, piece: Piece) -> None:
         self.binary, self.piece = binary, piece
         self.is_x86 = binary.elf.machine == EM_X86_64
-        self.code = binary.elf.loaded(piece.start, piece.end - piece.start + _LONGEST_PADDING)
+        self.code = binary.elf.loaded(piece.start, piece.end - piece.start + LONGEST_PADDING)
         self.steps = disassemble(binary, piece.start, piece.end - piece.start)
         decoded_to = self.steps[-1].end if self.steps else piece.start
         if decoded_to != piece.end:
@@ -69,7 +69,7 @@ class Listing:
     def padding(self) -> list[Instruction]:
         """What fills the gap up to the next function's alignment."""
         end = self.piece.end
-        size = min(layout_of(self.binary).next_start(end) - end, -end % _LONGEST_PADDING)
+        size = min(layout_of(self.binary).next_start(end) - end, -end % LONGEST_PADDING)
         steps = disassemble(self.binary, end, size)
         count = next((n for n, step in enumerate(steps) if not is_filler(step)), len(steps))
         return steps[:count]

@@ -19,10 +19,12 @@ Pairs = list[tuple[int, int]]
 
 _INT32 = struct.Struct("<i")
 _FROM_RIP = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
-_NO_DISTANCE = rb"(?<![\xe8\xe9])(?<![\x89\x8b\x8d]" + _FROM_RIP + b")"
-_INDEXED_BY_8 = rb"[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd]"
+# What stands before four bytes that are a number, and before those that are the address of a table.
+_NO_DISTANCE = rb"(?<![\xe8\xe9]...)(?<![\x89\x8b\x8d]" + _FROM_RIP + b"...)"
+_INDEXED_BY_8 = rb"(?<=[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd]...)"
 # The last opcode byte of the usual ways to read memory: mov, movzx, movsx, cmp, arithmetic and vector loads.
 _LOADS = rb"[\x8a\x8b\xb6\xb7\xbe\xbf\x63\x38-\x3b\x80\x81\x83\x02\x03\x32\x33\x10\x28\x6e\x6f\x7e\xf6]"
+_NO_BRANCH = rb"(?<!\x0f[\x80-\x8f].)(?<![\xe8\xe9]..)"
 _ARM_PAIR_DISTANCE = 64
 
 
@@ -52,16 +54,19 @@ class Mentions:
                 found += [(start + at + 4 + read(code, at)[0], start + at) for at in fields]
         return found
 
-    def _absolute(self, opening: bytes, low: int, high: int) -> Pairs:
-        """The numbers in a range that follow `opening`, in a program that is not position-independent."""
+    def _absolute(self, condition: bytes, low: int, high: int) -> Pairs:
+        """The numbers in a range, in a program that is not position-independent.
+
+        The search is for their third byte, which is the rarest. `condition` looks back from there.
+        """
         if self._elf.type != ET_EXEC:
             return []
-        upper = _byte_class(low >> 16, high >> 16) + _byte_class(low >> 24, high >> 24)
-        pattern = re.compile(opening + b"(?=.." + upper + b")", re.DOTALL)
+        third, top = _byte_class(low >> 16, high >> 16), _byte_class(low >> 24, high >> 24)
+        pattern = re.compile(third + b"(?=" + top + b")(?<=...)" + condition, re.DOTALL)
         found = [
-            (_INT32.unpack_from(code, at)[0], start + at)
+            (_INT32.unpack_from(code, at - 2)[0], start + at - 2)
             for start, code in self._sections()
-            for at in map(re.Match.end, pattern.finditer(code))
+            for at in map(re.Match.start, pattern.finditer(code))
         ]
         return [pair for pair in found if low <= pair[0] < high]
 
@@ -83,7 +88,11 @@ class Mentions:
     @cached_property
     def loaded(self) -> Pairs:
         """Where the code, or a pointer to it, is read. An immediate operand shifts the address a little."""
-        found = self._relative(_LOADS + _FROM_RIP) if self._elf.machine == EM_X86_64 else self._arm[1]
+        found = (
+            self._relative(_LOADS + _FROM_RIP + _NO_BRANCH)
+            if self._elf.machine == EM_X86_64
+            else self._arm[1]
+        )
         return sorted(pair for pair in found if pair[0] in self._code or pair[0] in self._pointers.to_code)
 
     @cached_property

@@ -93,7 +93,8 @@ def _plt_entries(binary: Binary) -> Iterator[Piece]:
         code = binary.elf.stored(section)
         if binary.elf.machine == EM_X86_64:
             # An entry that is only a jump is padded to 8 bytes.
-            size = 8 if code[6:8] == b"\x66\x90" or code.startswith(b"\xf2\xff\x25") else 16
+            is_short = (code[:2], code[6:8]) == (b"\xff\x25", b"\x66\x90") or code[:3] == b"\xf2\xff\x25"
+            size = 8 if is_short else 16
             ends = list(range(size, len(code) + 1, size))
         else:
             ends = [at + 4 for at in find_all(code, _ARM_PLT_JUMP) if at % 4 == 0]
