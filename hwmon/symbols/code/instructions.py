@@ -10,7 +10,7 @@ from hwmon.symbols.elf.reader import EM_AARCH64, EM_X86_64, UnreadableError
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.sites import Flow
 
-_MAX_FUNCTION_SIZE = 4 << 20
+MAX_FUNCTION_SIZE = 4 << 20
 _TARGET = re.compile(r"(?:^|#)(0x[0-9a-f]+|\d+)$")
 
 
@@ -105,7 +105,7 @@ _EFFECTS = {EM_X86_64: _Effects(_X86_EFFECTS), EM_AARCH64: _Effects(_ARM_EFFECTS
 
 def disassemble(binary: Binary, start: int, size: int) -> list[Instruction]:
     """Stops at the first bytes that it cannot decode."""
-    return decode(binary.elf.machine, binary.elf.loaded(start, min(size, _MAX_FUNCTION_SIZE)), start)
+    return decode(binary.elf.machine, binary.elf.loaded(start, min(size, MAX_FUNCTION_SIZE)), start)
 
 
 def decode(machine: int, code: bytes, start: int, most: int = 0) -> list[Instruction]:

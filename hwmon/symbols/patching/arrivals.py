@@ -15,7 +15,6 @@ from hwmon.symbols.patching.mentions import mentions_of
 from hwmon.symbols.patching.pieces import between, layout_of, pairs_between
 
 _SHORT_BRANCH = re.compile(rb"[\x70-\x7f\xe0-\xe3\xeb](?=(.))", re.DOTALL)
-_SHORT_REACH = 130
 
 
 @per_binary
@@ -84,11 +83,12 @@ class Arrivals:
 
     def _short_branches(self, start: int, end: int) -> Iterator[tuple[int, int]]:
         """The target and the place of what looks like a neighbour's short branch."""
-        low = max(start - _SHORT_REACH, pointers_of(self._binary).code.start)
-        for at, size in ((low, start - low), (end, _SHORT_REACH)):
-            for branch in _SHORT_BRANCH.finditer(self._binary.elf.loaded(at, size)):
-                place = at + branch.start()
-                yield place + 2 + (branch[1][0] ^ 0x80) - 0x80, place
+        code, base = self._listing.code, self._listing.code_start
+        for low, high in ((0, start - base), (end - base, len(code))):
+            for branch in _SHORT_BRANCH.finditer(code, low, high):
+                place = base + branch.start()
+                if start < (target := place + 2 + (branch[1][0] ^ 0x80) - 0x80) < end:
+                    yield target, place
 
     def _refers(self, place: int, target: int) -> bool:
         """Whether the bytes at `place` are part of an instruction that names `target`. In doubt, they are."""

@@ -4,13 +4,13 @@ This follows an address from where the code takes it, through registers and stac
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.instructions import Body, Effect, Instruction, decode, disassemble
+from hwmon.symbols.code.instructions import Effect, Instruction, decode, disassemble
 from hwmon.symbols.code.pointers import pointers_of
-from hwmon.symbols.code.references import addresses_used
 from hwmon.symbols.elf.reader import EM_X86_64
+from hwmon.symbols.patching.callees import callee_names
 from hwmon.symbols.patching.listing import instruction_at, names_address, relative_operand
 from hwmon.symbols.patching.mentions import mentions_of
 from hwmon.symbols.patching.pieces import Piece, is_plt, layout_of, pairs_between
@@ -65,21 +65,34 @@ def _takes_and_reads(binary: Binary, place: int, address: int) -> bool:
     if binary.elf.machine != EM_X86_64:
         return any(_leads_to_read(binary, step) for step in disassemble(binary, place, 4))
     code = binary.elf.loaded(place - _LONGEST_OPENING, 2 * _LONGEST_OPENING)
-    guesses = {
-        (step.mnemonic, register_written(step) or step.operands): step
-        for offset in range(_LONGEST_OPENING)
-        for step in decode(EM_X86_64, code[offset:], place - _LONGEST_OPENING + offset, most=1)
+    guesses = (
+        step
+        for size in _opening_sizes(code[:_LONGEST_OPENING])
+        for step in decode(EM_X86_64, code[_LONGEST_OPENING - size :], place - size, most=1)
         if step.end >= place + 4 and step.target is None and names_address(step, address)
-    }
-    if not any(_starts_read(binary, guess, address) for guess in guesses.values()):
+    )
+    if not any(_starts_read(binary, guess, address) for guess in guesses):
         return False
     step = instruction_at(binary, place)
     return step is not None and names_address(step, address) and _starts_read(binary, step, address)
 
 
+def _opening_sizes(before: bytes) -> Sequence[int]:
+    """How far before its 32-bit field an instruction may start. The common forms leave little doubt."""
+    if len(before) == _LONGEST_OPENING:
+        prefix, opcode, last = before[-3:]
+        if prefix in (0x48, 0x4C) and opcode in (0x8B, 0x8D) and last & 0xC7 == 5:  # mov or lea, from rip
+            return (3,)
+        if last & 0xF8 == 0xB8 and prefix != 0xC7 and opcode != 0x24:  # a number, moved to a register
+            return (1, 2) if opcode == 0x41 else (1,)
+    return range(1, _LONGEST_OPENING + 1)
+
+
 def _starts_read(binary: Binary, step: Instruction, address: int) -> bool:
     memory = _MEMORY.search(step.operands)
     if memory and f"{address:#x}" in memory[1] and "rip" not in memory[1] and step.mnemonic != "lea":
+        return True
+    if step.mnemonic == "and" and "rip" in step.operands:  # masks a pointer as it loads it
         return True
     return step.mnemonic in _COPIES and _leads_to_read(binary, step)
 
@@ -123,11 +136,10 @@ def _is_read(binary: Binary, step: Instruction, holders: Holders, piece: Piece) 
         arguments = _X86_ARGUMENTS if binary.elf.machine == EM_X86_64 else _ARM_ARGUMENTS
         if holders.isdisjoint(arguments) or (step.target and piece.start < step.target < piece.end):
             return False
-        return any(
-            arguments[n] in holders for name in _callee_names(binary, step) for n in _READERS.get(name, ())
-        )
+        names = (name.removeprefix("__").removesuffix("_chk") for name in callee_names(binary, step))
+        return any(arguments[number] in holders for name in names for number in _READERS.get(name, ()))
     if step.mnemonic == "and" and _MASK.search(step.operands):
-        return registers_in(step.operands)[-1:] in ([holder] for holder in holders)
+        return not holders.isdisjoint(registers_in(step.operands)[-1:])
     memory = _MEMORY.findall(step.operands)
     if not memory or step.mnemonic in ("lea", "nop") or step.mnemonic.startswith(("prefetch", "prfm")):
         return False
@@ -157,33 +169,3 @@ def _after(step: Instruction, holders: Holders) -> Holders:
     if step.mnemonic == "sub" and not holders.isdisjoint(registers_in(rest.rpartition(", ")[2])):
         sources = []
     return holders - {target} if holders.isdisjoint(sources) else holders | {target}
-
-
-def _callee_names(binary: Binary, call: Instruction) -> set[str]:
-    """Without the marks of a fortified or internal variant."""
-    names = (
-        _names_through(binary, relative_operand(call))
-        if call.target is None
-        else _names_of(binary, call.target)
-    )
-    return {name.removeprefix("__").removesuffix("_chk") for name in names}
-
-
-@per_binary
-def _names_of(binary: Binary, address: int) -> list[str]:
-    piece = layout_of(binary).find(address)
-    if piece is None or not is_plt(binary, piece):
-        return [symbol.name for symbol in binary.names_at(address) if symbol.address == address]
-    steps = {step.address: step for step in disassemble(binary, address, piece.end - address)}
-    used = addresses_used(binary, Body(address, steps, is_complete=True))
-    return _names_through(binary, next((slot for _, slot in used), None))
-
-
-def _names_through(binary: Binary, slot: int | None) -> list[str]:
-    """Of the function that a word of the GOT stands for."""
-    pointers = pointers_of(binary)
-    if slot is None:
-        return []
-    if symbol := pointers.symbol_at(slot):
-        return [symbol.name]
-    return [symbol.name for symbol in binary.names_at(pointers.to_code.get(slot, 0))]

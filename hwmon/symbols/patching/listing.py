@@ -5,11 +5,12 @@ from functools import cached_property, lru_cache
 
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.frames import frame_table
-from hwmon.symbols.code.instructions import Effect, Instruction, disassemble
+from hwmon.symbols.code.instructions import MAX_FUNCTION_SIZE, Effect, Instruction, decode
 from hwmon.symbols.elf.reader import EM_X86_64, ET_EXEC
 from hwmon.symbols.patching.pieces import CannotPatchError, Piece, layout_of
 
 LONGEST_PADDING = 64
+_MARGIN = 130
 _RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
 _ABSOLUTE = re.compile(r"0x[0-9a-f]{5,}")
 
@@ -36,8 +37,15 @@ class Listing:
     def __init__(self, binary: Binary, piece: Piece) -> None:
         self.binary, self.piece = binary, piece
         self.is_x86 = binary.elf.machine == EM_X86_64
-        self.code = binary.elf.loaded(piece.start, piece.end - piece.start + LONGEST_PADDING)
-        self.steps = disassemble(binary, piece.start, piece.end - piece.start)
+        if piece.end - piece.start > MAX_FUNCTION_SIZE:
+            raise CannotPatchError(f"it has more than {MAX_FUNCTION_SIZE >> 20} MB of code")
+        segments = (segment.address for segment in binary.elf.segments if segment.holds(piece.start))
+        # The code around the piece comes along, as far as a short branch reaches.
+        self.code_start = max(piece.start - _MARGIN, next(segments, piece.start))
+        self.code = binary.elf.loaded(
+            self.code_start, piece.end + LONGEST_PADDING + _MARGIN - self.code_start
+        )
+        self.steps = decode(binary.elf.machine, self.bytes_at(*piece), piece.start)
         decoded_to = self.steps[-1].end if self.steps else piece.start
         if decoded_to != piece.end:
             raise CannotPatchError(f"hwmon cannot decode its instruction at {decoded_to:#x}")
@@ -54,7 +62,7 @@ class Listing:
         return self.steps[self.index[start]]
 
     def bytes_at(self, start: int, end: int) -> bytes:
-        return self.code[start - self.piece.start : end - self.piece.start]
+        return self.code[start - self.code_start : end - self.code_start]
 
     @cached_property
     def branches_to(self) -> dict[int, list[int]]:
@@ -70,7 +78,7 @@ class Listing:
         """What fills the gap up to the next function's alignment."""
         end = self.piece.end
         size = min(layout_of(self.binary).next_start(end) - end, -end % LONGEST_PADDING)
-        steps = disassemble(self.binary, end, size)
+        steps = decode(self.binary.elf.machine, self.bytes_at(end, end + size), end)
         count = next((n for n, step in enumerate(steps) if not is_filler(step)), len(steps))
         return steps[:count]
 

@@ -6,6 +6,8 @@ the rest of the block can follow at no risk. The first gets there in one of thre
 1. A five-byte jump, over it and what follows in the block, or over dead padding.
 2. A two-byte jump to a *hole* that holds the five-byte one: in padding, or behind another jump.
 3. No jump at all, if every instruction that leads to it is moved too.
+
+A call or a system call is better left where it is. Its probes then follow the instruction before it.
 """
 
 from collections.abc import Iterator
@@ -19,7 +21,7 @@ from hwmon.symbols.patching.listing import Listing, is_filler, relative_operand
 from hwmon.symbols.patching.pieces import CannotPatchError
 
 _PAGE = 4096
-_SHORT_REACH = range(-128, 128)
+_SHORT_REACH = 128
 # Moving this many more instructions is cheaper than a jump back to the program and another to a stub.
 _NEARBY = 4
 _LONGEST_LEAD = 16
@@ -54,6 +56,7 @@ class _Blocks:
         self.arrivals = Arrivals(listing, keep)
         self.steps = self.arrivals.steps
         self._described: dict[int, Moved | None] = {}
+        self._continuing: dict[int, bool] = {}
 
     def moved(self, index: int) -> Moved | None:
         """None for an instruction that must stay where it is."""
@@ -68,14 +71,20 @@ class _Blocks:
         address = self.steps[index].address
         return address in self.listing.branches_to or self.arrivals.is_entered(address)
 
-    def continues(self, index: int) -> bool:
-        """Whether the instruction is in one block with the one before, and both can be moved."""
-        if not 0 < index < len(self.steps):
+    def only_follows(self, index: int) -> bool:
+        """Whether the only way to the instruction is from the one before, which can be moved."""
+        if not 0 < index < len(self.listing.steps):
             return False
         earlier = self.steps[index - 1]
-        if not earlier.falls_through or earlier.effect is Effect.CALL:
+        if not earlier.falls_through or earlier.effect is Effect.CALL or not self.moved(index - 1):
             return False
-        return bool(self.moved(index - 1) and self.moved(index)) and not self.is_label(index)
+        return not self.is_label(index)
+
+    def continues(self, index: int) -> bool:
+        """Whether the instruction is in one block with the one before."""
+        if index not in self._continuing:
+            self._continuing[index] = self.only_follows(index) and self.moved(index) is not None
+        return self._continuing[index]
 
     def is_dead(self, index: int) -> bool:
         """Whether it is padding that nothing runs."""
@@ -146,8 +155,15 @@ class _Planner:
         self._jumps: dict[int, int] = {}
 
     def cover_simply(self, index: int) -> bool:
-        """With a five-byte jump that moves no call, or with none that is new."""
-        if index in self._moved or self._extend(index, _NEARBY):
+        """With a five-byte jump or with none that is new, and without moving a call that is not the point."""
+        if index in self._moved:
+            return True
+        should_stay = self._steps[index].effect is Effect.CALL or not self._blocks.moved(index)
+        if should_stay and self._blocks.only_follows(index) and self.cover_simply(index - 1):
+            return True
+        if not self._blocks.moved(index):
+            return False
+        if self._extend(index, _NEARBY):
             return True
         choice = self._place(index, JUMP_SIZE)
         if choice is None or (choice.cost >= _CALL_COST and choice.last != index):
@@ -156,6 +172,9 @@ class _Planner:
         return True
 
     def cover(self, index: int, depth: int = 0) -> bool:
+        """In the cheapest way that works."""
+        if not self._blocks.moved(index):
+            return self._blocks.only_follows(index) and self.cover(index - 1, depth)
         if self.cover_simply(index) or self._jump_to_hole(index, _JUMP_COST):
             return True
         if self._move_predecessors(index, depth) or self._jump_to_hole(index, _CALL_COST):
@@ -163,7 +182,7 @@ class _Planner:
         if choice := self._place(index, JUMP_SIZE):
             self._write_jump(choice, JUMP_SIZE)
             return True
-        return self._jump_to_hole(index, 2 * _CALL_COST)
+        return self._jump_to_hole(index, 3 * _CALL_COST)
 
     def _extend(self, index: int, limit: int) -> bool:
         """Let a window that ends earlier in the block reach this far."""
@@ -225,28 +244,33 @@ class _Planner:
 
     def _holes(self, short: _Choice) -> Iterator[_Choice]:
         """All that one jump relies on is on one page, in case the program drops or replaces another."""
-        origin, page = short.address + SHORT_JUMP_SIZE, short.address // _PAGE
-        for index in range(max(short.first - 128, 0), min(short.first + 128, len(self._steps))):
-            step = self._steps[index]
-            if abs(step.address - origin) > 160 or step.address // _PAGE != page:
-                continue
-            if self._blocks.is_dead(index):
-                earliest, cost, moves = step.address, 0, False
-            elif self._jumps.get(index) == step.address:
-                earliest, cost, moves = step.address + JUMP_SIZE, 0, True
-            elif self._blocks.moved(index) and self._is_free(step.address, JUMP_SIZE):
-                earliest, cost, moves = step.address + JUMP_SIZE, _JUMP_COST, True
-            else:
-                continue
-            for address in range(max(earliest, origin + _SHORT_REACH.start), earliest + 3 * JUMP_SIZE):
-                if address - origin in _SHORT_REACH and address // _PAGE == page:
-                    if not self._is_free(address, JUMP_SIZE):
-                        continue
-                    if not moves and self._is_padding(index, address + JUMP_SIZE):
-                        yield _Choice(0, index, index - 1, address)
-                    elif moves and (last := self._blocks.last_under(index, address + JUMP_SIZE)) is not None:
-                        yield _Choice(cost + self._cost(index, last), index, last, address)
-                    break
+        origin, page = short.address + SHORT_JUMP_SIZE, short.address - short.address % _PAGE
+        reach = range(max(origin - _SHORT_REACH, page), min(origin + _SHORT_REACH, page + _PAGE))
+        for index in range(max(short.first - _SHORT_REACH, 0), len(self._steps)):
+            address = self._steps[index].address
+            if address >= reach.stop:
+                return
+            if address >= max(reach.start - 4 * JUMP_SIZE, page) and (hole := self._hole_from(index, reach)):
+                yield hole
+
+    def _hole_from(self, index: int, reach: range) -> _Choice | None:
+        """In the padding that starts at an instruction, or behind a jump that is or could be there."""
+        start = self._steps[index].address
+        if self._blocks.is_dead(index):
+            address = self._first_free(start, reach)
+            fits = address is not None and self._is_padding(index, address + JUMP_SIZE)
+            return _Choice(0, index, index - 1, address) if address and fits else None
+        has_jump = self._jumps.get(index) == start
+        if not has_jump and not (self._blocks.moved(index) and self._is_free(start, JUMP_SIZE)):
+            return None
+        address = self._first_free(start + JUMP_SIZE, reach)
+        if address is None or (last := self._blocks.last_under(index, address + JUMP_SIZE)) is None:
+            return None
+        return _Choice(self._cost(index, last) + (0 if has_jump else _JUMP_COST), index, last, address)
+
+    def _first_free(self, earliest: int, reach: range) -> int | None:
+        places = range(max(earliest, reach.start), min(earliest + 3 * JUMP_SIZE, reach.stop))
+        return next((address for address in places if self._is_free(address, JUMP_SIZE)), None)
 
     def _is_padding(self, index: int, end: int) -> bool:
         while index < len(self._steps) and self._blocks.is_dead(index):
@@ -266,48 +290,42 @@ class _Planner:
         self._moved, self._written, self._jumps = saved
         return False
 
-    def windows(self) -> Iterator[Window]:
+    def windows(self, points: set[int]) -> Iterator[Window]:
         runs: list[list[int]] = []
         for index in sorted(self._moved):
             if index in self._jumps or index - 1 not in self._moved or not self._blocks.continues(index):
                 runs.append([])
             runs[-1].append(index)
-        listing = self._blocks.listing
-        for run in runs:
-            start, end, jump_at = (
-                self._steps[run[0]].address,
-                self._steps[run[-1]].end,
-                self._jumps.get(run[0]),
-            )
-            hole_code = b""
-            if jump_at == start:
-                end = max(end, start + JUMP_SIZE)
-            elif jump_at is not None:
-                end, hole_code = (
-                    max(end, start + SHORT_JUMP_SIZE),
-                    listing.bytes_at(jump_at, jump_at + JUMP_SIZE),
-                )
-            moved = tuple(filter(None, map(self._blocks.moved, run)))
-            yield Window(
-                start, end, listing.bytes_at(start, end), moved, listing.piece.start, jump_at, hole_code
-            )
+        staying = points - self._moved
+        return (self._window(run, run[-1] + 1 in staying) for run in runs)
+
+    def _window(self, run: list[int], is_before_point: bool) -> Window:
+        listing, jump_at = self._blocks.listing, self._jumps.get(run[0])
+        start, end, hole_code = self._steps[run[0]].address, self._steps[run[-1]].end, b""
+        moved = list(filter(None, map(self._blocks.moved, run)))
+        if is_before_point:
+            moved.append(Moved(end, b""))
+        if jump_at == start:
+            end = max(end, start + JUMP_SIZE)
+        elif jump_at is not None:
+            end, hole_code = max(end, start + SHORT_JUMP_SIZE), listing.bytes_at(jump_at, jump_at + JUMP_SIZE)
+        code = listing.bytes_at(start, end)
+        return Window(start, end, code, tuple(moved), listing.piece.start, jump_at, hole_code)
 
 
 def plan(listing: Listing, points: frozenset[int], keep: frozenset[int]) -> tuple[Window, ...]:
     blocks = _Blocks(listing, keep)
     planner = _Planner(blocks)
     indexes = sorted(listing.index[point] for point in points)
-    for index in indexes:
-        if not blocks.moved(index):
-            step = listing.steps[index]
-            raise CannotPatchError(f"its {step.mnemonic} instruction at {step.address:#x} cannot be moved")
     # The simple cases go first, so that no hole takes the padding that one of them needs.
     for index in [index for index in indexes if not planner.cover_simply(index)]:
-        if not planner.cover(index):
-            raise CannotPatchError(
-                f"no jump fits at its {_role(listing, index)} at {listing.steps[index].address:#x}"
-            )
-    return tuple(planner.windows())
+        if planner.cover(index):
+            continue
+        step = listing.steps[index]
+        if not blocks.moved(index):
+            raise CannotPatchError(f"its {step.mnemonic} instruction at {step.address:#x} cannot be moved")
+        raise CannotPatchError(f"no jump fits at its {_role(listing, index)} at {step.address:#x}")
+    return tuple(planner.windows(set(indexes)))
 
 
 def _role(listing: Listing, index: int) -> str:
