@@ -118,7 +118,7 @@ def installed():
     return need_program(os.path.join(sysconfig.get_path("scripts"), "hwmon"))
 
 
-@pytest.fixture(params=["ring", "ptrace", "software"])
+@pytest.fixture(params=["ring", "ptrace", "software", "patch"])
 def engine(request):
     return request.param
 

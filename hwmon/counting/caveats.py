@@ -26,6 +26,35 @@ class Caveat(Enum):
         "a call returned to a place that hwmon cannot watch, such as a JIT's code, so its cost is left out. "
         "Name fewer functions, so that the debug registers suffice.",
     )
+    TAIL_CALL_UNWATCHED = (
+        "return-unwatched",
+        Status.PARTIAL,
+        "a call ended in a tail call into code that hwmon cannot patch, so its cost is left out. "
+        "Use --engine software.",
+    )
+    PROBE_INTERRUPTED = (
+        "records-lost",
+        Status.PARTIAL,
+        "a signal handler interrupted hwmon's code, and jumped away or made thousands of calls, or hwmon's "
+        "memory for the thread ran out. Calls are missing. Use --engine software.",
+    )
+    CLOCK_TAKEN = (
+        "clock-taken",
+        Status.PARTIAL,
+        "the thread entered a sandbox that forbids reading the CPU's clock, so later calls are missing. "
+        "Use --engine ptrace.",
+    )
+    READINGS_DIFFER = (
+        "readings-differ",
+        Status.PARTIAL,
+        "what hwmon read inside the process does not agree with the kernel's count. Use --engine software.",
+    )
+    ENDED_IN_A_PROBE = (
+        "ended-in-a-probe",
+        Status.APPROXIMATE,
+        "the thread was ended while hwmon's code added up a call, so that one call may be missing. "
+        "Let the threads finish before the program exits.",
+    )
     STACK_SWITCHED = (
         "stack-switched",
         Status.PARTIAL,

@@ -32,8 +32,8 @@ class Nesting:
         self.latest: Reading | None = None
         """The last entry or exit, while any visit is open."""
 
-    def open(self, name: str, reading: Reading) -> None:
-        self._visits.append(_Visit(name, self._path_at(len(self._visits), name), reading))
+    def open(self, name: str, reading: Reading, nested: Reading | None = None) -> None:
+        self._visits.append(_Visit(name, self._path_at(len(self._visits), name), reading, nested))
         self.latest = reading
 
     def close(self, name: str, reading: Reading, calls: int, is_kept: bool = True) -> Reading | None:

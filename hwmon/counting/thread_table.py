@@ -71,7 +71,10 @@ class ThreadTable:
 
     def open(self, row: ThreadRow, tid: int, from_exec: bool = False) -> None:
         """Start counting a row's thread. Raises perf.OpenError."""
-        groups = ((attrs, tid, -1) for attrs in self._run.counters.groups)
+        groups = (
+            (list(map(perf.readable_in_process, attrs)) if self.pinned else attrs, tid, -1)
+            for attrs in self._run.counters.groups
+        )
         row.counters = CounterSet(groups, self._run.gate, from_exec, self.pinned)
         if not self._run.plan.triggers.regions:
             now = row.counters.read()

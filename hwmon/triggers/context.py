@@ -40,6 +40,9 @@ class TriggerContext:
         """Too late to refuse the run, it marks these regions, or all, as partial."""
         if self.refusable:
             raise CannotMeasureError(message)
+        self.mark_partial(message, self.found if regions is None else regions)
+
+    def mark_partial(self, message: str, regions: Iterable[str]) -> None:
         self.run.log.note("not-watched", message)
-        for name in self.found if regions is None else regions:
+        for name in regions:
             self.found[name].add(status=Status.PARTIAL)

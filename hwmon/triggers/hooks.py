@@ -7,9 +7,14 @@ from hwmon.counting.caveats import Caveat
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import sandbox_objection
+from hwmon.kernel.runtime.layout import C
+from hwmon.kernel.runtime.tables import Probe
+from hwmon.symbols.process.image import ProcessImage
 from hwmon.triggers.target.address_space import HIDDEN_TASK, AddressSpace
 from hwmon.triggers.thread import Hook, HookFunction, WatchedThread
 
+LOADER = "_dl_debug_state"
+"""The dynamic loader calls it before and after each change, for debuggers to stop at."""
 CLONE_UNTRACED = 0x800000
 PR_SET_DUMPABLE = 4
 PR_SET_SECCOMP = 22
@@ -28,6 +33,8 @@ class Hooked(NamedTuple):
     hook: HookFunction
     functions: tuple[str, ...]
     used_through: tuple[str, ...] = ()
+    probe: int | None = None
+    """The kind of probe that does its work in a patched process."""
 
     @property
     def signs(self) -> Collection[str]:
@@ -124,14 +131,41 @@ def _on_raw_call(thread: WatchedThread, registers: list[int]) -> None:
         space.traps.release(registers[arch.PC], Hook(_on_raw_call))
 
 
+ENDING_THREADS = ("pthread_exit", "pthread_cancel", "thrd_exit")
+"""These load the unwinder when they are first called."""
 UNWINDING = (
-    Hooked(_on_longjmp, ("longjmp", "_longjmp", "siglongjmp", "__longjmp_chk")),
-    Hooked(_on_landing_chosen, ("_Unwind_SetIP",), ("_Unwind_Resume", "__gcc_personality_v0")),
-    Hooked(_on_thread_ending, ("_Unwind_ForcedUnwind",), ("pthread_exit", "pthread_cancel", "thrd_exit")),
-    Hooked(_on_stack_switch, ("swapcontext", "setcontext", "jump_fcontext")),
+    Hooked(_on_longjmp, ("longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"), probe=C.PROBE_LONGJMP),
+    Hooked(
+        _on_landing_chosen, ("_Unwind_SetIP",), ("_Unwind_Resume", "__gcc_personality_v0"), C.PROBE_LANDING
+    ),
+    Hooked(_on_thread_ending, ("_Unwind_ForcedUnwind",), ENDING_THREADS, C.PROBE_THREAD_END),
+    Hooked(_on_stack_switch, ("swapcontext", "setcontext", "jump_fcontext"), probe=C.PROBE_STACK_SWITCH),
 )
 SIGNAL_ACTION = Hooked(_on_sigaction, ("sigaction", "__sigaction"), ("signal", "sigset", "sigignore"))
 _OLD_MASK_CALLS = ("sigblock", "sighold", "sigrelse", "sigsetmask")
 SIGNAL_MASK = Hooked(_on_sigprocmask, ("pthread_sigmask", "sigprocmask"), _OLD_MASK_CALLS)
-GUARDS = (Hooked(_on_prctl, ("prctl",)), Hooked(_on_clone, ("clone",)), Hooked(_on_raw_call, ("syscall",)))
+GUARDS = (
+    Hooked(_on_prctl, ("prctl",), probe=C.PROBE_PRCTL),
+    Hooked(_on_clone, ("clone",)),
+    Hooked(_on_raw_call, ("syscall",), probe=C.PROBE_SYSCALL),
+)
 """Where there are other traps, these notice what would put one out of our reach."""
+
+
+def waiting_probe(address: int) -> Probe:
+    return Probe(C.PROBE_HOOK, low=address)
+
+
+def probes(image: ProcessImage, pointer_guard: int) -> dict[int, Probe]:
+    """The hooks of a patched process that its runtime serves by itself, and the loader's."""
+    found = {address: waiting_probe(address) for address in image.addresses_of([LOADER])}
+    frame_getters = {image.holder(address): address for address in image.addresses_of(["_Unwind_GetCFA"])}
+    for hooked in (*UNWINDING, *(GUARDS if arch.CLOCK_CAN_BE_FORBIDDEN else ())):
+        if hooked.probe is None or not image.uses(hooked.signs):
+            continue
+        for address in image.addresses_of(hooked.functions):
+            if hooked.probe != C.PROBE_LANDING:
+                found[address] = Probe(hooked.probe, low=pointer_guard)
+            elif getter := frame_getters.get(image.holder(address)):
+                found[address] = Probe(hooked.probe, low=getter)
+    return found

@@ -16,14 +16,13 @@ from hwmon.triggers.context import TriggerContext
 from hwmon.triggers.engines.choice import Engines
 from hwmon.triggers.finder import Finder
 from hwmon.triggers.never_fired import NeverFired
+from hwmon.triggers.patching import leftovers
+from hwmon.triggers.patching.patcher import Version
 from hwmon.triggers.rules import Rule, RuleSet
-from hwmon.triggers.target.address_space import AddressSpace
+from hwmon.triggers.target.address_space import AddressSpace, JumpHook
 from hwmon.triggers.thread import Hook, HookFunction, WatchedThread
 
-_LOADER_HOOK = "_dl_debug_state"
-"""The dynamic loader calls it before and after each change, for debuggers to stop at."""
 _LOADING = ("dlopen", "dlmopen")
-_LOADING_THE_UNWINDER = ("pthread_exit", "pthread_cancel", "thrd_exit")
 _MOST_MAPPINGS = 4096
 
 
@@ -38,12 +37,14 @@ class Program:
         image: ProcessImage,
         tid: int,
         parent: "Program | None" = None,
+        patched_code: Version | None = None,
     ) -> None:
         self._context, self._finder, self._never_fired, self._image = context, finder, never_fired, image
         rules = parent.space.rules if parent else RuleSet(finder.opening_rules(), image.flow)
         self.space: AddressSpace = AddressSpace(context, tid, rules, image, image.file_code)
-        self.engines = Engines(self.space)
-        self.space.on_first_stopping_engine = self._set_hooks
+        self.engines = Engines(self.space, patched_code)
+        self.space.on_new_needs = self._on_new_needs
+        self._hooked_for: tuple[bool, bool] | None = None
         self._implementations: dict[int, CodeSite | None] = dict(parent._implementations) if parent else {}
         self._entry: int | None = parent._entry if parent else None
         """Set while the loader is at work on the libraries that the program was linked with."""
@@ -57,20 +58,25 @@ class Program:
 
     def start_at_exec(self, thread: WatchedThread) -> None:
         start = procfs.auxiliary_vector(thread.tracee.tid)
-        if start.get(procfs.AT_BASE) and self._image.addresses_of([_LOADER_HOOK]):
+        if start.get(procfs.AT_BASE) and self._image.addresses_of([hooks.LOADER]):
             self._entry = start[procfs.AT_ENTRY]
             self._set_hooks(thread.tracee.tid)
-        if not self.space.traps.holders:
+            if self.space.is_patched:
+                thread.take_rules(can_borrow=True)
+        if not (self.space.traps.holders or self.engines.has_jump_hook(self._entry)):
             self._settle(thread, relocated=False)
 
     def start_attached(self, tid: int, borrowable: Tracee | None) -> None:
         """With every thread stopped. Where it can, this leaves the code of a long-running job alone."""
         self._spare_the_code = True
+        self.space.old_stubs_resume_at = leftovers.remove(self.space, tid, borrowable)
         self._find(None, borrowable)
         self._set_hooks(tid)
 
-    def fork(self, pid: int) -> "Program":
-        child = Program(self._context, self._finder, self._never_fired, self._image.copy(), pid, self)
+    def fork(self, pid: int, patched_code: Version | None) -> "Program":
+        child = Program(
+            self._context, self._finder, self._never_fired, self._image.copy(), pid, self, patched_code
+        )
         space = child.space
         space.stops_at_points, space.no_stops = self.space.stops_at_points, self.space.no_stops
         space.traps.inherit(self.space.traps)
@@ -94,6 +100,8 @@ class Program:
         traps = self.space.traps
         if is_running:
             traps.close()
+            if self.engines.patch:
+                self.engines.patch.process.check_jumps()
         still_mapped = (at for at in traps.vanished if procfs.mapping_at(present, at))
         if regions := self.space.regions_starting_at(still_mapped):
             self._context.refuse(
@@ -120,7 +128,7 @@ class Program:
         self._find(thread.tracee, thread.tracee if relocated else None)
         self._set_hooks(thread.tracee.tid)
         self._never_fired.check(self._image)
-        thread.take_rules()
+        thread.take_rules(can_borrow=True)
         self._context.refusable = False
 
     def _on_loader(self, thread: WatchedThread, registers: list[int]) -> None:
@@ -187,7 +195,7 @@ class Program:
         if self._never_fired.any_absent():
             return True
         if not self._spare_the_code or self.space.stops_at_points:
-            return image.uses(_LOADING + _LOADING_THE_UNWINDER)
+            return image.uses(_LOADING + hooks.ENDING_THREADS)
         sites = (start.site for rule in self.space.rules.rules for start in rule.starts)
         in_library = any(site and site.object != image.program for site in sites)
         return (in_library or self._never_fired.any_glob()) and image.uses(_LOADING)
@@ -195,7 +203,9 @@ class Program:
     def _wanted_hooks(self) -> set[tuple[int, HookFunction]]:
         """The fewer, the better: a trap kills a copy of the process that hwmon cannot reach."""
         space, image = self.space, self._image
-        loader = {(address, self._on_loader) for address in image.addresses_of([_LOADER_HOOK])}
+        loader = {(address, self._on_loader) for address in image.addresses_of([hooks.LOADER])}
+        if space.is_patched and not space.stops_at_points:
+            return set()
         if self._entry is not None:
             return {*loader, (self._entry, self._on_loader)}
 
@@ -203,11 +213,10 @@ class Program:
             used = (hooked for hooked in candidates if image.uses(hooked.signs))
             return {(at, hooked.hook) for hooked in used for at in image.addresses_of(hooked.functions)}
 
-        wanted: set[tuple[int, HookFunction]] = {
-            (resolver.address, self._on_resolver) for resolver in self._resolvers
-        }
-        if self._needs_the_loader():
-            wanted |= loader
+        wanted: set[tuple[int, HookFunction]] = set()
+        if not space.is_patched:
+            wanted |= {(resolver.address, self._on_resolver) for resolver in self._resolvers}
+            wanted |= loader if self._needs_the_loader() else set()
         if any(rule.stops is None for rule in space.rules.rules):
             spared = self._spare_the_code and not space.stops_at_points
             can_unwind = any(image.uses(hooked.signs) for hooked in hooks.UNWINDING)
@@ -219,8 +228,27 @@ class Program:
             wanted |= where_used(hooks.SIGNAL_ACTION, *hooks.GUARDS)
         return wanted
 
+    def _jump_hooks(self, tid: int) -> dict[int, JumpHook]:
+        """A jump is safe whatever becomes of hwmon, so there is no need to be sparing."""
+        random_bytes = procfs.auxiliary_vector(tid).get(procfs.AT_RANDOM, 0)
+        probes = hooks.probes(self._image, pointer_guard=self.space.memory.word(random_bytes + 8))
+        wanted = {address: JumpHook(probe) for address, probe in probes.items()}
+        waiting = dict.fromkeys(self._image.addresses_of([hooks.LOADER]), self._on_loader)
+        waiting |= {resolver.address: self._on_resolver for resolver in self._resolvers}
+        if self._entry is not None:
+            waiting[self._entry] = self._on_loader
+        return wanted | {
+            address: JumpHook(hooks.waiting_probe(address), run) for address, run in waiting.items()
+        }
+
+    def _on_new_needs(self, tid: int) -> None:
+        if self._hooked_for != (self.space.is_patched, self.space.stops_at_points):
+            self._set_hooks(tid)
+
     def _set_hooks(self, tid: int) -> None:
         space, wanted = self.space, self._wanted_hooks()
+        self._hooked_for = space.is_patched, space.stops_at_points
+        space.jump_hooks = self._jump_hooks(tid) if space.is_patched else {}
         for address, hook in self._hooks - wanted:
             space.traps.release(address, Hook(hook))
         for address, hook in wanted:

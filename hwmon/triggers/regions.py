@@ -1,7 +1,8 @@
 """The state machine: which regions one thread is in, given the points that it passes."""
 
 import sys
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.reading import Reading
@@ -59,9 +60,10 @@ class ThreadRegions:
         """Asked at an entry inside a call, with the thread stopped: whether both are on one stack."""
         self._group = group
         self._counts_itself = not (group and group.counts_threads)
-        self._first_task, self._gated = first_task, gated
+        self.is_first_task, self._gated = first_task, gated
         self._at_returns = False
-        self._seen: dict[tuple[str, Point | None], int] = {}
+        self.calls_seen: Counter[tuple[str, Point | None]] = Counter()
+        """For each region, and each OpenMP body that numbers its own calls. Skipped ones are included."""
         self._wants: dict[str, frozenset[Point]] = {}
         self._just_stopped: tuple[str, int] | None = None
         self._rules: RuleSet
@@ -78,12 +80,12 @@ class ThreadRegions:
             call = self._frames.get(name)
             self._want(name, call.exits if call and call.rule.stops is None else _NOTHING)
         for rule in rules.rules:
-            if rule.first_task_only and not self._first_task:
+            if rule.first_task_only and not self.is_first_task:
                 continue
             if open_frame := self._frames.get(rule.name):
                 self._set_exits(open_frame, open_frame.exits if rule.stops is None else rule.stops)
                 self._want_inside(open_frame)
-            elif rule.open_at_birth and (rule.name, None) not in self._seen:
+            elif rule.open_at_birth and (rule.name, None) not in self.calls_seen:
                 self._open(Frame(rule, None, 0, 0), reading)
             else:
                 self._want_outside(rule)
@@ -186,16 +188,32 @@ class ThreadRegions:
                 self._open(frame, reading)
                 self._mark(frame, Caveat.FORKED_INSIDE)
 
+    def hand_over(self, frames: Sequence[Frame], taken: Collection[Frame], reading: Reading) -> None:
+        """An engine that keeps its own state watches these regions from now on, and goes on with `taken`."""
+        for frame in reversed(frames):
+            if frame not in taken:
+                self._abandon(frame, reading, Caveat.EXIT_UNSEEN)
+                continue
+            name, tally = frame.rule.name, frame.tally
+            del self._frames[name]
+            self.stack.remove(frame)
+            self._set_exits(frame, _NOTHING)
+            if tally and tally.opened:
+                self._charge_hits(frame)
+                if nested := self.tallies.nesting.close(name, tally.opened, calls=0):
+                    tally.add_nested(nested)
+                tally.inside, tally.opened = False, None
+
     def room_for_whole_calls(self, rule: Rule) -> int:
         """How many calls `add_whole_calls` may take now."""
-        seen = self._seen.get((rule.name, None), 0)
+        seen = self.calls_seen[rule.name, None]
         if self.stack or seen < rule.skip or not self._wants.get(rule.name):
             return 0
         return sys.maxsize if rule.limit is None else rule.skip + rule.limit - seen
 
     def add_whole_calls(self, rule: Rule, calls: int) -> Tally:
         """The engine adds their cost and hits to the tally, and their nodes to the tree."""
-        self._seen[rule.name, None] = self._seen.get((rule.name, None), 0) + calls
+        self.calls_seen[rule.name, None] = self.calls_seen[rule.name, None] + calls
         self._want_outside(rule)
         tally = self.tallies[rule.name]
         tally.calls += calls
@@ -203,9 +221,9 @@ class ThreadRegions:
 
     def progress_to(self, calls: int) -> bool | None:
         """Whether each region that the thread has used has had `calls` calls. None if it has used none."""
-        if any(frame.tally for frame in self.stack):
+        if any(tally.inside for tally in self.tallies.values()):
             return False
-        return min(self._seen.values()) >= calls if self._seen else None
+        return min(self.calls_seen.values()) >= calls if self.calls_seen else None
 
     def _continues(self, frame: Frame, point: Point, sp: int, returns_to: int) -> bool:
         """Whether an entry belongs to the call in progress, and is no sign that the call was left unseen."""
@@ -270,7 +288,7 @@ class ThreadRegions:
         if body and rule.name in self._leaders:
             return self._leaders[rule.name]
         frame.key = rule.name, body
-        number = self._seen.get(frame.key, 0) - rule.skip
+        number = self.calls_seen[frame.key] - rule.skip
         counted = number >= 0 and (rule.limit is None or number < rule.limit)
         if shared and not body:
             self._leaders[rule.name] = counted
@@ -287,7 +305,7 @@ class ThreadRegions:
         # The clock stands still while counting is switched off, and such a call did not happen for us.
         happened = not self._gated or reading.time != frame.time
         if frame.key:
-            self._seen[frame.key] = self._seen.get(frame.key, 0) + happened
+            self.calls_seen[frame.key] = self.calls_seen[frame.key] + happened
             if self._leaders and frame.key[1] is None:
                 self._leaders.pop(name, None)
         if tally:
@@ -333,7 +351,7 @@ class ThreadRegions:
         done = (
             rule.limit is not None
             and rule.name not in self._rules.sharing_calls
-            and self._seen.get((rule.name, None), 0) >= rule.skip + rule.limit
+            and self.calls_seen[rule.name, None] >= rule.skip + rule.limit
         )
         self._want(rule.name, _NOTHING if done else self._rules.entries.get(rule.name, _NOTHING))
 

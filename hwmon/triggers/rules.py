@@ -31,6 +31,12 @@ class Rule(NamedTuple):
     limit: int | None = None
 
     @property
+    def code_points(self) -> list[int]:
+        exits = (point for start in self.starts for point in start.exits or ())
+        points = (*(start.point for start in self.starts), *exits, *(self.stops or ()))
+        return [point for point in points if isinstance(point, int)]
+
+    @property
     def shares_calls(self) -> bool:
         """OpenMP workers cannot number calls themselves: one call may hold any number of bodies."""
         numbered = self.skip > 0 or self.limit is not None

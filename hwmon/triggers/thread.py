@@ -5,7 +5,7 @@ import functools
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hwmon.counting.caveats import Caveat
@@ -13,9 +13,13 @@ from hwmon.counting.counter_set import CounterSet
 from hwmon.kernel import ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Tracee
+from hwmon.kernel.runtime.layout import C
 from hwmon.triggers.engines.choice import Engines
 from hwmon.triggers.engines.kernel_step import KernelStep
 from hwmon.triggers.engines.protocol import CountedThread, Place, Watch
+from hwmon.triggers.patching.patcher import Version
+from hwmon.triggers.patching.sums import OpenVisit
+from hwmon.triggers.patching.watch import PatchWatch
 from hwmon.triggers.regions import ThreadRegions
 from hwmon.triggers.rules import RuleSet
 from hwmon.triggers.target.stacks import ThreadStack
@@ -36,8 +40,11 @@ class WatchedThread:
 
     def __init__(self, tracee: Tracee, engines: Engines, trap_signal: TrapSignal) -> None:
         self.tracee, self.space, self.trap_signal = tracee, engines.space, trap_signal
-        self._engines, self._watch = engines, Watch()
+        self.engines, self._watch = engines, Watch()
         self._counted: CountedThread | None = None
+        self._patched: PatchWatch | None = None
+        self._inherited: Sequence[OpenVisit] = ()
+        self._can_borrow = False
         self._rules: RuleSet | None = None
         self._stack = ThreadStack(tracee, self.space.memory, self.space.image)
         self._cause: tuple[int, ...] = (0, 0)
@@ -45,6 +52,7 @@ class WatchedThread:
         self._uncovered: int | None = None
         self._kernel_step = KernelStep(tracee)
         self.space.threads.add(tracee)
+        self.space.perhaps_in_handlers.add(tracee)
         trap_signal.action.threads[tracee] = trap_signal
         if trap_signal.action.handler:
             self.space.memory.prepare_to_borrow(tracee)
@@ -56,9 +64,37 @@ class WatchedThread:
         regions.is_nested = self._stack.is_nested_in
         if parent := forked_from and forked_from.inside():
             regions.inherit(parent.regions, self.space.leaders, counters.read())
+        if forked_from and forked_from._patched and (theirs := forked_from._patched.counts):
+            calls = (visit for visit in theirs.open_visits() if visit.opened and visit.kind != C.PROBE_SPAN)
+            self._inherited = [visit._replace(opened=counters.read(), nested=None) for visit in calls]
+
+    @property
+    def patched_code(self) -> Version | None:
+        """As it was when the thread last ran, and so as a child that it has just forked has it."""
+        return self._patched.version if self._patched else None
+
+    def lend_thread_pointer(self) -> None:
+        if self._patched:
+            self._patched.lend_thread_pointer()
 
     def drain(self) -> None:
         self._watch.drain()
+        if self._patched:
+            self._patched.drain()
+
+    def pause(self) -> None:
+        """At a stop that we asked for, or a thread's first. There it can run calls for the patch engine."""
+        if not self.engines.needs_a_pause(self.tracee) or self._is_passing_a_trap():
+            return
+        self._can_borrow = True
+        with self._patched.paused() if self._patched else contextlib.nullcontext() as address:
+            if (hook := self.space.jump_hooks.get(address or 0)) and hook.run:
+                registers = self.tracee.registers().tolist()
+                registers[arch.PC] = address or 0
+                hook.run(self, registers)
+                self.engines.prepare(self.tracee)
+            if self._rules is not self.space.rules and not self.engines.is_leaving:
+                self.take_rules()
 
     def inside(self) -> CountedThread | None:
         """None unless the thread is in some region."""
@@ -90,13 +126,21 @@ class WatchedThread:
             self._held_since(began)
         if self._counted:  # Any stop answers a request to pause.
             self._counted.regions.tallies.paused_at = 0
+        self._can_borrow = False
+        if self.space.is_patched and not self._is_passing_a_trap():
+            if self._patched:
+                self._patched.catch_up()
+            if self._rules is not self.space.rules or (self._patched and self._patched.needs_a_pause):
+                arch.interrupt(self.tracee)
         if self._stepping_from or owes_step:
             self.tracee.step(deliver)
         else:
             self.tracee.resume(deliver, to_system_call)
 
-    def step_before_leaving(self, deliver: int) -> bool:
+    def step_before_leaving(self, deliver: int, is_paused: bool) -> bool:
         """True if the thread had to run on first. It will stop again."""
+        if self.engines.patch and self.engines.patch.join(self.tracee).runs_out_of_our_code(is_paused):
+            return True
         if not self._kernel_step.is_owed(self._watch):
             return False
         self._watch.close()
@@ -154,6 +198,7 @@ class WatchedThread:
             self.repair_signal()
         if self._uncovered is None:
             self.trap_signal.passed_trap()
+            self._can_borrow = True
 
     def repair_signal(self) -> None:
         self.trap_signal.repair(self.tracee, self.space.memory)
@@ -170,15 +215,24 @@ class WatchedThread:
             self._move_to(address)
         if again and self._counted:
             self._counted.handled_hit = again
+        self.space.perhaps_in_handlers.add(self.tracee)
+        if self.engines.patch:
+            self.engines.patch.join(self.tracee).before_signal(number)
 
-    def take_rules(self) -> None:
-        """With the thread stopped, arm it for its process's rules."""
+    def take_rules(self, can_borrow: bool = False) -> None:
+        """Arm the stopped thread for its process's rules. Patched code may have to wait for a pause."""
+        if self.engines.needs_a_pause(self.tracee) and not (can_borrow or self._can_borrow):
+            return
         if self._uncovered is None:
             self._stepping_from = None
         self.close_watch()
+        self._patched = self.engines.prepare(self.tracee)
         self._rules = self.space.rules
         if self._counted:
-            self._watch = self._engines.watch(self._counted)
+            inherited, self._inherited = self._inherited, ()
+            self._watch = self.engines.watch(self._counted, self._patched, inherited)
+        if self._patched:
+            self._patched.bind()
 
     def close_watch(self, after_exec: bool = False) -> None:
         watch, self._watch = self._watch, Watch()
@@ -191,7 +245,11 @@ class WatchedThread:
             self.space.traps.cover(self._uncovered)
         with contextlib.suppress(ProcessLookupError):
             self.close_watch(after_exec)
+        if self.engines.patch:
+            self._patched = None
+            self.engines.patch.part(self.tracee).finish(caveat, after_exec)
         if counted := self._counted:
+            self.engines.forget(counted)
             is_live = functools.partial(self._stack.is_live, unseen_exits=unseen_exits, is_gone=after_exec)
             counted.regions.end_calls(counted.counters.read(), caveat, is_live)
         self._counted = None
@@ -200,7 +258,7 @@ class WatchedThread:
         self.space.threads.discard(self.tracee)
         self.trap_signal.action.threads.pop(self.tracee, None)
         if not self.space.threads:
-            self._engines.close()
+            self.engines.close()
             self.space.close()
 
     def _held_since(self, began: int) -> None:
@@ -209,6 +267,12 @@ class WatchedThread:
             held, regions.tallies.paused_at = time.monotonic_ns() - min(began, paused_at or began), 0
             regions.held_ns += held
             regions.tallies.held_ns += held
+
+    def _is_passing_a_trap(self) -> bool:
+        """Its address then means nothing, until the hit has been seen to."""
+        return self._uncovered is not None or bool(
+            self.space.traps.originals and self.tracee.has_pending(signal.SIGTRAP)
+        )
 
     def _move_to(self, address: int) -> None:
         self.tracee.last_registers[arch.PC] = address

@@ -73,6 +73,7 @@ STEPS_OVER_BREAKPOINTS = False
 PERF_REG_SP = 31
 PERF_BREAKPOINT_LENGTH = 4
 JMP_BUF_SP = 13
+CLOCK_CAN_BE_FORBIDDEN = False
 CLOCK_IN_VDSO = "__kernel_clock_gettime"
 ALLOW_READING = "set kernel.perf_user_access to 1 with sysctl"
 _SIGNAL_FRAME_MARK = struct.pack("II", 0x46508001, 528)

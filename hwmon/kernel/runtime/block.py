@@ -64,6 +64,7 @@ class Runtime:
     def __init__(self, editor: Editor, block: range, tracee: Tracee) -> None:
         self._editor, self.block = editor, block
         self.entry = block.start + SYMBOLS["probe_entry"]
+        self.thread_areas: set[range] = set()
         self.unused: list[range] = []
         """Mappings of threads that have ended. The next mapper takes them away."""
         self.slots = ThreadSlots(self.write)
@@ -91,7 +92,8 @@ class Runtime:
             thread_mapper(self._editor, tracee, task, self.block.start) as mapper,
         ):
             while self.unused:
-                mapper.unmap(self.unused.pop())
+                self.thread_areas.discard(area := self.unused.pop())
+                mapper.unmap(area)
             yield mapper
 
     def close(self) -> None:

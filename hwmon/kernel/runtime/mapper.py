@@ -98,16 +98,18 @@ def thread_mapper(editor: Editor, tracee: Tracee, task: Borrowed, block: int) ->
     pid = int(tracee.status().get("Tgid", 0))
     name, secret = b"\0hwmon-" + os.urandom(12).hex()[:23].encode(), os.urandom(8)
     editor.write_own(block + place_in_tables("secret"), secret + struct.pack("H", socket.AF_UNIX) + name)
+    has_started = False
     try:
         # However this ends, the closing of the sockets ends the mapper.
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
             listener.bind(name)
             listener.listen()
             task.start_call(block + SYMBOLS["run_mapper"])
+            has_started = True
             with _accept(listener, tracee, pid) as connection:
                 yield _ThreadMapper(connection, int.from_bytes(secret, "little"))
     finally:
-        if task.is_running and 0 < (mapper := task.finish_call()) < 1 << 31:
+        if has_started and 0 < (mapper := task.finish_call()) < 1 << 31:
             tracee.started_for_us.add(mapper)
             _wait_until_gone(mapper)
 

@@ -2,7 +2,7 @@
 
 import copy
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from hwmon.kernel.editor import DeclinedError
@@ -12,6 +12,7 @@ Write = Callable[[int, bytes], None]
 """Writes at an offset of the runtime's block."""
 
 _PROBE, _JUMP, _WORD = struct.Struct("HHIIIQQ"), struct.Struct("QQB7s8s"), struct.Struct("Q")
+_PAIR = struct.Struct("QQ")
 
 
 class Probe(NamedTuple):
@@ -89,8 +90,22 @@ def recorded_jumps(read: Callable[[int, int], bytes]) -> list[WrittenJump]:
     data = read(place_in_tables("jumps"), count * _JUMP.size)
     return [
         WrittenJump(address, original[:size], written[: len(original[:size])], resumes_at)
-        for address, resumes_at, size, original, written in _JUMP.iter_unpack(data[: len(data) // 32 * 32])
+        for address, resumes_at, size, original, written in _JUMP.iter_unpack(
+            data[: len(data) // _JUMP.size * _JUMP.size]
+        )
     ]
+
+
+def record_areas(write: Write, pid: int, areas: Collection[range]) -> None:
+    """For a later hwmon to unmap."""
+    bounds = [bound for area in list(areas)[: C.MOST_AREAS] for bound in (area.start, area.stop)]
+    write(place_in_tables("pid"), struct.pack(f"{2 + len(bounds)}Q", pid, len(bounds) // 2, *bounds))
+
+
+def recorded_areas(read: Callable[[int, int], bytes]) -> tuple[int, list[range]]:
+    pid, count = _PAIR.unpack(read(place_in_tables("pid"), _PAIR.size).ljust(_PAIR.size, b"\0"))
+    data = read(place_in_tables("areas"), min(count, C.MOST_AREAS) * _PAIR.size)
+    return pid, [range(*bounds) for bounds in _PAIR.iter_unpack(data[: len(data) // _PAIR.size * _PAIR.size])]
 
 
 class ThreadSlots:

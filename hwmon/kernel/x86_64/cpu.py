@@ -76,6 +76,7 @@ STEPS_OVER_BREAKPOINTS = True
 PERF_REG_SP = 7
 PERF_BREAKPOINT_LENGTH = 8
 JMP_BUF_SP = 6
+CLOCK_CAN_BE_FORBIDDEN = True
 CLOCK_IN_VDSO = "__vdso_clock_gettime"
 ALLOW_READING = "write 1 to /sys/bus/event_source/devices/cpu/rdpmc"
 """How to let programs read their own CPU counters."""

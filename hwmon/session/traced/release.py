@@ -38,8 +38,8 @@ class Release:
         self._tasks, self._stops, self._adopt, self._gone = tasks, stops, adopt, gone
 
     def begin(self) -> None:
-        for space in {task.watched.space for task in self._tasks.values() if task.watched}:
-            attempt(space.traps.close)
+        for engines in {task.watched.engines for task in self._tasks.values() if task.watched}:
+            attempt(engines.restore_code)
         for task in list(self._tasks.values()):
             task.leaving = True
             if task.stop and attempt(task.tracee.is_stopped):

@@ -75,6 +75,9 @@ class TaskTree:
             )
 
     def _birth_recorded(self, parent: Task, tid: int) -> None:
+        if tid in parent.tracee.started_for_us:
+            parent.tracee.started_for_us.remove(tid)
+            return
         if ptrace.is_our_tracee(tid) or is_kernel_worker(tid):
             return
         self._recorded_births.add(tid)

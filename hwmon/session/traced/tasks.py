@@ -65,6 +65,8 @@ class Task:
             if originals and not editor.remove_inherited_traps(self.tracee, originals) and is_parent_known:
                 with contextlib.suppress(editor.DeclinedError):
                     editor.reload_code(self.tracee, originals, space.memory.launched)
+            if is_parent_known:
+                space.restore_copy(self.tracee.tid)
         self.inherited_traps = []
 
     def resume_wait(self) -> None:

@@ -125,9 +125,9 @@ class Tracer:
         if self._triggers:
             self._pause_one()
             stops = {tid: stop.kind for tid, stop in self._stops.postponed if tid in seized}
-            idle = (seized[tid] for tid in stops if stops[tid] in _IDLE)
-            self._triggers.attach(root, seized[living], next(idle, None))
-            self._triggers.arm(self._tasks[tid] for tid in stops)
+            idle = [seized[tid] for tid in stops if stops[tid] in _IDLE]
+            self._triggers.attach(root, seized[living], next(iter(idle), None))
+            self._triggers.arm([self._tasks[tid] for tid in stops], idle)
         for row in self._table.rows:
             row.began, row.tallies.held_ns = began, time.monotonic_ns() - began
         self.serve()
@@ -164,8 +164,8 @@ class Tracer:
 
     def stop(self) -> None:
         """End the counting of every task, and let go of those that stop in good time."""
-        for space in {task.watched.space for task in self._tasks.values() if task.watched}:
-            space.traps.close()
+        for engines in {task.watched.engines for task in self._tasks.values() if task.watched}:
+            engines.restore_code()
         for task in self._tasks.values():
             task.leaving = True
             arch.interrupt(task.tracee)
@@ -260,6 +260,8 @@ class Tracer:
                 if task.watched:
                     task.watched.before_signal(stop.signal)
             case StopKind.PAUSED:
+                if task.watched:
+                    task.watched.pause()
                 task.resume_wait()
             case StopKind.SYSCALL if task.waits:
                 task.waits.at_system_call()
@@ -304,13 +306,14 @@ class Tracer:
                 self._resume(task)
 
     def _let_go(self, task: Task) -> None:
+        is_paused = bool(task.stop and task.stop.kind is StopKind.PAUSED)
         # A hit whose signal has not been reported yet would kill a task that we let go.
         if task.watched and task.tracee.has_pending(_TRAP):
             if task.deliver:  # The handler's mask may hold the trap back.
                 task.tracee.interrupt()
             task.tracee.resume(task.deliver)
             task.stop = None
-        elif task.watched and task.watched.step_before_leaving(task.deliver):
+        elif task.watched and task.watched.step_before_leaving(task.deliver, is_paused):
             task.stop = None
         elif not self._trap_delivery.holds_leaving(task):
             if self._command_ended:

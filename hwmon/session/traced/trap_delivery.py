@@ -61,7 +61,7 @@ class TrapDelivery:
         if not any(map(_may_lose_its_handler, tasks)):
             self.release()
             return
-        self._leaving = ready = set()
+        self._leaving = ready = set[Task]()
         self.release()
         while not ready.issuperset(tasks) and handle_next_stop(time.monotonic() + _MOST_LOOKS * _LOOK_AGAIN):
             pass

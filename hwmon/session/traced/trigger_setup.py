@@ -20,11 +20,13 @@ from hwmon.session.traced.tasks import Process, Task
 from hwmon.symbols.elf.traits import program_traits
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.image import ProcessImage
+from hwmon.triggers import hooks
 from hwmon.triggers.context import TriggerContext
-from hwmon.triggers.engines.choice import usable_engines
+from hwmon.triggers.engines.choice import may_patch, usable_engines
 from hwmon.triggers.finder import Finder
 from hwmon.triggers.hooks import SANDBOXED_HANDLER, SYS_clone3
 from hwmon.triggers.never_fired import NeverFired
+from hwmon.triggers.patching.patcher import plan_ahead
 from hwmon.triggers.program import Program
 from hwmon.triggers.regions import ThreadRegions
 from hwmon.triggers.target.trap_signal import Action, TrapSignal
@@ -48,7 +50,9 @@ class TriggerSetup:
         """Before attaching, read the files while the target still runs freely."""
         self._can_watch(pid)
         image = ProcessImage(pid, self._files)
-        self.finder.rules(image, lambda _: None, self.context.refuse)
+        rules = self.finder.rules(image, lambda _: None, self.context.refuse)
+        if may_patch(self._run):
+            plan_ahead(image, pid, rules, hooks.probes(image, pointer_guard=0))
         # If the leader has exited or called exec meanwhile, we may have seen only a part.
         if image.objects and not image.refresh(pid) and procfs.executable(pid):
             self.never_fired.check(image)
@@ -70,11 +74,12 @@ class TriggerSetup:
         program.start_attached(tid, idle)
         self.never_fired.check(image)
 
-    def arm(self, stopped: Iterable[Task]) -> None:
+    def arm(self, stopped: Iterable[Task], idle: Collection[Tracee]) -> None:
+        """`idle` are those that can run a call for us."""
         for task in stopped:
             if task.watched:
                 try:
-                    task.watched.take_rules()
+                    task.watched.take_rules(can_borrow=task.tracee in idle)
                 except ProcessLookupError:
                     continue
         self.context.refusable = False
@@ -97,10 +102,12 @@ class TriggerSetup:
             return
         if same_process or _shares_memory(parent.tracee, program, vforked):
             child.process.program, child.inherited_traps = program, []
+            if vforked:
+                parent.watched.lend_thread_pointer()
             self._watch(child, parent.watched.trap_signal.for_child(same_process))
         elif child.followed and child.row and child.row.counters:
             try:
-                child.process.program = program.fork(child.process.pid)
+                child.process.program = program.fork(child.process.pid, parent.watched.patched_code)
             except ProcessLookupError:
                 raise
             except OSError as error:

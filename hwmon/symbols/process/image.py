@@ -123,6 +123,13 @@ class ProcessImage:
     def was_put_there_by_a_loader(self, site: CodeSite) -> bool:
         return self.holder(site.address) in self._whole
 
+    def is_whole(self, loaded: Loaded) -> bool:
+        return loaded in self._whole or loaded.is_program
+
+    @property
+    def is_go(self) -> bool:
+        return any(loaded.binary.is_go for loaded in self._loaded)
+
     def is_entry_point(self, site: CodeSite) -> bool:
         """The kernel jumps there, so there is nothing to return to."""
         loaded = self.holder(site.address)

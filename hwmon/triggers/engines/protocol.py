@@ -15,6 +15,7 @@ from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Point, Tracee
 from hwmon.triggers.regions import ThreadRegions
+from hwmon.triggers.rules import RuleSet
 from hwmon.triggers.target.address_space import AddressSpace
 
 Place = tuple[int, int]
@@ -42,6 +43,8 @@ class CountedThread:
 
     def __init__(self, tracee: Tracee, regions: ThreadRegions, counters: CounterSet) -> None:
         self.tracee, self.regions, self.counters = tracee, regions, counters
+        self.rules: RuleSet
+        """Those of its address space that a breakpoint engine is to watch."""
         self.handled_hit: Place | None = None
         """One that will come again, as after a signal."""
 
@@ -99,7 +102,7 @@ class Engine(ABC):
 
     @abstractmethod
     def watch(self, thread: CountedThread) -> Watch:
-        """Arm a stopped thread for `space.rules`. Raises CannotWatchError or OSError, with nothing armed."""
+        """Arm a stopped thread for its rules. Raises CannotWatchError or OSError, with nothing armed."""
 
     def close(self) -> None:  # noqa: B027
         """The last thread has left the address space."""

@@ -13,8 +13,8 @@ class PtraceEngine(Engine):
     def watch(self, thread: CountedThread) -> Watch:
         if self.space.no_stops:
             raise CannotWatchError(self.space.no_stops)
-        breakpoints = self.space.rules.most_needed[0]
-        check_registers(self.space, thread.debug_registers, breakpoints)
+        breakpoints = thread.rules.most_needed[0]
+        check_registers(thread, breakpoints)
         thread.debug_registers.reserve(breakpoints)
         return _RegisterWatch(self.space, thread).start()
 

@@ -52,10 +52,12 @@ class RingEngine(Engine):
         return next((reason for reason, applies in objections.items() if applies), None)
 
     def watch(self, thread: CountedThread) -> Watch:
-        if reason := _objection_to_rules(self.space.rules, thread.debug_registers.capacity()):
+        if self.space.is_patched:
+            raise CannotWatchError("a return instruction may have been moved into a stub")
+        if reason := _objection_to_rules(thread.rules, thread.debug_registers.capacity()):
             raise CannotWatchError(reason)
         watch = _RingWatch(self, thread)
-        thread.regions.adopt(self.space.rules, self.space.leaders, True, thread.counters.read())
+        thread.regions.adopt(thread.rules, self.space.leaders, True, thread.counters.read())
         return watch
 
     def hold_back(self) -> None:
@@ -93,7 +95,7 @@ class _RingWatch(Watch):
     ends_calls_at_returns = True
 
     def __init__(self, engine: RingEngine, thread: CountedThread) -> None:
-        context, rules = engine.space.context, engine.space.rules
+        context, rules = engine.space.context, thread.rules
         tid, group = thread.tracee.tid, thread.counters.groups[0]
         self._engine, self._tracee, self._regions = engine, thread.tracee, thread.regions
         self._group, self._rules, self._budget, self._poller = (

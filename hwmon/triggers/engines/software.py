@@ -18,7 +18,7 @@ class SoftwareEngine(Engine):
     def watch(self, thread: CountedThread) -> Watch:
         if self.space.no_traps:
             raise CannotWatchError(self.space.no_traps)
-        check_registers(self.space, thread.debug_registers, breakpoints=0)
+        check_registers(thread, breakpoints=0)
         return _TrapWatch(self.space, thread).start()
 
 

@@ -10,8 +10,8 @@ from hwmon.triggers.engines.protocol import CannotWatchError, CountedThread, Wat
 from hwmon.triggers.target.address_space import AddressSpace
 
 
-def check_registers(space: AddressSpace, registers: arch.DebugRegisters, breakpoints: int) -> None:
-    watches = space.rules.most_needed[1]
+def check_registers(thread: CountedThread, breakpoints: int) -> None:
+    registers, watches = thread.debug_registers, thread.rules.most_needed[1]
     if not registers.fits(0, watches):
         raise CannotWatchError(
             f"{len(watches)} watchpoints at once are more than this CPU's debug registers hold"
@@ -38,7 +38,7 @@ class StoppingWatch(Watch, ABC):
     def start(self) -> Watch:
         space, thread = self._space, self._thread
         try:
-            thread.regions.adopt(space.rules, space.leaders, False, thread.counters.read())
+            thread.regions.adopt(thread.rules, space.leaders, False, thread.counters.read())
             space.use_stopping_engine(thread.tracee.tid)
             thread.regions.changed.update(thread.regions.wanted)
             self._update()
@@ -76,7 +76,7 @@ class StoppingWatch(Watch, ABC):
         regions.count_hit(self.engine)
         self._timer.hit(reading)
         mattered = regions.leave(point, sp, reading)
-        if point in self._space.rules.by_point:
+        if point in thread.rules.by_point:
             returns_to = arch.return_address(registers, self._space.memory)
             mattered |= regions.enter(point, sp, returns_to, reading, registers[arch.GOROUTINE])
         self._update(drop_stale=not mattered)

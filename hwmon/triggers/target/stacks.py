@@ -1,6 +1,9 @@
 """Whether a call that hwmon saw begin is still on a stopped thread's stack."""
 
 import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
@@ -8,6 +11,12 @@ from hwmon.kernel.procfs import Memory
 from hwmon.kernel.ptrace import Tracee
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.triggers.regions import Frame
+
+if TYPE_CHECKING:
+    from hwmon.symbols.process.unwind import StackFrame
+
+_ROOM_TO_GROW = 120 << 20
+"""The kernel maps nothing this far below the first thread's stack."""
 
 
 class ThreadStack:
@@ -25,12 +34,23 @@ class ThreadStack:
                 return self._holds(frame, exactly=True) if unseen_exits else True
         return None if unseen_exits else True
 
-    def _holds(self, frame: Frame, exactly: bool) -> bool | None:
-        """None if the unwind tables do not tell. Unless `exactly`, a tail call may have taken the frame."""
+    def running_in(self, frame: Frame, own_address: Callable[[int], int]) -> int | None:
+        """An address in the function that now has the call's stack frame, which tail calls pass on."""
+        registers = self._tracee.registers()
+        registers[arch.PC] = own_address(registers[arch.PC])
+        return next(
+            (each.pc for each in self._frames(registers) if each.top == frame.sp + arch.RETURN_POP), None
+        )
+
+    def _frames(self, registers: memoryview) -> Iterator["StackFrame"]:
         from hwmon.symbols.process.unwind import frames
 
+        return frames(self._image, registers, self._memory.word)
+
+    def _holds(self, frame: Frame, exactly: bool) -> bool | None:
+        """None if the unwind tables do not tell. Unless `exactly`, a tail call may have taken the frame."""
         site = frame.start and frame.start.site
-        for found in frames(self._image, self._tracee.registers(), self._memory.word):
+        for found in self._frames(self._tracee.registers()):
             if found.top == frame.sp + arch.RETURN_POP:
                 return not exactly or bool(site and self._image.is_inside(site, found.pc))
             if found.top > frame.sp + arch.RETURN_POP or not found.returns_to:
@@ -47,15 +67,17 @@ class ThreadStack:
 
     def is_own(self, sp: int) -> bool:
         if sp not in self._own:  # It may have grown.
-            self._own = self._thread_stack()
+            self._own = self.own_stack(arch.thread_pointer(self._tracee))
         return sp in self._own
 
-    def _thread_stack(self) -> range:
+    def own_stack(self, thread_pointer: int) -> range:
         """A thread's control block lies at the top of its stack, except for the first thread's."""
         tid = self._tracee.tid
         mappings = procfs.mappings(tid)
         if procfs.lineage(tid).pid == tid:
-            return next((range(m.start, m.end) for m in mappings if m.path == "[stack]"), range(0))
-        top = arch.thread_pointer(self._tracee)
-        mapping = procfs.mapping_at(mappings, top)
-        return range(mapping.start, top) if mapping else range(0)
+            pairs = (pair for pair in itertools.pairwise(mappings) if pair[1].path == "[stack]")
+            return next(
+                (range(max(below.end, m.start - _ROOM_TO_GROW), m.end) for below, m in pairs), range(0)
+            )
+        mapping = procfs.mapping_at(mappings, thread_pointer)
+        return range(mapping.start, thread_pointer) if mapping else range(0)

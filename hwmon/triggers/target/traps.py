@@ -4,8 +4,9 @@ A thread gets past a trap by running a copy of the covered instruction in a slot
 leaves its place meanwhile, so no other thread can slip by. Where there is no slot, the thread steps.
 """
 
+import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import AREA_SIZE, CONTEXT, DeclinedError, Editor, FileCode
@@ -78,6 +79,21 @@ class Traps:
             if not self._editor.remove_trap(address, original) and address in self.holders:
                 self.vanished.add(address)
             self.holders.pop(address, None)
+
+    @contextlib.contextmanager
+    def lifted(self) -> Iterator[None]:
+        """With every thread stopped, while the code under the traps changes."""
+        for address in self.holders:
+            self._editor.remove_trap(address, self.originals[address])
+        try:
+            yield
+        finally:
+            self._slots.clear()
+            for address in self.originals:
+                if expected := self._file_code(address):
+                    self.originals[address] = expected.code
+                if address in self.holders and not (expected and self._set_again(address)):
+                    del self.holders[address]
 
     def forget_unmapped(self) -> None:
         """After the loader has changed what is mapped. A library may be back, with its code as new."""

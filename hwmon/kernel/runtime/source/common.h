@@ -25,6 +25,15 @@ extern HIDDEN char block[]; /* The first byte of the code. */
 #define AT(thread, type, offset) ((type *)((char *)(thread) + (offset)))
 #define OFFSET(thread, pointer) ((uint32_t)((char *)(pointer) - (char *)(thread)))
 
+#define SMALLEST_PAGE 4096
+
+/* Takes a page's write fault, and changes nothing. The compiler must not know that it adds 0. */
+ALWAYS_INLINE void touch_word(uint64_t address) {
+    uint32_t zero = 0;
+    __asm__("" : "+r"(zero));
+    __atomic_fetch_add((volatile uint32_t *)address, zero, __ATOMIC_RELAXED);
+}
+
 #ifdef __x86_64__
 #include "x86_64.h"
 #else

@@ -11,6 +11,7 @@
 #define MOST_REGIONS 16384
 #define MOST_PROBES 65536
 #define MOST_JUMPS 65536
+#define MOST_AREAS 65536
 #define MOST_COUNTERS 10
 #define MOST_NODES 4096
 #define MOST_POSTPONED 2048
@@ -21,6 +22,9 @@
 #define VISIT_SLOTS 1024
 #define OCTAVES 58
 #define BUCKETS_PER_OCTAVE 128
+
+/* `hits` grows by 1 at each probe, and by this much in all at one that takes a reading. */
+#define FULL_HIT 4
 
 /* A reading is wall time, time on a CPU, and then each counter. */
 #define WALL 0
@@ -86,6 +90,7 @@ struct tables {
     uint64_t targets[TARGET_SLOTS];
     struct probe probes[MOST_PROBES];
     struct jump jumps[MOST_JUMPS];
+    uint64_t pid, area_count, areas[MOST_AREAS][2]; /* the start and end of our other mappings */
 };
 
 struct private {
@@ -183,7 +188,7 @@ struct thread {
     uint32_t inner_calls, is_first_task;
     uint32_t is_summing, trouble;
     uint64_t question, subject;
-    uint64_t stack_low, stack_high;
+    uint64_t stack_low, stack_high, stack_page_touched;
     uint64_t switches, page_size; /* the event that records context switches */
     struct clock clock;
     struct counter counters[MOST_COUNTERS];

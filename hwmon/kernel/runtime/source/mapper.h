@@ -31,9 +31,8 @@ static long map(const struct map_request *request, int fd) {
     for (int i = 0; i < 2; i++)
         if (request->advice[i]) system_call(SYS_madvise, address, request->length, request->advice[i], 0, 0, 0);
     for (uint64_t at = 0; at < request->touch; at += SMALLEST_PAGE) {
-        volatile uint32_t *word = (uint32_t *)(address + at);
-        if (request->protection & PROT_WRITE) __atomic_fetch_or(word, 0, __ATOMIC_RELAXED);
-        else (void)*word;
+        if (request->protection & PROT_WRITE) touch_word(address + at);
+        else (void)FRESH(*(uint32_t *)(address + at));
     }
     return address;
 }

@@ -47,6 +47,33 @@ ALWAYS_INLINE void open_visit(struct thread *thread, struct record *record, cons
     thread->top = OFFSET(thread, record);
 }
 
+/* Visits that outlast `ending` go on a level up in the tree, so that no node costs less than its children.
+   Each new node is given, in advance, the opposite of what the old one takes now. */
+RARE void lift_those_inside(struct thread *thread, struct record *ending, const uint64_t *now) {
+    struct record *parent = ending;
+    do parent = record_at(thread, parent->below);
+    while (parent && !parent->is_counted);
+    uint32_t above = parent ? parent->node : ROOT_NODE;
+    for (uint32_t done = OFFSET(thread, ending), below = ending->below; done != thread->innermost; below = done) {
+        struct record *next = NULL;
+        FOR_EACH_VISIT(thread, record) {
+            if (record->below == below) next = record;
+        }
+        if (!next) return;
+        done = OFFSET(thread, next);
+        if (!next->is_counted) continue;
+        above = node_of(thread, above, next->region);
+        struct node *from = AT(thread, struct node, next->node), *to = AT(thread, struct node, above);
+        if (next->node) from->calls++;
+        if (above) to->calls--;
+        for (uint32_t i = 0; i < thread->width; i++) {
+            if (next->node) from->sums[i] += now[i] - next->opened[i];
+            if (above) to->sums[i] -= now[i] - next->opened[i];
+        }
+        next->node = above;
+    }
+}
+
 /* What passes while a visit is not the innermost is nested in it. That also holds for visits that overlap. */
 ALWAYS_INLINE void end_nesting(struct thread *thread, struct record *record, const uint64_t *now) {
     struct record *covered = record;
@@ -54,6 +81,8 @@ ALWAYS_INLINE void end_nesting(struct thread *thread, struct record *record, con
         do covered = record_at(thread, covered->below);
         while (covered && !covered->is_counted);
         thread->innermost = covered ? OFFSET(thread, covered) : 0;
+    } else {
+        lift_those_inside(thread, record, now);
     }
     for (uint32_t i = 0; covered && i < thread->width; i++) covered->nested_so_far[i] += now[i];
 }
@@ -72,7 +101,7 @@ ALWAYS_INLINE void close_visit(struct thread *thread, struct record *record, con
     if (record->is_counted) {
         end_nesting(thread, record, now);
         if (has_cost) add_call(thread, record, now);
-        if (thread->hits > record->hits_before) record->inner_hits += thread->hits - record->hits_before - 1;
+        if (has_cost) record->inner_hits += thread->hits - record->hits_before;
         record->calls++;
     }
     IN_ORDER();

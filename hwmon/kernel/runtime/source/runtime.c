@@ -11,6 +11,7 @@
 #define PR_SET_TSC 26
 #define SECCOMP_MODE_STRICT 1
 #define SECCOMP_SET_MODE_STRICT 0
+#define MOST_STACK_USED 1280
 #define LARGEST_STACK (1ULL << 32)
 
 /* `on` comes first: a child that hwmon has not prepared lacks the rest. */
@@ -103,6 +104,7 @@ RARE void take_postponed(struct thread *thread) {
 /* Hits are taken in the order of their readings, whichever instruction a signal handler interrupts. */
 ALWAYS_INLINE void take_hit(struct thread *thread, uint32_t probe, uint64_t sp, uint64_t value) {
     struct hit hit;
+    thread->hits += FULL_HIT - 1;
     if (UNLIKELY(thread->busy_at)) return postpone(thread, probe, sp, value);
     hit.probe = probe, hit.origin = FROM_PROBE, hit.expects_entry = false, hit.sp = sp, hit.value = value;
     FRESH(thread->busy_at) = sp;
@@ -121,6 +123,17 @@ ALWAYS_INLINE void take_hit(struct thread *thread, uint32_t probe, uint64_t sp, 
         FRESH(thread->busy_at) = sp;
         take_postponed(thread);
     }
+}
+
+/* A page fault is ours if it is a probe that first reaches so far down the stack. */
+RARE void touch_stack(struct thread *thread, uint64_t lowest) {
+    uint32_t before[MOST_COUNTERS], count = thread->width - FIRST_COUNTER;
+    uint64_t hits = FRESH(thread->hits);
+    thread->stack_page_touched = lowest / SMALLEST_PAGE;
+    for (uint32_t i = 0; i < count; i++) before[i] = read_counter(thread, &thread->counters[i]);
+    touch_word(lowest & ~3);
+    for (uint32_t i = 0; i < count && hits == FRESH(thread->hits); i++)
+        thread->bias[FIRST_COUNTER + i] += (uint32_t)read_counter(thread, &thread->counters[i]) - before[i];
 }
 
 /* While hits wait, the visits that are open are not known. */
@@ -151,8 +164,9 @@ ALWAYS_INLINE bool leaves_sight(struct thread *thread, const struct probe *probe
 
 /* glibc scrambles the stack pointer in a jmp_buf, and musl does not. */
 static uint64_t longjmp_sp(const struct probe *probe, const struct saved *saved) {
-    uint64_t plain = saved_sp((const uint64_t *)saved->arguments[0]), unmangled = unmangle(plain, probe->low);
+    uint64_t plain = saved_sp((const uint64_t *)saved->arguments[0]), unmangled;
     if (plain - program_sp(saved) < LARGEST_STACK) return plain;
+    unmangled = unmangle(plain, probe->low);
     return unmangled - program_sp(saved) < LARGEST_STACK ? unmangled : 0;
 }
 
@@ -201,6 +215,9 @@ HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
     uint32_t number = saved->number;
     const struct probe *probe = &tables->probes[number];
     thread->hits++;
+    uint64_t lowest = sp - MOST_STACK_USED;
+    if (UNLIKELY(lowest / SMALLEST_PAGE != sp / SMALLEST_PAGE && lowest / SMALLEST_PAGE != thread->stack_page_touched))
+        touch_stack(thread, lowest);
     if (probe->kind == PROBE_RETURN) {
         if (!may_end_a_call(thread, sp)) return;
         if (UNLIKELY(thread->top && sp > record_at(thread, thread->top)->sp)) know_stack(thread);

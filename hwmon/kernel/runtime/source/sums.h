@@ -1,6 +1,5 @@
 /* A thread's sums: for each region, for each path of regions, and over the costs of single calls. */
 
-#define SMALLEST_PAGE 4096
 #define VISITS_ALWAYS_LISTED 4096
 #define LONG_VISIT_NS 100000
 
@@ -10,7 +9,7 @@ RARE void touch(struct thread *thread, uint32_t from, uint32_t to) {
     if (!to || (from - 1) / SMALLEST_PAGE == (to - 1) / SMALLEST_PAGE) return;
     begin_own_work(thread, &work);
     for (uint32_t page = (from - 1) / SMALLEST_PAGE + 1; page * SMALLEST_PAGE < to; page++)
-        __atomic_fetch_or(AT(thread, volatile uint32_t, page * SMALLEST_PAGE), 0, __ATOMIC_RELAXED);
+        touch_word((uint64_t)thread + page * SMALLEST_PAGE);
     end_own_work(thread, &work);
 }
 

@@ -65,8 +65,11 @@ ALWAYS_INLINE void relax(void) { __builtin_ia32_pause(); }
 
 ALWAYS_INLINE uint64_t saved_sp(const uint64_t *jmp_buf) { return jmp_buf[6]; }
 
-/* Undoes glibc's PTR_MANGLE. */
-ALWAYS_INLINE uint64_t unmangle(uint64_t pointer, uint64_t guard) { return (pointer >> 17 | pointer << 47) ^ guard; }
+/* Undoes glibc's PTR_MANGLE, whose key is in the thread's control block here. */
+ALWAYS_INLINE uint64_t unmangle(uint64_t pointer, uint64_t guard) {
+    if (thread_pointer()) guard = *(const uint64_t *)(thread_pointer() + 0x30);
+    return (pointer >> 17 | pointer << 47) ^ guard;
+}
 
 ALWAYS_INLINE long system_call(long number, long a, long b, long c, long d, long e, long f) {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;

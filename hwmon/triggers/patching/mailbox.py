@@ -1,0 +1,39 @@
+"""When to look for a thread's question. To wake us would take a system call, which a sandbox may forbid."""
+
+import time
+from collections.abc import Callable
+
+from hwmon.kernel.poller import Poller
+
+_BUSY, _IDLE, _BUSY_FOR = 0.001, 0.02, 0.1
+"""Seconds. One question is soon followed by others."""
+
+
+class MailboxTimer:
+    """`look` returns whether there was a question."""
+
+    def __init__(self, poller: Poller, look: Callable[[], bool]) -> None:
+        self._poller, self._look = poller, look
+        self._asked_at, self._turn = 0.0, 0
+        self._is_stopped = False
+
+    def expect_questions(self) -> None:
+        was_idle, self._asked_at = not self._is_busy(), time.monotonic()
+        if was_idle:
+            self._book()
+
+    def stop(self) -> None:
+        self._is_stopped = True
+
+    def _is_busy(self) -> bool:
+        return time.monotonic() - self._asked_at < _BUSY_FOR
+
+    def _book(self) -> None:
+        self._turn = turn = self._turn + 1
+        self._poller.after(_BUSY if self._is_busy() else _IDLE, lambda: self._on_time(turn))
+
+    def _on_time(self, turn: int) -> None:
+        if turn == self._turn and not self._is_stopped:
+            if self._look():
+                self._asked_at = time.monotonic()
+            self._book()

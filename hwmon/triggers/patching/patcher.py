@@ -1,0 +1,262 @@
+"""Keep the jumps of one address space in step with its rules, and take them out again."""
+
+import contextlib
+import os
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from hwmon.kernel import procfs
+from hwmon.kernel.arch import arch
+from hwmon.kernel.editor import DeclinedError, Editor, sandbox_objection
+from hwmon.kernel.libc import PAGE_SIZE
+from hwmon.kernel.ptrace import Tracee
+from hwmon.kernel.runtime import block, tables
+from hwmon.kernel.runtime.block import Runtime
+from hwmon.kernel.runtime.tables import Probe
+from hwmon.symbols.patching import CannotPatchError
+from hwmon.symbols.process.image import ProcessImage
+from hwmon.triggers.patching import code, standstill
+from hwmon.triggers.patching.code import Patch, PatchedCode
+from hwmon.triggers.patching.coverage import Coverage, LoadedPiece
+from hwmon.triggers.rules import Rule
+from hwmon.triggers.target.address_space import AddressSpace
+
+
+class Version(NamedTuple):
+    """The process's private memory at one time, which is what a fork copies. It never changes."""
+
+    coverage: Coverage
+    code: PatchedCode
+    block: range
+
+
+class Outcome(NamedTuple):
+    """The regions and hooks that could not be patched, each with the reason."""
+
+    regions: dict[str, str]
+    hooks: dict[int, str]
+
+
+def cover(
+    coverage: Coverage, image: ProcessImage, rules: Collection[Rule], hooks: Mapping[int, Probe]
+) -> Outcome:
+    outcome = Outcome({}, {})
+    for address, probe in hooks.items():
+        try:
+            coverage.cover_hook(image, address, probe)
+        except CannotPatchError as error:
+            outcome.hooks[address] = str(error)
+    for rule in rules:
+        try:
+            coverage.cover_rule(image, rule)
+        except CannotPatchError as error:
+            outcome.regions[rule.name] = str(error)
+    for rule in (rule for rule in rules if rule.name in outcome.regions):
+        with contextlib.suppress(CannotPatchError):  # `Patcher.hides` then says so.
+            coverage.keep_clear(image, rule.code_points)
+    return outcome
+
+
+def plan_ahead(image: ProcessImage, pid: int, rules: Collection[Rule], hooks: Mapping[int, Probe]) -> None:
+    """While a program still runs freely, so that the caches have the answers when it is stopped."""
+    coverage = Coverage()
+    cover(coverage, image, rules, hooks)
+    with contextlib.suppress(DeclinedError):
+        PatchedCode().lay_out(pid, coverage.plans)
+
+
+def process_objection(space: AddressSpace, tracee: Tracee) -> str | None:
+    if space.image.is_go:
+        return "Go's runtime ends a program that it finds in code that it does not know"
+    if space.has_hidden_task:
+        return "it has a task that is hidden from tracers"
+    if "shstk" in tracee.status().get("x86_Thread_features", ""):
+        return "it has a shadow stack"
+    if not space.image.addresses_of([arch.CLOCK_IN_VDSO]):
+        return "it has no vDSO to read the clock from"
+    for kind in ("net", "time"):  # The mapper's socket is in the one, and the events' times in the other.
+        with contextlib.suppress(FileNotFoundError):
+            if os.readlink(f"/proc/{tracee.tid}/ns/{kind}") != os.readlink(f"/proc/self/ns/{kind}"):
+                return f"it is in another {kind} namespace than hwmon"
+    return sandbox_objection(tracee, space.memory.launched)
+
+
+class Patcher:
+    """The methods that take a `tracee` borrow it. They raise DeclinedError or OSError if that fails."""
+
+    def __init__(self, space: AddressSpace, inherited: Version | None = None) -> None:
+        self._space = space
+        self.version = inherited or Version(Coverage(), PatchedCode(), range(0))
+        self.runtime: Runtime | None = None
+        self.is_withdrawn = False
+        self.may_be_reentered = False
+        """A signal handler may return into our code at any later time."""
+        self.is_restored = self._is_unmapped = False
+        for area in self.areas:
+            space.memory.adopt_area(area)
+
+    @property
+    def areas(self) -> list[range]:
+        """Those that hold code of ours."""
+        return (
+            [*self.version.code.spans, self.version.block] if self.version.block else self.version.code.spans
+        )
+
+    def start(self, tracee: Tracee) -> Runtime:
+        """A forked child has the code, and nothing else."""
+        if not self.runtime:
+            if not self.version.block:
+                (clock,) = self._space.image.addresses_of([arch.CLOCK_IN_VDSO])
+                self.version = self.version._replace(block=block.install(self._space.memory, tracee, clock))
+            self.runtime = Runtime(self._space.memory, self.version.block, tracee)
+        return self.runtime
+
+    def update(self, tracee: Tracee, rules: Collection[Rule], hooks: Mapping[int, Probe]) -> Outcome:
+        image = self._space.image
+
+        def extend(coverage: Coverage) -> Outcome:
+            with contextlib.suppress(CannotPatchError):
+                coverage.keep_clear(image, self._space.old_stubs_resume_at)
+            return cover(coverage, image, rules, hooks)
+
+        return self._change(tracee, extend)
+
+    def cover_target(self, tracee: Tracee, address: int) -> str | None:
+        """Returns the reason if the returns of that code cannot have probes."""
+
+        def extend(coverage: Coverage) -> Outcome:
+            try:
+                coverage.cover_target(self._space.image, address)
+            except CannotPatchError as error:
+                return Outcome({}, {address: str(error)})
+            return Outcome({}, {})
+
+        return self._change(tracee, extend).hooks.get(address)
+
+    def hides(self, rule: Rule) -> bool:
+        """Whether a breakpoint would miss one of the rule's points, which now runs only in a stub."""
+        patches = self.version.code.patches.values()
+        return any(point in patch.moves for point in rule.code_points for patch in patches)
+
+    def record_areas(self, pid: int) -> None:
+        assert self.runtime
+        tables.record_areas(self.runtime.write, pid, [*self.version.code.spans, *self.runtime.thread_areas])
+
+    def withdraw(self, at_standstill: Callable[[], None] = lambda: None) -> None:
+        """Restore the code, for good. It needs no new descriptor, and can be repeated after a failure."""
+        if self.is_restored:
+            return
+        patches = self.version.code.patches.values()
+        stopped = standstill.stop_all(self._space.threads) if patches else []
+        was_withdrawn, self.is_withdrawn = self.is_withdrawn, True
+        try:
+            if not was_withdrawn:
+                at_standstill()
+        finally:
+            with contextlib.suppress(DeclinedError):  # The process may be gone.
+                if self.runtime:
+                    self.runtime.switch(False)
+            self._undo(stopped, patches)
+            self.is_restored = True
+
+    def lacks_jumps(self) -> bool:
+        """Whether the program has dropped or replaced pages that we changed."""
+        by_page = {
+            j.address // PAGE_SIZE: j for patch in self.version.code.patches.values() for j in patch.jumps
+        }
+        return any(
+            self._space.memory.read(j.address, len(j.original)) == j.original for j in by_page.values()
+        )
+
+    def unmap(self, tracee: Tracee) -> None:
+        """After `withdraw`, once no thread is in our code."""
+        areas = [*self.areas, *(self.runtime.thread_areas if self.runtime else ())]
+        if areas and not self._is_unmapped:
+            self._is_unmapped = True
+            block.unmap(self._space.memory, tracee, areas)
+
+    def _change(self, tracee: Tracee, extend: Callable[[Coverage], Outcome]) -> Outcome:
+        """Each piece that the editor declines is forbidden, and the change is worked out again."""
+        image, memory = self._space.image, self._space.memory
+        base, patched = self.version.coverage.copy(), self.version.code.copy()
+        for where in base.forget_unloaded(image):
+            patched.patches.pop(where, None)
+        while True:
+            outcome = extend(coverage := base.copy())
+            for resolver in filter(None, map(memory.word, list(coverage.resolvers_needed()))):
+                with contextlib.suppress(CannotPatchError):
+                    coverage.cover_target(image, resolver)
+            self.version = self.version._replace(code=patched)  # So that no new area is forgotten.
+            patches = patched.map_and_lay_out(
+                memory, tracee, {w: coverage.plans[w] for w in coverage.changed}
+            )
+            if not (declined := self._apply(tracee, coverage, patches)):
+                return outcome
+            base.forbidden |= declined
+
+    def _apply(
+        self, tracee: Tracee, coverage: Coverage, patches: dict[LoadedPiece, Patch]
+    ) -> dict[LoadedPiece, str]:
+        """If hwmon is killed at any point of this, each jump that is there leads to a whole stub."""
+        space, memory, patched = self._space, self._space.memory, self.version.code
+        has_new_targets = coverage.targets != self.version.coverage.targets
+        if patches or has_new_targets:
+            runtime = self.start(tracee)
+            for area in patched.areas:
+                memory.write_own(area, runtime.entry.to_bytes(8, "little"))
+            code.write_stubs(memory, patches.values())
+            self.record_areas(procfs.lineage(tracee.tid).pid)
+            stopped = standstill.stop_all(space.threads)
+            with space.traps.lifted():
+                if declined := self._declined(
+                    tracee, {w: p for w, p in patches.items() if w not in patched.patches}
+                ):
+                    return declined
+                coverage.table.write_new(runtime.write)
+                self._write_jumps(tracee, stopped, patches)
+            if has_new_targets:
+                tables.write_targets(runtime.write, coverage.targets)
+        coverage.changed = set()
+        self.version = self.version._replace(coverage=coverage)
+        return {}
+
+    def _declined(self, tracee: Tracee, patches: dict[LoadedPiece, Patch]) -> dict[LoadedPiece, str]:
+        jumps = (jump for patch in patches.values() for jump in patch.jumps)
+        reasons = self._space.memory.check_jumps(tracee.tid, code.as_edits(self._space.image.mappings, jumps))
+        pieces = patches.items() if reasons else ()
+        return {
+            w: reasons[jump.address] for w, patch in pieces for jump in patch.jumps if jump.address in reasons
+        }
+
+    def _write_jumps(
+        self, tracee: Tracee, stopped: Collection[Tracee], patches: dict[LoadedPiece, Patch]
+    ) -> None:
+        assert self.runtime
+        space, patched = self._space, self.version.code
+        jumps = [jump for patch in patches.values() for jump in patch.jumps]
+        patched.recorded_jumps = tables.record_jumps(self.runtime.write, patched.recorded_jumps, jumps)
+        old = [patched.patches[where] for where in patches if where in patched.patches]
+        self._undo(stopped, old)
+        patched.replaced += old
+        patched.patches |= patches
+        moves = {address: place for patch in patches.values() for address, place in patch.moves.items()}
+        from_slots = {
+            at: to
+            for patch in patches.values()
+            if space.traps.originals
+            for at, to in patch.stubs.before.items()
+        }
+        self.may_be_reentered |= standstill.move_threads(space, stopped, moves, from_slots)
+        if declined := space.memory.write_jumps(tracee.tid, code.as_edits(space.image.mappings, jumps)):
+            raise DeclinedError(next(iter(declined.values())))
+
+    def _undo(self, stopped: Collection[Tracee], patches: Collection[Patch]) -> None:
+        holes = {hole: place for patch in patches for hole, place in patch.out_of_holes.items()}
+        self.may_be_reentered |= standstill.move_threads(self._space, stopped, holes)
+        code.undo(self._space.memory, (jump for patch in patches for jump in patch.jumps))
+
+
+def restore_copy(version: Version, tid: int) -> None:
+    """In a forked child that is not to be counted. Its jumps would only cost it a little time."""
+    with contextlib.suppress(OSError), contextlib.closing(Editor(tid, launched=False)) as memory:
+        code.undo(memory, (jump for patch in version.code.patches.values() for jump in patch.jumps))

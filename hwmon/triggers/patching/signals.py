@@ -1,0 +1,81 @@
+"""Before a signal reaches a thread in a stub: a handler or a core dump must see the program's own address."""
+
+import contextlib
+import signal
+from collections.abc import Callable
+
+from hwmon.kernel.arch import arch
+from hwmon.kernel.borrow.task import RED_ZONE
+from hwmon.kernel.process import signal_bit
+from hwmon.kernel.ptrace import PTRACE_SINGLESTEP, Tracee
+from hwmon.triggers.patching import standstill
+from hwmon.triggers.patching.patcher import Patcher
+from hwmon.triggers.target.address_space import AddressSpace
+
+_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
+_DUMPING_CORE = {
+    *_FAULTS,
+    signal.SIGABRT,
+    signal.SIGQUIT,
+    signal.SIGTRAP,
+    signal.SIGSYS,
+    signal.SIGXCPU,
+    signal.SIGXFSZ,
+}
+_MOST_STEPS = 5000
+
+
+def before_signal(
+    space: AddressSpace, patcher: Patcher, thread: Tracee, number: int, withdraw: Callable[[], None]
+) -> str | None:
+    """Returns a reason if the process can go on only without the jumps."""
+    is_fault = number in _FAULTS and thread.signal_cause()[0] > 0
+    if number in _DUMPING_CORE and not _is_taken_care_of(thread, number):
+        withdraw()
+        if is_fault:
+            _leave_at_fault(patcher, thread)
+        for other in standstill.stop_all(space.threads):
+            if not (is_fault and other is thread):
+                _step_out(space, patcher, other)
+        return None
+    if not standstill.is_running(space, thread, patcher.areas):
+        return None
+    if is_fault and (origin := _leave_at_fault(patcher, thread)):
+        return f"the program handles a fault of its instruction at {origin:#x}, which hwmon had moved"
+    patcher.may_be_reentered |= _is_caught(thread, number)
+    return None
+
+
+def _is_caught(thread: Tracee, number: int) -> bool:
+    return bool(thread.signal_set("SigCgt") & signal_bit(number))
+
+
+def _is_taken_care_of(thread: Tracee, number: int) -> bool:
+    """The first process of a PID namespace ignores what it does not handle."""
+    is_init = thread.status().get("NStgid", "").split()[-1:] == ["1"]
+    return is_init or _is_caught(thread, number) or bool(thread.signal_set("SigIgn") & signal_bit(number))
+
+
+def _leave_at_fault(patcher: Patcher, thread: Tracee) -> int | None:
+    """If an instruction of the program's has failed, go to where it belongs. Its jump must go too."""
+    registers = thread.registers()
+    if not (patch := patcher.version.code.patch_at(pc := registers[arch.PC])):
+        return None
+    if origin := patch.stubs.target_loads.get(pc):
+        registers[arch.SP] += RED_ZONE
+    if origin := origin or patch.stubs.origins.get(pc):
+        registers[arch.PC] = origin
+        thread.store_registers()
+    return origin
+
+
+def _step_out(space: AddressSpace, patcher: Patcher, thread: Tracee) -> None:
+    """Only for a process that is about to die: a step would kill it if hwmon died in the middle."""
+    areas = patcher.areas
+    with contextlib.suppress(ProcessLookupError):
+        for _ in range(_MOST_STEPS):
+            if not standstill.is_running(space, thread, areas):
+                return
+            if thread.run_to_stop(PTRACE_SINGLESTEP).signal in _FAULTS:
+                _leave_at_fault(patcher, thread)
+                return

@@ -1,0 +1,157 @@
+"""Carry a thread's sums from the runtime's memory into its tallies."""
+
+from collections.abc import Mapping, Sequence
+from operator import add, sub
+from typing import Any, NamedTuple
+
+from hwmon.counting.call_tree import RegionPath
+from hwmon.counting.caveats import Caveat
+from hwmon.counting.reading import Reading
+from hwmon.counting.tally import Tallies, Terms
+from hwmon.kernel.runtime.events import Columns
+from hwmon.kernel.runtime.layout import C
+from hwmon.kernel.runtime.thread_memory import ThreadMemory
+
+ENGINE_NAME = "patch"
+_CAVEATS = {
+    C.EXIT_UNSEEN: Caveat.EXIT_UNSEEN,
+    C.RETURN_UNWATCHED: Caveat.TAIL_CALL_UNWATCHED,
+    C.STACK_SWITCHED: Caveat.STACK_SWITCHED,
+    C.REENTERED: Caveat.REENTERED,
+    C.UNWOUND_INLINE: Caveat.UNWOUND_INLINE,
+    C.ENDED_INSIDE: Caveat.ENDED_INSIDE,
+}
+
+Names = Sequence[str | tuple[str, int]]
+"""By the runtime's number: a region, or an OpenMP body of one that numbers its own calls."""
+
+
+class OpenVisit(NamedTuple):
+    """`probe` opened it. `opened` is None if it is not counted, and is otherwise in the kernel's terms."""
+
+    region: str
+    probe: int
+    kind: int
+    sp: int
+    returns_to: int
+    opened: Reading | None
+    nested: Reading | None = None
+    expects_entry: bool = False
+
+
+class Sums:
+    """The runtime's sums only grow, so each delivery adds what is new."""
+
+    def __init__(self, memory: ThreadMemory, columns: Columns, tallies: Tallies) -> None:
+        self._memory, self._columns, self._tallies = memory, columns, tallies
+        self._delivered: dict[int, list[int]] = {}
+        self._paths: dict[int, RegionPath] = {C.ROOT_NODE: ()}
+
+    def deliver_visits(self, names: Names) -> None:
+        for visit in self._memory.take_visits():
+            if isinstance(name := names[visit.region], str) and (active := self._tallies[name].active):
+                active.visits.append((visit.start, visit.end))
+
+    def deliver(self, names: Names) -> dict[str, int]:
+        """Returns how many calls each region has seen, skipped ones included."""
+        state, tallies, width = self._memory.state, self._tallies, self._columns.width
+        self.deliver_visits(names)
+        hits, waited = self._news(0, [state.hits // C.FULL_HIT, state.waited_ns])
+        tallies.hits[ENGINE_NAME] += hits
+        tallies.held_ns += waited
+        seen = {}
+        for offset, record in self._memory.records():
+            if isinstance(name := names[record.region], str):
+                seen[name] = record.seen
+                self._deliver_record(name, offset, record)
+        for offset, node in self._memory.nodes():
+            path = self._paths.get(offset) or (*self._paths[node.parent], str(names[node.region]))
+            self._paths[offset] = path
+            calls, *cost = self._news(offset, [node.calls, *node.sums[0:width]])
+            if calls or cost[C.WALL]:
+                tallies.tree.add(path, calls, self._reading(cost))
+        tallies.tree.is_cut |= bool(state.is_tree_cut)
+        return seen
+
+    def deliver_distributions(self, names: Names, terms: Terms) -> None:
+        """Once, at the end. There is one for each counter, so an event that is made of several has none."""
+        for _, record in self._memory.records():
+            if not (isinstance(name := names[record.region], str) and record.sums[C.WALL]):
+                continue
+            tally = self._tallies[name]
+            for event, ((word, factor), *others) in terms.items():
+                found = self._memory.distribution(record, self._columns.of_word[word])
+                if others or factor != 1 or record.lacks_histograms or not found:
+                    tally.lacks_per_call.add(event)
+                else:
+                    tally.histograms[event].add_counts(*found)
+
+    def open_visits(self, names: Names) -> list[OpenVisit]:
+        """Outermost first."""
+        visits, width, left_out = [], self._columns.width, self._memory.left_out()
+        covered_from: Sequence[int] = [0] * width
+        for _, record in self._memory.open_records():
+            opened = nested = None
+            if record.is_counted:
+                opened = self._reading(list(map(add, record.opened[0:width], left_out)))
+                nested = self._reading(list(map(add, record.nested_so_far[0:width], covered_from)))
+                covered_from = list(record.opened[0:width])
+            place = record.start, record.kind, record.sp, record.returns_to
+            visits.append(OpenVisit(str(names[record.region]), *place, opened, nested))
+        return visits[::-1]
+
+    def _deliver_record(self, name: str, offset: int, record: Any) -> None:
+        width = self._columns.width
+        now = [record.calls, record.inner_hits // C.FULL_HIT, record.unlisted_ns, record.caveats]
+        news = self._news(offset, [*now, *record.sums[0:width], *record.nested[0:width]])
+        if not any(news):
+            return
+        (calls, hits, unlisted, _), cost, nested = news[:4], news[4 : 4 + width], news[4 + width :]
+        tally = self._tallies[name]
+        tally.calls += calls
+        tally.hits[ENGINE_NAME] += hits
+        tally.caveats |= {caveat for bit, caveat in _CAVEATS.items() if record.caveats & bit}
+        self._tallies.tree.is_unsure |= bool(record.caveats & C.EXIT_UNSEEN)
+        if record.histograms[C.ON_CPU] or record.lacks_histograms:  # Some call's cost was kept.
+            tally.add_totals(self._reading(cost))
+            tally.add_nested(self._reading(nested))
+        if tally.active:
+            tally.active.add_unlisted(
+                id(self._tallies), unlisted, record.first_unlisted, record.last_unlisted
+            )
+
+    def _news(self, offset: int, values: list[int]) -> list[int]:
+        before, self._delivered[offset] = self._delivered.get(offset), values
+        return list(map(_signed, map(sub, values, before) if before else values))
+
+    def _reading(self, columns: Sequence[int]) -> Reading:
+        signed = list(map(_signed, columns))
+        return Reading(signed[C.WALL], self._columns.to_words(signed))
+
+
+def _signed(value: int) -> int:
+    """The runtime's arithmetic wraps round."""
+    return (value + (1 << 63)) % (1 << 64) - (1 << 63)
+
+
+def pass_on(
+    memory: ThreadMemory, columns: Columns, visits: Sequence[OpenVisit], seen: Mapping[int, int]
+) -> None:
+    """Tell a thread that has not run yet where it is, and how many calls it has seen of each region.
+
+    The runtime takes that in at its first probe.
+    """
+    hits = [{"origin": C.CALLS_SEEN, "probe": region, "value": calls} for region, calls in seen.items()]
+    hits += (
+        {
+            "origin": C.OPEN_COUNTED if visit.opened else C.OPEN_SKIPPED,
+            "probe": visit.probe,
+            "expects_entry": visit.expects_entry,
+            "sp": visit.sp,
+            "value": visit.returns_to,
+            "reading": columns.from_words(*visit.opened) if visit.opened else [],
+        }
+        for visit in visits
+    )
+    memory.state.postponed[0 : len(hits)] = hits[: C.MOST_POSTPONED]
+    memory.state.postponed_count = len(hits)

@@ -1,0 +1,149 @@
+"""One thread's counting inside the process: from another engine's hand-over to the thread's end."""
+
+import contextlib
+from collections.abc import Collection, Sequence
+
+from hwmon.counting.caveats import Caveat
+from hwmon.counting.nesting import Nesting
+from hwmon.counting.reading import Reading
+from hwmon.kernel.arch import arch
+from hwmon.kernel.runtime.events import Columns
+from hwmon.kernel.runtime.layout import C
+from hwmon.kernel.runtime.thread_memory import ThreadMemory
+from hwmon.triggers.engines.protocol import CountedThread
+from hwmon.triggers.patching import sums
+from hwmon.triggers.patching.patcher import Patcher
+from hwmon.triggers.patching.sums import OpenVisit, Sums
+from hwmon.triggers.target.address_space import AddressSpace
+
+_TROUBLES = {
+    C.HITS_LOST: Caveat.PROBE_INTERRUPTED,
+    C.CLOCK_TAKEN: Caveat.CLOCK_TAKEN,
+    C.COUNTER_UNREADABLE: Caveat.READINGS_DIFFER,
+}
+
+
+class ThreadCounts:
+    def __init__(
+        self,
+        space: AddressSpace,
+        patcher: Patcher,
+        thread: CountedThread,
+        memory: ThreadMemory,
+        columns: Columns,
+    ) -> None:
+        self.memory = memory
+        self._space, self._patcher, self._thread, self._columns = space, patcher, thread, columns
+        self._tallies = thread.regions.tallies
+        self._sums = Sums(memory, columns, self._tallies)
+        self._passed_on: Sequence[OpenVisit] = ()
+        self._published: set[str] = set()
+        self._end: tuple[Reading, set[str]] | None = None
+        memory.state.is_first_task = thread.regions.is_first_task
+
+    @property
+    def _names(self) -> sums.Names:
+        return self._patcher.version.coverage.names
+
+    def begin_inside(self, visits: Sequence[OpenVisit]) -> None:
+        numbers = self._patcher.version.coverage.regions
+        calls_seen = self._thread.regions.calls_seen.items()
+        seen = {
+            numbers[key]: n
+            for (name, body), n in calls_seen
+            if (key := (name, body) if body else name) in numbers
+        }
+        self._passed_on = visits
+        sums.pass_on(
+            self.memory,
+            self._columns,
+            visits,
+            seen if any(rule.skip or rule.limit for rule in self._space.rules.rules) else {},
+        )
+
+    def open_visits(self) -> Sequence[OpenVisit]:
+        state = self.memory.state
+        if state.postponed_count and not state.last_record:  # It has passed no probe yet.
+            return self._passed_on
+        return self._sums.open_visits(self._names)
+
+    def take_visits(self) -> None:
+        self._sums.deliver_visits(self._names)
+
+    def drain(self) -> None:
+        """The thread may be running, and a call that ends meanwhile is then left for the next time."""
+        self._deliver()
+        visits = [visit for visit in self.open_visits() if visit.opened]
+        for visit in visits:
+            tally = self._tallies[visit.region]
+            tally.inside, tally.opened = True, visit.opened
+            self._published.add(visit.region)
+        if not self._tallies.tree.is_incomplete:
+            self._tallies.nesting = self._nesting(visits)
+
+    def note_the_end(self, is_gone: bool = False) -> None:
+        """With the thread stopped, when its probes stop working. It may run on to get out of one."""
+        if not self._end:
+            now, left = self._thread.counters.read(), set()
+            with contextlib.suppress(ProcessLookupError):
+                calls = [visit for visit in self.open_visits() if visit.kind == C.PROBE_CALL and not is_gone]
+                left = {visit.region for visit in calls if not self._is_on_the_stack(visit)}
+            self._end = now, left
+
+    def finish(self, caveat: Caveat, is_gone: bool, regions: Collection[str]) -> None:
+        """Deliver the rest, and close the calls that are open."""
+        self.note_the_end(is_gone)
+        assert self._end
+        state, (now, left_unseen) = self.memory.state, self._end
+        self._deliver()
+        self._sums.deliver_distributions(self._names, self._space.context.run.counters.terms())
+        troubles = {caveat for bit, caveat in _TROUBLES.items() if state.trouble & bit}
+        if not self.memory.agrees_with_kernel():
+            troubles.add(Caveat.READINGS_DIFFER)
+        if state.is_summing or (state.postponed_count and state.last_record):
+            troubles.add(Caveat.ENDED_IN_A_PROBE)
+        for name in regions if troubles else ():
+            self._tallies[name].caveats |= troubles
+        visits = [visit for visit in self.open_visits() if visit.opened]
+        nesting = self._nesting(visits)
+        for visit in reversed(visits):
+            is_kept = visit.region not in left_unseen and not state.trouble & (C.HITS_LOST | C.CLOCK_TAKEN)
+            self._close(visit, nesting, now, caveat, is_kept)
+        if not self._tallies.tree.is_incomplete:
+            self._tallies.nesting = nesting
+
+    def _close(self, visit: OpenVisit, nesting: Nesting, now: Reading, caveat: Caveat, is_kept: bool) -> None:
+        assert visit.opened
+        tally = self._tallies[visit.region]
+        # A probe that was at work when `now` was read may have a later reading.
+        end = Reading(max(now.time, visit.opened.time), tuple(map(max, now.words, visit.opened.words)))
+        tally.calls += 1
+        self._thread.regions.calls_seen[visit.region, None] += 1
+        if nested := nesting.close(visit.region, end, 1, is_kept):
+            tally.add_nested(nested)
+        if not is_kept:
+            tally.mark(Caveat.EXIT_UNSEEN)
+            return
+        tally.mark(Caveat.STOP_NOT_REACHED if visit.kind == C.PROBE_SPAN else caveat)
+        tally.opened = visit.opened
+        tally.stop(end)
+
+    def _deliver(self) -> None:
+        while self._published:
+            tally = self._tallies[self._published.pop()]
+            tally.inside, tally.opened = False, None
+        calls_seen = self._thread.regions.calls_seen
+        for name, calls in self._sums.deliver(self._names).items():
+            calls_seen[name, None] = max(calls, calls_seen[name, None])
+
+    def _nesting(self, visits: Sequence[OpenVisit]) -> Nesting:
+        nesting = Nesting(self._tallies.tree)
+        for visit in visits:
+            assert visit.opened
+            nesting.open(visit.region, visit.opened, visit.nested)
+        return nesting
+
+    def _is_on_the_stack(self, visit: OpenVisit) -> bool:
+        """A call may have been left by a longjmp or an exception that has no probe."""
+        has_returned = self._thread.tracee.registers()[arch.SP] > visit.sp
+        return not has_returned and arch.frame_is_intact(self._space.memory, visit.sp, visit.returns_to)

@@ -1,0 +1,178 @@
+"""One thread of a patched process, whether or not it is counted."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+
+from hwmon.counting.caveats import Caveat
+from hwmon.kernel import procfs
+from hwmon.kernel.arch import arch
+from hwmon.kernel.editor import DeclinedError
+from hwmon.kernel.ptrace import Tracee
+from hwmon.kernel.runtime.layout import C
+from hwmon.kernel.runtime.thread_memory import ThreadMemory
+from hwmon.triggers.engines.protocol import CannotWatchError, CountedThread, Watch
+from hwmon.triggers.patching import hand_over, signals, standstill
+from hwmon.triggers.patching.patcher import Version
+from hwmon.triggers.patching.process import PatchedProcess, decline_reason
+from hwmon.triggers.patching.sums import OpenVisit
+from hwmon.triggers.patching.thread_counts import ThreadCounts
+
+_RUN_OUT = 0.000_1
+
+
+class PatchWatch(Watch):
+    def __init__(self, process: PatchedProcess, tracee: Tracee) -> None:
+        self._process, self._patcher, self._space, self._tracee = (
+            process,
+            process.patcher,
+            process.space,
+            tracee,
+        )
+        self._version: Version | None = None
+        self._mapped: list[range] = []
+
+    @property
+    def counts(self) -> ThreadCounts | None:
+        return self._process.counts.get(self._tracee)
+
+    @property
+    def version(self) -> Version | None:
+        """The code as it was when the thread last ran, and so as a child that it has just forked has it."""
+        return None if self._patcher.is_withdrawn else self._version
+
+    @property
+    def needs_a_pause(self) -> bool:
+        return self._tracee in self._process.asking or self._tracee in self._process.lenders
+
+    def count(self, thread: CountedThread, inherited: Sequence[OpenVisit]) -> None:
+        """Borrows the thread. Calls go on here that another engine saw begin, or that its parent was in."""
+        process, starts = self._process, self._patcher.version.coverage.starts
+        self.catch_up()
+        served = [frame for frame in thread.regions.stack if frame.rule.name in process.served]
+        frames = [frame for frame in served if (frame.rule.name, frame.start) in starts]
+        try:
+            visits = [*inherited, *hand_over.visits_of(self._space, self._patcher, self._tracee, frames)]
+            memory = self._share_memory(thread)
+        except DeclinedError as error:
+            raise CannotWatchError(str(error)) from None
+        process.counts[self._tracee] = counts = ThreadCounts(
+            self._space, self._patcher, thread, memory, process.columns
+        )
+        thread.regions.hand_over(served, frames, thread.counters.read())
+        counts.begin_inside(visits)
+        self.bind(again=True)
+
+    def bind(self, again: bool = False) -> None:
+        self._process.bind(self._tracee, again)
+
+    def lend_thread_pointer(self) -> None:
+        self._process.lenders.add(self._tracee)
+
+    def catch_up(self) -> None:
+        """With the thread stopped and its last hit seen to. `standstill` may have had to leave it."""
+        if self._version is not self._patcher.version:
+            self._version = self._patcher.version
+            pc = self._tracee.registers()[arch.PC]
+            patch = self._version.code.patch_of((self._space.traps.origin(pc) or (pc,))[0])
+            if patch and not self._patcher.is_withdrawn:
+                standstill.move_thread(self._space, self._tracee, patch.moves, patch.stubs.before)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[int | None]:
+        """At a stop where the thread can be borrowed. Gives the address of a hook that it waits at."""
+        self.bind()
+        self._process.asking.discard(self._tracee)
+        self._process.lenders.discard(self._tracee)
+        if not self.counts or self._patcher.is_withdrawn:
+            yield None
+            self._unmap_if_last()
+            return
+        state = self.counts.memory.state
+        question, subject, was_muted, state.is_muted = state.question, state.subject, state.is_muted, True
+        yield subject if question == C.ASK_HOOK else None
+        if question == C.ASK_TARGET:
+            state.subject = self._answer_about_target(subject)
+        state.is_muted = was_muted
+        if question in (C.ASK_HOOK, C.ASK_TARGET):
+            state.question = C.NO_QUESTION
+            self._process.timer.expect_questions()
+
+    def before_signal(self, number: int) -> None:
+        self.catch_up()
+        process = self._process
+        if reason := signals.before_signal(
+            self._space, self._patcher, self._tracee, number, process.withdraw
+        ):
+            process.give_up(reason)
+
+    def runs_out_of_our_code(self, may_run: bool) -> bool:
+        """Before it is let go. True if the thread had to run on first. It will stop again."""
+        if not (self._patcher.is_withdrawn and self._is_in_our_code()):
+            return False
+        if not may_run or time.monotonic() > self._process.leave_by:
+            self._patcher.may_be_reentered = True
+            return False
+        self._tracee.resume()
+        time.sleep(_RUN_OUT)
+        arch.interrupt(self._tracee)
+        return True
+
+    def drain(self) -> None:
+        if self.counts:
+            self.counts.drain()
+
+    def finish(self, caveat: Caveat, after_exec: bool) -> None:
+        if counts := self._process.counts.pop(self._tracee, None):
+            with contextlib.closing(counts.memory):
+                counts.finish(caveat, after_exec, self._process.served)
+        self._process.unbind(self._tracee)
+        self._release_memory()
+
+    def _share_memory(self, thread: CountedThread) -> ThreadMemory:
+        runtime, tid = self._patcher.runtime, self._tracee.tid
+        if not runtime or self._patcher.is_withdrawn:
+            raise DeclinedError("hwmon has taken its jumps out")
+        group, regions = thread.counters.groups[0], len(self._space.rules.rules)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self._release_memory)
+            with runtime.mapper(self._tracee) as mapper:
+                memory = ThreadMemory(mapper, self._mapped, tid, group, self._process.columns, regions)
+                on_failure.callback(memory.close)
+            runtime.thread_areas.update(self._mapped)
+            self._patcher.record_areas(procfs.lineage(tid).pid)
+            memory.match_kernel(runtime.mailbox)
+            on_failure.pop_all()
+        return memory
+
+    def _release_memory(self) -> None:
+        if runtime := self._patcher.runtime:
+            runtime.thread_areas.update(self._mapped)
+            runtime.unused += self._mapped
+        self._mapped = []
+
+    def _answer_about_target(self, address: int) -> int:
+        try:
+            reason = self._patcher.cover_target(self._tracee, address)
+        except ProcessLookupError:
+            raise
+        except (DeclinedError, OSError) as error:
+            self._process.give_up(decline_reason(error))
+            return 0
+        self._space.context.run.log.story(f"a tail call leads to {address:#x}: {reason or 'patched'}")
+        return address | (C.UNWATCHED_TARGET if reason else 0)
+
+    def _unmap_if_last(self) -> None:
+        process, patcher = self._process, self._patcher
+        if patcher.is_restored and not self._is_in_our_code():
+            process.out_for_good.add(self._tracee)
+            if process.out_for_good >= self._space.threads and not patcher.may_be_reentered:
+                with contextlib.suppress(DeclinedError):
+                    patcher.unmap(self._tracee)
+
+    def _is_in_our_code(self) -> bool:
+        if self._tracee in self._process.out_for_good:
+            return False
+        state = self.counts.memory.state if self.counts else None
+        is_calling_out = bool(state and state.is_muted and not state.trouble)
+        return is_calling_out or standstill.is_running(self._space, self._tracee, self._patcher.areas)
