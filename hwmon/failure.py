@@ -1,6 +1,7 @@
 """What the user is told about any exception, and with which exit status."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 
 from hwmon.errors import HwmonError
@@ -21,6 +22,11 @@ def format_traceback(error: Exception) -> str:
     import traceback
 
     return "".join(traceback.format_exception(error)).rstrip()
+
+
+def exit_of(status: int) -> Exit:
+    code = os.waitstatus_to_exitcode(status)
+    return Exit(code, None) if code >= 0 else Exit(None, -code)
 
 
 def exit_status(ending: Exit) -> int:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from hwmon.result import Cache
+
 
 class EventRequest(NamedTuple):
     """`sets` holds each -e argument as typed; none means the default events.
@@ -99,3 +101,5 @@ class Plan(NamedTuple):
     quiet_command: bool = False
     environment: Mapping[str, str] | None = None
     verbose: bool = False
+    simulate: Mapping[str, Cache] | None = None
+    """The caches to model, for a run under Valgrind."""

@@ -15,6 +15,7 @@ class Status(StrEnum):
     COUNTED = "counted"
     APPROXIMATE = "approximate"
     SCALED = "scaled"
+    SIMULATED = "simulated"
     PARTIAL = "partial"
     NOT_COUNTED = "not-counted"
 
@@ -225,6 +226,21 @@ class Machine(NamedTuple):
     hwmon: str
 
 
+class Cache(NamedTuple):
+    """`size` and `line` are in bytes."""
+
+    size: int
+    ways: int
+    line: int
+
+
+class Simulator(NamedTuple):
+    """What gave simulated counts: its name with its version, and its caches `l1i`, `l1d` and `ll`."""
+
+    name: str
+    caches: Mapping[str, Cache]
+
+
 class Result(NamedTuple):
     """`exit` is None while the target still runs; `interrupted` is the signal that ended hwmon early.
 
@@ -247,6 +263,7 @@ class Result(NamedTuple):
     slowdown_percent: float | None = None
     slowdown_status: Status | None = None
     added_ns: int | None = None
+    simulator: Simulator | None = None
 
 
 UNSAVED_FIELDS = ("cpu_ns", "own_cost", "stacks", "user_only")

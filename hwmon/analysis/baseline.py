@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hwmon.analysis.matching import regions_by_key
+from hwmon.analysis.matching import regions_by_key, simulation_difference
 from hwmon.errors import UsageError
 from hwmon.phrases import listed
 from hwmon.result import NOT_COUNTED, Count, Note, Result, Spread, Status, worst
@@ -135,7 +135,10 @@ def _judge(change: Change, limit: float, failed: bool) -> tuple[str, str]:
 
 
 def _warnings(result: Result, baseline: Result, changes: Sequence[Change]) -> Iterator[Note]:
-    for field in ("cpu", "kernel", "host"):
+    if difference := simulation_difference([baseline, result]):
+        yield difference
+    # A simulation does not depend on the machine.
+    for field in () if result.simulator and baseline.simulator else ("cpu", "kernel", "host"):
         old, new = getattr(baseline.machine, field), getattr(result.machine, field)
         if old != new:
             message = f"The baseline's {field} was {old or 'unknown'}, and this one is {new or 'unknown'}."

@@ -57,6 +57,22 @@ def common_notes(results: Sequence[Result], labels: Sequence[str]) -> list[Note]
     return notes
 
 
+def simulation_difference(results: Sequence[Result]) -> Note | None:
+    """Why these results' counts are not of one kind."""
+    simulators = present(result.simulator for result in results)
+    if 0 < len(simulators) < len(results):
+        message = "Simulated and real counts are mixed here, and differ even for the same work."
+        return Note("simulated-and-real", f"{message} Give --simulate to every run, or to none.")
+    if any(each.caches != simulators[0].caches for each in simulators):
+        return Note(
+            "simulators-differ", "The simulated caches differ. Give every run the same --cache-model."
+        )
+    if len(names := dict.fromkeys(each.name for each in simulators)) > 1:
+        message = f"The counts are from {' and '.join(names)}, whose models may differ."
+        return Note("simulators-differ", f"{message} Use one version of Valgrind.")
+    return None
+
+
 def say_where(labels: Sequence[str], results: int) -> str:
     """The start of a note that only the labelled ones of so many results had."""
     if len(labels) == results:

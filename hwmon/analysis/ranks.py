@@ -93,6 +93,7 @@ def _notes(results: Sequence[Result], ranks: Sequence[int]) -> list[Note]:
     if len({(frozenset(result.events), frozenset(r.name for r in result.regions)) for result in results}) > 1:
         message = "The results differ in their events or regions. A total that some of them lack is partial."
         notes.append(Note("merged-differ", message))
+    notes += present([matching.simulation_difference(results)])
     if len({result.machine.cpu for result in results}) > 1:
         message = "The results come from different CPU models, on which an event may mean different things."
         notes.append(Note("machines-differ", message))

@@ -32,6 +32,7 @@ def average_runs(results: Sequence[Result]) -> Result:
             "adds 0 to its mean for a run that it took no part in, and calls are rounded. Compare the totals."
         )
         notes.append(Note("runs-differ", message))
+    notes += present([matching.simulation_difference(results)])
     if _sometimes_uncounted(results):
         message = "Some runs did not count an event. Its mean is over the others, and is marked partial."
         notes.append(Note("runs-incomplete", message))

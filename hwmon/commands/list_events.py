@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hwmon.commands.listing import aligned, as_asked, compile_pattern, wrapped
 from hwmon.errors import UsageError
-from hwmon.events import expansion, selection, syntax
+from hwmon.events import expansion, selection, simulated, syntax
 from hwmon.events.definition import Definition, UnavailableError, encoding
 from hwmon.events.planning import plan_counters
 from hwmon.events.scheduling.counter_plan import CounterPlan, Slot
@@ -136,6 +136,16 @@ def list_events(request: EventRequest, pattern: re.Pattern[str] | None) -> list[
     return found
 
 
+def list_simulated(pattern: re.Pattern[str] | None) -> list[EventInfo]:
+    mappings = {name: ", ".join(members) for name, members in simulated.SETS.items()}
+    mappings |= {name: f"callgrind's {' + '.join(parts.split())}" for name, parts in simulated.EVENTS.items()}
+    return [
+        EventInfo(name, "simulated", "thread", True, None, presets.DESCRIPTIONS.get(name, ""), None, mapping)
+        for name, mapping in mappings.items()
+        if not pattern or pattern.search(name)
+    ]
+
+
 def describe_event(request: EventRequest, name: str) -> list[EventInfo]:
     """The event or, for a named set, the set and then its members. Raises UsageError."""
     examiner = _Examiner(request)
@@ -182,6 +192,8 @@ def render(request: Request) -> str:
     (subject,) = request.subjects
     if request.action == "--event-info":
         events = describe_event(request.plan.events, subject)
+    elif request.plan.simulate:
+        events = list_simulated(compile_pattern(subject))
     else:
         events = list_events(request.plan.events, compile_pattern(subject))
     if request.action != "--show-events":

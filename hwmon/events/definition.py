@@ -10,6 +10,7 @@ from hwmon.kernel.perf import Attr
 
 SOFTWARE = "software"
 CORE = "core"
+OR_SIMULATE = "Without counters, --simulate gives instructions, cache misses and branches"
 
 
 class Filtering(Enum):
@@ -132,8 +133,11 @@ def encoding(attr: Attr) -> str:
 def missing_counters() -> str:
     """Why the kernel offers no CPU counters, and what to do."""
     if sysfs.is_virtual_machine():
-        return "this virtual machine has no CPU counters. Turn on its virtual PMU, or use bare metal"
+        return (
+            "this virtual machine has no CPU counters. Turn on its virtual PMU, or use bare metal. "
+            + OR_SIMULATE
+        )
     return (
         "the kernel offers no CPU counters here. In a virtual machine, turn on its virtual PMU; "
-        "otherwise see `dmesg | grep -i pmu`"
+        "otherwise see `dmesg | grep -i pmu`. " + OR_SIMULATE
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 from hwmon.errors import UsageError
 from hwmon.options import values
+from hwmon.options.cache_model import parse_caches
 from hwmon.report.formats import FORMATS
 from hwmon.triggers.engines import registry
 
@@ -70,6 +71,16 @@ GROUPS: dict[str, Sequence[Option]] = {
             "--switch-timeout MS",
             "How often events that do not fit together take turns.",
             values.duration("ms"),
+        ),
+        Option(
+            "--simulate", "Get instructions, cache and branch events from Valgrind, without CPU counters."
+        ),
+        Option(
+            "--cache-model CACHES",
+            "The caches to simulate, each as SIZE:WAYS:LINE. "
+            "Default: `l1i=32K:8:64,l1d=32K:8:64,ll=8M:16:64`.",
+            parse_caches,
+            multiple=True,
         ),
         Option("--event-tables DIR", "Also take event names from perf's JSON tables.", values.path),
         Option("--check-events-only", "Show how the events would be counted, and run nothing."),

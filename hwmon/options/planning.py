@@ -6,8 +6,10 @@ from typing import Any
 from hwmon import plan
 from hwmon.errors import UsageError
 from hwmon.options import values
+from hwmon.options.cache_model import DEFAULT_CACHES
 from hwmon.options.rules import FOLLOWING, SAMPLING
 from hwmon.plan import EventRequest, Follow, GateSettings, Plan, Sampling, Span, Triggers
+from hwmon.result import Cache
 
 Given = Mapping[str, Any]
 
@@ -32,7 +34,13 @@ def make_plan(given: Given, command: tuple[str, ...]) -> Plan:
         pin=given["--cpu-list"] if "--pin-command" in given else (),
         quiet_command="--no-cmd-output" in given,
         verbose="--verbose" in given or "--debug" in given,
+        simulate=_caches(given) if "--simulate" in given else None,
     )
+
+
+def _caches(given: Given) -> dict[str, Cache]:
+    chosen = given.get("--cache-model", ())
+    return DEFAULT_CACHES | {name: cache for caches in chosen for name, cache in caches.items()}
 
 
 def _events(given: Given) -> EventRequest:

@@ -18,12 +18,21 @@ _ABOUT_A_PROCESS = (*_TRIGGERS, *FOLLOWING, "--no-follow", "--exec-split-results
 _WRITING = ("--outfile", "--append", "--format", "--verbose", "--debug")
 _LISTING = (*_WRITING, "--user-level", "--kernel-level", "--event-tables", "--system-wide", "--cpu-list")
 _DRAWING = (*_WRITING, *NUMBER_FORMATS, "--aggregate-results", "--with-header", "--show-time")
+# Any other option is refused with --simulate, so that a new one is not ignored there.
+_SIMULATING = (
+    *(option.long for option in GROUPS["Comparing"]),
+    *_WRITING,
+    *NUMBER_FORMATS,
+    *_ABOUT_A_COMMAND,
+    *("--simulate", "--cache-model", "--events", "--user-level", "--metric", "--function", "--symbol-file"),
+    *("--follow-all", "--aggregate-results", "--with-header", "--show-events", "--long-show-events"),
+)
 
 # What hwmon can do instead of measuring, and the other options that each of these heeds.
 ACTIONS: dict[str, Collection[str]] = {
     "--info": _WRITING,
-    "--show-events": _LISTING,
-    "--long-show-events": _LISTING,
+    "--show-events": (*_LISTING, "--simulate"),
+    "--long-show-events": (*_LISTING, "--simulate"),
     "--event-info": _LISTING,
     "--print-syms": (*_WRITING, "--symbol-file"),
     "--report": (*_DRAWING, "--baseline", "--fail-above", "--metric"),
@@ -38,6 +47,7 @@ _NEEDS: Sequence[tuple[Sequence[str], Sequence[str]]] = [
         DATA_EDGES,
     ),
     (("--pin-command",), ("--cpu-list",)),
+    (("--cache-model",), ("--simulate",)),
     (("--append",), ("--outfile", "--smpl-outfile")),
     (("--fail-above",), ("--baseline",)),
 ]
@@ -65,7 +75,20 @@ def choose_action(given: Collection[str]) -> str | None:
     return action
 
 
+def _check_simulation(given: Collection[str]) -> None:
+    if "--attach-task" in given:
+        raise UsageError("--simulate cannot attach: Valgrind must start the program. Give its command.")
+    for name in given:
+        if name not in _SIMULATING and not (name == "--cpu-list" and "--pin-command" in given):
+            raise UsageError(
+                f"{name} cannot go with --simulate, which counts the user code of a whole command or of each "
+                "-f, in every thread, and has no times. Leave one of them out."
+            )
+
+
 def check_combination(given: Collection[str]) -> None:
+    if "--simulate" in given:
+        _check_simulation(given)
     for names, others, reason in _CONFLICTS:
         for name in (name for name in names if name in given):
             for other in others:
@@ -88,6 +111,8 @@ def check_target(given: Collection[str], command: Sequence[str]) -> None:
         raise UsageError(f"give either --attach-task or a command ({command[0]}), not both.")
     if command or "--attach-task" in given:
         return
+    if "--simulate" in given:
+        raise UsageError("--simulate needs a command to run.")
     if "--system-wide" not in given and "--cpu-list" not in given:
         raise UsageError(
             "nothing to measure. Give a command, -p PID or --system-wide; hwmon --help has examples."

@@ -12,7 +12,7 @@ from hwmon.result import UNSAVED_FIELDS, Result
 SCHEMA = 1
 
 # Fields that most results do not use are left out, rather than null in each of thousands of rows.
-_OPTIONAL = {"per_call", "spread", "self", "self_status", "levels"}
+_OPTIONAL = {"per_call", "spread", "self", "self_status", "levels", "simulator"}
 
 
 def to_json(value: object) -> str:

@@ -45,6 +45,21 @@ def find_program(name: str) -> str:
     return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), name)
 
 
+def explain_exec_error(name: str, number: int) -> HwmonError:
+    path = find_program(name)
+    if number == errno.ENOENT and "/" in path and os.path.exists(path):
+        return CommandNotFoundError(f"{name}: its interpreter was not found. Check its #! line or loader.")
+    if number in (errno.ENOENT, errno.ENOTDIR):
+        advice = (
+            f"For the file in this directory, write ./{name}." if os.path.isfile(name) else "Check the name."
+        )
+        return CommandNotFoundError(f"{name}: command not found. {advice}")
+    if os.path.isdir(path):
+        return CommandNotRunnableError(f"{name} is a directory. Name a program.")
+    advice = " Make it executable with chmod +x." if number == errno.EACCES else ""
+    return CommandNotRunnableError(f"{name} cannot be run: {os.strerror(number)}.{advice}")
+
+
 class Child:
     """A forked process that waits to run the command until it has been set up for counting."""
 
@@ -76,32 +91,13 @@ class Child:
             with contextlib.suppress(ChildProcessError):  # A tracer has reaped it already.
                 os.waitpid(self.pid, 0)
             self.has_started = False
-            raise self._explain(int(failure))
+            raise explain_exec_error(self._plan.command[0], int(failure))
 
     def kill(self) -> None:
         """For a refusal that comes before the command's own code has run."""
         self.has_started = False
         with contextlib.suppress(ProcessLookupError):
             insist(os.kill, self.pid, signal.SIGKILL)
-
-    def _explain(self, number: int) -> HwmonError:
-        name = self._plan.command[0]
-        path = find_program(name)
-        if number == errno.ENOENT and "/" in path and os.path.exists(path):
-            return CommandNotFoundError(
-                f"{name}: its interpreter was not found. Check its #! line or loader."
-            )
-        if number in (errno.ENOENT, errno.ENOTDIR):
-            advice = (
-                f"For the file in this directory, write ./{name}."
-                if os.path.isfile(name)
-                else "Check the name."
-            )
-            return CommandNotFoundError(f"{name}: command not found. {advice}")
-        if os.path.isdir(path):
-            return CommandNotRunnableError(f"{name} is a directory. Name a program.")
-        advice = " Make it executable with chmod +x." if number == errno.EACCES else ""
-        return CommandNotRunnableError(f"{name} cannot be run: {os.strerror(number)}.{advice}")
 
     def _become_command(self, inheritance: Inheritance, waiting: int, failing: int) -> NoReturn:
         try:

@@ -15,7 +15,7 @@ from hwmon.counting.thread_table import ThreadTable
 from hwmon.errors import CannotMeasureError, CommandNotFoundError, CommandNotRunnableError
 from hwmon.events.diagnosis.open_errors import explain_open_error
 from hwmon.events.scheduling.counter_plan import CounterPlan
-from hwmon.failure import exit_status
+from hwmon.failure import exit_of, exit_status
 from hwmon.kernel import perf, process, procfs
 from hwmon.kernel.machine import describe_machine
 from hwmon.kernel.poller import Poller
@@ -85,7 +85,7 @@ class Run:
         tell_at = time.monotonic() + _PATIENCE_WITH_COMMAND
         while not (self._exit or self._plan.timeout or self.unfinished_release) and is_wanted(_COMMAND_POLL):
             pid, status = os.waitpid(self._child.pid, os.WNOHANG)
-            self._exit = _exit_of(status) if pid else None
+            self._exit = exit_of(status) if pid else None
             if time.monotonic() > tell_at:
                 tell_at = math.inf
                 self._listener.note(Note("measurement-failed", "counting has failed; the command runs on."))
@@ -178,7 +178,7 @@ class Run:
         if self._ended_at is None:
             self._ended_at = time.monotonic_ns()
             if status is not None:
-                self._exit = _exit_of(status)
+                self._exit = exit_of(status)
             elif self._pid and procfs.has_exited(self._pid):
                 self._exit = Exit(None, None)
             self._poller.stop()
@@ -225,8 +225,3 @@ class Run:
                 f"hwmon stopped the target's threads {stops} times, and each stop can add to "
                 f"{', '.join(events)}. --aggregate-results without a trigger makes no stops.",
             )
-
-
-def _exit_of(status: int) -> Exit:
-    code = os.waitstatus_to_exitcode(status)
-    return Exit(code, None) if code >= 0 else Exit(None, -code)

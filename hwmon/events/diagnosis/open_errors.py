@@ -5,7 +5,7 @@ import os
 import resource
 
 from hwmon.errors import CannotMeasureError
-from hwmon.events.definition import Definition, Filtering, missing_counters
+from hwmon.events.definition import OR_SIMULATE, Definition, Filtering, missing_counters
 from hwmon.kernel import perf, sysfs
 
 _CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38
@@ -43,7 +43,7 @@ def _filtered(error: perf.OpenError) -> str | None:
         return None
     return (
         "a seccomp filter blocks perf_event_open, as containers do by default. Start the container with "
-        "`--cap-add PERFMON`, or with a seccomp profile that allows the call"
+        "`--cap-add PERFMON`, or with a seccomp profile that allows the call. " + OR_SIMULATE
     )
 
 

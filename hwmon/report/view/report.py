@@ -81,6 +81,7 @@ def _add_title(page: Page, result: Result) -> None:
     command = Styled(command_line(result), "title")
     runs = f"mean of {result.runs} runs" if result.runs > 1 else ""
     facts = [_ending(result), f"{duration(result.elapsed_ns)} elapsed", runs]
+    facts.append(f"simulated by {result.simulator.name}" if result.simulator else "")
     page.line(command, Styled("".join(f" · {fact}" for fact in facts if fact), "faint"), indent=2)
 
 

@@ -49,7 +49,7 @@ class Front:
             for number, handler in previous.items():
                 signal.signal(number, handler)
 
-    def run(self, plan: Plan, counters: CounterPlan) -> Result:
+    def run(self, plan: Plan, counters: CounterPlan | None) -> Result:
         (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
         os.set_blocking(requests, False)
         wait: Callable[[], object] | None = None
@@ -99,7 +99,7 @@ class Front:
 
     @staticmethod
     def _fork(
-        plan: Plan, counters: CounterPlan, requests: int, replies: int, ours: tuple[int, ...]
+        plan: Plan, counters: CounterPlan | None, requests: int, replies: int, ours: tuple[int, ...]
     ) -> Callable[[], object]:
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
@@ -114,7 +114,7 @@ class Front:
 
     @staticmethod
     def _spawn(
-        plan: Plan, counters: CounterPlan, requests: int, replies: int, _ours: tuple[int, ...]
+        plan: Plan, counters: CounterPlan | None, requests: int, replies: int, _ours: tuple[int, ...]
     ) -> Callable[[], object]:
         """A fork of the host would hold its locks, and keep its other children's pipes open."""
         import subprocess

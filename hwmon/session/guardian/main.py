@@ -13,7 +13,7 @@ import signal
 import sys
 import time
 from collections.abc import Collection
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.failure import explain_failure
@@ -25,13 +25,16 @@ from hwmon.session.guardian.channel import Channel
 from hwmon.session.launch import Inheritance
 from hwmon.session.run import Run
 
+if TYPE_CHECKING:
+    from hwmon.session.simulated.run import SimulatedRun
+
 NAME = "hwm-guardian"
 """Out of reach of `pkill hwmon`."""
 _GROUP_SIGNAL_SECONDS = 0.05
 
 
 def guard(
-    plan: Plan, counters: CounterPlan, requests: int, replies: int, blocked: Collection[int]
+    plan: Plan, counters: CounterPlan | None, requests: int, replies: int, blocked: Collection[int]
 ) -> NoReturn:
     """Call it with all signals blocked; `blocked` holds those that were before.
 
@@ -43,7 +46,7 @@ def guard(
         try:
             process.set_name(NAME)
             channel.poller = poller = Poller()
-            run = Run(plan, counters, channel, poller)
+            run = _new_run(plan, counters, channel, poller)
             if not plan.command:
                 os.setsid()
             poller.watch(requests, _Requests(plan, run, poller, requests).read)
@@ -63,8 +66,18 @@ def guard(
         os._exit(0)
 
 
+def _new_run(
+    plan: Plan, counters: CounterPlan | None, channel: Channel, poller: Poller
+) -> "Run | SimulatedRun":
+    if counters is not None:
+        return Run(plan, counters, channel, poller)
+    from hwmon.session.simulated.run import SimulatedRun
+
+    return SimulatedRun(plan, channel, poller)
+
+
 class _Requests:
-    def __init__(self, plan: Plan, run: Run, poller: Poller, fd: int) -> None:
+    def __init__(self, plan: Plan, run: "Run | SimulatedRun", poller: Poller, fd: int) -> None:
         self._plan, self._run, self._poller, self._fd = plan, run, poller, fd
         self._shared_at: dict[int, float] = {}
 

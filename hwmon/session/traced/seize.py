@@ -33,10 +33,11 @@ def already_exited(pid: int) -> CannotMeasureError:
     return CannotMeasureError(f"Process {pid} has already exited. Attach to one that is running.")
 
 
-def explain_refusal(tid: int, launched: bool) -> CannotMeasureError:
+def explain_refusal(tid: int, launched: bool, without: str = "") -> CannotMeasureError:
+    """`without` is how to do without a tracer, if not in the usual way."""
     tracer = int(procfs.status(tid).get("TracerPid", 0))
     owners, scope = procfs.ids(tid, "Uid"), procfs.yama_scope()
-    without = (
+    without = without or (
         "add --aggregate-results and drop any trigger"
         if launched
         else "drop the trigger and --follow options"

@@ -1,0 +1,1 @@
+"""--simulate: run the command under Valgrind's callgrind, and read what that writes."""

@@ -1,0 +1,154 @@
+"""Find each -f in the programs that ran, and add their dumps to the threads' sums."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from hwmon.errors import UsageError
+from hwmon.listener import Listener, NoteLog
+from hwmon.phrases import listed
+from hwmon.plan import Plan
+from hwmon.result import NEVER_FIRED, Note, Site, Status
+from hwmon.session.simulated.dumps import CallGraph
+from hwmon.session.simulated.programs import ThreadDumps
+from hwmon.session.simulated.region_cost import cost_of
+from hwmon.symbols.binary import Binary
+from hwmon.symbols.elf.reader import DAMAGE, describe_damage
+from hwmon.symbols.names.location import Location, parse_location
+from hwmon.symbols.process.file_cache import SymbolFiles
+from hwmon.symbols.process.loading import Loaded
+from hwmon.symbols.search.in_process import find_code
+from hwmon.symbols.search.why_missing import why_missing, why_unreached
+from hwmon.symbols.sites import CodeSite, Match
+
+_SYSTEM_DIRECTORIES = ("/usr/", "/bin/", "/sbin/")
+
+
+class SimulatedRegion:
+    """`is_partial`: some of its code cannot be seen, in whichever thread ran it."""
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self.sites: dict[Site, None] = {}
+        self.is_partial = False
+
+
+class RegionFinder:
+    def __init__(self, plan: Plan, listener: Listener, log: NoteLog) -> None:
+        self._locations = [parse_location(text) for text in plan.triggers.regions if isinstance(text, str)]
+        for location in self._locations:
+            if location.file:
+                raise UsageError(
+                    f"--simulate counts whole functions, and {location.text} is a line. Name one."
+                )
+        self._files, self._log = SymbolFiles(plan.symbol_files, listener.progress), log
+        self._regions = {each.text: SimulatedRegion(each) for each in self._locations if not each.is_glob}
+        self._found_in: dict[Location, list[Loaded]] = {}
+        self._likeliest: list[Loaded] = []
+        self._unreadable: dict[str, None] = {}
+
+    @property
+    def regions(self) -> dict[str, SimulatedRegion]:
+        """In the order of the options."""
+        return dict(sorted(self._regions.items(), key=lambda item: self._locations.index(item[1].location)))
+
+    def add(self, shares: Sequence[ThreadDumps]) -> None:
+        """The threads of one program."""
+        if not self._locations:
+            return
+        objects = self._open({path for share in shares for dump in share.dumps for path in dump.objects})
+        sites = self._find(objects)
+        watched = {(site.object, site.address) for found in sites.values() for site in found}
+        for thread, dumps in shares if watched else ():
+            graph = CallGraph(dumps, watched)
+            for name, found in sites.items():
+                calls, costs, omissions = cost_of(graph, found)
+                if calls:
+                    thread.calls[name] += calls
+                    thread.costs.setdefault(name, Counter()).update(costs)
+                if omissions:
+                    thread.omissions.setdefault(name, set()).update(omissions)
+                self._name_implementations(name, found, graph)
+
+    def never_fired(self, fired: set[str], is_complete: bool) -> Iterator[Note]:
+        for location in self._locations:
+            regions = {name: each for name, each in self._regions.items() if each.location == location}
+            if fired.intersection(regions) or location.text in fired:
+                continue
+            if location not in self._found_in and is_complete:
+                yield Note(NEVER_FIRED, why_missing(self._likeliest, list(self._unreadable), location))
+                continue
+            if is_complete and not any(region.is_partial for region in regions.values()):
+                why = why_unreached(self._found_in[location], location)
+            else:
+                why = "The simulation could not see all of it; see the other notes."
+            yield Note(NEVER_FIRED, f"{location.text} never fired. {why}")
+
+    def _open(self, paths: set[str]) -> list[Loaded]:
+        """The program first. callgrind gives the files' own addresses, so there is no bias."""
+        objects = []
+        for path in sorted(paths):
+            try:
+                binary = self._files.open(path, path)
+                objects.append(Loaded(binary, 0, not binary.elf.is_library))
+            except DAMAGE as error:
+                self._unreadable[describe_damage(path, error)] = None
+        objects.sort(key=lambda loaded: not loaded.is_program)
+        # Among a shell, env and the user's own program, it is the last that the user means.
+        if objects and (not self._likeliest or _is_stock(self._likeliest) or not _is_stock(objects)):
+            self._likeliest = objects
+        return objects
+
+    def _find(self, objects: list[Loaded]) -> dict[str, list[CodeSite]]:
+        sites = {}
+        for location in self._locations if objects else ():
+            for match in find_code(objects, location):
+                self._found_in[location] = objects
+                region = self._regions.setdefault(match.name, SimulatedRegion(location))
+                region.sites |= {Site(site.symbol, site.object, site.kind): None for site in match.sites}
+                region.is_partial |= match.status is Status.PARTIAL
+                self._log.add(*(note for note in match.notes if note.code not in ("inlined", "go-function")))
+                sites[match.name] = list(self._visible(match, objects))
+        return sites
+
+    def _visible(self, match: Match, objects: list[Loaded]) -> Iterator[CodeSite]:
+        binaries = {loaded.binary.path: loaded.binary for loaded in objects}
+        for site in match.sites:
+            if obstacle := _obstacle(site, binaries[site.object]):
+                self._regions[match.name].is_partial = True
+                self._log.note("not-simulated", f"{match.name} {obstacle}")
+            else:
+                yield site
+
+    def _name_implementations(self, name: str, sites: Sequence[CodeSite], graph: CallGraph) -> None:
+        """callgrind does not say what a resolver chose, but the choice is usually named after it."""
+        for site in (site for site in sites if site.kind == "ifunc"):
+            self._regions[name].is_partial = True
+            self._log.note(
+                "not-simulated",
+                f"{name} is an IFUNC, and callgrind does not say which implementation it stands for. "
+                "Give -f the name of that one.",
+            )
+            ran = {
+                node.name for nodes in graph.callees.values() for node in nodes if node.object == site.object
+            }
+            if related := sorted(other for other in ran if f"_{site.symbol}_" in other):
+                self._log.note(
+                    "not-simulated", f"Of functions with names like {name}, these ran: {listed(related)}."
+                )
+
+
+def _is_stock(objects: Sequence[Loaded]) -> bool:
+    return objects[0].binary.path.startswith(_SYSTEM_DIRECTORIES)
+
+
+def _obstacle(site: CodeSite, binary: Binary) -> str:
+    if site.kind == "address":
+        return "is not the start of a function, so it has no return. Name a function."
+    if binary.is_go:
+        return "is Go code, whose stacks callgrind cannot follow. Simulate the whole program, without -f."
+    with contextlib.suppress(*DAMAGE):
+        text = binary.elf.sections.get(".text")
+        if text and 0 <= site.address - text.address < text.size:
+            return ""
+    return "has code outside the .text section, which callgrind cannot place. Measure its caller."

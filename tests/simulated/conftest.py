@@ -1,0 +1,19 @@
+import pytest
+
+from tests.support import need_program
+
+
+@pytest.fixture
+def simulate(measure):
+    need_program("valgrind")
+    return lambda *arguments, **options: measure("--simulate", *arguments, **options)
+
+
+@pytest.fixture
+def lines(build):
+    return build("simulated/lines.c")
+
+
+@pytest.fixture
+def shapes(build):
+    return build("simulated/shapes.c", "-g", "-fopenmp")
