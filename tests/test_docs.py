@@ -26,7 +26,7 @@ from tests.support import DEADLINE, HWMON, ROOT, need_program
 CANNOT_RUN = {
     "a placeholder": r"\./prog|\b4242\b",
     "root": r"\bsudo\b|--system-wide",
-    "CPU counters": r"\bPAPI_|\bcycles\b|\binstructions\b",
+    "CPU counters": r"^(?!.*--simulate).*(\bPAPI_|\bcycles\b|\binstructions\b)",
     "a launcher": r"\b(mpirun|srun|docker)\b",
     "the checkout": r"^(pipx?|make|git|\S*\.venv/\S+|\.ci/run)(\s|$)",
 }
@@ -93,6 +93,8 @@ def run_block(language, code, directory):
 @pytest.mark.parametrize("page", sorted(page for page, text in PAGES.items() if runnable_blocks(text)))
 def test_examples_run(page, clone):
     for language, code in runnable_blocks(PAGES[page]):
+        if "--simulate" in code:
+            need_program("valgrind")
         status, output = run_block(language, code, clone)
         assert status == 0 and "Traceback" not in output, f"{code}\n{output}"
 

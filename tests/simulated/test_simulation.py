@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
 import signal
 
 import pytest
 
-from tests.support import need_program, run_hwmon, total, values, wait_until
+from hwmon.events.definition import missing_counters
+from tests.support import build_go, need_program, run_hwmon, total, values, wait_until
 
 STORES, MISSES = "L1-dcache-stores", "L1-dcache-load-misses"
 PASSIVE = {"env": os.environ | {"OMP_WAIT_POLICY": "passive"}}
@@ -150,6 +152,28 @@ def test_the_command_ends_as_it_would_however_hwmon_ends(launch, shapes, scratch
 def test_refusals(simulate, arguments, status, message):
     run = simulate(*arguments.split())
     assert (run.status, run.report) == (status, None) and message in run.stderr
+
+
+def test_programs_that_valgrind_would_fail_in(simulate, scratch):
+    build_go("symbols/sleeper.go", scratch / "go")
+    (scratch / "script").write_text("#!/no/such/shell\n")
+    for name, mode in (("script", 0o755), ("setuid", 0o4755)):
+        (scratch / name).touch()
+        (scratch / name).chmod(mode)
+    for name, status, cause in (("go", 125, "GODEBUG"), ("script", 127, "#!"), ("setuid", 125, "plain copy")):
+        run = simulate(scratch / name)
+        assert run.status == status and cause in run.stderr
+
+
+def test_a_program_that_is_deleted_may_have_held_the_function(simulate, scratch):
+    shutil.copy(need_program("rm"), scratch / "rm")
+    run = simulate("-f", "work", "-e", STORES, scratch / "rm", scratch / "rm")
+    assert total(run.region, STORES) == (None, None, "not-counted")
+    assert "could not be read" in run.note("not-simulated")
+
+
+def test_a_missing_counter_offers_the_simulation():
+    assert "--simulate" in missing_counters()
 
 
 def test_a_missing_valgrind_gets_its_install_command(measure, scratch):

@@ -11,6 +11,7 @@ from hwmon.session.simulated.programs import SimulatedThread
 _UNKNOWN_INSTRUCTION = re.compile(r"Unrecognised instruction at address .*\n\s*at 0x\w+: (.*)")
 _PRIVILEGED = re.compile(r"Can't execute setuid/setgid/setcap executable: (.*)")
 _UNKNOWN_CALL = re.compile(r"WARNING: unhandled \S+ syscall: (\d+)")
+_ASSERTION = re.compile(r"^\w+grind: (.*Assertion .*|.*Giving up.*)", re.MULTILINE)
 _COMPLAINT = re.compile(r"^(?:[Vv]algrind:|[Cc]allgrind:|Error:|vex:) *(\S.*)", re.MULTILINE)
 
 
@@ -32,6 +33,11 @@ def missed_work(log: str) -> Iterator[Note]:
             "unknown-instruction",
             f"Valgrind does not know an instruction in {listed(places)}, and raised SIGILL there. Unless "
             "that is the program's own trap, build without AVX-512, as with -march=x86-64-v3.",
+        )
+    if failures := _ASSERTION.findall(log):
+        yield Note(
+            "valgrind-failed",
+            f"Valgrind failed and ended a process: {failures[0]} Try a newer Valgrind.",
         )
     if programs := _PRIVILEGED.findall(log):
         yield Note(

@@ -27,6 +27,10 @@ class Omission(Enum):
         "stands for several functions, and some calls may have been inside others, so those are left out. "
         "Give the name of one function, with its signature."
     )
+    UNREADABLE = (
+        "may be in a file that could not be read when its process ended. "
+        "Keep the program and its libraries in place until then."
+    )
     STACKS = (
         "switches stacks, which callgrind cannot follow, so it is not counted in those threads. "
         "Measure a function that runs between the switches."

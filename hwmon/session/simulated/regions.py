@@ -11,7 +11,7 @@ from hwmon.plan import Plan
 from hwmon.result import NEVER_FIRED, Note, Site, Status
 from hwmon.session.simulated.dumps import CallGraph
 from hwmon.session.simulated.programs import ThreadDumps
-from hwmon.session.simulated.region_cost import cost_of
+from hwmon.session.simulated.region_cost import Omission, cost_of
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.elf.reader import DAMAGE, describe_damage
 from hwmon.symbols.names.location import Location, parse_location
@@ -45,7 +45,6 @@ class RegionFinder:
         self._regions = {each.text: SimulatedRegion(each) for each in self._locations if not each.is_glob}
         self._found_in: dict[Location, list[Loaded]] = {}
         self._likeliest: list[Loaded] = []
-        self._unreadable: dict[str, None] = {}
 
     @property
     def regions(self) -> dict[str, SimulatedRegion]:
@@ -56,8 +55,13 @@ class RegionFinder:
         """The threads of one program."""
         if not self._locations:
             return
-        objects = self._open({path for share in shares for dump in share.dumps for path in dump.objects})
+        paths = {path for share in shares for dump in share.dumps for path in dump.objects}
+        objects = self._open(paths)
         sites = self._find(objects)
+        if len(objects) < len(paths):
+            for name in self._regions.keys() - sites.keys():
+                for share in shares:
+                    share.thread.omissions.setdefault(name, set()).add(Omission.UNREADABLE)
         watched = {(site.object, site.address) for found in sites.values() for site in found}
         for thread, dumps in shares if watched else ():
             graph = CallGraph(dumps, watched)
@@ -75,14 +79,12 @@ class RegionFinder:
             regions = {name: each for name, each in self._regions.items() if each.location == location}
             if fired.intersection(regions) or location.text in fired:
                 continue
-            if location not in self._found_in and is_complete:
-                yield Note(NEVER_FIRED, why_missing(self._likeliest, list(self._unreadable), location))
-                continue
-            if is_complete and not any(region.is_partial for region in regions.values()):
-                why = why_unreached(self._found_in[location], location)
+            if not is_complete or any(region.is_partial for region in regions.values()):
+                yield Note(NEVER_FIRED, f"No call of {location.text} was counted; the other notes say why.")
+            elif objects := self._found_in.get(location):
+                yield Note(NEVER_FIRED, f"{location.text} never fired. {why_unreached(objects, location)}")
             else:
-                why = "The simulation could not see all of it; see the other notes."
-            yield Note(NEVER_FIRED, f"{location.text} never fired. {why}")
+                yield Note(NEVER_FIRED, why_missing(self._likeliest, [], location))
 
     def _open(self, paths: set[str]) -> list[Loaded]:
         """The program first. callgrind gives the files' own addresses, so there is no bias."""
@@ -92,7 +94,7 @@ class RegionFinder:
                 binary = self._files.open(path, path)
                 objects.append(Loaded(binary, 0, not binary.elf.is_library))
             except DAMAGE as error:
-                self._unreadable[describe_damage(path, error)] = None
+                self._log.note("not-simulated", f"{describe_damage(path, error)}.")
         objects.sort(key=lambda loaded: not loaded.is_program)
         # Among a shell, env and the user's own program, it is the last that the user means.
         if objects and (not self._likeliest or _is_stock(self._likeliest) or not _is_stock(objects)):

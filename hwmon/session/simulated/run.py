@@ -1,13 +1,11 @@
 """One simulated run, from the launch to its result. It stands in for `Run` in the guardian."""
 
 import contextlib
-import errno
 import os
 import time
 from collections import Counter
 from collections.abc import Callable
 
-from hwmon.errors import CannotMeasureError
 from hwmon.events.planning import formulas
 from hwmon.events.simulated import select_simulated
 from hwmon.failure import exit_of, exit_status
@@ -29,8 +27,9 @@ from hwmon.result import (
     Total,
     add_counts,
 )
-from hwmon.session.launch import Child, Inheritance, explain_exec_error, find_program
+from hwmon.session.launch import Child, Inheritance
 from hwmon.session.simulated import notes, valgrind
+from hwmon.session.simulated.command import check_runnable
 from hwmon.session.simulated.dumps import read_dump
 from hwmon.session.simulated.follower import ValgrindFollower
 from hwmon.session.simulated.programs import SimulatedProgram, SimulatedThread
@@ -51,7 +50,7 @@ class SimulatedRun:
         formulas(list(self._events), plan.events)
         self._finder = RegionFinder(plan, listener, self._log)
         self._valgrind = valgrind.find_valgrind()
-        _check_runnable(plan.command[0])
+        check_runnable(plan)
         self._directory = valgrind.OutputDirectory()
         self._follower = ValgrindFollower(
             self._directory, poller, SmallRings(), self._add_program, self._ended
@@ -196,16 +195,3 @@ class SimulatedRun:
 
 def _lacks_some(row: SimulatedThread, name: str | None) -> bool:
     return row.has_lost_counts or name in row.omissions
-
-
-def _check_runnable(name: str) -> None:
-    """Valgrind would say it in its own words, and it would look like a failure of Valgrind's."""
-    path = find_program(name)
-    if "/" not in path or not os.path.exists(path):
-        raise explain_exec_error(name, errno.ENOENT)
-    if os.path.isdir(path) or not os.access(path, os.X_OK):
-        raise explain_exec_error(name, errno.EACCES)
-    if os.stat(path).st_mode & 0o6000 or not os.access(path, os.R_OK):
-        raise CannotMeasureError(
-            f"Valgrind cannot run {path}, which is setuid, setgid or unreadable. Simulate a plain copy of it."
-        )
