@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from hwmon.events.definition import missing_counters
-from tests.support import build_go, need_program, run_hwmon, total, values, wait_until
+from tests.support import HWMON, build_go, need_program, run_hwmon, total, values, wait_until
 
 STORES, MISSES = "L1-dcache-stores", "L1-dcache-load-misses"
 PASSIVE = {"env": os.environ | {"OMP_WAIT_POLICY": "passive"}}
@@ -76,6 +76,12 @@ def test_whole_threads_behind_a_shell(simulate, shapes):
     assert run.status == 3 and total(run.region, STORES)[2] == "simulated"
     assert [row["comm"] for row in run.region["threads"]] == ["sh", "shapes", "w10", "w20", "w30"]
     assert thousands(run.region)[2:] == [10, 20, 30]
+
+
+def test_a_child_that_ends_after_the_command_where_perf_events_are_forbidden(simulate, shapes, build):
+    forbid = build("session/forbid.c", "-DFORBIDDEN=SYS_perf_event_open")
+    run = simulate("-f", "work", "-e", STORES, shapes, "orphan", command=[forbid, *HWMON])
+    assert thousands(run.region) == [2] and total(run.region, STORES)[2] == "simulated"
 
 
 def test_a_child_that_copied_its_parents_counts_has_none(simulate, shapes):

@@ -38,6 +38,8 @@ from hwmon.session.traced.seize import explain_refusal
 from hwmon.session.traced.task_records import SmallRings
 
 _COMMAND_POLL = 0.02
+_PATIENCE_WITH_CHILDREN = 10.0
+"""Seconds. A helper such as Open MPI's daemon ends just after the command, and has no counts until then."""
 
 
 class SimulatedRun:
@@ -111,11 +113,13 @@ class SimulatedRun:
         with contextlib.suppress(BlockingIOError):
             os.read(signals, 4096)
         self._follower.serve()
+        if self._exit and not self._follower.tracees:
+            self._poller.stop()
 
     def _ended(self, pid: int, status: int) -> None:
         if pid == self._pid and not self._exit:
             self._exit, self._ended_at = exit_of(status), time.monotonic_ns()
-            self._poller.stop()
+            self._poller.after(_PATIENCE_WITH_CHILDREN, self._poller.stop)
             if pid not in self._follower.programs and not self._exit.signal:  # The tool never started.
                 self._failed_in = self._plan.command[0]
 

@@ -74,6 +74,10 @@ int main(int argc, char **argv) {
         if (!syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)) work(1), _exit(0);
         wait(NULL);
     }
+    MODE("orphan") {
+        int ends[2];
+        if (!pipe(ends) && !fork()) close(ends[1]), work(2 + read(ends[0], ends, 1));
+    }
     MODE("nested") ping(4), elsewhere(), parallel(), elsewhere(), parallel();
     MODE("hidden") {
         static char stack[65536];
