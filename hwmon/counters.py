@@ -8,6 +8,7 @@ from typing import Self
 
 from hwmon.counting.reading import Reading
 from hwmon.errors import UsageError
+from hwmon.events.diagnosis import false_zeros
 from hwmon.events.diagnosis.count_notes import notes_about_counts
 from hwmon.events.diagnosis.open_errors import explain_open_error
 from hwmon.events.planning import plan_counters
@@ -32,11 +33,12 @@ class Counters:
             raise UsageError(f"{tid} is not a thread id; pass a thread's `native_id`, not its `ident`")
         self._tid = tid or threading.get_native_id()
         (self._plan,) = plan_counters(
-            EventRequest((events if isinstance(events, str) else ",".join(events),))
+            EventRequest((events if isinstance(events, str) else ",".join(events),)), in_parts=True
         )
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._started = False
+        self._alive: set[str] = set()  # The events that have counted something, so that their 0 is true.
         self._totals: dict[str, Count] = {}
         # A count is the groups' reading plus this offset, so that a reset loses nothing in between.
         self._offset = Reading(
@@ -70,10 +72,15 @@ class Counters:
             return {event.name: NOT_COUNTED for event in self._plan.events}
         counts = self._plan.thread_counts(reading.words)
         rows = self._plan.shared_counts(reading.words[self._plan.thread_words :])
-        return {
+        totals = {
             name: counts.get(name) or add_counts(row.counts[name] for row in rows if name in row.counts)
             for name, *_ in self._plan.events
         }
+        self._alive.update(name for name, count in totals.items() if count.value)
+        return false_zeros.mark(totals, self._doubted(totals))
+
+    def _doubted(self, counts: dict[str, Count]) -> list[str]:
+        return [name for name in false_zeros.suspects(self._plan, counts) if name not in self._alive]
 
     def _take(self) -> dict[str, Count]:
         """The counts so far, which then start again from zero."""
@@ -131,7 +138,11 @@ class Counters:
     @property
     def notes(self) -> tuple[Note, ...]:
         """Why a count is not exact, or covers more than this thread at user level."""
-        return self._plan.notes + (notes_about_counts(self._plan, [self.read()]) if self._started else ())
+        if not self._started:
+            return self._plan.notes
+        counts = self.read()
+        zeros = false_zeros.explain(self._doubted(counts))
+        return self._plan.notes + notes_about_counts(self._plan, [counts]) + zeros
 
     def __enter__(self) -> Self:
         self.start()

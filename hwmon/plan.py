@@ -103,3 +103,8 @@ class Plan(NamedTuple):
     verbose: bool = False
     simulate: Mapping[str, Cache] | None = None
     """The caches to model, for a run under Valgrind."""
+
+    @property
+    def counts_parts(self) -> bool:
+        """Whether counts are of parts of a thread's run."""
+        return bool(self.triggers.regions or self.interval)

@@ -187,7 +187,7 @@ def describe_plans(plans: Sequence[CounterPlan]) -> PlanInfo:
 
 def render(request: Request) -> str:
     if request.action == "--check-events-only":
-        plan = describe_plans(plan_counters(request.plan.events))
+        plan = describe_plans(plan_counters(request.plan.events, request.plan.counts_parts))
         return as_asked(request, plan._asdict(), _counter_plan(plan))
     (subject,) = request.subjects
     if request.action == "--event-info":

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hwmon.errors import CannotMeasureError
 from hwmon.kernel import sysfs
-from hwmon.kernel.perf import Attr
+from hwmon.kernel.perf import ATTR_EXCLUDE_GUEST, Attr
 
 SOFTWARE = "software"
 CORE = "core"
@@ -114,6 +114,8 @@ def is_hybrid() -> bool:
 
 
 def core_counter(attr: Attr, pmu: sysfs.Pmu | None = None) -> Counter:
+    if pmu and pmu.name.startswith("apple_"):
+        attr = attr.with_flags(ATTR_EXCLUDE_GUEST)  # m1_pmu_set_event_filter() refuses any event without it.
     return Counter(attr, pmu.name, pmu.cpus) if pmu and is_hybrid() else Counter(attr, CORE)
 
 

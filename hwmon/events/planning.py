@@ -27,9 +27,10 @@ def formulas(names: Sequence[str], request: EventRequest) -> "list[Formula]":
     ]
 
 
-def plan_counters(request: EventRequest) -> tuple[CounterPlan, ...]:
+def plan_counters(request: EventRequest, in_parts: bool = False) -> tuple[CounterPlan, ...]:
     """One plan or, with `request.exact`, one for each run of the command.
 
+    `in_parts` says that counts will be differences between readings, as for a trigger or an interval.
     Raises UsageError for an unknown event or a bad formula, and CannotMeasureError for an event
     that cannot be counted here. It asks the kernel what fits, on the calling thread.
     """
@@ -38,7 +39,7 @@ def plan_counters(request: EventRequest) -> tuple[CounterPlan, ...]:
 
         tables.names(request.tables)  # Refuse a wrong directory now, not when a name first needs it.
     cpus = selection.counted_cpus(request)
-    wanted = selection.select(request, cpus[0] if cpus else None)
+    wanted = selection.select(request, cpus[0] if cpus else None, in_parts)
     needed = formulas([event.name for event in wanted], request)
     runs = packing.schedule(wanted, [formula.inputs for formula in needed], request.exact)
     remarks = plan_notes.about_plan(request, wanted, runs)

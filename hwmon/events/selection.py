@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterable, Iterator
 
 from hwmon.errors import CannotMeasureError, UsageError
-from hwmon.events import probing, syntax
+from hwmon.events import probing, syntax, topdown
 from hwmon.events.definition import Definition, Filtering, UnavailableError, Wanted
 from hwmon.events.diagnosis import open_errors
 from hwmon.events.sources import generic
@@ -129,7 +129,7 @@ def _one_refusal(refused: Iterable[UnavailableError]) -> CannotMeasureError:
     return CannotMeasureError(" Also, ".join(map(str, merged)))
 
 
-def select(request: EventRequest, cpu: int | None) -> list[Wanted]:
+def select(request: EventRequest, cpu: int | None, in_parts: bool = False) -> list[Wanted]:
     """Every event once, in the order typed. With `cpu`, they are proven there and not on a thread."""
     levels = _levels_of_sets(request)
     if not request.sets:
@@ -142,6 +142,8 @@ def select(request: EventRequest, cpu: int | None) -> list[Wanted]:
             earlier = wanted.get(typed.name)
             if earlier is None:
                 try:
+                    if in_parts:
+                        definition = topdown.on_general_counters(definition)
                     wanted[typed.name] = prove(typed, definition, levels[number], cpu)._replace(
                         set=number, braces=braces
                     )

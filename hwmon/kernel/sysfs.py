@@ -13,6 +13,7 @@ PMUS = "sys/bus/event_source/devices"
 CPUS = "sys/devices/system/cpu"
 TRACEFS_MOUNTS = ("sys/kernel/tracing", "sys/kernel/debug/tracing")
 _EVENT_PROPERTIES = (".scale", ".unit", ".per-pkg", ".snapshot")
+_HYPERVISORS = ("QEMU", "KVM", "Virtual", "VMware", "OpenStack", "Amazon EC2", "Compute Engine", "Cloud ECS")
 
 
 def read(path: str) -> str | None:
@@ -92,7 +93,13 @@ def cpu_name() -> str:
 
 
 def is_virtual_machine() -> bool:
-    return "hypervisor" in _first_cpu().get("flags", "").split()
+    if "flags" in _first_cpu():
+        return "hypervisor" in _first_cpu()["flags"].split()
+    # An Arm CPU has no such flag, so ask the firmware.
+    if read("sys/hypervisor/type") or "dummy-virt" in (read("sys/firmware/devicetree/base/compatible") or ""):
+        return True
+    maker = " ".join(read(f"sys/class/dmi/id/{name}") or "" for name in ("sys_vendor", "product_name"))
+    return "metal" not in maker and any(name in maker for name in _HYPERVISORS)
 
 
 class Pmu(NamedTuple):
@@ -126,7 +133,8 @@ def pmu(name: str) -> Pmu:
 
 @functools.cache
 def pmus() -> tuple[Pmu, ...]:
-    return tuple(map(pmu, entries(PMUS)))
+    """Without that of a core type that has no CPUs, as on an Alder Lake whose E-cores are off."""
+    return tuple(pmu(name) for name in entries(PMUS) if read(f"{PMUS}/{name}/cpus") != "")
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from hwmon.counting.run_context import RunContext
 from hwmon.counting.shared import SharedCounters
 from hwmon.counting.tally import Tally
 from hwmon.counting.thread_table import ThreadRow, ThreadTable
+from hwmon.events.diagnosis import false_zeros
 from hwmon.events.diagnosis.count_notes import notes_about_counts
 from hwmon.result import NOT_COUNTED, Count, Node, Region, Shared, Status, Thread, Total, add_counts, worst
 from hwmon.session.collect_tree import TreeCollector
@@ -40,6 +41,13 @@ class Collector:
 
     def region(self, name: str | None, status: Status = Status.COUNTED) -> Region:
         """`status` is the best that what is known of the region's code allows."""
+        region = self._region(name, status)
+        doubted = false_zeros.suspects(self._run.counters, region.total.counts)
+        if self._final:
+            self._run.log.add(*false_zeros.explain(doubted))
+        return false_zeros.mark_region(region, doubted)
+
+    def _region(self, name: str | None, status: Status) -> Region:
         run, table = self._run, self._table
         threads = tuple(self._thread(row, name, status) for row in table.rows)
         tallies = [row.tallies[name] for row in table.rows if name in row.tallies]

@@ -17,7 +17,7 @@ from hwmon.symbols.elf.reader import DAMAGE, ElfFile, FileContents
 
 def measure(plan: Plan, listener: Listener, catch_signals: bool = False) -> Result:
     """With `catch_signals`, the caller is the hwmon command: Ctrl-C ends the run with a result."""
-    passes = (None,) if plan.simulate else plan_counters(plan.events)
+    passes = (None,) if plan.simulate else plan_counters(plan.events, plan.counts_parts)
     front = Front(listener, owns_process=catch_signals)
     planned = plan.repeat * len(passes)
     if planned > 1:

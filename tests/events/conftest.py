@@ -37,11 +37,11 @@ def launch_on(public_directory):
 
 @pytest.fixture
 def measure_work(measure, launch_on, workers):
-    """Count work() on a described machine. The model acts on reads, which the ring engine does not make."""
+    """Count work() on a described machine."""
 
     def measure_work(machine, *arguments, user=None):
         options = launch_on(machine, user)
-        return measure("--engine=ptrace", "-f", "work", *arguments, workers, **options)
+        return measure("-f", "work", *arguments, workers, **options)
 
     return measure_work
 

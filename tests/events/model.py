@@ -3,16 +3,18 @@
 Each hardware counter is backed by a real software event, so threads, regions and permissions are the
 real kernel's. A core event counts `weight(config)` per page fault, and a shared one that much per
 nanosecond. The model adds what a PMU would: a limit on groups, the watchdog, turns and core types.
+It acts on the readings in a ring's samples as it does on those of read().
 """
 
 import errno
 import os
+import struct
 import sys
 from typing import NamedTuple
 
 from machines import MACHINES, Pmu
 
-from hwmon.kernel import perf, sysfs
+from hwmon.kernel import perf, ring, sysfs
 
 CYCLES, INSTRUCTIONS, SLOTS = 0, 1, 0x400
 SLOT_SHARES = range(0x8000, 0x8800, 0x100)
@@ -20,6 +22,7 @@ LEVELS = perf.USER_ONLY | perf.ATTR_EXCLUDE_USER
 CPU_CLOCK = 0
 PAGE_FAULTS = 2
 NODE_CACHE = 6
+SAMPLE_HEAD = 16  # An address and a time come before a sample's reading.
 GENERIC = (perf.PERF_TYPE_HARDWARE, perf.PERF_TYPE_HW_CACHE)
 
 
@@ -38,10 +41,14 @@ class Model:
     def __init__(self, machine):
         self.machine = machine
         self.groups = {}  # Leader's descriptor -> (where it counts, members).
-        self.real = perf.open_event, perf.Group.read, perf.Group.close
+        self.leaders = {}  # Member's descriptor -> its leader's.
+        self.sampled = {}  # Ring's descriptor -> the leader of the group that writes to it.
+        self.real = perf.open_event, perf.Group.read, perf.Group.close, perf.share_ring, ring.Ring.take
 
     def pmu_of(self, attr):
         number = (attr.config >> 32 or perf.PERF_TYPE_RAW) if attr.type in GENERIC else attr.type
+        if number == perf.PERF_TYPE_RAW and self.machine.vendor == "arm":
+            return next(iter(self.machine.pmus.values()))
         return next((pmu for pmu in self.machine.pmus.values() if pmu.type == number), None)
 
     def is_shared(self, member):
@@ -68,6 +75,10 @@ class Model:
         group = [*siblings, member]
         if attr.type == perf.PERF_TYPE_HW_CACHE and attr.config & 0xFF == NODE_CACHE and pmu.type != 4:
             return errno.ENOENT
+        if self.machine.vendor == "arm" and attr.type in GENERIC and attr.config >> 32:
+            return errno.ENOENT  # As in Linux 6.1.
+        if self.machine.name == "M1" and not attr.flags & perf.ATTR_EXCLUDE_GUEST:
+            return errno.EOPNOTSUPP
         if pmu.cpumask and (cpu not in sysfs.parse_ranges(pmu.cpumask) or attr.flags & LEVELS):
             return errno.EINVAL
         if attr.type == perf.PERF_TYPE_RAW and attr.config in SLOT_SHARES and group[0].attr.config != SLOTS:
@@ -84,13 +95,15 @@ class Model:
             if code := self.objection(member, cpu, siblings):
                 raise perf.OpenError(OSError(code, os.strerror(code)), attr, tid, cpu)
             assert tid == -1 or not self.is_shared(member), "a northbridge event was opened on a thread"
-            config = CPU_CLOCK if self.is_shared(member) else PAGE_FAULTS
+            config = CPU_CLOCK if self.is_shared(member) or attr.config in self.machine.timed else PAGE_FAULTS
             backing = attr._replace(type=perf.PERF_TYPE_SOFTWARE, config=config, config1=0)
         try:
             fd = self.real[0](backing, tid, cpu if cpu < 0 else cpu % os.cpu_count(), leader)
         except perf.OpenError as error:
             raise perf.OpenError(error, attr, tid, cpu) from None
         siblings.append(member)
+        self.leaders[fd] = leader
+        self.sampled.pop(fd, None)
         if leader == -1:
             self.groups[fd] = (tid, cpu), siblings
         return fd
@@ -107,13 +120,37 @@ class Model:
         turns = 1 if self.demand([member for group in rivals for member in group]) <= free else len(rivals)
         return (1 if place[0] == -1 else pmu.time) / turns
 
-    def read(self, group):
-        size, enabled, running, *values = self.real[1](group)
-        place, members = self.groups[group.leader]
+    def weight(self, member):
+        if not member.pmu:
+            return 1
+        return 0 if member.attr.config in self.machine.dead else weight(member.attr.config)
+
+    def as_counted(self, leader, reading):
+        size, enabled, running, *values = reading
+        place, members = self.groups[leader]
         share = self.share(place, members)
-        weights = (weight(attr.config) if pmu else 1 for attr, pmu in members)
+        weights = map(self.weight, members)
         counts = (round(value * factor * share) for value, factor in zip(values, weights, strict=False))
         return size, enabled, round(running * share), *counts
+
+    def share_ring(self, fd, owner):
+        self.real[3](fd, owner)
+        self.sampled[owner] = self.leaders[fd]
+
+    def take(self, source):
+        data = self.real[4](source)
+        if self.sampled.get(source.fd) not in self.groups:
+            return data
+        leader, changed, at = self.sampled[source.fd], bytearray(data), 0
+        hardware = max((n for n, member in enumerate(self.groups[leader][1], 1) if member.pmu), default=0)
+        layout = struct.Struct(f"{perf.GROUP_HEADER_WORDS + hardware}Q")
+        for kind, _, body in ring.records(data):
+            at += 8
+            if kind == ring.PERF_RECORD_SAMPLE:
+                reading = layout.unpack_from(body, SAMPLE_HEAD)
+                layout.pack_into(changed, at + SAMPLE_HEAD, *self.as_counted(leader, reading))
+            at += len(body)
+        return bytes(changed)
 
     def close(self, group):
         if group.fds:
@@ -122,7 +159,9 @@ class Model:
 
     def install(self):
         perf.open_event = self.open_event
-        perf.Group.read = lambda group: self.read(group)
+        perf.Group.read = lambda group: self.as_counted(group.leader, self.real[1](group))
+        perf.share_ring = self.share_ring
+        ring.Ring.take = lambda source: self.take(source)
         perf.Group.close = lambda group: self.close(group)
 
 

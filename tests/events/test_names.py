@@ -236,8 +236,8 @@ def test_every_preset_in_the_data_is_one_of_papis():
         ("Intel Sandy Bridge and Ivy Bridge", "snb ivb"),
         ("Intel Skylake to Cascade Lake", "skl skx"),
         ("Intel with AVX-512", "skx icx spr"),
-        ("Intel Broadwell to Granite Rapids and Meteor Lake", "bdw skl icx spr"),
-        ("Intel Haswell to Granite Rapids and Meteor Lake", "skl icx spr"),
+        ("Intel Broadwell to Granite Rapids and Panther Lake", "bdw skl icx spr"),
+        ("Intel Haswell to Granite Rapids and Panther Lake", "skl icx spr"),
     ],
 )
 def test_built_in_codes_agree_with_libpfm(x86_libpfm, model, pmus):

@@ -78,7 +78,7 @@ def test_core2_estimates_what_does_not_fit(measure_work):
 
 
 def test_core2_exact_runs_once_for_each_group(measure, launch_on, workers, scratch):
-    arguments = ("--exact", "--engine=ptrace", "-f", "work", "-e", CORE2_EVENTS, workers, scratch / "log")
+    arguments = ("--exact", "-f", "work", "-e", CORE2_EVENTS, workers, scratch / "log")
     run = measure(*arguments, **launch_on("core2"))
     assert (scratch / "log").read_text() == "ran\n" * 3
     for event, weight in CORE2_WEIGHTS.items():

@@ -19,7 +19,7 @@ def test_doctor_finds_counters_and_fires_every_engine(findings, counters):
 def test_every_listed_cpu_event_is_counted(request, measure, who):
     user = request.getfixturevalue("ordinary_user") if who == "ordinary-user" else {}
     listed = json.loads(run_hwmon("-l", "--format=json", **user).stdout)["events"]
-    names = [event["name"] for event in listed if event["source"] not in ("software", "tracepoint")]
+    names = [event["name"] for event in listed if event["source"] not in ("software", "tracepoint", "set")]
     print(*names)
     assert {"cycles", "instructions", "PAPI_TOT_INS"} <= set(names)
     for at in range(0, len(names), _AT_A_TIME):

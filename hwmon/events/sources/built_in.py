@@ -11,6 +11,7 @@ from hwmon.kernel import sysfs
 
 Finder = Callable[[str], Definition | None]
 
+_EFFICIENCY_CORES = ("cpu_atom", "cpu_lowpower")
 _TERM = re.compile(r"(?:^|([+-]) )(?:(\d+) \* )?(\S+) ?")
 
 
@@ -23,7 +24,7 @@ def find_code(name: str) -> Definition | None:
     for model in datafiles.cpu_models():
         for known, config in model.codes.items():
             if fold(known) == fold(name):
-                pmus = [pmu for pmu in sysfs.core_pmus() if pmu.name != "cpu_atom"]
+                pmus = [pmu for pmu in sysfs.core_pmus() if pmu.name not in _EFFICIENCY_CORES]
                 description = f"A native event of {model.name}"
                 return pmu_events.raw(known, "built-in", config, pmus)._replace(description=description)
     return None
@@ -56,7 +57,7 @@ def _add_up(name: str, formula: str, find: Finder) -> Definition | None:
         name=name,
         source="papi" if name in presets.DESCRIPTIONS else "built-in",
         terms=tuple(factors.items()),
-        description=presets.DESCRIPTIONS.get(name, "A multiple of other events"),
+        description=presets.DESCRIPTIONS.get(name, "A sum of other events"),
         mapping=formula,
     )
 

@@ -1,11 +1,20 @@
 """One look-up over every source of event names, in any letter case."""
 
 from hwmon.events.definition import Definition
-from hwmon.events.sources import built_in, generic, native, pmu_events, presets, tables, tracepoints
+from hwmon.events.sources import (
+    built_in,
+    generic,
+    memory_traffic,
+    native,
+    pmu_events,
+    presets,
+    tables,
+    tracepoints,
+)
 
 
 def _from_kernel(name: str) -> Definition | None:
-    return generic.find(name) or pmu_events.find(name) or tracepoints.find(name)
+    return generic.find(name) or memory_traffic.find(name) or pmu_events.find(name) or tracepoints.find(name)
 
 
 def lookup(name: str, directory: str | None = None) -> Definition | None:

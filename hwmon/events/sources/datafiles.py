@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from hwmon.events import syntax
 from hwmon.kernel import sysfs
 
+_SVE_LENGTH = "proc/sys/abi/sve_default_vector_length"
+
 
 class CpuModel(NamedTuple):
     name: str
@@ -18,6 +20,15 @@ class CpuModel(NamedTuple):
     codes: Mapping[str, int] = {}
     derived: Mapping[str, str] = {}
     per_thread: str = ""
+    if_listed: str = ""
+    sve_bytes: int = 0
+
+    def applies(self) -> bool:
+        if not re.fullmatch(self.ids, sysfs.cpu_id()):
+            return False
+        if self.sve_bytes and sysfs.read(_SVE_LENGTH) not in (None, str(self.sve_bytes)):
+            return False
+        return not self.if_listed or any(self.if_listed in pmu.event_names() for pmu in sysfs.core_pmus())
 
 
 class SetVariant(NamedTuple):
@@ -43,7 +54,7 @@ def all_cpu_models() -> list[CpuModel]:
 @functools.cache
 def cpu_models() -> list[CpuModel]:
     """The entries that apply to this CPU, most specific first."""
-    return [model for model in all_cpu_models() if re.fullmatch(model.ids, sysfs.cpu_id())]
+    return [model for model in all_cpu_models() if model.applies()]
 
 
 @functools.cache

@@ -47,6 +47,30 @@ ALIASES = {
     "cs": "context-switches",
     "migrations": "cpu-migrations",
 }
+# The names in sysfs of what the kernel maps each to, best first: arm_pmuv3.c, then apple_m1_cpu_pmu.c.
+_ARM_NAMES = {
+    "cycles": ("cpu_cycles", "cycles"),
+    "instructions": ("inst_retired", "instructions"),
+    "cache-references": ("l1d_cache",),
+    "cache-misses": ("l1d_cache_refill",),
+    "branches": ("br_retired", "pc_write_retired"),
+    "branch-misses": ("br_mis_pred",),
+    "bus-cycles": ("bus_cycles",),
+    "stalled-cycles-frontend": ("stall_frontend",),
+    "stalled-cycles-backend": ("stall_backend",),
+    "L1-dcache-loads": ("l1d_cache",),
+    "L1-dcache-load-misses": ("l1d_cache_refill",),
+    "L1-icache-loads": ("l1i_cache",),
+    "L1-icache-load-misses": ("l1i_cache_refill",),
+    "LLC-loads": ("ll_cache_rd",),
+    "LLC-load-misses": ("ll_cache_miss_rd",),
+    "dTLB-loads": ("l1d_tlb",),
+    "dTLB-load-misses": ("l1d_tlb_refill",),
+    "iTLB-loads": ("l1i_tlb",),
+    "iTLB-load-misses": ("l1i_tlb_refill",),
+    "branch-loads": ("br_pred",),
+    "branch-load-misses": ("br_mis_pred",),
+}
 
 # Each in the order of the kernel's numbers. A cache comes with the operations that it has.
 _OPERATIONS = (("load", "loads"), ("store", "stores"), ("prefetch", "prefetches"))
@@ -74,11 +98,19 @@ def names() -> list[str]:
     return [*HARDWARE_EVENTS, *SOFTWARE_EVENTS, *(name for name, _, _ in _cache_events())]
 
 
+def _on_core_type(name: str, kind: int, config: int, pmu: sysfs.Pmu) -> perf.Attr:
+    """Arm's PMUs in Linux 6.1 take no generic event for one core type, so they get their own codes."""
+    own_names = _ARM_NAMES.get(name, ()) if sysfs.cpu_id().startswith("arm") else ()
+    for own_name in own_names:
+        if terms := pmu.read(f"events/{own_name}"):
+            return perf.Attr(pmu.type, int(terms.removeprefix("event="), 16))
+    return perf.Attr(kind, config | pmu.type << PERF_PMU_TYPE_SHIFT)
+
+
 def _on_every_core(name: str, source: str, kind: int, config: int, description: str) -> Definition:
     if definition.is_hybrid():
         counters = [
-            definition.core_counter(perf.Attr(kind, config | pmu.type << PERF_PMU_TYPE_SHIFT), pmu)
-            for pmu in sysfs.core_pmus()
+            definition.core_counter(_on_core_type(name, kind, config, pmu), pmu) for pmu in sysfs.core_pmus()
         ]
     else:
         counters = [definition.core_counter(perf.Attr(kind, config))]

@@ -42,6 +42,8 @@ _UNITS = {
     "upi ll": "upi",
     "imph-u": "arb",
 }
+_ROLE_COLUMN = 6
+_ROLES = {"Core": "cpu_core", "Atom": "cpu_atom", "LowPower_Atom": "cpu_lowpower"}
 # The tables give Intel's fixed counters pseudo-codes, of which the kernel knows only some.
 _FIXED = {
     "inst_retired.any": "event=0xc0",
@@ -57,58 +59,83 @@ def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8")
 
 
-def _entries(directory: Path) -> Iterator[Entry]:
-    for path in sorted(directory.glob("*.json")):
-        try:
-            content = json.loads(_read(path))
-        except (OSError, ValueError, RecursionError) as error:
-            raise UsageError(f"cannot read the event table {path}: {error}") from None
-        listed = content.get("Events") if isinstance(content, dict) else content
-        for entry in listed if isinstance(listed, list) else ():
-            if isinstance(entry, dict):
-                yield {key: str(value) for key, value in entry.items() if value is not None}
+def _entries(path: Path) -> Iterator[Entry]:
+    try:
+        content = json.loads(_read(path))
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"cannot read the event table {path}: {error}") from None
+    listed = content.get("Events") if isinstance(content, dict) else content
+    for entry in listed if isinstance(listed, list) else ():
+        if isinstance(entry, dict):
+            yield {key: str(value) for key, value in entry.items() if value is not None}
 
 
 def _is_this_cpu(pattern: str) -> bool:
     cpu = sysfs.cpu_id()
-    if pattern.startswith("0x"):
+    if re.fullmatch("0x[0-9a-fA-F]+", pattern):  # Those of POWER and RISC-V also begin with 0x.
         midr = int(pattern, 16)
         return cpu == f"arm-{midr >> 24 & 0xFF:X}-{midr >> 4 & 0xFFF:X}"
     pattern = pattern.replace("[:xdigit:]", "0-9A-F")
     return any(re.fullmatch(pattern, text) for text in (cpu, f"{cpu}-{sysfs.cpu_stepping():X}"))
 
 
-def _model_directory(root: Path) -> Path:
+def _rows_of_this_cpu(mapfile: Path) -> list[list[str]]:
+    try:
+        rows = csv.reader(_read(mapfile).splitlines()[1:])
+        return [row for row in rows if len(row) > 2 and not row[0].startswith("#") and _is_this_cpu(row[0])]
+    except (OSError, ValueError, re.error, csv.Error) as error:
+        raise UsageError(f"cannot read {mapfile}: {error}") from None
+
+
+def _files(root: Path) -> list[Path]:
+    """Linux's mapfile names a directory for each CPU, and Intel's has a row for each file."""
     maps = [path for pattern in ("", "*/", "arch/*/") for path in sorted(root.glob(f"{pattern}mapfile.csv"))]
-    for path in maps:
-        try:
-            for row in csv.reader(_read(path).splitlines()[1:]):
-                if len(row) > 2 and not row[0].startswith("#") and _is_this_cpu(row[0]):
-                    return path.parent / row[2]
-        except (OSError, ValueError, re.error, csv.Error) as error:
-            raise UsageError(f"cannot read {path}: {error}") from None
+    for mapfile in maps:
+        if paths := [mapfile.parent / row[2].lstrip("/") for row in _rows_of_this_cpu(mapfile)]:
+            if paths[0].suffix == ".json":
+                return [path for path in paths if path.suffix == ".json" and path.exists()]
+            return sorted(paths[0].glob("*.json"))
     if maps:
         raise UsageError(
             f"the event tables in {root} do not cover this CPU, {sysfs.cpu_id()}; get newer ones"
         )
-    return root
+    return sorted(root.glob("*.json"))
 
 
-def _standard_events(model: Path) -> dict[str, Entry]:
+def _standard_events(top: Path) -> dict[str, Entry]:
     """Arm's tables refer by name to the architecture's events, which lie beside mapfile.csv."""
-    top = next((path for path in model.resolve().parents[:2] if (path / "mapfile.csv").is_file()), None)
-    return {entry.get("EventName", "").lower(): entry for entry in _entries(top)} if top else {}
+    entries = (entry for path in sorted(top.glob("*.json")) for entry in _entries(path))
+    return {entry.get("EventName", "").lower(): entry for entry in entries}
+
+
+def _core_types(top: Path) -> dict[str, str]:
+    """The PMU of each file. In Intel's own tables of a hybrid CPU, only mapfile.csv tells them apart."""
+    rows = (row for row in _rows_of_this_cpu(top / "mapfile.csv") if len(row) > _ROLE_COLUMN)
+    return {Path(row[2]).name: _ROLES[row[_ROLE_COLUMN]] for row in rows if row[_ROLE_COLUMN] in _ROLES}
 
 
 @functools.cache
 def _load(directory: str) -> dict[str, list[Entry]]:
     """The entries of each name: a hybrid CPU has one for each core type."""
-    model = _model_directory(Path(directory))
-    standard = _standard_events(model)
+    files = _files(Path(directory))
+    above = files[0].resolve().parents[1:3] if files else ()
+    top = next((path for path in above if (path / "mapfile.csv").is_file()), None)
+    standard, core_types = (_standard_events(top), _core_types(top)) if top else ({}, {})
+    needs_core_type = any(pmu.name in _ROLES.values() for pmu in sysfs.core_pmus())
     events: dict[str, list[Entry]] = {}
-    for entry in _entries(model):
-        entry = standard.get(entry["ArchStdEvent"].lower(), {}) | entry if "ArchStdEvent" in entry else entry
-        if entry.get("EventName"):
+    for path in files:
+        for entry in _entries(path):
+            if "ArchStdEvent" in entry:
+                entry = standard.get(entry["ArchStdEvent"].lower(), {}) | entry
+            if not entry.get("EventName"):
+                continue
+            if path.name in core_types:
+                entry.setdefault("Unit", core_types[path.name])
+            if needs_core_type and "Unit" not in entry:
+                raise UsageError(
+                    f"{path} does not say which core type of this hybrid CPU its events are for. Give the "
+                    f"top of Intel's perfmon tables, which has mapfile.csv, or {_WHERE}"
+                )
             events.setdefault(entry["EventName"].lower(), []).append(entry)
     if not events:
         raise UsageError(f"no event tables in {directory}; {_WHERE}")
@@ -134,6 +161,8 @@ def _terms(entry: Entry) -> str:
         "umask": _number(entry, "UMask") | _number(entry, "UMaskExt") << 8,
         **{term: _number(entry, key) for key, term in _TERMS.items()},
     }
+    if values["ch_mask"] or values["fc_mask"]:
+        values["umask"] &= 0xFF  # Some IIO events repeat those two masks in its upper bits.
     if register := _number(entry, "MSRIndex"):
         values[_MSR_TERMS.get(register, f"msr_{register:x}")] = _number(entry, "MSRValue")
     terms = [f"{term}={value:#x}" for term, value in values.items() if value or term == "event"]
