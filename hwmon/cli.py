@@ -35,6 +35,10 @@ def main() -> int:
             return complete(_COMPLETE, instruction)
         request = parse(sys.argv[1:])
         debug = request.debug
+        if request.action == "--self-test":
+            from hwmon.commands.self_test.command import self_test
+
+            return self_test(request)
         return report(request) if request.action in (None, "--report") else _list(request)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

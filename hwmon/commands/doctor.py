@@ -163,10 +163,14 @@ def _engine(engine: str) -> Diagnosis:
     return Diagnosis(topic, f"fired in a child, adding {microseconds:.1f} µs a call", True, None)
 
 
-def render(request: Request) -> str:
+def diagnose() -> list[Diagnosis]:
     kernel = Diagnosis("kernel", f"{os.uname().release} on {os.uname().machine}")
     checks = (_pmus, _perf_event_open, _counters, _libpfm, _tracepoints, _paranoid, _yama, _watchdog)
-    found = [_cpu(), kernel, *(check() for check in checks), *_limits(), *map(_engine, sorted(ENGINES))]
+    return [_cpu(), kernel, *(check() for check in checks), *_limits(), *map(_engine, sorted(ENGINES))]
+
+
+def render(request: Request) -> str:
+    found = diagnose()
     return as_asked(request, {"findings": found}, _lines(found))
 
 

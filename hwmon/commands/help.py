@@ -22,7 +22,7 @@ STATUSES = {
     "2": "Bad usage: an unknown option, event or value.",
     "123": "A --fail-above limit was passed.",
     "125": "Cannot measure or write the report, a trigger never fired, or a limit cannot be checked. "
-    "In an MPI job, only --report fails for a trigger, if it fired in no rank.",
+    "In an MPI job, only --report fails for a trigger, if it fired in no rank. Also a failed --self-test.",
     "126, 127": "The command cannot be run, or is not found.",
 }
 

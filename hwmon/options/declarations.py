@@ -88,6 +88,7 @@ GROUPS: dict[str, Sequence[Option]] = {
         Option("-L --long-show-events[=REGEX]", "List all events, with details.", values.regex),
         Option("-i --event-info EVENT", "Describe an event, and what it maps to on this CPU."),
         Option("-I --info", "Check this machine: CPU, counters, debug registers and permissions."),
+        Option("--self-test", "Count loops of known cost, and say which of this machine's events agree."),
     ],
     "Functions": [
         Option(

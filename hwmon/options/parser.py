@@ -83,7 +83,7 @@ def _subjects(action: str | None, given: Given, rest: tuple[str, ...]) -> tuple[
             return (OPTIONS[action].read(rest[0]),)
         case _ if rest:
             raise UsageError(f"{action} runs no command, so {rest[-1]!r} has no meaning here.")
-        case "--info":
+        case "--info" | "--self-test":
             return ()
         case _:
             return (given[action],)

@@ -31,6 +31,7 @@ _SIMULATING = (
 # What hwmon can do instead of measuring, and the other options that each of these heeds.
 ACTIONS: dict[str, Collection[str]] = {
     "--info": _WRITING,
+    "--self-test": (*_WRITING, "--events"),
     "--show-events": (*_LISTING, "--simulate"),
     "--long-show-events": (*_LISTING, "--simulate"),
     "--event-info": _LISTING,
