@@ -18,6 +18,8 @@ _BY_SPELLING = {spelling: option for option in OPTIONS.values() for spelling in 
 _WITHOUT_COMMAND = {"--report", "--show-events", "--long-show-events"}
 # The last value wins, except for these: whoever gives two means both, and would silently get one.
 _ONLY_ONCE = ("PID", "LOCATION", "PATTERN")
+# Prefixes that were unique in a release keep their meaning.
+_RELEASED_PREFIXES = {"--se": "--session-timeout"}
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[Texts, tuple[str, ...]]:
@@ -60,6 +62,7 @@ def _split(argument: str) -> Iterator[tuple[Option, str | None]]:
 
 
 def _find(spelling: str) -> Option:
+    spelling = _RELEASED_PREFIXES.get(spelling, spelling)
     if spelling in _BY_SPELLING:
         return _BY_SPELLING[spelling]
     matches = {option.long: option for full, option in _BY_SPELLING.items() if full.startswith(spelling)}

@@ -12,6 +12,7 @@ from elftools.elf.elffile import ELFFile
 from hwmon.commands.self_test import trials
 from hwmon.commands.self_test.loops import EVENTS, LOOPS
 from hwmon.commands.self_test.verdicts import judge_count, judge_event
+from hwmon.options.parser import parse
 from hwmon.result import NOT_COUNTED, Count, Status
 from hwmon.triggers.engines.registry import ENGINES
 from tests.support import ROOT, need, need_program, run_hwmon
@@ -88,6 +89,10 @@ def test_it_fails_if_no_engine_can_check_anything():
 def test_bad_usage(arguments, says):
     run = run_hwmon("--self-test", *arguments)
     assert run.status == 2 and says in run.stderr
+
+
+def test_a_released_prefix_keeps_its_meaning():
+    assert parse(["--se", "2", "true"]).plan.timeout == 2
 
 
 @pytest.fixture(scope="module")
