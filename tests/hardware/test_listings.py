@@ -28,3 +28,11 @@ def test_every_listed_cpu_event_is_counted(request, measure, who):
         assert run.status == 0, run.stderr
         counts = run.region["total"]["counts"]
         assert [name for name in events if counts[name]["value"] is None] == []
+
+
+def test_a_zero_is_doubted_only_in_a_virtual_machine(measure, findings):
+    """Raw code 0 is no event on x86-64, and on arm64 one that only a special instruction raises."""
+    count = measure("-e", "instructions,r0", "true").region["total"]["counts"]["r0"]
+    print(findings["CPU"]["value"], count)
+    virtual = "virtual machine" in findings["CPU"]["value"]
+    assert count["status"] == ("partial" if virtual and count["value"] == 0 else "counted")
