@@ -22,6 +22,9 @@ class Listener:
     def snapshot(self, so_far: Result) -> None:
         """The totals up to now, at each interval of the plan."""
 
+    def signalled(self, number: int) -> None:
+        """The hwmon command has caught an ending signal. One that comes late leaves no mark on the result."""
+
 
 class NoteLog:
     """Keeps each note once, and a bounded number of each kind."""

@@ -91,6 +91,14 @@ def test_bad_usage(arguments, says):
     assert run.status == 2 and says in run.stderr
 
 
+def test_a_signal_at_the_end_of_a_run_ends_the_test_and_spares_the_file(scratch):
+    (scratch / "old.json").write_text("old")
+    late = "runs.add_advice = lambda result, _: signal.raise_signal(signal.SIGINT) or result"
+    setup = "import signal, hwmon.session.measure as runs; signal.signal(signal.SIGINT, signal.SIG_DFL)"
+    run = run_hwmon("--self-test", "-o", scratch / "old.json", command=with_change(f"{setup}; {late}"))
+    assert (run.status, (scratch / "old.json").read_text()) == (130, "old")
+
+
 def test_a_released_prefix_keeps_its_meaning():
     assert parse(["--se", "2", "true"]).plan.timeout == 2
 

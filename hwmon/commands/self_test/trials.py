@@ -17,7 +17,7 @@ from hwmon.events.definition import is_hybrid
 from hwmon.kernel import libc, sysfs
 from hwmon.listener import Listener
 from hwmon.plan import EventRequest, Plan, Triggers
-from hwmon.result import NOT_COUNTED, Exit
+from hwmon.result import NOT_COUNTED, Exit, Result
 from hwmon.session.measure import measure
 from hwmon.triggers.engines.registry import ENGINES
 
@@ -29,6 +29,22 @@ class SignalledError(Exception):
 
     def __init__(self, number: int) -> None:
         self.number = number
+
+
+class _SignalWatch(Listener):
+    caught: int | None = None
+
+    def signalled(self, number: int) -> None:
+        self.caught = number
+
+
+def _measure(plan: Plan) -> Result:
+    watch = _SignalWatch()
+    try:
+        return measure(plan, watch, catch_signals=True)
+    finally:
+        if watch.caught:
+            raise SignalledError(watch.caught)
 
 
 def run_trials(events: Sequence[str], listener: Listener) -> dict[str, list[Trial]]:
@@ -82,14 +98,12 @@ def _count(
         pin=tuple(os.sched_getaffinity(0).intersection(sysfs.pmu(cores).cpus)) if cores else (),
     )
     try:
-        result = measure(plan, Listener(), catch_signals=True)
+        result = _measure(plan)
     except CannotMeasureError as refusal:
         if len(events) == 1:
             return without_counts(Verdict.UNCHECKED, str(refusal))
         # The engine may decline only one of the events.
         return {event: _count(program, loop, [event], engine, cores)[event] for event in events}
-    if result.interrupted:
-        raise SignalledError(result.interrupted)
     if result.exit != Exit(0, None):
         ending = result.exit or Exit(None, None)
         how = f"signal {ending.signal}" if ending.signal else f"status {ending.code}"
@@ -99,4 +113,7 @@ def _count(
         notes = " ".join(note.message for note in result.notes)
         seen = f"the {engine} engine saw {region.total.calls} calls of {loop.name}, and there was 1. {notes}"
         return without_counts(Verdict.DISAGREES, seen.strip())
-    return {event: judge_count(loop, event, engine, cores, region.total.counts[event]) for event in events}
+    counts = region.total.counts
+    return {
+        event: judge_count(loop, event, engine, cores, counts.get(event, NOT_COUNTED)) for event in events
+    }

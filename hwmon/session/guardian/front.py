@@ -79,6 +79,7 @@ class Front:
 
     def _on_signal(self, number: int, _frame: object) -> None:
         self.last_signal = number
+        self._listener.signalled(number)
         if self._requests is not None:
             with contextlib.suppress(OSError):
                 os.write(self._requests, bytes([number]))
