@@ -56,7 +56,7 @@ class Stubs(NamedTuple):
 
     - `jumps`: (address, original bytes, new bytes), safe to write one by one and to undo in reverse.
     - `before`, `after`: from a moved instruction to its place in a stub, ahead of its probes and past them.
-      A thread that stands inside a window must be sent there before the first jump is written.
+      Send a thread that stands at one of them there before the first jump is written.
     - `origins`: from a place in a stub that can fault, with the program's registers, to its instruction.
     - `target_loads`: the same for a probe's reading of a jump's destination, where the stack pointer is
       128 bytes lower than the program's.

@@ -6,6 +6,7 @@ At the runtime's entry 8(%rsp) is the probe's number, 16(%rsp) the destination o
 
 import struct
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import zip_longest
 
 from hwmon.kernel.jumps.stubs import Moved, OutOfReachError, Stubs, Transfer, Window
 
@@ -169,8 +170,7 @@ def assemble(
     """
     ordered = sorted(windows, key=lambda window: window.start)
     writer = _Writer(bias, at, slot)
-    starts = {(window.piece, window.start) for window in ordered}
-    for window in ordered:
+    for window, next_window in zip_longest(ordered, ordered[1:]):
         for step in window.moved:
             writer.stubs.before[step.address + bias] = writer.here
             if numbers := probes.get(step.address):
@@ -179,7 +179,8 @@ def assemble(
             writer.move(step, window.piece)
         last = window.moved[-1]
         following = last.address + len(last.code)
-        if last.transfer in (Transfer.NONE, Transfer.BRANCH) and (window.piece, following) not in starts:
+        is_next = next_window and (next_window.piece, next_window.start) == (window.piece, following)
+        if last.transfer in (Transfer.NONE, Transfer.BRANCH) and not is_next:
             writer.branch(_JUMP, window.piece, following)
     writer.link(ordered)
     writer.add_jumps(ordered)

@@ -51,9 +51,10 @@ class Pointers:
                 data, start = self._elf.stored(section)[skipped:], section.address + skipped
                 words = memoryview(data[: len(data) // 8 * 8]).cast("Q")
                 found |= {start + 8 * index: word for index, word in enumerate(words) if low <= word <= high}
+        used = {index for index, _ in self._relocations.values()}
+        addresses = {index: self._symbols.entry(index).address for index in used} if self._symbols else {}
         for slot, (index, addend) in self._relocations.items():
-            symbol = self.symbol_at(slot) if index else None
-            target = addend + (symbol.address if symbol else 0)
+            target = addend + addresses.get(index, 0)
             if low <= target <= high:
                 found[slot] = target
             else:

@@ -1,7 +1,11 @@
 """Where jumps can be written in a file's code, so that chosen instructions run in stubs.
 
-All addresses are the file's own, and all results are kept with the Binary. Besides CannotPatchError, a
-damaged file raises UnreadableError.
+All addresses are the file's own, and all results are kept with the Binary.
+
+- `pieces` cuts the code up, and `listing` decodes one piece.
+- `exits` finds the ways out, with `indirect` for jump tables. `arrivals` finds the ways in, with `mentions`.
+- `hazards` and `data_use` decline code that must not change.
+- `windows` chooses the places, through the module of the architecture.
 """
 
 from hwmon.symbols.patching.data_use import is_read_as_data

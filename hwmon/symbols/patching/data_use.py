@@ -13,7 +13,7 @@ from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.symbols.patching.callees import callee_names
 from hwmon.symbols.patching.listing import instruction_at, names_address, relative_operand
 from hwmon.symbols.patching.mentions import mentions_of
-from hwmon.symbols.patching.pieces import Piece, is_plt, layout_of, pairs_between
+from hwmon.symbols.patching.pieces import Piece, declines_damage, is_plt, layout_of, pairs_between
 from hwmon.symbols.patching.registers import register_written, registers_in
 
 _LONGEST_TRAIL = 400
@@ -36,13 +36,15 @@ Holders = frozenset[str]
 """The registers and stack slots that hold the address."""
 
 
+@declines_damage
 @per_binary
 def is_read_as_data(binary: Binary, piece: Piece) -> bool:
     """As far as can be told. To take a function's address, to store it and to call it are all fine."""
     if is_plt(binary, piece):
         return False
     mentions = mentions_of(binary)
-    for _, place in pairs_between(mentions.loaded, piece.start - 4, piece.end):
+    immediate = 4 if binary.elf.machine == EM_X86_64 else 0
+    for _, place in pairs_between(mentions.loaded, piece.start - immediate, piece.end):
         if _reads(binary, place, piece):
             return True
     takers = pairs_between(mentions.computed, *piece)

@@ -7,7 +7,7 @@ from hwmon.symbols.code.instructions import Effect
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.symbols.patching.indirect import indirect_jumps
 from hwmon.symbols.patching.listing import Listing, listing_of
-from hwmon.symbols.patching.pieces import CannotPatchError, Piece, layout_of
+from hwmon.symbols.patching.pieces import CannotPatchError, Piece, declines_damage, layout_of
 
 ENDBR64 = bytes.fromhex("f30f1efa")
 # bti, bti c, bti j, bti jc, paciasp and pacibsp
@@ -36,6 +36,7 @@ def entry_point(binary: Binary, address: int) -> int:
     return address + 4 if is_landing else address
 
 
+@declines_damage
 @per_binary
 def exits_of(binary: Binary, piece: Piece) -> Exits:
     listing, layout = listing_of(binary, piece), layout_of(binary)

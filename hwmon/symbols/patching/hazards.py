@@ -42,16 +42,24 @@ def _signs_of_data(listing: Listing) -> list[int]:
         for target in listing.branches_to.keys() - listing.index.keys()
         if listing.holds(target) and listing.bytes_at(listing.step_over(target).address, target) != _LOCK
     ]
-    if not listing.is_x86 or any(s.effect is Effect.JUMP and s.target is None for s in listing.transfers):
-        return signs
-    # With no indirect jump, the address of a place that nothing runs into is not that of a label.
-    for _, address in listing.addresses_taken:
-        if piece.start < address < piece.end and address not in listing.branches_to:
-            earlier = listing.steps[: listing.index.get(address, 0)]
-            last = next((step for step in reversed(earlier) if step.effect is not Effect.PADDING), None)
-            if address in listing.index and last and not last.falls_through:
-                signs.append(address)
-    return signs
+    return signs + _unused_labels(listing) if listing.is_x86 else signs
+
+
+def _unused_labels(listing: Listing) -> list[int]:
+    """Places whose address the piece takes, though nothing runs into them, nor could jump there."""
+    inside = {at for _, at in listing.addresses_taken if at in listing.index and at != listing.piece.start}
+    if not inside or any(step.effect is Effect.JUMP and step.target is None for step in listing.transfers):
+        return []
+    # __builtin_setjmp saves a label with the stack pointer, for another function to jump to.
+    copies = {step.operands for step in listing.steps if step.mnemonic == "mov"} - {"rbp, rsp"}
+    if any(operands.endswith(", rsp") for operands in copies):
+        return []
+    return [address for address in inside - listing.branches_to.keys() if not _is_run_into(listing, address)]
+
+
+def _is_run_into(listing: Listing, address: int) -> bool:
+    earlier = reversed(listing.steps[: listing.index[address]])
+    return next((step.falls_through for step in earlier if step.effect is not Effect.PADDING), True)
 
 
 @per_binary

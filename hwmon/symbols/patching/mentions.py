@@ -13,6 +13,7 @@ from hwmon.kernel.aarch64.displace import signed_field
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.elf.reader import EM_X86_64, ET_EXEC
+from hwmon.symbols.patching.pieces import layout_of
 
 Pairs = list[tuple[int, int]]
 """Sorted pairs of an address and a place that refers to it."""
@@ -36,23 +37,22 @@ class Mentions:
     """On x86-64 the place is that of the 32-bit field, and on arm64 that of the instruction."""
 
     def __init__(self, binary: Binary) -> None:
-        self._elf = binary.elf
+        self._binary, self._elf = binary, binary.elf
         self._pointers = pointers_of(binary)
         self._code = self._pointers.code
 
     def _sections(self) -> Iterator[tuple[int, bytes]]:
         return ((start, self._elf.loaded(start, end - start)) for start, end in self._pointers.code_spans)
 
-    def _relative(self, *openings: bytes) -> Pairs:
+    def _relative(self, *openings: bytes) -> Iterator[tuple[int, int]]:
         """The distances that follow one of `openings`. Their top byte rules most false finds out."""
         reach = max(s.address + s.memory_size for s in self._elf.segments) - self._code.start >> 24
         distance = b"(?=..." + _byte_class(-reach - 1, reach) + b")"
-        found, read = [], _INT32.unpack_from
+        read = _INT32.unpack_from
         for start, code in self._sections():
             for opening in openings:
-                fields = map(re.Match.end, re.finditer(opening + distance, code, re.DOTALL))
-                found += [(start + at + 4 + read(code, at)[0], start + at) for at in fields]
-        return found
+                for at in map(re.Match.end, re.finditer(opening + distance, code, re.DOTALL)):
+                    yield start + at + 4 + read(code, at)[0], start + at
 
     def _absolute(self, condition: bytes, low: int, high: int) -> Pairs:
         """The numbers in a range, in a program that is not position-independent.
@@ -72,27 +72,28 @@ class Mentions:
 
     @cached_property
     def branches(self) -> Pairs:
-        """The calls, jumps and branches with 32-bit distances of x86-64."""
-        return sorted(self._relative(b"\xe8", b"\xe9", b"\x0f[\x80-\x8f]"))
+        """The calls, jumps and branches of x86-64 with 32-bit distances, into the middle of another piece."""
+        pieces = layout_of(self._binary).pieces
+        starts, bounds = {piece.start for piece in pieces}, [bound for piece in pieces for bound in piece]
+        return sorted(
+            (target, place)
+            for target, place in self._relative(b"\xe8", b"\xe9", b"\x0f[\x80-\x8f]")
+            if target not in starts and bisect_right(bounds, target) != bisect_right(bounds, place)
+        )
 
     @cached_property
     def computed(self) -> Pairs:
         """Where an address is computed, or is given as a number."""
         if self._elf.machine != EM_X86_64:
             return self._arm[0]
-        return sorted(
-            self._relative(b"\x8d" + _FROM_RIP)
-            + self._absolute(_NO_DISTANCE, self._code.start, self._code.stop)
-        )
+        numbers = self._absolute(_NO_DISTANCE, self._code.start, self._code.stop)
+        return sorted([*self._relative(b"\x8d" + _FROM_RIP), *numbers])
 
     @cached_property
     def loaded(self) -> Pairs:
         """Where the code, or a pointer to it, is read. An immediate operand shifts the address a little."""
-        found = (
-            self._relative(_LOADS + _FROM_RIP + _NO_BRANCH)
-            if self._elf.machine == EM_X86_64
-            else self._arm[1]
-        )
+        is_x86 = self._elf.machine == EM_X86_64
+        found = self._relative(_LOADS + _FROM_RIP + _NO_BRANCH) if is_x86 else self._arm[1]
         return sorted(pair for pair in found if pair[0] in self._code or pair[0] in self._pointers.to_code)
 
     @cached_property

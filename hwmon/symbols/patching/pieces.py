@@ -1,22 +1,37 @@
 """A file's code, cut into pieces that do not overlap: functions, cold parts and PLT entries."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import wraps
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.frames import frame_table
 from hwmon.symbols.code.pointers import pointers_of
-from hwmon.symbols.elf.reader import EM_X86_64, find_all
+from hwmon.symbols.elf.reader import EM_X86_64, UnreadableError, find_all
 
 _PLT_SECTIONS = (".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt")
 _ARM_PLT_JUMP, _ARM_NOP = bytes.fromhex("20021fd6"), bytes.fromhex("1f2003d5")
 _DT_PLTGOT, _DT_JMPREL = 3, 23
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class CannotPatchError(Exception):
     """The message is the reason, in the user's words."""
+
+
+def declines_damage(function: _Function) -> _Function:
+    """For `function(binary, ...)`. A table that cannot be read is one more reason not to patch."""
+
+    @wraps(function)
+    def checked(binary: Binary, *arguments: Any, **options: Any) -> Any:
+        try:
+            return function(binary, *arguments, **options)
+        except UnreadableError as error:
+            raise CannotPatchError(f"{binary.name} {error}") from error
+
+    return cast(_Function, checked)
 
 
 class Piece(NamedTuple):
@@ -104,6 +119,7 @@ def _plt_entries(binary: Binary) -> Iterator[Piece]:
         yield from (Piece(section.address + a, section.address + b) for a, b in pairwise([0, *ends]))
 
 
+@declines_damage
 def piece_at(binary: Binary, address: int) -> Piece:
     if not binary.elf.sections:
         raise CannotPatchError(f"{binary.name} has no section headers to tell its code from its data")

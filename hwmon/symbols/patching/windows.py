@@ -5,15 +5,17 @@ from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.patching import arm_windows, x86_windows
 from hwmon.symbols.patching.hazards import check_hazards
 from hwmon.symbols.patching.listing import LONGEST_PADDING, listing_of
-from hwmon.symbols.patching.pieces import CannotPatchError, Piece
+from hwmon.symbols.patching.pieces import CannotPatchError, Piece, declines_damage
 
 
+@declines_damage
 def plan_windows(
     binary: Binary, piece: Piece, points: frozenset[int], keep: frozenset[int] = frozenset()
 ) -> tuple[Window, ...]:
     """Windows that take every execution of each point through a stub.
 
-    A thread can still resume at each address in `keep`.
+    A thread can still resume at each address in `keep`. While any thread may be in the stubs of an earlier
+    plan, that must include the ends of its windows, where those stubs jump back to.
     """
     nearby = frozenset(address for address in keep if piece.start < address < piece.end + LONGEST_PADDING)
     return _plan(binary, piece, points, nearby) if points else ()

@@ -86,6 +86,10 @@ class _Blocks:
             self._continuing[index] = self.only_follows(index) and self.moved(index) is not None
         return self._continuing[index]
 
+    def can_stay(self, index: int) -> bool:
+        """Whether its probes can follow the instruction before. Those of a jump need its operand."""
+        return self.steps[index].effect is not Effect.JUMP and self.only_follows(index)
+
     def is_dead(self, index: int) -> bool:
         """Whether it is padding that nothing runs."""
         while index and is_filler(self.steps[index]):
@@ -159,7 +163,7 @@ class _Planner:
         if index in self._moved:
             return True
         should_stay = self._steps[index].effect is Effect.CALL or not self._blocks.moved(index)
-        if should_stay and self._blocks.only_follows(index) and self.cover_simply(index - 1):
+        if should_stay and self._blocks.can_stay(index) and self.cover_simply(index - 1):
             return True
         if not self._blocks.moved(index):
             return False
@@ -174,7 +178,7 @@ class _Planner:
     def cover(self, index: int, depth: int = 0) -> bool:
         """In the cheapest way that works."""
         if not self._blocks.moved(index):
-            return self._blocks.only_follows(index) and self.cover(index - 1, depth)
+            return self._blocks.can_stay(index) and self.cover(index - 1, depth)
         if self.cover_simply(index) or self._jump_to_hole(index, _JUMP_COST):
             return True
         if self._move_predecessors(index, depth) or self._jump_to_hole(index, _CALL_COST):

@@ -137,6 +137,11 @@ function leaves_a_handler
     syscall
 end leaves_a_handler
 
+function jumps_oddly
+    mov $1, %eax
+    jmp *%rsp
+end jumps_oddly
+
 function relocated
     movabs $main, %rax
     ret

@@ -87,9 +87,17 @@ KEEP long sets_jump(long x) {
     return 12;
 }
 
+static void *builtin_back[5];
+KEEP void jumps_back_unseen(long x) { if (x % 6 == 1) __builtin_longjmp(builtin_back, 1); }
+KEEP long sets_jump_unseen(long x) {
+    if (__builtin_setjmp(builtin_back)) return 13;
+    jumps_back_unseen(x);
+    return 14;
+}
+
 int main() {
     long (*const all[])(long) = {tail_call, indirect_tail_call, red_zone, switches, computed_goto,
-                                 label_differences, cold_part, catches, sets_jump};
+                                 label_differences, cold_part, catches, sets_jump, sets_jump_unseen};
     unsigned long sum = recurse(6) + tail_call_to_library("seven");
     for (long x = 0; x < 22; x++) {
         for (auto function : all) sum = sum * 31 + function(x);

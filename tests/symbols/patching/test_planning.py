@@ -124,6 +124,20 @@ def test_declined(cases, name, reason):
         cases.plan(name, 0)
 
 
+def test_a_jump_whose_destination_cannot_be_passed_on(cases):
+    with pytest.raises(CannotPatchError, match=r"its jmp instruction at \w+ cannot be moved"):
+        cases.plan("jumps_oddly", 1)
+
+
+def test_a_damaged_unwind_table_is_a_reason(cases, files, scratch):
+    elf, path = cases.binary.elf, scratch / "damaged"
+    data = bytearray(elf.contents.read(0, elf.contents.size))
+    data[elf.sections[".eh_frame"].offset + 4] = 99
+    path.write_bytes(data)
+    with pytest.raises(CannotPatchError, match="damaged is truncated or corrupt"):
+        piece_at(files.open(str(path), str(path)), cases.addresses["main"])
+
+
 def test_ends_of_pieces(cases):
     assert cases.exits("runs_on").leads_to == (cases.addresses["never_returns"],)
     assert cases.exits("never_returns") == ((), (), ())

@@ -31,7 +31,7 @@ if IS_X86:
         "clang++ -O2 -fbasic-block-sections=all -DSECTIONS",
     ]
 # The times that main calls each, directly or not.
-CALLS = {"red_zone": 22, "computed_goto": 22, "catches": 22, "throws": 22, "cold_part": 22}
+CALLS = dict.fromkeys(("red_zone", "computed_goto", "catches", "throws", "cold_part", "sets_jump_unseen"), 22)
 ROUNDS = int(os.environ.get("HWMON_TEST_ROUNDS", "3"))
 
 
