@@ -43,6 +43,16 @@ class PerCall(NamedTuple):
     max: float
 
 
+class WallPerCall(NamedTuple):
+    """The distribution of the wall time of a region's invocations, in ns."""
+
+    min: float
+    median: float
+    p99: float
+    p999: float
+    max: float
+
+
 class Spread(NamedTuple):
     """How a count varied over `n` runs or ranks."""
 
@@ -113,7 +123,11 @@ class Site(NamedTuple):
 
 
 class Thread(NamedTuple):
-    """One row. `command` is the program that the thread ran, and `rank` is set in merged results."""
+    """One row. `command` is the program that the thread ran, and `rank` is set in merged results.
+
+    `wait_ns` is its time in the region's OpenMP barriers and blocking MPI calls, spinning or asleep, and
+    `work_ns` its time on a CPU outside those. Both are None where they were not measured.
+    """
 
     pid: int
     tid: int
@@ -126,6 +140,8 @@ class Thread(NamedTuple):
     command: str = ""
     rank: int | None = None
     cpu_ns: int = 0
+    wait_ns: int | None = None
+    work_ns: int | None = None
 
 
 class Shared(NamedTuple):
@@ -140,10 +156,16 @@ class Shared(NamedTuple):
 
 
 class Total(NamedTuple):
+    """`calls` adds up the threads. `invocations` is how often the program called the function."""
+
     calls: int | None
     wall_ns: int
     counts: Mapping[str, Count]
     metrics: Mapping[str, float] = {}
+    wait_ns: int | None = None
+    work_ns: int | None = None
+    invocations: int | None = None
+    wall_per_call: WallPerCall | None = None
 
 
 class Region(NamedTuple):
@@ -246,6 +268,7 @@ class Result(NamedTuple):
 
     `added_ns` estimates what hwmon added to the busiest thread, and `slowdown_percent` is that against the
     time that the thread would have taken alone. With a partial `slowdown_status`, it may be far more.
+    `environment` has the settings of OpenMP and other thread pools, and the CPUs allowed as "affinity".
     """
 
     command: tuple[str, ...]
@@ -264,6 +287,8 @@ class Result(NamedTuple):
     slowdown_status: Status | None = None
     added_ns: int | None = None
     simulator: Simulator | None = None
+    label: str | None = None
+    environment: Mapping[str, str] = {}
 
 
 UNSAVED_FIELDS = ("cpu_ns", "own_cost", "stacks", "user_only")

@@ -5,7 +5,7 @@ In each sequence, None stands for a region or a row that one of the results lack
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
 
 from hwmon.analysis.matching import all_events, all_keys, mean, mean_of_each, present, same_regions
@@ -21,6 +21,7 @@ from hwmon.result import (
     Status,
     Thread,
     Total,
+    WallPerCall,
     worst,
 )
 
@@ -48,11 +49,15 @@ class Combination(ABC):
         """None, where they must be worked out again from the counts."""
         return {}
 
+    def wall_per_call(self, totals: Sequence[Total]) -> WallPerCall | None:
+        """None, where the parts do not tell it."""
+        return None
+
     def threads(self, regions: Sequence[Region]) -> tuple[Thread, ...]:
         """Matched by the order of their creation, since the kernel reuses ids."""
         events = all_keys(row.counts for region in regions for row in region.threads)
         matched = zip_longest(*(region.threads for region in regions))
-        return tuple(present(rows)[0]._replace(**self._total(rows, events)._asdict()) for rows in matched)
+        return tuple(self._thread(rows, events) for rows in matched)
 
     def result(self, results: Sequence[Result]) -> Result:
         """It ends as the first one that did not succeed. The notes and the profile are the first one's."""
@@ -73,7 +78,7 @@ class Combination(ABC):
         return found[0]._replace(
             sites=tuple(all_keys(region.sites for region in found)),
             threads=self.threads(found),
-            total=self._total(totals, all_keys(region.total.counts for region in found)),
+            total=self._region_total(totals),
             shared=self._shared(found),
             overhead=self.rates([region.overhead for region in found]),
             own_cost={},
@@ -95,6 +100,16 @@ class Combination(ABC):
         status = worst(*present(result.slowdown_status for result in known))
         return results[0]._replace(slowdown_percent=percent, slowdown_status=status, added_ns=added)
 
+    def _thread(self, rows: Sequence[Thread | None], events: Sequence[str]) -> Thread:
+        fields = self._total(rows, events)._asdict()
+        return present(rows)[0]._replace(**{name: fields[name] for name in fields if name in Thread._fields})
+
+    def _region_total(self, totals: Sequence[Total | None]) -> Total:
+        return self._total(totals, all_keys(total.counts for total in present(totals)))._replace(
+            invocations=_if_measured(self.calls, totals, "invocations"),
+            wall_per_call=self.wall_per_call(present(totals)),
+        )
+
     def _total(self, rows: Sequence[Thread | Total | None], events: Sequence[str]) -> Total:
         has_calls = any(row and row.calls is not None for row in rows)
         return Total(
@@ -102,6 +117,8 @@ class Combination(ABC):
             wall_ns=self.amount([row.wall_ns if row else 0 for row in rows]),
             counts={event: self._count_with_self(rows, event) for event in events},
             metrics=self.metrics([row.metrics for row in present(rows)]),
+            wait_ns=_if_measured(self.amount, rows, "wait_ns"),
+            work_ns=_if_measured(self.amount, rows, "work_ns"),
         )
 
     def _count_with_self(self, rows: Sequence[Thread | Total | None], event: str) -> Count:
@@ -149,6 +166,17 @@ class Combination(ABC):
             )
             for rows in places.values()
         )
+
+
+def _if_measured(
+    combine: Callable[[Sequence[int]], int], rows: Sequence[Thread | Total | None], field: str
+) -> int | None:
+    """A row that never entered adds 0. One that entered without measuring the field leaves it unknown."""
+    values = [getattr(row, field) if row else None for row in rows]
+    lacking = (row for row, value in zip(rows, values, strict=True) if row and value is None)
+    if not present(values) or any(row.calls != 0 for row in lacking):
+        return None
+    return combine([value or 0 for value in values])
 
 
 def _selves(row: Thread | Total, event: str) -> Thread | Total:

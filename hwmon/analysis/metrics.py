@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from hwmon.events import ratios
 from hwmon.events.planning import formulas
 from hwmon.plan import EventRequest
-from hwmon.result import Count, Region, Result, Status
+from hwmon.result import Count, Region, Result, Status, Total
 
 
 class _Calculator:
@@ -37,14 +37,24 @@ class _Calculator:
 
 
 def _imbalance(region: Region) -> dict[str, float]:
-    """For each event, the busiest thread's count over the mean of the threads that have one."""
+    """For each event, the busiest thread's count over the mean of the threads that have one. So for work."""
     found = {}
     for name in region.total.counts:
         counts = (thread.counts.get(name) for thread in region.threads)
         values = [count.value for count in counts if count and count.value is not None]
         if len(values) > 1 and any(values):
             found[f"{name}-imbalance"] = max(values) * len(values) / sum(values)
+    work = [thread.work_ns for thread in region.threads if thread.calls and thread.work_ns is not None]
+    if len(work) > 1 and any(work):
+        found["work-imbalance"] = max(work) * len(work) / sum(work)
     return found
+
+
+def _per_invocation(total: Total) -> dict[str, float]:
+    if not total.invocations:
+        return {}
+    values = {name: count.value for name, count in total.counts.items() if count.value is not None}
+    return {f"{name}/invocation": value / total.invocations for name, value in values.items()}
 
 
 def _span_ns(region: Region) -> int | None:
@@ -59,12 +69,13 @@ def _span_ns(region: Region) -> int | None:
 
 def _add_to_region(region: Region, calculator: _Calculator) -> Region:
     span, total = _span_ns(region), region.total
+    metrics = calculator.of(total.counts, total.calls, span) | _per_invocation(total) | _imbalance(region)
     return region._replace(
         threads=tuple(
             t._replace(metrics=calculator.of(t.counts, t.calls, t.wall_ns)) for t in region.threads
         ),
         shared=tuple(row._replace(metrics=calculator.of(row.counts, None, span)) for row in region.shared),
-        total=total._replace(metrics=calculator.of(total.counts, total.calls, span) | _imbalance(region)),
+        total=total._replace(metrics=metrics),
     )
 
 

@@ -18,6 +18,8 @@ from hwmon.result import (
     Result,
     Status,
     Thread,
+    Total,
+    WallPerCall,
     worst,
 )
 
@@ -90,6 +92,13 @@ class _Mean(Combination):
 
     def metrics(self, values: Sequence[Mapping[str, float]]) -> dict[str, float]:
         return matching.mean_of_each(values)
+
+    def wall_per_call(self, totals: Sequence[Total]) -> WallPerCall | None:
+        if not (runs := present(total.wall_per_call for total in totals)):
+            return None
+        least, *percentiles, most = zip(*runs, strict=True)
+        median, p99, p999 = map(mean, percentiles)
+        return WallPerCall(min(least), median, p99, p999, max(most))
 
     def region(self, regions: Sequence[Region | None]) -> Region:
         return super().region(present(regions))

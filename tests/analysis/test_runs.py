@@ -87,3 +87,11 @@ def test_an_interval_subtracts_calls_and_time():
     before, after = (result(region([thread(1, 10 * n, calls=n)]), elapsed_ns=100 * n) for n in (2, 5))
     interval = subtract(after, before)
     assert (interval.elapsed_ns, interval.regions[0].total[:3]) == (300, (3, 3000, {FAULTS: Count(30)}))
+
+
+def test_work_and_waiting_are_averaged_and_unknown_where_a_run_lacks_them():
+    runs = [result(region([thread(1, 5, work_ns=work, wait_ns=4), thread(2, None)])) for work in (10, 30)]
+    worker, idle = average_runs(runs).regions[0].threads
+    assert (worker.work_ns, worker.wait_ns, idle.work_ns) == (20, 4, None)
+    assert subtract(runs[1], runs[0]).regions[0].threads[0].work_ns == 20
+    assert average_runs([*runs, result(region([5, None]))]).regions[0].threads[0].work_ns is None
