@@ -4,9 +4,7 @@ import contextlib
 import itertools
 import os
 import signal
-import sys
 import time
-import traceback
 from pathlib import Path
 
 import pytest
@@ -15,8 +13,10 @@ from hwmon.kernel import procfs, ptrace
 from hwmon.kernel.arch import arch, recovery
 from hwmon.kernel.borrow.routine import Routine
 from hwmon.kernel.editor import DeclinedError, Editor
+from hwmon.kernel.libc import MACHINE
 from hwmon.kernel.ptrace import StopKind, StopQueue, Tracee
-from tests.support import DEADLINE, Background, file_code, status_field, wait_until
+from tests.safety.tracing import in_a_tracer, next_stop, stop
+from tests.support import Background, file_code, status_field, wait_until
 
 CHANGES = {
     ptrace.PTRACE_CONT,
@@ -54,22 +54,6 @@ def begin(build, started):
     return begin
 
 
-def in_a_tracer(work, *arguments):
-    """Runs `work` in a process of its own. True if that was killed."""
-    if not (pid := os.fork()):
-        try:
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
-            work(*arguments)
-            os._exit(0)
-        finally:
-            traceback.print_exc()
-            sys.stderr.flush()
-            os._exit(1)
-    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    assert status in (0, -signal.SIGKILL)
-    return status != 0
-
-
 def die_at(step):
     """Kill this process before or after one of its changes to a target, whichever is that step."""
     steps = itertools.count()
@@ -91,21 +75,6 @@ def die_at(step):
 
     Tracee.request = counted(Tracee.request, lambda _, request, *rest: request in CHANGES)
     os.pwrite = counted(os.pwrite, lambda *_: True)
-
-
-def next_stop():
-    return ptrace.collect(time.monotonic() + DEADLINE)
-
-
-def stop(target):
-    """As hwmon does: a wait that the stop has ended is set to begin again."""
-    tracee = Tracee(target.pid, StopQueue())
-    tracee.seize(stop_at_exit=False)
-    arch.interrupt(tracee)
-    assert next_stop()[1].kind is StopKind.PAUSED
-    if call := arch.interrupted_call(tracee, 0):
-        arch.restart_call(tracee, call)
-    return tracee
 
 
 def editor_of(tracee):
@@ -259,3 +228,25 @@ def test_call_that_crashes_is_undone(begin):
     target = begin("computes")
     in_a_tracer(call)
     target.check()
+
+
+@pytest.mark.skipif(
+    MACHINE != "x86_64" or not Path("/usr/include/x86_64-linux-gnu/sys/rseq.h").exists(),
+    reason="the program needs x86-64 and glibc 2.35",
+)
+def test_restartable_sequence_is_aborted_as_after_any_stop(build, started):
+    def borrow_inside():
+        tracee = stop(target)
+        while not begins <= tracee.registers()[arch.PC] < ends:
+            tracee.detach()
+            tracee = stop(target)
+        with editor_of(tracee).borrow(tracee) as task:
+            task.syscall(arch.SYS_getpid)
+        tracee.poke(interrupted, b"\1" + tracee.peek(interrupted)[1:])
+
+    started.append(target := Background(build("safety/in_sequence.c")))
+    size, interrupted, begins, ends = (int(word, 0) for word in target.expect("ready").split()[1:])
+    if not size:
+        pytest.skip("this kernel has no restartable sequences")
+    in_a_tracer(borrow_inside)
+    assert target.finish()[:2] == (0, "ready\naborted\n")

@@ -1,0 +1,87 @@
+"""The editor's checked writes, and where it maps memory."""
+
+import contextlib
+
+import pytest
+
+from hwmon.kernel import procfs
+from hwmon.kernel.arch import arch
+from hwmon.kernel.editor import DeclinedError, Editor, FileCode, free_areas
+from hwmon.kernel.libc import PAGE_SIZE
+from tests.safety.tracing import in_a_tracer, stop
+from tests.support import Background
+
+FILLER = bytes([4, 3, 2, 1])
+
+
+@pytest.fixture
+def target(build, started, request):
+    started.append(target := Background(build("safety/interrupted.c", *getattr(request, "param", ()))))
+    target.pc, target.redirected, target.filler = (int(at, 16) for at in target.expect("at").split()[1:])
+    target.expect("ready")
+    return target
+
+
+@pytest.fixture
+def editor(target):
+    with contextlib.closing(Editor(target.pid, launched=True)) as editor:
+        yield editor
+
+
+def jumps_over_filler(target):
+    code = procfs.mapping_at(procfs.mappings(target.pid), target.filler)
+    places = range(target.filler, target.filler + 4 * 4000, 4)
+    return [(at, FileCode(code.inode, code.offset_of(at), FILLER), b"jump") for at in places]
+
+
+def test_jumps_are_written_and_taken_back(target, editor):
+    jumps = jumps_over_filler(target)
+    assert editor.check_jumps(target.pid, jumps) == {} and editor.read(target.filler, 4) == FILLER
+    assert editor.write_jumps(target.pid, jumps) == {}
+    assert editor.read(target.filler, 4 * 4001) == b"jump" * 4000 + FILLER
+    assert not editor.replace_code(target.filler, b"else", FILLER)
+    assert editor.replace_code(target.filler + 4, b"jump", FILLER)
+    assert editor.read(target.filler, 8) == b"jump" + FILLER
+
+
+@pytest.mark.parametrize("wrong", [{"code": b"else"}, {"inode": 1}, {"offset": 0}], ids=str)
+def test_one_jump_that_is_declined_stops_all(target, editor, wrong):
+    *jumps, (address, expected, wanted) = jumps_over_filler(target)
+    declined = editor.write_jumps(target.pid, [*jumps, (address, expected._replace(**wrong), wanted)])
+    assert list(declined) == [address]
+    assert editor.read(target.filler, 4 * 4000) == FILLER * 4000
+
+
+@pytest.mark.parametrize(("distance", "outcome"), [(0, "redirected\n"), (4, "returned\n")])
+def test_signal_frame_is_found_from_an_alternate_stack(target, editor, distance, outcome):
+    def redirect():
+        sp = stop(target).registers()[arch.SP]
+        editor.redirect_signal_frames(target.pid, sp, {target.pc + distance: target.redirected})
+
+    in_a_tracer(redirect)
+    target.tell()
+    assert target.finish()[:2] == (0, outcome)
+
+
+def test_area_goes_where_it_was_asked_for_or_else_nearby(target, editor):
+    def map_twice():
+        tracee, size = stop(target), 300 * PAGE_SIZE
+        wanted = free_areas(target.pid, target.filler, size)[0] - size
+        assert editor.map_area(tracee, target.filler, size, at=wanted) == wanted
+        other = editor.map_area(tracee, target.filler, size, at=wanted)
+        assert other != wanted and abs(other - target.filler) < arch.BRANCH_REACH
+        editor.write_own(other + size - 4, b"ours")
+        editor.forget_area(range(other, other + size))
+        with pytest.raises(DeclinedError):
+            editor.write_own(other, b"ours")
+
+    in_a_tracer(map_twice)
+
+
+@pytest.mark.parametrize("target", [["-no-pie"], ["-pie"]], indirect=True, ids=["fixed", "movable"])
+def test_no_area_is_in_the_way_of_the_heap_or_the_stack(target):
+    named = {mapping.path: mapping for mapping in procfs.mappings(target.pid)}
+    heap, stack = named["[heap]"], named["[stack]"]
+    in_the_way = range(heap.end, heap.end + (32 << 20)), range(stack.start - (8 << 20), stack.start)
+    areas = [area for near in (target.filler, heap.end, stack.start) for area in free_areas(target.pid, near)]
+    assert areas and not [area for area in areas if any(area in span for span in in_the_way)]
