@@ -127,7 +127,7 @@ class Borrowed:
         if host.must_survive_us and not host.routine:
             raise DeclinedError(_WOULD_NOT_SURVIVE)
         self._tracee, self._host = tracee, host
-        self._is_running = self._is_at_entry = self._owes_stop = False
+        self.is_running = self._is_at_entry = self._owes_stop = False
         self._deliver = 0
         """A signal that it has stopped with, which goes back into its queue."""
         is_paused = self._leave_kernel()
@@ -156,7 +156,7 @@ class Borrowed:
     def give_back(self) -> None:
         """The mask before the registers, for the same reason."""
         tracee = self._tracee
-        if self._is_running:
+        if self.is_running:
             with contextlib.suppress(DeclinedError):
                 self.finish_call()
         # Only from this kind of stop does the kernel restart the call that the task was in.
@@ -192,7 +192,7 @@ class Borrowed:
                 and not self._has_returned()
             ):
                 insist(self._tracee.request, PTRACE_SYSCALL)
-                self._is_running = True
+                self.is_running = True
                 return
 
     def finish_call(self) -> int:
@@ -269,8 +269,8 @@ class Borrowed:
         return tracee.registers()
 
     def _next_stop(self) -> ptrace.Stop:
-        if self._is_running:
-            self._is_running = False
+        if self.is_running:
+            self.is_running = False
             return self._tracee.wait_for_syscall_exit()
         return self._tracee.run_to_stop(PTRACE_SYSCALL, self._signal_to_queue())
 
