@@ -47,7 +47,8 @@ def add_counts(page: Page, result: Result, region: Region, most_rows: int = MOST
         columns[Column(f"share of {lead}", "bar")] = _shares(rows, lead)
     if style.show_time:
         columns[Column("time")] = [_time(row) for row in rows]
-    under_total = {event.name + suffix for event in result.events for suffix in (_PER_CALL, _IMBALANCE)}
+    suffixes = (_PER_CALL, "/invocation", _IMBALANCE)
+    under_total = {event.name + suffix for event in result.events for suffix in suffixes}
     for name in all_keys(row.metrics for row in rows):
         if name not in under_total:
             columns[Column(name, "metric")] = [_figure(row.metrics.get(name), style) for row in rows]
