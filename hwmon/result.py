@@ -202,12 +202,20 @@ class Node(NamedTuple):
 
 
 class Hotspot(NamedTuple):
-    """The samples that fell in one function, or at one address of it when `address` is set."""
+    """The samples that fell in one function, or at one `address` or on one `line` of it.
+
+    A line's `function` is the one whose source it is in. If that was inlined, `inlined_into` is the function
+    that holds the code. `text` is the line itself, where its file could be read.
+    """
 
     function: str
     object: str
     samples: int
     address: int | None = None
+    file: str | None = None
+    line: int | None = None
+    text: str | None = None
+    inlined_into: str | None = None
 
 
 class ThreadProfile(NamedTuple):

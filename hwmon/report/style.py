@@ -1,9 +1,10 @@
 """How a report should look, and the wording of numbers and names that all formats share."""
 
-import math
 import shlex
 from typing import NamedTuple
 
+from hwmon.phrases import decimal_places
+from hwmon.phrases import duration as duration
 from hwmon.result import Hotspot, Region, Result, Shared, Thread, Total
 
 _SWAP_SEPARATORS = str.maketrans(",.", ".,")
@@ -27,28 +28,17 @@ class Style(NamedTuple):
     def exact(self, value: float) -> str:
         """Every digit of a count. A small mean, or a count in a unit such as joules, keeps its fraction."""
         if value != round(value) and abs(value) < 10_000:
-            return self._decimal(value, max(2, _places(value)))
+            return self._decimal(value, max(2, decimal_places(value)))
         return hex(round(value)) if self.numbers == "hex" else self._decimal(round(value), 0)
 
     def figure(self, value: float) -> str:
         """Any other figure: decimal, and with at least three significant digits if it has a fraction."""
-        return self._decimal(value, _places(value))
+        return self._decimal(value, decimal_places(value))
 
     def _decimal(self, value: float, places: int) -> str:
         grouping = "," if self.numbers in ("us", "eu") else ""
         text = format(value, grouping if isinstance(value, int) else f"{grouping}.{places}f")
         return text.translate(_SWAP_SEPARATORS) if self.numbers == "eu" else text
-
-
-def _places(value: float) -> int:
-    return max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
-
-
-def duration(nanoseconds: float) -> str:
-    for unit, size in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
-        if nanoseconds >= size:
-            return f"{nanoseconds / size:.{_places(nanoseconds / size)}f} {unit}"
-    return f"{nanoseconds:.0f} ns"
 
 
 def plural(number: int, noun: str) -> str:
@@ -90,4 +80,6 @@ def header_fields(result: Result) -> dict[str, str]:
 
 
 def place(hotspot: Hotspot) -> str:
+    if hotspot.line:
+        return f"{hotspot.file}:{hotspot.line} {hotspot.function}"
     return hotspot.function if hotspot.address is None else f"{hotspot.address:#x} {hotspot.function}"

@@ -19,6 +19,7 @@ from hwmon.result import (
 
 MACHINE = Machine("node1", "Example CPU", "6.1.0", None, "0.1.0")
 FAULTS = "page-faults"
+MS = 1_000_000
 
 
 def thread(tid, value, calls=1, comm="worker", **fields):
@@ -49,6 +50,24 @@ def region(rows, name="work", shared=(), **fields):
     )
     sites = (Site(name, "/usr/bin/prog", "function"),) if name else ()
     return Region(name, name and "ptrace", sites, threads, total, tuple(shared), **fields)
+
+
+def parallel(work, name="work", off=0, **fields):
+    """One call of an OpenMP loop. Each thread works for so many ms, and then waits for the slowest."""
+    threads = [
+        thread(
+            100 + n, {"task-clock": int(ms * MS)}, work_ns=int(ms * MS), wait_ns=int((max(work) - ms) * MS)
+        )._replace(wall_ns=int(((ms if n else max(work)) + off) * MS))
+        for n, ms in enumerate(work)
+    ]
+    whole = region(threads, name, active_ns=int((max(work) + off) * MS), **fields)
+    total = whole.total._replace(
+        invocations=1,
+        work_ns=sum(each.work_ns for each in threads),
+        wait_ns=sum(each.wait_ns for each in threads),
+        metrics={"work-imbalance": max(work) * len(work) / sum(work)},
+    )
+    return whole._replace(total=total)
 
 
 def result(*regions, rank=None, host="node1", **fields):

@@ -1,0 +1,172 @@
+"""What a person should read first: a result's notes, folded and ranked, and what its figures suggest."""
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from hwmon.phrases import duration, listed
+from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NOT_COUNTED, Note, Region, Result, Status
+
+MOST_FINDINGS = 3
+_MOST_FAILURES_OF_A_KIND = 3
+_MOST_NAMES = 3
+_NOTABLE_IMBALANCE = 1.15
+# Of the run's elapsed time. Less is not worth anyone's effort.
+_NOTABLE_SAVING = 0.02
+_NEARLY_AS_MUCH = 0.8
+_NOTABLE_OFF_CPU = 0.3
+_DOMINANT_SHARE = 0.3
+
+
+class Weight(IntEnum):
+    """How much a finding matters, most first."""
+
+    FAILURE = 0
+    """What was asked for was not measured."""
+    PROGRAM = 1
+    """The program could be faster."""
+    CAVEAT = 2
+    """A figure is not what it seems. Any note that is not listed below is one."""
+    HINT = 3
+    ROUTINE = 4
+
+
+_CODES = {
+    Weight.FAILURE: (
+        *(NEVER_FIRED, FIRED_IN_NO_RANK, "never-started", "not-watched", "not-simulated", "valgrind-failed"),
+        *("unknown-instruction", "runs-cut-short", "rerun-in-rank", "left-running", "simulated-and-real"),
+    ),
+    Weight.HINT: (
+        *("no-cpu-counters", "no-debug-info", "openmp-spin", "noise-unknown", "other-functions", "inlined"),
+        *("other-versions", "still-inside", "line-moved", "simulated", "merged", "shared-counted-once"),
+    ),
+    Weight.ROUTINE: (
+        *("function-found", "kernel-event", "all-levels", "several-runs", "not-patched", "ended-inside"),
+        *("forked-inside", "active-time-estimated"),
+    ),
+}
+_WEIGHTS = {code: weight for weight, codes in _CODES.items() for code in codes}
+
+
+class Finding(NamedTuple):
+    """`message` has a cause and a next step. `notes` are those that it stands for, if any."""
+
+    code: str
+    message: str
+    weight: Weight
+    notes: tuple[Note, ...] = ()
+
+
+class Findings(NamedTuple):
+    """`first` are for everyone, and `rest` for those who ask. Each has one finding of a kind."""
+
+    first: tuple[Finding, ...]
+    rest: tuple[Finding, ...]
+
+
+def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings:
+    """`more_notes` are those that the result does not hold, such as a comparison's."""
+    kinds: dict[str, list[Note]] = {}
+    for note in dict.fromkeys((*result.notes, *more_notes)):
+        kinds.setdefault(note.code, []).append(note)
+    costliest = sorted(result.regions, key=lambda region: -region.total.wall_ns)
+    names = [region.name for region in costliest if region.name]
+    found = [*_imbalance(result), *_off_cpu(result), *_hottest(result)]
+    found += (_fold(notes, names) for notes in kinds.values())
+    found.sort(key=lambda finding: finding.weight)
+    first = [finding for finding in found if finding.weight < Weight.ROUTINE][:MOST_FINDINGS]
+    return Findings(tuple(first), tuple(found[len(first) :]))
+
+
+def _fold(notes: Sequence[Note], names: Sequence[str]) -> Finding:
+    """The note about the costliest region speaks for its kind. `names` are the regions, costliest first."""
+    code = notes[0].code
+    weight = _WEIGHTS.get(code, Weight.CAVEAT)
+    places = {note: _place_of_subject(note, names) for note in notes}
+    ranked = sorted(notes, key=places.__getitem__)
+    keep = _MOST_FAILURES_OF_A_KIND if weight is Weight.FAILURE else 1  # Each failure has its own cause.
+    message = "\n".join(note.message for note in ranked[:keep])
+    if others := ranked[keep:]:
+        subjects = [names[places[note]] for note in others if places[note] < len(names)]
+        about = f", for {listed(subjects, _MOST_NAMES)}" if len(subjects) == len(others) else ""
+        message += f" ({len(others)} more like this{about})"
+    return Finding(code, message, weight, tuple(notes))
+
+
+def _place_of_subject(note: Note, names: Sequence[str]) -> int:
+    """Past the end of `names` if the note begins with none of them."""
+    text = note.message.removeprefix("Part of ")
+    starts = ((f"{name} ", f"{name}, ", f"{name}: ") for name in names)
+    return next((place for place, start in enumerate(starts) if text.startswith(start)), len(names))
+
+
+def _can_be_judged(region: Region) -> bool:
+    """hwmon's own cost and missing calls must not be blamed on the program."""
+    return bool(region.name) and not region.mostly_overhead and region.calls_status is not Status.PARTIAL
+
+
+def _saving_ns(region: Region) -> float:
+    """What perfect balance would take off the busiest thread."""
+    imbalance = region.total.metrics.get("work-imbalance", 1)
+    if imbalance < _NOTABLE_IMBALANCE or not _can_be_judged(region):
+        return 0
+    return max((thread.work_ns or 0 for thread in region.threads), default=0) * (1 - 1 / imbalance)
+
+
+def _imbalance(result: Result) -> Iterator[Finding]:
+    """Only among threads that wait for each other. Those of a server may well differ."""
+    savings = [(_saving_ns(region), region) for region in result.regions if region.total.wait_ns]
+    notable = [(saving, region) for saving, region in savings if saving > _NOTABLE_SAVING * result.elapsed_ns]
+    if not notable:
+        return
+    # A caller inherits its callee's imbalance, but the place to mend it is the callee.
+    largest = max(saving for saving, _ in notable)
+    causes = [(saving, region) for saving, region in notable if saving >= _NEARLY_AS_MUCH * largest]
+    saving, region = min(causes, key=lambda cause: cause[1].total.wall_ns)
+    who, step = "thread", "Share the work more evenly; for an OpenMP loop, try schedule(dynamic)."
+    if len({thread.rank for thread in region.threads if thread.work_ns}) > 1:
+        who, step = "thread of any rank", "Share the work more evenly between the ranks."
+    yield Finding(
+        "work-imbalance",
+        f"{region.name} is out of balance: the busiest {who} works "
+        f"{region.total.metrics['work-imbalance']:.2f} times the mean. Perfect balance would save about "
+        f"{duration(saving)} of {duration(result.elapsed_ns)}. {step}",
+        Weight.PROGRAM,
+    )
+
+
+def _off_cpu(result: Result) -> Iterator[Finding]:
+    """Only in parallel regions. Elsewhere, sleeping may be the function's job."""
+    shares = []
+    for region in result.regions:
+        total = region.total
+        workers = sum(bool(thread.work_ns) for thread in region.threads)
+        if total.work_ns and total.wait_ns and workers > 1 and _can_be_judged(region):
+            off = total.wall_ns - total.work_ns - total.wait_ns - (region.overhead_ns or 0)
+            if off > _NOTABLE_OFF_CPU * total.wall_ns and off > _NOTABLE_SAVING * workers * result.elapsed_ns:
+                shares.append((off, off / total.wall_ns, region.name))
+    if shares:
+        _, share, name = max(shares)
+        yield Finding(
+            "off-cpu",
+            f"The threads in {name} were off CPU for {share:.0%} of their time or more, barriers aside. "
+            "Run no more threads than there are free CPUs; if that is so already, look for I/O and locks.",
+            Weight.PROGRAM,
+        )
+
+
+def _hottest(result: Result) -> Iterator[Finding]:
+    """Among several regions, the one to look into."""
+    event = next((e.name for e in result.events if e.name in ("cycles", "task-clock", "cpu-clock")), None)
+    if not event or result.simulator or (result.profile and any(s.line for s in result.profile.hotspots)):
+        return
+    selves = [(region.total.counts.get(event, NOT_COUNTED).self or 0, region) for region in result.regions]
+    whole = sum(own for own, _ in selves)
+    own, region = max(selves, key=lambda pair: pair[0], default=(0, None))
+    if region and own > _DOMINANT_SHARE * whole > 0 and _can_be_judged(region):
+        yield Finding(
+            "hottest",
+            f"{region.name} itself has {own / whole:.0%} of these regions' {event}. To see its hot lines, "
+            "give it to -f alone and add --smpl-per-line.",
+            Weight.HINT,
+        )
