@@ -32,6 +32,18 @@ class Caveat(Enum):
         "a call ended in a tail call into code that hwmon cannot patch, so its cost is left out. "
         "Use --engine software.",
     )
+    WORKERS_UNWATCHED = (
+        "workers-unwatched",
+        Status.PARTIAL,
+        "it started an OpenMP region or task that hwmon could not follow, so the other threads' share is "
+        "missing. Add --trigger-scope process.",
+    )
+    WORKERS_CONFUSED = (
+        "workers-confused",
+        Status.APPROXIMATE,
+        "the same OpenMP code was handed out from inside and outside it at one time, and some of that work "
+        "may be counted for the wrong caller. Name the function that holds the task or loop.",
+    )
     PROBE_INTERRUPTED = (
         "records-lost",
         Status.PARTIAL,

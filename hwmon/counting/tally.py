@@ -33,6 +33,8 @@ class Tally:
         """hwmon's own stops inside calls. Each adds to the counts."""
         self.held_ns = 0
         """How long the thread stood still at those while hwmon worked."""
+        self.wait_ns = self.wait_on_cpu_ns = 0
+        """In OpenMP barriers and blocking MPI calls; and the part of that in the sums' time on a CPU."""
         self.nested: Reading | None = None
         self.lacks_per_call: set[str] = set()
         """The events whose histograms miss some of the calls."""
@@ -70,6 +72,10 @@ class Tally:
     def add_totals(self, cost: Reading) -> None:
         self._sums = self._sums.plus(cost) if self._sums else cost
 
+    def add_wait(self, wall_ns: int, on_cpu_ns: int) -> None:
+        self.wait_ns += wall_ns
+        self.wait_on_cpu_ns += on_cpu_ns
+
     def add_nested(self, cost: Reading) -> None:
         """What regions directly nested in this one cost, during calls that are in the sums."""
         self.nested = self.nested.plus(cost) if self.nested else cost
@@ -92,12 +98,24 @@ class Tallies(dict[str | None, Tally]):
     """One thread's tallies by region, made on first use. The key None is the whole run."""
 
     __slots__ = (
-        "_active", "_terms", "held_ns", "hits", "nesting", "paused_at", "stops", "timed_ns", "timed_stops",
-        "trap_stops", "tree",
+        "_active",
+        "_terms",
+        "held_ns",
+        "hits",
+        "misses_waits",
+        "nesting",
+        "paused_at",
+        "stops",
+        "timed_ns",
+        "timed_stops",
+        "trap_stops",
+        "tree",
     )  # fmt: skip
 
     def __init__(self, terms: Terms, active: Mapping[str, ActiveTime] | None = None) -> None:
         self._terms, self._active = terms, active
+        self.misses_waits: set[str] = set()
+        """The regions that it had under an engine that does not see the waits of its OpenMP or MPI."""
         self.tree = CallTree()
         self.nesting = Nesting(self.tree)
         self.hits: Counter[str] = Counter()

@@ -48,7 +48,7 @@ TRAP_BRKPT = 1
 TRAP_TRACE = 2
 TRAP_HWBKPT = 4
 SI_KERNEL = 0x80
-_WALL = 0x40000000
+WALL = 0x40000000
 _POLL_SECONDS = 0.005
 _SIGNAL_CAUSE = struct.Struct("8xi4xQ")
 _LONGEST_CALL = 2.0
@@ -153,14 +153,14 @@ def collect(deadline: float = 0) -> tuple[int, Stop] | None:
 def is_our_tracee(tid: int) -> bool:
     """It can also be a child. Unlike a look at /proc, this needs no descriptor."""
     with contextlib.suppress(ChildProcessError):
-        insist(os.waitid, os.P_PID, tid, os.WEXITED | os.WNOHANG | os.WNOWAIT | _WALL)
+        insist(os.waitid, os.P_PID, tid, os.WEXITED | os.WNOHANG | os.WNOWAIT | WALL)
         return True
     return False
 
 
 def _collect_now() -> tuple[int, Stop] | None:
     try:
-        tid, status = os.waitpid(-1, _WALL | os.WNOHANG)
+        tid, status = os.waitpid(-1, WALL | os.WNOHANG)
     except ChildProcessError:
         return None
     return (tid, decode(status)) if tid else None

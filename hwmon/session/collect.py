@@ -76,6 +76,10 @@ class Collector:
             if name and self._final:
                 active_ns = self._active_ns(name, threads)
         total = Total(calls, wall_ns, in_order)
+        entered = [thread for thread in threads if thread.wall_ns]
+        if entered and all(thread.work_ns is not None for thread in entered):
+            wait_ns, work_ns = sum(t.wait_ns or 0 for t in entered), sum(t.work_ns or 0 for t in entered)
+            total = total._replace(wait_ns=wait_ns, work_ns=work_ns)
         return Region(name, None, (), threads, total, shared, {}, active_ns, status if name else None)
 
     def _active_ns(self, name: str, threads: Sequence[Thread]) -> int | None:
@@ -97,7 +101,7 @@ class Collector:
         tally = row.tallies.get(name)
         calls = None if name is None else tally.calls + tally.inside if tally else 0
         sums = tally.sums(self._now.get(row)) if tally else None
-        counts, wall_ns = self._never_ran, 0
+        counts, wall_ns, wait_ns, work_ns = self._never_ran, 0, None, None
         if row.status is Status.NOT_COUNTED:
             calls = None  # Unlike a thread that never ran, it may have made any number.
         elif tally and sums and self._ran(sums):
@@ -105,6 +109,8 @@ class Collector:
             measured = self._run.counters.thread_counts(sums.words)
             counts = self._with_per_call({event: c.at_best(status) for event, c in measured.items()}, [tally])
             wall_ns = sums.time
+            if name and name not in row.tallies.misses_waits:
+                wait_ns, work_ns = tally.wait_ns, max(sums.cpu_time - tally.wait_on_cpu_ns, 0)
         elif tally and tally.calls and not sums:  # The cost of each call was left out.
             counts = dict.fromkeys(self._never_ran, Count(0, Status.PARTIAL))
         return Thread(
@@ -117,6 +123,8 @@ class Collector:
             counts,
             command=row.command,
             cpu_ns=sums.cpu_time if sums else 0,
+            wait_ns=wait_ns,
+            work_ns=work_ns,
         )
 
     def _with_per_call(self, counts: dict[str, Count], tallies: Sequence[Tally]) -> dict[str, Count]:

@@ -12,6 +12,7 @@ from hwmon.symbols.names.location import Location, parse_location
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.sites import CodeSite, Match, Variable
 from hwmon.triggers.context import FoundRegion
+from hwmon.triggers.engines.registry import PATCH_ENGINE
 from hwmon.triggers.rules import Rule, Start
 
 _MID_FUNCTION = ("line", "address")
@@ -112,7 +113,9 @@ class Finder:
         for match in image.find_code(location) if location else ():
             assert location
             self.found[location] = image
-            self._log.add(*match.notes)
+            # The patch engine follows such loops, and says so itself when it cannot.
+            is_followed = self._triggers.engine in ("auto", PATCH_ENGINE)
+            self._log.add(*(n for n in match.notes if not (is_followed and n.code == "openmp-in-callee")))
             sites = (choose(site) if site.kind == "ifunc" else site for site in match.sites)
             unique = {site.address: site for site in sites if site}
             matches.append(match._replace(sites=tuple(unique.values())))

@@ -10,6 +10,7 @@ from hwmon.kernel.editor import sandbox_objection
 from hwmon.kernel.runtime.layout import C
 from hwmon.kernel.runtime.tables import Probe
 from hwmon.symbols.process.image import ProcessImage
+from hwmon.triggers import parallel_hooks
 from hwmon.triggers.target.address_space import HIDDEN_TASK, AddressSpace
 from hwmon.triggers.thread import Hook, HookFunction, WatchedThread
 
@@ -168,4 +169,4 @@ def probes(image: ProcessImage, pointer_guard: int) -> dict[int, Probe]:
                 found[address] = Probe(hooked.probe, low=pointer_guard)
             elif getter := frame_getters.get(image.holder(address)):
                 found[address] = Probe(hooked.probe, low=getter)
-    return found
+    return found | parallel_hooks.probes(image)

@@ -11,7 +11,7 @@ from hwmon.phrases import listed
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.process.loading import read_mappings
 from hwmon.symbols.sites import CodeSite
-from hwmon.triggers import hooks
+from hwmon.triggers import hooks, parallel_hooks
 from hwmon.triggers.context import TriggerContext
 from hwmon.triggers.engines.choice import Engines
 from hwmon.triggers.finder import Finder
@@ -79,6 +79,7 @@ class Program:
         )
         space = child.space
         space.stops_at_points, space.no_stops = self.space.stops_at_points, self.space.no_stops
+        space.is_parallel = self.space.is_parallel
         space.traps.inherit(self.space.traps)
         if self.space.no_traps:
             space.withdraw_traps(self.space.no_traps, None)
@@ -169,6 +170,9 @@ class Program:
                     f"{rule.name}: found {site.symbol} ({site.kind}) at {site.address:#x} in {site.object}"
                 )
         self.space.set_rules(RuleSet(rules, functools.cache(self._image.flow)), stopped)
+        if not self.space.is_parallel and parallel_hooks.is_parallel(self._image):
+            self.space.is_parallel = True
+            self.space.renew_rules(stopped)
 
     def _on_resolver(self, thread: WatchedThread, registers: list[int]) -> None:
         address = registers[arch.PC]

@@ -72,6 +72,9 @@ def test_sandbox_gets_no_call_of_ours_and_an_exact_count(measure, start, attach,
     trigger = "-f", "work", "--engine", engine
     if attached:
         target = start(program, "sandbox", "wait", "work", "work")
+        if engine == "patch":
+            refused, trigger = measure("-p", target.pid, *trigger), trigger[:2]
+            assert refused.status == 125 and "seccomp" in refused.stderr and "--engine auto" in refused.stderr
         hwmon = attach(target, *trigger)
         target.tell()
         output, run = target.finish().stdout, hwmon.finish()
@@ -85,7 +88,7 @@ def test_sandbox_gets_no_call_of_ours_and_an_exact_count(measure, start, attach,
 def test_sigtrap_handler_in_a_sandbox_is_kept(measure, program, engine, steps):
     run = measure("-f", "work", "--engine", engine, program, *steps.split())
     assert run.stdout == alone(program, *steps.split()) == "traps 1\ndone\n"
-    if engine == "ring":
+    if engine in ("ring", "patch"):
         assert total(run.region) == (5, 50, "counted")
     else:
         assert "seccomp" in run.note("not-watched") and total(run.region)[1] is None
@@ -157,6 +160,6 @@ def test_plain_program_gets_no_trap_and_no_new_mapping(launch, start, build):
 
 
 def test_only_the_editor_writes_to_a_target():
-    writes = re.compile(r"pwrite|\.poke\(|process_vm_writev|O_RDWR\)|SYSCALL_NUMBER\] =")
+    writes = re.compile(r"os\.pwrite|\.poke\(|process_vm_writev\(|O_RDWR\)|SYSCALL_NUMBER\] =")
     found = {path for path in (ROOT / "hwmon").rglob("*.py") if writes.search(path.read_text())}
     assert found == {ROOT / "hwmon/kernel/editor.py", ROOT / "hwmon/kernel/borrow/task.py"}

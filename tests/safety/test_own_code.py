@@ -12,6 +12,16 @@ def program(build):
     return build("safety/own_code.c")
 
 
+@pytest.fixture(params=["ring", "ptrace", "software"])
+def engine(request):
+    return request.param
+
+
+def test_the_patch_engine_declines_code_that_the_program_reads(measure, program):
+    run = measure("-f", "work", "--engine", "patch", program, "copy")
+    assert (run.status, run.stdout) == (125, "") and "read or copy the code" in run.stderr
+
+
 def alone(program, way):
     return subprocess.check_output([program, way], text=True)
 

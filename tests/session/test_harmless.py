@@ -88,10 +88,12 @@ def test_launched_target_outlives_hwmon(launch, build, engine, ending):
 BUGGY = """
 import itertools, sys
 from hwmon import cli
+from hwmon.triggers.patching.thread_counts import ThreadCounts
 from hwmon.triggers.regions import ThreadRegions
 calls, enter = itertools.count(), ThreadRegions.enter
 ThreadRegions.enter = lambda *arguments: enter(*arguments) if next(calls) < 50 else 1 / 0
 ThreadRegions.room_for_whole_calls = lambda *_: 0
+ThreadCounts.take_visits = lambda _: 1 / 0
 sys.exit(cli.main())
 """
 

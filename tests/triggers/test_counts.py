@@ -121,11 +121,12 @@ def test_hot_function_loses_no_call(measure, build, engine):
     assert "task-clock in mix" in run.note("trigger-overhead")
 
 
-def test_fifty_functions_take_the_software_engine(measure, build):
-    run = measure("-f", "step_*", build("triggers/many.c"))
+@pytest.mark.parametrize(("asked", "used"), [("auto", "patch"), ("software", "software")])
+def test_fifty_functions(measure, build, asked, used):
+    run = measure("-f", "step_*", "--engine", asked, build("triggers/many.c"))
     found = {region["name"]: (region["engine"], values(region)) for region in run.report["regions"]}
     expected = {f"step_{n}": n + 10 * (n in (10, 59)) for n in range(10, 60)}
-    assert found == {name: ("software", [pages] * 4) for name, pages in expected.items()}
+    assert found == {name: (used, [pages] * 4) for name, pages in expected.items()}
 
 
 @pytest.mark.parametrize("engine", ["ring", "ptrace"])

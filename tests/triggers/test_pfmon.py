@@ -39,8 +39,9 @@ def test_same_function_means_until_it_returns(calls, engine, options, pages):
 @pytest.mark.parametrize(
     ("options", "pages"), [([], [30]), (["--trigger-code-repeat", "--trigger-code-follow"], [60, 60])]
 )
-def test_from_one_function_to_another(calls, stopping, options, pages):
-    assert values(calls(*SPAN, *stopping, *options).region) == pages
+@pytest.mark.parametrize("engine", ["ptrace", "software", "patch"])
+def test_from_one_function_to_another(calls, engine, options, pages):
+    assert values(calls(*SPAN, "--engine", engine, *options).region) == pages
 
 
 def test_the_ring_declines_a_span(calls):

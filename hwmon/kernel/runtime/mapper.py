@@ -4,21 +4,22 @@ import contextlib
 import errno
 import mmap
 import os
+import select
 import socket
 import struct
 import time
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from hwmon.kernel import libc
+from hwmon.kernel import libc, procfs, ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import Borrowed, DeclinedError, Editor
-from hwmon.kernel.ptrace import Tracee
-from hwmon.kernel.runtime.layout import SYMBOLS, pack, place_in_tables
+from hwmon.kernel.ptrace import StopQueue, Tracee
+from hwmon.kernel.runtime.layout import SYMBOLS, C, ffi, pack, place_in_tables
 
 MAP_FIXED = 0x10
 MADV_DONTFORK, MADV_DONTDUMP = 10, 16
-_PATIENCE, _LOOK_AGAIN = 5.0, 0.02
+_PATIENCE, _LOOK_AGAIN = 10.0, 0.005
 _RESULT, _CREDENTIALS = struct.Struct("q"), struct.Struct("i8x")
 
 
@@ -59,9 +60,55 @@ class OwnMapper:
         libc.syscall(arch.SYS_munmap, area.start, len(area))
 
 
+class _MapperThread:
+    """We do not trace it. But in a process that is stopped, as by SIGSTOP, only a tracee can run."""
+
+    def __init__(self, editor: Editor, starter: Tracee, pid: int, block: int) -> None:
+        self._editor, self._starter, self._pid = editor, starter, pid
+        self._id_at = block + C.PRIVATE_AT + ffi.offsetof("struct private", "mapper_id")
+        editor.write_own(self._id_at, bytes(8))
+
+    def wait_for(self, readable: socket.socket) -> bool:
+        """False if the mapper has ended, or does not answer."""
+        waiting, deadline = select.poll(), time.monotonic() + _PATIENCE
+        waiting.register(readable, select.POLLIN)
+        while not waiting.poll(_LOOK_AGAIN * 1000):
+            if self._starter.is_stopped() or time.monotonic() > deadline:
+                return False
+            self._keep_running()
+        return True
+
+    def wait_for_end(self) -> None:
+        """Until it is gone altogether: some calls, such as unshare, fail beside a second thread."""
+        began = time.monotonic()
+        with contextlib.suppress(OSError):
+            while (tid := self._tid()) and time.monotonic() < began + _PATIENCE:
+                self._starter.started_for_us.add(tid)
+                if not os.path.exists(f"/proc/{self._pid}/task/{tid}"):
+                    return
+                os.sched_yield()
+                if time.monotonic() > began + _LOOK_AGAIN:
+                    self._keep_running()
+
+    def _tid(self) -> int:
+        return self._editor.word(self._id_at)
+
+    def _keep_running(self) -> None:
+        if not (tid := self._tid()):
+            return
+        with contextlib.suppress(ProcessLookupError, PermissionError, ChildProcessError):
+            mapper = Tracee(tid, StopQueue())
+            if procfs.stat(tid)[:1] == [b"T"]:
+                mapper.seize(stop_at_exit=False)
+            if ptrace.is_our_tracee(tid):
+                _, status = os.waitpid(tid, os.WNOHANG | ptrace.WALL)
+                if os.WIFSTOPPED(status):
+                    mapper.resume(ptrace.decode(status).signal)
+
+
 class _ThreadMapper:
-    def __init__(self, connection: socket.socket, secret: int) -> None:
-        self._connection, self._secret = connection, secret
+    def __init__(self, connection: socket.socket, thread: _MapperThread, secret: int) -> None:
+        self._connection, self._thread, self._secret = connection, thread, secret
 
     def map(self, request: MapRequest) -> range:
         address = self._ask(
@@ -82,7 +129,8 @@ class _ThreadMapper:
         message = pack("map_request", secret=self._secret, **fields)
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", fd)) for fd in fds]
         self._connection.sendmsg([message], rights, socket.MSG_NOSIGNAL)
-        if len(answer := self._connection.recv(_RESULT.size)) != _RESULT.size:
+        answer = self._connection.recv(_RESULT.size) if self._thread.wait_for(self._connection) else b""
+        if len(answer) != _RESULT.size:
             raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
         if (result := int(_RESULT.unpack(answer)[0])) < 0:
             raise OSError(-result, os.strerror(-result))
@@ -98,7 +146,7 @@ def thread_mapper(editor: Editor, tracee: Tracee, task: Borrowed, block: int) ->
     pid = int(tracee.status().get("Tgid", 0))
     name, secret = b"\0hwmon-" + os.urandom(12).hex()[:23].encode(), os.urandom(8)
     editor.write_own(block + place_in_tables("secret"), secret + struct.pack("H", socket.AF_UNIX) + name)
-    has_started = False
+    thread, has_started = _MapperThread(editor, tracee, pid, block), False
     try:
         # However this ends, the closing of the sockets ends the mapper.
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
@@ -106,25 +154,17 @@ def thread_mapper(editor: Editor, tracee: Tracee, task: Borrowed, block: int) ->
             listener.listen()
             task.start_call(block + SYMBOLS["run_mapper"])
             has_started = True
-            with _accept(listener, tracee, pid) as connection:
-                yield _ThreadMapper(connection, int.from_bytes(secret, "little"))
+            with _accept(listener, thread, pid) as connection:
+                yield _ThreadMapper(connection, thread, int.from_bytes(secret, "little"))
     finally:
-        if has_started and 0 < (mapper := task.finish_call()) < 1 << 31:
-            tracee.started_for_us.add(mapper)
-            _wait_until_gone(mapper)
+        if has_started:
+            thread.wait_for_end()
+            task.finish_call()
 
 
-def _accept(listener: socket.socket, tracee: Tracee, pid: int) -> socket.socket:
-    """The task stops again if its mapper has failed."""
-    listener.settimeout(_LOOK_AGAIN)
-    deadline = time.monotonic() + _PATIENCE
-    while time.monotonic() < deadline:
-        try:
-            connection, _ = listener.accept()
-        except TimeoutError:
-            if tracee.is_stopped():
-                break
-            continue
+def _accept(listener: socket.socket, thread: _MapperThread, pid: int) -> socket.socket:
+    while thread.wait_for(listener):
+        connection, _ = listener.accept()
         with contextlib.ExitStack() as stranger:
             stranger.enter_context(connection)
             peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
@@ -132,10 +172,3 @@ def _accept(listener: socket.socket, tracee: Tracee, pid: int) -> socket.socket:
                 stranger.pop_all()
                 return connection
     raise DeclinedError("it could not start a thread for hwmon, or that could not reach hwmon's socket")
-
-
-def _wait_until_gone(tid: int) -> None:
-    """Some calls, such as unshare, fail in a process that has a second thread."""
-    deadline = time.monotonic() + _PATIENCE
-    while os.path.exists(f"/proc/{tid}") and time.monotonic() < deadline:
-        os.sched_yield()

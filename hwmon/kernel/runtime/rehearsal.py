@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hwmon.kernel import libc, perf, process
 from hwmon.kernel.arch import arch
-from hwmon.kernel.editor import DeclinedError
+from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ring import DATA_HEAD_OFFSET
 from hwmon.kernel.runtime import block, events
 from hwmon.kernel.runtime.layout import SYMBOLS, C
@@ -94,10 +94,11 @@ def _own_runtime(group: perf.Group, columns: events.Columns) -> Iterator[tuple[i
         cleanup.callback(lambda: list(map(mapper.unmap, mapped)))
         # Through /proc, as in a target: the kernel then brings the instruction cache up to date.
         libc.syscall(arch.SYS_mprotect, start, C.TABLES_AT, mmap.PROT_READ | mmap.PROT_EXEC)
-        own_memory = cleanup.enter_context(open("/proc/self/mem", "r+b", buffering=0))
+        editor = cleanup.enter_context(contextlib.closing(Editor(os.getpid(), launched=True)))
+        editor.adopt_area(mapped[0])
 
         def write(offset: int, data: bytes) -> None:
-            os.pwrite(own_memory.fileno(), data, start + offset)
+            editor.write_own(start + offset, data)
 
         for offset, data in block.first_contents(process.own_clock_gettime()).items():
             write(offset, data)

@@ -16,7 +16,7 @@ from hwmon.kernel.runtime.shared_memory import SharedMemory, new_file
 
 _RING_SIZE = 2 * libc.PAGE_SIZE
 _SMALLEST, _FOR_EACH_REGION, _LARGEST = 2 << 20, 64 << 10, 128 << 20
-_TOUCHED = 8192
+_TOUCHED = 12288
 """This holds all of `struct thread` but the postponed hits. The runtime sees to the rest."""
 _OCTAVE = f"uint64_t[{2 * C.BUCKETS_PER_OCTAVE}]"
 
@@ -66,7 +66,7 @@ class ThreadMemory:
             self.state = state = self._memory.at(0, "struct thread")
             state.width, state.page_size, state.size = columns.width, libc.PAGE_SIZE, size
             state.used = -(-ffi.sizeof("struct thread") // _TOUCHED) * _TOUCHED
-            state.postponed_touched = _TOUCHED
+            state.postponed_touched, state.phase_sp = _TOUCHED, (1 << 64) - 1
             self._switches = perf.open_event(events.SWITCHES, tid)
             state.switches = share(MapRequest(self._switches, _RING_SIZE, _RING_SIZE))
             for number, member in enumerate(columns.members):

@@ -11,6 +11,7 @@ from hwmon.errors import CannotMeasureError
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Tracee
 from hwmon.phrases import listed
+from hwmon.triggers import parallel_hooks
 from hwmon.triggers.engines.frequency import FrequencyMonitor
 from hwmon.triggers.engines.patch import PatchEngine
 from hwmon.triggers.engines.protocol import CannotWatchError, CountedThread, Engine, Watch
@@ -75,6 +76,9 @@ class Engines:
             if breakpoints and not arch.DebugRegisters(tracee).fits(breakpoints, watches):
                 self.space.context.run.log.story("there are more places than debug registers")
                 self._use_patches()
+            elif self.space.is_parallel and any(rule.stops is None for rule in self.space.rules.rules):
+                self.space.context.run.log.story("OpenMP's workers and the waits need probes")
+                self._use_patches()
         return self.space.is_patched
 
     def prepare(self, tracee: Tracee) -> PatchWatch | None:
@@ -106,6 +110,8 @@ class Engines:
                 thread.regions.tallies.tree.is_incomplete |= bool(
                     thread.rules.rules and self.patch.process.served
                 )
+        if self.space.is_parallel:
+            self._note_unseen_waits(thread)
         watch = self._watch_breakpoints(thread)
         if self._monitor:
             self._monitor.follow(thread, watch)
@@ -175,6 +181,35 @@ class Engines:
         else:
             for visit in inherited:
                 thread.regions.tallies[visit.region].mark(Caveat.FORKED_INSIDE)
+
+    def _note_unseen_waits(self, thread: CountedThread) -> None:
+        """Only a region that is patched, beside all of the runtime's functions, has its waits."""
+        space, patch = self.space, self.patch
+        missing = (
+            patch.missing_hooks.keys() & parallel_hooks.probes(space.image).keys()
+            if patch and patch.missing_hooks
+            else set()
+        )
+        thread.regions.tallies.misses_waits.update(space.rules.entries if missing else thread.rules.entries)
+        if (
+            thread.rules.rules
+            and parallel_hooks.has_openmp(space.image)
+            and space.context.run.plan.triggers.scope == "thread"
+        ):
+            remedy = "Use --engine auto." if len(self._breakpoints) == 1 else "Add --trigger-scope process."
+            space.context.run.log.note(
+                "workers-not-followed",
+                f"{listed(thread.rules.entries)}: only the patch engine follows OpenMP loops in callees into "
+                f"their workers, and tells work from waiting. {remedy}",
+            )
+        if patch and missing:
+            address = min(missing)
+            space.context.run.log.note(
+                "waits-unwatched",
+                f"hwmon cannot patch {space.image.describe(address)[0]}: {patch.missing_hooks[address]}. "
+                "So work and waiting are not told apart, and workers may be missing. "
+                "Add --trigger-scope process.",
+            )
 
     def _unpatched_rules(self) -> RuleSet:
         space, patch = self.space, self.patch

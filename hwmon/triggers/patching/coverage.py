@@ -25,7 +25,7 @@ from hwmon.triggers.rules import Rule, Start
 
 _NO_LIMIT = (1 << 64) - 1
 # At one instruction: what ends there, then what begins there, then where the instruction goes.
-_LEAVING, _HOOKED, _CALLED, _COPIED, _GOING = range(5)
+_LEAVING, _HOOKED, _CALLED, _INSIDE, _COPIED, _GOING = range(6)
 
 
 class LoadedPiece(NamedTuple):
@@ -102,17 +102,29 @@ class Coverage:
                 leave = Probe(C.PROBE_LEAVE, region=self._region(rule.name))
                 self._place(addition, *_at_entry(image, stop), (_LEAVING,), leave)
         self.starts |= numbers
+        for start in new:  # This spares each body's first run the wait for us.
+            if start.site and start.site.kind == "openmp":
+                with contextlib.suppress(CannotPatchError):
+                    self.cover_target(image, start.site.address | C.BODY_TARGET)
 
     def cover_hook(self, image: ProcessImage, address: int, probe: Probe) -> None:
         with self._adding() as addition:
-            self._place(addition, *_at_entry(image, address), (_HOOKED,), probe)
+            if probe.kind in (C.PROBE_WAIT, C.PROBE_TEAM):  # It falls inside a region that begins there too.
+                self._place(addition, *(entry := _at_entry(image, address)), (_INSIDE,), probe)
+                self._add_exits(addition, entry[0])
+            else:
+                self._place(addition, *_at_entry(image, address), (_HOOKED,), probe)
 
-    def cover_target(self, image: ProcessImage, address: int) -> None:
-        """Code that a tail call leads to."""
-        self.targets[address] = False
+    def cover_target(self, image: ProcessImage, target: int) -> None:
+        """Code that a tail call leads to or, with BODY_TARGET, that an OpenMP runtime is given to run."""
+        self.targets[target], address = False, target & ~C.BODY_TARGET
         with self._adding() as addition:
             self._add_exits(addition, _piece(image, address)[0])
-        self.targets[address] = True
+            if target & C.BODY_TARGET:
+                self._place(
+                    addition, *_at_entry(image, address), (_HOOKED,), Probe(C.PROBE_BODY, low=address)
+                )
+        self.targets[target] = True
 
     def keep_clear(self, image: ProcessImage, addresses: Iterable[int]) -> None:
         """No window is to swallow these: another engine's breakpoints, or where an old stub comes back."""

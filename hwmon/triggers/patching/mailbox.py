@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from hwmon.kernel.poller import Poller
 
-_BUSY, _IDLE, _BUSY_FOR = 0.001, 0.02, 0.1
-"""Seconds. One question is soon followed by others."""
+_SOONEST, _LATEST, _SHARE_OF_SILENCE = 0.001, 0.02, 0.02
+"""Seconds between looks. One question is soon followed by others, so they grow with the silence."""
 
 
 class MailboxTimer:
@@ -18,19 +18,19 @@ class MailboxTimer:
         self._is_stopped = False
 
     def expect_questions(self) -> None:
-        was_idle, self._asked_at = not self._is_busy(), time.monotonic()
-        if was_idle:
+        interval, self._asked_at = self._interval(), time.monotonic()
+        if interval > _SOONEST:
             self._book()
 
     def stop(self) -> None:
         self._is_stopped = True
 
-    def _is_busy(self) -> bool:
-        return time.monotonic() - self._asked_at < _BUSY_FOR
+    def _interval(self) -> float:
+        return min(max(_SOONEST, (time.monotonic() - self._asked_at) * _SHARE_OF_SILENCE), _LATEST)
 
     def _book(self) -> None:
         self._turn = turn = self._turn + 1
-        self._poller.after(_BUSY if self._is_busy() else _IDLE, lambda: self._on_time(turn))
+        self._poller.after(self._interval(), lambda: self._on_time(turn))
 
     def _on_time(self, turn: int) -> None:
         if turn == self._turn and not self._is_stopped:

@@ -74,7 +74,7 @@ def process_objection(space: AddressSpace, tracee: Tracee) -> str | None:
         return "it has a shadow stack"
     if not space.image.addresses_of([arch.CLOCK_IN_VDSO]):
         return "it has no vDSO to read the clock from"
-    for kind in ("net", "time"):  # The mapper's socket is in the one, and the events' times in the other.
+    for kind in ("net", "pid", "time"):  # For the mapper's socket and id, and the events' times.
         with contextlib.suppress(FileNotFoundError):
             if os.readlink(f"/proc/{tracee.tid}/ns/{kind}") != os.readlink(f"/proc/self/ns/{kind}"):
                 return f"it is in another {kind} namespace than hwmon"

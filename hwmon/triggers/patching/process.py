@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections import deque
 
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import DeclinedError
@@ -42,6 +43,7 @@ class PatchedProcess:
         """Until then threads may run on to get out of our code. If one has not, it stays mapped."""
         self.timer = MailboxTimer(space.context.run.poller, self._look)
         self._owners: dict[int, Tracee] = {}
+        self._worker_numbers = deque(range(1, C.MOST_WORKERS))
         self._keys: dict[Tracee, int] = {}
 
     def bind(self, thread: Tracee, again: bool = False) -> None:
@@ -65,6 +67,14 @@ class PatchedProcess:
             del self._owners[key]
             with contextlib.suppress(DeclinedError):  # The process may be gone.
                 self.patcher.runtime.slots.release(key)
+
+    def take_worker_number(self) -> int:
+        """The one that has been free longest, since a team's starter may yet write to one that ended."""
+        return self._worker_numbers.popleft() if self._worker_numbers else 0
+
+    def return_worker_number(self, number: int) -> None:
+        if 0 < number < C.MOST_WORKERS:
+            self._worker_numbers.append(number)
 
     def give_up(self, reason: str) -> None:
         self.withdraw()

@@ -20,6 +20,7 @@ _CAVEATS = {
     C.REENTERED: Caveat.REENTERED,
     C.UNWOUND_INLINE: Caveat.UNWOUND_INLINE,
     C.ENDED_INSIDE: Caveat.ENDED_INSIDE,
+    C.WORKERS_UNWATCHED: Caveat.WORKERS_UNWATCHED,
 }
 
 Names = Sequence[str | tuple[str, int]]
@@ -64,6 +65,7 @@ class Sums:
             if isinstance(name := names[record.region], str):
                 seen[name] = record.seen
                 self._deliver_record(name, offset, record)
+                self._deliver_waits(name, offset, record)
         for offset, node in self._memory.nodes():
             path = self._paths.get(offset) or (*self._paths[node.parent], str(names[node.region]))
             self._paths[offset] = path
@@ -119,6 +121,31 @@ class Sums:
             tally.active.add_unlisted(
                 id(self._tallies), unlisted, record.first_unlisted, record.last_unlisted
             )
+
+    def _deliver_waits(self, name: str, offset: int, record: Any) -> None:
+        waits = self._news(-offset, [record.wait_ns + record.closing_ns, record.wait_on_cpu_ns])
+        if any(waits):
+            self._tallies[name].add_wait(*waits)
+
+    def add_open_waits(self, names: Names, now: Reading, mailbox: Any) -> None:
+        """Once, at the end: what the runtime would add at its next change of phase."""
+        state = self._memory.state
+        began, began_on_cpu = (
+            state.phase_began[C.WALL],
+            state.phase_began[C.ON_CPU] + self._memory.left_out()[C.ON_CPU],
+        )
+        if state.closing_count and not state.phase_count:
+            ended = min(mailbox.workers[state.worker].team_ended_at or now.time, now.time)
+            closing = set(state.closing[0 : state.closing_count])
+            for record in (record for offset, record in self._memory.records() if offset in closing):
+                self._tallies[str(names[record.region])].add_wait(max(ended - began, 0), 0)
+        if state.phase_count and state.phases[state.phase_count - 1].is_waiting:
+            for visit in self.open_visits(names):
+                if visit.opened:
+                    wall, on_cpu = max(began, visit.opened.time), max(began_on_cpu, visit.opened.cpu_time)
+                    self._tallies[visit.region].add_wait(
+                        max(now.time - wall, 0), max(now.cpu_time - on_cpu, 0)
+                    )
 
     def _news(self, offset: int, values: list[int]) -> list[int]:
         before, self._delivered[offset] = self._delivered.get(offset), values

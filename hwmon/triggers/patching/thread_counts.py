@@ -97,6 +97,12 @@ class ThreadCounts:
         state, (now, left_unseen) = self.memory.state, self._end
         self._deliver()
         self._sums.deliver_distributions(self._names, self._space.context.run.counters.terms())
+        assert self._patcher.runtime
+        mailbox = self._patcher.runtime.mailbox
+        self._sums.add_open_waits(self._names, now, mailbox)
+        for name, number in self._patcher.version.coverage.regions.items():
+            if isinstance(name, str) and name in self._tallies and mailbox.is_confused[number]:
+                self._tallies[name].mark(Caveat.WORKERS_CONFUSED)
         troubles = {caveat for bit, caveat in _TROUBLES.items() if state.trouble & bit}
         if not self.memory.agrees_with_kernel():
             troubles.add(Caveat.READINGS_DIFFER)

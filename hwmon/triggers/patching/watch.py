@@ -60,6 +60,7 @@ class PatchWatch(Watch):
             self._space, self._patcher, thread, memory, process.columns
         )
         thread.regions.hand_over(served, frames, thread.counters.read())
+        counts.memory.state.worker = process.take_worker_number()
         counts.begin_inside(visits)
         self.bind(again=True)
 
@@ -126,6 +127,7 @@ class PatchWatch(Watch):
         if counts := self._process.counts.pop(self._tracee, None):
             with contextlib.closing(counts.memory):
                 counts.finish(caveat, after_exec, self._process.served)
+                self._process.return_worker_number(counts.memory.state.worker)
         self._process.unbind(self._tracee)
         self._release_memory()
 
@@ -159,7 +161,9 @@ class PatchWatch(Watch):
         except (DeclinedError, OSError) as error:
             self._process.give_up(decline_reason(error))
             return 0
-        self._space.context.run.log.story(f"a tail call leads to {address:#x}: {reason or 'patched'}")
+        self._space.context.run.log.story(
+            f"a tail call or a team leads to {address & ~C.BODY_TARGET:#x}: {reason or 'patched'}"
+        )
         return address | (C.UNWATCHED_TARGET if reason else 0)
 
     def _unmap_if_last(self) -> None:

@@ -49,6 +49,8 @@ class AddressSpace:
         self.has_hidden_task = False
         self.perhaps_in_handlers: set[Tracee] = set()
         """The threads that may have a signal frame on their stack."""
+        self.is_parallel = False
+        """It has an OpenMP runtime or an MPI library, which only the patch engine can follow."""
         self.is_patched = False
         self.jump_hooks: dict[int, JumpHook] = {}
         self.old_stubs_resume_at: set[int] = set()

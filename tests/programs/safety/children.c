@@ -6,7 +6,7 @@
 
 #include "pages.h"
 
-KEEP void work(void) { __asm__ volatile("nop"); }
+KEEP void work(void) { __asm__ volatile("nop; nop; nop; nop"); }
 
 int main(int argc, char **argv) {
     int together[2], status, failed = 0;

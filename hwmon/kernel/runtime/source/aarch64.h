@@ -15,7 +15,7 @@
 #define SYS_seccomp 277
 
 struct saved {
-    uint64_t arguments[3], x3_to_x15[13], number, x17, x18, flags, frame_pointer, stub;
+    uint64_t arguments[4], x4_to_x15[12], number, x17, x18, flags, frame_pointer, stub;
     uint64_t x16, link, target, padding;
 };
 
@@ -34,7 +34,7 @@ __asm__(".globl probe_entry\n"
         "    ret\n"
 
         "start_thread:\n"
-        "    mov x9, x2; mov x8, #220; svc #0\n"
+        "    mov x9, x3; mov x8, #220; svc #0\n"
         "    cbz x0, 1f\n"
         "    ret\n"
         "1:  blr x9\n"

@@ -6,7 +6,7 @@
 #define PRIVATE_AT 0x600000  /* struct private, which a fork wipes */
 #define GUARDIAN_AT 0x610000 /* one word: the guardian's id, until the kernel clears it */
 #define MAILBOX_AT 0x620000  /* struct mailbox, which both sides write */
-#define BLOCK_SIZE 0x630000
+#define BLOCK_SIZE 0x660000
 
 #define MOST_REGIONS 16384
 #define MOST_PROBES 65536
@@ -15,6 +15,12 @@
 #define MOST_COUNTERS 10
 #define MOST_NODES 4096
 #define MOST_POSTPONED 2048
+#define MOST_PHASES 128
+#define MOST_INHERITED 32
+#define MOST_TEAMS 128
+#define MOST_TASK_BODIES 128
+#define MOST_WORKERS 1024
+#define NO_TEAM 0xFFFF
 #define THREAD_SLOTS 8192
 #define TARGET_SLOTS 16384
 #define NODE_BUCKETS 1024
@@ -39,6 +45,10 @@ enum probe_kind {
     PROBE_SPAN,         /* a span's start */
     PROBE_LEAVE,        /* an inlined copy's exit, or a span's stop */
     PROBE_JUMP,         /* before an indirect jump that may be a tail call */
+    PROBE_BODY,         /* the entry of an OpenMP region's or task's code */
+    PROBE_WAIT,         /* the entry of a barrier or a blocking MPI call */
+    PROBE_TEAM,         /* this and the next: the entry of a function that hands out a body */
+    PROBE_TASK,
     PROBE_HOOK,         /* waits until hwmon has looked, as after the loader's work */
     PROBE_LONGJMP,
     PROBE_LANDING,      /* where the unwinder is told to resume the program */
@@ -53,7 +63,8 @@ enum probe_flag {
     JUMPS_AWAY = 2,      /* it may end in a tail call */
     LEADS_WORKERS = 4,   /* OpenMP workers follow this call's number */
     FOLLOWS_LEADER = 8,  /* an OpenMP body, which does that */
-    FIRST_TASK_ONLY = 16
+    FIRST_TASK_ONLY = 16,
+    BODY_IS_IN_A_TASK = 32 /* the argument points to libomp's kmp_task_t */
 };
 
 struct probe {
@@ -62,7 +73,8 @@ struct probe {
     uint32_t numbering; /* the region whose record numbers these calls */
     uint32_t start;     /* PROBE_LEAVE: the probe that it pairs with, or 0 for any */
     uint64_t low, high; /* an entry: the numbers of the calls to count. PROBE_JUMP: its own function.
-                           PROBE_HOOK: its address. PROBE_LONGJMP: the pointer guard.
+                           PROBE_TEAM and PROBE_TASK: which arguments are the body and its key.
+                           PROBE_BODY and PROBE_HOOK: its address. PROBE_LONGJMP: the pointer guard.
                            PROBE_LANDING: _Unwind_GetCFA */
 };
 
@@ -79,6 +91,8 @@ struct thread_slot {
 
 /* In `targets`: the returns of that code have no probes. */
 #define UNWATCHED_TARGET 0x4000000000000000
+/* In `targets`: it is an OpenMP body, whose entry needs a probe too. */
+#define BODY_TARGET 0x2000000000000000
 
 struct tables {
     uint64_t layout;        /* tells this layout from other releases' */
@@ -94,17 +108,36 @@ struct tables {
 };
 
 struct private {
-    uint64_t on;
-    uint64_t mapper_stack[511];
+    uint64_t on, mapper_id;
+    uint64_t mapper_stack[510];
 };
 
 enum leader { NO_LEADER, LEADER_COUNTED, LEADER_SKIPPED };
+
+/* A team that is running, or all the tasks that have one body. */
+struct work {
+    uint64_t body, key;
+    uint32_t finished; /* a team's list of workers that are at the closing barrier */
+    int32_t unstarted; /* tasks */
+    uint32_t count;
+    uint32_t entries[MOST_INHERITED]; /* for each region, twice its probe's number, plus 1 if it is counted */
+    uint32_t unused[9];
+};
+
+struct worker {
+    uint64_t team_ended_at;
+    uint32_t next, unused[5];
+};
 
 struct mailbox {
     uint64_t asking;   /* some thread has a question */
     uint64_t stranger; /* the key of a thread that is in no slot */
     uint64_t first_ticks, first_wall;
+    uint32_t team_count, unused[7];
+    struct work teams[MOST_TEAMS], tasks[MOST_TASK_BODIES];
+    struct worker workers[MOST_WORKERS];
     uint8_t leaders[MOST_REGIONS];
+    uint8_t is_confused[MOST_REGIONS]; /* its bodies may have been taken for another region's */
 };
 
 enum caveat {
@@ -113,7 +146,8 @@ enum caveat {
     STACK_SWITCHED = 4,
     REENTERED = 8,
     UNWOUND_INLINE = 16,
-    ENDED_INSIDE = 32
+    ENDED_INSIDE = 32,
+    WORKERS_UNWATCHED = 64
 };
 
 /* What follows is in a thread's own shared memory. Each uint32_t that refers to another part is
@@ -142,10 +176,12 @@ struct record {
     uint32_t below; /* the visit that was opened before it */
     uint32_t node, numbering, caveats;
     uint8_t kind, is_counted, expects_entry, lacks_histograms;
+    uint8_t is_inherited; /* from the thread that handed out the body */
     uint64_t sp, returns_to;
     uint64_t inner_sp; /* of a call inside this one, on a stack that is not the thread's own */
     uint64_t hits_before;
     uint64_t seen, calls, inner_hits;
+    uint64_t wait_ns, wait_on_cpu_ns, closing_ns;
     uint64_t unlisted_ns, first_unlisted, last_unlisted;
     uint64_t opened[WIDEST_READING], nested_so_far[WIDEST_READING];
     uint64_t sums[WIDEST_READING], nested[WIDEST_READING];
@@ -163,8 +199,17 @@ struct hit {
     uint32_t probe;
     uint16_t origin, expects_entry;
     uint64_t sp;
-    uint64_t value; /* a return address, a stack pointer to unwind to, or a number of calls */
+    uint64_t value; /* a return address, a stack pointer to unwind to, a body, or a number of calls */
+    uint64_t keys[2];
     uint64_t reading[WIDEST_READING];
+};
+
+enum phase_kind { PHASE_WAIT, PHASE_TEAM, PHASE_BODY };
+
+/* It lasts until the function returns that was entered at `sp`. */
+struct phase {
+    uint64_t sp;
+    uint16_t kind, is_waiting, team;
 };
 
 struct clock {
@@ -183,6 +228,7 @@ struct thread {
     uint64_t is_muted;
     uint64_t busy_at; /* the stack pointer of the probe that is at work */
     uint64_t hits, waited_ns;
+    uint64_t phase_sp; /* of the top phase, or the highest there is */
     uint32_t postponed_count, width;
     uint32_t top, innermost; /* the latest open visit, and the latest that is counted */
     uint32_t inner_calls, is_first_task;
@@ -197,6 +243,10 @@ struct thread {
     uint32_t last_record, last_node, node_count, is_tree_cut;
     uint32_t visits;
     uint64_t visits_written, visits_read;
+    uint32_t phase_count, worker; /* its number in the mailbox, or 0 */
+    uint64_t phase_began[FIRST_COUNTER];
+    uint32_t closing_count, closing[MOST_INHERITED]; /* the records that wait at a closing barrier */
+    struct phase phases[MOST_PHASES];
     uint32_t record_chunks[64];
     uint32_t node_buckets[NODE_BUCKETS];
     struct hit postponed[MOST_POSTPONED]; /* from signal handlers that interrupted a probe */

@@ -11,6 +11,7 @@
 #define CLONE_SIGHAND 0x800
 #define CLONE_VFORK 0x4000
 #define CLONE_THREAD 0x10000
+#define CLONE_PARENT_SETTID 0x100000
 #define CLONE_UNTRACED 0x800000
 #define SIG_SETMASK 2
 #define AF_UNIX 1
@@ -20,7 +21,7 @@
 #define PR_GET_TSC 25
 #define PR_TSC_SIGSEGV 2
 
-HIDDEN long start_thread(long flags, void *stack, void (*function)(void));
+HIDDEN long start_thread(long flags, void *stack, uint64_t *id, void (*function)(void));
 
 static long map(const struct map_request *request, int fd) {
     if (!request->flags) return system_call(SYS_munmap, request->address, request->length, 0, 0, 0, 0);
@@ -62,9 +63,10 @@ static void serve(void) {
 /* Returns the mapper's id, or an error. Whoever calls it puts the signal mask back. */
 long run_mapper(void) {
     uint64_t all_signals = UINT64_MAX;
-    long flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_VFORK | CLONE_UNTRACED;
+    long flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_VFORK |
+                 CLONE_PARENT_SETTID | CLONE_UNTRACED;
     system_call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&all_signals, 0, sizeof all_signals, 0, 0);
-    return start_thread(flags, private + 1, serve);
+    return start_thread(flags, private + 1, &private->mapper_id, serve);
 }
 
 /* The point from which all threads learn how fast the ticks go. False if this one may not read them. */

@@ -22,12 +22,14 @@ ALWAYS_INLINE bool is_counted(struct thread *thread, struct record *record, cons
     return counted;
 }
 
-ALWAYS_INLINE void open_visit(struct thread *thread, struct record *record, const struct hit *hit) {
+ALWAYS_INLINE void open_visit(struct thread *thread, struct record *record, const struct hit *hit, bool is_inherited) {
     const struct probe *probe = &tables->probes[hit->probe];
     struct record *below = record_at(thread, thread->top), *parent = record_at(thread, thread->innermost);
-    record->is_counted = is_counted(thread, record, probe);
+    if (is_inherited) record->numbering = 0;
+    else record->is_counted = is_counted(thread, record, probe);
     if (UNLIKELY(hit->origin != FROM_PROBE)) record->is_counted = hit->origin == OPEN_COUNTED;
-    record->kind = probe->kind;
+    record->kind = is_inherited ? PROBE_CALL : probe->kind;
+    record->is_inherited = is_inherited;
     record->expects_entry = hit->expects_entry;
     record->returns_to = hit->value;
     /* A span has no frame, and must not hide the return of a call beneath it. */
@@ -96,7 +98,8 @@ ALWAYS_INLINE void close_visit(struct thread *thread, struct record *record, con
     *link = record->below;
     if (UNLIKELY(record->inner_sp)) record->inner_sp = 0, thread->inner_calls--;
     if (record->numbering) record_at(thread, record->numbering)->seen++;
-    if (UNLIKELY(tables->probes[record->start].flags & LEADS_WORKERS)) mailbox->leaders[record->region] = NO_LEADER;
+    if (UNLIKELY(tables->probes[record->start].flags & LEADS_WORKERS) && !record->is_inherited)
+        mailbox->leaders[record->region] = NO_LEADER;
     record->start = 0;
     if (record->is_counted) {
         end_nesting(thread, record, now);
@@ -126,6 +129,7 @@ RARE bool continues(struct thread *thread, struct record *record, const struct h
     if (record->kind != PROBE_CALL || tables->probes[hit->probe].kind != PROBE_CALL) return true;
     if (hit->sp < record->sp) return note_inner_call(thread, record, hit->sp), true;
     if (hit->sp > record->sp || hit->value != record->returns_to) return false;
+    if (record->is_inherited) return true; /* The body is one of the region's own sites too. */
     if (record->expects_entry) return record->expects_entry = false, true;
     uint16_t flags = tables->probes[record->start].flags & (LOOPS_TO_ENTRY | JUMPS_AWAY);
     if (flags == JUMPS_AWAY && hit->probe == record->start) mark(record, REENTERED);
@@ -139,7 +143,7 @@ ALWAYS_INLINE void on_entry(struct thread *thread, const struct hit *hit) {
         if (continues(thread, record, hit)) return;
         close_with(thread, record, hit->reading, EXIT_UNSEEN);
     }
-    open_visit(thread, record, hit);
+    open_visit(thread, record, hit, false);
 }
 
 /* Tail calls leave several visits with one stack pointer, and one return ends them all. */
@@ -161,7 +165,7 @@ ALWAYS_INLINE void on_return(struct thread *thread, const struct hit *hit) {
 
 ALWAYS_INLINE struct record *visit_left_at(struct thread *thread, const struct probe *probe) {
     struct record *record = find_record(thread, probe->region);
-    return record && record->start && (!probe->start || probe->start == record->start) ? record : NULL;
+    return record && record->start && !record->is_inherited && (!probe->start || probe->start == record->start) ? record : NULL;
 }
 
 /* An exception or a longjmp takes the thread to a frame whose stack pointer is `sp`. */
@@ -169,29 +173,4 @@ static void unwind(struct thread *thread, struct record *record, uint64_t sp, co
     if (record->inner_sp && sp >= record->inner_sp + RETURN_POP) record->inner_sp = 0, thread->inner_calls--;
     if (sp >= record->sp + (record->kind == PROBE_CALL ? RETURN_POP : 0))
         close_with(thread, record, now, record->kind == PROBE_COPY && sp == record->sp ? UNWOUND_INLINE : 0);
-}
-
-RARE void on_rare_hit(struct thread *thread, const struct hit *hit, enum probe_kind kind) {
-    FOR_EACH_VISIT(thread, record) {
-        if (record->kind == PROBE_SPAN) continue;
-        if (kind == PROBE_LONGJMP || kind == PROBE_LANDING) unwind(thread, record, hit->value, hit->reading);
-        if (kind == PROBE_THREAD_END) close_with(thread, record, hit->reading, ENDED_INSIDE);
-        /* To a call on the thread's own stack, the fibers that it runs are callees. */
-        if (kind == PROBE_STACK_SWITCH && !is_own_stack(thread, record->sp)) mark(record, STACK_SWITCHED);
-        if (kind == PROBE_JUMP && record->kind == PROBE_CALL && record->sp == hit->sp)
-            close_with(thread, record, hit->reading, RETURN_UNWATCHED);
-    }
-}
-
-ALWAYS_INLINE void on_hit(struct thread *thread, struct hit *hit) {
-    const struct probe *probe = &tables->probes[hit->probe];
-    struct record *record;
-    for (uint32_t i = 0; i < thread->width; i++) { /* A new anchor may set a clock back a little. */
-        if (UNLIKELY((int64_t)(hit->reading[i] - thread->latest[i]) < 0)) hit->reading[i] = thread->latest[i];
-        thread->latest[i] = hit->reading[i];
-    }
-    if (probe->kind == PROBE_RETURN) on_return(thread, hit);
-    else if (probe->kind <= PROBE_SPAN) on_entry(thread, hit);
-    else if (probe->kind != PROBE_LEAVE) on_rare_hit(thread, hit, probe->kind);
-    else if ((record = visit_left_at(thread, probe))) close_visit(thread, record, hit->reading, true);
 }

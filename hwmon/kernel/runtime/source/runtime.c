@@ -4,6 +4,7 @@
 #include "readings.h"
 #include "sums.h"
 #include "regions.h"
+#include "parallel.h"
 #include "mapper.h"
 
 #define FUTEX_TID_MASK 0x3FFFFFFF
@@ -11,8 +12,43 @@
 #define PR_SET_TSC 26
 #define SECCOMP_MODE_STRICT 1
 #define SECCOMP_SET_MODE_STRICT 0
-#define MOST_STACK_USED 1280
+#define MOST_STACK_USED 1536
 #define LARGEST_STACK (1ULL << 32)
+
+RARE void on_rare_hit(struct thread *thread, const struct hit *hit, enum probe_kind kind) {
+    if (kind == PROBE_LONGJMP || kind == PROBE_LANDING) end_phases(thread, hit->value - RETURN_POP, hit->reading);
+    if (kind == PROBE_JUMP) end_phases(thread, hit->sp, hit->reading);
+    FOR_EACH_VISIT(thread, record) {
+        if (record->kind == PROBE_SPAN) continue;
+        if (kind == PROBE_LONGJMP || kind == PROBE_LANDING) unwind(thread, record, hit->value, hit->reading);
+        if (kind == PROBE_THREAD_END) close_with(thread, record, hit->reading, ENDED_INSIDE);
+        /* To a call on the thread's own stack, the fibers that it runs are callees. */
+        if (kind == PROBE_STACK_SWITCH && !is_own_stack(thread, record->sp)) mark(record, STACK_SWITCHED);
+        if (kind == PROBE_JUMP && record->kind == PROBE_CALL && record->sp == hit->sp)
+            close_with(thread, record, hit->reading, RETURN_UNWATCHED);
+    }
+}
+
+ALWAYS_INLINE void on_hit(struct thread *thread, struct hit *hit) {
+    const struct probe *probe = &tables->probes[hit->probe];
+    struct record *record;
+    for (uint32_t i = 0; i < thread->width; i++) { /* A new anchor may set a clock back a little. */
+        if (UNLIKELY((int64_t)(hit->reading[i] - thread->latest[i]) < 0)) hit->reading[i] = thread->latest[i];
+        thread->latest[i] = hit->reading[i];
+    }
+    if (probe->kind == PROBE_RETURN) {
+        if (UNLIKELY(hit->sp >= thread->phase_sp)) end_phases(thread, hit->sp, hit->reading);
+        on_return(thread, hit);
+    } else if (probe->kind <= PROBE_SPAN) {
+        on_entry(thread, hit);
+    } else if (probe->kind == PROBE_LEAVE) {
+        if ((record = visit_left_at(thread, probe))) close_visit(thread, record, hit->reading, true);
+    } else if (PROBE_BODY <= probe->kind && probe->kind <= PROBE_TASK) {
+        on_parallel_hit(thread, hit, probe->kind);
+    } else {
+        on_rare_hit(thread, hit, probe->kind);
+    }
+}
 
 /* `on` comes first: a child that hwmon has not prepared lacks the rest. */
 ALWAYS_INLINE bool is_attended(void) { return FRESH(private->on) && FRESH(*guardian) & FUTEX_TID_MASK; }
@@ -74,7 +110,7 @@ ALWAYS_INLINE void touch_postponed(struct thread *thread, uint32_t count) {
 }
 
 /* A signal handler has interrupted a probe, which will take this hit when it goes on. */
-RARE void postpone(struct thread *thread, uint32_t probe, uint64_t sp, uint64_t value) {
+RARE void postpone(struct thread *thread, const struct hit *without_reading) {
     uint32_t position = __atomic_fetch_add(&thread->postponed_count, 1, __ATOMIC_RELAXED);
     if (position >= MOST_POSTPONED) {
         thread->postponed_count = MOST_POSTPONED;
@@ -83,7 +119,9 @@ RARE void postpone(struct thread *thread, uint32_t probe, uint64_t sp, uint64_t 
     }
     touch_postponed(thread, position + 1);
     struct hit *hit = &thread->postponed[position];
-    hit->probe = probe, hit->origin = FROM_PROBE, hit->expects_entry = false, hit->sp = sp, hit->value = value;
+    hit->probe = without_reading->probe, hit->origin = FROM_PROBE, hit->expects_entry = false;
+    hit->sp = without_reading->sp, hit->value = without_reading->value;
+    hit->keys[0] = without_reading->keys[0], hit->keys[1] = without_reading->keys[1];
     take_reading_aside(thread, hit->reading);
 }
 
@@ -102,20 +140,19 @@ RARE void take_postponed(struct thread *thread) {
 }
 
 /* Hits are taken in the order of their readings, whichever instruction a signal handler interrupts. */
-ALWAYS_INLINE void take_hit(struct thread *thread, uint32_t probe, uint64_t sp, uint64_t value) {
-    struct hit hit;
+ALWAYS_INLINE void take_hit(struct thread *thread, struct hit *hit) {
+    uint64_t sp = hit->sp;
     thread->hits += FULL_HIT - 1;
-    if (UNLIKELY(thread->busy_at)) return postpone(thread, probe, sp, value);
-    hit.probe = probe, hit.origin = FROM_PROBE, hit.expects_entry = false, hit.sp = sp, hit.value = value;
+    if (UNLIKELY(thread->busy_at)) return postpone(thread, hit);
     FRESH(thread->busy_at) = sp;
     IN_ORDER();
     for (;;) {
-        take_reading(thread, &thread->clock, hit.reading);
+        take_reading(thread, &thread->clock, hit->reading);
         IN_ORDER();
         if (!FRESH(thread->postponed_count)) break;
         take_postponed(thread);
     }
-    on_hit(thread, &hit);
+    on_hit(thread, hit);
     for (;;) {
         IN_ORDER();
         FRESH(thread->busy_at) = 0;
@@ -141,7 +178,7 @@ ALWAYS_INLINE bool is_behind(const struct thread *thread) { return thread->busy_
 
 ALWAYS_INLINE bool may_end_a_call(struct thread *thread, uint64_t sp) {
     const struct record *top = record_at(thread, thread->top);
-    return (top && (sp >= top->sp || thread->inner_calls)) || UNLIKELY(is_behind(thread));
+    return (top && (sp >= top->sp || thread->inner_calls)) || sp >= thread->phase_sp || UNLIKELY(is_behind(thread));
 }
 
 /* False for an entry that changes nothing, as in plain recursion. */
@@ -194,7 +231,7 @@ RARE uint64_t on_library_call(struct thread *thread, const struct probe *probe, 
         if (is_taken) thread->trouble |= CLOCK_TAKEN, thread->is_muted = true;
         return 0;
     }
-    if (!thread->top && !is_behind(thread)) return 0;
+    if (!thread->top && !thread->phase_count && !is_behind(thread)) return 0;
     if (probe->kind == PROBE_STACK_SWITCH) know_stack(thread);
     if (probe->kind == PROBE_LANDING) value = landing_sp(thread, probe, saved);
     if (probe->kind == PROBE_LONGJMP) value = longjmp_sp(probe, saved);
@@ -206,14 +243,35 @@ RARE uint64_t on_library_call(struct thread *thread, const struct probe *probe, 
     return value;
 }
 
+/* False if nothing is to be counted. Code that is handed out from inside a region gets its probes now. */
+RARE bool describe_parallel_hit(struct thread *thread, const struct probe *probe, const struct saved *saved,
+                                struct hit *hit) {
+    const uint64_t *argument = saved->arguments;
+    bool is_inside = thread->top || is_behind(thread);
+    if (probe->kind == PROBE_WAIT) return is_inside || thread->phase_count;
+    if (probe->kind == PROBE_BODY) {
+        hit->value = return_address(saved);
+        hit->keys[0] = argument[0], hit->keys[1] = argument[2]; /* As libgomp passes it, and as libomp does. */
+        return true;
+    }
+    uint64_t body = argument[probe->low % 4];
+    if (probe->flags & BODY_IS_IN_A_TASK) body = ((const uint64_t *)body)[1];
+    uint64_t known = find_target(body | BODY_TARGET) ?: is_inside ? ask(thread, ASK_TARGET, body | BODY_TARGET) : 0;
+    hit->value = known & ~(uint64_t)BODY_TARGET;
+    hit->keys[0] = argument[probe->high % 4];
+    return known;
+}
+
 HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
     if (!is_attended()) return;
-    uint64_t key = thread_pointer() | 1, sp = program_sp(saved), value = 0;
+    uint64_t key = thread_pointer() | 1, sp = program_sp(saved);
     const struct thread_slot *slot = find_thread(key) ?: introduce(key);
     struct thread *thread = slot ? (struct thread *)FRESH(slot->thread) : NULL;
     if (!thread || thread->is_muted) return;
     uint32_t number = saved->number;
     const struct probe *probe = &tables->probes[number];
+    struct hit hit;
+    hit.probe = number, hit.origin = FROM_PROBE, hit.expects_entry = false, hit.sp = sp, hit.value = 0;
     thread->hits++;
     uint64_t lowest = sp - MOST_STACK_USED;
     if (UNLIKELY(lowest / SMALLEST_PAGE != sp / SMALLEST_PAGE && lowest / SMALLEST_PAGE != thread->stack_page_touched))
@@ -221,18 +279,20 @@ HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
     if (probe->kind == PROBE_RETURN) {
         if (!may_end_a_call(thread, sp)) return;
         if (UNLIKELY(thread->top && sp > record_at(thread, thread->top)->sp)) know_stack(thread);
-        value = return_address(saved);
+        hit.value = return_address(saved);
     } else if (probe->kind <= PROBE_SPAN) {
         if (!entry_matters(thread, probe, sp)) return;
-        if (probe->kind == PROBE_CALL) value = return_address(saved);
+        if (probe->kind == PROBE_CALL) hit.value = return_address(saved);
     } else if (probe->kind == PROBE_LEAVE) {
         if (!visit_left_at(thread, probe) && !is_behind(thread)) return;
     } else if (probe->kind == PROBE_JUMP) {
         if (!leaves_sight(thread, probe, sp, saved->target)) return;
-    } else if (!(value = on_library_call(thread, probe, saved))) {
+    } else if (probe->kind <= PROBE_TASK) {
+        if (!describe_parallel_hit(thread, probe, saved, &hit)) return;
+    } else if (!(hit.value = on_library_call(thread, probe, saved))) {
         return;
     }
-    take_hit(thread, number, sp, value);
+    take_hit(thread, &hit);
 }
 
 /* hwmon runs these in its own process, to learn what a call costs and to check the readings. */

@@ -16,7 +16,7 @@
 
 /* What `probe_entry` has saved, and above it what the stub has. */
 struct saved {
-    uint64_t arguments[3], others[7], stub, number, target, red_zone[16];
+    uint64_t arguments[4], others[6], stub, number, target, red_zone[16];
 };
 
 /* popf is slow, so the arithmetic flags travel in %ax. The C code leaves the direction flag alone. */
@@ -31,9 +31,9 @@ __asm__(".globl probe_entry\n"
         "    pop %rax; add $0x7f, %al; sahf; pop %rax\n"
         "    ret\n"
 
-        /* start_thread(flags, stack, function) */
+        /* start_thread(flags, stack, where its id goes, function) */
         "start_thread:\n"
-        "    mov %rdx, %r9; mov $56, %eax; syscall\n"
+        "    mov %rcx, %r9; mov $56, %eax; syscall\n"
         "    test %rax, %rax; jz 1f\n"
         "    ret\n"
         "1:  call *%r9\n"
