@@ -3,11 +3,13 @@
 import compileall
 import sys
 
-from benchmarks import regions, scale, slowdown, symbols, triggers, whole_run
+from benchmarks import patch_sites, patching, regions, scale, slowdown, symbols, triggers, whole_run
 from benchmarks.timing import ROOT
 
 PARTS = {
     "triggers": triggers,
+    "patching": patching,
+    "patch-sites": patch_sites,
     "whole-run": whole_run,
     "scale": scale,
     "regions": regions,

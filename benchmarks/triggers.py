@@ -35,6 +35,7 @@ def contenders(directory: Path, program: Path) -> dict:
     stop_at_each = ["-ex", "starti", "-ex", "hbreak hot", "-ex", "ignore 1 1000000000", "-ex", "continue"]
     commands = {
         "alone": [program, 1, 10_000_000],
+        "hwmon patch": under_hwmon("patch", program, 1, 10_000_000),
         "hwmon ring": under_hwmon("ring", program, 1, 100_000),
         "hwmon ptrace": under_hwmon("ptrace", program, 1, 20_000),
         "hwmon software": under_hwmon("software", program, 1, 20_000),
@@ -52,8 +53,9 @@ def compare_per_call(directory: Path, program: Path) -> None:
     alone = times.pop("alone")
     added = {name: time - alone for name, time in times.items()}
     for name, time in added.items():
-        print(f"{name:24} adds {time:7.2f} µs a call, {time / added['hwmon ring']:6.2f} times the ring")
+        print(f"{name:24} adds {time:8.3f} µs a call, {time / added['hwmon ring']:7.3f} times the ring")
     for ours, theirs, goal in (
+        ("hwmon patch", "uftrace -P", 0.5),
         ("hwmon ring", "bpftrace", 2),
         ("hwmon ptrace", "gdb hbreak, entry only", 0.45),
     ):
@@ -64,6 +66,17 @@ def compare_threads(program: Path) -> None:
     commands = {threads: under_hwmon("ring", program, threads, 100_000) for threads in (1, 2)}
     times = in_turns(microseconds_per_call, commands, ROUNDS)
     print(f"ring, two threads at once: each call takes {times[2] / times[1]:.2f} times as long as with one")
+
+
+def compare_two_threads_with_uftrace(directory: Path, program: Path) -> None:
+    commands = {
+        "alone": [program, 2, 10_000_000],
+        "patch": under_hwmon("patch", program, 2, 10_000_000),
+        "uftrace": ["uftrace", "record", "-d", directory / "trace", "-P", "hot", program, 2, 1_000_000],
+    }
+    if shutil.which("uftrace"):
+        alone, ours, theirs = in_turns(microseconds_per_call, commands, ROUNDS).values()
+        print(f"hwmon patch / uftrace -P, two threads: {(ours - alone) / (theirs - alone):.2f} (goal 0.5)")
 
 
 def run_long(directory: Path, program: Path) -> None:
@@ -80,5 +93,6 @@ def main() -> None:
         directory = Path(name)
         program = build(SOURCE, directory / "calls")
         compare_per_call(directory, program)
+        compare_two_threads_with_uftrace(directory, program)
         compare_threads(program)
         run_long(directory, program)
