@@ -77,6 +77,17 @@ class Sampling(NamedTuple):
     stacks: bool = False
 
 
+class Sweep(NamedTuple):
+    """The values that an environment variable takes, one in each measurement."""
+
+    name: str
+    values: tuple[str, ...]
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"{self.name}={value}" for value in self.values]
+
+
 class Plan(NamedTuple):
     """Either `command` or `pid` is set, or neither when counting system-wide.
 
@@ -103,6 +114,9 @@ class Plan(NamedTuple):
     verbose: bool = False
     simulate: Mapping[str, Cache] | None = None
     """The caches to model, for a run under Valgrind."""
+    label: str | None = None
+    swept: tuple[str, str] | None = None
+    """A variable and its value, to set in the command's environment."""
 
     @property
     def counts_parts(self) -> bool:

@@ -156,7 +156,11 @@ class Shared(NamedTuple):
 
 
 class Total(NamedTuple):
-    """`calls` adds up the threads. `invocations` is how often the program called the function."""
+    """`calls` adds up the threads. `invocations` is how often the program called the function.
+
+    `spreads` says how each count, metric and time varied over runs. `per_thread` stands in for the threads'
+    rows where those are left out.
+    """
 
     calls: int | None
     wall_ns: int
@@ -166,6 +170,17 @@ class Total(NamedTuple):
     work_ns: int | None = None
     invocations: int | None = None
     wall_per_call: WallPerCall | None = None
+    spreads: Mapping[str, Spread] = {}
+    per_thread: Mapping[str, Spread] = {}
+
+
+class RankTotal(NamedTuple):
+    """One rank's part of a region in a merged result."""
+
+    rank: int
+    host: str
+    total: Total
+    active_ns: int | None = None
 
 
 class Region(NamedTuple):
@@ -189,6 +204,7 @@ class Region(NamedTuple):
     own_cost: Mapping[str, float] = {}
     overhead_ns: int | None = None
     mostly_overhead: bool = False
+    ranks: tuple[RankTotal, ...] = ()
 
 
 class Node(NamedTuple):
@@ -226,6 +242,7 @@ class ThreadProfile(NamedTuple):
     comm: str
     samples: int
     hotspots: tuple[Hotspot, ...]
+    rank: int | None = None
 
 
 class Profile(NamedTuple):

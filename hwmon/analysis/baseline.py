@@ -1,13 +1,14 @@
 """How a result differs from a saved one, and whether that passes the user's limits."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from hwmon.analysis.figures import TIMES, WALL, figures
 from hwmon.analysis.matching import regions_by_key, simulation_difference
 from hwmon.errors import UsageError
 from hwmon.phrases import listed
-from hwmon.result import NOT_COUNTED, Count, Note, Result, Spread, Status, worst
+from hwmon.result import NOT_COUNTED, Count, Note, Region, Result, Spread, Status, worst
 
 # Student's t for 95% confidence, two-sided, from these degrees of freedom upwards.
 _T_95 = {1: 12.71, 2: 4.3, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36, 8: 2.31, 10: 2.23, 15: 2.13, 30: 2.04}
@@ -16,6 +17,7 @@ _T_95 = {1: 12.71, 2: 4.3, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36, 8: 2.31,
 class Change(NamedTuple):
     """One total, before and after. `noise` is the largest difference that chance would explain.
 
+    `event` may also name a time, a number of calls or a metric.
     `verdict` is same, within-noise, higher, lower or not-compared. `percent` is None from a baseline of 0.
     """
 
@@ -44,36 +46,106 @@ class Check(NamedTuple):
 
 
 class Comparison(NamedTuple):
+    """`changes` are of the events' totals, and `figures` of times, calls and metrics."""
+
     changes: tuple[Change, ...]
     checks: tuple[Check, ...]
     notes: tuple[Note, ...]
+    figures: tuple[Change, ...] = ()
 
 
 def check_limits_apply(baseline: Result, limits: Sequence[tuple[str, float]]) -> None:
-    names = [event.name for event in baseline.events]
+    """What hwmon measures only in some runs may be missing, and then its check is unknown."""
+    events = [event.name for event in baseline.events]
+    others = dict.fromkeys(name for region in baseline.regions for name in figures(baseline, region))
+    known = {*events, *others, *TIMES, "calls", "invocations", "work-imbalance"}
+    known.update(event + suffix for event in events for suffix in ("/call", "/invocation", "-imbalance"))
     for name, _ in limits:
-        if name.lower() not in map(str.lower, names):
-            raise UsageError(f"--fail-above names {name}, but the baseline has only {', '.join(names)}.")
+        if name.lower() not in map(str.lower, known):
+            message = f"--fail-above names {name}, but the baseline has only {', '.join(events)}."
+            raise UsageError(f"{message} Its other figures are {', '.join(others)}." if others else message)
 
 
-def compare(result: Result, baseline: Result, limits: Sequence[tuple[str, float]] = ()) -> Comparison:
-    changes = tuple(_changes(result, baseline))
-    checks = (check for event, limit in limits for check in _checks(result, changes, event, limit))
-    return Comparison(changes, tuple(checks), tuple(_warnings(result, baseline, changes)))
-
-
-def _changes(result: Result, baseline: Result) -> Iterator[Change]:
+def compare(
+    result: Result, baseline: Result, limits: Sequence[tuple[str, float]] = (), ignore_noise: bool = False
+) -> Comparison:
+    changes: list[Change] = []
+    others: list[Change] = []
     old_regions = regions_by_key(baseline)
     for key, region in regions_by_key(result).items():
-        old_counts = old_regions[key].total.counts if key in old_regions else {}
-        by_name = {name.lower(): count for name, count in old_counts.items()}
-        for name, after in region.total.counts.items():
-            before = by_name.get(name.lower(), NOT_COUNTED)
-            # The spread of a merged result is over its ranks, which says nothing about noise.
-            noise = _noise(
-                before.spread if baseline.runs > 1 else None, after.spread if result.runs > 1 else None
+        old = old_regions.get(key)
+        changes += _changes(region.name, _counts(baseline, old) if old else {}, _counts(result, region))
+        before, after = _figures(baseline, old) if old else {}, _figures(result, region)
+        # A limit must not pass over a region that has lost the figure.
+        lost = {name: NOT_COUNTED for name in before if name.lower() not in map(str.lower, after)}
+        others += _changes(region.name, before, after | lost)
+    judge = _Judge(result, baseline, (*changes, *others), ignore_noise)
+    checks = tuple(check for name, limit in limits for check in judge.checks(name, limit))
+    limited = [change for change in others if any(change.event.lower() == n.lower() for n, _ in limits)]
+    notes = _warnings(result, baseline, changes, others, limited)
+    return Comparison(tuple(changes), checks, tuple(notes), tuple(others))
+
+
+def in_reading_order(comparison: Comparison) -> list[list[Change]]:
+    """For each region, the changes worth showing. The wall time leads, or else the change per call."""
+    limited = {check.event for check in comparison.checks}
+    ordered = []
+    for region in dict.fromkeys(change.region for change in comparison.changes):
+        counts = [change for change in comparison.changes if change.region == region]
+        others = {change.event: change for change in comparison.figures if change.region == region}
+        first, last = [WALL, "work-imbalance", "wait"], []
+        if calls := _differing_calls(others):
+            shared = any(
+                getattr(others["calls"], side) != getattr(calls, side) for side in ("before", "after")
             )
-            yield _change(region.name, name, before, after, noise)
+            suffix = "/invocation" if shared else "/call"
+            first = [*(change.event + suffix for change in counts), "wall/call", calls.event, *first]
+        if "work-imbalance" not in others:
+            last += [change.event + "-imbalance" for change in counts]
+        last += [name for name in others if not _is_built_in(name)]
+        before, after = (
+            [others[name] for name in names if name in others and _is_worth_showing(others[name])]
+            for names in (first, last)
+        )
+        rest = [each for name, each in others.items() if name in limited and each not in (*before, *after)]
+        ordered.append([*before, *counts, *after, *rest])
+    return ordered
+
+
+def _is_built_in(name: str) -> bool:
+    return name in (*TIMES, "calls", "invocations") or name.endswith(("/call", "/invocation", "-imbalance"))
+
+
+def _is_worth_showing(change: Change) -> bool:
+    return change.verdict != "not-compared" and bool(change.before or change.after)
+
+
+def _differing_calls(changes: Mapping[str, Change]) -> Change | None:
+    """By the program's own calls where both sides know them, since more workers make more `calls`."""
+    for name in ("invocations", "calls"):
+        if (change := changes.get(name)) and change.verdict != "not-compared":
+            return change if change.verdict != "same" else None
+    return None
+
+
+def _counts(result: Result, region: Region) -> dict[str, Count]:
+    """The spread of a merged count is over its ranks, which says nothing about noise."""
+    return {
+        name: count._replace(spread=count.spread if result.runs > 1 else region.total.spreads.get(name))
+        for name, count in region.total.counts.items()
+    }
+
+
+def _figures(result: Result, region: Region) -> dict[str, Count]:
+    spreads = region.total.spreads
+    return {name: count._replace(spread=spreads.get(name)) for name, count in figures(result, region).items()}
+
+
+def _changes(region: str | None, old: Mapping[str, Count], new: Mapping[str, Count]) -> Iterator[Change]:
+    by_name = {name.lower(): count for name, count in old.items()}
+    for name, after in new.items():
+        before = by_name.get(name.lower(), NOT_COUNTED)
+        yield _change(region, name, before, after, _noise(before.spread, after.spread))
 
 
 def _noise(before: Spread | None, after: Spread | None) -> float | None:
@@ -99,7 +171,7 @@ def _change(region: str | None, event: str, before: Count, after: Count, noise: 
     if before.value is None or after.value is None:
         return Change(region, event, before.value, after.value, None, None, "not-compared", status)
     difference = after.value - before.value
-    percent = 100 * difference / before.value if before.value else None if difference else 0.0
+    percent = 100 * difference / abs(before.value) if before.value else None if difference else 0.0
     if not difference:
         verdict = "same"
     elif noise is not None and abs(difference) <= noise:
@@ -109,32 +181,74 @@ def _change(region: str | None, event: str, before: Count, after: Count, noise: 
     return Change(region, event, before.value, after.value, percent, noise, verdict, status)
 
 
-def _checks(result: Result, changes: Sequence[Change], event: str, limit: float) -> Iterator[Check]:
-    matching = [change for change in changes if change.event.lower() == event.lower()]
-    if not matching:
-        yield Check(None, event, limit, "unknown", f"{event} cannot be checked: it is not in this run's -e.")
-    for change in matching:
-        outcome, reason = _judge(change, limit, failed=result.exit is not None and any(result.exit))
-        yield Check(change.region, change.event, limit, outcome, f"{change.subject} {reason}.")
+class _Judge:
+    def __init__(
+        self, result: Result, baseline: Result, changes: Sequence[Change], ignore_noise: bool
+    ) -> None:
+        self._changes, self._ignore_noise = changes, ignore_noise
+        self._has_failed = result.exit is not None and any(result.exit)
+        self._is_simulated = bool(result.simulator or baseline.simulator)
+
+    def checks(self, name: str, limit: float) -> Iterator[Check]:
+        matching = [change for change in self._changes if change.event.lower() == name.lower()]
+        if self._is_simulated and name.lower() in TIMES:
+            yield Check(None, name, limit, "unknown", f"{name} cannot be checked: a simulation has no times.")
+            return
+        if not matching:
+            why = (
+                "neither side has it"
+                if _is_built_in(name.lower())
+                else "it is not in this run's -e or --metric"
+            )
+            yield Check(None, name, limit, "unknown", f"{name} cannot be checked: {why}.")
+        for change in matching:
+            outcome, reason = self._judge(change, limit)
+            yield Check(change.region, change.event, limit, outcome, f"{change.subject} {reason}.")
+
+    def _judge(self, change: Change, limit: float) -> tuple[str, str]:
+        if change.verdict == "not-compared":
+            side = "this run" if change.after is None else "the baseline"
+            return "unknown", f"cannot be checked: {side} has no count for it"
+        if change.status is Status.PARTIAL:
+            return "unknown", "cannot be checked: a count is partial, for the reason in its notes"
+        moved, is_noise = _in_words(change), change.verdict == "within-noise"
+        rose = (change.after or 0) > (change.before or 0)
+        is_above = rose and (change.percent is None or change.percent > limit)
+        if is_above and not (is_noise and self._ignore_noise):
+            doubt = ", though within noise" if is_noise else ""
+            if self._ignore_noise and change.noise is None:
+                doubt = ", and single runs have no noise to ignore"
+            return "failed", f"{moved}, which is above the limit of {limit:g}%{doubt}"
+        if self._has_failed:
+            return "unknown", "cannot be checked: the command failed, so it may have done less work"
+        if is_above:
+            return "passed", f"{moved}, which is above the limit of {limit:g}% but within noise"
+        within = f", within the limit of {limit:g}%" if rose else ""
+        return "passed", moved + within + self._per_call_warning(change, limit)
+
+    def _per_call_warning(self, total: Change, limit: float) -> str:
+        """A total can hold steady while each call gets dearer, if fewer calls fit into a fixed time."""
+        own = {change.event: change for change in self._changes if change.region == total.region}
+        each = own.get(f"{total.event}/call")
+        if each and _differing_calls(own) and each.verdict == "higher" and (each.percent or 0) > limit:
+            return f". But there were fewer calls, and {each.event} {_in_words(each)}: give that a limit too"
+        return ""
 
 
-def _judge(change: Change, limit: float, failed: bool) -> tuple[str, str]:
-    if change.verdict == "not-compared":
-        side = "this run" if change.after is None else "the baseline"
-        return "unknown", f"cannot be checked: {side} has no count for it"
-    if change.status is Status.PARTIAL:
-        return "unknown", "cannot be checked: a count is partial, for the reason in its notes"
-    if change.percent is None:
-        return "failed", f"rose from 0, which is above the limit of {limit:g}%"
-    if change.percent > limit:
-        doubt = ", though within noise" if change.verdict == "within-noise" else ""
-        return "failed", f"rose by {change.percent:.2f}%, which is above the limit of {limit:g}%{doubt}"
-    if failed:
-        return "unknown", "cannot be checked: the command failed, so it may have done less work"
-    return "passed", f"changed by {change.percent:+.2f}%, within the limit of {limit:g}%"
+def _in_words(change: Change) -> str:
+    if change.verdict == "same":
+        return "did not change"
+    moved = "rose" if (change.after or 0) > (change.before or 0) else "fell"
+    return f"{moved} from 0" if change.percent is None else f"{moved} by {abs(change.percent):.2f}%"
 
 
-def _warnings(result: Result, baseline: Result, changes: Sequence[Change]) -> Iterator[Note]:
+def _warnings(
+    result: Result,
+    baseline: Result,
+    changes: Sequence[Change],
+    others: Sequence[Change],
+    limited: Sequence[Change],
+) -> Iterator[Note]:
     if difference := simulation_difference([baseline, result]):
         yield difference
     # A simulation does not depend on the machine.
@@ -152,18 +266,31 @@ def _warnings(result: Result, baseline: Result, changes: Sequence[Change]) -> It
         yield Note(
             "events-differ", f"Only one side has {', '.join(sorted(odd))}. Give both runs the same -e."
         )
-    old_calls, new_calls = ({r.name: r.total.calls for r in each.regions} for each in (baseline, result))
-    if odd := {name or "the whole run" for name in old_calls.keys() ^ new_calls.keys()}:
+    old_names, new_names = ({region.name for region in each.regions} for each in (baseline, result))
+    if odd := {name or "the whole run" for name in old_names ^ new_names}:
         yield Note(
             "regions-differ", f"Only one side has {', '.join(sorted(odd))}. Give both runs the same -f."
         )
-    for name, calls in new_calls.items():
-        if old_calls.get(name, calls) != calls:
-            message = (
-                f"The calls of {name} went from {old_calls[name]} to {calls}. The changes are of totals."
+    for name in dict.fromkeys(change.region for change in others):
+        if calls := _differing_calls({change.event: change for change in others if change.region == name}):
+            message = f"The calls of {name} went from {calls.before} to {calls.after}."
+            yield Note(
+                "calls-differ", f"{message} Its totals change with them, so go by the change per call."
             )
-            yield Note("calls-differ", message)
-    if any(change.noise is None and change.verdict in ("higher", "lower") for change in changes):
+    if settings := _changed_settings(result, baseline):
+        yield Note("settings-differ", f"The parallel settings differ: {settings}.")
+    if any(change.noise is None and change.verdict in ("higher", "lower") for change in (*changes, *limited)):
         yield Note(
             "noise-unknown", "Single runs cannot tell a change from noise. Record either side with -r 5."
         )
+
+
+def _changed_settings(result: Result, baseline: Result) -> str:
+    old, new = baseline.environment, result.environment
+    if not (old and new) or result.simulator:
+        return ""
+    return listed(
+        f"{name} went from {old.get(name, 'unset')} to {new.get(name, 'unset')}"
+        for name in sorted(old.keys() | new.keys())
+        if old.get(name) != new.get(name)
+    )

@@ -82,6 +82,7 @@ class Combination(ABC):
             shared=self._shared(found),
             overhead=self.rates([region.overhead for region in found]),
             own_cost={},
+            ranks=(),
             overhead_ns=self.amount(own) if own else None,
             mostly_overhead=any(region.mostly_overhead for region in found),
             active_ns=self.duration(active) if active else None,

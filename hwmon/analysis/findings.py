@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from hwmon.analysis.balance import saving_ns
 from hwmon.phrases import duration, listed
 from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NOT_COUNTED, Note, Region, Result, Status
 
@@ -33,9 +34,18 @@ class Weight(IntEnum):
 
 _CODES = {
     Weight.FAILURE: (
-        *(NEVER_FIRED, FIRED_IN_NO_RANK, "never-started", "not-watched", "not-simulated", "valgrind-failed"),
+        *(
+            NEVER_FIRED,
+            FIRED_IN_NO_RANK,
+            "never-started",
+            "not-watched",
+            "step-failed",
+            "not-simulated",
+            "valgrind-failed",
+        ),
         *("unknown-instruction", "runs-cut-short", "rerun-in-rank", "left-running", "simulated-and-real"),
     ),
+    Weight.PROGRAM: ("stops-scaling",),
     Weight.HINT: (
         *("no-cpu-counters", "no-debug-info", "openmp-spin", "noise-unknown", "other-functions", "inlined"),
         *("other-versions", "still-inside", "line-moved", "simulated", "merged", "shared-counted-once"),
@@ -110,7 +120,7 @@ def _saving_ns(region: Region) -> float:
     imbalance = region.total.metrics.get("work-imbalance", 1)
     if imbalance < _NOTABLE_IMBALANCE or not _can_be_judged(region):
         return 0
-    return max((thread.work_ns or 0 for thread in region.threads), default=0) * (1 - 1 / imbalance)
+    return saving_ns(region)
 
 
 def _imbalance(result: Result) -> Iterator[Finding]:
@@ -124,7 +134,7 @@ def _imbalance(result: Result) -> Iterator[Finding]:
     causes = [(saving, region) for saving, region in notable if saving >= _NEARLY_AS_MUCH * largest]
     saving, region = min(causes, key=lambda cause: cause[1].total.wall_ns)
     who, step = "thread", "Share the work more evenly; for an OpenMP loop, try schedule(dynamic)."
-    if len({thread.rank for thread in region.threads if thread.work_ns}) > 1:
+    if len(region.ranks) > 1 or len({thread.rank for thread in region.threads if thread.work_ns}) > 1:
         who, step = "thread of any rank", "Share the work more evenly between the ranks."
     yield Finding(
         "work-imbalance",

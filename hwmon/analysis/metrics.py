@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from hwmon.analysis.balance import imbalances
+from hwmon.errors import UsageError
 from hwmon.events import ratios
 from hwmon.events.planning import formulas
 from hwmon.plan import EventRequest
@@ -36,20 +38,6 @@ class _Calculator:
         return metrics
 
 
-def _imbalance(region: Region) -> dict[str, float]:
-    """For each event, the busiest thread's count over the mean of the threads that have one. So for work."""
-    found = {}
-    for name in region.total.counts:
-        counts = (thread.counts.get(name) for thread in region.threads)
-        values = [count.value for count in counts if count and count.value is not None]
-        if len(values) > 1 and any(values):
-            found[f"{name}-imbalance"] = max(values) * len(values) / sum(values)
-    work = [thread.work_ns for thread in region.threads if thread.calls and thread.work_ns is not None]
-    if len(work) > 1 and any(work):
-        found["work-imbalance"] = max(work) * len(work) / sum(work)
-    return found
-
-
 def _per_invocation(total: Total) -> dict[str, float]:
     if not total.invocations:
         return {}
@@ -57,7 +45,7 @@ def _per_invocation(total: Total) -> dict[str, float]:
     return {f"{name}/invocation": value / total.invocations for name, value in values.items()}
 
 
-def _span_ns(region: Region) -> int | None:
+def span_ns(region: Region) -> int | None:
     """How long the region was active, if that is known: threads may have been in it at once or in turn."""
     if region.active_ns is not None:
         return region.active_ns
@@ -68,8 +56,8 @@ def _span_ns(region: Region) -> int | None:
 
 
 def _add_to_region(region: Region, calculator: _Calculator) -> Region:
-    span, total = _span_ns(region), region.total
-    metrics = calculator.of(total.counts, total.calls, span) | _per_invocation(total) | _imbalance(region)
+    span, total = span_ns(region), region.total
+    metrics = calculator.of(total.counts, total.calls, span) | _per_invocation(total) | imbalances(region)
     return region._replace(
         threads=tuple(
             t._replace(metrics=calculator.of(t.counts, t.calls, t.wall_ns)) for t in region.threads
@@ -83,3 +71,20 @@ def add_metrics(result: Result, request: EventRequest) -> Result:
     """Fill `metrics` in every row. All but the user's own need nothing but the result."""
     calculator = _Calculator(result, request)
     return result._replace(regions=tuple(_add_to_region(region, calculator) for region in result.regions))
+
+
+def add_own_metrics(saved: Result, formulas: tuple[str, ...]) -> Result:
+    """Work these out for a saved result's totals too, if it has their events. Its other metrics stay."""
+    if not formulas:
+        return saved
+    try:
+        calculator = _Calculator(saved, EventRequest(metrics=formulas))
+    except UsageError:
+        return saved
+
+    def add(region: Region) -> Region:
+        total = region.total
+        metrics = {**total.metrics, **calculator.of(total.counts, total.calls, span_ns(region))}
+        return region._replace(total=total._replace(metrics=metrics))
+
+    return saved._replace(regions=tuple(map(add, saved.regions)))

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from hwmon.analysis import matching
+from hwmon.analysis import balance, matching, percentiles
 from hwmon.analysis.combine import Combination
+from hwmon.analysis.figures import wall_ns
 from hwmon.analysis.matching import AnyRow, all_keys, never_ran, present, spread_of
+from hwmon.analysis.runs import add_profiles
 from hwmon.result import (
     FIRED_IN_NO_RANK,
     NEVER_FIRED,
@@ -13,10 +15,16 @@ from hwmon.result import (
     Count,
     Event,
     Note,
+    PerCall,
+    Profile,
+    RankTotal,
     Region,
     Result,
     Shared,
+    Spread,
     Thread,
+    Total,
+    WallPerCall,
     add_counts,
 )
 
@@ -38,10 +46,26 @@ def merge_ranks(results: Sequence[Result]) -> Result:
             notes=(*_own_notes(results, ranks), *_trigger_notes(results, ranks), *_notes(results, ranks)),
             machine=results[0].machine._replace(rank=None),
             pid=None,
-            profile=None,
+            profile=_merge_profiles(labelled),
+            environment=_common_settings(results),
             runs=1,
         )
     )
+
+
+def _common_settings(results: Sequence[Result]) -> dict[str, str]:
+    settings = results[0].environment.items()
+    return {name: value for name, value in settings if all(r.environment.get(name) == value for r in results)}
+
+
+def _sampled_alike(results: Sequence[Result]) -> bool:
+    return len({result.profile and (result.profile.event, result.profile.period) for result in results}) == 1
+
+
+def _merge_profiles(results: Sequence[Result]) -> Profile | None:
+    profiles = present(result.profile for result in results) if _sampled_alike(results) else []
+    merged = add_profiles([profile._replace(threads=(), stacks={}) for profile in profiles])
+    return merged and merged._replace(threads=tuple(row for each in profiles for row in each.threads))
 
 
 def _own_notes(results: Sequence[Result], ranks: Sequence[int]) -> list[Note]:
@@ -84,8 +108,12 @@ def _notes(results: Sequence[Result], ranks: Sequence[int]) -> list[Note]:
         merged += " They are not distinct MPI ranks, so they are numbered in the order given."
     elif len(ranks) <= ranks[-1]:
         merged += f" Some of ranks 0 to {ranks[-1]} are missing."
-    if any(result.profile for result in results):
-        merged += " Profiles are not merged; report one file to see its own."
+    if not _sampled_alike(results):
+        merged += " They were not sampled alike, so profiles are not merged; report one file to see its own."
+    elif results[0].profile:
+        merged += " The profile adds up each one's top places."
+    if any(_percentiles_differ(present(regions)) for regions in matching.same_regions(results)):
+        merged += " Medians and percentiles over all calls are estimated from each one's."
     notes = [Note("merged", merged)]
     if len(hosts) < len(results) and any(region.shared for result in results for region in result.regions):
         message = "A CPU or socket that several ranks read is counted once, by the rank that saw the most."
@@ -100,16 +128,26 @@ def _notes(results: Sequence[Result], ranks: Sequence[int]) -> list[Note]:
     return notes
 
 
+def _percentiles_differ(regions: Sequence[Region]) -> bool:
+    totals = [region.total for region in regions if region.total.calls]
+    return len({(t.wall_per_call, *(count.per_call for count in t.counts.values())) for t in totals}) > 1
+
+
 def _labelled(result: Result, rank: int) -> Result:
-    """With its rank on each thread, and its host on each CPU or socket."""
+    """With its rank on each thread, and its host on each CPU or socket. One that was merged keeps its own."""
 
     def label(region: Region) -> Region:
         return region._replace(
             threads=tuple(row._replace(rank=rank) if row.rank is None else row for row in region.threads),
             shared=tuple(row._replace(host=row.host or result.machine.host) for row in region.shared),
+            ranks=region.ranks
+            or (RankTotal(rank, result.machine.host, region.total, wall_ns(result, region)),),
         )
 
-    return result._replace(regions=tuple(map(label, result.regions)))
+    if profile := result.profile:
+        threads = tuple(row._replace(rank=rank) if row.rank is None else row for row in profile.threads)
+        profile = profile._replace(threads=threads)
+    return result._replace(regions=tuple(map(label, result.regions)), profile=profile)
 
 
 class _Sum(Combination):
@@ -135,9 +173,20 @@ class _Sum(Combination):
             seen = (row.counts[event] for row in present(rows) if event in row.counts)
             return max(seen, key=lambda count: -1 if count.value is None else count.value)
         # As with threads, a rank that never entered the region does not spoil the total.
-        ran = (row for row in rows if row is None or not never_ran(row))
+        ran = [row for row in rows if row is None or not never_ran(row)]
         counts = [row.counts.get(event, NOT_COUNTED) if row else NOT_COUNTED for row in ran]
-        return add_counts(counts)._replace(spread=spread_of(present(count.value for count in counts)))
+        calls = [row.calls or 0 if isinstance(row, Total) else 0 for row in ran]
+        parts = [(n, count.per_call) for n, count in zip(calls, counts, strict=True) if n]
+        per_call = _merge_percentiles(parts, percentiles.PER_CALL)
+        return add_counts(counts)._replace(
+            per_call=PerCall(*per_call) if per_call else None,
+            spread=spread_of(present(count.value for count in counts)),
+        )
+
+    def wall_per_call(self, totals: Sequence[Total]) -> WallPerCall | None:
+        parts = [(each.invocations or each.calls, each.wall_per_call) for each in totals if each.calls]
+        merged = _merge_percentiles(parts, percentiles.WALL_PER_CALL)
+        return WallPerCall(*merged) if merged else None
 
     def region(self, regions: Sequence[Region | None]) -> Region:
         merged = super().region(regions)
@@ -145,4 +194,23 @@ class _Sum(Combination):
         for event in all_keys(row.counts for row in merged.shared):
             counts[event] = add_counts(row.counts[event] for row in merged.shared if event in row.counts)
         engines = dict.fromkeys(present(region.engine for region in present(regions)))
-        return merged._replace(engine=", ".join(engines) or None, total=merged.total._replace(counts=counts))
+        return merged._replace(
+            engine=", ".join(engines) or None,
+            total=merged.total._replace(counts=counts, per_thread=_per_thread(present(regions))),
+            ranks=tuple(rank for region in present(regions) for rank in region.ranks),
+        )
+
+
+def _per_thread(regions: Sequence[Region]) -> dict[str, Spread]:
+    """Needed only if some lack their threads' rows, and known only if those have it instead."""
+    rowless = [region for region in regions if not region.threads and not never_ran(region.total)]
+    if not rowless or not all(region.total.per_thread for region in rowless):
+        return {}
+    return balance.pool(list(map(balance.over_threads, regions)))
+
+
+def _merge_percentiles(
+    parts: Sequence[tuple[int, Sequence[float] | None]], shares: Sequence[float]
+) -> list[float]:
+    known = [(calls, sorted(values)) for calls, values in parts if values and calls > 0]
+    return percentiles.merge_percentiles(known, shares) if known and len(known) == len(parts) else []

@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 from hwmon.analysis import matching
 from hwmon.analysis.combine import Combination
+from hwmon.analysis.figures import with_spreads
 from hwmon.analysis.matching import AnyRow, all_keys, mean, never_ran, present, spread_of
 from hwmon.result import (
     NOT_COUNTED,
@@ -16,6 +17,7 @@ from hwmon.result import (
     Profile,
     Region,
     Result,
+    Spread,
     Status,
     Thread,
     Total,
@@ -38,14 +40,10 @@ def average_runs(results: Sequence[Result]) -> Result:
     if _sometimes_uncounted(results):
         message = "Some runs did not count an event. Its mean is over the others, and is marked partial."
         notes.append(Note("runs-incomplete", message))
-    return (
-        _Mean()
-        .result(results)
-        ._replace(
-            notes=tuple(notes),
-            runs=sum(result.runs for result in results),
-            profile=_add_profiles(present(result.profile for result in results)),
-        )
+    return with_spreads(_Mean().result(results), results)._replace(
+        notes=tuple(notes),
+        runs=sum(result.runs for result in results),
+        profile=add_profiles(present(result.profile for result in results)),
     )
 
 
@@ -101,7 +99,12 @@ class _Mean(Combination):
         return WallPerCall(min(least), median, p99, p999, max(most))
 
     def region(self, regions: Sequence[Region | None]) -> Region:
-        return super().region(present(regions))
+        merged = super().region(present(regions))
+        runs = [region.total.per_thread for region in present(regions)]
+        per_thread = {
+            name: _mean_spread([run[name] for run in runs if name in run]) for name in all_keys(runs)
+        }
+        return merged._replace(total=merged.total._replace(per_thread=per_thread))
 
     def count(self, rows: Sequence[AnyRow | None], event: str) -> Count:
         """A thread that did nothing in a run adds 0."""
@@ -122,6 +125,11 @@ class _Passes(_Mean):
         return next((count for count in counts if count.value is not None), NOT_COUNTED)
 
 
+def _mean_spread(runs: Sequence[Spread]) -> Spread:
+    threads, *others = map(mean, zip(*runs, strict=True))
+    return Spread(round(threads), *others)
+
+
 def _per_call(runs: Sequence[PerCall]) -> PerCall | None:
     if not runs:
         return None
@@ -129,7 +137,7 @@ def _per_call(runs: Sequence[PerCall]) -> PerCall | None:
     return PerCall(min(least), mean(medians), mean(tails), max(most))
 
 
-def _add_profiles(profiles: Sequence[Profile]) -> Profile | None:
+def add_profiles(profiles: Sequence[Profile]) -> Profile | None:
     if not profiles:
         return None
     threads = (present(rows) for rows in zip_longest(*(profile.threads for profile in profiles)))

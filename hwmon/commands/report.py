@@ -1,16 +1,19 @@
 """Measure, or read saved results with --report, and write the report."""
 
 import functools
+from collections.abc import Sequence
 
 from hwmon.analysis.baseline import Comparison, check_limits_apply, compare
-from hwmon.analysis.metrics import add_metrics
-from hwmon.errors import HwmonError
+from hwmon.analysis.metrics import add_metrics, add_own_metrics
+from hwmon.commands.sweep import run_sweep
+from hwmon.errors import HwmonError, UsageError
 from hwmon.failure import command_status, keeping_status
 from hwmon.kernel.machine import is_one_of_several_ranks
 from hwmon.options.parser import Request
+from hwmon.phrases import listed
 from hwmon.report.destination import STDERR, STDOUT, Destination, open_destination, standard
 from hwmon.report.reporter import Reporter, raise_failures, write_stacks
-from hwmon.report.saved import load
+from hwmon.report.saved import load_labelled
 from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, Result
 from hwmon.session.measure import measure
 
@@ -20,18 +23,15 @@ LIMIT_PASSED = 123
 def report(request: Request) -> int:
     """Everything that can be refused is looked at before the target starts."""
     plan = request.plan
-    baseline = load([request.baseline]) if request.baseline else None
-    if baseline:
-        check_limits_apply(baseline, request.limits)
+    baselines = _load_baselines(request)
+    if not request.action:
+        for label in request.sweep.labels if request.sweep else [plan.label]:
+            _baseline_for(label, baselines)
     destination = destination_of(request)
     stacks = open_destination(request.stacks_file, request.append) if request.stacks_file else None
     reporter = Reporter(request.style, destination, functools.partial(add_metrics, request=plan.events))
     try:
-        result = (
-            load(request.subjects, plan.events.metrics)
-            if request.action
-            else measure(plan, reporter, catch_signals=True)
-        )
+        *earlier, result = _results(request, reporter)
     finally:
         reporter.clear()
     status = command_status(result) if plan.command else 0
@@ -40,12 +40,60 @@ def report(request: Request) -> int:
             reporter.snapshot(result)
         renamed = [file.note for file in (destination, stacks) if file and file.note]
         result = result._replace(notes=(*result.notes, *renamed))
-        comparison = compare(result, baseline, request.limits) if baseline else None
-        reporter.report(result, comparison)
+        results = [*earlier, result]
+        comparisons = [_comparison(each, baselines, request) for each in results]
+        if earlier:
+            reporter.report_several(results, comparisons)
+        else:
+            reporter.report(result, comparisons[0])
         if stacks:
             write_stacks(stacks, result)
         raise_failures([destination, stacks])
-    return status or _own_status(result, comparison, saved=bool(request.action))
+    saved = bool(request.action)
+    return status or max(_own_status(*pair, saved) for pair in zip(results, comparisons, strict=True))
+
+
+def _results(request: Request, reporter: Reporter) -> list[Result]:
+    """One for each label."""
+    plan = request.plan
+    if request.sweep:
+        return run_sweep(plan, request.sweep, reporter)
+    if not request.action:
+        return [measure(plan, reporter, catch_signals=True)]
+    results = load_labelled(request.subjects, plan.events.metrics)
+    if plan.label and len(results) > 1:
+        labels = listed(result.label or "" for result in results)
+        raise UsageError(f"--label names one result, and these files hold several: {labels}.")
+    return [result._replace(label=plan.label or result.label) for result in results]
+
+
+def _load_baselines(request: Request) -> list[Result]:
+    if not request.baseline:
+        return []
+    baselines = [
+        add_own_metrics(each, request.plan.events.metrics) for each in load_labelled([request.baseline])
+    ]
+    for baseline in baselines:
+        check_limits_apply(baseline, request.limits)
+    return baselines
+
+
+def _baseline_for(label: str | None, baselines: Sequence[Result]) -> Result | None:
+    if len(baselines) < 2:
+        return next(iter(baselines), None)
+    for baseline in baselines:
+        if baseline.label == label:
+            return baseline
+    labels = listed(baseline.label or "" for baseline in baselines)
+    lacking = f", and not {label}" if label else ""
+    raise UsageError(
+        f"the baseline holds several results: {labels}{lacking}. Choose with --label or --sweep."
+    )
+
+
+def _comparison(result: Result, baselines: Sequence[Result], request: Request) -> Comparison | None:
+    baseline = _baseline_for(result.label, baselines)
+    return compare(result, baseline, request.limits, request.ignore_noise) if baseline else None
 
 
 def destination_of(request: Request) -> Destination:

@@ -1,6 +1,8 @@
 """Where this measurement runs: the machine, and the rank in a parallel job that a launcher has given it."""
 
 import os
+import re
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from hwmon._version import __version__
@@ -21,6 +23,7 @@ _LAUNCHERS = {
 }
 _SLURM_SPECIAL_STEPS = 0xFFFFFFF0
 """The ids from here up are not of srun's steps, but of such things as salloc's shell."""
+_PARALLEL_SETTING = re.compile(r"(?:(?:OMP|GOMP|KMP)_\w+|\w+_NUM_THREADS)=")
 
 
 class Rank(NamedTuple):
@@ -65,3 +68,13 @@ def mpi_rank() -> int | None:
 def describe_machine() -> Machine:
     system = os.uname()
     return Machine(system.nodename, sysfs.cpu_name(), system.release, mpi_rank(), __version__)
+
+
+def parallel_settings(environment: Iterable[bytes], cpus: Collection[int]) -> dict[str, str]:
+    """What a result records of the settings that decide how parallel its target is."""
+    entries = (entry.decode(errors="replace") for entry in environment)
+    settings = dict(entry.split("=", 1) for entry in entries if _PARALLEL_SETTING.match(entry))
+    firsts = sorted(cpu for cpu in cpus if cpu - 1 not in cpus)
+    lasts = sorted(cpu for cpu in cpus if cpu + 1 not in cpus)
+    spans = (str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
+    return dict(sorted(settings.items())) | {"affinity": ",".join(spans)}

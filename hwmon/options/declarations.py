@@ -194,18 +194,27 @@ GROUPS: dict[str, Sequence[Option]] = {
     "Comparing": [
         Option("-r --repeat N", "Run N times, and show the mean and spread.", values.whole_number(1, 10**6)),
         Option(
+            "--sweep NAME=A,B,C",
+            "Run once for each value of an environment variable, and show the speed-up and efficiency.",
+            values.sweep,
+        ),
+        Option("--label TEXT", "Name this result in comparisons."),
+        Option(
             "--report FILE",
-            "Show a saved JSON result. Further files, as from MPI ranks, are merged with it.",
+            "Show a saved JSON result. Further files, as from MPI ranks, are merged with it. "
+            "Results with different labels are set side by side.",
             values.path,
             multiple=True,
         ),
         Option("--baseline FILE", "Show the change from a saved JSON result.", values.path),
         Option(
-            "--fail-above EVENT=PERCENT",
-            "Exit with 123 if the event grew by more than this over the baseline. Repeatable.",
+            "--fail-above WHAT=PERCENT",
+            "Exit with 123 if this grew by more than so much over the baseline: an event, `wall`, `calls`, "
+            "`invocations`, or a metric such as `task-clock/call`. Repeatable.",
             values.limits,
             multiple=True,
         ),
+        Option("--ignore-noise", "Let a change that is within noise pass its limit."),
     ],
     "Help": [
         Option("-h --help", "Show this help."),

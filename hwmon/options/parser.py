@@ -8,7 +8,7 @@ from hwmon.options import rules
 from hwmon.options.declarations import OPTIONS
 from hwmon.options.getopt import Texts, split_arguments
 from hwmon.options.planning import Given, make_plan
-from hwmon.plan import Plan
+from hwmon.plan import Plan, Sweep
 from hwmon.report.formats import SUFFIXES
 from hwmon.report.style import Style
 
@@ -28,6 +28,8 @@ class Request(NamedTuple):
     append: bool = False
     baseline: str | None = None
     limits: tuple[tuple[str, float], ...] = ()
+    ignore_noise: bool = False
+    sweep: Sweep | None = None
     debug: bool = False
 
 
@@ -53,6 +55,8 @@ def parse(arguments: Sequence[str]) -> Request:
         append="--append" in given,
         baseline=given.get("--baseline"),
         limits=tuple(limit for limits in given.get("--fail-above", ()) for limit in limits),
+        ignore_noise="--ignore-noise" in given,
+        sweep=given.get("--sweep"),
         debug="--debug" in given,
     )
 

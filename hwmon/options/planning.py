@@ -34,6 +34,7 @@ def make_plan(given: Given, command: tuple[str, ...]) -> Plan:
         pin=given["--cpu-list"] if "--pin-command" in given else (),
         quiet_command="--no-cmd-output" in given,
         verbose="--verbose" in given or "--debug" in given,
+        label=given.get("--label"),
         simulate=_caches(given) if "--simulate" in given else None,
     )
 

@@ -12,7 +12,7 @@ SAMPLING = tuple(option.long for option in GROUPS["Sampling (any of these turns 
 NUMBER_FORMATS = ("--us-counter-format", "--eu-counter-format", "--hex-counter-format")
 
 _TRIGGERS = ("--function", *CODE_EDGES, *DATA_EDGES)
-_RERUNS = ("--repeat", "--exact")
+_RERUNS = ("--repeat", "--exact", "--sweep")
 _ABOUT_A_COMMAND = ("--pin-command", "--no-cmd-output")
 _ABOUT_A_PROCESS = (*_TRIGGERS, *FOLLOWING, "--no-follow", "--exec-split-results", *_ABOUT_A_COMMAND)
 _WRITING = ("--outfile", "--append", "--format", "--verbose", "--debug")
@@ -36,7 +36,7 @@ ACTIONS: dict[str, Collection[str]] = {
     "--long-show-events": (*_LISTING, "--simulate"),
     "--event-info": _LISTING,
     "--print-syms": (*_WRITING, "--symbol-file"),
-    "--report": (*_DRAWING, "--baseline", "--fail-above", "--metric"),
+    "--report": (*_DRAWING, "--baseline", "--fail-above", "--ignore-noise", "--metric", "--label"),
     "--check-events-only": OPTIONS,
 }
 
@@ -51,6 +51,7 @@ _NEEDS: Sequence[tuple[Sequence[str], Sequence[str]]] = [
     (("--cache-model",), ("--simulate",)),
     (("--append",), ("--outfile", "--smpl-outfile")),
     (("--fail-above",), ("--baseline",)),
+    (("--ignore-noise",), ("--fail-above",)),
 ]
 
 _CONFLICTS: Sequence[tuple[Sequence[str], Sequence[str], str]] = [
@@ -63,6 +64,8 @@ _CONFLICTS: Sequence[tuple[Sequence[str], Sequence[str], str]] = [
     (("--print-interval",), _RERUNS, "intervals belong to a single run"),
     (("--exact",), ("--switch-timeout",), "with --exact, events never take turns"),
     (("--exact",), SAMPLING, "sampling uses only the first event"),
+    (("--sweep",), ("--label",), "each result is labelled with its value"),
+    (("--sweep",), ("--smpl-outfile",), "one file cannot tell the runs apart"),
     (NUMBER_FORMATS, NUMBER_FORMATS, "choose one number format"),
 ]
 
@@ -118,7 +121,7 @@ def check_target(given: Collection[str], command: Sequence[str]) -> None:
         raise UsageError(
             "nothing to measure. Give a command, -p PID or --system-wide; hwmon --help has examples."
         )
-    for name in _ABOUT_A_PROCESS:
+    for name in (*_ABOUT_A_PROCESS, "--sweep"):
         if name in given:
             raise UsageError(f"{name} needs a command to run.")
     for name in _RERUNS:

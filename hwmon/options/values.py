@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 
+from hwmon.plan import Sweep
+
 MAX_CPUS = 8192  # the kernel's largest NR_CPUS
 MAX_SECONDS = 1e9
 
@@ -109,11 +111,26 @@ def names(text: str) -> tuple[str, ...]:
 
 
 def limits(text: str) -> tuple[tuple[str, float], ...]:
-    """EVENT=PERCENT pairs. An event such as cpu/event=0x3c,umask=1/ holds commas and = itself."""
-    pair = rf"\s*((?:[^=,/]|/[^/]*/)+)=\s*\+?({_NUMBER})\s*%?\s*(?:,|$)"
+    """WHAT=PERCENT pairs. An event such as cpu/event=0x3c,umask=1/ holds commas and = itself."""
+    per = r"/\s*(?i:call|invocation)\s*"
+    pair = rf"\s*((?:[^=,/]|(?!{per}=)/[^/]*/)+(?:{per})?)=\s*\+?({_NUMBER})\s*%?\s*(?:,|$)"
     if not re.fullmatch(f"(?:{pair})+", text.strip()):
-        raise ValueError("expected EVENT=PERCENT, such as instructions=2")
-    found = tuple((name(event), float(percent)) for event, percent in re.findall(pair, text))
+        raise ValueError("expected EVENT=PERCENT, such as instructions=2, task-clock/call=10 or wall=5")
+    found = tuple(
+        (re.sub(r"\s*/\s*", "/", name(event)), float(percent)) for event, percent in re.findall(pair, text)
+    )
     if any(percent == float("inf") for _, percent in found):
         raise ValueError("the percentage is too large")
     return found
+
+
+def sweep(text: str) -> Sweep:
+    """A backslash keeps a comma inside a value."""
+    variable, equals, listed = (part.strip() for part in text.partition("="))
+    pieces = (piece.strip().replace("\\,", ",") for piece in re.split(r"(?<!\\),", listed))
+    found = tuple(filter(None, pieces))
+    if not (equals and found and re.fullmatch(r"[^\s,]+", variable)):
+        raise ValueError("expected a variable and its values, such as OMP_NUM_THREADS=1,2,4")
+    if len(set(found)) < len(found):
+        raise ValueError("a value is given twice; -r repeats each one")
+    return Sweep(variable, found)

@@ -13,7 +13,7 @@ from hwmon.result import Count, Machine, Result, Shared, Thread, Total
 
 HEADER = (
     "region,pid,tid,ppid,comm,calls,wall_ns,event,value,unit,status,coverage,row,id,host,rank,start_ns,end_ns,"
-    "stddev,call_min,call_median,call_p99,call_max,metrics,baseline,change_percent,verdict"
+    "stddev,call_min,call_median,call_p99,call_max,metrics,baseline,change_percent,verdict,label"
 )
 
 Fields = dict[str, Any]
@@ -38,7 +38,7 @@ def _records(result: Result, style: Style, comparison: Comparison | None) -> Ite
     for region in result.regions:
         *rows, rest = rows_without_overlap(region, style)
         for row in [*rows, region.total if comparison else rest]:
-            owner = {"region": region.name} | _owner(row, result.machine)
+            owner = {"region": region.name, "label": result.label} | _owner(row, result.machine)
             for name, count in row.counts.items():
                 fields = owner | {"event": name, "unit": units.get(name)} | _count(count)
                 if isinstance(row, Total) and (change := changes.get((region.name, name))):

@@ -1,6 +1,7 @@
 """The formats. Each is a module with a `render`, and only the chosen one is loaded."""
 
 import importlib
+from collections.abc import Sequence
 
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.intervals import Interval
@@ -14,3 +15,12 @@ SUFFIXES = {"json": "json", "jsonl": "json", "csv": "csv"}
 def render(result: Result, style: Style, comparison: Comparison | None, interval: Interval | None) -> str:
     module = importlib.import_module(f"hwmon.report.{FORMATS[style.format]}")
     return str(module.render(result, style, comparison, interval))
+
+
+def render_several(results: Sequence[Result], style: Style, comparisons: Sequence[Comparison | None]) -> str:
+    """Results with different labels. A format that does not set them side by side has one after another."""
+    module = importlib.import_module(f"hwmon.report.{FORMATS[style.format]}")
+    if hasattr(module, "render_several"):
+        return str(module.render_several(results, style, comparisons))
+    styles = [style, *[style._replace(header=False)] * (len(results) - 1)]
+    return "".join(map(module.render, results, styles, comparisons))

@@ -4,6 +4,7 @@ import json
 import math
 from typing import Any
 
+from hwmon.analysis.balance import without_threads
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.intervals import Interval
 from hwmon.report.style import Style
@@ -13,6 +14,7 @@ SCHEMA = 1
 
 # Fields that most results do not use are left out, rather than null in each of thousands of rows.
 _OPTIONAL = {"per_call", "spread", "self", "self_status", "levels", "simulator"}
+_UNLESS_EMPTY = {"spreads", "per_thread", "ranks"}
 
 
 def to_json(value: object) -> str:
@@ -23,16 +25,9 @@ def render(
     result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
 ) -> str:
     extras = {name: extra for name, extra in (("interval", interval), ("baseline", comparison)) if extra}
-    shown = _totals(result) if style.totals_only else result
+    # Shared rows stay, since merging ranks needs them to count a socket once.
+    shown = without_threads(result) if style.totals_only else result
     return to_json({"schema": SCHEMA, **shown._asdict(), **extras})
-
-
-def _totals(result: Result) -> Result:
-    """Shared rows stay, since merging ranks needs them to count a socket once."""
-    return result._replace(
-        regions=tuple(region._replace(threads=()) for region in result.regions),
-        profile=result.profile and result.profile._replace(threads=()),
-    )
 
 
 def plain(value: Any) -> Any:
@@ -44,7 +39,9 @@ def plain(value: Any) -> Any:
         return {
             name: plain(part)
             for name, part in fields
-            if name not in UNSAVED_FIELDS and (part is not None or name not in _OPTIONAL)
+            if name not in UNSAVED_FIELDS
+            and (part is not None or name not in _OPTIONAL)
+            and (part or name not in _UNLESS_EMPTY)
         }
     if isinstance(value, tuple | list):
         return [plain(part) for part in value]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from hwmon.analysis.baseline import Change, Comparison
+from hwmon.analysis.baseline import Change, Comparison, in_reading_order
 from hwmon.analysis.intervals import Interval
 from hwmon.analysis.matching import never_ran
 from hwmon.report.style import Style, header_fields, place, printable, rows_without_overlap
@@ -15,6 +15,8 @@ def render(
     result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
 ) -> str:
     lines = [f"# {name}: {value}" for name, value in header_fields(result).items()] if style.header else []
+    if result.label:
+        lines.append(f"# label: {result.label}")
     if interval:
         lines.append(f"# interval: {interval}")
     for region in result.regions:
@@ -24,7 +26,7 @@ def render(
     if result.profile:
         lines += _profile(result.profile, style)
     if comparison:
-        lines += (_change(change, style) for change in comparison.changes)
+        lines += (_change(change, style) for changes in in_reading_order(comparison) for change in changes)
     if style.show_time and not interval:
         minutes, seconds = divmod(round(result.elapsed_ns / 1e9, 3), 60)
         lines.append(f"# real {minutes // 60:.0f}h{minutes % 60:02.0f}m{seconds:06.3f}s")

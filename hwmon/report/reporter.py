@@ -9,7 +9,7 @@ from hwmon.errors import HwmonError
 from hwmon.limits import explain_exhaustion
 from hwmon.listener import Listener
 from hwmon.report.destination import STDERR, Destination, say, standard
-from hwmon.report.formats import render
+from hwmon.report.formats import render, render_several
 from hwmon.report.style import Style, printable
 from hwmon.report.terminal.overlay import Overlay
 from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, RANK_FILE, Note, Result
@@ -78,6 +78,17 @@ class Reporter(Messenger):
             self._begun = False
             self._write(standard(STDERR), result, comparison, None)
         self._tell_the_rest(result, comparison)
+
+    def report_several(self, results: Sequence[Result], comparisons: Sequence[Comparison | None]) -> None:
+        """As `report`, for results with different labels."""
+        self.clear()
+        destination = self._destination
+        destination.name_after(results[0].pid)
+        destination.write(render_several(results, self._fitted(destination), comparisons))
+        if destination.failure and destination.descriptor != STDERR:
+            standard(STDERR).write(render_several(results, self._fitted(standard(STDERR)), comparisons))
+        for result, comparison in zip(results, comparisons, strict=True):
+            self._tell_the_rest(result, comparison)
 
     def _unwritten(self, result: Result, comparison: Comparison | None) -> Result:
         """After intervals, further CSV rows or pfmon lines would be added up with theirs."""

@@ -1,22 +1,30 @@
 """Reads results back from the JSON that hwmon wrote."""
 
 import functools
+import gc
+import io
+import itertools
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any, NamedTuple, get_args, get_origin
 
+from hwmon.analysis.balance import without_threads
+from hwmon.analysis.figures import with_spreads
 from hwmon.analysis.metrics import add_metrics
 from hwmon.analysis.ranks import merge_ranks
 from hwmon.analysis.runs import average_runs
 from hwmon.errors import UsageError
 from hwmon.limits import explain_exhaustion
+from hwmon.phrases import listed
 from hwmon.plan import EventRequest
 from hwmon.report.json_format import SCHEMA
-from hwmon.result import Machine, Node, Result, Status
+from hwmon.result import Count, Machine, Node, Note, Result, Status, Thread
 
+MOST_THREAD_ROWS = 100_000
 _LARGEST = 2.0**100  # above any sum of 64-bit counts, and small enough to square
+_LARGEST_WHOLE = int(_LARGEST)
 _SPACE = re.compile(r"\s*")
 _OMITTED = {"machine": Machine("", "", "", None, ""), "wall_ns": 0}
 _SCALARS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
@@ -30,40 +38,138 @@ class _Unreadable(Exception):
         self.where: list[str] = []
 
 
-def load(paths: Sequence[str], metrics: tuple[str, ...] = ()) -> Result:
-    """Runs that were appended to one file are averaged. Ranks, and separate files, are merged."""
-    results: dict[tuple[object, ...], tuple[str, Result]] = {}
-    for path in paths:
-        for result in _read(path):
-            key = (result.machine, result.pid, result.elapsed_ns, repr([r.total for r in result.regions]))
-            if key in results:
-                raise UsageError(f"{results[key][0]} and {path} hold the same run, which would count twice.")
-            results[key] = path, result
-    merged = merge_ranks([result for _, result in results.values()])
-    return add_metrics(merged, EventRequest(metrics=metrics)) if metrics or len(results) > 1 else merged
+class _Runs(NamedTuple):
+    """Those of one rank and label in one file."""
+
+    path: str
+    results: list[Result]
 
 
-def _read(path: str) -> list[Result]:
+def load_labelled(paths: Sequence[str], metrics: tuple[str, ...] = ()) -> list[Result]:
+    """One result for each label. Runs in one file are averaged. Ranks, and separate files, are merged."""
+    gc.disable()  # Results hold no cycles, and looking for some among millions of rows is slow.
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            start = file.read(4096)  # Refuse a large file of another kind without reading it all.
-            if start.lstrip()[:1] != "{":
-                raise _Unreadable("it is not a JSON result" if start.strip() else "it is empty")
-            return _average_repeats(list(_results(start + file.read())))
-    except OSError as error:
-        raise explain_exhaustion(error) or UsageError(f"cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise UsageError(
-            f"cannot read {path}: it is not UTF-8 text. Save a result with -o FILE.json."
-        ) from error
-    except _Unreadable as error:
-        problem = f"{''.join(reversed(error.where)).lstrip('.')} {error.problem}".lstrip()
-        raise UsageError(f"cannot read {path}: {problem}. Save a result with -o FILE.json.") from error
+        reader = _FileReader()
+        for path in paths:
+            reader.read(path)
+        by_label: dict[str | None, list[_Runs]] = {}
+        for runs in reader.groups:
+            by_label.setdefault(runs.results[0].label, []).append(runs)
+        results = [_merge(ranks, metrics, reader.is_too_large) for ranks in by_label.values()]
+    finally:
+        gc.enable()
+    if len(results) > 1 and None in by_label:
+        name = listed(runs.path for runs in by_label[None])
+        return [result._replace(label=result.label or name) for result in results]
+    return results
 
 
-def _results(text: str) -> Iterator[Result]:
+def _merge(ranks: Sequence[_Runs], metrics: tuple[str, ...], lacks_threads: bool) -> Result:
+    request = EventRequest(metrics=metrics)
+    means = [average_runs(runs.results) for runs in ranks]
+    seen: dict[tuple[object, ...], str] = {}
+    for (path, _), result in zip(ranks, means, strict=True):
+        key = (result.machine, result.pid, result.elapsed_ns, hash(repr([r.total for r in result.regions])))
+        if key in seen:
+            raise UsageError(f"{seen[key]} and {path} hold the same run, which would count twice.")
+        seen[key] = path
+    merged = merge_ranks(means)
+    if len(ranks) > 1 and {len(runs.results) for runs in ranks} == {len(ranks[0].results)} != {1}:
+        # The job was repeated, so its noise is known.
+        jobs = zip(*(map(without_threads, runs.results) for runs in ranks), strict=True)
+        merged = with_spreads(merged, [add_metrics(merge_ranks(job), request) for job in jobs])
+    if lacks_threads:
+        message = f"There are more than {MOST_THREAD_ROWS:,} rows of threads, so they are left out."
+        note = Note("threads-left-out", f"{message} To see some ranks' threads, report only their files.")
+        merged = merged._replace(notes=(*merged.notes, note))
+    return add_metrics(merged, request) if metrics or len(ranks) > 1 else merged
+
+
+class _FileReader:
+    """Past MOST_THREAD_ROWS it keeps only totals, so that memory grows only with the ranks."""
+
+    def __init__(self) -> None:
+        self.is_too_large = False
+        self.groups: list[_Runs] = []
+        self._rows = 0
+
+    def read(self, path: str) -> None:
+        try:
+            with open(path, encoding="utf-8-sig") as file:
+                start = file.read(4096)  # Refuse a large file of another kind without reading it all.
+                if start.lstrip()[:1] != "{":
+                    raise _Unreadable("it is not a JSON result" if start.strip() else "it is empty")
+                lines = itertools.chain(io.StringIO(start + file.readline()), file)
+                self._add(path, _whole_runs(_documents(lines)))
+        except OSError as error:
+            raise explain_exhaustion(error) or UsageError(f"cannot read {path}: {error.strerror}.") from error
+        except UnicodeDecodeError as error:
+            raise UsageError(
+                f"cannot read {path}: it is not UTF-8 text. Save a result with -o FILE.json."
+            ) from error
+        except _Unreadable as error:
+            problem = f"{''.join(reversed(error.where)).lstrip('.')} {error.problem}".lstrip()
+            raise UsageError(f"cannot read {path}: {problem}. Save a result with -o FILE.json.") from error
+
+    def _add(self, path: str, documents: Iterable[dict[str, Any]]) -> None:
+        groups: dict[tuple[str | None, int | None], _Runs] = {}
+        for document in documents:
+            result = self._convert(document)
+            if (key := (result.label, result.machine.rank)) not in groups:
+                groups[key] = _Runs(path, [])
+                self.groups.append(groups[key])
+            groups[key].results.append(result)
+        for _, runs in groups.values():
+            if len({(run.command, run.events, run.runs) for run in runs}) > 1 or runs[0].runs > 1 < len(runs):
+                raise _Unreadable(
+                    f"it holds {len(runs)} results that are not single runs of one command and events"
+                )
+
+    def _convert(self, document: dict[str, Any]) -> Result:
+        if self.is_too_large:
+            return _totals_of(document)
+        result: Result = _reader(Result)(document)
+        self._rows += sum(len(region.threads) for region in result.regions)
+        if self._rows <= MOST_THREAD_ROWS or not self.groups:
+            return result
+        self.is_too_large = True
+        for _, results in self.groups:
+            results[:] = map(without_threads, results)
+        return without_threads(result)
+
+
+def _totals_of(document: dict[str, Any]) -> Result:
+    """It reads only as much of each thread as its region's imbalance needs, which is far quicker."""
+    regions = _at(
+        ".regions", lambda value: [_expect(r, dict) for r in _expect(value, list)], document["regions"]
+    )
+    result: Result = _reader(Result)(document | {"regions": [region | {"threads": []} for region in regions]})
+    with_rows = []
+    for number, (region, saved) in enumerate(zip(result.regions, regions, strict=True)):
+        rows = _at(f".regions[{number}].threads", _brief_threads, saved.get("threads", []))
+        with_rows.append(region._replace(threads=rows))
+    return without_threads(result._replace(regions=tuple(with_rows)))
+
+
+def _brief_threads(rows: Any) -> tuple[Thread, ...]:
+    threads = []
+    for row in _expect(rows, list):
+        saved = _expect(_expect(row, dict).get("counts"), dict)
+        counts = {name: Count(_number(_expect(count, dict).get("value"))) for name, count in saved.items()}
+        calls, wall, wait, work = map(_number, map(row.get, ("calls", "wall_ns", "wait_ns", "work_ns")))
+        threads.append(Thread(0, 0, 0, "", calls, wall or 0, counts, wait_ns=wait, work_ns=work))
+    return tuple(threads)
+
+
+def _number(value: Any) -> Any:
+    if value is None or (type(value) is int and -_LARGEST_WHOLE < value < _LARGEST_WHOLE):
+        return value
+    return _scalar(float, value)
+
+
+def _whole_runs(documents: Iterable[Any]) -> Iterator[dict[str, Any]]:
     unfinished = False
-    for document in _documents(text):
+    for document in documents:
         schema = document.get("schema") if isinstance(document, dict) else None
         if type(schema) is int and schema > SCHEMA:
             raise _Unreadable(
@@ -72,12 +178,23 @@ def _results(text: str) -> Iterator[Result]:
         if schema != SCHEMA or "regions" not in document:
             raise _Unreadable(f'it is not the result of a measurement, with "schema": {SCHEMA} and "regions"')
         if not (unfinished := "interval" in document):
-            yield _reader(Result)(document)
+            yield document
     if unfinished:
         raise _Unreadable("it is cut short: its intervals are not followed by their totals")
 
 
-def _documents(text: str) -> Iterator[Any]:
+def _documents(lines: Iterator[str]) -> Iterator[Any]:
+    """A line at a time, as hwmon writes them, until one turns out to be laid out otherwise."""
+    for number, line in enumerate(lines):
+        try:
+            document = json.loads(line)
+        except (ValueError, RecursionError):
+            yield from _documents_in("\n" * number + line + "".join(lines))
+            return
+        yield document
+
+
+def _documents_in(text: str) -> Iterator[Any]:
     decoder, position = json.JSONDecoder(), 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
         try:
@@ -89,18 +206,6 @@ def _documents(text: str) -> Iterator[Any]:
         except (ValueError, RecursionError) as error:
             raise _Unreadable("it is damaged: a value is too long or too deeply nested") from error
         yield document
-
-
-def _average_repeats(results: Sequence[Result]) -> list[Result]:
-    by_rank: dict[int | None, list[Result]] = {}
-    for result in results:
-        by_rank.setdefault(result.machine.rank, []).append(result)
-    for runs in by_rank.values():
-        if len({(run.command, run.events, run.runs) for run in runs}) > 1 or runs[0].runs > 1 < len(runs):
-            raise _Unreadable(
-                f"it holds {len(runs)} results that are not single runs of one command and events"
-            )
-    return [average_runs(runs) for runs in by_rank.values()]
 
 
 @functools.cache

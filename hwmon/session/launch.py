@@ -66,7 +66,7 @@ class Child:
     def __init__(self, plan: Plan, inheritance: Inheritance) -> None:
         self._plan = plan
         self.has_started = False
-        self._environment = _environment(plan)
+        self._environment = command_environment(plan)
         if unusable := set(plan.pin) - _usable_cpus(plan.pin):
             raise UsageError(
                 f"--pin-command cannot use CPU {min(unusable)}: it is offline or not allowed here."
@@ -116,10 +116,15 @@ class Child:
             os._exit(CommandNotFoundError.status)
 
 
-def _environment(plan: Plan) -> list[bytes]:
+def command_environment(plan: Plan) -> list[bytes]:
     if plan.environment is None:
-        return given_environment()
-    return [os.fsencode(f"{name}={value}") for name, value in plan.environment.items()]
+        entries = given_environment()
+    else:
+        entries = [os.fsencode(f"{name}={value}") for name, value in plan.environment.items()]
+    if not plan.swept:
+        return entries
+    name, value = map(os.fsencode, plan.swept)
+    return [*(entry for entry in entries if not entry.startswith(name + b"=")), name + b"=" + value]
 
 
 def _usable_cpus(wanted: Collection[int]) -> set[int]:

@@ -1,17 +1,21 @@
 """A whole measurement: one run, or several for --exact and --repeat, with its metrics."""
 
+import itertools
+import os
+
 from hwmon.analysis.advice import add_advice
 from hwmon.analysis.metrics import add_metrics
 from hwmon.analysis.runs import average_runs, join_passes
 from hwmon.errors import UsageError
 from hwmon.events.planning import plan_counters
 from hwmon.failure import command_status, keeping_status
-from hwmon.kernel.machine import find_rank
+from hwmon.kernel import procfs
+from hwmon.kernel.machine import find_rank, parallel_settings
 from hwmon.listener import Listener
 from hwmon.plan import Plan
 from hwmon.result import NEVER_FIRED, Exit, Note, Result
 from hwmon.session.guardian.front import Front
-from hwmon.session.launch import find_program
+from hwmon.session.launch import command_environment, find_program
 from hwmon.symbols.elf.reader import DAMAGE, ElfFile, FileContents
 
 
@@ -20,14 +24,18 @@ def measure(plan: Plan, listener: Listener, catch_signals: bool = False) -> Resu
     passes = (None,) if plan.simulate else plan_counters(plan.events, plan.counts_parts)
     front = Front(listener, owns_process=catch_signals)
     planned = plan.repeat * len(passes)
-    if planned > 1:
+    if planned > 1 or plan.swept:
         refuse_mpi_program(plan)
+    settings = _settings(plan)
     results: list[Result] = []
     with front.catching_signals(plan):
         for number in range(planned):
             if planned > 1:
-                listener.progress(f"run {number + 1} of {planned}", number / planned)
+                listener.progress(
+                    f"{plan.label or ''} run {number + 1} of {planned}".lstrip(), number / planned
+                )
             results.append(add_advice(front.run(plan, passes[number % len(passes)]), plan))
+            results[-1] = results[-1]._replace(label=plan.label, environment=settings)
             if front.last_signal or not _succeeded(results[-1]):
                 break
     last = results[-1]
@@ -38,8 +46,23 @@ def measure(plan: Plan, listener: Listener, catch_signals: bool = False) -> Resu
         causes = explain_failed_rerun(plan) if len(results) > 1 and not _ended_well(last) else []
         for cause in causes:  # At once, since the launcher is about to end the job.
             listener.note(cause)
-        combined = _combine(results, len(passes), planned)
+        combined = _combine(results, len(passes), plan)
         return add_metrics(combined._replace(notes=(*combined.notes, *causes)), plan.events)
+
+
+def _settings(plan: Plan) -> dict[str, str]:
+    """As the target starts with them. What it changes later, as a wrapper script may, is not seen."""
+    if plan.pid:
+        try:
+            return parallel_settings(procfs.environment(plan.pid), os.sched_getaffinity(plan.pid))
+        except OSError:  # Attaching will say why.
+            return {}
+    if not plan.command:
+        return {}
+    entries = command_environment(plan)
+    if os.path.basename(plan.command[0]) == "env":
+        entries += map(os.fsencode, itertools.takewhile(lambda word: "=" in word, plan.command[1:]))
+    return parallel_settings(entries, set(plan.pin) or os.sched_getaffinity(0))
 
 
 def _ended_well(result: Result) -> bool:
@@ -50,13 +73,13 @@ def _succeeded(result: Result) -> bool:
     return _ended_well(result) and all(note.code != NEVER_FIRED for note in result.notes)
 
 
-def _combine(results: list[Result], passes: int, planned: int) -> Result:
+def _combine(results: list[Result], passes: int, plan: Plan) -> Result:
     """A run that failed or was cut short would spoil the mean, so it counts only if it is the first."""
-    last = results[-1]
+    last, planned = results[-1], plan.repeat * passes
     whole = (len(results) - (not _succeeded(last))) // passes * passes
     kept = results[:whole] or results
     rounds = [kept[at : at + passes] for at in range(0, len(kept), passes)]
-    combined = average_runs([join_passes(runs) for runs in rounds])
+    combined = average_runs([add_metrics(join_passes(runs), plan.events) for runs in rounds])
     notes = combined.notes
     if whole < planned:
         used = f"The figures come from the first {len(kept)}."
@@ -85,6 +108,8 @@ def explain_failed_rerun(plan: Plan) -> list[Note]:
 
 def _how_to_repeat_a_job(plan: Plan) -> str:
     why = "A launcher lets each rank call MPI_Init once, so a second run inside the rank dies there."
+    if plan.swept:
+        return f"{why} Leave out --sweep, and launch the job once for each value, with --label {plan.label}."
     if plan.repeat == 1:
         return f"{why} Leave out --exact, or launch the job once for each group of events that fit together."
     return (

@@ -12,7 +12,7 @@ from hwmon.analysis.runs import average_runs
 from hwmon.errors import UsageError
 from hwmon.report.csv_format import render as render_csv
 from hwmon.report.pfmon_format import render as render_pfmon
-from hwmon.report.saved import load
+from hwmon.report.saved import load_labelled
 from hwmon.report.style import Style
 from hwmon.report.terminal.table import render as render_table
 from hwmon.result import Count, Hotspot, Note, PerCall, Profile, Status, ThreadProfile
@@ -35,6 +35,11 @@ RUN = result(
     profile=Profile("cpu-clock", 1, 3, 0, HOT, (ThreadProfile(1, 1, "a", 3, HOT),)),
 )
 FULL = average_runs([RUN, RUN])
+
+
+def load(*arguments):
+    (only,) = load_labelled(*arguments)
+    return only
 
 
 @pytest.fixture

@@ -10,9 +10,11 @@ from rich.text import Text
 
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.intervals import Interval
+from hwmon.analysis.scaling import side_by_side
 from hwmon.report.style import Style, printable
 from hwmon.report.view.page import Cell, Column, Grid, Page, Row, Styled
 from hwmon.report.view.report import interval_page, report_page
+from hwmon.report.view.series import series_page
 from hwmon.result import Result
 
 _GAP = 2
@@ -36,6 +38,11 @@ def render(
 ) -> str:
     page = interval_page(result, style, interval) if interval else report_page(result, style, comparison)
     return _Screen(style).draw(page)
+
+
+def render_several(results: Sequence[Result], style: Style, comparisons: Sequence[Comparison | None]) -> str:
+    by_label = {result.label: each for result, each in zip(results, comparisons, strict=True) if each}
+    return _Screen(style).draw(series_page(side_by_side(results), style, by_label))
 
 
 def render_live(result: Result, style: Style, interval: Interval, height: int) -> str:

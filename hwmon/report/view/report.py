@@ -4,14 +4,14 @@ import os
 import signal
 from collections.abc import Sequence
 
-from hwmon.analysis.baseline import Change, Comparison
+from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.intervals import Interval
 from hwmon.analysis.matching import never_ran
 from hwmon.report.style import Style, command_line, duration, header_fields, plural
+from hwmon.report.view.comparison import add_comparison
 from hwmon.report.view.page import (
     MARKS,
     OVERHEAD_MARK,
-    Cell,
     Column,
     Page,
     Row,
@@ -26,10 +26,11 @@ from hwmon.report.view.page import (
     size,
 )
 from hwmon.report.view.profile import add_profile
+from hwmon.report.view.ranks import add_ranks
 from hwmon.report.view.region_grid import add_counts
 from hwmon.report.view.thread_rows import MOST_IDLE_ROWS, MOST_ROWS
 from hwmon.report.view.tree import add_tree, has_nesting
-from hwmon.result import NOT_COUNTED, Count, Node, Note, Region, Result, Status, Thread, Total
+from hwmon.result import NOT_COUNTED, Node, Note, Region, Result, Status, Thread, Total
 from hwmon.symbols.names.source_names import origin_of
 
 _MOST_REGIONS = 4
@@ -40,26 +41,23 @@ _LEGEND = {
     Status.SCALED: "scaled: an estimate, from the share of the time in brackets",
     Status.PARTIAL: "partial: a known part is missing",
 }
-_VERDICT_ROLES = {"higher": "bad", "lower": "good"}
 
 
 def report_page(result: Result, style: Style, comparison: Comparison | None = None) -> Page:
     page = Page(style)
     page.line()
-    if style.header:
-        for name, value in header_fields(result).items():
-            page.line(Styled(f"{name + ':':9}", "faint"), value, indent=9)
-        page.line()
+    add_header(page, result)
     _add_title(page, result)
     _add_slowdown(page, result)
     _add_regions(page, result)
+    add_ranks(page, result)
     add_tree(page, result)
     _add_legend(page, result)
     if result.profile:
         add_profile(page, result.profile, result.events)
     if comparison:
-        _add_comparison(page, comparison)
-    _add_notes(page, (*result.notes, *(comparison.notes if comparison else ())))
+        add_comparison(page, comparison)
+    add_notes(page, (*result.notes, *(comparison.notes if comparison else ())))
     return page
 
 
@@ -77,10 +75,17 @@ def interval_page(result: Result, style: Style, interval: Interval, most_rows: i
     return page
 
 
+def add_header(page: Page, result: Result) -> None:
+    if page.style.header:
+        for name, value in header_fields(result).items():
+            page.line(Styled(f"{name + ':':9}", "faint"), value, indent=9)
+        page.line()
+
+
 def _add_title(page: Page, result: Result) -> None:
     command = Styled(command_line(result), "title")
     runs = f"mean of {result.runs} runs" if result.runs > 1 else ""
-    facts = [_ending(result), f"{duration(result.elapsed_ns)} elapsed", runs]
+    facts = [result.label, _ending(result), f"{duration(result.elapsed_ns)} elapsed", runs]
     facts.append(f"simulated by {result.simulator.name}" if result.simulator else "")
     page.line(command, Styled("".join(f" · {fact}" for fact in facts if fact), "faint"), indent=2)
 
@@ -197,34 +202,7 @@ def _add_legend(page: Page, result: Result) -> None:
         page.line(Styled(OVERHEAD_MARK, "doubtful"), Styled(meaning, "faint"), indent=2)
 
 
-def _add_comparison(page: Page, comparison: Comparison) -> None:
-    style = page.style
-    named = any(change.region for change in comparison.changes)
-
-    def row(change: Change) -> Row:
-        sides = (Count(change.before), Count(change.after))
-        noise = "" if change.noise is None or not change.before else f"±{change.noise / change.before:.1%}"
-        verdict = change.verdict.replace("-", " ") + (f" ({change.status})" if change.status in MARKS else "")
-        cells: list[Cell] = [change.event, *(count_cell(side, style) for side in sides)]
-        cells += ["" if change.percent is None else f"{change.percent:+.1f}%", noise]
-        cells.append(Styled(verdict, _VERDICT_ROLES.get(change.verdict, "")))
-        return [change.region or "", *cells] if named else cells
-
-    page.line()
-    page.line(Styled("Against the baseline", "heading"))
-    columns = [Column("region", "name")] if named else []
-    columns += [
-        Column("event", "text"),
-        *map(Column, ("baseline", "now", "change", "noise")),
-        Column("", "text"),
-    ]
-    page.grid(columns, [list(map(row, comparison.changes))], labels=1 + named)
-    for check in comparison.checks:
-        role = "good" if check.outcome == "passed" else "failure"
-        page.line(Styled(f"{check.outcome}: ", role), check.message, indent=2)
-
-
-def _add_notes(page: Page, notes: Sequence[Note]) -> None:
+def add_notes(page: Page, notes: Sequence[Note]) -> None:
     if notes:
         page.line()
     for note in notes:

@@ -1,0 +1,73 @@
+"""A region's figures other than its counts, under the names that comparisons and limits use."""
+
+from collections.abc import Sequence
+
+from hwmon.analysis.matching import regions_by_key, spread_of
+from hwmon.analysis.metrics import span_ns
+from hwmon.events import ratios
+from hwmon.result import Count, Region, Result, Status, worst
+
+WALL = "wall"
+TIMES = (WALL, "wall/call", "wall-median", "wall-p99", "wall-p999", "work", "wait")
+"""Those that are in nanoseconds. A simulation has none of them."""
+
+
+def wall_ns(result: Result, region: Region) -> int | None:
+    """The time with any thread inside. For a whole run, that is the elapsed time."""
+    if result.simulator:
+        return None
+    return result.elapsed_ns if region.name is None else span_ns(region)
+
+
+def figures(result: Result, region: Region) -> dict[str, Count]:
+    """Those that are known, each with the status of what it was worked out from."""
+    total, status = region.total, region.calls_status or Status.COUNTED
+    values: dict[str, float | None] = {"calls": total.calls, "invocations": total.invocations}
+    if not result.simulator:
+        values |= {WALL: wall_ns(result, region), "work": total.work_ns, "wait": total.wait_ns}
+        if total.calls and total.wall_ns:
+            values["wall/call"] = _wall_per_call(region)
+        if each := total.wall_per_call:
+            values |= {"wall-median": each.median, "wall-p99": each.p99, "wall-p999": each.p999}
+    found = {name: Count(value, status) for name, value in values.items() if value is not None}
+    for name, value in total.metrics.items():
+        statuses = (total.counts[event].status for event in _inputs(name, region))
+        found.setdefault(name, Count(value, worst(status, *statuses)))
+    return found
+
+
+def _wall_per_call(region: Region) -> float | None:
+    total = region.total
+    if not total.invocations or total.invocations == total.calls:
+        return total.wall_ns / (total.calls or 1)
+    # Workers share a call, so their times must not be added up. Those of ranks are of different calls.
+    active = sum(rank.active_ns or 0 for rank in region.ranks) or region.active_ns
+    return active and active / total.invocations
+
+
+def _inputs(metric: str, region: Region) -> list[str]:
+    """A formula is not saved, so any event that has a count may be in it."""
+    events = [name for name, count in region.total.counts.items() if count.value is not None]
+    if metric == "work-imbalance":
+        return []
+    for suffix in ("/call", "/invocation", "-imbalance"):
+        if metric.endswith(suffix) and metric.removesuffix(suffix) in events:
+            return [metric.removesuffix(suffix)]
+    known = (ratio for ratio in ratios.find(events) if ratio.name == metric)
+    return next(([ratio.numerator, ratio.denominator] for ratio in known), events)
+
+
+def with_spreads(mean: Result, runs: Sequence[Result]) -> Result:
+    """The mean of these runs, with how each count and figure of its totals varied over them."""
+    by_key = [(run, regions_by_key(run)) for run in runs]
+    regions = []
+    for key, region in regions_by_key(mean).items():
+        series: dict[str, list[float]] = {}
+        for run, own in by_key:
+            counts = figures(run, own[key]) | dict(own[key].total.counts) if key in own else {}
+            for name, count in counts.items():
+                if count.value is not None:
+                    series.setdefault(name, []).append(count.value)
+        spreads = {name: spread for name, values in series.items() if (spread := spread_of(values))}
+        regions.append(region._replace(total=region.total._replace(spreads=spreads)))
+    return mean._replace(regions=tuple(regions))

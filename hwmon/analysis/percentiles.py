@@ -1,0 +1,35 @@
+"""The percentiles of several sets of calls together, from those of each set."""
+
+import bisect
+from collections.abc import Sequence
+
+PER_CALL = (0, 0.5, 0.99, 1)
+WALL_PER_CALL = (0, 0.5, 0.99, 0.999, 1)
+
+
+def merge_percentiles(parts: Sequence[tuple[int, Sequence[float]]], shares: Sequence[float]) -> list[float]:
+    """Each part is a number of calls, and the values that `shares` of them do not exceed.
+
+    The first and last are exact. The others take a part's calls to be spread evenly between its
+    percentiles. Each is the cost of a real call, and lies between the parts' own.
+    """
+    calls = sum(number for number, _ in parts)
+    known = sorted({value for _, values in parts for value in values})
+
+    def calls_up_to(limit: float) -> float:
+        return sum(number * _share_up_to(limit, values, shares) for number, values in parts)
+
+    merged = []
+    for index, share in enumerate(shares[1:-1], start=1):
+        found = bisect.bisect_left(known, share * calls * (1 - 1e-12), key=calls_up_to)
+        own = [values[index] for _, values in parts]
+        merged.append(min(max(known[min(found, len(known) - 1)], min(own)), max(own)))
+    return [known[0], *merged, known[-1]]
+
+
+def _share_up_to(limit: float, values: Sequence[float], shares: Sequence[float]) -> float:
+    above = bisect.bisect_right(values, limit)
+    if above in (0, len(values)):
+        return 1.0 if above else 0.0
+    low, high = values[above - 1], values[above]
+    return shares[above - 1] + (shares[above] - shares[above - 1]) * (limit - low) / (high - low)

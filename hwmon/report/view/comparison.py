@@ -1,0 +1,66 @@
+"""The change from a baseline, and the limits that were checked."""
+
+from hwmon.analysis.baseline import Change, Comparison, in_reading_order
+from hwmon.analysis.figures import TIMES, WALL
+from hwmon.report.style import Style, duration
+from hwmon.report.view.page import MARKS, Cell, Column, Page, Row, Styled, count_cell
+from hwmon.result import Count
+
+_VERDICT_ROLES = {"higher": "bad", "lower": "good"}
+_COSTS = ("/call", "/invocation", "-imbalance", "-mpki", "-miss-percent")
+
+
+def add_comparison(page: Page, comparison: Comparison, title: str = "Against the baseline") -> None:
+    regions = in_reading_order(comparison)
+    named = any(change.region for changes in regions for change in changes)
+    counts = set(comparison.changes)
+
+    def row(change: Change) -> Row:
+        cells = _cells(change, change in counts, page.style)
+        return [change.region or "", *cells] if named else cells
+
+    page.line()
+    page.line(Styled(title, "heading"))
+    columns = [Column("region", "name")] if named else []
+    columns += [
+        Column("what", "text"),
+        *map(Column, ("baseline", "now", "change", "noise")),
+        Column("", "text"),
+    ]
+    page.grid(columns, [list(map(row, changes)) for changes in regions], labels=1 + named)
+    for changes in regions:
+        _add_speed(page, changes[0])
+    for check in comparison.checks:
+        role = "good" if check.outcome == "passed" else "failure"
+        page.line(Styled(f"{check.outcome}: ", role), check.message, indent=2)
+
+
+def _cells(change: Change, is_count: bool, style: Style) -> list[Cell]:
+    def side(value: float | None) -> Cell:
+        if is_count or value is None:
+            return count_cell(Count(value), style)
+        return duration(value) if change.event in TIMES else style.figure(value)
+
+    noise = "" if change.noise is None or not change.before else f"±{abs(change.noise / change.before):.1%}"
+    verdict = change.verdict.replace("-", " ") + (f" ({change.status})" if change.status in MARKS else "")
+    # More calls, or a higher IPC or formula, need not be bad.
+    is_cost = is_count or change.event in TIMES or change.event.endswith(_COSTS)
+    return [
+        change.event,
+        side(change.before),
+        side(change.after),
+        "" if change.percent is None else f"{change.percent:+.1f}%",
+        noise,
+        Styled(verdict, _VERDICT_ROLES.get(change.verdict, "") if is_cost else ""),
+    ]
+
+
+def _add_speed(page: Page, lead: Change) -> None:
+    if lead.event == WALL and lead.verdict in _VERDICT_ROLES and lead.before and lead.after:
+        if lead.after < lead.before:
+            text = f"is {lead.before / lead.after:.2f} times as fast"
+        else:
+            text = f"takes {lead.after / lead.before:.2f} times as long"
+        doubt = ", in single runs, whose noise is unknown" if lead.noise is None else ""
+        role = "" if doubt else _VERDICT_ROLES[lead.verdict]
+        page.line(Styled(f"{lead.region or 'The whole run'} {text}{doubt}.", role), indent=2)

@@ -1,0 +1,80 @@
+"""A row for each rank of a merged job: its work against its waiting."""
+
+from collections.abc import Sequence
+
+from hwmon.analysis.matching import never_ran
+from hwmon.report.style import duration, plural
+from hwmon.report.view.page import (
+    Cell,
+    Column,
+    Page,
+    Styled,
+    calls_cell,
+    count_cell,
+    event_header,
+    leading_event,
+    size,
+)
+from hwmon.result import NOT_COUNTED, RankTotal, Region, Result, Total
+
+_MOST_RANKS, _AT_EACH_END = 32, 8
+_MOST_REGIONS = 4
+_BAR = 20
+
+
+def add_ranks(page: Page, result: Result) -> None:
+    regions = [region for region in result.regions if region.ranks and not never_ran(region.total)]
+    if len(regions) > _MOST_REGIONS:
+        regions = sorted(regions, key=lambda region: -region.total.wall_ns)[: _MOST_REGIONS - 1]
+    for region in regions:
+        page.line()
+        page.line(Styled(region.name or "whole run", "heading"), Styled(" · by rank", "faint"), indent=2)
+        _add_grid(page, result, region)
+
+
+def _add_grid(page: Page, result: Result, region: Region) -> None:
+    style, ranks = page.style, list(region.ranks)
+    left_out = len(ranks) - 2 * _AT_EACH_END if len(ranks) > _MOST_RANKS else 0
+    if left_out:
+        lead = leading_event(result.events, [rank.total for rank in ranks])
+        ranks.sort(key=lambda rank: (-(rank.total.work_ns or 0), -size(rank.total, lead)))
+        ranks = ranks[:_AT_EACH_END] + ranks[-_AT_EACH_END:]
+    totals = [rank.total for rank in ranks]
+    columns: dict[Column, list[Cell]] = {Column("rank", "text"): [str(rank.rank) for rank in ranks]}
+    if len({rank.host for rank in region.ranks}) > 1:
+        columns[Column("host", "name")] = [rank.host for rank in ranks]
+    columns[Column("calls")] = [calls_cell(each.invocations or each.calls, region, style) for each in totals]
+    if not result.simulator:
+        columns[Column("wall")] = [_time(rank.active_ns) for rank in ranks]
+    columns[Column("work")] = [_time(each.work_ns) for each in totals]
+    columns[Column("waiting")] = [_time(each.wait_ns) for each in totals]
+    columns[Column("█ work  ░ waiting", "bar")] = _bars(ranks)
+    for event in result.events:
+        if event.scope == "thread":
+            counts = [(each.counts.get(event.name, NOT_COUNTED), never_ran(each)) for each in totals]
+            columns[Column(event_header(event))] = [count_cell(c, style, idle) for c, idle in counts]
+    shown = {column: cells for column, cells in columns.items() if any(cells)}
+    rows = list(zip(*shown.values(), strict=True))
+    page.grid(list(shown), [rows[:_AT_EACH_END], rows[_AT_EACH_END:]] if left_out else [rows])
+    if left_out:
+        text = f"These are the busiest and the least busy. JSON has the {plural(left_out, 'rank')} between."
+        page.line(Styled(text, "faint"))
+
+
+def _time(nanoseconds: int | None) -> str:
+    return "" if nanoseconds is None else duration(nanoseconds)
+
+
+def _bars(ranks: Sequence[RankTotal]) -> list[Cell]:
+    def whole(total: Total) -> int:
+        return (total.work_ns or 0) + (total.wait_ns or 0)
+
+    longest = max(whole(rank.total) for rank in ranks)
+    bars: list[Cell] = []
+    for total in (rank.total for rank in ranks):
+        if total.work_ns is None or longest <= 0:
+            bars.append("")
+        else:
+            work, both = (round(_BAR * max(time, 0) / longest) for time in (total.work_ns, whole(total)))
+            bars.append([Styled("█" * min(work, _BAR), "bar"), Styled("░" * (both - work), "doubtful")])
+    return bars
