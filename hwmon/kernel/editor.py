@@ -80,12 +80,14 @@ class Editor(procfs.Memory):
         """Returns the addresses that `write_jumps` would decline, each with the reason."""
         mappings = procfs.code_mappings(tid)
         declined = {}
-        for address, expected, wanted in jumps:
-            assert len(wanted) == len(expected.code)
-            if objection := _mapping_objection(mappings, address, expected):
-                declined[address] = objection
-            elif self.read(address, len(wanted)) != expected.code:
-                declined[address] = "the code there differs from the file's"
+        for start, size, neighbours in _by_page(jumps):
+            present = self.read(start, size)
+            for address, expected, wanted in neighbours:
+                assert len(wanted) == len(expected.code)
+                if objection := _mapping_objection(mappings, address, expected):
+                    declined[address] = objection
+                elif not present.startswith(expected.code, address - start):
+                    declined[address] = "the code there differs from the file's"
         return declined
 
     def write_jumps(self, tid: int, jumps: Sequence[Jump]) -> dict[int, str]:
@@ -320,6 +322,14 @@ def free_areas(tid: int, near: int, size: int = AREA_SIZE) -> list[int]:
         else:
             above.append(gap[0])
     return below[::-1] + above + last_resort
+
+
+def _by_page(jumps: Sequence[Jump]) -> Iterator[tuple[int, int, list[Jump]]]:
+    """Runs of jumps that begin on one page, with the start and size of the bytes that they span."""
+    for _, run in itertools.groupby(jumps, key=lambda jump: jump[0] // PAGE_SIZE):
+        neighbours = list(run)
+        start = min(address for address, _, _ in neighbours)
+        yield start, max(address + len(wanted) for address, _, wanted in neighbours) - start, neighbours
 
 
 def _mapping_objection(mappings: Sequence[procfs.Mapping], address: int, expected: FileCode) -> str | None:

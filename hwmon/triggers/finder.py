@@ -64,11 +64,25 @@ class Finder:
         self.names: defaultdict[int, set[str]] = defaultdict(set)
         """The regions of each request: one, or one for each match of a glob."""
         self._triggers, self._log = triggers, log
+        self._known: dict[object, list[Rule]] = {}
+        self._depends_on_process = False
         for request in self.requests:
             if request.span or not (request.start and request.start.is_glob):
                 self._regions.setdefault(request.name, FoundRegion(request.position))
 
     def rules(self, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]) -> list[Rule]:
+        """An attach asks twice, and the second time the target stands still."""
+        mappings = image.searched_mappings
+        if mappings not in self._known:
+            self._depends_on_process = False
+            rules = self._find_rules(image, choose, refuse)
+            self._known = {} if self._depends_on_process else {mappings: rules}
+            return rules
+        return self._known[mappings]
+
+    def _find_rules(
+        self, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]
+    ) -> list[Rule]:
         found: dict[str, Rule] = {}
         for request in self.requests:
             for rule in self._rules_for(request, image, choose, refuse):
@@ -116,6 +130,7 @@ class Finder:
             # The patch engine follows such loops, and says so itself when it cannot.
             is_followed = self._triggers.engine in ("auto", PATCH_ENGINE)
             self._log.add(*(n for n in match.notes if not (is_followed and n.code == "openmp-in-callee")))
+            self._depends_on_process |= any(site.kind == "ifunc" for site in match.sites)
             sites = (choose(site) if site.kind == "ifunc" else site for site in match.sites)
             unique = {site.address: site for site in sites if site}
             matches.append(match._replace(sites=tuple(unique.values())))

@@ -157,7 +157,7 @@ def waiting_probe(address: int) -> Probe:
     return Probe(C.PROBE_HOOK, low=address)
 
 
-def probes(image: ProcessImage, pointer_guard: int) -> dict[int, Probe]:
+def probes(image: ProcessImage) -> dict[int, Probe]:
     """The hooks of a patched process that its runtime serves by itself, and the loader's."""
     found = {address: waiting_probe(address) for address in image.addresses_of([LOADER])}
     frame_getters = {image.holder(address): address for address in image.addresses_of(["_Unwind_GetCFA"])}
@@ -166,7 +166,7 @@ def probes(image: ProcessImage, pointer_guard: int) -> dict[int, Probe]:
             continue
         for address in image.addresses_of(hooked.functions):
             if hooked.probe != C.PROBE_LANDING:
-                found[address] = Probe(hooked.probe, low=pointer_guard)
+                found[address] = Probe(hooked.probe)
             elif getter := frame_getters.get(image.holder(address)):
                 found[address] = Probe(hooked.probe, low=getter)
     return found | parallel_hooks.probes(image)

@@ -17,6 +17,7 @@ from hwmon.triggers.engines.choice import Engines
 from hwmon.triggers.finder import Finder
 from hwmon.triggers.never_fired import NeverFired
 from hwmon.triggers.patching import leftovers
+from hwmon.triggers.patching.coverage import Coverage
 from hwmon.triggers.patching.patcher import Version
 from hwmon.triggers.rules import Rule, RuleSet
 from hwmon.triggers.target.address_space import AddressSpace, JumpHook
@@ -66,9 +67,9 @@ class Program:
         if not (self.space.traps.holders or self.engines.has_jump_hook(self._entry)):
             self._settle(thread, relocated=False)
 
-    def start_attached(self, tid: int, borrowable: Tracee | None) -> None:
+    def start_attached(self, tid: int, borrowable: Tracee | None, planned: Coverage | None) -> None:
         """With every thread stopped. Where it can, this leaves the code of a long-running job alone."""
-        self._spare_the_code = True
+        self._spare_the_code, self.engines.planned = True, planned
         self.space.old_stubs_resume_at = leftovers.remove(self.space, tid, borrowable)
         self._find(None, borrowable)
         self._set_hooks(tid)
@@ -164,7 +165,8 @@ class Program:
             self._note_late(rules, by_loader=True)
         self._watched.update(start.site.address for rule in rules for start in rule.starts if start.site)
         self._known |= _placements(self._image.mappings)
-        for rule in (rule for rule in rules if rule not in self.space.rules.rules):
+        old = set(self.space.rules.rules)
+        for rule in (rule for rule in rules if self._context.run.log.verbose and rule not in old):
             for site in (start.site for start in rule.starts if start.site):
                 self._context.run.log.story(
                     f"{rule.name}: found {site.symbol} ({site.kind}) at {site.address:#x} in {site.object}"
@@ -232,11 +234,9 @@ class Program:
             wanted |= where_used(hooks.SIGNAL_ACTION, *hooks.GUARDS)
         return wanted
 
-    def _jump_hooks(self, tid: int) -> dict[int, JumpHook]:
+    def _jump_hooks(self) -> dict[int, JumpHook]:
         """A jump is safe whatever becomes of hwmon, so there is no need to be sparing."""
-        random_bytes = procfs.auxiliary_vector(tid).get(procfs.AT_RANDOM, 0)
-        probes = hooks.probes(self._image, pointer_guard=self.space.memory.word(random_bytes + 8))
-        wanted = {address: JumpHook(probe) for address, probe in probes.items()}
+        wanted = {address: JumpHook(probe) for address, probe in hooks.probes(self._image).items()}
         waiting = dict.fromkeys(self._image.addresses_of([hooks.LOADER]), self._on_loader)
         waiting |= {resolver.address: self._on_resolver for resolver in self._resolvers}
         if self._entry is not None:
@@ -252,7 +252,7 @@ class Program:
     def _set_hooks(self, tid: int) -> None:
         space, wanted = self.space, self._wanted_hooks()
         self._hooked_for = space.is_patched, space.stops_at_points
-        space.jump_hooks = self._jump_hooks(tid) if space.is_patched else {}
+        space.jump_hooks = self._jump_hooks() if space.is_patched else {}
         for address, hook in self._hooks - wanted:
             space.traps.release(address, Hook(hook))
         for address, hook in wanted:

@@ -21,8 +21,8 @@ MAILBOX_SIZE = C.BLOCK_SIZE - C.MAILBOX_AT
 _PRIVATE_SIZE = C.GUARDIAN_AT - C.PRIVATE_AT
 
 
-def first_contents(clock_gettime: int) -> dict[int, bytes]:
-    return {0: CODE, place_in_tables("layout"): struct.pack("QQ", LAYOUT, clock_gettime)}
+def first_contents(clock_gettime: int, pointer_guard: int = 0) -> dict[int, bytes]:
+    return {0: CODE, place_in_tables("layout"): struct.pack("3Q", LAYOUT, clock_gettime, pointer_guard)}
 
 
 def share_mailbox(mapper: Mapper, block: int) -> SharedMemory:
@@ -46,7 +46,7 @@ def install(editor: Editor, tracee: Tracee, clock_gettime: int) -> range:
         _checked(task.syscall(arch.SYS_mmap, private, _PRIVATE_SIZE, protection, flags | MAP_FIXED, -1, 0))
         _checked(task.syscall(arch.SYS_madvise, private, _PRIVATE_SIZE, MADV_WIPEONFORK))
     editor.adopt_area(block := range(start, start + C.BLOCK_SIZE))
-    for offset, data in first_contents(clock_gettime).items():
+    for offset, data in first_contents(clock_gettime, arch.pointer_guard(tracee, editor)).items():
         editor.write_own(start + offset, data)
     write_targets(lambda offset, data: editor.write_own(start + offset, data), {})
     return block

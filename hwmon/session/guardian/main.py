@@ -5,6 +5,7 @@ can see and kill traces nothing, and the guardian disarms everything when that p
 """
 
 import contextlib
+import gc
 import math
 import os
 import pickle
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 NAME = "hwm-guardian"
 """Out of reach of `pkill hwmon`."""
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""What is read of a program's code is kept, and going over it again and again would hold the target up."""
 _GROUP_SIGNAL_SECONDS = 0.05
 
 
@@ -45,6 +48,7 @@ def guard(
         channel = Channel(replies)
         try:
             process.set_name(NAME)
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             channel.poller = poller = Poller()
             run = _new_run(plan, counters, channel, poller)
             if not plan.command:

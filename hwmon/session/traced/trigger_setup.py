@@ -26,6 +26,7 @@ from hwmon.triggers.engines.choice import may_patch, usable_engines
 from hwmon.triggers.finder import Finder
 from hwmon.triggers.hooks import SANDBOXED_HANDLER, SYS_clone3
 from hwmon.triggers.never_fired import NeverFired
+from hwmon.triggers.patching.coverage import Coverage
 from hwmon.triggers.patching.patcher import plan_ahead
 from hwmon.triggers.program import Program
 from hwmon.triggers.regions import ThreadRegions
@@ -42,6 +43,7 @@ class TriggerSetup:
     ) -> None:
         table.pinned = any(engine.pins_counters for engine in usable_engines(run))
         self._run, self._table, self._shared, self._files = run, table, shared, files
+        self._planned: Coverage | None = None
         self.context = TriggerContext(run)
         self.finder = Finder(run.plan.triggers, self.context.found, run.log)
         self.never_fired = NeverFired(run.plan, self.finder, run.log)
@@ -52,7 +54,7 @@ class TriggerSetup:
         image = ProcessImage(pid, self._files)
         rules = self.finder.rules(image, lambda _: None, self.context.refuse)
         if may_patch(self._run):
-            plan_ahead(image, pid, rules, hooks.probes(image, pointer_guard=0))
+            self._planned = plan_ahead(image, pid, rules, hooks.probes(image))
         # If the leader has exited or called exec meanwhile, we may have seen only a part.
         if image.objects and not image.refresh(pid) and procfs.executable(pid):
             self.never_fired.check(image)
@@ -71,7 +73,8 @@ class TriggerSetup:
             program.space.withdraw_traps(SANDBOXED_HANDLER, None, stops_too=True)
         elif has_action and not action.handler:
             program.space.withdraw_traps("hwmon could not read its SIGTRAP handler", None, stops_too=True)
-        program.start_attached(tid, idle)
+        planned, self._planned = self._planned, None
+        program.start_attached(tid, idle, planned)
         self.never_fired.check(image)
 
     def arm(self, stopped: Iterable[Task], idle: Collection[Tracee]) -> None:

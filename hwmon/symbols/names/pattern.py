@@ -1,5 +1,6 @@
 """Whether a function is the one that the user typed."""
 
+import functools
 import re
 from fnmatch import fnmatchcase
 
@@ -148,3 +149,7 @@ class NamePattern:
         glob = self.text.lower() if name.language == "fortran" else self.text
         tails = (name._replace(scopes=name.scopes[start:]) for start in range(len(name.scopes)))
         return any(fnmatchcase(tail.plain, glob) for tail in tails)
+
+
+pattern_of = functools.cache(NamePattern)
+"""Each name is looked for in every file."""

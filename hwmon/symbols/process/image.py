@@ -1,7 +1,7 @@
 """Names and addresses in a running process."""
 
 import copy
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
 
 from hwmon.kernel import procfs
@@ -67,6 +67,11 @@ class ProcessImage:
     @property
     def mappings(self) -> Collection[Mapping]:
         return self._mappings
+
+    @property
+    def searched_mappings(self) -> Hashable:
+        """Equal for two images in which every search has the same answer."""
+        return tuple(self._mapped.items()), self._whole
 
     def copy(self) -> "ProcessImage":
         """The image of a forked child."""

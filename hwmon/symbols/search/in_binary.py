@@ -1,6 +1,5 @@
 """FoundCode a location in one binary. Addresses are the file's own."""
 
-import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -11,7 +10,7 @@ from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.inlining.copies import find_copies, find_definitions
 from hwmon.symbols.names.location import Location
-from hwmon.symbols.names.pattern import NamePattern
+from hwmon.symbols.names.pattern import NamePattern, pattern_of
 from hwmon.symbols.names.source_names import SourceName
 from hwmon.symbols.parts.async_bodies import find_async_bodies, find_async_copies
 from hwmon.symbols.parts.gather import Parts, add_definition, gather
@@ -44,7 +43,7 @@ def find_in(binary: Binary, location: Location) -> list[FoundCode]:
 
 def matching_symbols(binary: Binary, location: Location, *, own_only: bool = False) -> list[Symbol]:
     """The symbols that the name stands for, in the version asked for or else the default one."""
-    pattern = NamePattern(location)
+    pattern = pattern_of(location)
     candidates = [
         symbol
         for symbol in binary.symbols(pattern.words(binary.is_go), own_only=own_only)
@@ -59,12 +58,14 @@ def matching_symbols(binary: Binary, location: Location, *, own_only: bool = Fal
         return matches
     # BLAS libraries spell dgemm as dgemm_ for Fortran, and as scipy_dgemm_64_ in NumPy's wheels.
     routine = location.name.lower()
-    spelling = re.compile(rf"(scipy_)?{re.escape(routine)}(_|_?64_)|scipy_{re.escape(routine)}")
+    endings = ("_", "64_", "_64_")
+    spellings = {
+        f"scipy_{routine}",
+        *(f"{start}{routine}{end}" for start in ("", "scipy_") for end in endings),
+    }
     decorated = candidates if routine == location.name else binary.symbols([routine], own_only=own_only)
     return [
-        symbol
-        for symbol in decorated
-        if symbol.is_code and symbol.is_global and spelling.fullmatch(symbol.name)
+        symbol for symbol in decorated if symbol.is_code and symbol.is_global and symbol.name in spellings
     ]
 
 
@@ -94,7 +95,7 @@ def _fortran_program(binary: Binary, pattern: NamePattern) -> list[Symbol]:
 
 
 def _find_functions(binary: Binary, location: Location) -> list[FoundCode]:
-    pattern, info = NamePattern(location), None if location.version else binary.debug_info
+    pattern, info = pattern_of(location), None if location.version else binary.debug_info
     symbols = matching_symbols(binary, location) or _fortran_program(binary, pattern)
     copies = find_copies(info, pattern) if info else []
     if any(pattern.has_signature_of(binary.source_name(symbol)) for symbol in symbols):

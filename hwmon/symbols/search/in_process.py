@@ -9,7 +9,7 @@ from hwmon.symbols.binary import Binary
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.elf.symbol_table import STT_OBJECT, Symbol
 from hwmon.symbols.names.location import Location
-from hwmon.symbols.names.pattern import NamePattern
+from hwmon.symbols.names.pattern import pattern_of
 from hwmon.symbols.names.source_names import SourceName
 from hwmon.symbols.process.file_cache import VDSO
 from hwmon.symbols.process.loading import Loaded
@@ -66,7 +66,7 @@ def search(objects: Sequence[Loaded], location: Location) -> tuple[list[tuple[Lo
     a library's classes and namespaces, and then its debug information, come in only for want of
     that: `-f read` should not mean std::istream::read.
     """
-    scope, pattern = in_scope(objects, location), NamePattern(location)
+    scope, pattern = in_scope(objects, location), pattern_of(location)
 
     def look(chosen: list[Loaded]) -> list[tuple[Loaded, FoundCode]]:
         return [(loaded, finding) for loaded in chosen for finding in findings(loaded.binary, location)]
@@ -122,7 +122,7 @@ def _in_process(site: CodeSite, loaded: Loaded) -> CodeSite:
 
 def data_symbols(binary: Binary, location: Location) -> list[Symbol]:
     """The variables of that name, thread-local ones included."""
-    pattern = NamePattern(location)
+    pattern = pattern_of(location)
     return [
         symbol
         for symbol in binary.symbols(pattern.words(binary.is_go))

@@ -13,7 +13,7 @@ from hwmon.symbols.code.references import is_in_data, references_to
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.elf.symbol_table import STT_TLS, Symbol
 from hwmon.symbols.names.location import Location
-from hwmon.symbols.names.pattern import NamePattern
+from hwmon.symbols.names.pattern import pattern_of
 from hwmon.symbols.process.loading import Loaded
 from hwmon.symbols.search.in_binary import matching_symbols
 from hwmon.symbols.search.in_process import data_symbols, in_scope, search
@@ -218,7 +218,7 @@ _PROGRAM_BONUS = 0.1
 
 def near_matches(scope: Sequence[Binary], location: Location) -> list[str]:
     """The best first. The first binary of `scope` is the likeliest."""
-    typed = re.sub(r"[*?]", "", NamePattern(location).own_names[0])
+    typed = re.sub(r"[*?]", "", pattern_of(location).own_names[0])
     scores: dict[str, float] = {}
     for binary in scope:
         floor, bonus = (_PROGRAM_FLOOR, _PROGRAM_BONUS) if binary is scope[0] else (_LIBRARY_FLOOR, 0)

@@ -16,6 +16,7 @@ from hwmon.triggers.engines.frequency import FrequencyMonitor
 from hwmon.triggers.engines.patch import PatchEngine
 from hwmon.triggers.engines.protocol import CannotWatchError, CountedThread, Engine, Watch
 from hwmon.triggers.engines.registry import ENGINES, PATCH_ENGINE
+from hwmon.triggers.patching.coverage import Coverage
 from hwmon.triggers.patching.patcher import Version
 from hwmon.triggers.patching.process import decline_reason
 from hwmon.triggers.patching.sums import OpenVisit
@@ -56,6 +57,7 @@ class Engines:
         self._may_patch = may_patch(run)
         self.patch: PatchEngine | None = None
         self.is_leaving = False
+        self.planned: Coverage | None = None
         self._unpatched: tuple[object, RuleSet] | None = None
         self._monitor: FrequencyMonitor | None = None
         self._reason_for_none = "hwmon has taken its jumps out"
@@ -88,6 +90,9 @@ class Engines:
             return None
         try:
             space.on_new_needs(tracee.tid)
+            planned, self.planned = self.planned, None
+            if planned:
+                self.patch.process.patcher.adopt_plan(planned)
             self.patch.update(tracee)
         except CannotWatchError as error:
             space.is_patched = False

@@ -95,6 +95,8 @@ class Coverage:
         if reason := _objection(rule):
             raise CannotPatchError(reason)
         new = [start for start in rule.starts if (rule.name, start) not in self.starts]
+        if not (new or rule.stops):
+            return
         with self._adding() as addition:
             numbers = {(rule.name, start): self._add_start(addition, image, rule, start) for start in new}
             for stop in rule.stops or ():

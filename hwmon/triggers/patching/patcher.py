@@ -57,12 +57,15 @@ def cover(
     return outcome
 
 
-def plan_ahead(image: ProcessImage, pid: int, rules: Collection[Rule], hooks: Mapping[int, Probe]) -> None:
-    """While a program still runs freely, so that the caches have the answers when it is stopped."""
+def plan_ahead(
+    image: ProcessImage, pid: int, rules: Collection[Rule], hooks: Mapping[int, Probe]
+) -> Coverage:
+    """While a program still runs freely, so that little is left to do when it is stopped."""
     coverage = Coverage()
     cover(coverage, image, rules, hooks)
     with contextlib.suppress(DeclinedError):
         PatchedCode().lay_out(pid, coverage.plans)
+    return coverage
 
 
 def process_objection(space: AddressSpace, tracee: Tracee) -> str | None:
@@ -101,6 +104,10 @@ class Patcher:
         return (
             [*self.version.code.spans, self.version.block] if self.version.block else self.version.code.spans
         )
+
+    def adopt_plan(self, planned: Coverage) -> None:
+        """From `plan_ahead`, before the first update."""
+        self.version = self.version._replace(coverage=planned)
 
     def start(self, tracee: Tracee) -> Runtime:
         """A forked child has the code, and nothing else."""
@@ -192,6 +199,9 @@ class Patcher:
             )
             if not (declined := self._apply(tracee, coverage, patches)):
                 return outcome
+            if not patched.patches:  # What was planned ahead may rest on those pieces.
+                base, forbidden = Coverage(), base.forbidden
+                base.forbidden = forbidden
             base.forbidden |= declined
 
     def _apply(
@@ -199,7 +209,7 @@ class Patcher:
     ) -> dict[LoadedPiece, str]:
         """If hwmon is killed at any point of this, each jump that is there leads to a whole stub."""
         space, memory, patched = self._space, self._space.memory, self.version.code
-        has_new_targets = coverage.targets != self.version.coverage.targets
+        has_new_targets = coverage.targets != (self.version.coverage.targets if self.version.block else {})
         if patches or has_new_targets:
             runtime = self.start(tracee)
             for area in patched.areas:

@@ -74,7 +74,7 @@ struct probe {
     uint32_t start;     /* PROBE_LEAVE: the probe that it pairs with, or 0 for any */
     uint64_t low, high; /* an entry: the numbers of the calls to count. PROBE_JUMP: its own function.
                            PROBE_TEAM and PROBE_TASK: which arguments are the body and its key.
-                           PROBE_BODY and PROBE_HOOK: its address. PROBE_LONGJMP: the pointer guard.
+                           PROBE_BODY and PROBE_HOOK: its address.
                            PROBE_LANDING: _Unwind_GetCFA */
 };
 
@@ -97,6 +97,7 @@ struct thread_slot {
 struct tables {
     uint64_t layout;        /* tells this layout from other releases' */
     uint64_t clock_gettime; /* in the vDSO */
+    uint64_t pointer_guard; /* with which glibc scrambles a jmp_buf */
     uint64_t jump_count;
     uint64_t secret;        /* in each request to the mapper */
     uint8_t socket_address[32];

@@ -200,10 +200,10 @@ ALWAYS_INLINE bool leaves_sight(struct thread *thread, const struct probe *probe
 }
 
 /* glibc scrambles the stack pointer in a jmp_buf, and musl does not. */
-static uint64_t longjmp_sp(const struct probe *probe, const struct saved *saved) {
+static uint64_t longjmp_sp(const struct saved *saved) {
     uint64_t plain = saved_sp((const uint64_t *)saved->arguments[0]), unmangled;
     if (plain - program_sp(saved) < LARGEST_STACK) return plain;
-    unmangled = unmangle(plain, probe->low);
+    unmangled = unmangle(plain, tables->pointer_guard);
     return unmangled - program_sp(saved) < LARGEST_STACK ? unmangled : 0;
 }
 
@@ -234,7 +234,7 @@ RARE uint64_t on_library_call(struct thread *thread, const struct probe *probe, 
     if (!thread->top && !thread->phase_count && !is_behind(thread)) return 0;
     if (probe->kind == PROBE_STACK_SWITCH) know_stack(thread);
     if (probe->kind == PROBE_LANDING) value = landing_sp(thread, probe, saved);
-    if (probe->kind == PROBE_LONGJMP) value = longjmp_sp(probe, saved);
+    if (probe->kind == PROBE_LONGJMP) value = longjmp_sp(saved);
     if (thread->busy_at && value >= thread->busy_at) { /* A handler leaves the probe that it interrupted. */
         thread->trouble |= HITS_LOST;
         thread->is_muted = true;
