@@ -158,9 +158,9 @@ def _engine(engine: str) -> Diagnosis:
         advice = "Triggers need ptrace: see Yama above, or give a container --cap-add SYS_PTRACE."
         return Diagnosis(topic, f"cannot be set up: {error.strerror}", False, advice)
     if cost is None:
-        return Diagnosis(topic, "accepted, but did not fire in a child", False, "Use --engine software.")
+        return Diagnosis(topic, "accepted, but did not fire in a trial", False, "Use --engine software.")
     microseconds = cost.overhead["task-clock"] / 1000
-    return Diagnosis(topic, f"fired in a child, adding {microseconds:.1f} µs a call", True, None)
+    return Diagnosis(topic, f"fired in a trial, adding {microseconds:.3g} µs a call", True, None)
 
 
 def diagnose() -> list[Diagnosis]:

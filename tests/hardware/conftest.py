@@ -1,6 +1,7 @@
 """These tests need CPU counters. They run wherever there are some, and under `make test-vm`."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +22,15 @@ def pmu():
         pytest.skip(
             f"this machine has no CPU counters for this user ({error.strerror}); `make test-vm` emulates some"
         )
+
+
+@pytest.fixture
+def engine(engine):
+    if engine == "patch":
+        switches = ("/proc/sys/kernel/perf_user_access", "/sys/bus/event_source/devices/cpu/rdpmc")
+        if not any(Path(path).exists() and Path(path).read_text() != "0\n" for path in switches):
+            pytest.skip("this kernel does not let a program read its own CPU counters")
+    return engine
 
 
 @pytest.fixture(scope="session")

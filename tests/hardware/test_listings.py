@@ -12,7 +12,7 @@ _AT_A_TIME = 200
 def test_doctor_finds_counters_and_fires_every_engine(findings, counters):
     assert findings["CPU counters"]["ok"] and 2 <= counters <= 31
     engines = [finding for topic, finding in findings.items() if topic.endswith("engine)")]
-    assert [(finding["ok"], "fired" in finding["value"]) for finding in engines] == [(True, True)] * 3
+    assert [(finding["ok"], "fired" in finding["value"]) for finding in engines] == [(True, True)] * 4
 
 
 @pytest.mark.parametrize("who", ["as-is", "ordinary-user"])

@@ -8,7 +8,7 @@ from hwmon.kernel import procfs
 from hwmon.kernel.editor import CONTEXT, FileCode
 from hwmon.kernel.procfs import Mapping
 from hwmon.result import UNKNOWN
-from hwmon.symbols.binary import Binary
+from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.instructions import flow_from, read_body
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.elf.symbol_table import STT_FUNC, Symbol
@@ -24,6 +24,27 @@ from hwmon.symbols.sites import CodeSite, Flow, Match, Variable
 
 _ENTRY_FIELD = 24
 _RUNTIME_SIGNS = ("__libc_start_main", "_dl_debug_state", "_Unwind_ForcedUnwind")
+
+
+@per_binary
+def _uses(binary: Binary, is_program: bool, names: tuple[str, ...]) -> bool:
+    with suppress(*DAMAGE):
+        tables = binary.own_tables[:1]
+        is_runtime = not is_program and any(table.named(name) for table in tables for name in _RUNTIME_SIGNS)
+        return not is_runtime and any(
+            name.encode() + b"\0" in table.strings for table in tables for name in names
+        )
+    return False
+
+
+@per_binary
+def _functions_named(binary: Binary, names: frozenset[str]) -> list[Symbol]:
+    with suppress(*DAMAGE):
+        found = (
+            symbol for table in binary.own_tables for name in sorted(names) for symbol in table.named(name)
+        )
+        return [symbol for symbol in found if symbol.type == STT_FUNC]
+    return []
 
 
 class ProcessImage:
@@ -156,14 +177,8 @@ class ProcessImage:
 
     def uses(self, names: Iterable[str]) -> bool:
         """Whether the program or a library, other than the C library, loader and unwinder, names any."""
-        needles = [name.encode() + b"\0" for name in names]
-        for loaded in self._loaded:
-            with suppress(*DAMAGE):
-                tables = loaded.binary.own_tables[:1]
-                is_runtime = not loaded.is_program and any(t.named(n) for t in tables for n in _RUNTIME_SIGNS)
-                if not is_runtime and any(needle in table.strings for table in tables for needle in needles):
-                    return True
-        return False
+        names = tuple(names)
+        return any(_uses(loaded.binary, loaded.is_program, names) for loaded in self._loaded)
 
     def find_variable(self, location: Location) -> list[Variable]:
         return in_process.find_variable(self._loaded, location)
@@ -177,13 +192,12 @@ class ProcessImage:
 
     def addresses_of(self, names: Collection[str]) -> dict[int, str]:
         """Where the functions with exactly these symbols are, in any object."""
-        addresses = {}
-        for loaded in self._loaded:
-            with suppress(*DAMAGE):
-                for symbol in (s for t in loaded.binary.own_tables for name in names for s in t.named(name)):
-                    if symbol.type == STT_FUNC:
-                        addresses[loaded.in_process(symbol.address)] = symbol.name
-        return addresses
+        wanted = frozenset(names)
+        return {
+            loaded.in_process(symbol.address): symbol.name
+            for loaded in self._loaded
+            for symbol in _functions_named(loaded.binary, wanted)
+        }
 
     def site_at(self, address: int, chosen_by: CodeSite) -> CodeSite:
         """The implementation that an IFUNC resolver returned."""
