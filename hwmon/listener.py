@@ -25,6 +25,10 @@ class Listener:
     def signalled(self, number: int) -> None:
         """The hwmon command has caught an ending signal. One that comes late leaves no mark on the result."""
 
+    def wants_to_stop(self) -> bool:
+        """Asked during work that could take minutes, such as a download."""
+        return False
+
 
 class NoteLog:
     """Keeps each note once, and a bounded number of each kind."""

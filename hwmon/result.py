@@ -319,6 +319,8 @@ class Result(NamedTuple):
 UNSAVED_FIELDS = ("cpu_ns", "own_cost", "stacks", "user_only")
 """Those that JSON leaves out. `own_cost` estimates all that hwmon added to each of a region's events."""
 UNKNOWN = "[unknown]"
+KERNEL, GENERATED = "[kernel]", "[jit]"
+"""The objects of the hotspots that are in no file."""
 NEVER_FIRED = "trigger-never-fired"
 """The code of the note that makes a successful target exit with status 125."""
 FIRED_IN_NO_RANK = "fired-in-no-rank"

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from hwmon.plan import Plan
-from hwmon.result import UNKNOWN, Note, Profile, Region, Result
+from hwmon.result import KERNEL, UNKNOWN, Note, Profile, Region, Result
 
 _OVERHEAD_WORTH_A_WARNING = 0.10
 _MOSTLY_OURS = 0.5
@@ -92,9 +92,21 @@ def _blind_spots(profile: Profile, regions: Sequence[Region]) -> Iterator[Note]:
             "Use a shorter period with --long-smpl-periods.",
         )
     for spot in profile.hotspots:
-        if spot.function == UNKNOWN and spot.samples > profile.samples / 10:
-            yield Note(
-                "unnamed-samples",
-                f"No symbol covers the hot code in {spot.object}. If it is stripped, install its debug "
-                "package or give --symbol-file.",
-            )
+        if spot.function in (UNKNOWN, KERNEL) and spot.samples > profile.samples / 10:
+            yield Note("unnamed-samples", _why_unnamed(spot.object))
+
+
+def _why_unnamed(where: str) -> str:
+    if where == KERNEL:
+        return "/proc/kallsyms does not show this user the hot code in the kernel. Run hwmon with sudo."
+    if where == UNKNOWN:
+        return (
+            "The hot code is in no file, so it was probably generated at run time. hwmon names such code "
+            "from /tmp/perf-PID.map. Start node with --perf-basic-prof, or java with "
+            "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit. For a JVM that runs on, first run "
+            "jcmd PID Compiler.perfmap."
+        )
+    return (
+        f"No symbol covers the hot code in {where}. If it is stripped, install its debug package, set "
+        "DEBUGINFOD_URLS or give --symbol-file."
+    )

@@ -19,9 +19,8 @@ def render(request: Request) -> str:
         raise CommandNotFoundError(f"{program}: no such file, here or on PATH.")
     messenger = Messenger()
     try:
-        listed = list_functions(
-            path, compile_pattern(pattern), SymbolFiles(request.plan.symbol_files, messenger.progress)
-        )
+        files = SymbolFiles(request.plan.symbol_files, messenger.progress, messenger)
+        listed = list_functions(path, compile_pattern(pattern), files)
     finally:
         messenger.overlay.clear()
     if not listed and request.style.format != "json":

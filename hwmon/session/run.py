@@ -117,7 +117,7 @@ class Run:
         if plan.triggers.regions or plan.sampling:
             from hwmon.symbols.process.file_cache import SymbolFiles
 
-            files = SymbolFiles(plan.symbol_files, self._listener.progress)
+            files = SymbolFiles(plan.symbol_files, self._listener.progress, self._listener)
         if plan.sampling:
             from hwmon.session.sampling import Profiler
 

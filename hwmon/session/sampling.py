@@ -13,19 +13,14 @@ from hwmon.plan import Sampling
 from hwmon.result import UNKNOWN, Hotspot, Profile, ThreadProfile
 from hwmon.session.sample_probe import sample_ns
 from hwmon.symbols.process.file_cache import SymbolFiles
-from hwmon.symbols.process.image import ProcessImage
+from hwmon.symbols.process.sample_names import KERNEL_HALF, Place, SampleNames, Unnamed
 
 PERF_RECORD_THROTTLE = 5
 _SAMPLE = struct.Struct("QII")
 _CHAIN_START = _SAMPLE.size + 8
 _CONTEXT_MARKERS = (1 << 64) - 4096
-_KERNEL_HALF = 1 << 63
-_KERNEL = ("[kernel]", "[kernel]", 0)
 _LARGEST_RING = 1 << 20
 _DRAIN_SECONDS = 0.05
-
-Place = tuple[str, str, int]
-"""A function, its object, and an address in that."""
 
 
 class Sampler:
@@ -56,14 +51,17 @@ class Sampler:
 class Profiler:
     def __init__(self, run: RunContext, plan: Sampling, files: SymbolFiles) -> None:
         self.gate, self.budget = run.gate, RingBudget()
-        self._plan, self._files, self._poller, self._log = plan, files, run.poller, run.log
+        self._plan, self._poller, self._log = plan, run.poller, run.log
         self._always = not run.plan.triggers.regions or run.plan.events.cpus is not None
         self._event, attr, suitable_period = run.counters.sampled()
         self._period = plan.period or suitable_period
         wanted = perf.PERF_SAMPLE_IP | perf.PERF_SAMPLE_TID | perf.PERF_SAMPLE_CALLCHAIN * plan.stacks
         self._attr = attr._replace(sample_period=self._period, sample_type=wanted).monotonic()
         self._samplers: set[Sampler] = set()
-        self._images: dict[int, ProcessImage] = {}
+        self._places = SampleNames(files, with_addresses=not plan.per_function)
+        self._samples: defaultdict[tuple[int, int], Counter[tuple[Place | Unnamed, ...]]] = defaultdict(
+            Counter
+        )
         self._stacks: defaultdict[tuple[int, int], Counter[tuple[Place, ...]]] = defaultdict(Counter)
         self._names: dict[int, str] = {}
         self._lost = 0
@@ -92,10 +90,11 @@ class Profiler:
         """The process has called exec, and the samples so far belong to the program before."""
         for sampler in self._samplers:
             self._drain(sampler, replaced=pid)
-        self._images[pid] = ProcessImage(pid, self._files)
+        self._places.executed(pid)
 
     def profile(self, rows: Iterable[ThreadRow]) -> Profile:
         self._drain_all()
+        self._name_the_rest()
         names = self._names | {row.tid: row.comm for row in rows}
         threads = tuple(
             ThreadProfile(pid, tid, names[tid], stacks.total(), self._hotspots([stacks]))
@@ -117,6 +116,13 @@ class Profiler:
         """After `profile`: what the samples cost each thread."""
         each = sample_ns(self._attr) if self._stacks else 0
         return {tid: each * stacks.total() for (_, tid), stacks in self._stacks.items()}
+
+    def _name_the_rest(self) -> None:
+        self._places.finish()
+        while self._samples:
+            thread, stacks = self._samples.popitem()
+            for stack, samples in stacks.items():
+                self._stacks[thread][tuple(map(self._places.settled, stack))] += samples
 
     def _hotspots(self, threads: Iterable[Counter[tuple[Place, ...]]]) -> tuple[Hotspot, ...]:
         found: Counter[tuple[str, str, int | None]] = Counter()
@@ -145,21 +151,13 @@ class Profiler:
         current = {replaced}
         for body, count in samples.items():
             address, pid, tid = _SAMPLE.unpack_from(body)
-            if pid not in self._images:
-                self._images[pid] = ProcessImage(tid, self._files)
-            elif pid not in current:
-                self._images[pid].refresh(tid)
+            if pid not in current or not self._places.knows(pid):
+                self._places.look_at(pid, tid)
             current.add(pid)
             if tid not in self._names:
                 self._names[tid] = procfs.comm(tid) or UNKNOWN
             chain = [word for word in memoryview(body[_CHAIN_START:]).cast("Q") if word < _CONTEXT_MARKERS]
             # A return address may be the first byte of the next function.
-            callers = [word - 1 for word in chain[address < _KERNEL_HALF :]]
-            places = (self._place(pid, at) for at in (address, *callers))
-            self._stacks[pid, tid][tuple(places)] += count
-
-    def _place(self, pid: int, address: int) -> Place:
-        if address >= _KERNEL_HALF:
-            return _KERNEL
-        function, path, in_file = self._images[pid].describe(address)
-        return function, path, 0 if self._plan.per_function else in_file
+            callers = [word - 1 for word in chain[address < KERNEL_HALF :]]
+            places = (self._places.place(pid, tid, at) for at in (address, *callers))
+            self._samples[pid, tid][tuple(places)] += count

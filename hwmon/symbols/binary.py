@@ -9,7 +9,14 @@ from typing import Any, TypeVar, cast
 
 from hwmon.symbols.dwarf.entries import DebugInfo, Progress
 from hwmon.symbols.elf.compression import debug_section, unpack_xz
-from hwmon.symbols.elf.debug_files import DebugFile, DebugSearch, find_debug_file, find_supplement
+from hwmon.symbols.elf.debug_files import (
+    DebugFile,
+    DebugSearch,
+    find_debug_file,
+    find_supplement,
+    supplement_id,
+)
+from hwmon.symbols.elf.debuginfod import Debuginfod
 from hwmon.symbols.elf.reader import DAMAGE, PT_GNU_EH_FRAME, Contents, ElfFile, describe_damage, record_at
 from hwmon.symbols.elf.symbol_table import STT_GNU_IFUNC, Symbol, SymbolTable
 from hwmon.symbols.names.location import Location
@@ -27,7 +34,13 @@ class Binary:
     """Everything is read when first needed. Addresses are the file's own, as nm prints them."""
 
     def __init__(
-        self, elf: ElfFile, path: str, root: str, symbol_files: Sequence[DebugFile], progress: Progress
+        self,
+        elf: ElfFile,
+        path: str,
+        root: str,
+        symbol_files: Sequence[DebugFile],
+        progress: Progress,
+        debuginfod: Debuginfod,
     ) -> None:
         self.elf = elf
         self.path = path
@@ -41,6 +54,22 @@ class Binary:
         self.derived: dict[tuple[Any, ...], Any] = {}
         self._root = root
         self._symbol_files = symbol_files
+        self._debuginfod = debuginfod
+        self.why_not_fetched = ""
+
+    def fetch_debug_file(self) -> None:
+        """Download it if it is not on this machine. Nothing else does, since that may take long."""
+        if not self.debug_search.found and self.elf.build_id:
+            self.why_not_fetched = self._debuginfod.fetch(self.elf.build_id, self.name)
+            if not self.why_not_fetched:
+                for name in ("debug_search", "debug_info", "tables", "has_cold_pieces", "openmp_bodies"):
+                    vars(self).pop(name, None)
+                self.derived.clear()
+        if (found := self.debug_search.found) and (common := supplement_id(found.elf)):
+            try:
+                find_supplement(found, self._root)
+            except DAMAGE:
+                self._debuginfod.fetch(common, f"{self.name}'s package")
 
     @cached_property
     def debug_search(self) -> DebugSearch:

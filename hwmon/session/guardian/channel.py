@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import select
 
 from hwmon.kernel.libc import insist
 from hwmon.kernel.poller import Poller
@@ -15,9 +16,9 @@ _MOST_UNSENT = 16 << 20
 class Channel(Listener):
     """Sends each call as a pickle. It never waits for a stopped front, since the target waits for us."""
 
-    def __init__(self, fd: int) -> None:
+    def __init__(self, fd: int, requests: int) -> None:
         os.set_blocking(fd, False)
-        self._fd = fd
+        self._fd, self._requests = fd, requests
         self.poller: Poller
         self._unsent = bytearray()
 
@@ -34,6 +35,12 @@ class Channel(Listener):
     def snapshot(self, so_far: Result) -> None:
         if not self._unsent:  # The next one includes it.
             self._send("snapshot", so_far)
+
+    def wants_to_stop(self) -> bool:
+        """Whatever the front says is a request to end, and so is its own end."""
+        waiting = select.poll()
+        waiting.register(self._requests, select.POLLIN)
+        return bool(waiting.poll(0))
 
     def finish(self, outcome: Result | Exception, stays: bool) -> None:
         """`stays` tells the front not to wait for the guardian's end."""

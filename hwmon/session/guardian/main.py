@@ -45,7 +45,7 @@ def guard(
     """
     run = None
     try:
-        channel = Channel(replies)
+        channel = Channel(replies, requests)
         try:
             process.set_name(NAME)
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

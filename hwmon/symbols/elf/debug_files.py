@@ -1,10 +1,11 @@
-"""FoundCode the file that holds a stripped binary's symbols, and checking that it is of the same build."""
+"""Finding the file that holds a stripped binary's symbols, and checking that it is of the same build."""
 
 import os
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from hwmon.symbols.elf import debuginfod
 from hwmon.symbols.elf.reader import (
     DAMAGE,
     ElfFile,
@@ -72,6 +73,8 @@ def _places(elf: ElfFile, path: str) -> Iterator[str]:
         yield f"{directory}/{name}"
         yield f"{directory}/.debug/{name}"
         yield f"{_DEBUG_DIRECTORY}{directory}/{name}"
+    if elf.build_id and (downloaded := debuginfod.cached(elf.build_id)):
+        yield downloaded
 
 
 def find_debug_file(elf: ElfFile, path: str, root: str, given: Sequence[DebugFile]) -> DebugSearch:
@@ -97,6 +100,10 @@ def find_debug_file(elf: ElfFile, path: str, root: str, given: Sequence[DebugFil
     return DebugSearch(None, tuple(rejected), tuple(absent), damage)
 
 
+def supplement_id(debug: ElfFile) -> str:
+    return debug.stored(debug.sections.get(".gnu_debugaltlink")).partition(b"\0")[2].hex()
+
+
 def find_supplement(debug: DebugFile, root: str) -> ElfFile | None:
     """The file into which dwz moved what a package's debug files have in common, if it did."""
     if ".debug_sup" in debug.elf.sections:
@@ -105,8 +112,8 @@ def find_supplement(debug: DebugFile, root: str) -> ElfFile | None:
     if not name:
         return None
     named = os.path.join(os.path.dirname(os.path.realpath(debug.path)), os.fsdecode(name))
-    for place in (named, _by_build_id(build_id.hex())):
-        if reachable := _reachable(place, root):
+    for place in (named, _by_build_id(build_id.hex()), debuginfod.cached(build_id.hex())):
+        if place and (reachable := _reachable(place, root)):
             elf = ElfFile(FileContents(reachable))
             if elf.stored(elf.sections.get(".note.gnu.build-id")).endswith(build_id):
                 return elf

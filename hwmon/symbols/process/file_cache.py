@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 from hwmon.errors import UsageError
 from hwmon.kernel import procfs
+from hwmon.listener import Listener
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.dwarf.entries import Progress
 from hwmon.symbols.elf import reader
 from hwmon.symbols.elf.debug_files import DebugFile
+from hwmon.symbols.elf.debuginfod import Debuginfod
 from hwmon.symbols.elf.reader import Contents, ElfFile, FileContents, Identity
 
 VDSO = "[vdso]"
@@ -19,7 +21,11 @@ _MAX_FILES = 256
 class SymbolFiles:
     """Parsed files by reader.identity, so that a fork, or another exec of the same program, is cheap."""
 
-    def __init__(self, symbol_files: Sequence[str], progress: Progress) -> None:
+    def __init__(
+        self, symbol_files: Sequence[str], progress: Progress, listener: Listener | None = None
+    ) -> None:
+        """`listener` hears of downloads."""
+        self.debuginfod = Debuginfod(listener or Listener())
         self._given = [_open_symbol_file(path) for path in symbol_files]
         self._progress = progress
         self._binaries: dict[tuple[str, Identity | None], Binary] = {}
@@ -44,7 +50,7 @@ class SymbolFiles:
         return self._binaries[VDSO, None]
 
     def _parse(self, contents: Contents, path: str, root: str) -> Binary:
-        return Binary(ElfFile(contents), path, root, self._given, self._progress)
+        return Binary(ElfFile(contents), path, root, self._given, self._progress, self.debuginfod)
 
 
 def _open_symbol_file(path: str) -> DebugFile:

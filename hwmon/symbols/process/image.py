@@ -219,8 +219,10 @@ class ProcessImage:
     def describe(self, address: int) -> tuple[str, str, int]:
         """The function at an address, as -f accepts it; its object; and the address as nm prints it."""
         loaded = self.holder(address)
-        if loaded is None:
-            return UNKNOWN, UNKNOWN, address
+        return self.describe_in(loaded, address) if loaded else (UNKNOWN, UNKNOWN, address)
+
+    def describe_in(self, loaded: Loaded, address: int) -> tuple[str, str, int]:
+        """As `describe`, for an object that may have been unmapped since."""
         binary, in_file, name = loaded.binary, loaded.in_file(address), UNKNOWN
         with suppress(*DAMAGE):
             if symbols := binary.names_at(in_file):

@@ -38,6 +38,7 @@ def list_functions(program: str, pattern: re.Pattern[str] | None, files: SymbolF
     try:
         with reading_a_file():
             binary = files.open(program, os.path.realpath(program))
+        binary.fetch_debug_file()
         for name, site in chain(_called(binary), _inlined(binary)):
             functions.setdefault(name, {}).setdefault(site.address, site)
         if not functions and binary.is_stripped:

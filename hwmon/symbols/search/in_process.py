@@ -1,4 +1,4 @@
-"""FoundCode a location among all the objects of a process."""
+"""Finding a location among all the objects of a process."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -42,6 +42,7 @@ def findings(binary: Binary, location: Location) -> list[FoundCode]:
     """A file that cannot be read has none. Its damage is told when the name is found nowhere."""
     if location not in binary.findings:
         try:
+            binary.fetch_debug_file()
             binary.findings[location] = find_in(binary, location)
         except DAMAGE as error:
             binary.findings[location] = []

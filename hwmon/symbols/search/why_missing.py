@@ -17,6 +17,7 @@ from hwmon.symbols.names.pattern import pattern_of
 from hwmon.symbols.process.loading import Loaded
 from hwmon.symbols.search.in_binary import matching_symbols
 from hwmon.symbols.search.in_process import data_symbols, in_scope, search
+from hwmon.symbols.search.interpreters import why_no_trigger
 from hwmon.symbols.sites import FoundCode
 
 _MAX_RELATIVES = 200
@@ -40,6 +41,10 @@ def why_missing(objects: Sequence[Loaded], unreadable: Sequence[str], location: 
             f"{location.object or 'The program'} is not among the objects that hwmon can "
             f"read: {loaded_names}."
         ]
+    # A name in one library, or an address, is meant as machine code.
+    is_native = location.address is not None or (scope and location.object is not None)
+    if not is_native and (interpreted := why_no_trigger((o.binary for o in objects), location.text)):
+        sentences.insert(1, interpreted)
     return " ".join(sentences + [f"{line}." for line in dict.fromkeys(damage)])
 
 
@@ -105,7 +110,8 @@ def why_stripped(binary: Binary) -> str:
         f"there is no {where[0]}/{name}" if len(where) == 1 else f"no {name} is in {', '.join(where)}"
         for name, where in directories.items()
     )
-    tried = "; ".join([*binary.debug_search.rejected, *absent]) or "it has no build ID and no debug link"
+    causes = filter(None, [*binary.debug_search.rejected, *absent, binary.why_not_fetched])
+    tried = "; ".join(causes) or "it has no build ID and no debug link"
     return (
         f"{binary.name} is stripped, so only its exported functions have names ({tried}). "
         "Install its debug package, or give an unstripped copy with --symbol-file."
@@ -149,6 +155,7 @@ def why_unreached(objects: Sequence[Loaded], location: Location) -> str:
             if location.name and location.object is None and program.is_program and loaded is not program:
                 sentences += _not_in_program(program.binary, finding)
                 sentences += _relatives_in_use(objects, finding, location)
+                sentences += filter(None, [why_no_trigger([program.binary], location.text)])
     return " ".join(sentences) or (
         "No followed thread ran it. Check that this input reaches it, and that it does not run only in a "
         "thread or child that is not followed, or before hwmon attached."
