@@ -10,7 +10,7 @@ from hwmon.errors import HwmonError
 
 TYPE_CHECKING = False  # Loading typing here could hit a memory limit before the command can explain that.
 if TYPE_CHECKING:
-    from hwmon.api import attach, run
+    from hwmon.api import attach, run, watch
     from hwmon.counters import Counters
     from hwmon.result import Count, Node, Region, Result, Status, Thread
 
@@ -26,10 +26,11 @@ __all__ = [
     "__version__",
     "attach",
     "run",
+    "watch",
 ]
 
 # Loaded on first use, so that `hwmon --help` and a program that only wants Counters start quickly.
-_HOMES = {"run": "hwmon.api", "attach": "hwmon.api", "Counters": "hwmon.counters"}
+_HOMES = {"run": "hwmon.api", "attach": "hwmon.api", "watch": "hwmon.api", "Counters": "hwmon.counters"}
 _HOMES |= dict.fromkeys(("Count", "Node", "Region", "Result", "Status", "Thread"), "hwmon.result")
 
 if not TYPE_CHECKING:

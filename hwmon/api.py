@@ -1,53 +1,143 @@
-"""hwmon.run and hwmon.attach."""
+"""hwmon.run, hwmon.attach and hwmon.watch."""
 
+import contextlib
+import operator
 import os
+import subprocess
+import threading
 from collections.abc import Iterable, Mapping, Sequence
+from typing import IO, Any, Self, SupportsIndex
 
 from hwmon.errors import UsageError
+from hwmon.events.planning import plan_counters
 from hwmon.listener import Listener
 from hwmon.plan import EventRequest, Plan, Triggers
 from hwmon.result import Result
+from hwmon.session.guardian.front import Front
 from hwmon.session.measure import measure
 from hwmon.triggers.engines.registry import CHOICES
 
 Names = str | Iterable[str]
+Pids = int | Iterable[int]
+Path = str | os.PathLike[str]
+Stream = Path | IO[Any] | int | None
 
 
 def run(
-    command: Sequence[str | os.PathLike[str]],
+    command: Sequence[Path],
     *,
     events: Names = (),
     functions: Names = (),
     engine: str = "auto",
     timeout: float | None = None,
     env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    stdout: Stream = None,
+    stderr: Stream = None,
+    repeat: int = 1,
 ) -> Result:
-    """Run a command and return its counts, as `hwmon -e EVENTS -f FUNCTION COMMAND` does.
+    """Run a command and return its counts, as `hwmon -e EVENTS -f FUNCTION -r REPEAT COMMAND` does.
 
     A command that fails, or a function that never ran, still gives a result: see its `exit` and `notes`.
     After `timeout` seconds counting ends and the command runs on. Raises HwmonError if it cannot measure.
+    `stdout` and `stderr` take a path, an open file, a descriptor or subprocess.DEVNULL, and `stderr`
+    also subprocess.STDOUT.
     """
     if isinstance(command, str | bytes) or not command:
         raise UsageError('The command must be a list of words, such as ["./prog", "512"].')
-    plan = _plan(events, functions, engine, timeout)
-    environment = dict(os.environ if env is None else env)
-    return measure(
-        plan._replace(command=tuple(map(os.fsdecode, command)), environment=environment), Listener()
+    if cwd is not None and not (os.path.isdir(cwd) and os.access(cwd, os.X_OK)):
+        raise UsageError(f"cwd must be a directory that you can enter, and {os.fsdecode(cwd)!r} is not.")
+    plan = _plan(events, functions, engine, timeout)._replace(
+        command=tuple(map(os.fsdecode, command)),
+        environment=dict(os.environ if env is None else env),
+        repeat=_positive(repeat, "repeat"),
     )
+    front = Front(Listener(), owns_process=False)
+    if _is_path(stdout) or _is_path(stderr):
+        plan_counters(plan.events)  # A mistyped event must not cost the files their contents.
+    with contextlib.ExitStack() as files:
+        is_one_file = _is_path(stdout) and stdout == stderr
+        streams = {"stdout": stdout, "stderr": subprocess.STDOUT if is_one_file else stderr}
+        in_order = sorted(streams, key=lambda name: _is_path(streams[name]))
+        front.surroundings = {"cwd": cwd} | {
+            name: _descriptor(name, streams[name], files) for name in in_order
+        }
+        return measure(plan, Listener(), front=front)
 
 
 def attach(
-    pid: int,
+    pid: Pids,
     *,
     events: Names = (),
     functions: Names = (),
     engine: str = "auto",
     timeout: float | None = None,
+    children: bool = False,
 ) -> Result:
-    """Count a running process until it exits or `timeout` seconds have passed. It is left running."""
-    if pid <= 0:
-        raise UsageError(f"A PID is a positive number, not {pid}.")
-    return measure(_plan(events, functions, engine, timeout)._replace(pid=pid), Listener())
+    """Count running processes until they exit or `timeout` seconds have passed. They are left running."""
+    return measure(_attaching(_plan(events, functions, engine, timeout), pid, children), Listener())
+
+
+def watch(
+    pid: Pids, *, events: Names = (), functions: Names = (), engine: str = "auto", children: bool = False
+) -> "Watching":
+    """Count running processes during a `with` block. Counting is on when the block starts."""
+    return Watching(_attaching(_plan(events, functions, engine, None), pid, children))
+
+
+class Watching:
+    """What `watch` returns. A thread listens to the guardian while the block runs."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._outcome: Result | BaseException | None = None
+        self._thread: threading.Thread | None = None
+
+    @property
+    def result(self) -> Result:
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        if self._thread or self._outcome is None:
+            raise UsageError("The result of hwmon.watch is there once its `with` block has ended.")
+        return self._outcome
+
+    def __enter__(self) -> Self:
+        if self._thread:
+            raise UsageError("This watch is in use already. Call hwmon.watch again for another.")
+        self._outcome, self._front = None, Front(Listener(), owns_process=False)
+        has_news = threading.Event()
+        self._front.on_counting = has_news.set
+        self._thread = threading.Thread(
+            target=self._measure, args=[has_news], name="hwmon.watch", daemon=True
+        )
+        self._thread.start()
+        try:
+            has_news.wait()
+            if isinstance(self._outcome, BaseException):
+                raise self._outcome
+        except BaseException:
+            self._end()
+            raise
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._end()
+        if kind is None and isinstance(self._outcome, BaseException):
+            raise self._outcome
+
+    def _measure(self, has_news: threading.Event) -> None:
+        try:
+            self._outcome = measure(self._plan, Listener(), front=self._front)
+        except BaseException as error:
+            self._outcome = error
+        finally:
+            has_news.set()
+
+    def _end(self) -> None:
+        while self._thread and self._thread.is_alive():
+            self._front.stop()  # Again, in case the guardian was not there yet.
+            self._thread.join(1)
+        self._thread = None
 
 
 def _plan(events: Names, functions: Names, engine: str, timeout: float | None) -> Plan:
@@ -61,6 +151,44 @@ def _plan(events: Names, functions: Names, engine: str, timeout: float | None) -
     return Plan(events=EventRequest((names,) if names else ()), triggers=triggers, timeout=timeout)
 
 
+def _attaching(plan: Plan, pids: Pids, children: bool) -> Plan:
+    given = list(pids) if isinstance(pids, Iterable) and not isinstance(pids, str | bytes) else [pids]
+    if not given:
+        raise UsageError("The list of PIDs is empty.")
+    return plan._replace(pids=tuple(_positive(pid, "A PID") for pid in given), children=children)
+
+
+def _positive(value: object, what: str) -> int:
+    if not isinstance(value, SupportsIndex) or operator.index(value) <= 0:
+        raise UsageError(f"{what} is a positive whole number, not {value!r}.")
+    return operator.index(value)
+
+
 def _listed(names: Names) -> tuple[str, ...]:
     stripped = (name.strip() for name in ([names] if isinstance(names, str) else names))
     return tuple(dict.fromkeys(filter(None, stripped)))
+
+
+def _is_path(stream: Stream) -> bool:
+    return isinstance(stream, str | os.PathLike)
+
+
+def _descriptor(name: str, stream: Stream, files: contextlib.ExitStack) -> int | None:
+    """As subprocess takes it."""
+    if stream is None or stream == subprocess.DEVNULL or (name, stream) == ("stderr", subprocess.STDOUT):
+        return stream if isinstance(stream, int) else None
+    if isinstance(stream, str | os.PathLike):
+        try:
+            return files.enter_context(open(stream, "wb")).fileno()
+        except OSError as error:
+            raise UsageError(f"cannot write {name} to {os.fsdecode(stream)}: {error.strerror}.") from None
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        if not isinstance(stream, int):
+            stream.flush()
+            stream = stream.fileno()
+        os.fstat(stream)
+        return stream
+    raise UsageError(
+        f"{name} must be a path, an open file, a descriptor or subprocess.DEVNULL. A result holds no "
+        "output, so to capture it, give a tempfile.TemporaryFile()."
+    )

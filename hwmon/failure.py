@@ -35,9 +35,10 @@ def exit_status(ending: Exit) -> int:
 
 def command_status(result: Result) -> int:
     """As a shell would give it, for a command that hwmon launched."""
-    if result.exit is None:
+    ending = result.load.exit if result.load else result.exit
+    if ending is None:
         return 128 + result.interrupted if result.interrupted else 0
-    return exit_status(result.exit)
+    return exit_status(ending)
 
 
 @contextlib.contextmanager

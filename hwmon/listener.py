@@ -25,6 +25,9 @@ class Listener:
     def signalled(self, number: int) -> None:
         """The hwmon command has caught an ending signal. One that comes late leaves no mark on the result."""
 
+    def counting(self) -> None:
+        """hwmon has attached to every process, and misses nothing from now on."""
+
     def wants_to_stop(self) -> bool:
         """Asked during work that could take minutes, such as a download."""
         return False

@@ -89,14 +89,17 @@ class Sweep(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Either `command` or `pid` is set, or neither when counting system-wide.
+    """Either `command` or `pids` is set, or neither when counting system-wide.
 
+    With `pids`, `load` is a command that runs unmeasured, and whose end is that of the run.
     `environment` is None to pass on the one that hwmon was started with. `timeout` and `interval`
     are in seconds. `pin` holds the CPUs that the command is bound to.
     """
 
     command: tuple[str, ...] = ()
-    pid: int | None = None
+    pids: tuple[int, ...] = ()
+    children: bool = False
+    load: tuple[str, ...] = ()
     events: EventRequest = EventRequest()
     triggers: Triggers = Triggers()
     follow: Follow = FOLLOW_ALL

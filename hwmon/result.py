@@ -265,6 +265,13 @@ class Exit(NamedTuple):
     signal: int | None
 
 
+class Load(NamedTuple):
+    """The command that ran unmeasured while hwmon was attached. `exit` is None if it had not ended."""
+
+    command: tuple[str, ...]
+    exit: Exit | None
+
+
 class Machine(NamedTuple):
     host: str
     cpu: str
@@ -307,6 +314,7 @@ class Result(NamedTuple):
     profile: Profile | None = None
     runs: int = 1
     interrupted: int | None = None
+    load: Load | None = None
     tree: tuple[Node, ...] = ()
     slowdown_percent: float | None = None
     slowdown_status: Status | None = None

@@ -1,5 +1,6 @@
 """hwmon.run and hwmon.attach."""
 
+import io
 import os
 import signal
 import subprocess
@@ -72,3 +73,39 @@ def test_refusals_are_one_kind_of_error(arguments, status):
 def test_public_names():
     assert all(hasattr(hwmon, name) for name in hwmon.__all__)
     assert not hasattr(hwmon, "nothing")
+
+
+def test_cwd_streams_and_repeat(scratch):
+    (scratch / "say").write_text("#!/bin/sh\npwd -P; echo trouble >&2\n")
+    (scratch / "say").chmod(0o755)
+    with open(scratch / "errors", "w") as errors:
+        errors.write("before\n")
+        result = hwmon.run(["./say"], cwd=scratch, stdout=scratch / "output", stderr=errors, repeat=2)
+    assert (scratch / "output").read_text() == f"{scratch.resolve()}\n" * 2
+    assert (scratch / "errors").read_text() == "before\ntrouble\ntrouble\n"
+    assert result.runs == result.regions[0].total.counts["task-clock"].spread.n == 2
+
+
+def test_subprocess_constants(capfd):
+    command = ["sh", "-c", "echo out; echo trouble >&2"]
+    hwmon.run(command, stdout=subprocess.DEVNULL)
+    assert capfd.readouterr() == ("", "trouble\n")
+    hwmon.run(command, stderr=subprocess.STDOUT)
+    assert capfd.readouterr() == ("out\ntrouble\n", "")
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"events": "no-such-event"},
+        {"cwd": "/no/such/place"},
+        {"repeat": 0},
+        {"stderr": subprocess.PIPE},
+        {"stderr": io.StringIO()},
+    ],
+)
+def test_a_mistake_spares_the_output_file(scratch, mistake):
+    (scratch / "output").write_text("kept")
+    with pytest.raises(hwmon.HwmonError) as caught:
+        hwmon.run(["true"], stdout=scratch / "output", **mistake)
+    assert (caught.value.status, (scratch / "output").read_text()) == (2, "kept")

@@ -65,7 +65,7 @@ def _overhead_warnings(regions: Sequence[Region]) -> Iterator[Note]:
 
 def _spin_warning(regions: Sequence[Region], plan: Plan) -> Iterator[Note]:
     environment = plan.environment or os.environ
-    passive = not plan.pid and environment.get("OMP_WAIT_POLICY", "").strip().lower() == "passive"
+    passive = not plan.pids and environment.get("OMP_WAIT_POLICY", "").strip().lower() == "passive"
     if not passive and any(site.kind == "openmp" for region in regions for site in region.sites):
         yield Note(
             "openmp-spin",

@@ -6,7 +6,7 @@ from hwmon.options.declarations import GROUPS, Option
 from hwmon.options.parser import Request
 
 SUMMARY = "Count CPU and kernel events in each thread of a program, in all of it or in one function."
-USAGES = ("hwmon [OPTIONS] [--] COMMAND [ARG]...", "hwmon [OPTIONS] -p PID")
+USAGES = ("hwmon [OPTIONS] [--] COMMAND [ARG]...", "hwmon [OPTIONS] -p PID[,PID]... [COMMAND [ARG]...]")
 EXAMPLES = {
     "hwmon ./prog input": "count a whole run, thread by thread",
     "hwmon -p 4242 -t 10": "attach to a process for 10 seconds",

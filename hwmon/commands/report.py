@@ -34,7 +34,7 @@ def report(request: Request) -> int:
         *earlier, result = _results(request, reporter)
     finally:
         reporter.clear()
-    status = command_status(result) if plan.command else 0
+    status = command_status(result) if plan.command or plan.load else 0
     with keeping_status(status):
         if plan.interval and not request.action:
             reporter.snapshot(result)

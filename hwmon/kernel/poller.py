@@ -47,10 +47,12 @@ class Poller:
 
     def run(self) -> None:
         while not self.stopped:
-            wait = self._timers[0][0] - time.monotonic() if self._timers else _LONGEST_WAIT
-            for fd, _ in self._epoll.poll(min(max(wait, 0), _LONGEST_WAIT)):
-                if callback := self._readers.get(fd):
-                    callback()
-            now = time.monotonic()
-            while self._timers and self._timers[0][0] <= now and not self.stopped:
-                heapq.heappop(self._timers)[2]()
+            self.run_once(self._timers[0][0] - time.monotonic() if self._timers else _LONGEST_WAIT)
+
+    def run_once(self, wait: float) -> None:
+        for fd, _ in self._epoll.poll(min(max(wait, 0), _LONGEST_WAIT)):
+            if callback := self._readers.get(fd):
+                callback()
+        now = time.monotonic()
+        while self._timers and self._timers[0][0] <= now and not self.stopped:
+            heapq.heappop(self._timers)[2]()

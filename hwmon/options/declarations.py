@@ -44,9 +44,12 @@ GROUPS: dict[str, Sequence[Option]] = {
     "Target": [
         Option(
             "-p --attach-task PID",
-            "Measure a running process until it exits, Ctrl-C or -t. It runs on afterwards.",
-            values.whole_number(1, 2**31 - 1),
+            "Measure a running process until it exits, Ctrl-C or -t. It runs on afterwards. Repeatable, or "
+            "`A,B`. A command after it runs unmeasured once counting is on, and its end stops the counting.",
+            values.pids,
+            multiple=True,
         ),
+        Option("--children", "With -p, also measure the descendants that exist already."),
         Option("-t --session-timeout SECONDS", "Stop measuring after this long.", values.duration("s")),
         Option("--pin-command", "Bind the command to the CPUs of --cpu-list."),
         Option("--no-cmd-output", "Discard the command's output."),

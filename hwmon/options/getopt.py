@@ -17,9 +17,14 @@ _BY_SPELLING = {spelling: option for option in OPTIONS.values() for spelling in 
 # No command follows these, so options may come after their arguments: --report *.json --format csv
 _WITHOUT_COMMAND = {"--report", "--show-events", "--long-show-events"}
 # The last value wins, except for these: whoever gives two means both, and would silently get one.
-_ONLY_ONCE = ("PID", "LOCATION", "PATTERN", "NAME=A,B,C")
+_ONLY_ONCE = ("LOCATION", "PATTERN", "NAME=A,B,C")
 # Prefixes that were unique in a release keep their meaning.
-_RELEASED_PREFIXES = {"--i": "--info", "--sw": "--switch-timeout", "--se": "--session-timeout"}
+_RELEASED_PREFIXES = {
+    "--ch": "--check-events-only",
+    "--i": "--info",
+    "--sw": "--switch-timeout",
+    "--se": "--session-timeout",
+}
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[Texts, tuple[str, ...]]:

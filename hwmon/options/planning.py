@@ -15,9 +15,12 @@ Given = Mapping[str, Any]
 
 
 def make_plan(given: Given, command: tuple[str, ...]) -> Plan:
+    pids = tuple(pid for pids in given.get("--attach-task", ()) for pid in pids)
     return Plan(
-        command=command,
-        pid=given.get("--attach-task"),
+        command=() if pids else command,
+        pids=pids,
+        children="--children" in given,
+        load=command if pids else (),
         events=_events(given),
         triggers=_triggers(given),
         follow=_follow(given),

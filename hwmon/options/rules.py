@@ -49,14 +49,15 @@ _NEEDS: Sequence[tuple[Sequence[str], Sequence[str]]] = [
     ),
     (("--pin-command",), ("--cpu-list",)),
     (("--cache-model",), ("--simulate",)),
+    (("--children",), ("--attach-task",)),
     (("--append",), ("--outfile", "--smpl-outfile")),
     (("--fail-above",), ("--baseline",)),
     (("--ignore-noise",), ("--fail-above",)),
 ]
 
 _CONFLICTS: Sequence[tuple[Sequence[str], Sequence[str], str]] = [
-    (("--attach-task",), _RERUNS, "a running process cannot be run again"),
-    (("--attach-task",), _ABOUT_A_COMMAND, "hwmon leaves a running process as it is"),
+    (("--attach-task",), ("--pin-command",), "hwmon leaves a running process as it is"),
+    (("--attach-task",), ("--sweep",), "a running process cannot be run again with another environment"),
     (("--attach-task",), ("--system-wide", "--cpu-list"), "count either one process or whole CPUs"),
     (("--no-follow",), (*FOLLOWING, "--exec-split-results"), "follow either nothing or what you name"),
     (("--trigger-data-ro",), ("--trigger-data-wo",), "leave both out to fire on reads and writes"),
@@ -111,8 +112,8 @@ def check_combination(given: Collection[str]) -> None:
 
 def check_target(given: Collection[str], command: Sequence[str]) -> None:
     """A measurement has one target: a command, a process or the whole machine."""
-    if command and "--attach-task" in given:
-        raise UsageError(f"give either --attach-task or a command ({command[0]}), not both.")
+    if "--attach-task" in given:
+        _check_attach(given, command)
     if command or "--attach-task" in given:
         return
     if "--simulate" in given:
@@ -127,3 +128,15 @@ def check_target(given: Collection[str], command: Sequence[str]) -> None:
     for name in _RERUNS:
         if name in given and "--session-timeout" not in given:
             raise UsageError(f"{name} needs runs that end. Give a command or -t SECONDS.")
+
+
+def _check_attach(given: Collection[str], command: Sequence[str]) -> None:
+    if command and command[0].strip(",").replace(",", "").isdecimal():
+        raise UsageError(
+            f"{command[0]} would be run as a command. Separate PIDs with commas, or quote the list."
+        )
+    reasons = dict.fromkeys(_RERUNS, "a running process cannot be run again")
+    reasons["--no-cmd-output"] = "hwmon leaves a running process as it is"
+    for name, reason in reasons.items():
+        if name in given and not command:
+            raise UsageError(f"--attach-task cannot go with {name} unless a command follows: {reason}.")

@@ -41,6 +41,14 @@ def duration(unit: str, least: float = 0.001) -> Callable[[str], float]:
     return parse
 
 
+def pids(text: str) -> tuple[int, ...]:
+    """Separated by commas, or by white space as pidof and pgrep print them."""
+    words = text.replace(",", " ").split()
+    if not words:
+        raise ValueError("it is empty. If it comes from pgrep or pidof, that found no process")
+    return tuple(map(whole_number(1, 2**31 - 1), words))
+
+
 def period(text: str) -> int:
     first, *others = text.strip(", ").split(",")
     if others:

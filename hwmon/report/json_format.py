@@ -13,7 +13,7 @@ from hwmon.result import UNSAVED_FIELDS, Result
 SCHEMA = 1
 
 # Fields that most results do not use are left out, rather than null in each of thousands of rows.
-_OPTIONAL = {"per_call", "spread", "self", "self_status", "levels", "simulator"}
+_OPTIONAL = {"per_call", "spread", "self", "self_status", "levels", "simulator", "load"}
 _UNLESS_EMPTY = {"spreads", "per_thread", "ranks"}
 
 

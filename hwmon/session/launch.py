@@ -87,7 +87,9 @@ class Child:
 
     def check_exec(self) -> None:
         """Wait for the exec, and raise if it failed."""
-        if failure := os.read(self._failure, 16):
+        failure = os.read(self._failure, 16)
+        os.close(self._failure)
+        if failure:
             with contextlib.suppress(ChildProcessError):  # A tracer has reaped it already.
                 os.waitpid(self.pid, 0)
             self.has_started = False

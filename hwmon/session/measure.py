@@ -19,12 +19,19 @@ from hwmon.session.launch import command_environment, find_program
 from hwmon.symbols.elf.reader import DAMAGE, ElfFile, FileContents
 
 
-def measure(plan: Plan, listener: Listener, catch_signals: bool = False) -> Result:
+def measure(
+    plan: Plan, listener: Listener, catch_signals: bool = False, front: Front | None = None
+) -> Result:
     """With `catch_signals`, the caller is the hwmon command: Ctrl-C ends the run with a result."""
     passes = (None,) if plan.simulate else plan_counters(plan.events, plan.counts_parts)
-    front = Front(listener, owns_process=catch_signals)
+    front = front or Front(listener, owns_process=catch_signals)
+    run = front.run
+    if plan.load:
+        from hwmon.session.load import LoadRunner
+
+        run = LoadRunner(front).run
     planned = plan.repeat * len(passes)
-    if planned > 1 or plan.swept:
+    if plan.command and (planned > 1 or plan.swept):
         refuse_mpi_program(plan)
     settings = _settings(plan)
     results: list[Result] = []
@@ -34,12 +41,12 @@ def measure(plan: Plan, listener: Listener, catch_signals: bool = False) -> Resu
                 listener.progress(
                     f"{plan.label or ''} run {number + 1} of {planned}".lstrip(), number / planned
                 )
-            results.append(add_advice(front.run(plan, passes[number % len(passes)]), plan))
+            results.append(add_advice(run(plan, passes[number % len(passes)]), plan))
             results[-1] = results[-1]._replace(label=plan.label, environment=settings)
             if front.last_signal or not _succeeded(results[-1]):
                 break
     last = results[-1]
-    with keeping_status(command_status(last) if plan.command else 0):
+    with keeping_status(command_status(last) if plan.command or plan.load else 0):
         if planned == 1:
             return add_metrics(last, plan.events)
         listener.progress("", None)
@@ -52,9 +59,9 @@ def measure(plan: Plan, listener: Listener, catch_signals: bool = False) -> Resu
 
 def _settings(plan: Plan) -> dict[str, str]:
     """As the target starts with them. What it changes later, as a wrapper script may, is not seen."""
-    if plan.pid:
+    if plan.pids:
         try:
-            return parallel_settings(procfs.environment(plan.pid), os.sched_getaffinity(plan.pid))
+            return parallel_settings(procfs.environment(plan.pids[0]), os.sched_getaffinity(plan.pids[0]))
         except OSError:  # Attaching will say why.
             return {}
     if not plan.command:
@@ -66,6 +73,8 @@ def _settings(plan: Plan) -> dict[str, str]:
 
 
 def _ended_well(result: Result) -> bool:
+    if result.load:
+        return result.load.exit == Exit(0, None) and not (result.exit or result.interrupted)
     return result.exit == Exit(0, None) or not (result.exit or result.interrupted)
 
 
@@ -86,7 +95,7 @@ def _combine(results: list[Result], passes: int, plan: Plan) -> Result:
         cut_short = f"Run {len(results)} of {planned} failed or was interrupted."
         notes += (Note("runs-cut-short", f"{cut_short} {used}"),)
         notes += tuple(note for note in last.notes if note.code == NEVER_FIRED and note not in notes)
-    return combined._replace(exit=last.exit, interrupted=last.interrupted, notes=notes)
+    return combined._replace(exit=last.exit, load=last.load, interrupted=last.interrupted, notes=notes)
 
 
 def refuse_mpi_program(plan: Plan) -> None:
@@ -99,7 +108,7 @@ def refuse_mpi_program(plan: Plan) -> None:
 
 def explain_failed_rerun(plan: Plan) -> list[Note]:
     """For a script or wrapper, which could not be known for an MPI program beforehand."""
-    if not find_rank():
+    if not (plan.command and find_rank()):
         return []
     return [
         Note("rerun-in-rank", f"If the command uses MPI, that is why it failed. {_how_to_repeat_a_job(plan)}")

@@ -22,6 +22,7 @@ from hwmon.kernel.poller import Poller
 from hwmon.listener import Listener, NoteLog
 from hwmon.plan import Plan
 from hwmon.result import Exit, Note, Result
+from hwmon.session.attach import Attachment
 from hwmon.session.collect import Collector
 from hwmon.session.launch import Child, Inheritance
 from hwmon.session.own_cost import OwnCost
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from hwmon.session.traced.trigger_setup import TriggerSetup
 
 _MAX_CALLS_POLL = 0.25
+_OPEN_CALLS_POLL, _PATIENCE_WITH_OPEN_CALLS = 0.002, 0.1
 _COMMAND_POLL, _PATIENCE_WITH_COMMAND = 0.02, 5.0
 
 
@@ -47,7 +49,9 @@ class Run:
         self._profiler: Profiler | None = None
         self._child: Child | None = None
         self._tracer: Tracer | None = None
-        self._pid = plan.pid
+        self._pid = next(iter(plan.pids), None)
+        self._awaited: dict[int, bool] = {}
+        """The processes whose end is that of the run, and whether each is the one that the result names."""
         self._command = plan.command
         self._exit: Exit | None = None
         self._interrupted: int | None = None
@@ -59,10 +63,28 @@ class Run:
         self._interrupted = signal
         self._poller.stop()
 
+    def end_soon(self) -> None:
+        """A server sends its last reply a moment before its handler returns, so wait a little for that."""
+        deadline = time.monotonic() + _PATIENCE_WITH_OPEN_CALLS
+
+        def poll() -> None:
+            self._follower.serve()
+            self._follower.catch_up()
+            rows = (row for row in self._table.rows if row.counters)
+            if time.monotonic() < deadline and any(t.inside for row in rows for t in row.tallies.values()):
+                self._poller.after(_OPEN_CALLS_POLL, poll)
+            else:
+                self._poller.stop()
+
+        if self._triggers and self._started:
+            poll()
+        else:
+            self._poller.stop()
+
     def measure(self, inheritance: Inheritance) -> Result:
         procfs.require_own_namespace()
-        if self._plan.pid:
-            self._command = procfs.command_line(self._plan.pid)
+        if self._pid:
+            self._command = procfs.command_line(self._pid)
         try:
             self._set_up()
             self._count(inheritance)
@@ -135,6 +157,11 @@ class Run:
         if plan.command:
             self._child = Child(plan, inheritance)
             self._pid = self._child.pid
+            self._awaited = {self._pid: True}
+        elif plan.pids:
+            attachment = Attachment(self._run, self._table, follower)
+            self._awaited = {pid: tid == self._pid for pid, tid in attachment.named.items()}
+            attachment.prepare()
         children = process.child_signals()
         poller.watch(children, lambda: self._serve(children))
         if self._profiler and plan.events.cpus is not None:
@@ -144,16 +171,18 @@ class Run:
         self._shared.entered(None)
         if self._child:
             follower.launch(self._child)
-        elif plan.pid:
-            follower.attach(plan.pid)
-            self._log.story(f"attached to {plan.pid}")
+        elif plan.pids:
+            attachment.attach()
+            self._log.story(f"attached to {', '.join(map(str, plan.pids))}")
         self._started = True
         self._run.gate.start()
+        if plan.pids and not poller.stopped:
+            self._listener.counting()
         if plan.timeout:
             poller.after(plan.timeout, poller.stop)
         if plan.interval:
             poller.every(plan.interval, lambda: self._listener.snapshot(self._result(final=False)))
-        if plan.pid and plan.triggers.max_calls and isinstance(follower, Tracer):
+        if plan.pids and plan.triggers.max_calls and isinstance(follower, Tracer):
             self._end_after_calls(follower, plan.triggers.skip_calls + plan.triggers.max_calls)
 
     def _serve(self, children: int) -> None:
@@ -174,13 +203,16 @@ class Run:
 
         self._poller.every(_MAX_CALLS_POLL, poll)
 
-    def _target_ended(self, status: int | None) -> None:
-        if self._ended_at is None:
-            self._ended_at = time.monotonic_ns()
+    def _target_ended(self, pid: int, status: int | None) -> None:
+        if self._ended_at is not None or pid not in self._awaited:
+            return
+        if self._awaited.pop(pid):
             if status is not None:
                 self._exit = exit_of(status)
-            elif self._pid and procfs.has_exited(self._pid):
+            elif procfs.has_exited(pid):
                 self._exit = Exit(None, None)
+        if not self._awaited:
+            self._ended_at = time.monotonic_ns()
             self._poller.stop()
 
     def _result(self, final: bool) -> Result:

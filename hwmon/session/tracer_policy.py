@@ -25,10 +25,10 @@ def needs_tracer(run: RunContext) -> bool:
     if plan.triggers.regions or plan.sampling or plan.split_exec:
         return True
     if plan.follow != FOLLOW_ALL:  # Inherited counters follow everything, and any counter outlasts an exec.
-        return not (plan.pid and plan.follow == FOLLOW_NONE)
+        return not (plan.pids and plan.follow == FOLLOW_NONE)
     if plan.aggregate:
         return False
-    if plan.pid:  # Without a tracer a thread holds its own counters and its family's.
+    if plan.pids:  # Without a tracer a thread holds its own counters and its family's.
         return not run.counters.fits_twice() and (os.geteuid() == 0 or procfs.yama_scope() == 0)
     if program_traits(program).uses_ptrace or checks_for_leaks(program, os.getpid()):
         run.log.note("target-uses-ptrace", f"{program} uses ptrace itself, so hwmon ran no tracer.")

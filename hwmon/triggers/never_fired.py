@@ -78,7 +78,7 @@ class NeverFired:
             causes.append(f"Each thread's first {plan.triggers.skip_calls} calls were skipped.")
         if plan.gate.delay or not plan.gate.start or plan.gate.control:
             causes.append("Calls made while counting was off are left out.")
-        if plan.pid:
+        if plan.pids:
             causes.append(
                 "A call that began before hwmon attached is not seen: name a function that it calls."
             )

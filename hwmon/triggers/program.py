@@ -202,8 +202,9 @@ class Program:
             return True
         if not self._spare_the_code or self.space.stops_at_points:
             return image.uses(_LOADING + hooks.ENDING_THREADS)
-        sites = (start.site for rule in self.space.rules.rules for start in rule.starts)
-        in_library = any(site and site.object != image.program for site in sites)
+        # Another of the attached processes may have loaded a library that this one has yet to.
+        sites = (site for found in self._context.found.values() for site in found.sites)
+        in_library = any(site.object != image.program and site.kind != "data" for site in sites)
         return (in_library or self._never_fired.any_glob()) and image.uses(_LOADING)
 
     def _wanted_hooks(self) -> set[tuple[int, HookFunction]]:

@@ -21,7 +21,48 @@ class Line(NamedTuple):
 
 
 def thread_lines(threads: Sequence[Thread], lead: str | None, most_rows: int) -> list[Line]:
-    """Every thread while they are few. Past that, the busiest, and one line for the others."""
+    """Every thread while they are few, under its process if there are several. Past that, the busiest."""
+    processes: dict[int, list[Thread]] = {}
+    for thread in threads:
+        processes.setdefault(thread.pid, []).append(thread)
+    is_one_machine = all(thread.rank is None for thread in threads)
+    working = [[thread for thread in own if not never_ran(thread)] for own in processes.values()]
+    if (
+        is_one_machine
+        and sum(map(bool, working)) > 1
+        and any(len({t.tid for t in own}) > 1 for own in working)
+    ):
+        return _process_lines(list(processes.values()), lead, most_rows)
+    return _flat_lines(threads, lead, most_rows)
+
+
+def _process_lines(processes: Sequence[Sequence[Thread]], lead: str | None, most_rows: int) -> list[Line]:
+    """A sum for each process with several threads. Where those do not all fit, only the sums are left."""
+    threads = [thread for own in processes for thread in own]
+    if len(threads) + len(processes) <= most_rows:
+        lines = []
+        for own in processes:
+            indent = "  " * (len(own) > 1)
+            lines += [_process_line(own)] if indent else []
+            lines += (Line(f"{indent}{_identity(thread, True)} {thread.comm}", thread) for thread in own)
+        return lines
+    shown = sorted(processes, key=lambda own: -size(_sum(own), lead))
+    keep = len(shown) if len(shown) <= most_rows else min(_BUSIEST_ROWS, most_rows)
+    lines = [_process_line(own) for own in shown[:keep]]
+    if others := shown[keep:]:
+        label = f"{len(others):,} other process{'es' * (len(others) > 1)}"
+        lines.append(Line(Styled(label, "summary"), _sum([thread for own in others for thread in own])))
+    return lines
+
+
+def _process_line(own: Sequence[Thread]) -> Line:
+    leader = next((thread for thread in own if thread.tid == thread.pid), own[0])
+    threads = plural(len({thread.tid for thread in own}), "thread")
+    return Line(Styled(f"{leader.pid} {leader.comm}, {threads}", "strong"), _sum(own))
+
+
+def _flat_lines(threads: Sequence[Thread], lead: str | None, most_rows: int) -> list[Line]:
+    """Past `most_rows`, the busiest threads, and one line for the others."""
     idle = [thread for thread in threads if never_ran(thread)]
     if len(idle) <= MOST_IDLE_ROWS and len(threads) <= most_rows:
         idle = []
@@ -51,6 +92,7 @@ def _align(labels: Sequence[str]) -> list[str]:
 
 
 def _sum(threads: Sequence[Thread]) -> Total:
+    threads = [thread for thread in threads if not never_ran(thread)] or threads
     calls = present(thread.calls for thread in threads)
     return Total(
         calls=sum(calls) if calls else None,

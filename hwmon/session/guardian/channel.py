@@ -36,6 +36,9 @@ class Channel(Listener):
         if not self._unsent:  # The next one includes it.
             self._send("snapshot", so_far)
 
+    def counting(self) -> None:
+        self._send("counting")
+
     def wants_to_stop(self) -> bool:
         """Whatever the front says is a request to end, and so is its own end."""
         waiting = select.poll()

@@ -5,7 +5,9 @@ import os
 import pickle
 import signal
 import sys
+from _thread import allocate_lock
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from hwmon.errors import CannotMeasureError
 from hwmon.events.scheduling.counter_plan import CounterPlan
@@ -34,6 +36,15 @@ class Front:
         self.last_signal: int | None = None
         self._listener, self._owns_process = listener, owns_process
         self._requests: int | None = None
+        self._closing = allocate_lock()
+        self.on_counting: Callable[[], object] = listener.counting
+        self.surroundings: dict[str, Any] = {}
+        """subprocess's cwd, stdout and stderr for a guardian that is spawned. The command inherits them."""
+
+    def stop(self) -> None:
+        """End the run that is under way. Any thread may call it."""
+        with self._closing:
+            self._request(guardian.END)
 
     @contextlib.contextmanager
     def catching_signals(self, plan: Plan) -> Iterator[None]:
@@ -41,7 +52,8 @@ class Front:
         for number in _ENDING_SIGNALS if self._owns_process else ():
             # The command must inherit what is ignored, and nohup means it. But a shell also has its
             # background jobs ignore SIGINT, which is how scripts end an attach.
-            if signal.getsignal(number) != signal.SIG_IGN or not (plan.command or number == signal.SIGHUP):
+            may_stay_ignored = plan.command or plan.load or number == signal.SIGHUP
+            if signal.getsignal(number) != signal.SIG_IGN or not may_stay_ignored:
                 previous[number] = signal.signal(number, self._on_signal)
         try:
             yield
@@ -70,7 +82,8 @@ class Front:
                 raise outcome
             return outcome
         finally:
-            self._requests = None
+            with self._closing:
+                self._requests = None
             os.close(requests)
             os.close(replies)
             with contextlib.suppress(ChildProcessError):  # The host may ignore SIGCHLD, or reap for itself.
@@ -80,6 +93,9 @@ class Front:
     def _on_signal(self, number: int, _frame: object) -> None:
         self.last_signal = number
         self._listener.signalled(number)
+        self._request(number)
+
+    def _request(self, number: int) -> None:
         if self._requests is not None:
             with contextlib.suppress(OSError):
                 os.write(self._requests, bytes([number]))
@@ -96,7 +112,10 @@ class Front:
                     ) from None
                 if method == "outcome":
                     return arguments[0], arguments[1]
-                getattr(self._listener, method)(*arguments)
+                if method == "counting":
+                    self.on_counting()
+                else:
+                    getattr(self._listener, method)(*arguments)
 
     @staticmethod
     def _fork(
@@ -113,9 +132,8 @@ class Front:
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         return lambda: os.waitpid(pid, 0)
 
-    @staticmethod
     def _spawn(
-        plan: Plan, counters: CounterPlan | None, requests: int, replies: int, _ours: tuple[int, ...]
+        self, plan: Plan, counters: CounterPlan | None, requests: int, replies: int, _ours: tuple[int, ...]
     ) -> Callable[[], object]:
         """A fork of the host would hold its locks, and keep its other children's pipes open."""
         import subprocess
@@ -124,5 +142,5 @@ class Front:
             pickle.dump((plan, counters), job)
             job.seek(0)
             fds = job.fileno(), requests, replies
-            command = [sys.executable, "-c", _BOOTSTRAP, *map(str, fds), *sys.path]
-            return subprocess.Popen(command, pass_fds=fds).wait
+            command = [sys.executable, "-c", _BOOTSTRAP, *map(str, fds), *map(os.path.abspath, sys.path)]
+            return subprocess.Popen(command, pass_fds=fds, **self.surroundings).wait

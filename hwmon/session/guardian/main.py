@@ -33,6 +33,8 @@ NAME = "hwm-guardian"
 """Out of reach of `pkill hwmon`."""
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 """What is read of a program's code is kept, and going over it again and again would hold the target up."""
+END = 0
+"""The request to end the run, since what it was to measure is over."""
 _GROUP_SIGNAL_SECONDS = 0.05
 
 
@@ -41,7 +43,8 @@ def guard(
 ) -> NoReturn:
     """Call it with all signals blocked; `blocked` holds those that were before.
 
-    Each byte from `requests` is a signal that the front has received. Their end means that it is gone.
+    Each byte from `requests` is a signal that the front has received, or END. Their end means that it is
+    gone.
     """
     run = None
     try:
@@ -88,10 +91,12 @@ class _Requests:
     def read(self) -> None:
         if not (numbers := os.read(self._fd, 64)):
             self._poller.stop()
+        elif max(numbers) == END and isinstance(self._run, Run):
+            self._run.end_soon()
         elif self._plan.command:
             self._poller.after(_GROUP_SIGNAL_SECONDS, lambda: self._interrupt_unless_shared(numbers[0]))
         else:
-            self._run.interrupt(numbers[0])
+            self._run.interrupt(next(number for number in numbers if number != END))
 
     def _interrupt_unless_shared(self, number: int) -> None:
         # We stay in the command's process group. If we have the signal too, so has the command,

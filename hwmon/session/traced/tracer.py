@@ -6,12 +6,13 @@ import mmap
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.thread_table import ThreadRow, ThreadTable
+from hwmon.errors import CannotMeasureError
 from hwmon.kernel import perf, procfs, ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Stop, StopKind, StopQueue, Tracee
@@ -38,14 +39,14 @@ _IDLE = (StopKind.PAUSED, StopKind.JOB_CONTROL)
 
 
 class Tracer:
-    """`ended` is called with the target's wait status, or with None if it is lost from sight."""
+    """`ended` is called with a target's pid and wait status, which is None if it is lost from sight."""
 
     def __init__(
         self,
         run: RunContext,
         table: ThreadTable,
         triggers: "TriggerSetup | None",
-        ended: Callable[[int | None], None],
+        ended: Callable[[int, int | None], None],
     ) -> None:
         poller = run.poller
         self._run, self._table, self._triggers, self._poller, self._ended = (
@@ -59,7 +60,7 @@ class Tracer:
         self._stops = StopQueue()
         self._tree = TaskTree(run, table, triggers, self._stops)
         self._tasks = self._tree.tasks
-        self._root: Process
+        self._named: set[Process] = set()
         self._child: Child | None = None
         self._command_started = False
         self._command_ended = False
@@ -80,8 +81,7 @@ class Tracer:
             tracee.seize()
         except PermissionError:
             raise seize.explain_refusal(child.pid, launched=True) from None
-        self._root = Process(child.pid, os.getpid(), "")
-        task = self._tree.add(tracee, self._root, "")
+        task = self._tree.add(tracee, Process(child.pid, os.getpid(), ""), "")
         task.first = True
         self._table.open(task.add_row(self._table), child.pid, from_exec=True)
         child.release()
@@ -90,14 +90,38 @@ class Tracer:
         if self._command_ended:
             child.check_exec()
 
-    def attach(self, named: int) -> None:
-        pid = seize.process_of(named)
+    def look_ahead(self, pid: int) -> None:
         if procfs.executable(pid):  # Any thread but the leader may well end while we read through it.
             tracer_policy.refuse_leak_checker(pid)
             if self._triggers:
                 self._triggers.look_ahead(pid)
-        self._root = root = Process(pid, procfs.lineage(pid).ppid, "")
+
+    def begin_attaching(self, pids: Collection[int]) -> None:
         self._command_started = True
+        if self._triggers:
+            self._triggers.begin_attaching()
+
+    def has_inherited(self, pid: int) -> bool:
+        return procfs.lineage(pid).tracer == os.getpid()
+
+    def end_attaching(self) -> None:
+        """Nothing is missed while a tracer attaches."""
+
+    def attach(self, tid: int, is_named: bool) -> None:
+        pid = seize.process_of(tid)
+        root = Process(pid, procfs.lineage(pid).ppid, "")
+        if is_named:
+            self._named.add(root)
+        try:
+            self._attach(root, tid if is_named else None)
+        except (CannotMeasureError, perf.OpenError, ProcessLookupError):  # The run may go on without it.
+            for task in root.tasks:
+                task.leaving = True
+            raise
+        self.serve()
+
+    def _attach(self, root: Process, named: int | None) -> None:
+        pid, rows_before = root.pid, len(self._table.rows)
         asleep = {tid: restarted_waits.asleep_since(tid) for tid in procfs.tasks(pid)}
         seized: dict[int, Tracee] = {}
         began = time.monotonic_ns()
@@ -106,7 +130,8 @@ class Tracer:
         finally:
             for tid, tracee in seized.items():
                 self._tree.add(tracee, root, "").first = tid == named
-        for tid, task in self._tasks.items():
+        tasks = {tid: self._tasks[tid] for tid in seized}
+        for tid, task in tasks.items():
             task.comm = procfs.comm(tid)
             self._tree.keep_records(task, asleep.get(tid))
         living = next(filter(procfs.executable, seized), None)
@@ -115,7 +140,7 @@ class Tracer:
         tracer_policy.refuse_leak_checker(living)
         root.command = procfs.executable(living)
         root.traces_its_children = program_traits(f"/proc/{living}/exe").uses_ptrace
-        for tid, task in self._tasks.items():
+        for tid, task in tasks.items():
             try:
                 self._table.open(task.add_row(self._table), tid)
             except perf.OpenError:
@@ -128,9 +153,8 @@ class Tracer:
             idle = [seized[tid] for tid in stops if stops[tid] in _IDLE]
             self._triggers.attach(root, seized[living], next(iter(idle), None))
             self._triggers.arm([self._tasks[tid] for tid in stops], idle)
-        for row in self._table.rows:
+        for row in self._table.rows[rows_before:]:
             row.began, row.tallies.held_ns = began, time.monotonic_ns() - began
-        self.serve()
 
     def serve(self) -> None:
         """Handle stops for one turn."""
@@ -329,8 +353,8 @@ class Tracer:
 
     def _forget(self, task: Task, status: int | None) -> None:
         del self._tasks[task.tracee.tid]
-        if not self._child and task.process is self._root and not self._root.tasks:
-            self._ended(status)
+        if task.process in self._named and not task.process.tasks:
+            self._ended(task.process.pid, status)
 
     def _on_gone(self, tid: int, task: Task | None, status: int) -> None:
         self._unclaimed.pop(tid, None)
@@ -347,7 +371,7 @@ class Tracer:
     def _on_wait_status(self, tid: int, status: int) -> None:
         if self._child and tid == self._child.pid:
             self._command_ended = True
-            self._ended(status)
+            self._ended(tid, status)
 
     def _on_unclaimed(self, tid: int, stop: Stop) -> None:
         def let_orphan_go() -> None:

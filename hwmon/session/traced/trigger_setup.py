@@ -47,6 +47,7 @@ class TriggerSetup:
         self.context = TriggerContext(run)
         self.finder = Finder(run.plan.triggers, self.context.found, run.log)
         self.never_fired = NeverFired(run.plan, self.finder, run.log)
+        self._seen_ahead: list[ProcessImage] = []
 
     def look_ahead(self, pid: int) -> None:
         """Before attaching, read the files while the target still runs freely."""
@@ -57,7 +58,13 @@ class TriggerSetup:
             self._planned = plan_ahead(image, pid, rules, hooks.probes(image))
         # If the leader has exited or called exec meanwhile, we may have seen only a part.
         if image.objects and not image.refresh(pid) and procfs.executable(pid):
+            self._seen_ahead.append(image)
+
+    def begin_attaching(self) -> None:
+        """A name is missing only if no process has it."""
+        for image in self._seen_ahead:
             self.never_fired.check(image)
+        self._files.debuginfod.paused = True
 
     def attach(self, process: Process, living: Tracee, idle: Tracee | None) -> None:
         """`idle` is a stopped thread that can run a call for us."""

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.thread_table import ThreadTable
@@ -26,8 +26,10 @@ class EarlyBirths:
     def reached(self, tid: int) -> None:
         self._has_counters_from[tid] = time.monotonic_ns()
 
-    def attached(self, unexplained: Iterable[int]) -> None:
+    def attached(self) -> None:
         self._attached_at = time.monotonic_ns()
+
+    def doubt(self, unexplained: Iterable[int]) -> None:
         self._in_doubt.update(unexplained)
 
     def born(self, tid: int, parent: int, when: int) -> None:
@@ -60,11 +62,11 @@ class PrivilegeWatch:
     So this looks at the target's descendants, ever less often as the run grows long.
     """
 
-    def __init__(self, pid: int, run: RunContext, table: ThreadTable) -> None:
+    def __init__(self, pids: Collection[int], run: RunContext, table: ThreadTable) -> None:
         self._run, self._table, self._poller = run, table, run.poller
-        self._known, self._family = procfs.processes(), {pid}
+        self._known, self._family = procfs.processes(), set(pids)
         self._began = time.monotonic()
-        self._first_program = procfs.executable(pid) or None
+        self._first_programs = set(map(procfs.executable, pids)) - {""}
 
     def start(self) -> None:
         self._poller.after(_FIRST_PAUSE, self._look)
@@ -78,7 +80,7 @@ class PrivilegeWatch:
         self._known = present
         self._family &= present
         # Counters that were opened after the exec stay, and are handed down.
-        others = (pid for pid in self._family if procfs.executable(pid) != self._first_program)
+        others = (pid for pid in self._family if procfs.executable(pid) not in self._first_programs)
         if escaped := next(filter(tracer_policy.has_gained_privilege, others), None):
             name = procfs.executable(escaped) or procfs.comm(escaped)
             self._run.log.story(f"task {escaped} has gained privilege and lost its counters")

@@ -9,7 +9,7 @@ import errno
 import os
 import resource
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from hwmon.counting.inherited import VALUE, InheritedCounters
 from hwmon.counting.run_context import RunContext
@@ -38,9 +38,9 @@ class _LateThread:
 
 
 class Untraced:
-    """`ended` is called with the target's wait status, or with None if that is unknown."""
+    """`ended` is called with a target's pid and wait status, which is None if it is unknown."""
 
-    def __init__(self, run: RunContext, table: ThreadTable, ended: Callable[[int | None], None]) -> None:
+    def __init__(self, run: RunContext, table: ThreadTable, ended: Callable[[int, int | None], None]) -> None:
         self._run, self._table, self._poller, self._ended = run, table, run.poller, ended
         self._follows = run.plan.follow != FOLLOW_NONE and bool(run.counters.groups)
         self._with_rows = bool(run.counters.groups) and not (run.plan.aggregate and self._follows)
@@ -50,19 +50,41 @@ class Untraced:
         self._rows: dict[int, ThreadRow] = {}
         self._late: dict[int, _LateThread] = {}
         self._child: Child | None = None
-        self._early_births = EarlyBirths(attaching=bool(run.plan.pid))
+        self._early_births = EarlyBirths(attaching=bool(run.plan.pids))
 
     def launch(self, child: Child) -> None:
         self._child = child
-        self._listen(child.pid)
+        self._listen([child.pid])
         self._count(child.pid, child.pid, from_exec=True)
+        self._look_for_threads_of(child.pid)
         child.release()
         child.check_exec()
 
-    def attach(self, named: int) -> None:
-        pid = seize.process_of(named)
-        self._watch_for_exit(pid)
-        self._listen(pid)
+    def look_ahead(self, pid: int) -> None:
+        """There are no files to read."""
+
+    def begin_attaching(self, pids: Collection[int]) -> None:
+        self._listen(pids)
+
+    def has_inherited(self, pid: int) -> bool:
+        """In doubt, more counters could count it twice. So it gets none, and the total is marked."""
+        if self._task_events:
+            self._task_events.read()
+        if self._follows and not self._early_births.has_counters(pid):
+            self._early_births.doubt([pid])
+        return self._follows
+
+    def end_attaching(self) -> None:
+        self._early_births.attached()
+
+    def attach(self, tid: int, is_named: bool) -> None:
+        pid = seize.process_of(tid)
+        if is_named:
+            self._watch_for_exit(pid)
+        self._reach_threads(pid)
+        self._look_for_threads_of(pid)
+
+    def _reach_threads(self, pid: int) -> None:
         tried: set[int] = set()
         program = procfs.auxiliary_vector(pid)  # Each exec changes it.
         while unseen := [tid for tid in self._unseen_threads(pid) if tid not in tried]:
@@ -75,14 +97,14 @@ class Untraced:
         new_leader = not (self._early_births.has_counters(pid) or procfs.is_dead(pid))
         if new_leader or (procfs.auxiliary_vector(pid) != program and not procfs.has_exited(pid)):
             unseen.append(pid)  # An exec may have passed this id to a thread that we had not reached.
-        self._early_births.attached(unexplained=unseen if self._follows else ())
+        self._early_births.doubt(unseen if self._follows else ())
 
     def serve(self) -> None:
         if self._child:
             pid, status = os.waitpid(self._child.pid, os.WNOHANG)
             if pid:
                 self._child = None
-                self._ended(status)
+                self._ended(pid, status)
 
     def catch_up(self) -> None:
         if self._task_events:
@@ -112,19 +134,21 @@ class Untraced:
     def _heard_everything(self) -> bool:
         return bool(self._task_events and not self._task_events.missed)
 
-    def _listen(self, pid: int) -> None:
+    def _listen(self, pids: Collection[int]) -> None:
         """That takes descriptors for each thread, CPU and event. Where they are too many, watch /proc."""
         if self._follows:
-            PrivilegeWatch(pid, self._run, self._table).start()
+            PrivilegeWatch(pids, self._run, self._table).start()
         if not (self._with_rows and self._follows):
             return
         cpus, groups = sysfs.online_cpus(), self._run.counters.groups
-        needed = len(procfs.tasks(pid)) * len(cpus) * (len(groups[0]) + 1)
+        needed = sum(len(procfs.tasks(pid)) for pid in pids) * len(cpus) * (len(groups[0]) + 1)
         affordable = min(_MOST_DESCRIPTORS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 3)
         if len(groups) == 1 and needed <= affordable:
             with contextlib.suppress(OSError):  # Too little locked memory.
                 self._task_events = TaskEvents(cpus, self._poller, self._hear)
-        if not self._task_events:
+
+    def _look_for_threads_of(self, pid: int) -> None:
+        if self._with_rows and self._follows and not self._task_events:
             self._poller.every(_POLL_SECONDS, lambda: self._look_for_threads(pid))
 
     def _unseen_threads(self, pid: int) -> list[int]:
@@ -136,7 +160,7 @@ class Untraced:
     def _look_for_threads(self, pid: int) -> None:
         for tid in self._unseen_threads(pid):
             self._born(pid, pid, tid, pid, self._run.gate.now())
-        for tid in self._rows.keys() - procfs.tasks(pid):
+        for tid in {tid for tid, row in self._rows.items() if row.pid == pid} - set(procfs.tasks(pid)):
             self._table.close(self._rows.pop(tid))
 
     def _reach(self, pid: int, tid: int, program: dict[int, int]) -> None:
@@ -218,11 +242,15 @@ class Untraced:
     def _watch_for_exit(self, pid: int) -> None:
         def poll() -> None:
             if procfs.has_exited(pid):
-                self._ended(process.exit_status(pid, None))
+                self._ended(pid, process.exit_status(pid, None))
+
+        def hear() -> None:
+            self._poller.forget(pidfd)
+            self._ended(pid, process.exit_status(pid, pidfd))
 
         try:
             pidfd = process.open_process(pid)
         except OSError:  # Before Linux 5.3.
             self._poller.every(_POLL_SECONDS, poll)
         else:
-            self._poller.watch(pidfd, lambda: self._ended(process.exit_status(pid, pidfd)))
+            self._poller.watch(pidfd, hear)

@@ -1,0 +1,84 @@
+"""As an ordinary user, the calls in a server's processes equal what its load generator says that it sent."""
+
+import re
+import shutil
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from tests.support import DEADLINE, Background, need_program, total, without_command
+
+NGINX = """
+daemon off; worker_processes 4; pid nginx.pid; error_log stderr; events {{}}
+http {{
+    access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
+    uwsgi_temp_path .; scgi_temp_path .;
+    server {{ listen 127.0.0.1:{} reuseport; return 200 served; }}
+}}
+"""
+
+
+@pytest.fixture
+def as_user(ordinary_user, scratch):
+    return without_command(ordinary_user) | {"cwd": scratch}
+
+
+@pytest.fixture
+def serve(as_user):
+    """Servers get SIGINT, which ends their workers too."""
+    servers = []
+
+    def serve(*command):
+        servers.append(Background(*command, **as_user))
+        return servers[-1]
+
+    yield serve
+    for server in reversed(servers):
+        server.process.send_signal(signal.SIGINT)
+        server.finish()
+
+
+def test_nginx_with_four_workers(serve, measure, scratch, ordinary_user):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    (scratch / "nginx.conf").write_text(NGINX.format(port))
+    settings = "-e", "stderr", "-g", "error_log stderr notice;"
+    nginx = serve(need_program("nginx"), "-p", scratch, "-c", "nginx.conf", *settings)
+    for _ in range(4):
+        nginx.expect("start worker process ", "stderr")
+    load = need_program("ab"), "-n", 1000, "-c", 8, f"http://127.0.0.1:{port}/"
+    run = measure("-p", nginx.pid, "--children", "-f", "ngx_http_process_request", *load, **ordinary_user)
+    assert run.status == 0 and re.search(r"Complete requests: +1000\nFailed requests: +0\n", run.stdout)
+    assert total(run.region)[0] == 1000 and sum(bool(row["calls"]) for row in run.region["threads"]) == 4
+
+
+def test_postgres_with_open_connections(serve, launch, scratch, as_user, ordinary_user):
+    def program(name):
+        return need_program(shutil.which(name, path="/usr/lib/postgresql/15/bin") or name)
+
+    initdb = program("initdb"), "--no-sync", "--no-locale", "-A", "trust", "-U", "tester", scratch / "data"
+    subprocess.run(initdb, check=True, capture_output=True, timeout=DEADLINE, **as_user)
+    settings = "-c", "listen_addresses=", "-c", "autovacuum=off", "-c", "fsync=off"
+    postgres = serve(program("postgres"), "-D", scratch / "data", "-k", scratch, *settings)
+    postgres.expect("ready to accept", "stderr")
+    address = "-h", scratch, "-U", "tester", "postgres"
+    clients = [serve(program("psql"), "-XAt", *address) for _ in range(2)]
+    for client in clients:
+        client.tell("select 'connected';")
+        client.expect("connected")
+
+    # Two open connections run 100 queries each. Then pgbench makes two new ones, which do the same.
+    (scratch / "query.sql").write_text("select 1;\n")
+    pgbench = program("pgbench"), "-n", "-c", 2, "-t", 100, "-f", scratch / "query.sql", *address
+    load = "sh", "-c", 'echo counting; read go; exec "$@"', "sh", *pgbench
+    hwmon = launch("-p", postgres.pid, "--children", "-f", "PortalRun", *load, **ordinary_user)
+    hwmon.expect("counting")
+    for client in clients:
+        client.tell("select 1;\n" * 99 + "select 'done';")
+        client.expect("done")
+    hwmon.tell()
+    run = hwmon.finish()
+    assert run.status == 0 and "actually processed: 200/200" in run.stdout
+    assert [row["calls"] for row in run.region["threads"] if row["calls"]] == [100] * 4
