@@ -61,7 +61,10 @@ def rows_without_overlap(region: Region, style: Style) -> list[Thread | Shared |
 
 
 def command_line(result: Result) -> str:
-    return shlex.join(result.command) or ("system-wide" if result.pid is None else f"pid {result.pid}")
+    words = list(result.command)
+    if words[-2:] == ["", ""]:  # A server that renames itself pads the name with zeros.
+        words = [word for word in words if word]
+    return shlex.join(words) or ("system-wide" if result.pid is None else f"pid {result.pid}")
 
 
 def header_fields(result: Result) -> dict[str, str]:
