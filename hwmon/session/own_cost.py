@@ -27,8 +27,8 @@ _LOOP_FACTOR = 2
 _ENOUGH_TIMED = 32
 _HIT_ERROR, _HOLD_ERROR = 0.05, 0.005
 """The shares of the hits' cost, and of the time that a thread was held, below which a remainder is noise."""
-_DOUBTFUL_REMAINDER = 8
-"""A remainder of fewer such errors than this may be too large by more than a factor of two."""
+_CPU_DOUBT, _WAIT_DOUBT = 0.3, 1.0
+"""How much more than estimated hwmon may have added: on a CPU, and in waits."""
 
 
 class _Added(NamedTuple):
@@ -64,7 +64,8 @@ class OwnCost:
         result = result._replace(regions=regions)
         if not self._rows:  # Nothing stopped the threads, but a CPU's samples interrupt whichever is on it.
             added = max(self._sampled_ns.values(), default=0)
-            return _with_slowdown(result, added, result.elapsed_ns - added, _HIT_ERROR * added)
+            alone = max(result.elapsed_ns - added, _HIT_ERROR * added)
+            return _with_slowdown(result, added, alone, result.elapsed_ns - (1 + _CPU_DOUBT) * added)
         costs = {row: self._added_to(row) for row in self._rows}
         busiest = max(self._rows, key=lambda row: (row.cpu_ns, costs[row].total))
         own = costs[busiest]
@@ -72,8 +73,11 @@ class OwnCost:
         share, others = self._waited_for(busiest, life - busiest.cpu_ns - own.waiting, costs)
         added = own.total + share * sum(other.total for other in others)
         held = own.held + share * sum(other.held for other in others)
-        alone = max(life - added, busiest.cpu_ns - own.on_cpu)
-        return _with_slowdown(result, added, alone, _HIT_ERROR * (added - held) + _HOLD_ERROR * held)
+        noise = _HIT_ERROR * (added - held) + _HOLD_ERROR * held
+        alone = max(life - added, busiest.cpu_ns - own.on_cpu, noise)
+        doubtful_waits = added - own.on_cpu - own.held
+        least = max(life - added - _WAIT_DOUBT * doubtful_waits, busiest.cpu_ns - own.on_cpu)
+        return _with_slowdown(result, added, alone, least - _CPU_DOUBT * own.on_cpu)
 
     def _waited_for(
         self, row: ThreadRow, idle_ns: float, costs: Mapping[ThreadRow, _Added]
@@ -158,12 +162,10 @@ def _split(stop_ns: float) -> tuple[float, float]:
     return stop_ns, _WAITING_SHARE * stop_ns
 
 
-def _with_slowdown(result: Result, added: float, alone: float, error: float) -> Result:
-    """The time alone is a remainder. Where it is lost in the error, the slowdown may be any amount more."""
+def _with_slowdown(result: Result, added: float, alone: float, least_alone: float) -> Result:
+    """The time alone is a remainder. If it could be less than half as long, the figure is only a floor."""
     return result._replace(
-        slowdown_percent=float(f"{100 * added / max(alone, error, 1):.3g}"),
-        slowdown_status=Status.PARTIAL
-        if added and alone < _DOUBTFUL_REMAINDER * error
-        else Status.APPROXIMATE,
+        slowdown_percent=float(f"{100 * added / max(alone, 1):.3g}"),
+        slowdown_status=Status.PARTIAL if added and 2 * least_alone < alone else Status.APPROXIMATE,
         added_ns=round(added),
     )

@@ -70,7 +70,8 @@ def test_a_busy_machine_stretches_the_cost_as_it_does_the_program(estimate):
 
 def test_a_shell_is_as_late_as_the_children_that_it_waits_for(estimate):
     children = [row(9, 4, pid=2 + n, began_ms=1 + 10 * n, held_ms=5) for n in range(99)]
-    assert estimate(row(1000, 100), *children).added_ns == 495 * MS
+    waiting = estimate(row(1000, 100), *children)
+    assert (waiting.added_ns, waiting.slowdown_status) == (495 * MS, "partial")
     assert estimate(row(1000, 1000), *children).added_ns == 0
 
 
