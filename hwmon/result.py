@@ -190,6 +190,7 @@ class Region(NamedTuple):
     `calls_status` says how far the numbers of calls can be trusted.
     `overhead_ns` estimates how much of the total's `wall_ns` is hwmon's own, and `mostly_overhead` says that
     this, or its part of the time on a CPU, is more than half.
+    `handed_off_ns` estimates the CPU time of each thread that worked for the region without entering it.
     """
 
     name: str | None
@@ -205,6 +206,7 @@ class Region(NamedTuple):
     overhead_ns: int | None = None
     mostly_overhead: bool = False
     ranks: tuple[RankTotal, ...] = ()
+    handed_off_ns: tuple[int, ...] = ()
 
 
 class Node(NamedTuple):
@@ -324,7 +326,7 @@ class Result(NamedTuple):
     environment: Mapping[str, str] = {}
 
 
-UNSAVED_FIELDS = ("cpu_ns", "own_cost", "stacks", "user_only")
+UNSAVED_FIELDS = ("cpu_ns", "own_cost", "handed_off_ns", "stacks", "user_only")
 """Those that JSON leaves out. `own_cost` estimates all that hwmon added to each of a region's events."""
 UNKNOWN = "[unknown]"
 KERNEL, GENERATED = "[kernel]", "[jit]"

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 
+from hwmon.phrases import duration
 from hwmon.plan import Plan
 from hwmon.result import KERNEL, UNKNOWN, Note, Profile, Region, Result
 
 _OVERHEAD_WORTH_A_WARNING = 0.10
 _MOSTLY_OURS = 0.5
-_MOSTLY_ASLEEP = 4
-# A thread also waits for hwmon, and for a CPU after that.
-_USUAL_STOP_NS = 200_000
-_LONGEST_STOPS_NS = 30_000_000
+_NOTABLE_HELP = 0.2
+_LEAST_HELP_NS = 5_000_000
 _FEW_SAMPLES = 20
 
 
@@ -30,15 +29,16 @@ def add_advice(result: Result, plan: Plan) -> Result:
 
 def _pool_hints(regions: Sequence[Region]) -> Iterator[Note]:
     for region in regions:
-        entered = [thread for thread in region.threads if thread.calls]
-        if len(entered) == 1 and sum(thread.pid == entered[0].pid for thread in region.threads) > 1:
-            stops = _LONGEST_STOPS_NS + _USUAL_STOP_NS * (region.total.calls or 0)
-            if entered[0].wall_ns > _MOSTLY_ASLEEP * entered[0].cpu_ns + stops:
-                yield Note(
-                    "waits-for-others",
-                    f"One thread ran {region.name}, and mostly waited. If it hands work to the others, "
-                    "--trigger-scope process counts that.",
-                )
+        theirs, own = sum(region.handed_off_ns), sum(thread.cpu_ns for thread in region.threads)
+        if region.name and theirs > max(_NOTABLE_HELP * own, _LEAST_HELP_NS):
+            threads = len(region.handed_off_ns)
+            who = "Another thread" if threads == 1 else f"{threads:,} other threads"
+            yield Note(
+                "waits-for-others",
+                f"{region.name} seems to hand work to threads that are not counted. {who} used about "
+                f"{duration(theirs)} of CPU time while it was open, against its own {duration(own)}. "
+                "--trigger-scope process counts them too.",
+            )
 
 
 def _overhead_warnings(regions: Sequence[Region]) -> Iterator[Note]:

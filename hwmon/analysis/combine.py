@@ -83,6 +83,7 @@ class Combination(ABC):
             overhead=self.rates([region.overhead for region in found]),
             own_cost={},
             ranks=(),
+            handed_off_ns=(),
             overhead_ns=self.amount(own) if own else None,
             mostly_overhead=any(region.mostly_overhead for region in found),
             active_ns=self.duration(active) if active else None,

@@ -1,5 +1,6 @@
 """Results with different labels side by side: speed-up, efficiency, and where a region stops scaling."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -92,14 +93,21 @@ def _curve(
 
 
 def _stops_at(steps: Sequence[Step], values: Sequence[int]) -> str | None:
-    points = [(value, s.speed_up, s.label) for value, s in zip(values, steps, strict=True) if s.speed_up]
-    if len(points) < 2:
+    timed = [(value, step) for value, step in zip(values, steps, strict=True) if step.speed_up]
+    if len(timed) < 2:
         return None
-    best = points[0]
-    for point in points[1:]:
-        if point[1] / best[1] - 1 >= _WORTHWHILE * (point[0] / best[0] - 1):
-            best = point
-    return None if best is points[-1] else best[2]
+    workers, best = timed[0]
+    for value, step in timed[1:]:
+        if _largest_gain(best.wall_ns, step.wall_ns) - 1 >= _WORTHWHILE * (value / workers - 1):
+            workers, best = value, step
+    return None if best is timed[-1][1] else best.label
+
+
+def _largest_gain(before: Count, after: Count) -> float:
+    """With the benefit of any doubt that noise leaves: two standard errors."""
+    spreads = present([before.spread, after.spread])
+    error = math.sqrt(sum((s.stddev / s.mean) ** 2 / s.n for s in spreads if s.mean and s.n > 0))
+    return (before.value or 0) / (after.value or 1) * (1 + 2 * error)
 
 
 def _scaling_notes(

@@ -74,6 +74,7 @@ class Tracer:
         """Given up before letting go, in case it is memory that has run out."""
         if triggers:
             poller.every(_SETTLE_SECONDS, lambda: triggers.settle_active_times(self._tasks.values()))
+            triggers.watch_pools(self._tasks.values())
 
     def launch(self, child: Child) -> None:
         self._child, tracee = child, Tracee(child.pid, self._stops)

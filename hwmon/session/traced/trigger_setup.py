@@ -16,6 +16,7 @@ from hwmon.kernel.ptrace import Tracee
 from hwmon.result import Region
 from hwmon.session import engine_probe
 from hwmon.session.collect import Collector
+from hwmon.session.traced.pool_watch import PoolWatch
 from hwmon.session.traced.tasks import Process, Task
 from hwmon.symbols.elf.traits import program_traits
 from hwmon.symbols.process.file_cache import SymbolFiles
@@ -48,6 +49,7 @@ class TriggerSetup:
         self.finder = Finder(run.plan.triggers, self.context.found, run.log)
         self.never_fired = NeverFired(run.plan, self.finder, run.log)
         self._seen_ahead: list[ProcessImage] = []
+        self._pools: PoolWatch | None = None
 
     def look_ahead(self, pid: int) -> None:
         """Before attaching, read the files while the target still runs freely."""
@@ -129,6 +131,10 @@ class TriggerSetup:
         else:  # With no counters it is let go, which saves what has run out for the others.
             child.followed = False
 
+    def watch_pools(self, tasks: Collection[Task]) -> None:
+        if self._run.plan.triggers.scope == "thread":
+            self._pools = PoolWatch(self._run, tasks, self.context.found)
+
     def settle_active_times(self, tasks: Collection[Task]) -> None:
         """Keeps the memory for the regions' visits bounded."""
         times = self._table.active_times
@@ -159,6 +165,8 @@ class TriggerSetup:
                 regions.append(collector.region(request.name))
         if not final:
             return regions
+        if self._pools:
+            regions = [self._pools.add_to(region, self._table.rows) for region in regions]
         fired = {region.name for region in regions if region.total.calls}
         works = functools.partial(engine_probe.breakpoints_work, regions, self._run.counters)
         self._run.log.add(*self.never_fired.explain(fired, works))

@@ -1,0 +1,118 @@
+"""Notice threads that work while a region is open, and not otherwise, although they never enter it.
+
+Now and then, it looks at which regions are open and which threads want a CPU. That needs no stop, so it
+serves every engine. A thread that is queued for a CPU counts as busy, so load does not change the answer.
+"""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from hwmon.counting.run_context import RunContext
+from hwmon.counting.thread_table import ThreadRow
+from hwmon.kernel import procfs
+from hwmon.result import Region
+from hwmon.session.traced.tasks import Process, Task
+
+_SHORTEST_PAUSE, _USUAL_PAUSE = 0.003, 0.025
+_LOOKS_BEFORE_SLOWING = 300
+_PAUSE_FOR_COST = 30
+_FEW_LOOKS = 4
+_LOOKS_TO_JUDGE_ALONE = 10
+_HARDLY = 0.1
+_CLEARLY_LESS = 0.75
+_SIGMAS = 3.5
+
+
+class Looks:
+    """How often a thread was seen, how often it was busy, and the time that the busy looks stand for."""
+
+    __slots__ = ("busy", "busy_time", "seen")
+
+    def __init__(self, parts: Collection["Looks"] = ()) -> None:
+        self.seen: int = sum(part.seen for part in parts)
+        self.busy: int = sum(part.busy for part in parts)
+        self.busy_time: float = sum(part.busy_time for part in parts)
+
+    def add(self, is_busy: bool, pause: float) -> None:
+        self.seen += 1
+        if is_busy:
+            self.busy += 1
+            self.busy_time += pause
+
+
+class PoolWatch:
+    def __init__(self, run: RunContext, tasks: Collection[Task], regions: Collection[str]) -> None:
+        """Both collections are live views."""
+        self._run, self._tasks, self._regions = run, tasks, regions
+        self._always: defaultdict[ThreadRow, Looks] = defaultdict(Looks)
+        self._inside: defaultdict[tuple[ThreadRow, str], Looks] = defaultdict(Looks)
+        self._first_look: float | None = None
+        self._pause = _USUAL_PAUSE
+        run.poller.after(self._pause, self._tick)
+
+    def _tick(self) -> None:
+        began = time.thread_time()
+        for process in {task.process for task in self._tasks if self._is_outsider(task)}:
+            if len(process.tasks) > 1 and self._run.gate.on:
+                self._first_look = self._first_look or time.monotonic()
+                self._look_at(process)
+        if self._first_look:
+            slowing = (time.monotonic() - self._first_look) / _LOOKS_BEFORE_SLOWING
+            self._pause = min(max(slowing, _SHORTEST_PAUSE), _USUAL_PAUSE)
+        self._pause = max(self._pause, _PAUSE_FOR_COST * (time.thread_time() - began))
+        self._run.poller.after(self._pause, self._tick)
+
+    def _is_outsider(self, task: Task) -> bool:
+        row = task.row
+        return bool(row and task.watched and not all(_has_entered(row, name) for name in self._regions))
+
+    def _look_at(self, process: Process) -> None:
+        rows = {task: task.row for task in process.tasks if task.row}
+        for task in rows:
+            if task.watched:
+                task.watched.drain()
+        now_open = {name for row in rows.values() for name, t in row.tallies.items() if name and t.opened}
+        for task, row in rows.items():
+            state = procfs.stat(task.tracee.tid)[:1] if self._is_outsider(task) else []
+            if state in ([b"R"], [b"S"], [b"D"]):  # One that hwmon has stopped might be either.
+                for looks in (self._always[row], *(self._inside[row, name] for name in now_open)):
+                    looks.add(state == [b"R"], self._pause)
+
+    def add_to(self, region: Region, rows: Sequence[ThreadRow]) -> Region:
+        """Once the rows are closed."""
+        name = region.name or ""
+        callers = {row.pid for row in rows if _has_entered(row, name)}
+        others = [row for row in rows if row.pid in callers and not _has_entered(row, name)]
+        return region._replace(handed_off_ns=tuple(self._time_for(name, others)))
+
+    def _time_for(self, name: str, others: Sequence[ThreadRow]) -> Iterator[int]:
+        """Short-lived threads, such as those of std::async, are judged together."""
+        groups: defaultdict[ThreadRow | None, list[ThreadRow]] = defaultdict(list)
+        for row in others:
+            groups[row if self._always[row].seen >= _LOOKS_TO_JUDGE_ALONE else None].append(row)
+        for group in groups.values():
+            always = Looks([self._always[row] for row in group])
+            inside = Looks([looks for row in group if (looks := self._inside.get((row, name)))])
+            if works_for_region(inside, always):
+                share = inside.busy_time / always.busy_time
+                yield from (round(share * row.cpu_ns) for row in group if row.cpu_ns)
+
+
+def _has_entered(row: ThreadRow, name: str) -> bool:
+    tally = row.tallies.get(name)
+    return bool(tally and (tally.calls or tally.inside))
+
+
+def works_for_region(inside: Looks, always: Looks) -> bool:
+    """Pools spin for a while before they sleep, so it is enough to be clearly less busy outside."""
+    seen_outside, busy_outside = always.seen - inside.seen, always.busy - inside.busy
+    if inside.busy < _FEW_LOOKS:
+        return False
+    if seen_outside <= _HARDLY * inside.seen:  # It hardly exists otherwise.
+        return True
+    rate_inside, rate_outside = inside.busy / inside.seen, busy_outside / seen_outside
+    rate = always.busy / always.seen
+    chance = math.sqrt(rate * (1 - rate) * (1 / inside.seen + 1 / seen_outside))
+    return rate_outside < _CLEARLY_LESS * rate_inside and rate_inside - rate_outside > _SIGMAS * chance
