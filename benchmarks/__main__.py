@@ -3,7 +3,7 @@
 import compileall
 import sys
 
-from benchmarks import patch_sites, patching, regions, scale, slowdown, symbols, triggers, whole_run
+from benchmarks import merging, patch_sites, patching, regions, scale, slowdown, symbols, triggers, whole_run
 from benchmarks.timing import ROOT
 
 PARTS = {
@@ -13,6 +13,7 @@ PARTS = {
     "whole-run": whole_run,
     "scale": scale,
     "regions": regions,
+    "merging": merging,
     "slowdown": slowdown,
     "symbols": symbols,
 }

@@ -7,7 +7,7 @@ from hwmon.analysis.matching import all_keys, mean, spread_of
 from hwmon.result import NOT_COUNTED, Region, Result, Spread, Thread
 
 WORK = "work"
-_IDLE_SHARE = 0.01
+_IDLE_SHARE = 0.05
 _CLOCKS = ("task-clock", "cpu-clock")
 
 

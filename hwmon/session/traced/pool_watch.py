@@ -17,23 +17,28 @@ from hwmon.session.traced.tasks import Process, Task
 
 _SHORTEST_PAUSE, _USUAL_PAUSE = 0.003, 0.025
 _LOOKS_BEFORE_SLOWING = 300
-_PAUSE_FOR_COST = 30
+_PAUSE_FOR_COST = 20
 _FEW_LOOKS = 4
 _LOOKS_TO_JUDGE_ALONE = 10
 _HARDLY = 0.1
 _CLEARLY_LESS = 0.75
-_SIGMAS = 3.5
+_SIGMAS = 3
+_LONGEST_SPIN_NS = 250_000_000
 
 
 class Looks:
-    """How often a thread was seen, how often it was busy, and the time that the busy looks stand for."""
+    """How often a thread was seen, how often it was busy, and the time that the busy looks stand for.
 
-    __slots__ = ("busy", "busy_time", "seen")
+    `starting` are the busy looks outside any region before it first slept. A new pool spins for a while.
+    """
+
+    __slots__ = ("busy", "busy_time", "seen", "starting")
 
     def __init__(self, parts: Collection["Looks"] = ()) -> None:
         self.seen: int = sum(part.seen for part in parts)
         self.busy: int = sum(part.busy for part in parts)
         self.busy_time: float = sum(part.busy_time for part in parts)
+        self.starting: int = sum(part.starting for part in parts)
 
     def add(self, is_busy: bool, pause: float) -> None:
         self.seen += 1
@@ -79,6 +84,9 @@ class PoolWatch:
             if state in ([b"R"], [b"S"], [b"D"]):  # One that hwmon has stopped might be either.
                 for looks in (self._always[row], *(self._inside[row, name] for name in now_open)):
                     looks.add(state == [b"R"], self._pause)
+                always, age = self._always[row], time.monotonic_ns() - row.began
+                if always.starting == always.busy - 1 == always.seen - 1 and age < _LONGEST_SPIN_NS:
+                    always.starting += not now_open
 
     def add_to(self, region: Region, rows: Sequence[ThreadRow]) -> Region:
         """Once the rows are closed."""
@@ -106,13 +114,16 @@ def _has_entered(row: ThreadRow, name: str) -> bool:
 
 
 def works_for_region(inside: Looks, always: Looks) -> bool:
-    """Pools spin for a while before they sleep, so it is enough to be clearly less busy outside."""
+    """Pools spin before they sleep, so it is enough to be clearly less busy outside."""
     seen_outside, busy_outside = always.seen - inside.seen, always.busy - inside.busy
     if inside.busy < _FEW_LOOKS:
         return False
     if seen_outside <= _HARDLY * inside.seen:  # It hardly exists otherwise.
         return True
+    seen_outside, busy_outside = seen_outside - always.starting, busy_outside - always.starting
+    if seen_outside - busy_outside < 2:
+        return False
     rate_inside, rate_outside = inside.busy / inside.seen, busy_outside / seen_outside
-    rate = always.busy / always.seen
+    rate = (inside.busy + busy_outside) / (inside.seen + seen_outside)
     chance = math.sqrt(rate * (1 - rate) * (1 / inside.seen + 1 / seen_outside))
     return rate_outside < _CLEARLY_LESS * rate_inside and rate_inside - rate_outside > _SIGMAS * chance
