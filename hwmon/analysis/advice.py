@@ -66,7 +66,8 @@ def _overhead_warnings(regions: Sequence[Region]) -> Iterator[Note]:
 def _spin_warning(regions: Sequence[Region], plan: Plan) -> Iterator[Note]:
     environment = plan.environment or os.environ
     passive = not plan.pids and environment.get("OMP_WAIT_POLICY", "").strip().lower() == "passive"
-    if not passive and any(site.kind == "openmp" for region in regions for site in region.sites):
+    unsplit = [region for region in regions if region.total.calls and region.total.work_ns is None]
+    if not passive and any(site.kind == "openmp" for region in unsplit for site in region.sites):
         yield Note(
             "openmp-spin",
             "OpenMP threads spin while they wait, which adds cycles, instructions and time, and can hide "

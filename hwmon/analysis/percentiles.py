@@ -11,7 +11,7 @@ def merge_percentiles(parts: Sequence[tuple[int, Sequence[float]]], shares: Sequ
     """Each part is a number of calls, and the values that `shares` of them do not exceed.
 
     The first and last are exact. The others take a part's calls to be spread evenly between its
-    percentiles. Each is the cost of a real call, and lies between the parts' own.
+    percentiles. Each lies between the parts' own.
     """
     calls = sum(number for number, _ in parts)
     known = sorted({value for _, values in parts for value in values})
@@ -19,11 +19,21 @@ def merge_percentiles(parts: Sequence[tuple[int, Sequence[float]]], shares: Sequ
     def calls_up_to(limit: float) -> float:
         return sum(number * _share_up_to(limit, values, shares) for number, values in parts)
 
+    def first_to_reach(wanted: float) -> float:
+        found = min(bisect.bisect_left(known, wanted * (1 - 1e-12), key=calls_up_to), len(known) - 1)
+        low, high = known[max(found - 1, 0)], known[found]
+        below = calls_up_to(low)
+        between = 2 * (calls_up_to((low + high) / 2) - below)  # Not those that cost exactly `high`.
+        return (
+            high
+            if below + between <= wanted or not between
+            else low + (high - low) * (wanted - below) / between
+        )
+
     merged = []
     for index, share in enumerate(shares[1:-1], start=1):
-        found = bisect.bisect_left(known, share * calls * (1 - 1e-12), key=calls_up_to)
         own = [values[index] for _, values in parts]
-        merged.append(min(max(known[min(found, len(known) - 1)], min(own)), max(own)))
+        merged.append(min(max(first_to_reach(share * calls), min(own)), max(own)))
     return [known[0], *merged, known[-1]]
 
 

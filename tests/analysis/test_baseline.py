@@ -4,10 +4,12 @@ import random
 
 import pytest
 
-from hwmon.analysis.baseline import compare
+from hwmon.analysis.baseline import compare, in_reading_order
+from hwmon.analysis.metrics import add_metrics
 from hwmon.analysis.ranks import merge_ranks
 from hwmon.analysis.runs import average_runs
-from hwmon.result import NOT_COUNTED, Count, Exit, Status
+from hwmon.plan import EventRequest
+from hwmon.result import NOT_COUNTED, Count, Exit, Simulator, Status
 from tests.report.samples import FAULTS, region, result, thread
 
 
@@ -75,3 +77,72 @@ def test_differences_in_the_set_up_are_noted():
     codes = [note.code for note in compare(after, before).notes]
     assert codes == ["machines-differ", "events-differ", "regions-differ", "calls-differ", "noise-unknown"]
     assert compare(after, after).notes == ()
+
+
+def measured(*regions, **fields):
+    return add_metrics(result(*regions, **fields), EventRequest())
+
+
+def leading(comparison):
+    return [(change.event, change.verdict) for change in in_reading_order(comparison)[0]]
+
+
+def scheduled(*work):
+    """Three runs of two threads that spin until the slower one is done."""
+
+    def run(noise):
+        rows = [
+            thread(n, 1000 + noise, work_ns=ns + noise, wait_ns=max(work) - ns) for n, ns in enumerate(work)
+        ]
+        return measured(region(rows, active_ns=max(work) + noise))
+
+    return average_runs([run(noise) for noise in (0, 10, 20)])
+
+
+def test_a_better_schedule_reads_as_a_win():
+    limits = [("wall", 0), ("work-imbalance", 0)]
+    comparison = compare(scheduled(6000, 6000), scheduled(2000, 10000), limits)
+    assert leading(comparison) == [
+        *((n, "lower") for n in ("wall", "work-imbalance")),
+        (FAULTS, "same"),
+    ]
+    assert all(" fell by " in check.message and "limit" not in check.message for check in comparison.checks)
+    worse = compare(scheduled(2000, 10000), scheduled(6000, 6000), limits, ignore_noise=True)
+    assert [check.outcome for check in worse.checks] == ["failed", "failed"]
+
+
+def test_fewer_and_dearer_calls_lead_with_the_change_per_call():
+    before, after = (measured(region([thread(1, 1000, calls=calls)])) for calls in (100, 50))
+    comparison = compare(after, before, [(FAULTS, 10), (f"{FAULTS}/call", 10), ("calls", 0)])
+    assert leading(comparison)[0] == (f"{FAULTS}/call", "higher")
+    assert [check.outcome for check in comparison.checks] == ["passed", "failed", "passed"]
+    assert f"{FAULTS}/call rose by 100.00%" in comparison.checks[0].message
+
+
+def test_more_workers_are_not_more_calls():
+    def team(size):
+        shared = region([1000 // size] * size, active_ns=1000 // size)
+        return measured(shared._replace(total=shared.total._replace(invocations=1)))
+
+    comparison = compare(team(4), team(2))
+    assert leading(comparison)[0] == ("wall", "lower") and comparison.notes == ()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "outcome"),
+    [
+        ([90, 100, 110], [95, 105, 115], "passed"),
+        ([100, 100], [105, 105], "failed"),
+        ([100], [105], "failed"),
+    ],
+)
+def test_only_known_noise_is_ignored(before, after, outcome):
+    sides = runs(*after), runs(*before), [(FAULTS, 2)]
+    assert [compare(*sides, ignore).checks[0].outcome for ignore in (False, True)] == ["failed", outcome]
+
+
+def test_limits_on_figures_that_are_missing_or_partial_are_unknown():
+    simulated = measured(region([1], active_ns=5), simulator=Simulator("Valgrind", {}))
+    partial = measured(region([Count(5, Status.PARTIAL)]))
+    for side, name in ((simulated, "wall"), (partial, f"{FAULTS}/call"), (partial, "work-imbalance")):
+        assert [check.outcome for check in compare(side, side, [(name, 5)]).checks] == ["unknown"]

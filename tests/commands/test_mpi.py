@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 from typing import NamedTuple
 
@@ -10,7 +12,7 @@ import pytest
 from hwmon.errors import UsageError
 from hwmon.plan import EventRequest, Plan
 from hwmon.session.measure import refuse_mpi_program
-from tests.support import DEADLINE, HWMON, need_program, read_report, run_hwmon, total
+from tests.support import DEADLINE, HWMON, ROOT, need_program, read_report, run_hwmon, total
 
 # Debian installs both implementations side by side, under these suffixes.
 LAUNCH_OPTIONS = {
@@ -176,3 +178,20 @@ def test_later_ranks_do_not_overwrite_the_first_ones_file(scratch, rank, options
 def test_ranks_share_a_device():
     run = run_hwmon("-o", os.devnull, "true", env=as_rank(1))
     assert (run.status, run.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("implementation", LAUNCH_OPTIONS)
+def test_the_manuals_recipe(implementation, scratch):
+    launcher = need_program(f"mpirun.{implementation}")
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "comparing.md").read_text(), re.DOTALL)
+    (recipe,) = (block for block in blocks if f"mpirun.{implementation}" in block)
+    recipe = recipe.replace(
+        f"mpirun.{implementation}", shlex.join([launcher, *LAUNCH_OPTIONS[implementation]])
+    )
+    recipe = recipe.replace("hwmon", shlex.join(HWMON)).replace("examples/", f"{ROOT}/examples/")
+    options = {"cwd": scratch, "stdin": subprocess.DEVNULL, "timeout": DEADLINE, "check": True}
+    table = subprocess.run(["sh", "-ec", recipe], capture_output=True, text=True, **options).stdout
+    assert re.search(r"work +waiting", table)
+    region = report_of(*scratch.glob("rank*.json")).region
+    assert [(row["rank"], row["total"]["calls"]) for row in region["ranks"]] == [(0, 20), (1, 20)]
+    assert region["total"]["metrics"]["work-imbalance"] > 1.2

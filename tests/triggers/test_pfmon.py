@@ -96,7 +96,7 @@ def test_pfmon_line_gives_each_worker_its_share_of_one_call(measure, build):
 def test_function_option_counts_both_calls(measure, build):
     run = measure("-f", "producto", build("triggers/producto.c", "-O2", "-fopenmp", KEPT))
     assert shares(run.region) == [220, 420, 620, 820]
-    assert "openmp-spin" in run.codes
+    assert ("openmp-spin" in run.codes) == (run.region["total"]["work_ns"] is None)
 
 
 def test_pfmon_line_explains_an_inlined_function(build):

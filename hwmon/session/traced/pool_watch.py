@@ -5,6 +5,7 @@ serves every engine. A thread that is queued for a CPU counts as busy, so load d
 """
 
 import math
+import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -24,6 +25,8 @@ _HARDLY = 0.1
 _CLEARLY_LESS = 0.75
 _SIGMAS = 3
 _LONGEST_SPIN_NS = 250_000_000
+_USUAL_SPIN_SECONDS = 0.15
+_HAS_A_POOL = re.compile(r"lib[^/]*(blas|lapack|mkl|blis)[^/]*$")
 
 
 class Looks:
@@ -93,17 +96,18 @@ class PoolWatch:
         name = region.name or ""
         callers = {row.pid for row in rows if _has_entered(row, name)}
         others = [row for row in rows if row.pid in callers and not _has_entered(row, name)]
-        return region._replace(handed_off_ns=tuple(self._time_for(name, others)))
+        return region._replace(handed_off_ns=tuple(self._time_for(region, others)))
 
-    def _time_for(self, name: str, others: Sequence[ThreadRow]) -> Iterator[int]:
+    def _time_for(self, region: Region, others: Sequence[ThreadRow]) -> Iterator[int]:
         """Short-lived threads, such as those of std::async, are judged together."""
+        name, has_pool = region.name or "", any(_HAS_A_POOL.search(site.object) for site in region.sites)
         groups: defaultdict[ThreadRow | None, list[ThreadRow]] = defaultdict(list)
         for row in others:
             groups[row if self._always[row].seen >= _LOOKS_TO_JUDGE_ALONE else None].append(row)
         for group in groups.values():
             always = Looks([self._always[row] for row in group])
             inside = Looks([looks for row in group if (looks := self._inside.get((row, name)))])
-            if works_for_region(inside, always):
+            if works_for_region(inside, always) or (has_pool and _is_busy_throughout(inside, always)):
                 share = inside.busy_time / always.busy_time
                 yield from (round(share * row.cpu_ns) for row in group if row.cpu_ns)
 
@@ -111,6 +115,13 @@ class PoolWatch:
 def _has_entered(row: ThreadRow, name: str) -> bool:
     tally = row.tallies.get(name)
     return bool(tally and (tally.calls or tally.inside))
+
+
+def _is_busy_throughout(inside: Looks, always: Looks) -> bool:
+    """In a short run a BLAS's threads may never get to sleep, but they are busier than one spin explains."""
+    return (
+        inside.busy >= max(_FEW_LOOKS, (1 - _HARDLY) * inside.seen) and always.busy_time > _USUAL_SPIN_SECONDS
+    )
 
 
 def works_for_region(inside: Looks, always: Looks) -> bool:
