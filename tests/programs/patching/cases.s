@@ -16,8 +16,9 @@ function main
 end main
 
 # The second instruction of each of these is entered from elsewhere, so no jump fits at the first.
-.macro entered name
+.macro entered name, extra:vararg
 function \name
+    \extra
     push %rbx
 .L\name: pop %rbx
     mov $1, %eax
@@ -38,6 +39,10 @@ entered entered_by_its_address
 entered entered_by_a_table
 entered entered_by_a_symbol
     .set second_entry, .Lentered_by_a_symbol
+entered entered_by_an_exception, .cfi_lsda 0x1b, .Lhandlers
+    .pushsection .gcc_except_table, "a"
+.Lhandlers: .byte 0xff, 0xff, 1, 4, 0, 1, .Lentered_by_an_exception - entered_by_an_exception, 0
+    .popsection
 entered entered_by_a_tracer
     .pushsection .note.stapsdt, "", @note
     .long 8, 24, 3

@@ -75,6 +75,7 @@ def arm_cases(program):
         "its_address",
         "a_table",
         "a_symbol",
+        "an_exception",
         "a_tracer",
     ],
 )

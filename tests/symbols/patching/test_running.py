@@ -64,6 +64,16 @@ def assert_probes_match(patch, patched, stepped):
         assert patched.at(point).returns_to == stepped.at(point).destinations, hex(point)
 
 
+def assert_probes_see_the_program(binary, patched):
+    """By answers that are known, since arm64 has no run to compare with."""
+    leaf, caller = address_of(binary, "red_zone"), address_of(binary, "indirect_tail_call")
+    at_returns = sum(patched.at(at).returns_to for at in exits_of(binary, piece_at(binary, leaf)).returns)
+    assert patched.at(entry_point(binary, leaf)).returns_to == at_returns > 0
+    for jump in exits_of(binary, piece_at(binary, caller)).jumps:
+        callees = (address_of(binary, name) & 0xFFF for name in ("twice", "thrice"))
+        assert patched.at(jump).destinations == 11 * sum(callees)
+
+
 def closure(binary, address):
     pieces = [piece_at(binary, address)]
     for piece in pieces:
@@ -88,6 +98,7 @@ def test_compiled_code(build, files, host, command):
     if "sections" not in command:  # which makes a piece of each block, most of them too small
         entries = {name: patched.at(entry_point(binary, address_of(binary, name))).runs for name in CALLS}
         assert entries == CALLS
+        assert_probes_see_the_program(binary, patched)
         # It leaves by a return of its own, or from a handler in its cold part.
         pieces = [
             piece for piece in closure(binary, address_of(binary, "catches")) if not is_plt(binary, piece)
