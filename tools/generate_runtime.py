@@ -23,7 +23,7 @@ EXPORTED = (
 # A probe saves only the general registers, and may run where the program has no C library yet.
 FLAGS = """-O2 -Wall -Wextra -Werror -ffreestanding -nostdlib -static -fpie -fuse-ld=lld -mgeneral-regs-only
     -fno-stack-protector -fno-asynchronous-unwind-tables -fno-jump-tables -fomit-frame-pointer
-    -fno-strict-aliasing -fno-unroll-loops -Wl,-e,probe_entry -Wl,--build-id=none""".split()  # noqa: SIM905
+    -fno-strict-aliasing -Wl,-e,probe_entry -Wl,--build-id=none""".split()  # noqa: SIM905
 MACHINES = {"x86_64": [], "aarch64": ["-mno-outline-atomics"]}
 
 

@@ -18,7 +18,6 @@ def test_two_threads(measure, build, compiler, policy, way):
     assert slow["work_ns"] == pytest.approx(100 * MS, rel=0.25)
     assert quick["work_ns"] == pytest.approx(20 * MS, rel=0.25)
     assert quick["wait_ns"] > 0 and region["total"]["wait_ns"] == slow["wait_ns"] + quick["wait_ns"]
-    assert (quick["wait_ns"] <= quick["wall_ns"] - 19 * MS) or way == "closing"
 
 
 def test_a_program_without_openmp_only_works(measure, build, engine):

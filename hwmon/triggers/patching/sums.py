@@ -139,7 +139,7 @@ class Sums:
             closing = set(state.closing[0 : state.closing_count])
             for record in (record for offset, record in self._memory.records() if offset in closing):
                 self._tallies[str(names[record.region])].add_wait(max(ended - began, 0), 0)
-        if state.phase_count and state.phases[state.phase_count - 1].is_waiting:
+        if state.phase_count and state.phases[state.phase_count - 1].kind != C.PHASE_BODY:
             for visit in self.open_visits(names):
                 if visit.opened:
                     wall, on_cpu = max(began, visit.opened.time), max(began_on_cpu, visit.opened.cpu_time)

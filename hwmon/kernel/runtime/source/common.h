@@ -6,6 +6,9 @@
 
 #include "layout.h"
 
+_Static_assert(TABLES_AT + sizeof(struct tables) <= PRIVATE_AT, "the tables must fit");
+_Static_assert(MAILBOX_AT + sizeof(struct mailbox) <= BLOCK_SIZE, "the mailbox must fit");
+
 #define HIDDEN __attribute__((visibility("hidden")))
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define RARE static __attribute__((noinline, cold))

@@ -176,6 +176,7 @@ struct record {
     uint32_t start; /* the probe that opened the visit, or 0 */
     uint32_t below; /* the visit that was opened before it */
     uint32_t node, numbering, caveats;
+    uint32_t quick_start, quick_parent; /* an entry at this probe under this node is like the last one */
     uint8_t kind, is_counted, expects_entry, lacks_histograms;
     uint8_t is_inherited; /* from the thread that handed out the body */
     uint64_t sp, returns_to;
@@ -210,7 +211,7 @@ enum phase_kind { PHASE_WAIT, PHASE_TEAM, PHASE_BODY };
 /* It lasts until the function returns that was entered at `sp`. */
 struct phase {
     uint64_t sp;
-    uint16_t kind, is_waiting, team;
+    uint16_t kind, has_run_body, team;
 };
 
 struct clock {

@@ -1,7 +1,8 @@
 /* Whose work an OpenMP body is, and when a thread waits for others.
 
    A thread that starts a team or a task writes down the regions that it is in. Whoever then runs that body
-   enters them too. Beside its regions, a thread has a stack of phases, and waits while the top one does. */
+   enters them too. Beside its regions, a thread has a stack of phases, and waits unless the top one is a body:
+   a team's starter waits for its workers before its own share, as well as after. */
 
 #define LARGEST_FRAME (1 << 20)
 
@@ -26,7 +27,7 @@ static void settle_closing_barrier(struct thread *thread, uint64_t now, bool is_
 static void end_stretch(struct thread *thread, const uint64_t *now) {
     const struct phase *phase = top_phase(thread);
     if (thread->closing_count) settle_closing_barrier(thread, now[WALL], !phase);
-    if (phase && phase->is_waiting) {
+    if (phase && phase->kind != PHASE_BODY) {
         FOR_EACH_VISIT(thread, record) {
             const uint64_t *since = record->opened[WALL] > thread->phase_began[WALL] ? record->opened : thread->phase_began;
             if (!record->is_counted) continue;
@@ -43,7 +44,7 @@ static struct phase *begin_phase(struct thread *thread, const struct hit *hit, e
     end_stretch(thread, hit->reading);
     struct phase *phase = &thread->phases[thread->phase_count++];
     phase->sp = thread->phase_sp = hit->sp;
-    phase->kind = kind, phase->is_waiting = kind == PHASE_WAIT, phase->team = NO_TEAM;
+    phase->kind = kind, phase->team = NO_TEAM, phase->has_run_body = false;
     return phase;
 }
 
@@ -82,7 +83,7 @@ RARE void end_phases(struct thread *thread, uint64_t sp, const uint64_t *now) {
         if (phase->team == NO_TEAM) continue;
         struct work *team = &mailbox->teams[phase->team % MOST_TEAMS];
         if (phase->kind == PHASE_TEAM) end_team(team, now[WALL]);
-        else if (below && below->kind == PHASE_TEAM && below->team == phase->team) below->is_waiting = true;
+        else if (below && below->kind == PHASE_TEAM && below->team == phase->team) below->has_run_body = true;
         else reach_closing_barrier(thread, team, phase->sp);
     }
 }
@@ -201,7 +202,7 @@ static void enter_body(struct thread *thread, const struct hit *hit) {
     uint64_t body = tables->probes[hit->probe].low;
     const struct phase *below = top_phase(thread);
     if (below && below->kind == PHASE_BODY && below->sp == hit->sp) return; /* It loops to its entry. */
-    bool is_own = below && below->kind == PHASE_TEAM && !below->is_waiting && below->team != NO_TEAM &&
+    bool is_own = below && below->kind == PHASE_TEAM && !below->has_run_body && below->team != NO_TEAM &&
                   mailbox->teams[below->team % MOST_TEAMS].body == body;
     uint32_t team = is_own ? below->team : find_team(body, hit->keys);
     struct phase *phase = begin_phase(thread, hit, PHASE_BODY);

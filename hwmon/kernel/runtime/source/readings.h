@@ -36,7 +36,6 @@ static void learn_rate(struct clock *clock) {
     if (ns >> 32) clock->base_wall = clock->wall, clock->base_ticks = clock->ticks;
     while (ns >> (62 - RATE_BITS)) ns >>= 1, ticks >>= 1;
     clock->rate = (ns << RATE_BITS) / (ticks | 1) | 1;
-    clock->lifetime = ((uint64_t)ANCHOR_LIFETIME_NS << RATE_BITS) / clock->rate;
 }
 
 /* When the kernel puts the thread on a CPU, it writes down the time, and the thread's time on CPUs so far.
@@ -52,6 +51,7 @@ RARE void anchor_clock(const struct thread *thread, struct clock *clock) {
     } while (head != FRESH(page->data_head));
     if (head != clock->head) clock->head = head, clock->off_cpu = off_cpu;
     learn_rate(clock);
+    clock->lifetime = ((uint64_t)ANCHOR_LIFETIME_NS << RATE_BITS) / clock->rate;
 }
 
 static uint64_t read_hardware(struct thread *thread, const struct event_page *page) {
@@ -74,18 +74,38 @@ ALWAYS_INLINE uint64_t read_counter(struct thread *thread, const struct counter 
     return counter->is_hardware ? read_hardware(thread, page) : FRESH(page->data_head) / 8;
 }
 
-ALWAYS_INLINE void take_reading(struct thread *thread, struct clock *clock, uint64_t *reading) {
+ALWAYS_INLINE void read_since_anchor(struct thread *thread, const struct clock *clock, uint64_t elapsed,
+                                     uint64_t *reading, uint32_t width) {
+    uint64_t wall = clock->wall + (elapsed * clock->rate >> RATE_BITS);
+    reading[ON_CPU] = wall - clock->off_cpu - thread->bias[ON_CPU];
+    reading[WALL] = wall;
+    for (uint32_t i = FIRST_COUNTER; i < width; i++)
+        reading[i] = read_counter(thread, &thread->counters[i - FIRST_COUNTER]) - thread->bias[i];
+}
+
+ALWAYS_INLINE bool read_if_anchored(struct thread *thread, const struct clock *clock, uint64_t *reading, uint32_t width) {
     const struct event_page *page = (const void *)thread->switches;
     uint64_t elapsed = read_ticks() - clock->ticks;
     IN_ORDER();
-    if (UNLIKELY(elapsed > clock->lifetime || FRESH(page->data_head) != clock->head)) {
-        anchor_clock(thread, clock);
-        elapsed = 0;
+    if (UNLIKELY(elapsed >= clock->lifetime || FRESH(page->data_head) != clock->head)) return false;
+    read_since_anchor(thread, clock, elapsed, reading, width);
+    return true;
+}
+
+ALWAYS_INLINE void take_reading(struct thread *thread, struct clock *clock, uint64_t *reading) {
+    if (read_if_anchored(thread, clock, reading, thread->width)) return;
+    anchor_clock(thread, clock);
+    read_since_anchor(thread, clock, 0, reading, thread->width);
+}
+
+/* A new anchor, or a reading taken aside, may set a clock back a little. Until it has caught up, no hit is quick. */
+ALWAYS_INLINE void keep_in_order(struct thread *thread, uint64_t *reading, bool is_fresh) {
+    for (uint32_t i = 0; i < thread->width; i++) {
+        int64_t behind = thread->latest[i] - reading[i];
+        if (UNLIKELY(behind > 0)) reading[i] = thread->latest[i];
+        if (UNLIKELY(behind > 0 || !is_fresh)) thread->clock.lifetime = 0;
+        thread->latest[i] = reading[i];
     }
-    reading[WALL] = clock->wall + (elapsed * clock->rate >> RATE_BITS);
-    reading[ON_CPU] = reading[WALL] - clock->off_cpu - thread->bias[ON_CPU];
-    for (uint32_t i = FIRST_COUNTER; i < thread->width; i++)
-        reading[i] = read_counter(thread, &thread->counters[i - FIRST_COUNTER]) - thread->bias[i];
 }
 
 /* For code that may have interrupted a probe, whose clock may be half updated. */
@@ -108,6 +128,7 @@ static void end_own_work(struct thread *thread, const struct own_work *work) {
     uint64_t now[WIDEST_READING];
     take_reading_aside(thread, now);
     thread->waited_ns += now[WALL] - work->reading[WALL];
+    thread->clock.lifetime = 0; /* So that the next reading is kept in order. */
     if (work->hits != FRESH(thread->hits)) return; /* A signal handler's calls were counted meanwhile. */
     for (uint32_t i = ON_CPU; i < thread->width; i++)
         if ((int64_t)(now[i] - work->reading[i]) > 0) thread->bias[i] += now[i] - work->reading[i];

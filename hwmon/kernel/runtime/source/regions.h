@@ -45,6 +45,10 @@ ALWAYS_INLINE void open_visit(struct thread *thread, struct record *record, cons
         }
         thread->innermost = OFFSET(thread, record);
     }
+    bool is_plain = hit->origin == FROM_PROBE && record->is_counted && probe->kind != PROBE_SPAN &&
+                    !(probe->flags & (LEADS_WORKERS | FOLLOWS_LEADER)) && probe->high == UINT64_MAX;
+    record->quick_start = is_plain ? hit->probe : 0;
+    record->quick_parent = parent ? parent->node : ROOT_NODE;
     record->start = hit->probe;
     thread->top = OFFSET(thread, record);
 }
@@ -73,6 +77,7 @@ RARE void lift_those_inside(struct thread *thread, struct record *ending, const 
             if (above) to->sums[i] -= now[i] - next->opened[i];
         }
         next->node = above;
+        next->quick_start = 0;
     }
 }
 
@@ -90,6 +95,13 @@ ALWAYS_INLINE void end_nesting(struct thread *thread, struct record *record, con
 }
 
 /* Without `has_cost`, the call's end was not seen. It still counts as a call. */
+ALWAYS_INLINE void count_call(struct thread *thread, struct record *record, const uint64_t *now, bool has_cost,
+                              uint32_t width) {
+    if (has_cost) add_call(thread, record, now, width);
+    if (has_cost) record->inner_hits += thread->hits - record->hits_before;
+    record->calls++;
+}
+
 ALWAYS_INLINE void close_visit(struct thread *thread, struct record *record, const uint64_t *now, bool has_cost) {
     uint32_t *link = &thread->top;
     while (*link && *link != OFFSET(thread, record)) link = &record_at(thread, *link)->below;
@@ -103,9 +115,7 @@ ALWAYS_INLINE void close_visit(struct thread *thread, struct record *record, con
     record->start = 0;
     if (record->is_counted) {
         end_nesting(thread, record, now);
-        if (has_cost) add_call(thread, record, now);
-        if (has_cost) record->inner_hits += thread->hits - record->hits_before;
-        record->calls++;
+        count_call(thread, record, now, has_cost, thread->width);
     }
     IN_ORDER();
     thread->is_summing = false;

@@ -5,6 +5,7 @@
 #include "sums.h"
 #include "regions.h"
 #include "parallel.h"
+#include "quick.h"
 #include "mapper.h"
 
 #define FUTEX_TID_MASK 0x3FFFFFFF
@@ -13,6 +14,7 @@
 #define SECCOMP_MODE_STRICT 1
 #define SECCOMP_SET_MODE_STRICT 0
 #define MOST_STACK_USED 1536
+#define USUAL_WIDTH 3 /* task-clock and page faults */
 #define LARGEST_STACK (1ULL << 32)
 
 RARE void on_rare_hit(struct thread *thread, const struct hit *hit, enum probe_kind kind) {
@@ -32,10 +34,6 @@ RARE void on_rare_hit(struct thread *thread, const struct hit *hit, enum probe_k
 ALWAYS_INLINE void on_hit(struct thread *thread, struct hit *hit) {
     const struct probe *probe = &tables->probes[hit->probe];
     struct record *record;
-    for (uint32_t i = 0; i < thread->width; i++) { /* A new anchor may set a clock back a little. */
-        if (UNLIKELY((int64_t)(hit->reading[i] - thread->latest[i]) < 0)) hit->reading[i] = thread->latest[i];
-        thread->latest[i] = hit->reading[i];
-    }
     if (probe->kind == PROBE_RETURN) {
         if (UNLIKELY(hit->sp >= thread->phase_sp)) end_phases(thread, hit->sp, hit->reading);
         on_return(thread, hit);
@@ -132,11 +130,21 @@ RARE void take_postponed(struct thread *thread) {
             touch_postponed(thread, taken + 1);
             struct hit *hit = &thread->postponed[taken];
             struct record *record;
-            if (hit->origin != CALLS_SEEN) on_hit(thread, hit);
+            if (hit->origin != CALLS_SEEN) keep_in_order(thread, hit->reading, false), on_hit(thread, hit);
             else if ((record = record_of(thread, hit->probe))) record->seen = hit->value;
         }
     } while (!__atomic_compare_exchange_n(&thread->postponed_count, &count, 0, false, __ATOMIC_RELAXED,
                                           __ATOMIC_RELAXED));
+}
+
+ALWAYS_INLINE void end_hit(struct thread *thread, uint64_t sp) {
+    for (;;) {
+        IN_ORDER();
+        FRESH(thread->busy_at) = 0;
+        if (!FRESH(thread->postponed_count)) return;
+        FRESH(thread->busy_at) = sp;
+        take_postponed(thread);
+    }
 }
 
 /* Hits are taken in the order of their readings, whichever instruction a signal handler interrupts. */
@@ -152,14 +160,9 @@ ALWAYS_INLINE void take_hit(struct thread *thread, struct hit *hit) {
         if (!FRESH(thread->postponed_count)) break;
         take_postponed(thread);
     }
+    keep_in_order(thread, hit->reading, true);
     on_hit(thread, hit);
-    for (;;) {
-        IN_ORDER();
-        FRESH(thread->busy_at) = 0;
-        if (!FRESH(thread->postponed_count)) break;
-        FRESH(thread->busy_at) = sp;
-        take_postponed(thread);
-    }
+    end_hit(thread, sp);
 }
 
 /* A page fault is ours if it is a probe that first reaches so far down the stack. */
@@ -262,20 +265,12 @@ RARE bool describe_parallel_hit(struct thread *thread, const struct probe *probe
     return known;
 }
 
-HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
-    if (!is_attended()) return;
-    uint64_t key = thread_pointer() | 1, sp = program_sp(saved);
-    const struct thread_slot *slot = find_thread(key) ?: introduce(key);
-    struct thread *thread = slot ? (struct thread *)FRESH(slot->thread) : NULL;
-    if (!thread || thread->is_muted) return;
+static __attribute__((noinline)) void on_any_probe(struct thread *thread, const struct saved *saved) {
     uint32_t number = saved->number;
+    uint64_t sp = program_sp(saved);
     const struct probe *probe = &tables->probes[number];
     struct hit hit;
     hit.probe = number, hit.origin = FROM_PROBE, hit.expects_entry = false, hit.sp = sp, hit.value = 0;
-    thread->hits++;
-    uint64_t lowest = sp - MOST_STACK_USED;
-    if (UNLIKELY(lowest / SMALLEST_PAGE != sp / SMALLEST_PAGE && lowest / SMALLEST_PAGE != thread->stack_page_touched))
-        touch_stack(thread, lowest);
     if (probe->kind == PROBE_RETURN) {
         if (!may_end_a_call(thread, sp)) return;
         if (UNLIKELY(thread->top && sp > record_at(thread, thread->top)->sp)) know_stack(thread);
@@ -293,6 +288,28 @@ HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
         return;
     }
     take_hit(thread, &hit);
+}
+
+HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
+    if (!is_attended()) return;
+    uint64_t key = thread_pointer() | 1, sp = program_sp(saved), lowest = sp - MOST_STACK_USED;
+    const struct thread_slot *slot = find_thread(key) ?: introduce(key);
+    struct thread *thread = slot ? (struct thread *)FRESH(slot->thread) : NULL;
+    if (UNLIKELY(!thread || thread->is_muted)) return;
+    thread->hits++;
+    if (UNLIKELY(lowest / SMALLEST_PAGE != sp / SMALLEST_PAGE && lowest / SMALLEST_PAGE != thread->stack_page_touched))
+        touch_stack(thread, lowest);
+    uint32_t number = saved->number;
+    if (!number && !may_end_a_call(thread, sp)) return; /* The commonest hit of all. */
+    if (!is_behind(thread)) {
+        FRESH(thread->busy_at) = sp;
+        IN_ORDER();
+        bool is_taken = thread->width == USUAL_WIDTH ? take_hit_quickly(thread, number, saved, USUAL_WIDTH)
+                                                     : take_hit_quickly(thread, number, saved, thread->width);
+        end_hit(thread, sp);
+        if (is_taken) return;
+    }
+    on_any_probe(thread, saved);
 }
 
 /* hwmon runs these in its own process, to learn what a call costs and to check the readings. */

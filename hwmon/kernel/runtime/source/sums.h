@@ -112,9 +112,9 @@ ALWAYS_INLINE void add_visit(struct thread *thread, struct record *record, uint6
     record->unlisted_ns += end - start;
 }
 
-ALWAYS_INLINE void add_call(struct thread *thread, struct record *record, const uint64_t *now) {
+ALWAYS_INLINE void add_call(struct thread *thread, struct record *record, const uint64_t *now, uint32_t width) {
     struct node *node = record->node ? AT(thread, struct node, record->node) : NULL;
-    for (uint32_t i = 0; i < thread->width; i++) {
+    for (uint32_t i = 0; i < width; i++) {
         uint64_t cost = now[i] - record->opened[i];
         record->sums[i] += cost;
         record->nested[i] += record->nested_so_far[i];
