@@ -125,7 +125,9 @@ def _saving_ns(region: Region) -> float:
 
 def _imbalance(result: Result) -> Iterator[Finding]:
     """Only among threads that wait for each other. Those of a server may well differ."""
-    savings = [(_saving_ns(region), region) for region in result.regions if region.total.wait_ns]
+    savings = [
+        (_saving_ns(region), region) for region in result.regions if region.total.wait_ns or region.ranks
+    ]
     notable = [(saving, region) for saving, region in savings if saving > _NOTABLE_SAVING * result.elapsed_ns]
     if not notable:
         return

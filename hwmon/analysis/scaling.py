@@ -13,6 +13,7 @@ from hwmon.result import NOT_COUNTED, Count, Note, Region, Result, Status, Total
 
 # A step is worth taking if it gains this share of what it ideally would: 1.25 times, for twice the threads.
 _WORTHWHILE = 0.25
+_LITTLE_ADDED = 0.05
 _COUNTS_WORKERS = re.compile("THREAD|WORKER|PROC|RANK|TASK|JOB|CPU|CORE", re.IGNORECASE)
 _WHOLE_RUN = Region(None, None, (), (), Total(None, 0, {}))
 
@@ -49,13 +50,18 @@ def side_by_side(results: Sequence[Result]) -> Series:
         results = [results[index] for index in sorted(range(len(values)), key=values.__getitem__)]
         values = tuple(sorted(values))
     groups = matching.same_regions(results)
-    if all(present(regions)[0].name for regions in groups) and not any(each.simulator for each in results):
+    if all(present(regions)[0].name for regions in groups) and all(map(_elapsed_time_is_its_own, results)):
         groups.append([_WHOLE_RUN] * len(results))
     adds_workers = bool(values) and _adds_workers(results)
     curves = tuple(_curve(results, regions, values, adds_workers) for regions in groups)
     notes = [*_scaling_notes(results, values if adds_workers else (), curves), *_warnings(results, curves)]
     notes += matching.common_notes(results, [result.label or "" for result in results])
     return Series(tuple(results), values, curves, tuple(notes))
+
+
+def _elapsed_time_is_its_own(result: Result) -> bool:
+    """Finding and patching the functions takes a fixed time, which would pass for a serial part."""
+    return not result.simulator and (result.added_ns or 0) <= _LITTLE_ADDED * result.elapsed_ns
 
 
 def _swept_numbers(results: Sequence[Result]) -> tuple[int, ...]:

@@ -46,3 +46,8 @@ def test_a_failed_run_or_a_missing_region_has_no_speed_up():
     series = side_by_side([timed("N=1", work=100), crashed, timed("N=3", other=5)])
     assert [step.speed_up for step in series.curves[0].steps] == [1, None, None]
     assert "N=2" in notes(series)["step-failed"]
+
+
+def test_the_whole_run_is_left_out_where_hwmon_took_much_of_it():
+    slowed = [timed(f"THREADS={n}", work=100 // n)._replace(added_ns=40_000_000) for n in (1, 2)]
+    assert [curve.name for curve in side_by_side(slowed).curves] == ["work"]

@@ -11,6 +11,8 @@ from hwmon.report.view.page import MARKS, Cell, Column, Page, Styled, calls_cell
 from hwmon.report.view.report import add_header, add_notes
 from hwmon.result import NOT_COUNTED, Event, Region
 
+_NOTABLE_OFF_CPU = 0.1
+
 
 def series_page(series: Series, style: Style, comparisons: Mapping[str | None, Comparison]) -> Page:
     """`comparisons` are by label."""
@@ -56,6 +58,7 @@ def _add_curve(page: Page, series: Series, curve: Curve) -> None:
         Column("efficiency"): ["" if step.efficiency is None else f"{step.efficiency:.0%}" for step in steps],
         Column("work imbalance"): of_region(_metric("work-imbalance", style)),
         Column("waiting"): of_region(_waiting),
+        Column("off CPU"): of_region(_off_cpu),
     }
     for event in all_events(series.results):
         columns[Column(event_header(event))] = of_region(_count(event, style))
@@ -83,6 +86,15 @@ def _deviation(step: Step) -> str:
 def _waiting(region: Region) -> str:
     wait, work = region.total.wait_ns, region.total.work_ns
     return f"{wait / (wait + work):.0%}" if wait and work is not None and wait + work else ""
+
+
+def _off_cpu(region: Region) -> str:
+    """A lower bound, since a closing barrier is waiting that lies outside the wall time."""
+    total = region.total
+    if total.work_ns is None or not total.wall_ns:
+        return ""
+    share = 1 - (total.work_ns + (total.wait_ns or 0)) / total.wall_ns
+    return f"≥{share:.0%}" if share >= _NOTABLE_OFF_CPU else ""
 
 
 def _metric(name: str, style: Style) -> Callable[[Region], Cell]:
