@@ -9,6 +9,8 @@ from hwmon.phrases import duration, listed
 from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NOT_COUNTED, Note, Region, Result, Status
 
 MOST_FINDINGS = 3
+TIME_EVENTS = ("cycles", "task-clock", "cpu-clock")
+WORK_IMBALANCE = "work-imbalance"
 _MOST_FAILURES_OF_A_KIND = 3
 _MOST_NAMES = 3
 _NOTABLE_IMBALANCE = 1.15
@@ -59,12 +61,16 @@ _WEIGHTS = {code: weight for weight, codes in _CODES.items() for code in codes}
 
 
 class Finding(NamedTuple):
-    """`message` has a cause and a next step. `notes` are those that it stands for, if any."""
+    """`message` has a cause and a next step. `notes` are those that it stands for.
+
+    One that is drawn from the figures has no notes, and names its `region`.
+    """
 
     code: str
     message: str
     weight: Weight
     notes: tuple[Note, ...] = ()
+    region: str | None = None
 
 
 class Findings(NamedTuple):
@@ -117,7 +123,7 @@ def _can_be_judged(region: Region) -> bool:
 
 def _saving_ns(region: Region) -> float:
     """What perfect balance would take off the busiest thread."""
-    imbalance = region.total.metrics.get("work-imbalance", 1)
+    imbalance = region.total.metrics.get(WORK_IMBALANCE, 1)
     if imbalance < _NOTABLE_IMBALANCE or not _can_be_judged(region):
         return 0
     return saving_ns(region)
@@ -141,9 +147,10 @@ def _imbalance(result: Result) -> Iterator[Finding]:
     yield Finding(
         "work-imbalance",
         f"{region.name} is out of balance: the busiest {who} works "
-        f"{region.total.metrics['work-imbalance']:.2f} times the mean. Perfect balance would save about "
+        f"{region.total.metrics[WORK_IMBALANCE]:.2f} times the mean. Perfect balance would save about "
         f"{duration(saving)} of {duration(result.elapsed_ns)}. {step}",
         Weight.PROGRAM,
+        region=region.name,
     )
 
 
@@ -164,12 +171,13 @@ def _off_cpu(result: Result) -> Iterator[Finding]:
             f"The threads in {name} were off CPU for {share:.0%} of their time or more, barriers aside. "
             "Run no more threads than there are free CPUs; if that is so already, look for I/O and locks.",
             Weight.PROGRAM,
+            region=name,
         )
 
 
 def _hottest(result: Result) -> Iterator[Finding]:
     """Among several regions, the one to look into."""
-    event = next((e.name for e in result.events if e.name in ("cycles", "task-clock", "cpu-clock")), None)
+    event = next((e.name for e in result.events if e.name in TIME_EVENTS), None)
     if not event or result.simulator or (result.profile and any(s.line for s in result.profile.hotspots)):
         return
     selves = [(region.total.counts.get(event, NOT_COUNTED).self or 0, region) for region in result.regions]
@@ -181,4 +189,5 @@ def _hottest(result: Result) -> Iterator[Finding]:
             f"{region.name} itself has {own / whole:.0%} of these regions' {event}. To see its hot lines, "
             "give it to -f alone and add --smpl-per-line.",
             Weight.HINT,
+            region=region.name,
         )

@@ -175,7 +175,10 @@ GROUPS: dict[str, Sequence[Option]] = {
             "Report each interval's counts as it ends. On a terminal, the table is a live view.",
             values.duration("ms"),
         ),
-        Option("-v --verbose", "Tell of symbols found, registers armed and tasks created."),
+        Option(
+            "-v --verbose",
+            "Show every note, region and thread, and tell of symbols, registers and tasks.",
+        ),
         Option("--debug", "As --verbose, and show a traceback with any error."),
     ],
     "Whole machine": [

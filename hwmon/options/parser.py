@@ -104,6 +104,7 @@ def _style(action: str | None, given: Given) -> Style:
         numbers=numbers or ("plain" if format == "pfmon" else "us"),
         header="--with-header" in given,
         show_time="--show-time" in given,
+        verbose="--verbose" in given or "--debug" in given,
         totals_only="--aggregate-results" in given,
         own_metrics=tuple(text.partition("=")[0].strip() for text in given.get("--metric", ())),
     )

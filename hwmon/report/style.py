@@ -24,6 +24,7 @@ class Style(NamedTuple):
     own_metrics: tuple[str, ...] = ()
     width: int = 120
     colour: bool = False
+    verbose: bool = False
 
     def exact(self, value: float) -> str:
         """Every digit of a count. A small mean, or a count in a unit such as joules, keeps its fraction."""
@@ -34,6 +35,14 @@ class Style(NamedTuple):
     def figure(self, value: float) -> str:
         """Any other figure: decimal, and with at least three significant digits if it has a fraction."""
         return self._decimal(value, decimal_places(value))
+
+    def time(self, nanoseconds: float) -> str:
+        text = duration(nanoseconds) if nanoseconds >= 0 else f"-{duration(-nanoseconds)}"
+        return text.translate(_SWAP_SEPARATORS) if self.numbers == "eu" else text
+
+    def amount(self, value: float, unit: str | None) -> str:
+        """A count for people: a time in the unit that suits it, and anything else exactly."""
+        return self.time(value) if unit == "ns" else self.exact(value)
 
     def _decimal(self, value: float, places: int) -> str:
         grouping = "," if self.numbers in ("us", "eu") else ""

@@ -43,6 +43,7 @@ def test_threads_by_events():
         ./prog 512 · exit 0 · 81.2 ms elapsed
 
         work · work, work._omp_fn.0 (openmp) in prog · ptrace engine
+        2.00 µs summed over 2 threads
         thread      calls  page-faults  share of page-faults
         ────────────────────────────────────────────────────
         100 worker      0    never ran
@@ -108,13 +109,15 @@ def test_the_live_view_keeps_the_busiest_thread_and_the_total_in_sight(height):
 
 def test_many_regions_are_ranked():
     regions = [region([None], "unused"), *(region([n], f"f{n}") for n in range(1, 50))]
-    ranking = [line[0] for line in rows(table(result(*regions))) if re.fullmatch(r"f\d+|unused", line[0])]
-    assert ranking == [*(f"f{n}" for n in range(49, 0, -1)), "unused"]
+    text = table(result(*regions))
+    ranking = [line[0] for line in rows(text) if re.fullmatch(r"f\d+", line[0])]
+    assert ranking == [f"f{n}" for n in range(49, 9, -1)]
+    assert "unused: never ran." in text and "9 smaller regions" in text
 
 
 def test_a_glob_that_mostly_never_ran_stays_short():
     lines = rows(table(result(*(region([None], f"unused{n}") for n in range(200)), region([5]))))
-    assert ["200 idle regions", "0", "0", "never ran"] in lines
+    assert ["unused0, unused1, unused2 and 197 more: never ran."] in lines
     assert len(lines) < 20
 
 
@@ -171,7 +174,7 @@ def test_a_thread_with_a_stray_sample_gets_no_profile_of_its_own():
     text = table(result(region([1]), profile=profile)._replace(events=(Event("task-clock", "ns"),)))
     assert re.findall(r"^(\d+) t ·", text, re.MULTILINE) == ["500", "499"]
     assert "1 quiet thread" in text
-    assert "one every 1,000 ns" in text
+    assert "one every 1.00 µs" in text
 
 
 def test_the_heading_has_source_names():
@@ -187,9 +190,10 @@ def test_per_call_figures_are_no_surer_than_their_total():
     assert ["per call: max", "~2"] in rows(text)
 
 
-def test_a_ranking_of_saved_totals_claims_no_number_of_threads():
+def test_a_ranking_of_saved_totals_claims_no_wall_time():
     lines = rows(table(result(*(region([7], f"f{n}")._replace(threads=()) for n in range(5)))))
-    assert next(line for line in lines if line[0] == "f0")[:3] == ["f0", "1", "7"]
+    assert lines[3][:4] == ["region", "calls", "all threads", FAULTS]
+    assert lines[5][:4] == ["f0", "1", "1.00 µs", "7"]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def with_tree(*nodes, **fields):
 
 
 def tree_rows(outcome):
-    return rows(table(outcome).partition("Call tree")[2])[3:]
+    return rows(table(outcome).partition("Call tree")[2].partition("\n\n")[0])[3:]
 
 
 def test_children_follow_their_parent_costliest_first():
@@ -26,20 +26,21 @@ def test_children_follow_their_parent_costliest_first():
         node("ac", 60, 30),
         node("acb", 30, 30),
     )
-    assert [row[:5] for row in tree_rows(with_tree(*nodes))] == [
+    outcome = result(region([100], "a"), region([40], "b"), region([60], "c"), tree=nodes)
+    assert [row[:5] for row in tree_rows(outcome)] == [
         ["a", "1", "1.00 µs", "100", "~30"],
         ["├ c", "1", "1.00 µs", "60", "30"],
         ["│ └ b", "1", "1.00 µs", "30", "30"],
         ["└ b", "1", "1.00 µs", "10", "10"],
-        ["~ approximate: the region's edges are unsure"],
     ]
+    assert "~ approximate" in table(outcome)
 
 
 def test_a_large_tree_says_what_it_leaves_out():
     children = [node(("a", f"f{n}"), n, n) for n in range(1, 101)]
     *shown, last = tree_rows(with_tree(node("a", 10_000, 4950), *children))
-    assert len(shown) == 40 and shown[-1][0] == "└ f62"
-    assert last == ["Left out: 61 smaller nodes, with 18.9% of page-faults. JSON has them all."]
+    assert len(shown) == 30 and shown[-1][0] == "└ f72"
+    assert last == ["Left out: 71 smaller nodes, with 25.6% of page-faults. JSON has them all."]
 
 
 def test_names_stay_text():

@@ -12,12 +12,14 @@ from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.intervals import Interval
 from hwmon.analysis.scaling import side_by_side
 from hwmon.report.style import Style, printable
+from hwmon.report.view.detail import ever_less, most_lines
 from hwmon.report.view.page import Cell, Column, Grid, Page, Row, Styled
 from hwmon.report.view.report import interval_page, report_page
 from hwmon.report.view.series import series_page
 from hwmon.result import Result
 
 _GAP = 2
+_SHORTEST_NAME, _READABLE_NAME = 18, 32
 _STYLES = {
     "title": "bold",
     "heading": "bold cyan",
@@ -36,8 +38,17 @@ _STYLES = {
 def render(
     result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
 ) -> str:
-    page = interval_page(result, style, interval) if interval else report_page(result, style, comparison)
-    return _Screen(style).draw(page)
+    if interval:
+        return _Screen(style).draw(interval_page(result, style, interval))
+    if style.verbose:
+        return _Screen(style).draw(report_page(result, style, comparison))
+    *richer, least = ever_less(result)
+    lines = most_lines(result)
+    for detail in richer:
+        page = report_page(result, style, comparison, detail)
+        if page.least_lines() <= lines and (text := _Screen(style).draw(page)).count("\n") <= lines:
+            return text
+    return _Screen(style).draw(report_page(result, style, comparison, least))
 
 
 def render_several(results: Sequence[Result], style: Style, comparisons: Sequence[Comparison | None]) -> str:
@@ -53,6 +64,15 @@ def render_live(result: Result, style: Style, interval: Interval, height: int) -
     ) > height and rows > 1:
         rows = rows * 2 // 3
     return text
+
+
+def _shortened(text: Text, width: int) -> Text:
+    """In the middle: the branches of a tree are at the start, and a C++ name says most at its end."""
+    if text.cell_len <= width or text.cell_len != len(text):  # rich cuts wide letters itself, at the end.
+        return text
+    branches = len(text) - len(text.plain.lstrip(" │├└!"))
+    head = min(branches + (width - branches) // 4, width - 2)
+    return text[:head] + "…" + text[len(text) - (width - head - 1) :]
 
 
 class _Screen:
@@ -90,7 +110,16 @@ class _Screen:
             max([self._text(column.header).cell_len, *(row[index].cell_len for row in rows)])
             for index, column in enumerate(columns)
         ]
+        kept = self._without_spares(columns, widths)
+        columns, widths = [columns[index] for index in kept], [widths[index] for index in kept]
         self._shorten_names(columns, widths)
+        cells = [
+            [
+                [_shortened(row[index], width) for index, width in zip(kept, widths, strict=True)]
+                for row in section
+            ]
+            for section in cells
+        ]
         for number, chosen in enumerate(self._fit(columns, widths, labels)):
             table = Table(
                 box=box.HORIZONTALS, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), border_style="dim"
@@ -112,11 +141,28 @@ class _Screen:
             self._console.width = sum(widths[index] + _GAP for index in chosen)
             self._console.print(table)
 
+    def _without_spares(self, columns: Sequence[Column], widths: Sequence[int]) -> list[int]:
+        """The columns to draw. Spare ones go if that leaves names readable, or saves a second grid."""
+        kept = list(range(len(columns)))
+        needs = [
+            _GAP + (min(width, _READABLE_NAME) if column.kind == "name" else width)
+            for column, width in zip(columns, widths, strict=True)
+        ]
+        for index in sorted(kept, key=lambda index: (columns[index].spare, index), reverse=True):
+            is_too_wide = sum(needs[each] for each in kept) - _GAP > self.style.width
+            if is_too_wide and columns[index].spare and not self.style.verbose:
+                kept.remove(index)
+        return kept
+
     def _shorten_names(self, columns: Sequence[Column], widths: list[int]) -> None:
         for index, column in enumerate(columns):
             excess = sum(widths) + _GAP * (len(widths) - 1) - self.style.width
             if column.kind == "name" and excess > 0:
-                widths[index] = min(widths[index], max(widths[index] - excess, self.style.width // 4, 20))
+                fitting = widths[index] - excess
+                second_grid_anyway = max(self.style.width // 4, _SHORTEST_NAME)
+                widths[index] = min(
+                    widths[index], fitting if fitting >= _SHORTEST_NAME else second_grid_anyway
+                )
 
     def _fit(self, columns: Sequence[Column], widths: Sequence[int], labels: int) -> Iterator[list[int]]:
         """The columns of each grid. Bars stay in the first, where they are seen."""

@@ -7,6 +7,7 @@ from hwmon.report.view.page import MARKS, Cell, Column, Page, Row, Styled, count
 from hwmon.result import Count
 
 _VERDICT_ROLES = {"higher": "bad", "lower": "good"}
+_CLOCKS = ("task-clock", "cpu-clock")
 _COSTS = ("/call", "/invocation", "-imbalance", "-mpki", "-miss-percent")
 
 
@@ -14,6 +15,10 @@ def add_comparison(page: Page, comparison: Comparison, title: str = "Against the
     regions = in_reading_order(comparison)
     named = any(change.region for changes in regions for change in changes)
     counts = set(comparison.changes)
+    if not page.detail.all_events:
+        limited = {check.event for check in comparison.checks}
+        regions = [[first, *(each for each in rest if each.event in limited)] for first, *rest in regions]
+        page.left_out.append("more changes")
 
     def row(change: Change) -> Row:
         cells = _cells(change, change in counts, page.style)
@@ -27,8 +32,11 @@ def add_comparison(page: Page, comparison: Comparison, title: str = "Against the
         *map(Column, ("baseline", "now", "change", "noise")),
         Column("", "text"),
     ]
-    page.grid(columns, [list(map(row, changes)) for changes in regions], labels=1 + named)
-    for changes in regions:
+    sections = [list(map(row, changes)) for changes in regions]
+    if not page.detail.all_events:
+        sections = [[each for section in sections for each in section]]
+    page.grid(columns, sections, labels=1 + named)
+    for changes in regions if page.detail.all_events else ():
         _add_speed(page, changes[0])
     for check in comparison.checks:
         role = "good" if check.outcome == "passed" else "failure"
@@ -37,6 +45,8 @@ def add_comparison(page: Page, comparison: Comparison, title: str = "Against the
 
 def _cells(change: Change, is_count: bool, style: Style) -> list[Cell]:
     def side(value: float | None) -> Cell:
+        if value is not None and change.event.partition("/")[0] in _CLOCKS:
+            return style.time(value)
         if is_count or value is None:
             return count_cell(Count(value), style)
         return duration(value) if change.event in TIMES else style.figure(value)

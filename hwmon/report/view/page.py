@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hwmon.analysis.matching import AnyRow
+from hwmon.analysis.metrics import span_ns
 from hwmon.report.style import Style
-from hwmon.result import NOT_COUNTED, Count, Event, Region, Status
+from hwmon.report.view.detail import EVERYTHING, Detail
+from hwmon.result import NOT_COUNTED, Count, Event, Region, Result, Status
 
 _BAR = 12
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -26,10 +28,12 @@ class Column(NamedTuple):
     """`kind` is number, metric, bar, text, name or beside.
 
     A name is text that may be shortened. Beside is a number that stays next to the column before it.
+    `spare` columns are left out where the grid is too wide, those with the highest number first.
     """
 
     header: str
     kind: str = "number"
+    spare: int = 0
 
 
 class Paragraph(NamedTuple):
@@ -48,8 +52,11 @@ class Grid(NamedTuple):
 
 
 class Page:
-    def __init__(self, style: Style) -> None:
-        self.style = style
+    """`left_out` names what --verbose would add."""
+
+    def __init__(self, style: Style, detail: Detail = EVERYTHING) -> None:
+        self.style, self.detail = style, detail
+        self.left_out: list[str] = []
         self.blocks: list[Paragraph | Grid] = []
 
     def line(self, *parts: Cell, indent: int = 0) -> None:
@@ -57,6 +64,11 @@ class Page:
 
     def grid(self, columns: Sequence[Column], sections: Sequence[Sequence[Row]], labels: int = 1) -> None:
         self.blocks.append(Grid(columns, sections, labels))
+
+    def least_lines(self) -> int:
+        """On a screen of any width."""
+        grids = [block for block in self.blocks if isinstance(block, Grid)]
+        return len(self.blocks) + sum(len(section) for grid in grids for section in grid.sections)
 
 
 def share_bar(part: float, whole: float, largest: float) -> Cell:
@@ -72,15 +84,16 @@ OVERHEAD_MARK = "!"
 
 
 def event_header(event: Event) -> str:
-    return f"{event.name} ({event.unit})" if event.unit else event.name
+    """A time has its unit in each cell."""
+    return event.name if event.unit in (None, "", "ns") else f"{event.name} ({event.unit})"
 
 
-def count_cell(count: Count, style: Style, idle: bool = False) -> Cell:
+def count_cell(count: Count, style: Style, idle: bool = False, unit: str | None = None) -> Cell:
     if count.value is None:
         return Styled("never ran", "faint") if idle else Styled("not counted", "doubtful")
     cell = [
         Styled(
-            MARKS.get(count.status, "") + style.exact(count.value),
+            MARKS.get(count.status, "") + style.amount(count.value, unit),
             "doubtful" if count.status in MARKS else "",
         )
     ]
@@ -89,10 +102,10 @@ def count_cell(count: Count, style: Style, idle: bool = False) -> Cell:
     return cell
 
 
-def self_cell(count: Count, style: Style) -> Cell:
-    return (
-        "" if count.self is None else count_cell(Count(count.self, count.self_status or count.status), style)
-    )
+def self_cell(count: Count, style: Style, unit: str | None = None) -> Cell:
+    if count.self is None:
+        return ""
+    return count_cell(Count(count.self, count.self_status or count.status), style, unit=unit)
 
 
 def region_label(region: Region) -> list[Styled]:
@@ -103,6 +116,25 @@ def region_label(region: Region) -> list[Styled]:
 
 def calls_cell(calls: int | None, region: Region, style: Style) -> str:
     return "" if calls is None else MARKS.get(region.calls_status or Status.COUNTED, "") + style.figure(calls)
+
+
+def time_cell(nanoseconds: float | None, region: Region, style: Style) -> str:
+    """A time is no surer than the calls that it is the sum of."""
+    mark = MARKS.get(region.calls_status or Status.COUNTED, "")
+    return "" if nanoseconds is None else mark + style.time(nanoseconds)
+
+
+def wall_cell(result: Result, region: Region, style: Style) -> str:
+    """The time during which any thread was inside."""
+    text = time_cell(span_ns(region), region, style)
+    estimates = (note.message for note in result.notes if note.code == "active-time-estimated")
+    is_estimate = any(f"{region.name}: " in message for message in estimates)
+    return MARKS[Status.APPROXIMATE] + text if is_estimate and text[:1].isdigit() else text
+
+
+def program_calls(region: Region) -> int | None:
+    """Without OpenMP workers' shares of a call, where those are told apart."""
+    return region.total.calls if region.total.invocations is None else region.total.invocations
 
 
 def leading_event(events: Sequence[Event], rows: Sequence[AnyRow]) -> str | None:

@@ -15,8 +15,8 @@ def add_profile(page: Page, profile: Profile, events: Sequence[Event]) -> None:
     """The profile of all threads comes last, where it stays on the screen."""
     if not page.style.totals_only:
         _add_threads(page, profile)
-    unit = "".join(f" {event.unit}" for event in events if event.name == profile.event and event.unit == "ns")
-    facts = f" · {plural(profile.samples, 'sample')}, one every {profile.period:,}{unit}"
+    unit = next((event.unit for event in events if event.name == profile.event), None)
+    facts = f" · {plural(profile.samples, 'sample')}, one every {page.style.amount(profile.period, unit)}"
     page.line()
     page.line(
         Styled(f"Profile of {profile.event}", "heading"),
@@ -29,6 +29,9 @@ def add_profile(page: Page, profile: Profile, events: Sequence[Event]) -> None:
 def _add_threads(page: Page, profile: Profile) -> None:
     threads = sorted((thread for thread in profile.threads if thread.samples), key=lambda t: -t.samples)
     if len(threads) < 2:
+        return
+    if not page.detail.statistics:
+        page.left_out.append("each thread's profile")
         return
     busy = [thread for thread in threads[:_MOST_THREADS] if thread.samples >= _LEAST_SHARE * profile.samples]
     for thread in busy:

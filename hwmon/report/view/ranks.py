@@ -18,27 +18,21 @@ from hwmon.report.view.page import (
 from hwmon.result import NOT_COUNTED, RankTotal, Region, Result, Total
 
 _MOST_RANKS, _AT_EACH_END = 32, 8
-_MOST_REGIONS = 4
 _BAR = 20
 
 
-def add_ranks(page: Page, result: Result) -> None:
-    regions = [region for region in result.regions if region.ranks and not never_ran(region.total)]
-    if len(regions) > _MOST_REGIONS:
-        regions = sorted(regions, key=lambda region: -region.total.wall_ns)[: _MOST_REGIONS - 1]
-    for region in regions:
+def add_ranks(page: Page, result: Result, region: Region) -> None:
+    if page.detail.statistics:  # Then the grid of its threads stands above.
         page.line()
         page.line(Styled(region.name or "whole run", "heading"), Styled(" · by rank", "faint"), indent=2)
-        _add_grid(page, result, region)
-
-
-def _add_grid(page: Page, result: Result, region: Region) -> None:
     style, ranks = page.style, list(region.ranks)
-    left_out = len(ranks) - 2 * _AT_EACH_END if len(ranks) > _MOST_RANKS else 0
+    most = min(_MOST_RANKS, page.detail.threads)
+    at_each_end = min(_AT_EACH_END, most // 2)
+    left_out = len(ranks) - 2 * at_each_end if len(ranks) > most else 0
     if left_out:
         lead = leading_event(result.events, [rank.total for rank in ranks])
         ranks.sort(key=lambda rank: (-(rank.total.work_ns or 0), -size(rank.total, lead)))
-        ranks = ranks[:_AT_EACH_END] + ranks[-_AT_EACH_END:]
+        ranks = ranks[:at_each_end] + ranks[-at_each_end:]
     totals = [rank.total for rank in ranks]
     columns: dict[Column, list[Cell]] = {Column("rank", "text"): [str(rank.rank) for rank in ranks]}
     if len({rank.host for rank in region.ranks}) > 1:
@@ -48,14 +42,16 @@ def _add_grid(page: Page, result: Result, region: Region) -> None:
         columns[Column("wall")] = [_time(rank.active_ns) for rank in ranks]
     columns[Column("work")] = [_time(each.work_ns) for each in totals]
     columns[Column("waiting")] = [_time(each.wait_ns) for each in totals]
-    columns[Column("█ work  ░ waiting", "bar")] = _bars(ranks)
+    columns[Column("█ work  ▒ waiting", "bar")] = _bars(ranks)
     for event in result.events:
         if event.scope == "thread":
             counts = [(each.counts.get(event.name, NOT_COUNTED), never_ran(each)) for each in totals]
-            columns[Column(event_header(event))] = [count_cell(c, style, idle) for c, idle in counts]
+            columns[Column(event_header(event))] = [
+                count_cell(c, style, idle, event.unit) for c, idle in counts
+            ]
     shown = {column: cells for column, cells in columns.items() if any(cells)}
     rows = list(zip(*shown.values(), strict=True))
-    page.grid(list(shown), [rows[:_AT_EACH_END], rows[_AT_EACH_END:]] if left_out else [rows])
+    page.grid(list(shown), [rows[:at_each_end], rows[at_each_end:]] if left_out else [rows])
     if left_out:
         text = f"These are the busiest and the least busy. JSON has the {plural(left_out, 'rank')} between."
         page.line(Styled(text, "faint"))
@@ -76,5 +72,5 @@ def _bars(ranks: Sequence[RankTotal]) -> list[Cell]:
             bars.append("")
         else:
             work, both = (round(_BAR * max(time, 0) / longest) for time in (total.work_ns, whole(total)))
-            bars.append([Styled("█" * min(work, _BAR), "bar"), Styled("░" * (both - work), "doubtful")])
+            bars.append([Styled("█" * min(work, _BAR), "bar"), Styled("▒" * (both - work), "doubtful")])
     return bars

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from hwmon.analysis.findings import TIME_EVENTS, WORK_IMBALANCE
 from hwmon.analysis.matching import AnyRow, all_keys, never_ran, present
-from hwmon.report.style import Style, duration
+from hwmon.report.style import Style
 from hwmon.report.view.page import (
     MARKS,
     Cell,
@@ -15,55 +16,82 @@ from hwmon.report.view.page import (
     count_cell,
     event_header,
     leading_event,
+    program_calls,
     share_bar,
     size,
+    time_cell,
 )
-from hwmon.report.view.thread_rows import MOST_ROWS, Line, shared_lines, thread_lines
+from hwmon.report.view.thread_rows import Line, shared_lines, thread_lines
+from hwmon.report.view.work import LEGEND, split_time, stacked_bars
 from hwmon.result import NOT_COUNTED, Event, Region, Result, Shared, Thread, Total
 
 # An event's metrics with these suffixes stand in its own column, under the total.
-_PER_CALL, _IMBALANCE = "/call", "-imbalance"
+_PER_CALL, _PER_INVOCATION, _IMBALANCE = "/call", "/invocation", "-imbalance"
+_WORK, _IMBALANCE_LABEL = Column("work"), "imbalance (max/mean)"
 
 
-def add_counts(page: Page, result: Result, region: Region, most_rows: int = MOST_ROWS) -> None:
+def add_counts(page: Page, result: Result, region: Region) -> None:
     style, total = page.style, region.total
     threads, shared = ((), ()) if style.totals_only else (region.threads, region.shared)
     lead = leading_event(result.events, threads or shared)
     lines = [
-        *thread_lines(threads, lead, most_rows),
+        *thread_lines(threads, lead, page.detail.threads),
         *shared_lines(shared),
         Line(Styled("total", "strong"), total),
     ]
     rows = [line.data for line in lines]
+    folded = sum(not never_ran(thread) for thread in threads) > page.detail.threads
+    if folded:
+        page.left_out.append("more threads")
 
     columns: dict[Column, list[Cell]] = {
         Column("thread" * bool(threads), "text"): [line.label for line in lines]
     }
     if total.calls is not None:
         columns[Column("calls")] = [_calls(row, region, style) for row in rows]
-    for event in result.events:
+    events = [event for event in result.events if page.detail.all_events or event.name == lead]
+    if len(events) < len(result.events):
+        page.left_out.append("each thread's other events")
+    for event in events:
         columns[Column(event_header(event))] = [_count(row, event, style) for row in rows]
-    if lead and len(threads or shared) > 1:
-        columns[Column(f"share of {lead}", "bar")] = _shares(rows, lead)
+    columns |= _work_columns(rows, region, style)
+    has_bars = any(column.kind == "bar" for column in columns)
+    if lead and len(threads or shared) > 1 and not (has_bars and lead in TIME_EVENTS):
+        columns[Column(f"share of {lead}", "bar", spare=3 * has_bars)] = _shares(rows, lead)
     if style.show_time:
-        columns[Column("time")] = [_time(row) for row in rows]
-    suffixes = (_PER_CALL, "/invocation", _IMBALANCE)
-    under_total = {event.name + suffix for event in result.events for suffix in suffixes}
+        columns[Column("time")] = [_time(row, style) for row in rows]
+    suffixes = (_PER_CALL, _PER_INVOCATION, _IMBALANCE)
+    under_total = {event.name + suffix for event in result.events for suffix in suffixes} | {WORK_IMBALANCE}
     for name in all_keys(row.metrics for row in rows):
-        if name not in under_total:
+        if name not in under_total and (page.detail.all_events or name in style.own_metrics):
             columns[Column(name, "metric")] = [_figure(row.metrics.get(name), style) for row in rows]
 
     *body, last = zip(*columns.values(), strict=True)
     facts = {
-        Column(event_header(event)): dict(_facts(result, region, event.name, style, len(threads) > most_rows))
-        for event in result.events
+        Column(event_header(event)): dict(_facts(page, result, region, event, folded)) for event in events
     }
+    if _WORK in columns:
+        # A thread that spins is as busy as one that works, so time on a CPU says nothing of balance.
+        for name in TIME_EVENTS:
+            facts.get(Column(name), {}).pop(_IMBALANCE_LABEL, None)
+        facts = {_WORK: {_IMBALANCE_LABEL: _figure(total.metrics.get(WORK_IMBALANCE), style)}} | facts
     footer: list[Row] = [
         [Styled(label, "faint"), *(facts.get(column, {}).get(label, "") for column in list(columns)[1:])]
         for label in all_keys(facts.values())
         if any(each.get(label) for each in facts.values())
     ]
     page.grid(list(columns), [body, [last, *footer]])
+
+
+def _work_columns(rows: Sequence[AnyRow], region: Region, style: Style) -> dict[Column, list[Cell]]:
+    columns: dict[Column, list[Cell]] = {}
+    if region.total.wait_ns:
+        splits = [split_time(row) for row in rows]
+        for part, column in enumerate((_WORK, Column("waiting", spare=1))):
+            columns[column] = [time_cell(split[part], region, style) if split else "" for split in splits]
+    if any(bars := stacked_bars(rows)):
+        columns[Column(LEGEND, "bar")] = bars
+    return columns
 
 
 def _figure(value: float | None, style: Style) -> str:
@@ -73,17 +101,19 @@ def _figure(value: float | None, style: Style) -> str:
 def _calls(row: AnyRow, region: Region, style: Style) -> str:
     if isinstance(row, Shared):
         return ""
-    return calls_cell(row.calls, region, style) if row is region.total else _figure(row.calls, style)
+    if row is region.total:
+        return calls_cell(program_calls(region), region, style)
+    return _figure(row.calls, style)
 
 
-def _time(row: AnyRow) -> str:
-    return "" if isinstance(row, Shared) or never_ran(row) else duration(row.wall_ns)
+def _time(row: AnyRow, style: Style) -> str:
+    return "" if isinstance(row, Shared) or never_ran(row) else style.time(row.wall_ns)
 
 
 def _count(row: AnyRow, event: Event, style: Style) -> Cell:
     if event.name not in row.counts or (event.scope != "thread" and isinstance(row, Thread)):
         return ""
-    return count_cell(row.counts[event.name], style, never_ran(row))
+    return count_cell(row.counts[event.name], style, never_ran(row), event.unit)
 
 
 def _shares(rows: Sequence[AnyRow], event: str) -> list[Cell]:
@@ -100,28 +130,42 @@ def _shares(rows: Sequence[AnyRow], event: str) -> list[Cell]:
 
 
 def _facts(
-    result: Result, region: Region, event: str, style: Style, folded: bool
+    page: Page, result: Result, region: Region, event: Event, folded: bool
 ) -> Iterator[tuple[str, str]]:
     """What is known about one event's total, by label."""
-    total = region.total
-    count = total.counts.get(event, NOT_COUNTED)
-    mark = MARKS.get(count.status, "")
+    style, total, unit = page.style, region.total, event.unit
+    count = total.counts.get(event.name, NOT_COUNTED)
     if count.self is not None and count.self != count.value:
-        yield "self", MARKS.get(count.self_status or count.status, "") + style.exact(count.self)
-    yield "imbalance (max/mean)", _figure(total.metrics.get(event + _IMBALANCE), style)
-    values = sorted(present(row.counts.get(event, NOT_COUNTED).value for row in region.threads))
+        yield "self", MARKS.get(count.self_status or count.status, "") + style.amount(count.self, unit)
+    yield _IMBALANCE_LABEL, _figure(total.metrics.get(event.name + _IMBALANCE), style)
+    values = sorted(present(row.counts.get(event.name, NOT_COUNTED).value for row in region.threads))
     if folded and values:
-        for name, index in (("min", 0), ("median", (len(values) - 1) // 2), ("max", -1)):
-            yield f"per thread: {name}", style.exact(values[index])
+        for name, index in (("min", 0), ("median", (len(values) - 1) // 2)):
+            yield f"per thread: {name}", style.amount(values[index], unit)
     if spread := count.spread:
         over = "run" if result.runs > 1 else "rank"
         for name in ("min", "max") if result.runs > 1 else ("min", "mean", "max"):
-            yield f"per {over}: {name}", style.exact(getattr(spread, name))
+            if page.detail.statistics:
+                yield f"per {over}: {name}", style.amount(getattr(spread, name), unit)
         yield f"per {over}: stddev", f"±{spread.stddev / spread.mean:.1%}" if spread.mean else ""
-    if (total.calls or 0) > 1:
-        mean = _figure(total.metrics.get(event + _PER_CALL), style)
-        yield "per call: mean", mean and mark + mean
-        for name, value in count.per_call._asdict().items() if count.per_call else ():
-            yield f"per call: {name}", mark + style.figure(value)
-    if any(region.overhead.values()):
-        yield "trigger cost per call", _figure(region.overhead.get(event), style)
+    if (program_calls(region) or 0) > 1:
+        yield from _per_call(page, region, event)
+
+
+def _per_call(page: Page, region: Region, event: Event) -> Iterator[tuple[str, str]]:
+    total = region.total
+    count = total.counts.get(event.name, NOT_COUNTED)
+    mark = MARKS.get(count.status, "")
+    show = page.style.time if event.unit == "ns" else page.style.figure
+    # The distribution is over each thread's share of a call, so it is left out where calls are shared.
+    is_shared = program_calls(region) != total.calls
+    mean = total.metrics.get(event.name + (_PER_INVOCATION if is_shared else _PER_CALL))
+    yield "per call: mean", "" if mean is None else mark + show(mean)
+    if count.per_call and not is_shared:
+        if not page.detail.statistics:
+            page.left_out.append("statistics")
+            return
+        for name, value in count.per_call._asdict().items():
+            yield f"per call: {name}", mark + show(value)
+    if page.detail.statistics and any(region.overhead.values()) and event.name in region.overhead:
+        yield "trigger cost per call", show(region.overhead[event.name])

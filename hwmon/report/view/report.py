@@ -2,39 +2,32 @@
 
 import os
 import signal
-from collections.abc import Sequence
 
 from hwmon.analysis.baseline import Comparison
+from hwmon.analysis.findings import Weight, choose_findings
 from hwmon.analysis.intervals import Interval
 from hwmon.analysis.matching import never_ran
 from hwmon.report.style import Style, command_line, duration, header_fields, plural
 from hwmon.report.view.comparison import add_comparison
+from hwmon.report.view.detail import EVERYTHING, MOST_THREADS, Detail
+from hwmon.report.view.notes import add_findings
+from hwmon.report.view.overview import add_overview, has_nesting, ranked
 from hwmon.report.view.page import (
     MARKS,
     OVERHEAD_MARK,
-    Column,
     Page,
-    Row,
     Styled,
-    calls_cell,
-    count_cell,
-    event_header,
-    leading_event,
-    region_label,
-    self_cell,
-    share_bar,
-    size,
+    time_cell,
+    wall_cell,
 )
 from hwmon.report.view.profile import add_profile
 from hwmon.report.view.ranks import add_ranks
 from hwmon.report.view.region_grid import add_counts
-from hwmon.report.view.thread_rows import MOST_IDLE_ROWS, MOST_ROWS
-from hwmon.report.view.tree import add_tree, has_nesting
-from hwmon.result import NOT_COUNTED, Node, Note, Region, Result, Status, Thread, Total
+from hwmon.result import Node, Region, Result, Status, Thread, Total
 from hwmon.symbols.names.source_names import origin_of
 
-_MOST_REGIONS = 4
-_MOST_SITES = 6
+_MOST_REGIONS_ALONE = 4
+_MOST_SITES, _MOST_SITES_VERBOSE = 2, 20
 _NEGLIGIBLE_PERCENT, _NOTABLE_PERCENT = 1, 10
 _LEGEND = {
     Status.APPROXIMATE: "approximate: the region's edges are unsure",
@@ -43,34 +36,33 @@ _LEGEND = {
 }
 
 
-def report_page(result: Result, style: Style, comparison: Comparison | None = None) -> Page:
-    page = Page(style)
+def report_page(
+    result: Result, style: Style, comparison: Comparison | None = None, detail: Detail = EVERYTHING
+) -> Page:
+    page = Page(style, detail)
     page.line()
     add_header(page, result)
     _add_title(page, result)
     _add_slowdown(page, result)
     _add_regions(page, result)
-    add_ranks(page, result)
-    add_tree(page, result)
-    _add_legend(page, result)
     if result.profile:
         add_profile(page, result.profile, result.events)
     if comparison:
         add_comparison(page, comparison)
-    add_notes(page, (*result.notes, *(comparison.notes if comparison else ())))
+    add_findings(page, result, comparison.notes if comparison else ())
     return page
 
 
-def interval_page(result: Result, style: Style, interval: Interval, most_rows: int = MOST_ROWS) -> Page:
-    page = Page(style)
+def interval_page(result: Result, style: Style, interval: Interval, most_rows: int = MOST_THREADS) -> Page:
+    page = Page(style, Detail(threads=most_rows))
     span = Styled(str(interval), "strong")
-    if len(result.regions) > _MOST_REGIONS:
+    if len(result.regions) > page.detail.regions:
         page.line(span)
-        _add_ranking(page, result)
+        add_overview(page, result._replace(tree=()))
     else:
         for region in result.regions:
             page.line(span, f"  {region.name or ''}")
-            add_counts(page, result, region, most_rows)
+            add_counts(page, result, region)
     page.line()
     return page
 
@@ -114,32 +106,66 @@ def _ending(result: Result) -> str:
 
 
 def _add_regions(page: Page, result: Result) -> None:
-    regions = result.regions
-    if len(regions) > _MOST_REGIONS:
+    regions = list(result.regions)
+    has_overview = has_nesting(result) or len(regions) > min(page.detail.regions, _MOST_REGIONS_ALONE)
+    if has_overview:
         page.line()
-        ranked = _add_ranking(page, result)
-        regions = () if page.style.totals_only else tuple(r for r in ranked[:3] if not never_ran(r.total))
-        if regions:
-            page.line(Styled("The top regions follow by thread. JSON and CSV have them all.", "faint"))
+        add_overview(page, result)
+        ran = [] if page.style.totals_only and not page.style.verbose else _most_telling(result)
+        regions = ran[: page.detail.regions]
+        if rest := len(ran) - len(regions):
+            page.left_out.append(f"the threads of {plural(rest, 'more region' if regions else 'region')}")
     for region in regions:
         page.line()
         if region.name is not None:
             ours = Styled(" · mostly hwmon's own cost" if region.mostly_overhead else "", "doubtful")
-            page.line(Styled(region.name, "heading"), Styled(_found_as(region), "faint"), ours, indent=2)
-        add_counts(page, result, region)
+            found_as = Styled(_found_as(region, page.style), "faint")
+            page.line(Styled(region.name, "heading"), found_as, ours, indent=2)
+            _add_times(page, result, region)
+        has_ranks = bool(region.ranks) and not never_ran(region.total)
+        if has_ranks and not page.detail.statistics:
+            page.left_out.append("each rank's threads")
+        else:
+            add_counts(page, result, region)
+        if has_ranks:
+            add_ranks(page, result, region)
+    _add_legend(page, result, has_overview)
 
 
-def _found_as(region: Region) -> str:
+def _most_telling(result: Result) -> list[Region]:
+    """The regions that ran: first any that a finding is about, and then the costliest."""
+    subjects = {
+        finding.region for finding in choose_findings(result).first if finding.weight is Weight.PROGRAM
+    }
+    return sorted(ranked(result), key=lambda region: region.name not in subjects)
+
+
+def _add_times(page: Page, result: Result, region: Region) -> None:
+    total, style = region.total, page.style
+    if not total.wall_ns:
+        return
+    wall, summed = wall_cell(result, region, style), time_cell(total.wall_ns, region, style)
+    facts = [f"{wall} wall time"] if wall else []
+    if summed != wall:
+        threads = sum(bool(thread.calls) for thread in region.threads)
+        facts.append(f"{summed} summed over {plural(threads, 'thread') if threads else 'threads'}")
+    if not region.mostly_overhead and 100 * (region.overhead_ns or 0) > _NOTABLE_PERCENT * total.wall_ns:
+        facts[-1] += f", about {style.time(region.overhead_ns or 0)} of it hwmon's"
+    page.line(" · ".join(facts), indent=2)
+
+
+def _found_as(region: Region, style: Style) -> str:
     objects: dict[str, list[str]] = {}
     sites = list(dict.fromkeys(region.sites))
-    for site in sites[:_MOST_SITES]:
+    most = _MOST_SITES_VERBOSE if style.verbose else _MOST_SITES
+    for site in sites[:most]:
         kind = "" if site.kind == "function" else f" ({site.kind})"
         objects.setdefault(os.path.basename(site.object), []).append(_readable(site.symbol) + kind)
     facts = [
         f"in {name}" if symbols == [region.name] else f"{', '.join(dict.fromkeys(symbols))} in {name}"
         for name, symbols in objects.items()
     ]
-    facts.append(plural(len(sites) - _MOST_SITES, "more site") if len(sites) > _MOST_SITES else "")
+    facts.append(plural(len(sites) - most, "more site") if len(sites) > most else "")
     facts.append(f"{region.engine} engine" if region.engine else "")
     return "".join(f" · {fact}" for fact in facts if fact)
 
@@ -151,43 +177,7 @@ def _readable(symbol: str) -> str:
     return name.plain if name else symbol
 
 
-def _add_ranking(page: Page, result: Result) -> list[Region]:
-    """One row for each region, the costliest first."""
-    lead = leading_event(result.events, [region.total for region in result.regions])
-    ranked = sorted(result.regions, key=lambda region: (never_ran(region.total), -size(region.total, lead)))
-    largest = size(ranked[0].total, lead)
-    with_self = lead if has_nesting(result) else None
-
-    def row(region: Region) -> Row:
-        total = region.total
-        cells = []
-        for event in result.events:
-            count = total.counts.get(event.name, NOT_COUNTED)
-            cells.append(count_cell(count, page.style, never_ran(total)))
-            if event.name == with_self:
-                cells.append(self_cell(count, page.style))
-        return [
-            region_label(region),
-            page.style.figure(sum(not never_ran(each) for each in region.threads)) if region.threads else "",
-            calls_cell(total.calls, region, page.style),
-            *cells,
-            "" if never_ran(total) else share_bar(size(total, lead), largest, largest),
-        ]
-
-    columns = [Column("region", "name"), Column("threads"), Column("calls")]
-    for event in result.events:
-        columns.append(Column(event_header(event)))
-        if event.name == with_self:
-            columns.append(Column("self", "beside"))
-    rows = list(map(row, ranked))
-    if (idle := sum(never_ran(region.total) for region in ranked)) > MOST_IDLE_ROWS:
-        rows[-idle:] = [[Styled(f"{idle:,} idle regions", "summary"), *rows[-1][1:]]]
-    # Regions may nest, so their sum means nothing.
-    page.grid([*columns, Column("against the top" if lead else "", "bar")], [rows])
-    return ranked
-
-
-def _add_legend(page: Page, result: Result) -> None:
+def _add_legend(page: Page, result: Result, has_overview: bool) -> None:
     rows: list[Thread | Total | Node] = [row for region in result.regions for row in region.threads]
     rows += [region.total for region in result.regions]
     rows += result.tree
@@ -196,17 +186,6 @@ def _add_legend(page: Page, result: Result) -> None:
     for status, meaning in _LEGEND.items():
         if status in statuses:
             page.line(Styled(MARKS[status], "doubtful"), Styled(f" {meaning}", "faint"), indent=2)
-    has_labels = len(result.regions) > _MOST_REGIONS or has_nesting(result)
-    if has_labels and any(region.mostly_overhead for region in result.regions):
+    if has_overview and any(region.mostly_overhead for region in result.regions):
         meaning = " mostly hwmon's own cost: the time says little about the program"
         page.line(Styled(OVERHEAD_MARK, "doubtful"), Styled(meaning, "faint"), indent=2)
-
-
-def add_notes(page: Page, notes: Sequence[Note]) -> None:
-    if notes:
-        page.line()
-    for note in notes:
-        first, *others = note.message.split("\n")
-        page.line(Styled("note: ", "doubtful"), first, indent=6)
-        for line in others:
-            page.line(" " * 6, line, indent=6)

@@ -7,8 +7,9 @@ from hwmon.analysis.matching import all_events, never_ran
 from hwmon.analysis.scaling import Curve, Series, Step
 from hwmon.report.style import Style, command_line, duration
 from hwmon.report.view.comparison import add_comparison
+from hwmon.report.view.notes import add_findings
 from hwmon.report.view.page import MARKS, Cell, Column, Page, Styled, calls_cell, count_cell, event_header
-from hwmon.report.view.report import add_header, add_notes
+from hwmon.report.view.report import add_header
 from hwmon.result import NOT_COUNTED, Event, Region
 
 _NOTABLE_OFF_CPU = 0.1
@@ -31,7 +32,8 @@ def series_page(series: Series, style: Style, comparisons: Mapping[str | None, C
         if comparison := comparisons.get(result.label):
             add_comparison(page, comparison, f"{result.label} against the baseline")
             notes += comparison.notes
-    add_notes(page, list(dict.fromkeys(notes)))
+    # The figures of one step suggest nothing about the series.
+    add_findings(page, results[0]._replace(regions=(), notes=()), notes)
     return page
 
 
@@ -105,6 +107,6 @@ def _count(event: Event, style: Style) -> Callable[[Region], Cell]:
     def cell(region: Region) -> Cell:
         total = region.total
         count = total.counts.get(event.name, NOT_COUNTED)
-        return count_cell(count, style, never_ran(total)) if total.counts else ""
+        return count_cell(count, style, never_ran(total), event.unit) if total.counts else ""
 
     return cell

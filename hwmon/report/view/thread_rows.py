@@ -8,9 +8,8 @@ from hwmon.report.style import plural
 from hwmon.report.view.page import Cell, Styled, size
 from hwmon.result import NOT_COUNTED, Shared, Thread, Total, add_counts
 
-MOST_ROWS = 64
-MOST_IDLE_ROWS = 8
-_BUSIEST_ROWS = 20
+_MOST_IDLE_ROWS = 1
+_BUSIEST_ROWS = 32
 
 
 class Line(NamedTuple):
@@ -64,12 +63,14 @@ def _process_line(own: Sequence[Thread]) -> Line:
 def _flat_lines(threads: Sequence[Thread], lead: str | None, most_rows: int) -> list[Line]:
     """Past `most_rows`, the busiest threads, and one line for the others."""
     idle = [thread for thread in threads if never_ran(thread)]
-    if len(idle) <= MOST_IDLE_ROWS and len(threads) <= most_rows:
+    if len(idle) <= _MOST_IDLE_ROWS:
         idle = []
     shown = [thread for thread in threads if not (idle and never_ran(thread))]
     others: list[Thread] = []
     if len(shown) > most_rows:
-        shown.sort(key=lambda thread: -size(thread, lead))
+        # Threads that spin while they wait all count alike.
+        by_work = any(thread.wait_ns for thread in shown)
+        shown.sort(key=lambda thread: -(thread.work_ns or 0) if by_work else -size(thread, lead))
         keep = min(_BUSIEST_ROWS, most_rows)
         shown, others = shown[:keep], shown[keep:]
     several_processes = len({thread.pid for thread in threads}) > 1
@@ -94,9 +95,12 @@ def _align(labels: Sequence[str]) -> list[str]:
 def _sum(threads: Sequence[Thread]) -> Total:
     threads = [thread for thread in threads if not never_ran(thread)] or threads
     calls = present(thread.calls for thread in threads)
+    waits, work = present(t.wait_ns for t in threads), present(t.work_ns for t in threads)
     return Total(
         calls=sum(calls) if calls else None,
         wall_ns=sum(thread.wall_ns for thread in threads),
+        wait_ns=sum(waits) if waits else None,
+        work_ns=sum(work) if work else None,
         counts={
             name: add_counts(thread.counts.get(name, NOT_COUNTED) for thread in threads)
             for name in threads[0].counts
