@@ -90,6 +90,15 @@ def test_function_that_only_one_rank_calls(job, scratch):
     assert merged.note("trigger-never-fired").startswith("In rank 1: conclude never fired.")
 
 
+def test_ranks_that_work_unevenly_before_an_allreduce(job, build, scratch):
+    """The ranks work for 2 and 8 ms on their CPUs, whatever the machine's load."""
+    compiler = job.launcher[0].replace("mpirun", "mpicc")
+    program = build("parallel/uneven.c", "-DMPI", compiler=compiler)
+    assert job.run(*HWMON, "-f", "step", "-o", "r%r.json", program).returncode == 0
+    merged = report_of(scratch / "r0.json", scratch / "r1.json").region["total"]
+    assert merged["metrics"]["work-imbalance"] == pytest.approx(1.6, rel=0.1) and merged["wait_ns"] > 0
+
+
 def test_function_that_no_rank_calls(job, scratch):
     done = job.run(*HWMON, "-f", "work", "-f", "unused", "-o", "job.json", job.program)
     assert done.returncode == 0 and "job.1.json" in done.stderr
