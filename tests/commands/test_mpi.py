@@ -91,12 +91,13 @@ def test_function_that_only_one_rank_calls(job, scratch):
 
 
 def test_ranks_that_work_unevenly_before_an_allreduce(job, build, scratch):
-    """The ranks work for 2 and 8 ms on their CPUs, whatever the machine's load."""
+    """Both ranks spend step() on a CPU, but only work() is work."""
     compiler = job.launcher[0].replace("mpirun", "mpicc")
     program = build("parallel/uneven.c", "-DMPI", compiler=compiler)
-    assert job.run(*HWMON, "-f", "step", "-o", "r%r.json", program).returncode == 0
-    merged = report_of(scratch / "r0.json", scratch / "r1.json").region["total"]
-    assert merged["metrics"]["work-imbalance"] == pytest.approx(1.6, rel=0.1) and merged["wait_ns"] > 0
+    assert job.run(*HWMON, "-f", "step", "-f", "work", "-o", "r%r.json", program).returncode == 0
+    step, work = (r["total"] for r in report_of(scratch / "r0.json", scratch / "r1.json").report["regions"])
+    assert step["metrics"]["work-imbalance"] == pytest.approx(work["metrics"]["work-imbalance"], rel=0.15)
+    assert step["wait_ns"] > work["wait_ns"] == 0 and work["work_ns"] > 95_000_000
 
 
 def test_function_that_no_rank_calls(job, scratch):

@@ -13,10 +13,12 @@ MS = 1_000_000
 )
 def test_two_threads(measure, build, compiler, policy, way):
     program = build("parallel/uneven.c", "-O2", "-fopenmp", compiler=compiler)
-    region = measure("-f", "step", program, way, env={**os.environ, "OMP_WAIT_POLICY": policy}).region
-    slow, quick = (thread for thread in region["threads"] if thread["calls"])
-    assert slow["work_ns"] == pytest.approx(100 * MS, rel=0.25)
-    assert quick["work_ns"] == pytest.approx(20 * MS, rel=0.25)
+    run = measure("-f", "step", "-f", "work", program, way, env={**os.environ, "OMP_WAIT_POLICY": policy})
+    region, inner = run.report["regions"]
+    slow, quick = region["threads"]
+    # A hypervisor may take time that the program's own clock leaves out, so work() is the measure.
+    for thread, working, least in zip((slow, quick), inner["threads"], (100 * MS, 20 * MS), strict=True):
+        assert 0.95 * least < working["work_ns"] <= thread["work_ns"] < working["work_ns"] + 15 * MS
     assert quick["wait_ns"] > 0 and region["total"]["wait_ns"] == slow["wait_ns"] + quick["wait_ns"]
 
 

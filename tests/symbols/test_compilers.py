@@ -132,7 +132,7 @@ def test_nameless_openmp_body_is_offered_and_works(build, measure):
 
 
 def test_caller_of_an_openmp_loop_is_told_where_the_workers_are(build, measure):
-    run = measure("-f", "main", producto(build, "gcc", "-g", "-DLINKAGE=static"))
+    run = measure("-f", "main", "--engine", "ptrace", producto(build, "gcc", "-g", "-DLINKAGE=static"))
     assert "-f producto" in run.note("openmp-in-callee")
 
 
