@@ -88,6 +88,14 @@ class Sweep(NamedTuple):
         return [f"{self.name}={value}" for value in self.values]
 
 
+class TraceSettings(NamedTuple):
+    """Calls are written to `descriptor`, up to `limit` bytes. `began` is time 0, on the monotonic clock."""
+
+    descriptor: int
+    limit: int
+    began: int
+
+
 class Plan(NamedTuple):
     """Either `command` or `pids` is set, or neither when counting system-wide.
 
@@ -120,6 +128,7 @@ class Plan(NamedTuple):
     label: str | None = None
     swept: tuple[str, str] | None = None
     """A variable and its value, to set in the command's environment."""
+    trace: TraceSettings | None = None
 
     @property
     def counts_parts(self) -> bool:

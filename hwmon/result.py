@@ -53,6 +53,14 @@ class WallPerCall(NamedTuple):
     max: float
 
 
+class Bucket(NamedTuple):
+    """So many invocations took from `low_ns` up to, but not including, `high_ns`."""
+
+    low_ns: int
+    high_ns: int
+    calls: int
+
+
 class Spread(NamedTuple):
     """How a count varied over `n` runs or ranks."""
 
@@ -155,11 +163,34 @@ class Shared(NamedTuple):
     host: str | None = None
 
 
+SLOWEST_KEPT = 10
+
+
+class SlowCall(NamedTuple):
+    """One invocation. `start_ns` is since the run began, and `unix_time` is that instant in seconds.
+
+    `counts` are the calling thread's. `held_ns` is the part of `wall_ns` for which hwmon is known to have
+    held the thread. `rank` is set in merged results, and `run`, from 1, where there were several.
+    """
+
+    start_ns: int
+    unix_time: float
+    wall_ns: int
+    pid: int
+    tid: int
+    comm: str
+    counts: Mapping[str, Count]
+    held_ns: int = 0
+    rank: int | None = None
+    run: int | None = None
+
+
 class Total(NamedTuple):
     """`calls` adds up the threads. `invocations` is how often the program called the function.
 
     `spreads` says how each count, metric and time varied over runs. `per_thread` stands in for the threads'
     rows where those are left out.
+    `wall_histogram` has the buckets that are not empty, lowest first, and `slowest_calls` the slowest first.
     """
 
     calls: int | None
@@ -170,6 +201,8 @@ class Total(NamedTuple):
     work_ns: int | None = None
     invocations: int | None = None
     wall_per_call: WallPerCall | None = None
+    wall_histogram: tuple[Bucket, ...] = ()
+    slowest_calls: tuple[SlowCall, ...] = ()
     spreads: Mapping[str, Spread] = {}
     per_thread: Mapping[str, Spread] = {}
 

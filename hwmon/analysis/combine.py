@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
 
 from hwmon.analysis.matching import all_events, all_keys, mean, mean_of_each, present, same_regions
+from hwmon.analysis.percentiles import pool_calls
 from hwmon.result import (
     NOT_COUNTED,
     TREE_CUT,
@@ -107,10 +108,11 @@ class Combination(ABC):
         return present(rows)[0]._replace(**{name: fields[name] for name in fields if name in Thread._fields})
 
     def _region_total(self, totals: Sequence[Total | None]) -> Total:
-        return self._total(totals, all_keys(total.counts for total in present(totals)))._replace(
+        merged = self._total(totals, all_keys(total.counts for total in present(totals)))._replace(
             invocations=_if_measured(self.calls, totals, "invocations"),
             wall_per_call=self.wall_per_call(present(totals)),
         )
+        return pool_calls(merged, present(totals)) if merged.wall_per_call else merged
 
     def _total(self, rows: Sequence[Thread | Total | None], events: Sequence[str]) -> Total:
         has_calls = any(row and row.calls is not None for row in rows)

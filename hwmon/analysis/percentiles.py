@@ -1,7 +1,12 @@
 """The percentiles of several sets of calls together, from those of each set."""
 
 import bisect
+import heapq
+import itertools
+from collections import Counter
 from collections.abc import Sequence
+
+from hwmon.result import SLOWEST_KEPT, Bucket, Total, WallPerCall
 
 PER_CALL = (0, 0.5, 0.99, 1)
 WALL_PER_CALL = (0, 0.5, 0.99, 0.999, 1)
@@ -43,3 +48,26 @@ def _share_up_to(limit: float, values: Sequence[float], shares: Sequence[float])
         return 1.0 if above else 0.0
     low, high = values[above - 1], values[above]
     return shares[above - 1] + (shares[above] - shares[above - 1]) * (limit - low) / (high - low)
+
+
+def pool_calls(merged: Total, parts: Sequence[Total]) -> Total:
+    """With the histogram, percentiles and slowest calls of all the parts' calls, if each part has them."""
+    parts = [part for part in parts if part.wall_per_call]
+    calls: Counter[tuple[int, int]] = Counter()
+    for low, high, number in (bucket for part in parts for bucket in part.wall_histogram):
+        calls[low, high] += number
+    if not (+calls and all(part.wall_histogram for part in parts)):
+        return merged
+    buckets = tuple(Bucket(*edges, calls[edges]) for edges in sorted(+calls))
+    so_far = list(itertools.accumulate(bucket.calls for bucket in buckets))
+    least, *between, most = zip(*(part.wall_per_call or () for part in parts), strict=True)
+    pooled = []
+    for share, own in zip(WALL_PER_CALL[1:-1], between, strict=True):
+        low, high, _ = buckets[bisect.bisect_left(so_far, share * so_far[-1] * (1 - 1e-12))]
+        pooled.append(min(max((low + high) // 2, min(own)), max(own)))  # It lies between the parts' own.
+    slowest = (call for part in parts for call in part.slowest_calls)
+    return merged._replace(
+        wall_per_call=WallPerCall._make((min(least), *pooled, max(most))),
+        wall_histogram=buckets,
+        slowest_calls=tuple(heapq.nlargest(SLOWEST_KEPT, slowest, key=lambda call: call.wall_ns)),
+    )

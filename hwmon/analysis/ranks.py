@@ -137,11 +137,13 @@ def _labelled(result: Result, rank: int) -> Result:
     """With its rank on each thread, and its host on each CPU or socket. One that was merged keeps its own."""
 
     def label(region: Region) -> Region:
+        slowest = (c._replace(rank=rank) if c.rank is None else c for c in region.total.slowest_calls)
+        own_total = region.total._replace(wall_histogram=(), slowest_calls=())
         return region._replace(
+            total=region.total._replace(slowest_calls=tuple(slowest)),
             threads=tuple(row._replace(rank=rank) if row.rank is None else row for row in region.threads),
             shared=tuple(row._replace(host=row.host or result.machine.host) for row in region.shared),
-            ranks=region.ranks
-            or (RankTotal(rank, result.machine.host, region.total, wall_ns(result, region)),),
+            ranks=region.ranks or (RankTotal(rank, result.machine.host, own_total, wall_ns(result, region)),),
         )
 
     if profile := result.profile:

@@ -40,7 +40,7 @@ def average_runs(results: Sequence[Result]) -> Result:
     if _sometimes_uncounted(results):
         message = "Some runs did not count an event. Its mean is over the others, and is marked partial."
         notes.append(Note("runs-incomplete", message))
-    return with_spreads(_Mean().result(results), results)._replace(
+    return with_spreads(_Mean().result(_numbered(results)), results)._replace(
         notes=tuple(notes),
         runs=sum(result.runs for result in results),
         profile=add_profiles(present(result.profile for result in results)),
@@ -58,6 +58,19 @@ def join_passes(results: Sequence[Result]) -> Result:
         )
         notes.append(Note("passes-differ", message))
     return _Passes().result(results)._replace(notes=tuple(notes))
+
+
+def _numbered(results: Sequence[Result]) -> list[Result]:
+    """With its run on each of the slowest calls."""
+
+    def numbered(region: Region, run: int) -> Region:
+        slowest = tuple(call._replace(run=run) for call in region.total.slowest_calls)
+        return region._replace(total=region.total._replace(slowest_calls=slowest))
+
+    return [
+        result._replace(regions=tuple(numbered(region, run) for region in result.regions))
+        for run, result in enumerate(results, start=1)
+    ]
 
 
 def _difference(results: Sequence[Result]) -> str | None:

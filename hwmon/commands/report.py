@@ -11,9 +11,11 @@ from hwmon.failure import command_status, keeping_status
 from hwmon.kernel.machine import is_one_of_several_ranks
 from hwmon.options.parser import Request
 from hwmon.phrases import listed
+from hwmon.plan import TraceSettings
 from hwmon.report.destination import STDERR, STDOUT, Destination, open_destination, standard
 from hwmon.report.reporter import Reporter, raise_failures, write_stacks
 from hwmon.report.saved import load_labelled
+from hwmon.report.trace_file import Spool, merge_traces
 from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, Result
 from hwmon.session.measure import measure
 
@@ -22,6 +24,14 @@ LIMIT_PASSED = 123
 
 def report(request: Request) -> int:
     """Everything that can be refused is looked at before the target starts."""
+    trace = open_destination(request.trace_file, append=False) if request.trace_file else None
+    if trace and request.action:
+        merge_traces(request.subjects, trace)
+        raise_failures([trace])
+        return 0
+    if spool := Spool(trace) if trace else None:
+        settings = TraceSettings(spool.descriptor, request.trace_limit, spool.began)
+        request = request._replace(plan=request.plan._replace(trace=settings))
     plan = request.plan
     baselines = _load_baselines(request)
     if not request.action:
@@ -38,7 +48,7 @@ def report(request: Request) -> int:
     with keeping_status(status):
         if plan.interval and not request.action:
             reporter.snapshot(result)
-        renamed = [file.note for file in (destination, stacks) if file and file.note]
+        renamed = [file.note for file in (destination, stacks, trace) if file and file.note]
         result = result._replace(notes=(*result.notes, *renamed))
         results = [*earlier, result]
         comparisons = [_comparison(each, baselines, request) for each in results]
@@ -48,7 +58,9 @@ def report(request: Request) -> int:
             reporter.report(result, comparisons[0])
         if stacks:
             write_stacks(stacks, result)
-        raise_failures([destination, stacks])
+        if spool:
+            spool.save(result.pid)
+        raise_failures([destination, stacks, trace])
     saved = bool(request.action)
     return status or max(_own_status(*pair, saved) for pair in zip(results, comparisons, strict=True))
 

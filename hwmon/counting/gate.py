@@ -1,5 +1,6 @@
 """Switch counting on and off: after a delay, or through perf stat's --control protocol."""
 
+import bisect
 import contextlib
 import os
 import time
@@ -29,6 +30,9 @@ class Gate:
         self.members: set[Switchable] = set()
         self._delay, self._poller, self._log = plan.delay, poller, log
         self._time_off, self._off_since = 0, time.monotonic_ns()
+        self._restarts: list[int] = []
+        """The times by `now` at which counting came on, and below, how long it had been off by each."""
+        self._times_off = [0]
         self._unread = b""
         if plan.control:
             self._commands, *self._replies = _open_control(plan.control)
@@ -42,13 +46,22 @@ class Gate:
         if on == self.on:
             return
         if on:
+            self._restarts.append(self._gated_time())
             self._time_off += time.monotonic_ns() - self._off_since
+            self._times_off.append(self._time_off)
         else:
             self._off_since = time.monotonic_ns()
         self.on, self.ever_on = on, True
         for member in self.members:
             member.switch(on)
         self._log.story(f"counting switched {'on' if on else 'off'}")
+
+    def was_off(self, start: int, end: int) -> bool:
+        """At any time between two readings of `now`, of which the second has just been taken."""
+        return not self.on or bool(self._restarts and start <= self._restarts[-1] <= end)
+
+    def real_time(self, gated: int) -> int:
+        return gated + self._times_off[bisect.bisect_right(self._restarts, gated)]
 
     def _gated_time(self) -> int:
         return (time.monotonic_ns() if self.on else self._off_since) - self._time_off

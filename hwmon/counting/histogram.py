@@ -1,13 +1,17 @@
 """The distribution of an event over calls, in bounded memory."""
 
+import bisect
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from hwmon.result import PerCall
+from hwmon.result import Bucket, PerCall
 
 _EXACT_UP_TO = 1024
 _KEPT_BITS = 7
+_SAVED_BITS = 5
+"""A result has 16 buckets for each doubling."""
 
 
 def _rounded(value: int) -> int:
@@ -53,16 +57,25 @@ class Histogram:
         return merged
 
     def summary(self) -> PerCall:
-        return PerCall(self._lowest, self._percentile(50), self._percentile(99), self._highest)
+        return PerCall(*self.per_mille(0, 500, 990, 1000))
 
-    def _percentile(self, percent: int) -> float:
-        """By nearest rank, so that it is the cost of a call that happened."""
-        remaining = math.ceil(self._counts.total() * percent / 100)
-        for value in sorted(self._counts):
-            remaining -= self._counts[value]
-            if remaining <= 0:
-                break
-        return min(max(value, self._lowest), self._highest)
+    def per_mille(self, *shares: int) -> list[float]:
+        """By nearest rank, so that each is the cost of a call that happened."""
+        values = sorted(self._counts)
+        calls = list(itertools.accumulate(self._counts[value] for value in values))
+        found = (values[bisect.bisect_left(calls, -(-calls[-1] * share // 1000))] for share in shares)
+        ends = {0: self._lowest, 1000: self._highest}
+        return [
+            ends.get(share, min(max(value, self._lowest), self._highest))
+            for share, value in zip(shares, found, strict=True)
+        ]
+
+    def buckets(self) -> tuple[Bucket, ...]:
+        calls: Counter[tuple[int, int]] = Counter()
+        for value, count in self._counts.items():
+            dropped = max(value.bit_length() - _SAVED_BITS, 0)
+            calls[value >> dropped << dropped, (value >> dropped) + 1 << dropped] += count
+        return tuple(Bucket(*edges, calls[edges]) for edges in sorted(calls))
 
     def _compact(self) -> None:
         if len(self._counts) > self._limit:

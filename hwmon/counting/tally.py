@@ -6,6 +6,7 @@ from operator import sub
 
 from hwmon.counting.active_time import ActiveTime
 from hwmon.counting.call_tree import CallTree
+from hwmon.counting.calls.log import CallLog
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.histogram import Histogram
 from hwmon.counting.nesting import Nesting
@@ -22,7 +23,9 @@ class Tally:
 
     def __init__(self, terms: Terms, active: ActiveTime | None = None) -> None:
         self.calls = 0
-        self.inside = False
+        self.fragments = 0
+        """Those of the calls that were a share of another thread's, or of the parent's after a fork."""
+        self.inside = self.in_fragment = False
         self.hits: Counter[str] = Counter()
         """By engine, the hits whose cost is in the sums. A hit is one entry or one exit.
 
@@ -44,6 +47,11 @@ class Tally:
         self._terms, self.active = terms, active
         self._sums: Reading | None = None
         self._pending: list[Reading] = []
+
+    @property
+    def invocations(self) -> int:
+        """The calls that the thread made itself, with any that is in progress."""
+        return self.calls - self.fragments + (self.inside and not self.in_fragment)
 
     def mark(self, caveat: Caveat) -> None:
         self.caveats |= {caveat}
@@ -100,7 +108,7 @@ class Tallies(dict[str | None, Tally]):
     __slots__ = (
         "_active",
         "_terms",
-        "held_ns",
+        "calls", "held_ns",
         "hits",
         "misses_waits",
         "nesting",
@@ -116,6 +124,7 @@ class Tallies(dict[str | None, Tally]):
         self._terms, self._active = terms, active
         self.misses_waits: set[str] = set()
         """The regions that it had under an engine that does not see the waits of its OpenMP or MPI."""
+        self.calls = CallLog()
         self.tree = CallTree()
         self.nesting = Nesting(self.tree)
         self.hits: Counter[str] = Counter()

@@ -164,6 +164,15 @@ GROUPS: dict[str, Sequence[Option]] = {
         ),
         Option("--append", "Add to the file instead of replacing it."),
         Option(f"--format {'|'.join(FORMATS)}", "The report goes to stderr, or to stdout for pfmon."),
+        Option(
+            "--trace FILE",
+            "Write each call with its counts, as Chrome trace JSON for Perfetto. "
+            "With --report, merge the ranks' traces into FILE.",
+            values.path,
+        ),
+        Option(
+            "--trace-limit MB", "Stop the trace at this size. Default: 256.", values.whole_number(1, 10**6)
+        ),
         Option("--aggregate-results", "Show only totals."),
         Option("--with-header", "Begin with the machine, the command and the events."),
         Option("--show-time", "Show the elapsed time and, in the table, each thread's time in the region."),

@@ -14,6 +14,7 @@ from hwmon.report.style import Style
 
 # Saying these changes nothing, so they go with anything.
 _DEFAULTS = {"--repeat": 1, "--engine": "auto", "--trigger-scope": "thread"}
+_TRACE_LIMIT_MB = 256
 
 
 class Request(NamedTuple):
@@ -30,6 +31,8 @@ class Request(NamedTuple):
     limits: tuple[tuple[str, float], ...] = ()
     ignore_noise: bool = False
     sweep: Sweep | None = None
+    trace_file: str | None = None
+    trace_limit: int = 0
     debug: bool = False
 
 
@@ -45,6 +48,8 @@ def parse(arguments: Sequence[str]) -> Request:
         rules.check_target(given, rest)
     if given.get("--outfile", "-") == given.get("--smpl-outfile") != "-":
         raise UsageError("--outfile and --smpl-outfile name the same file. Give each its own.")
+    if "--trace" in given and given["--trace"] in (given.get("--outfile"), given.get("--smpl-outfile")):
+        raise UsageError("--trace names the same file as another output. Give each its own.")
     return Request(
         action=action,
         subjects=_subjects(action, given, rest),
@@ -57,6 +62,8 @@ def parse(arguments: Sequence[str]) -> Request:
         limits=tuple(limit for limits in given.get("--fail-above", ()) for limit in limits),
         ignore_noise="--ignore-noise" in given,
         sweep=given.get("--sweep"),
+        trace_file=given.get("--trace"),
+        trace_limit=given.get("--trace-limit", _TRACE_LIMIT_MB) * 1_000_000,
         debug="--debug" in given,
     )
 

@@ -36,7 +36,7 @@ ACTIONS: dict[str, Collection[str]] = {
     "--long-show-events": (*_LISTING, "--simulate"),
     "--event-info": _LISTING,
     "--print-syms": (*_WRITING, "--symbol-file"),
-    "--report": (*_DRAWING, "--baseline", "--fail-above", "--ignore-noise", "--metric", "--label"),
+    "--report": (*_DRAWING, "--trace", "--baseline", "--fail-above", "--ignore-noise", "--metric", "--label"),
     "--check-events-only": OPTIONS,
 }
 
@@ -48,6 +48,8 @@ _NEEDS: Sequence[tuple[Sequence[str], Sequence[str]]] = [
         DATA_EDGES,
     ),
     (("--pin-command",), ("--cpu-list",)),
+    (("--trace",), (*_TRIGGERS, "--report", "--top")),
+    (("--trace-limit",), ("--trace",)),
     (("--cache-model",), ("--simulate",)),
     (("--children",), ("--attach-task",)),
     (("--append",), ("--outfile", "--smpl-outfile")),
@@ -63,6 +65,7 @@ _CONFLICTS: Sequence[tuple[Sequence[str], Sequence[str], str]] = [
     (("--trigger-data-ro",), ("--trigger-data-wo",), "leave both out to fire on reads and writes"),
     (("--dont-start",), ("--trigger-start-delay",), "counting starts either on command or after a delay"),
     (("--print-interval",), _RERUNS, "intervals belong to a single run"),
+    (("--trace",), _RERUNS, "a trace holds a single run"),
     (("--exact",), ("--switch-timeout",), "with --exact, events never take turns"),
     (("--exact",), SAMPLING, "sampling uses only the first event"),
     (("--sweep",), ("--label",), "each result is labelled with its value"),
@@ -103,6 +106,9 @@ def check_combination(given: Collection[str]) -> None:
         for name in names:
             if name in given and not any(other in given for other in needed):
                 raise UsageError(f"{name} has no effect without {' or '.join(needed)}.")
+    if "--report" in given and "--trace" in given:
+        for name in set(given) - {"--report", "--trace", "--debug"}:
+            raise UsageError(f"{name} has no effect when --report merges traces. Leave it out.")
     if "--dont-start" in given and "--control" not in given:
         raise UsageError(
             "with --dont-start alone, nothing could switch counting on. Add --control fifo:FILE and write "

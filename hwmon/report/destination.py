@@ -8,6 +8,7 @@ import re
 import select
 import stat
 import sys
+from collections.abc import Iterable
 
 from hwmon.errors import HwmonError
 from hwmon.kernel.machine import mpi_rank
@@ -49,6 +50,15 @@ class Destination:
             except OSError as error:
                 self.failure = error
 
+    def open_scratch(self) -> int:
+        """A file with no name, on the disk that the output goes to, if there is one."""
+        return _nameless(os.path.join(os.environ.get("TMPDIR") or "/tmp", ""))
+
+    def write_all(self, chunks: Iterable[bytes]) -> None:
+        """All that it is to hold, which may be more than fits in memory."""
+        for chunk in chunks:
+            self.write(chunk.decode(errors="replace"))
+
     def _write(self, data: bytes) -> None:
         if self.descriptor is not None:
             _write_all(self.descriptor, data)
@@ -66,15 +76,24 @@ class File(Destination):
         if self._pattern:
             self.name, self._pattern = _expand(self._pattern, pid), None
 
+    def open_scratch(self) -> int:
+        return _nameless(os.path.realpath(self.name))
+
     def is_empty(self) -> bool:
         return not (self._append and os.path.isfile(self.name) and os.path.getsize(self.name))
+
+    def write_all(self, chunks: Iterable[bytes]) -> None:
+        try:
+            _replace(os.path.realpath(self.name), chunks)
+        except OSError as error:
+            self.failure = error
 
     def _write(self, data: bytes) -> None:
         path = os.path.realpath(self.name)
         if self._append:
             _add(path, data)
         else:
-            _replace(path, data)
+            _replace(path, [data])
         self._append = True
 
 
@@ -146,14 +165,20 @@ def _check_can_create(path: str) -> None:
 
 def _create_draft(path: str) -> tuple[int, str]:
     draft = os.path.join(os.path.dirname(path), f".hwmon-{os.urandom(6).hex()}")
-    return os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), draft
+    return os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666), draft
 
 
-def _replace(path: str, data: bytes) -> None:
+def _nameless(beside: str) -> int:
+    descriptor, draft = _create_draft(beside)
+    os.unlink(draft)
+    return descriptor
+
+
+def _replace(path: str, chunks: Iterable[bytes]) -> None:
     descriptor, draft = _create_draft(path)
     try:
         with open(descriptor, "wb") as file:
-            file.write(data)
+            file.writelines(chunks)
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 old = os.stat(path)
                 os.fchmod(descriptor, stat.S_IMODE(old.st_mode))

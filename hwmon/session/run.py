@@ -167,7 +167,7 @@ class Run:
         if self._profiler and plan.events.cpus is not None:
             for cpu in dict.fromkeys(group.cpu for group in self._counters.shared):
                 self._profiler.open(-1, False, cpu)
-        self._began = time.monotonic_ns()
+        self._began = self._table.began = time.monotonic_ns()
         self._shared.entered(None)
         if self._child:
             follower.launch(self._child)

@@ -27,6 +27,9 @@ class Frame:
         """The stack pointer that a true exit has; 0 where any will do."""
         self.key: tuple[str, Point | None] | None = None
         self.tally: Tally | None = None
+        self.opened: Reading | None = None
+        """None if the visit's cost is left out."""
+        self.is_fragment = bool(start and start.site and start.site.kind == "openmp")
         self.inner: list[int] = []
         """The stack pointers of the calls inside it that have not returned, where the engine sees that."""
         self.recursions = self.hits = self.stops = self.held_ns = self.time = self.goroutine = 0
@@ -169,14 +172,14 @@ class ThreadRegions:
                 self._abandon(frame, reading, Caveat.EXIT_UNSURE if live is None else Caveat.EXIT_UNSEEN)
             else:
                 self._mark(frame, caveat)
-                self._close(frame, reading)
+                self._close(frame, reading, has_returned=False)
 
     def end_spans(self, reading: Reading) -> None:
         """Unlike a call, a span outlasts an exec."""
         for frame in self.stack[::-1]:
             if frame.exits:
                 self._mark(frame, Caveat.STOP_NOT_REACHED)
-            self._close(frame, reading)
+            self._close(frame, reading, has_returned=False)
 
     def inherit(self, parent: "ThreadRegions", leaders: dict[str, bool], reading: Reading) -> None:
         """A forked child is inside the calls that its parent was in."""
@@ -184,7 +187,7 @@ class ThreadRegions:
         for theirs in parent.stack:
             if theirs.tally and theirs.rule.stops is None and self._wants.get(theirs.rule.name):
                 frame = Frame(theirs.rule, theirs.start, theirs.sp, theirs.returns_to)
-                frame.inner = list(theirs.inner)
+                frame.inner, frame.is_fragment = list(theirs.inner), True
                 self._open(frame, reading)
                 self._mark(frame, Caveat.FORKED_INSIDE)
 
@@ -273,7 +276,9 @@ class ThreadRegions:
         self._want_inside(frame)
         if self._is_counted(frame):
             frame.tally = tally = self.tallies[rule.name]
-            tally.inside = True
+            tally.inside, tally.in_fragment = True, frame.is_fragment
+            # Under process scope, the thread's own counts are not the call's.
+            frame.opened = reading if self._counts_itself else Reading(reading.time, ())
             if self._counts_itself:
                 tally.opened = reading
                 self.tallies.nesting.open(rule.name, reading)
@@ -294,7 +299,7 @@ class ThreadRegions:
             self._leaders[rule.name] = counted
         return counted
 
-    def _close(self, frame: Frame, reading: Reading) -> None:
+    def _close(self, frame: Frame, reading: Reading, has_returned: bool = True) -> None:
         name, tally = frame.rule.name, frame.tally
         del self._frames[name]
         if self.stack[-1] is frame:
@@ -311,6 +316,9 @@ class ThreadRegions:
         if tally:
             tally.inside = False
             tally.calls += happened
+            tally.fragments += happened and frame.is_fragment
+            if happened and frame.opened:
+                self.tallies.calls.add(name, frame.opened, reading, frame.is_fragment, has_returned)
             self._charge_hits(frame)
             if self._counts_itself:
                 if nested := self.tallies.nesting.close(name, reading, happened, bool(tally.opened)):
@@ -333,6 +341,7 @@ class ThreadRegions:
 
     def _abandon(self, frame: Frame, reading: Reading, caveat: Caveat) -> None:
         self._mark(frame, caveat)
+        frame.opened = None
         if frame.tally and self._counts_itself:
             frame.tally.opened = None
         self._close(frame, reading)

@@ -66,7 +66,9 @@ class WatchedThread:
             regions.inherit(parent.regions, self.space.leaders, counters.read())
         if forked_from and forked_from._patched and (theirs := forked_from._patched.counts):
             calls = (visit for visit in theirs.open_visits() if visit.opened and visit.kind != C.PROBE_SPAN)
-            self._inherited = [visit._replace(opened=counters.read(), nested=None) for visit in calls]
+            self._inherited = [
+                visit._replace(opened=counters.read(), nested=None, is_fragment=True) for visit in calls
+            ]
 
     @property
     def patched_code(self) -> Version | None:
@@ -267,6 +269,7 @@ class WatchedThread:
             held, regions.tallies.paused_at = time.monotonic_ns() - min(began, paused_at or began), 0
             regions.held_ns += held
             regions.tallies.held_ns += held
+            regions.tallies.calls.add_hold(time.monotonic_ns(), held)
 
     def _is_passing_a_trap(self) -> bool:
         """Its address then means nothing, until the hit has been seen to."""

@@ -43,11 +43,14 @@ class ThreadMemory:
         group: perf.Group,
         columns: events.Columns,
         regions: int,
+        streams: bool = False,
     ) -> None:
         self._group, self._columns = group, columns
         self._rings: dict[int, SharedMemory] = {}
         self._offsets = [0] * columns.width
-        size = min(_SMALLEST + regions * _FOR_EACH_REGION, _LARGEST)
+        for_sums = min(_SMALLEST + regions * _FOR_EACH_REGION, _LARGEST)
+        self._call_size = 8 * (C.STREAMED_COST + columns.width)
+        size = for_sums + (C.STREAM_SLOTS * self._call_size if streams else 0)
 
         def share(request: MapRequest) -> int:
             mapped.append(mapper.map(request))
@@ -64,7 +67,8 @@ class ThreadMemory:
             on_failure.callback(self.close)
             self.address = share(MapRequest(fd, size, _TOUCHED, is_writable=True))
             self.state = state = self._memory.at(0, "struct thread")
-            state.width, state.page_size, state.size = columns.width, libc.PAGE_SIZE, size
+            state.width, state.page_size, state.size = columns.width, libc.PAGE_SIZE, for_sums
+            state.stream, state.is_streaming = for_sums, streams
             state.used = -(-ffi.sizeof("struct thread") // _TOUCHED) * _TOUCHED
             state.postponed_touched, state.phase_sp = _TOUCHED, (1 << 64) - 1
             self._switches = perf.open_event(events.SWITCHES, tid)
@@ -125,9 +129,31 @@ class ThreadMemory:
             state.visits_read = written
 
     def distribution(self, record: Any, column: int) -> Distribution | None:
-        if not record.histograms[column]:
+        return self.histogram_at(record.histograms[column])
+
+    def slow_calls(self, timings: Any) -> list[Any]:
+        kept = (
+            self._memory.at(timings.slowest, f"struct slow_call[{C.SLOWEST_KEPT}]") if timings.slowest else ()
+        )
+        return [call for call in kept if call.start]
+
+    def take_stream(self) -> list[int]:
+        """The words of the calls that have ended since the last time."""
+        state, size = self.state, self._call_size
+        ring = ffi.buffer(self._memory.at(state.stream, f"char[{C.STREAM_SLOTS * size}]"))
+        first = state.calls_read % C.STREAM_SLOTS
+        calls = min(max(state.calls_written - state.calls_read, 0), C.STREAM_SLOTS)
+        data = (
+            ring[first * size : (first + calls) * size]
+            + ring[: max(first + calls - C.STREAM_SLOTS, 0) * size]
+        )
+        state.calls_read += calls
+        return memoryview(data).cast("Q").tolist()
+
+    def histogram_at(self, place: int) -> Distribution | None:
+        if not place:
             return None
-        histogram = self._memory.at(record.histograms[column], "struct histogram")
+        histogram = self._memory.at(place, "struct histogram")
         calls: dict[int, int] = {}
         for offset in filter(None, histogram.octaves):
             words = memoryview(ffi.buffer(self._memory.at(offset, _OCTAVE))).cast("Q")

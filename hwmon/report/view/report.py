@@ -10,6 +10,7 @@ from hwmon.analysis.matching import never_ran
 from hwmon.report.style import Style, command_line, duration, header_fields, plural
 from hwmon.report.view.comparison import add_comparison
 from hwmon.report.view.detail import EVERYTHING, MOST_THREADS, Detail
+from hwmon.report.view.latency import add_latency
 from hwmon.report.view.notes import add_findings
 from hwmon.report.view.overview import add_overview, has_nesting, ranked
 from hwmon.report.view.page import (
@@ -129,6 +130,7 @@ def _add_regions(page: Page, result: Result) -> None:
             add_counts(page, result, region)
         if has_ranks:
             add_ranks(page, result, region)
+        add_latency(page, result, region)
     _add_legend(page, result, has_overview)
 
 

@@ -395,7 +395,9 @@ def _charge_stop(row: ThreadRow | None, began: int) -> None:
     if row:
         tallies, now = row.tallies, time.monotonic_ns()
         tallies.stops += 1
-        tallies.held_ns += now - min(began, tallies.paused_at or began)
+        held = now - min(began, tallies.paused_at or began)
+        tallies.held_ns += held
+        tallies.calls.add_hold(now, held)
         tallies.paused_at = 0
         if row.ended:
             row.ended = now

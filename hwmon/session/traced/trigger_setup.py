@@ -5,6 +5,7 @@ import signal
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+from hwmon.counting.calls.summary import add_single_calls
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.shared import RowGroup, SharedCounters
 from hwmon.counting.thread_table import ThreadTable
@@ -163,8 +164,11 @@ class TriggerSetup:
                 regions.append(region._replace(engine=found.engine, sites=tuple(found.sites)))
             if not own and not self.finder.names[request.position]:
                 regions.append(collector.region(request.name))
+        regions = [add_single_calls(self._run, self._table, region, final) for region in regions]
         if not final:
             return regions
+        if self._table.trace:
+            self._table.trace.finish(self._table.rows, regions)
         if self._pools:
             regions = [self._pools.add_to(region, self._table.rows) for region in regions]
         fired = {region.name for region in regions if region.total.calls}

@@ -205,7 +205,7 @@ class _RingWatch(Watch):
         starts = self._rules.by_point.get(words[_ADDRESS], ())
         if len(starts) != 1:
             return 0
-        rule = starts[0][0]
+        rule, start = starts[0]
         returns = self._rules.returns[rule.name]
         to_exit = 0 if words[_ADDRESS] in returns else self._stride  # An empty function is one instruction.
         step = to_exit + self._stride
@@ -227,12 +227,15 @@ class _RingWatch(Watch):
         )
         if not plain:
             return 0
-        starts_and_ends = (
+        entries, ends = (
             Readings(column(at + _TIME), [column(at + word) for word in range(_WORDS, self._reading_end)])
             for at in (0, to_exit)
         )
         tally, hits = self._regions.add_whole_calls(rule, calls), calls * step // self._stride
-        self._regions.tallies.tree.add((rule.name,), calls, tally.add(*starts_and_ends))
+        self._regions.tallies.tree.add((rule.name,), calls, tally.add(entries, ends))
+        is_fragment = bool(start.site and start.site.kind == "openmp")
+        tally.fragments += calls if is_fragment else 0
+        self._regions.tallies.calls.add_many(rule.name, entries, ends, is_fragment)
         self._regions.tallies.hits["ring"] += hits
         tally.hits["ring"] += hits - calls
         self._samples += hits

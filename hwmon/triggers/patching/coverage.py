@@ -196,6 +196,8 @@ class Coverage:
         assert isinstance(start.point, int) and start.site
         region = self._region(rule.name)
         flags = C.FIRST_TASK_ONLY if rule.first_task_only else 0
+        if start.site.kind == "openmp":
+            flags |= C.OPENMP_BODY
         numbering = region
         if rule.shares_calls and start.site.kind == "openmp":
             flags, numbering = flags | C.FOLLOWS_LEADER, self._region((rule.name, start.point))

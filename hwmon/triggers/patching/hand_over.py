@@ -44,4 +44,5 @@ def _visit_of(space: AddressSpace, patcher: Patcher, thread: Tracee, frame: Fram
         frame.returns_to & _ADDRESS_BITS,
         frame.tally.opened if frame.tally else None,
         expects_entry=is_ahead_of_probe and registers[arch.SP] == frame.sp,
+        is_fragment=frame.is_fragment,
     )

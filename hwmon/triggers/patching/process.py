@@ -105,11 +105,13 @@ class PatchedProcess:
         stranger, is_asking, mailbox.stranger, mailbox.asking = mailbox.stranger, mailbox.asking, 0, 0
         if stranger and stranger not in self._owners:
             self._find_stranger(stranger)
+        is_streaming = False
         for thread, counts in self.counts.items():
             counts.take_visits()
+            is_streaming |= counts.take_calls()
             if is_asking:
                 self._take_question(thread, counts)
-        return bool(stranger or is_asking)
+        return bool(stranger or is_asking or is_streaming)
 
     def _take_question(self, thread: Tracee, counts: ThreadCounts) -> None:
         state = counts.memory.state

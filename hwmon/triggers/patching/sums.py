@@ -38,6 +38,7 @@ class OpenVisit(NamedTuple):
     opened: Reading | None
     nested: Reading | None = None
     expects_entry: bool = False
+    is_fragment: bool = False
 
 
 class Sums:
@@ -99,18 +100,29 @@ class Sums:
                 nested = self._reading(list(map(add, record.nested_so_far[0:width], covered_from)))
                 covered_from = list(record.opened[0:width])
             place = record.start, record.kind, record.sp, record.returns_to
-            visits.append(OpenVisit(str(names[record.region]), *place, opened, nested))
+            visits.append(
+                OpenVisit(
+                    str(names[record.region]), *place, opened, nested, is_fragment=bool(record.is_fragment)
+                )
+            )
         return visits[::-1]
 
     def _deliver_record(self, name: str, offset: int, record: Any) -> None:
         width = self._columns.width
-        now = [record.calls, record.inner_hits // C.FULL_HIT, record.unlisted_ns, record.caveats]
+        now = [
+            record.calls,
+            record.inner_hits // C.FULL_HIT,
+            record.unlisted_ns,
+            record.caveats,
+            record.fragments,
+        ]
         news = self._news(offset, [*now, *record.sums[0:width], *record.nested[0:width]])
         if not any(news):
             return
-        (calls, hits, unlisted, _), cost, nested = news[:4], news[4 : 4 + width], news[4 + width :]
+        (calls, hits, unlisted, _, fragments), cost, nested = news[:5], news[5 : 5 + width], news[5 + width :]
         tally = self._tallies[name]
         tally.calls += calls
+        tally.fragments += fragments
         tally.hits[ENGINE_NAME] += hits
         tally.caveats |= {caveat for bit, caveat in _CAVEATS.items() if record.caveats & bit}
         self._tallies.tree.is_unsure |= bool(record.caveats & C.EXIT_UNSEEN)
@@ -171,7 +183,9 @@ def pass_on(
     hits = [{"origin": C.CALLS_SEEN, "probe": region, "value": calls} for region, calls in seen.items()]
     hits += (
         {
-            "origin": C.OPEN_COUNTED if visit.opened else C.OPEN_SKIPPED,
+            "origin": (C.OPEN_FRAGMENT if visit.is_fragment else C.OPEN_COUNTED)
+            if visit.opened
+            else C.OPEN_SKIPPED,
             "probe": visit.probe,
             "expects_entry": visit.expects_entry,
             "sp": visit.sp,

@@ -11,7 +11,7 @@ from hwmon.kernel.runtime.events import Columns
 from hwmon.kernel.runtime.layout import C
 from hwmon.kernel.runtime.thread_memory import ThreadMemory
 from hwmon.triggers.engines.protocol import CountedThread
-from hwmon.triggers.patching import sums
+from hwmon.triggers.patching import single_calls, sums
 from hwmon.triggers.patching.patcher import Patcher
 from hwmon.triggers.patching.sums import OpenVisit, Sums
 from hwmon.triggers.target.address_space import AddressSpace
@@ -70,13 +70,17 @@ class ThreadCounts:
     def take_visits(self) -> None:
         self._sums.deliver_visits(self._names)
 
+    def take_calls(self) -> bool:
+        """For a trace. Returns whether there were any."""
+        return single_calls.deliver_stream(self.memory, self._columns, self._names, self._tallies.calls)
+
     def drain(self) -> None:
         """The thread may be running, and a call that ends meanwhile is then left for the next time."""
         self._deliver()
         visits = [visit for visit in self.open_visits() if visit.opened]
         for visit in visits:
             tally = self._tallies[visit.region]
-            tally.inside, tally.opened = True, visit.opened
+            tally.inside, tally.opened, tally.in_fragment = True, visit.opened, visit.is_fragment
             self._published.add(visit.region)
         if not self._tallies.tree.is_incomplete:
             self._tallies.nesting = self._nesting(visits)
@@ -96,6 +100,8 @@ class ThreadCounts:
         assert self._end
         state, (now, left_unseen) = self.memory.state, self._end
         self._deliver()
+        self.take_calls()
+        single_calls.deliver_times(self.memory, self._columns, self._names, self._tallies.calls)
         self._sums.deliver_distributions(self._names, self._space.context.run.counters.terms())
         assert self._patcher.runtime
         mailbox = self._patcher.runtime.mailbox
@@ -124,6 +130,7 @@ class ThreadCounts:
         # A probe that was at work when `now` was read may have a later reading.
         end = Reading(max(now.time, visit.opened.time), tuple(map(max, now.words, visit.opened.words)))
         tally.calls += 1
+        tally.fragments += visit.is_fragment
         self._thread.regions.calls_seen[visit.region, None] += 1
         if nested := nesting.close(visit.region, end, 1, is_kept):
             tally.add_nested(nested)
@@ -133,6 +140,7 @@ class ThreadCounts:
         tally.mark(Caveat.STOP_NOT_REACHED if visit.kind == C.PROBE_SPAN else caveat)
         tally.opened = visit.opened
         tally.stop(end)
+        self._tallies.calls.add(visit.region, visit.opened, end, visit.is_fragment, has_returned=False)
 
     def _deliver(self) -> None:
         while self._published:

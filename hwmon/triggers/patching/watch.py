@@ -136,10 +136,13 @@ class PatchWatch(Watch):
         if not runtime or self._patcher.is_withdrawn:
             raise DeclinedError("hwmon has taken its jumps out")
         group, regions = thread.counters.groups[0], len(self._space.rules.rules)
+        streams = thread.regions.tallies.calls.track is not None
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._release_memory)
             with runtime.mapper(self._tracee) as mapper:
-                memory = ThreadMemory(mapper, self._mapped, tid, group, self._process.columns, regions)
+                memory = ThreadMemory(
+                    mapper, self._mapped, tid, group, self._process.columns, regions, streams
+                )
                 on_failure.callback(memory.close)
             runtime.thread_areas.update(self._mapped)
             self._patcher.record_areas(procfs.lineage(tid).pid)

@@ -28,6 +28,8 @@
 #define VISIT_SLOTS 1024
 #define OCTAVES 58
 #define BUCKETS_PER_OCTAVE 128
+#define SLOWEST_KEPT 10
+#define STREAM_SLOTS 131072
 
 /* `hits` grows by 1 at each probe, and by this much in all at one that takes a reading. */
 #define FULL_HIT 4
@@ -64,7 +66,8 @@ enum probe_flag {
     LEADS_WORKERS = 4,   /* OpenMP workers follow this call's number */
     FOLLOWS_LEADER = 8,  /* an OpenMP body, which does that */
     FIRST_TASK_ONLY = 16,
-    BODY_IS_IN_A_TASK = 32 /* the argument points to libomp's kmp_task_t */
+    BODY_IS_IN_A_TASK = 32, /* the argument points to libomp's kmp_task_t */
+    OPENMP_BODY = 64         /* a visit that it opens is a fragment of some call */
 };
 
 struct probe {
@@ -163,6 +166,22 @@ struct histogram {
     uint32_t octaves[OCTAVES];
 };
 
+struct slow_call {
+    uint64_t start, waited_ns, cost[WIDEST_READING];
+};
+
+/* The wall times of a region's invocations, or of its fragments. */
+struct timings {
+    uint32_t histogram, slowest;
+    uint32_t quickest, is_incomplete;
+    uint64_t slow_above; /* the time of the quickest among the slowest */
+};
+
+/* The words of a call in the stream. Its kind is its region times 4, plus 2 if cut short, plus 1 if a fragment. */
+#define STREAMED_KIND 0
+#define STREAMED_START 1
+#define STREAMED_COST 2
+
 #define ROOT_NODE 1
 
 struct node {
@@ -179,11 +198,14 @@ struct record {
     uint32_t quick_start, quick_parent; /* an entry at this probe under this node is like the last one */
     uint8_t kind, is_counted, expects_entry, lacks_histograms;
     uint8_t is_inherited; /* from the thread that handed out the body */
+    uint8_t is_fragment, is_cut_short;
     uint64_t sp, returns_to;
     uint64_t inner_sp; /* of a call inside this one, on a stack that is not the thread's own */
     uint64_t hits_before;
     uint64_t seen, calls, inner_hits;
     uint64_t wait_ns, wait_on_cpu_ns, closing_ns;
+    uint64_t fragments, waited_before;
+    struct timings timings[2]; /* by `is_fragment` */
     uint64_t unlisted_ns, first_unlisted, last_unlisted;
     uint64_t opened[WIDEST_READING], nested_so_far[WIDEST_READING];
     uint64_t sums[WIDEST_READING], nested[WIDEST_READING];
@@ -195,7 +217,7 @@ struct visit {
 };
 
 /* hwmon passes on what another engine knew, as hits of these kinds. */
-enum origin { FROM_PROBE, OPEN_SKIPPED, OPEN_COUNTED, CALLS_SEEN };
+enum origin { FROM_PROBE, OPEN_SKIPPED, OPEN_COUNTED, OPEN_FRAGMENT, CALLS_SEEN };
 
 struct hit {
     uint32_t probe;
@@ -249,6 +271,8 @@ struct thread {
     uint64_t phase_began[FIRST_COUNTER];
     uint32_t closing_count, closing[MOST_INHERITED]; /* the records that wait at a closing barrier */
     struct phase phases[MOST_PHASES];
+    uint32_t stream, is_streaming; /* a ring of every call, for a trace */
+    uint64_t calls_written, calls_read;
     uint32_t record_chunks[64];
     uint32_t node_buckets[NODE_BUCKETS];
     struct hit postponed[MOST_POSTPONED]; /* from signal handlers that interrupted a probe */

@@ -22,7 +22,7 @@ ALWAYS_INLINE bool enter_quickly(struct thread *thread, uint32_t number, const s
     if (parent)
         for (uint32_t i = 0; i < width; i++) parent->nested_so_far[i] -= record->opened[i];
     record->sp = program_sp(saved), record->returns_to = return_address(saved);
-    record->hits_before = thread->hits;
+    record->hits_before = thread->hits, record->waited_before = thread->waited_ns;
     record->below = thread->top;
     record->start = number;
     thread->top = thread->innermost = OFFSET(thread, record);

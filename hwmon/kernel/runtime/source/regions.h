@@ -27,9 +27,10 @@ ALWAYS_INLINE void open_visit(struct thread *thread, struct record *record, cons
     struct record *below = record_at(thread, thread->top), *parent = record_at(thread, thread->innermost);
     if (is_inherited) record->numbering = 0;
     else record->is_counted = is_counted(thread, record, probe);
-    if (UNLIKELY(hit->origin != FROM_PROBE)) record->is_counted = hit->origin == OPEN_COUNTED;
+    if (UNLIKELY(hit->origin != FROM_PROBE)) record->is_counted = hit->origin != OPEN_SKIPPED;
     record->kind = is_inherited ? PROBE_CALL : probe->kind;
     record->is_inherited = is_inherited;
+    record->is_fragment = is_inherited || probe->flags & OPENMP_BODY || hit->origin == OPEN_FRAGMENT;
     record->expects_entry = hit->expects_entry;
     record->returns_to = hit->value;
     /* A span has no frame, and must not hide the return of a call beneath it. */
@@ -97,9 +98,11 @@ ALWAYS_INLINE void end_nesting(struct thread *thread, struct record *record, con
 /* Without `has_cost`, the call's end was not seen. It still counts as a call. */
 ALWAYS_INLINE void count_call(struct thread *thread, struct record *record, const uint64_t *now, bool has_cost,
                               uint32_t width) {
+    if (has_cost) time_call(thread, record, now);
     if (has_cost) add_call(thread, record, now, width);
     if (has_cost) record->inner_hits += thread->hits - record->hits_before;
     record->calls++;
+    record->fragments += record->is_fragment;
 }
 
 ALWAYS_INLINE void close_visit(struct thread *thread, struct record *record, const uint64_t *now, bool has_cost) {
@@ -123,7 +126,9 @@ ALWAYS_INLINE void close_visit(struct thread *thread, struct record *record, con
 
 RARE void close_with(struct thread *thread, struct record *record, const uint64_t *now, enum caveat caveat) {
     mark(record, caveat);
+    record->is_cut_short = caveat == ENDED_INSIDE;
     close_visit(thread, record, now, caveat != EXIT_UNSEEN && caveat != RETURN_UNWATCHED);
+    record->is_cut_short = false;
 }
 
 /* An entry below an open call is recursion, unless it is on another fiber's stack. That shows when the
@@ -147,12 +152,14 @@ RARE bool continues(struct thread *thread, struct record *record, const struct h
 }
 
 ALWAYS_INLINE void on_entry(struct thread *thread, const struct hit *hit) {
+    uint64_t waited_ns = thread->waited_ns;
     struct record *record = record_of(thread, tables->probes[hit->probe].region);
     if (UNLIKELY(!record)) return;
     if (UNLIKELY(record->start)) {
         if (continues(thread, record, hit)) return;
         close_with(thread, record, hit->reading, EXIT_UNSEEN);
     }
+    record->waited_before = waited_ns;
     open_visit(thread, record, hit, false);
 }
 

@@ -3,6 +3,7 @@
 #include "common.h"
 #include "readings.h"
 #include "sums.h"
+#include "calls.h"
 #include "regions.h"
 #include "parallel.h"
 #include "quick.h"

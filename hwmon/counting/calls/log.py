@@ -1,0 +1,65 @@
+"""Where the engines report each call of one thread."""
+
+import heapq
+from collections import defaultdict
+from operator import sub
+
+from hwmon.counting.calls.times import CallTimes, TimedCall
+from hwmon.counting.calls.trace import CUT_SHORT, FRAGMENT, Track
+from hwmon.counting.gate import Gate
+from hwmon.counting.reading import Reading, Readings
+
+_HOLDS_KEPT = 256
+
+
+class CallLog:
+    """A fragment is a thread's share of a call that it did not make, as in an OpenMP body or after a fork."""
+
+    __slots__ = ("_holds", "gate", "times", "track")
+
+    def __init__(self) -> None:
+        self.times: defaultdict[tuple[str, bool], CallTimes] = defaultdict(CallTimes)
+        """By region, and by whether they are of fragments."""
+        self.track: Track | None = None
+        self.gate: Gate | None = None
+        """Set if counting may be switched off."""
+        self._holds: list[tuple[int, int]] = []
+
+    def add(self, region: str, start: Reading, end: Reading, is_fragment: bool, has_returned: bool) -> None:
+        is_whole = has_returned and not (self.gate and self.gate.was_off(start.time, end.time))
+        began = self.gate.real_time(start.time) if self.gate else start.time
+        wall_ns, words = end.time - start.time, tuple(map(sub, end.words, start.words)) if start.words else ()
+        if is_whole:
+            times = self.times[region, is_fragment]
+            times.histogram.add((wall_ns,))
+            if wall_ns > times.slow_above:
+                times.add_slow([TimedCall(wall_ns, began, words)])
+        if self.track:
+            kind = (FRAGMENT if is_fragment else 0) | (0 if is_whole else CUT_SHORT)
+            ended = self.gate.real_time(end.time) if self.gate else end.time
+            self.track.call(region, kind, began, ended - began, words)
+
+    def add_many(self, region: str, starts: Readings, ends: Readings, is_fragment: bool) -> None:
+        """Calls that returned, while counting was on."""
+
+        def cost(at: int) -> tuple[int, ...]:
+            return tuple([end[at] - start[at] for start, end in zip(starts.words, ends.words, strict=True)])
+
+        times, walls = self.times[region, is_fragment], list(map(sub, ends.times, starts.times))
+        times.histogram.add(walls)
+        if max(walls) > (floor := times.slow_above):
+            slow = (at for at, wall_ns in enumerate(walls) if wall_ns > floor)
+            times.add_slow(TimedCall(walls[at], starts.times[at], cost(at)) for at in slow)
+        if self.track and self.track.is_open:
+            for at, wall_ns in enumerate(walls):
+                self.track.call(region, FRAGMENT if is_fragment else 0, starts.times[at], wall_ns, cost(at))
+
+    def add_hold(self, end: int, duration: int) -> None:
+        """hwmon kept the thread stopped. The longest holds are kept, since they can pass for slow calls."""
+        push = heapq.heappush if len(self._holds) < _HOLDS_KEPT else heapq.heappushpop
+        push(self._holds, (duration, end))
+
+    def held_during(self, call: TimedCall) -> int:
+        ended = call.start + call.wall_ns
+        overlaps = (min(end, ended) - max(end - duration, call.start) for duration, end in self._holds)
+        return min(max(sum(ns for ns in overlaps if ns > 0), call.held_ns), call.wall_ns)

@@ -1,0 +1,71 @@
+"""From the threads' logs of single calls to the fields of a region's total."""
+
+import heapq
+import time
+from collections.abc import Sequence
+
+from hwmon.counting.calls.times import TimedCall
+from hwmon.counting.histogram import Histogram
+from hwmon.counting.run_context import RunContext
+from hwmon.counting.thread_table import ThreadRow, ThreadTable
+from hwmon.result import SLOWEST_KEPT, Region, SlowCall, Status, WallPerCall
+
+
+def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final: bool) -> Region:
+    """The region must have its sites. Only a final result has the distribution."""
+    if (name := region.name) is None:
+        return region
+    rows = [row for row in table.rows if name in row.tallies]
+    invocations, of_bodies = sum(row.tallies[name].invocations for row in rows), False
+    if not invocations and region.total.calls and any(site.kind == "openmp" for site in region.sites):
+        rows, of_bodies = _starting_threads(rows, name), True
+        invocations = sum(row.tallies[name].calls + row.tallies[name].inside for row in rows)
+        if final:
+            run.log.note(
+                "invocations-of-bodies",
+                f"{name}: only its OpenMP bodies were seen, so each one that the first thread ran counts as "
+                "one invocation. If the function was inlined, build with -g or mark it noinline.",
+            )
+    region = region._replace(total=region.total._replace(invocations=invocations))
+    found = ((row, row.tallies.calls.times.get((name, of_bodies))) for row in rows)
+    parts = [(row, times) for row, times in found if times and final]
+    if any(times.is_incomplete for _, times in parts):
+        message = f"{name} has no times of single calls: hwmon's memory in a thread ran out."
+        run.log.note("no-call-times", f"{message} Name fewer functions.")
+        return region
+    if not (histogram := Histogram.merge(times.histogram for _, times in parts)):
+        return region
+    calls = ((call, row) for row, times in parts for call in times.slowest)
+    slowest = heapq.nlargest(SLOWEST_KEPT, calls, key=lambda pair: pair[0].wall_ns)
+    status = region.calls_status or Status.COUNTED
+    total = region.total._replace(
+        wall_per_call=WallPerCall(*histogram.per_mille(0, 500, 990, 999, 1000)),
+        wall_histogram=histogram.buckets(),
+        slowest_calls=tuple(_slow_call(run, table, row, call, status) for call, row in slowest),
+    )
+    return region._replace(total=total)
+
+
+def _starting_threads(rows: Sequence[ThreadRow], name: str) -> list[ThreadRow]:
+    """The thread that starts a team runs the body too, and is older than the workers."""
+    oldest: dict[int, ThreadRow] = {}
+    for row in rows:
+        if row.tallies[name].calls or row.tallies[name].inside:
+            oldest.setdefault(row.pid, row)
+    return list(oldest.values())
+
+
+def _slow_call(
+    run: RunContext, table: ThreadTable, row: ThreadRow, call: TimedCall, best: Status
+) -> SlowCall:
+    counts = run.counters.thread_counts(call.words) if call.words else {}
+    return SlowCall(
+        call.start - table.began,
+        round((call.start + time.time_ns() - time.monotonic_ns()) / 1e9, 6),
+        call.wall_ns,
+        row.pid,
+        row.tid,
+        row.comm,
+        {event: count.at_best(best) for event, count in counts.items()},
+        row.tallies.calls.held_during(call),
+    )

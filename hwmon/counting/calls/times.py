@@ -1,0 +1,34 @@
+"""The wall times of one thread's calls of one region, in bounded memory."""
+
+import heapq
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from hwmon.counting.histogram import Histogram
+from hwmon.result import SLOWEST_KEPT
+
+
+class TimedCall(NamedTuple):
+    """`words` is its cost, or empty if unknown. `held_ns` is the time in the patch engine's own work."""
+
+    wall_ns: int
+    start: int
+    words: tuple[int, ...]
+    held_ns: int = 0
+
+
+class CallTimes:
+    __slots__ = ("histogram", "is_incomplete", "slow_above", "slowest")
+
+    def __init__(self) -> None:
+        self.histogram = Histogram()
+        self.slowest: list[TimedCall] = []
+        self.slow_above = -1
+        """A call must take longer than this to be among the slowest."""
+        self.is_incomplete = False
+        """The memory inside the target ran out."""
+
+    def add_slow(self, calls: Iterable[TimedCall]) -> None:
+        self.slowest = heapq.nlargest(SLOWEST_KEPT, (*self.slowest, *calls))
+        if len(self.slowest) == SLOWEST_KEPT:
+            self.slow_above = self.slowest[-1].wall_ns

@@ -1,0 +1,38 @@
+"""Carry what the runtime has kept of single calls into a thread's log."""
+
+from collections.abc import Sequence
+
+from hwmon.counting.calls.log import CallLog
+from hwmon.counting.calls.times import TimedCall
+from hwmon.kernel.runtime.events import Columns
+from hwmon.kernel.runtime.layout import C
+from hwmon.kernel.runtime.thread_memory import ThreadMemory
+
+
+def deliver_times(memory: ThreadMemory, columns: Columns, names: Sequence[object], log: CallLog) -> None:
+    """Once, at the end."""
+    for _, record in memory.records():
+        for is_fragment, timings in enumerate(record.timings):
+            if not (timings.histogram or timings.is_incomplete):
+                continue
+            times = log.times[str(names[record.region]), bool(is_fragment)]
+            times.is_incomplete |= bool(timings.is_incomplete)
+            if found := memory.histogram_at(timings.histogram):
+                times.histogram.add_counts(*found)
+            times.add_slow(
+                TimedCall(call.cost[C.WALL], call.start, columns.to_words(call.cost), call.waited_ns)
+                for call in memory.slow_calls(timings)
+            )
+
+
+def deliver_stream(memory: ThreadMemory, columns: Columns, names: Sequence[object], log: CallLog) -> bool:
+    """Returns whether there were any calls."""
+    if not (log.track and memory.state.is_streaming):
+        return False
+    words, step = memory.take_stream(), C.STREAMED_COST + columns.width
+    costs = zip(*(words[C.STREAMED_COST + column :: step] for column in columns.of_word), strict=True)
+    kinds, starts, walls = (words[at::step] for at in (C.STREAMED_KIND, C.STREAMED_START, C.STREAMED_COST))
+    for kind, start, wall_ns, cost in zip(kinds, starts, walls, costs, strict=True):
+        log.track.call(str(names[kind >> 2]), kind & 3, start, wall_ns, cost)
+    memory.state.is_streaming = log.track.is_open
+    return bool(words)

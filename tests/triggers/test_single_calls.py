@@ -1,0 +1,112 @@
+"""Each call's wall time, the slowest calls, invocations, and the trace."""
+
+import json
+import os
+import time
+from collections import Counter
+
+import pytest
+
+from tests.support import run_hwmon
+
+SLEEP_NS = 50_000_000
+
+
+@pytest.fixture
+def handler(build):
+    return ["-f", "handle", "-e", "page-faults", build("triggers/handler.c")]
+
+
+def timed(total):
+    return sum(bucket["calls"] for bucket in total["wall_histogram"])
+
+
+def slices(path):
+    """The complete events, after a check of what the Trace Event Format asks of each event."""
+    events = json.loads(path.read_text())["traceEvents"]
+    named = {(event["pid"], event["tid"]) for event in events if event["name"] == "thread_name"}
+    found = [event for event in events if event["ph"] == "X"]
+    assert {event["ph"] for event in events} <= {"X", "M", "i"}
+    assert all(e["ts"] >= 0 and e["dur"] >= 0 and (e["pid"], e["tid"]) in named for e in found)
+    return found
+
+
+def test_a_rare_slow_call_shows_in_the_tail_and_the_trace(measure, handler, engine, scratch):
+    began = time.time()
+    run = measure("--engine", engine, "--trace", scratch / "trace.json", *handler, 600, 200, "stay")
+    total, (thread,) = run.region["total"], run.region["threads"]
+    wall = total["wall_per_call"]
+    assert (total["calls"], total["invocations"], timed(total)) == (601, 601, 600)
+    assert wall["min"] <= wall["median"] < SLEEP_NS / 2 and SLEEP_NS * 0.99 <= wall["p999"] <= wall["max"]
+    slowest = total["slowest_calls"]
+    assert len(slowest) == 10 and slowest[0]["wall_ns"] == wall["max"]
+    sleepers = [call for call in slowest if call["counts"]["page-faults"]["value"] >= 7]
+    assert [call["tid"] for call in sleepers] == [thread["tid"]] * 3
+    for call in sleepers:
+        assert began < call["unix_time"] < time.time() and 0 < call["start_ns"] < run.report["elapsed_ns"]
+    calls = slices(scratch / "trace.json")
+    assert Counter(call["cat"] for call in calls) == {"call": 600, "cut-short": 1}
+    assert sum(call["args"]["page-faults"] for call in calls) == total["counts"]["page-faults"]["value"]
+    assert sum(round(call["dur"] * 1000) for call in calls) == total["wall_ns"]
+    assert "trace-incomplete" not in run.codes
+
+
+def test_process_scope_times_the_caller(measure, handler):
+    total = measure("--trigger-scope", "process", *handler, 4, 4).region["total"]
+    assert timed(total) == 4 and total["wall_per_call"]["max"] >= SLEEP_NS
+    assert total["slowest_calls"][0]["counts"] == {}
+
+
+def test_workers_make_no_invocations(measure, build, engine):
+    program = build("triggers/two_loops.c", "-fopenmp", "-DHOW=__attribute__((noinline))")
+    name = "solve._omp_fn.0" if engine in ("ring", "ptrace") else "solve"  # The debug registers are few.
+    run = measure("--engine", engine, "-f", name, program, env={**os.environ, "OMP_WAIT_POLICY": "passive"})
+    total = run.region["total"]
+    assert (total["calls"], total["invocations"], timed(total)) == (25 if name == "solve" else 15, 5, 5)
+    assert {call["tid"] for call in total["slowest_calls"]} == {run.report["pid"]}
+
+
+def test_runs_pool_their_calls(measure, handler):
+    total = measure("-r", 2, *handler, 4, 4).region["total"]
+    assert (total["invocations"], timed(total)) == (4, 8)
+    assert Counter(call["run"] for call in total["slowest_calls"]) == {1: 4, 2: 4}
+
+
+def test_ranks_merge_their_calls_and_traces(handler, scratch):
+    for rank, every in enumerate((1000, 100)):
+        job = {**os.environ, "OMPI_COMM_WORLD_RANK": str(rank), "OMPI_COMM_WORLD_SIZE": "2"}
+        run_hwmon("-o", scratch / "r.json", "--trace", scratch / "t.json", *handler, 100, every, env=job)
+    merged = run_hwmon("--report", scratch / "r.json", scratch / "r.1.json", "--format", "json")
+    total = json.loads(merged.stdout)["regions"][0]["total"]
+    assert timed(total) == 200 and total["wall_per_call"]["p999"] > SLEEP_NS * 0.95
+    assert [c["rank"] for c in total["slowest_calls"] if c["counts"]["page-faults"]["value"] >= 7] == [1]
+    (scratch / "other-host.json").write_bytes((scratch / "t.json").read_bytes())
+    parts = [scratch / name for name in ("t.json", "t.1.json", "other-host.json")]
+    assert run_hwmon("--trace", scratch / "job.json", "--report", *parts).status == 0
+    calls = slices(scratch / "job.json")
+    assert list(Counter(call["pid"] for call in calls).values()) == [100, 100, 100]
+    assert calls[100]["ts"] > calls[99]["ts"]
+    whole = (scratch / "job.json").read_bytes()
+    parts[1].write_bytes(parts[1].read_bytes()[:-40])
+    for bad, cause in ((parts[1], "cut short"), (scratch / "r.json", "not a trace")):
+        refused = run_hwmon("--trace", scratch / "job.json", "--report", parts[0], bad)
+        assert refused.status and cause in refused.stderr and (scratch / "job.json").read_bytes() == whole
+
+
+def test_a_trace_stops_at_its_limit_and_says_what_it_lacks(measure, handler, scratch):
+    path = scratch / "trace.json"
+    run = measure("--engine", "patch", "--trace", path, "--trace-limit", 1, *handler, 500_000, 10**9)
+    assert timed(run.region["total"]) == 500_000 and path.stat().st_size < 1_010_000
+    assert f"lacks {500_000 - len(slices(path)):,} of 500,000 calls" in run.note("trace-incomplete")
+
+
+def test_an_old_trace_survives_a_refusal(handler, scratch):
+    path = scratch / "trace.json"
+    path.write_text("old")
+    assert run_hwmon("--trace", path, "-e", "no-such-event", *handler, 1, 2).status
+    assert path.read_text() == "old" and os.listdir(scratch) == ["trace.json"]
+
+
+def test_the_table_shows_a_tail(handler):
+    table = run_hwmon(*handler, 100, 100).stderr
+    assert "wall time per call: min" in table and "slowest calls" in table
