@@ -57,8 +57,9 @@ def imbalances(region: Region) -> dict[str, float]:
 
 def imbalance_without_helpers(region: Region, event: str) -> float | None:
     """As the metric EVENT-imbalance, whose mean is over all threads."""
-    if not region.threads:
-        return region.total.metrics.get(f"{event}-imbalance")
+    over_all = region.total.metrics.get(f"{event}-imbalance")
+    if over_all is None or not region.threads:
+        return over_all
     counts = (thread.counts.get(event, NOT_COUNTED) for thread in taking_part(region.threads))
     values = [count.value for count in counts if count.value is not None]
     if len(values) < 2 or not (centre := mean(values)):

@@ -134,7 +134,12 @@ def _imbalance(result: Result) -> Iterator[Finding]:
     savings = [
         (_saving_ns(region), region) for region in result.regions if region.total.wait_ns or region.ranks
     ]
-    notable = [(saving, region) for saving, region in savings if saving > _NOTABLE_SAVING * result.elapsed_ns]
+    alone = result.elapsed_ns - (result.added_ns or 0)  # hwmon's own set-up can dwarf a short run.
+    notable = [
+        (saving, region)
+        for saving, region in savings
+        if saving > _NOTABLE_SAVING * max(alone, region.active_ns or 0)
+    ]
     if not notable:
         return
     # A caller inherits its callee's imbalance, but the place to mend it is the callee.

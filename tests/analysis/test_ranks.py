@@ -67,7 +67,8 @@ def test_idle_helpers_stay_out_of_the_mean():
     rows = [
         thread(n, {"task-clock": ns}, calls=None)._replace(wall_ns=9) for n, ns in enumerate((900, 3, 900, 9))
     ]
-    assert imbalance_without_helpers(region(rows, None), "task-clock") == 1
+    (whole,) = add_metrics(result(region(rows, None)), EventRequest()).regions
+    assert imbalance_without_helpers(whole, "task-clock") == 1
 
 
 def test_statistics_per_call_and_profiles_are_kept():

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from hwmon.analysis.balance import imbalance_without_helpers
+from hwmon.analysis.findings import TIME_EVENTS, WORK_IMBALANCE
 from hwmon.analysis.matching import never_ran
-from hwmon.report.style import duration, plural
+from hwmon.report.style import Style, duration, plural
 from hwmon.report.view.page import (
     Cell,
     Column,
@@ -33,28 +35,43 @@ def add_ranks(page: Page, result: Result, region: Region) -> None:
         lead = leading_event(result.events, [rank.total for rank in ranks])
         ranks.sort(key=lambda rank: (-(rank.total.work_ns or 0), -size(rank.total, lead)))
         ranks = ranks[:at_each_end] + ranks[-at_each_end:]
-    totals = [rank.total for rank in ranks]
-    columns: dict[Column, list[Cell]] = {Column("rank", "text"): [str(rank.rank) for rank in ranks]}
+    totals = [*(rank.total for rank in ranks), region.total]
+    columns: dict[Column, list[Cell]] = {
+        Column("rank", "text"): [*(str(rank.rank) for rank in ranks), Styled("total", "strong")]
+    }
     if len({rank.host for rank in region.ranks}) > 1:
-        columns[Column("host", "name")] = [rank.host for rank in ranks]
+        columns[Column("host", "name")] = [*(rank.host for rank in ranks), ""]
     columns[Column("calls")] = [calls_cell(each.invocations or each.calls, region, style) for each in totals]
     if not result.simulator:
-        columns[Column("wall")] = [_time(rank.active_ns) for rank in ranks]
+        columns[Column("wall")] = [*(_time(rank.active_ns) for rank in ranks), ""]
     columns[Column("work")] = [_time(each.work_ns) for each in totals]
     columns[Column("waiting")] = [_time(each.wait_ns) for each in totals]
-    columns[Column("█ work  ▒ waiting", "bar")] = _bars(ranks)
+    columns[Column("█ work  ▒ waiting", "bar")] = [*_bars(ranks), ""]
     for event in result.events:
-        if event.scope == "thread":
-            counts = [(each.counts.get(event.name, NOT_COUNTED), never_ran(each)) for each in totals]
-            columns[Column(event_header(event))] = [
-                count_cell(c, style, idle, event.unit) for c, idle in counts
-            ]
+        counts = [(each.counts.get(event.name, NOT_COUNTED), never_ran(each)) for each in totals]
+        cells = [count_cell(count, style, idle, event.unit) for count, idle in counts]
+        # Ranks on one host all read the same socket.
+        columns[Column(event_header(event))] = (
+            cells if event.scope == "thread" else [*[""] * len(ranks), cells[-1]]
+        )
     shown = {column: cells for column, cells in columns.items() if any(cells)}
-    rows = list(zip(*shown.values(), strict=True))
-    page.grid(list(shown), [rows[:at_each_end], rows[at_each_end:]] if left_out else [rows])
+    *rows, total = zip(*shown.values(), strict=True)
+    sections = [rows[:at_each_end], rows[at_each_end:]] if left_out else [rows]
+    uneven = _imbalances(result, region, style)
+    footer = [Styled("imbalance", "faint"), *(uneven.get(column.header, "") for column in list(shown)[1:])]
+    page.grid(list(shown), [*sections, [total, footer]])
     if left_out:
         text = f"These are the busiest and the least busy. JSON has the {plural(left_out, 'rank')} between."
         page.line(Styled(text, "faint"))
+
+
+def _imbalances(result: Result, region: Region, style: Style) -> dict[str, str]:
+    """By column. A rank that spins is as busy as one that works, so where work is known, time has none."""
+    found = {"work": region.total.metrics.get(WORK_IMBALANCE)}
+    for event in result.events:
+        if not (found["work"] and event.name in TIME_EVENTS):
+            found[event_header(event)] = imbalance_without_helpers(region, event.name)
+    return {header: style.figure(value) for header, value in found.items() if value}
 
 
 def _time(nanoseconds: int | None) -> str:

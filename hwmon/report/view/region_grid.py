@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from hwmon.analysis.balance import imbalance_without_helpers
 from hwmon.analysis.findings import TIME_EVENTS, WORK_IMBALANCE
 from hwmon.analysis.matching import AnyRow, all_keys, never_ran, present
 from hwmon.report.style import Style
@@ -137,7 +138,7 @@ def _facts(
     count = total.counts.get(event.name, NOT_COUNTED)
     if count.self is not None and count.self != count.value:
         yield "self", MARKS.get(count.self_status or count.status, "") + style.amount(count.self, unit)
-    yield _IMBALANCE_LABEL, _figure(total.metrics.get(event.name + _IMBALANCE), style)
+    yield _IMBALANCE_LABEL, _figure(imbalance_without_helpers(region, event.name), style)
     values = sorted(present(row.counts.get(event.name, NOT_COUNTED).value for row in region.threads))
     if folded and values:
         for name, index in (("min", 0), ("median", (len(values) - 1) // 2)):
