@@ -75,6 +75,7 @@ class Sampling(NamedTuple):
     top: int = 10
     per_function: bool = True
     stacks: bool = False
+    per_line: bool = False
 
 
 class Sweep(NamedTuple):
@@ -123,6 +124,8 @@ class Plan(NamedTuple):
     quiet_command: bool = False
     environment: Mapping[str, str] | None = None
     verbose: bool = False
+    top: int | None = None
+    """How many of the hottest functions the command adds to the triggers, after a first run."""
     simulate: Mapping[str, Cache] | None = None
     """The caches to model, for a run under Valgrind."""
     label: str | None = None

@@ -100,6 +100,11 @@ def _blind_spots(profile: Profile, regions: Sequence[Region]) -> Iterator[Note]:
 def _why_unnamed(where: str) -> str:
     if where == KERNEL:
         return "/proc/kallsyms does not show this user the hot code in the kernel. Run hwmon with sudo."
+    if os.path.basename(where).startswith(("libgomp", "libomp", "libiomp")):
+        return (
+            f"The samples in {os.path.basename(where)} are mostly of OpenMP threads that spin as they wait. "
+            "--top 5 shows in which functions they wait."
+        )
     if where == UNKNOWN:
         return (
             "The hot code is in no file, so it was probably generated at run time. hwmon names such code "

@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 from hwmon.analysis.balance import saving_ns
 from hwmon.phrases import duration, listed
-from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NOT_COUNTED, Note, Region, Result, Status
+from hwmon.result import (
+    FIRED_IN_NO_RANK,
+    NEVER_FIRED,
+    NO_HOT_FUNCTION,
+    NOT_COUNTED,
+    Note,
+    Region,
+    Result,
+    Status,
+)
 
 MOST_FINDINGS = 3
 TIME_EVENTS = ("cycles", "task-clock", "cpu-clock")
@@ -40,6 +49,7 @@ _CODES = {
             NEVER_FIRED,
             FIRED_IN_NO_RANK,
             "never-started",
+            NO_HOT_FUNCTION,
             "not-watched",
             "step-failed",
             "not-simulated",
@@ -54,7 +64,7 @@ _CODES = {
     ),
     Weight.ROUTINE: (
         *("function-found", "kernel-event", "all-levels", "several-runs", "not-patched", "ended-inside"),
-        *("forked-inside", "active-time-estimated"),
+        *("forked-inside", "active-time-estimated", "top-chosen"),
     ),
 }
 _WEIGHTS = {code: weight for weight, codes in _CODES.items() for code in codes}
@@ -192,7 +202,7 @@ def _hottest(result: Result) -> Iterator[Finding]:
         yield Finding(
             "hottest",
             f"{region.name} itself has {own / whole:.0%} of these regions' {event}. To see its hot lines, "
-            "give it to -f alone and add --smpl-per-line.",
+            "build with -g, and run with --smpl-per-line instead of -f or --top.",
             Weight.HINT,
             region=region.name,
         )

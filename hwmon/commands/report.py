@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from hwmon.analysis.baseline import Comparison, check_limits_apply, compare
 from hwmon.analysis.metrics import add_metrics, add_own_metrics
 from hwmon.commands.sweep import run_sweep
+from hwmon.commands.top import sample_first
 from hwmon.errors import HwmonError, UsageError
 from hwmon.failure import command_status, keeping_status
 from hwmon.kernel.machine import is_one_of_several_ranks
@@ -16,7 +17,7 @@ from hwmon.report.destination import STDERR, STDOUT, Destination, open_destinati
 from hwmon.report.reporter import Reporter, raise_failures, write_stacks
 from hwmon.report.saved import load_labelled
 from hwmon.report.trace_file import Spool, merge_traces
-from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, Result
+from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NO_HOT_FUNCTION, Note, Result
 from hwmon.session.measure import measure
 
 LIMIT_PASSED = 123
@@ -68,15 +69,28 @@ def report(request: Request) -> int:
 def _results(request: Request, reporter: Reporter) -> list[Result]:
     """One for each label."""
     plan = request.plan
-    if request.sweep:
-        return run_sweep(plan, request.sweep, reporter)
     if not request.action:
-        return [measure(plan, reporter, catch_signals=True)]
+        return _measure(request, reporter)
     results = load_labelled(request.subjects, plan.events.metrics)
     if plan.label and len(results) > 1:
         labels = listed(result.label or "" for result in results)
         raise UsageError(f"--label names one result, and these files hold several: {labels}.")
     return [result._replace(label=plan.label or result.label) for result in results]
+
+
+def _measure(request: Request, reporter: Reporter) -> list[Result]:
+    plan = request.plan
+    notes: tuple[Note, ...] = ()
+    if plan.top:
+        second, sampled = sample_first(plan, reporter)
+        if not second:
+            return [sampled]
+        plan, notes = second, sampled.notes
+    if request.sweep:
+        results = run_sweep(plan, request.sweep, reporter)
+    else:
+        results = [measure(plan, reporter, catch_signals=True)]
+    return [result._replace(notes=(*result.notes, *notes)) for result in results]
 
 
 def _load_baselines(request: Request) -> list[Result]:
@@ -119,7 +133,7 @@ def _own_status(result: Result, comparison: Comparison | None, saved: bool) -> i
     outcomes = {check.outcome for check in comparison.checks} if comparison else set()
     if saved:
         incomplete = FIRED_IN_NO_RANK in codes or "unknown" in outcomes
-    elif NEVER_FIRED in codes:
+    elif NEVER_FIRED in codes or NO_HOT_FUNCTION in codes:
         # Ranks do different work, and a launcher aborts the job when one fails. --report judges them all.
         incomplete = not is_one_of_several_ranks()
     else:

@@ -1,5 +1,6 @@
 """What may have gone wrong with a call, and how the reader is told."""
 
+from collections.abc import Iterable
 from enum import Enum
 
 from hwmon.result import Status
@@ -12,13 +13,14 @@ class Caveat(Enum):
         "exit-unseen",
         Status.PARTIAL,
         "a call ended without passing an exit that hwmon watches (a switch of stacks, or a longjmp or "
-        "exception in an attached target), so its cost is left out. Try --engine ptrace.",
+        "exception in an attached target), so its cost is left out. "
+        "Name it alone, with --engine ptrace.",
     )
     EXIT_UNSURE = (
         "exit-unseen",
         Status.PARTIAL,
         "a call may have been left by a longjmp or an exception that hwmon did not see, so its cost is left "
-        "out. --engine ptrace sees those in an attached program too.",
+        "out. Name it alone, with --engine ptrace, which sees those in an attached program too.",
     )
     RETURN_UNWATCHED = (
         "return-unwatched",
@@ -54,7 +56,7 @@ class Caveat(Enum):
         "clock-taken",
         Status.PARTIAL,
         "the thread entered a sandbox that forbids reading the CPU's clock, so later calls are missing. "
-        "Use --engine ptrace.",
+        "Name it alone, with --engine ptrace.",
     )
     READINGS_DIFFER = (
         "readings-differ",
@@ -121,3 +123,9 @@ class Caveat(Enum):
 
     def __init__(self, code: str, status: Status, text: str) -> None:
         self.code, self.status, self.text = code, status, text
+
+    def text_for(self, engines: Iterable[str]) -> str:
+        """Where the remedy is an engine that these threads had already, another one."""
+        if any(f"--engine {engine}" in self.text for engine in engines):
+            return f"{self.text.rpartition('. ')[0]}. Name a function that calls it instead."
+        return self.text

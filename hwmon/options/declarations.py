@@ -102,6 +102,11 @@ GROUPS: dict[str, Sequence[Option]] = {
             multiple=True,
         ),
         Option(
+            "--top N",
+            "Find the N hottest functions by sampling, and count them as -f would. A command runs twice.",
+            values.whole_number(1, 1000),
+        ),
+        Option(
             "--trigger-scope thread|process",
             "With `process`, all threads count while any one is in the region. This serves thread pools.",
         ),
@@ -200,6 +205,7 @@ GROUPS: dict[str, Sequence[Option]] = {
     ],
     "Sampling (any of these turns it on)": [
         Option("--smpl-per-function", "Show the functions in which the first event happens most."),
+        Option("--smpl-per-line", "Show the source lines, with their text. Build with -g."),
         Option("--resolve-addresses", "Show single addresses, each with its function."),
         Option("--long-smpl-periods N", "Take a sample every N events.", values.period),
         Option("--short-smpl-periods N", "The same, where no long period is given.", values.period),

@@ -20,6 +20,7 @@ _WITHOUT_COMMAND = {"--report", "--show-events", "--long-show-events"}
 _ONLY_ONCE = ("LOCATION", "PATTERN", "NAME=A,B,C")
 # Prefixes that were unique in a release keep their meaning.
 _RELEASED_PREFIXES = {
+    **dict.fromkeys(("--smpl-p", "--smpl-pe", "--smpl-per", "--smpl-per-"), "--smpl-per-function"),
     "--ch": "--check-events-only",
     "--i": "--info",
     "--sw": "--switch-timeout",

@@ -36,6 +36,7 @@ def make_plan(given: Given, command: tuple[str, ...]) -> Plan:
         repeat=given.get("--repeat", 1),
         pin=given["--cpu-list"] if "--pin-command" in given else (),
         quiet_command="--no-cmd-output" in given,
+        top=given.get("--top"),
         verbose="--verbose" in given or "--debug" in given,
         label=given.get("--label"),
         simulate=_caches(given) if "--simulate" in given else None,
@@ -123,4 +124,5 @@ def _sampling(given: Given) -> Sampling | None:
         top=given.get("--smpl-show-top", Sampling().top),
         per_function="--smpl-per-function" in given or "--resolve-addresses" not in given,
         stacks="--smpl-outfile" in given,
+        per_line="--smpl-per-line" in given,
     )

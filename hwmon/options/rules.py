@@ -11,7 +11,7 @@ FOLLOWING = tuple(name for name in OPTIONS if name.startswith("--follow-"))
 SAMPLING = tuple(option.long for option in GROUPS["Sampling (any of these turns it on)"])
 NUMBER_FORMATS = ("--us-counter-format", "--eu-counter-format", "--hex-counter-format")
 
-_TRIGGERS = ("--function", *CODE_EDGES, *DATA_EDGES)
+_TRIGGERS = ("--function", "--top", *CODE_EDGES, *DATA_EDGES)
 _RERUNS = ("--repeat", "--exact", "--sweep")
 _ABOUT_A_COMMAND = ("--pin-command", "--no-cmd-output")
 _ABOUT_A_PROCESS = (*_TRIGGERS, *FOLLOWING, "--no-follow", "--exec-split-results", *_ABOUT_A_COMMAND)
@@ -67,6 +67,7 @@ _CONFLICTS: Sequence[tuple[Sequence[str], Sequence[str], str]] = [
     (("--print-interval",), _RERUNS, "intervals belong to a single run"),
     (("--trace",), _RERUNS, "a trace holds a single run"),
     (("--exact",), ("--switch-timeout",), "with --exact, events never take turns"),
+    (("--smpl-per-line",), ("--smpl-per-function", "--resolve-addresses"), "choose one kind of row"),
     (("--exact",), SAMPLING, "sampling uses only the first event"),
     (("--sweep",), ("--label",), "each result is labelled with its value"),
     (("--sweep",), ("--smpl-outfile",), "one file cannot tell the runs apart"),
@@ -109,6 +110,8 @@ def check_combination(given: Collection[str]) -> None:
     if "--report" in given and "--trace" in given:
         for name in set(given) - {"--report", "--trace", "--debug"}:
             raise UsageError(f"{name} has no effect when --report merges traces. Leave it out.")
+    if "--top" in given and "--check-events-only" not in given and "--control" in given:
+        raise UsageError("--top cannot go with --control, which steers one run. Name the functions with -f.")
     if "--dont-start" in given and "--control" not in given:
         raise UsageError(
             "with --dont-start alone, nothing could switch counting on. Add --control fifo:FILE and write "
@@ -118,6 +121,8 @@ def check_combination(given: Collection[str]) -> None:
 
 def check_target(given: Collection[str], command: Sequence[str]) -> None:
     """A measurement has one target: a command, a process or the whole machine."""
+    if "--top" in given and "--attach-task" in given and not (command or "--session-timeout" in given):
+        raise UsageError("--top samples first and then counts, so it needs to know how long. Add -t SECONDS.")
     if "--attach-task" in given:
         _check_attach(given, command)
     if command or "--attach-task" in given:

@@ -12,7 +12,7 @@ from hwmon.report.destination import STDERR, Destination, say, standard
 from hwmon.report.formats import render, render_several
 from hwmon.report.style import Style, printable
 from hwmon.report.terminal.overlay import Overlay
-from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, RANK_FILE, Note, Result
+from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NO_HOT_FUNCTION, RANK_FILE, Note, Result
 
 _TARGET_LINES = 4  # of the target's own output, which the live view leaves on the screen
 
@@ -103,7 +103,11 @@ class Reporter(Messenger):
         if self._style.format in ("table", "json"):
             if self._destination.descriptor == STDERR or self._destination.terminal_size():
                 return
-            notes = [note for note in notes if note.code in (NEVER_FIRED, FIRED_IN_NO_RANK, RANK_FILE)]
+            notes = [
+                note
+                for note in notes
+                if note.code in (NEVER_FIRED, NO_HOT_FUNCTION, FIRED_IN_NO_RANK, RANK_FILE)
+            ]
         for note in notes:
             self.note(note)
         if result.profile and self._style.format == "csv":

@@ -149,4 +149,7 @@ class Collector:
     def _note_caveats(self, name: str | None, tallies: Sequence[Tally]) -> None:
         for caveat, threads in Counter(caveat for tally in tallies for caveat in tally.caveats).items():
             where = "1 thread" if threads == 1 else f"{threads} threads"
-            self._run.log.note(caveat.code, f"{name}, in {where}: {caveat.text}")
+            rows = (row.tallies for row in self._table.rows if name in row.tallies)
+            engines = {engine for each in rows if caveat in each[name].caveats for engine in each.hits}
+            engines.add(self._run.plan.triggers.engine)
+            self._run.log.note(caveat.code, f"{name}, in {where}: {caveat.text_for(engines)}")

@@ -31,7 +31,7 @@ def measure(
 
         run = LoadRunner(front).run
     planned = plan.repeat * len(passes)
-    if plan.command and (planned > 1 or plan.swept):
+    if plan.command and (planned > 1 or plan.swept or plan.top):
         refuse_mpi_program(plan)
     settings = _settings(plan)
     results: list[Result] = []
@@ -117,6 +117,8 @@ def explain_failed_rerun(plan: Plan) -> list[Note]:
 
 def _how_to_repeat_a_job(plan: Plan) -> str:
     why = "A launcher lets each rank call MPI_Init once, so a second run inside the rank dies there."
+    if plan.top:
+        return f"{why} Instead of --top, launch the job with --smpl-per-function, and then again with -f."
     if plan.swept:
         return f"{why} Leave out --sweep, and launch the job once for each value, with --label {plan.label}."
     if plan.repeat == 1:

@@ -11,6 +11,7 @@ from hwmon.kernel import perf, procfs, ring
 from hwmon.kernel.ring import RingBudget
 from hwmon.plan import Sampling
 from hwmon.result import UNKNOWN, Hotspot, Profile, ThreadProfile
+from hwmon.session.hot_lines import HotLines
 from hwmon.session.sample_probe import sample_ns
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.sample_names import KERNEL_HALF, Place, SampleNames, Unnamed
@@ -58,7 +59,7 @@ class Profiler:
         wanted = perf.PERF_SAMPLE_IP | perf.PERF_SAMPLE_TID | perf.PERF_SAMPLE_CALLCHAIN * plan.stacks
         self._attr = attr._replace(sample_period=self._period, sample_type=wanted).monotonic()
         self._samplers: set[Sampler] = set()
-        self._places = SampleNames(files, with_addresses=not plan.per_function)
+        self._places = SampleNames(files, with_addresses=plan.per_line or not plan.per_function)
         self._samples: defaultdict[tuple[int, int], Counter[tuple[Place | Unnamed, ...]]] = defaultdict(
             Counter
         )
@@ -95,9 +96,10 @@ class Profiler:
     def profile(self, rows: Iterable[ThreadRow]) -> Profile:
         self._drain_all()
         self._name_the_rest()
+        lines = self._hot_lines() if self._plan.per_line else None
         names = self._names | {row.tid: row.comm for row in rows}
         threads = tuple(
-            ThreadProfile(pid, tid, names[tid], stacks.total(), self._hotspots([stacks]))
+            ThreadProfile(pid, tid, names[tid], stacks.total(), self._hotspots([stacks], lines))
             for (pid, tid), stacks in sorted(self._stacks.items())
         )
         folded: Counter[str] = Counter()
@@ -106,7 +108,9 @@ class Profiler:
                 frames = (names[tid], *(place[0] for place in reversed(stack)))
                 folded[";".join(frame.replace(";", ":") for frame in frames)] += samples
         samples = sum(thread.samples for thread in threads)
-        hotspots = self._hotspots(self._stacks.values())
+        hotspots = self._hotspots(self._stacks.values(), lines)
+        if lines:
+            lines.explain(hotspots, samples, self._log)
         user_only = bool(self._attr.flags & perf.ATTR_EXCLUDE_KERNEL)
         return Profile(
             self._event, self._period, samples, self._lost, hotspots, threads, dict(folded), user_only
@@ -124,13 +128,23 @@ class Profiler:
             for stack, samples in stacks.items():
                 self._stacks[thread][tuple(map(self._places.settled, stack))] += samples
 
-    def _hotspots(self, threads: Iterable[Counter[tuple[Place, ...]]]) -> tuple[Hotspot, ...]:
-        found: Counter[tuple[str, str, int | None]] = Counter()
+    def _hot_lines(self) -> HotLines:
+        innermost = (stack[0] for stacks in self._stacks.values() for stack in stacks)
+        return HotLines(innermost, self._places.binaries)
+
+    def _hotspots(
+        self, threads: Iterable[Counter[tuple[Place, ...]]], lines: HotLines | None
+    ) -> tuple[Hotspot, ...]:
+        found: Counter[Place] = Counter()
         for stacks in threads:
-            for ((function, path, address), *_), samples in stacks.items():
-                found[function, path, None if self._plan.per_function else address] += samples
-        top = found.most_common(self._plan.top)
-        return tuple(Hotspot(function, path, samples, address) for (function, path, address), samples in top)
+            for stack, samples in stacks.items():
+                found[stack[0]] += samples
+        if lines:
+            return lines.top(found, self._plan.top)
+        return tuple(
+            Hotspot(function, path, samples, None if self._plan.per_function else address)
+            for (function, path, address), samples in found.most_common(self._plan.top)
+        )
 
     def _drain_all(self) -> None:
         for sampler in self._samplers:

@@ -8,9 +8,14 @@ from hwmon.plan import Plan
 from hwmon.result import NEVER_FIRED, Note
 from hwmon.symbols.names.location import Location
 from hwmon.symbols.process.image import ProcessImage
+from hwmon.triggers.engines.registry import PATCH_ENGINE, TRAP_ENGINE
 from hwmon.triggers.finder import Finder, RegionRequest
 
 _NOT_WATCHED = ("not-watched", "thread-not-counted", "hidden-task")
+_BRINGING_CODE = (
+    *("execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "fexecve"),
+    *("posix_spawn", "posix_spawnp", "dlopen", "dlmopen"),
+)
 _SYSTEM_DIRECTORIES = ("/usr/", "/bin/", "/sbin/")
 
 
@@ -26,11 +31,21 @@ class NeverFired:
         if not self._likeliest or _is_stock(self._likeliest) or not _is_stock(image):
             self._likeliest = image
         for location in self._absent() if first else ():
-            why = image.why_missing(location)
             if location.names_program(image.program):
-                raise CannotMeasureError(why)
-            waiting = f"{why} hwmon keeps looking, in case an exec or a dlopen brings it."
-            self._log.listener.note(Note("not-found-yet", waiting))
+                raise CannotMeasureError(image.why_missing(location))
+            if self._may_come_later(image, location):
+                self._log.story(
+                    f"{location.text} is not in {image.program}; an exec or a dlopen may bring it"
+                )
+            else:
+                waiting = f"{image.why_missing(location)} hwmon keeps looking, in case it is loaded later."
+                self._log.listener.note(Note("not-found-yet", waiting))
+
+    def _may_come_later(self, image: ProcessImage, location: Location) -> bool:
+        """As behind env, a shell, mpirun or Python. A running server has loaded what it will load."""
+        if self._plan.pids:
+            return location.object is not None
+        return image.uses(_BRINGING_CODE) or location.object is not None
 
     def any_absent(self) -> bool:
         return any(self._absent())
@@ -62,7 +77,7 @@ class NeverFired:
         plan, span, location = self._plan, request.span, request.locations[0]
         if any(note.code in _NOT_WATCHED for note in self._log.notes):
             return "hwmon could not watch it everywhere; see the other notes."
-        if not breakpoints_work():
+        if plan.triggers.engine not in (TRAP_ENGINE, PATCH_ENGINE) and not breakpoints_work():
             return "This machine accepts hardware breakpoints but does not fire them. Use --engine software."
         kind = "data" if span and span.access else "code"
         causes = [

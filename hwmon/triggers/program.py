@@ -106,9 +106,10 @@ class Program:
                 self.engines.patch.process.check_jumps()
         still_mapped = (at for at in traps.vanished if procfs.mapping_at(present, at))
         if regions := self.space.regions_starting_at(still_mapped):
+            engine = "" if self._context.run.plan.triggers.engine == "auto" else ", with --engine auto"
             self._context.refuse(
                 f"The program dropped or replaced the code of {listed(sorted(regions))}, and hwmon's trap "
-                "with it, so later calls are missing. Name fewer functions, with --engine auto.",
+                f"with it, so later calls are missing. Name fewer functions{engine}.",
                 regions,
             )
 

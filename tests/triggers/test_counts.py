@@ -66,7 +66,7 @@ def test_address_as_nm_prints_it(measure, build):
 def test_function_that_comes_with_an_exec(measure, build, engine, wrapper):
     run = measure("-f", "work", "--engine", engine, *wrapper, build("workers.c"))
     assert (run.status, sorted(values(run.region))) == (0, SHARES)
-    assert "keeps looking" in run.stderr
+    assert run.stderr == ""
 
 
 def test_nested_regions(measure, build, engine):

@@ -1,5 +1,6 @@
 """Never a silent zero."""
 
+from hwmon.counting.caveats import Caveat
 from tests.support import total
 
 NEVER_RAN = (0, None, "not-counted")
@@ -53,3 +54,15 @@ def test_line_is_no_function(measure, build):
     run = measure("-f", "workers.c:25", build("workers.c", "-g", "-O0"))
     assert (run.status, run.stdout) == (125, "")
     assert "--trigger-code-start" in run.stderr
+
+
+def test_a_name_that_is_only_a_little_alike_is_not_suggested(measure, build):
+    run = measure("-f", "network", build("cli/hot_lines.c", "-O1"))
+    assert "Did you mean" not in run.note("trigger-never-fired")
+
+
+def test_no_remedy_names_the_engine_in_use():
+    for caveat in Caveat:
+        for engine in ("ring", "ptrace", "software", "patch"):
+            assert f"--engine {engine}" not in caveat.text_for({engine})
+    assert "--engine ptrace" in Caveat.EXIT_UNSEEN.text_for({"ring"})

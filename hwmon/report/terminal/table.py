@@ -115,7 +115,10 @@ class _Screen:
         self._shorten_names(columns, widths)
         cells = [
             [
-                [_shortened(row[index], width) for index, width in zip(kept, widths, strict=True)]
+                [
+                    _shortened(row[index], width) if column.kind == "name" else row[index]
+                    for index, column, width in zip(kept, columns, widths, strict=True)
+                ]
                 for row in section
             ]
             for section in cells
@@ -157,7 +160,7 @@ class _Screen:
     def _shorten_names(self, columns: Sequence[Column], widths: list[int]) -> None:
         for index, column in enumerate(columns):
             excess = sum(widths) + _GAP * (len(widths) - 1) - self.style.width
-            if column.kind == "name" and excess > 0:
+            if column.kind in ("name", "source") and excess > 0:
                 fitting = widths[index] - excess
                 second_grid_anyway = max(self.style.width // 4, _SHORTEST_NAME)
                 widths[index] = min(

@@ -30,7 +30,9 @@ def add_latency(page: Page, result: Result, region: Region, with_slowest: bool |
     if with_slowest is None:
         own = max((call.wall_ns - call.held_ns for call in total.slowest_calls), default=0)
         with_slowest = own > max(_LONG_TAIL * wall.median, _NOTABLE_NS)
-    if with_slowest and total.slowest_calls:
+    if with_slowest and total.slowest_calls and not page.detail.all_events:
+        page.left_out.append("the slowest calls")
+    elif with_slowest and total.slowest_calls:
         ends = (
             Styled(f"{duration(wall.min)} ", "faint"),
             Styled(f" {duration(wall.max)}, log scales", "faint"),
@@ -56,7 +58,10 @@ def _add_slowest(page: Page, result: Result, calls: tuple[SlowCall, ...]) -> Non
     def row(call: SlowCall) -> Row:
         where = "" if call.rank is None else f"rank {call.rank} "
         where += "" if call.run is None else f"run {call.run} "
-        counts = (count_cell(call.counts.get(event.name, NOT_COUNTED), page.style) for event in events)
+        counts = (
+            count_cell(call.counts.get(event.name, NOT_COUNTED), page.style, unit=event.unit)
+            for event in events
+        )
         held = [duration(call.held_ns)] if was_held else []
         return [f"{where}{call.tid} {call.comm}", _time_of_day(call), duration(call.wall_ns), *held, *counts]
 

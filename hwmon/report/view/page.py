@@ -25,9 +25,10 @@ Row = Sequence[Cell]
 
 
 class Column(NamedTuple):
-    """`kind` is number, metric, bar, text, name or beside.
+    """`kind` is number, metric, bar, text, name, source or beside.
 
-    A name is text that may be shortened. Beside is a number that stays next to the column before it.
+    A name may be shortened in the middle, and source at the end.
+    Beside is a number that stays next to the column before it.
     `spare` columns are left out where the grid is too wide, those with the highest number first.
     """
 

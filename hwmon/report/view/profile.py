@@ -47,6 +47,9 @@ def _add_hotspots(page: Page, hotspots: Sequence[Hotspot], samples: int) -> None
     if not hotspots:
         return
     largest = max(hotspot.samples for hotspot in hotspots)
+    if any(hotspot.line for hotspot in hotspots):
+        _add_lines(page, hotspots, samples, largest)
+        return
     rows: list[Row] = [
         [
             place(hotspot),
@@ -58,3 +61,26 @@ def _add_hotspots(page: Page, hotspots: Sequence[Hotspot], samples: int) -> None
     ]
     columns = [Column("function", "name"), Column("in", "name"), Column("samples"), Column("share", "bar")]
     page.grid(columns, [rows])
+
+
+def _add_lines(page: Page, hotspots: Sequence[Hotspot], samples: int, largest: int) -> None:
+    """Each function with its lines in the order of the source. That of the hottest line comes first."""
+    functions: dict[tuple[str, str | None, str], list[Hotspot]] = {}
+    for spot in hotspots:
+        functions.setdefault((spot.function, spot.inlined_into, spot.object), []).append(spot)
+    rows: list[Row] = []
+    for (function, host, path), spots in functions.items():
+        where = f" · inlined into {host}" if host else f" · in {os.path.basename(path)}"
+        heading = [Styled(function, "strong"), Styled(where, "faint")]
+        if any(spot.line for spot in spots):
+            rows.append([heading, "", ""])
+        for spot in sorted(spots, key=lambda spot: (spot.file or "", spot.line or 0)):
+            line = [
+                Styled(f"  {os.path.basename(spot.file or '')}:{spot.line}  ", "faint"),
+                Styled(spot.text or ""),
+            ]
+            figures = page.style.figure(spot.samples), share_bar(spot.samples, samples, largest)
+            rows.append([line if spot.line else heading, *figures])
+    page.grid(
+        [Column("function and line", "source"), Column("samples"), Column("share", "bar")], [rows], labels=0
+    )

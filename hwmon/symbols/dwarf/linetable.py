@@ -2,9 +2,11 @@
 
 import io
 import os
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from elftools.common.utils import struct_parse
@@ -106,6 +108,28 @@ class LineTable:
             elif state.is_stmt and start:  # a sequence at 0 is code that the linker discarded
                 rows.append(LineRow(state.address, state.file, state.line))
         return rows
+
+    def row_at(self, address: int) -> LineRow | None:
+        """The row that holds any instruction, not only a statement's first."""
+        index = bisect_right(self._spans, address, key=lambda span: span[0].address) - 1
+        if index < 0:
+            return None
+        row, end = self._spans[index]
+        return row if address < end and row.line else None
+
+    @cached_property
+    def _spans(self) -> list[tuple[LineRow, int]]:
+        """Each row that covers some code, with the end of that code."""
+        with _decoding():
+            entries = self._program.get_entries()
+        spans, start = [], None
+        for state, following in pairwise(entry.state for entry in entries if entry.state):
+            start = state.address if start is None else start
+            if state.end_sequence:
+                start = None
+            elif start and state.address < following.address:
+                spans.append((LineRow(state.address, state.file, state.line), following.address))
+        return sorted(spans)
 
 
 @lru_cache(maxsize=16)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hwmon.result import GENERATED, KERNEL, UNKNOWN
+from hwmon.symbols.binary import Binary
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.image import ProcessImage
@@ -43,6 +44,8 @@ class SampleNames:
         self._maps: dict[int, PerfMap] = {}
         self._fresh_maps: set[PerfMap] = set()
         self._settled: dict[Unnamed, Place] = {}
+        self.binaries: dict[str, Binary] = {}
+        """The files in which samples fell, by path."""
 
     def look_at(self, pid: int, tid: int) -> None:
         """Before naming a batch of that process's samples."""
@@ -68,6 +71,7 @@ class SampleNames:
                 self._maps[pid] = PerfMap(tid)
             return self._generated(self._maps[pid], address) or Unnamed(self._maps[pid], address)
         function, path, in_file = image.describe(address)
+        self.binaries[path] = loaded.binary
         if function == UNKNOWN and self._files.debuginfod.has_servers:
             return Unnamed(_InFile(image, loaded), address)
         return self._place(function, path, in_file)

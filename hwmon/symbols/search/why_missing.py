@@ -216,11 +216,13 @@ def _relatives_in_use(objects: Sequence[Loaded], finding: FoundCode, location: L
         yield f"Its callers may use {listed(used)} instead."
 
 
-_SHOWN = 5
+_SHOWN = 3
 _MAX_COMPARED = 3000
 # Among the many names of the libraries, something is always a little alike.
-_PROGRAM_FLOOR, _LIBRARY_FLOOR = 0.6, 0.8
-_PROGRAM_BONUS = 0.1
+_PROGRAM_FLOOR, _LIBRARY_FLOOR = 0.75, 0.87
+# How many times as long a name may be that holds all of the typed one.
+_LONGEST_RELATIVE = {_PROGRAM_FLOOR: 3, _LIBRARY_FLOOR: 1.5}
+_PROGRAM_BONUS = _NEARLY_AS_CLOSE = 0.1
 
 
 def near_matches(scope: Sequence[Binary], location: Location) -> list[str]:
@@ -237,7 +239,8 @@ def near_matches(scope: Sequence[Binary], location: Location) -> list[str]:
                     scores.setdefault(
                         name.plain if symbol.is_default else symbol.versioned_name, score + bonus
                     )
-    return sorted(scores, key=lambda name: -scores[name])[:_SHOWN]
+    least = max(scores.values(), default=0) - _NEARLY_AS_CLOSE
+    return [name for name in sorted(scores, key=lambda name: -scores[name]) if scores[name] >= least][:_SHOWN]
 
 
 def _candidates(binary: Binary, typed: str, is_likeliest: bool) -> Iterator[Symbol]:
@@ -253,5 +256,5 @@ def _candidates(binary: Binary, typed: str, is_likeliest: bool) -> Iterator[Symb
 def _likeness(typed: str, name: str, floor: float) -> float:
     matcher = SequenceMatcher(None, name, typed)
     score = matcher.ratio() if matcher.real_quick_ratio() >= floor else 0
-    is_large_part = len(typed) > 3 and typed in name and len(name) < 4 * len(typed)
+    is_large_part = len(typed) > 3 and typed in name and len(name) <= _LONGEST_RELATIVE[floor] * len(typed)
     return max(score, floor + len(typed) / len(name) / 10) if is_large_part else score

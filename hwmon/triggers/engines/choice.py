@@ -201,7 +201,9 @@ class Engines:
             and parallel_hooks.has_openmp(space.image)
             and space.context.run.plan.triggers.scope == "thread"
         ):
-            remedy = "Use --engine auto." if len(self._breakpoints) == 1 else "Add --trigger-scope process."
+            remedy = "Add --trigger-scope process."
+            if len(self._breakpoints) == 1 and not PatchEngine.objection(space.context.run):
+                remedy = "Use --engine auto."
             space.context.run.log.note(
                 "workers-not-followed",
                 f"{listed(thread.rules.entries)}: only the patch engine follows OpenMP loops in callees into "
@@ -274,7 +276,8 @@ class Engines:
         space = self.space
         remedy = "Watch fewer places." if len(self._breakpoints) > 1 else "Use --engine auto."
         if reason in (space.no_stops, space.no_traps):
-            remedy = "Name one function that ends by returning, with --engine auto."
+            remedy = "Name one function that ends by returning"
+            remedy += "." if len(self._breakpoints) > 1 else ", with --engine auto."
         space.context.refuse(f"The {engine} engine cannot watch this: {reason}. {remedy}", regions)
 
     def _record(self, name: str, thread: CountedThread) -> None:

@@ -95,7 +95,7 @@ class PatchedProcess:
         if self.served and not self.patcher.is_withdrawn and self.patcher.lacks_jumps():
             message = "The program dropped or replaced some of its code, and hwmon's jumps with it."
             self.space.context.mark_partial(
-                f"{message} Later calls may be missing. Use --engine ptrace.", self.served
+                f"{message} Later calls may be missing. Name one function, with --engine ptrace.", self.served
             )
 
     def _look(self) -> bool:

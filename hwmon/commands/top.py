@@ -1,0 +1,62 @@
+"""--top: sample a first run, and count its hottest functions in a second."""
+
+import os
+import re
+from collections import Counter
+
+from hwmon.failure import command_status
+from hwmon.listener import Listener
+from hwmon.plan import Plan, Sampling, Triggers
+from hwmon.result import NO_HOT_FUNCTION, UNKNOWN, Note, Profile, Result
+from hwmon.session.measure import measure
+
+_MOST_HOTSPOTS = 10_000
+# Code in no file; the loader; and the OpenMP and MPI runtimes, whose time is spent waiting for the program.
+_NOT_THE_PROGRAMS = re.compile(
+    r"\[|ld-(linux|musl)|lib(gomp|omp|iomp5|mpi|mpich|open-pal|pmix|uc[pst])[-.]|mca_"
+)
+
+
+def sample_first(plan: Plan, listener: Listener) -> tuple[Plan | None, Result]:
+    """The plan that counts the hottest functions, if there is to be a second run; and the first's result."""
+    first = plan._replace(
+        events=plan.events._replace(exact=False),
+        triggers=Triggers(),
+        sampling=Sampling(top=_MOST_HOTSPOTS),
+        interval=None,
+        repeat=1,
+        trace=None,
+    )
+    listener.progress("sampling", None)
+    result = measure(first, listener, catch_signals=True)
+    listener.progress("", None)
+    assert plan.top and result.profile
+    profile, hottest = result.profile, _hottest(result.profile, plan.top)
+    kept = [n for n in result.notes if n.code == "unnamed-samples" and "OpenMP" not in n.message]
+    second = None
+    if result.interrupted or command_status(result) or (plan.pids and result.exit):
+        text = "The first run failed or was cut short, so --top made no second. These are its samples."
+        notes = [Note("runs-cut-short", text), *result.notes]
+    elif not hottest:
+        step = "Give the program more work." if not kept else "See the other notes."
+        text = f"--top has nothing to count: no sample of {profile.event} fell in a function with a name."
+        notes = [Note(NO_HOT_FUNCTION, f"{text} {step}"), *result.notes]
+    else:
+        regions = dict.fromkeys((*plan.triggers.regions, *hottest))
+        second = plan._replace(triggers=plan.triggers._replace(regions=tuple(regions)))
+        chosen = "function, which" if len(hottest) == 1 else "functions, which"
+        text = (
+            f"--top chose {len(hottest)} {chosen} had {sum(hottest.values()) / profile.samples:.0%} of the "
+            f"{profile.samples:,} samples of {profile.event} in a first run. To run once, name them with -f."
+        )
+        notes = [Note("top-chosen", text), *kept]
+    shown = profile._replace(hotspots=profile.hotspots[: plan.top], threads=())
+    return second, result._replace(notes=tuple(notes), profile=shown)
+
+
+def _hottest(profile: Profile, number: int) -> dict[str, int]:
+    samples: Counter[str] = Counter()
+    for spot in profile.hotspots:
+        if spot.function != UNKNOWN and not _NOT_THE_PROGRAMS.match(os.path.basename(spot.object)):
+            samples[spot.function] += spot.samples
+    return dict(samples.most_common(number))
