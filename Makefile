@@ -5,7 +5,7 @@ PYTEST := -m pytest --numprocesses=auto --dist=worksteal
 # Under PYTHONDONTWRITEBYTECODE, each hwmon that a test starts would compile itself anew.
 PRECOMPILE := -m compileall -q hwmon
 
-.PHONY: demo test test-stress test-pythons test-vm bench generated
+.PHONY: demo test test-stress test-pythons test-vm bench generated pictures
 
 demo: .venv/installed build/matmul
 	OMP_NUM_THREADS=4 OMP_WAIT_POLICY=passive $(BIN)/hwmon -f multiply build/matmul 600
@@ -46,6 +46,9 @@ generated: .venv/installed-dev
 	$(BIN)/python tools/generate_loops.py
 	$(BIN)/python tools/generate_reference.py
 
+pictures: .venv/installed-dev build/particles
+	$(BIN)/python -m tools.generate_pictures
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -57,6 +60,6 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/installed
 
-build/matmul: examples/matmul.c
+build/%: examples/%.c
 	mkdir -p build
 	$(CC) -O2 -g -fopenmp $< -o $@

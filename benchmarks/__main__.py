@@ -3,7 +3,18 @@
 import compileall
 import sys
 
-from benchmarks import merging, patch_sites, patching, regions, scale, slowdown, symbols, triggers, whole_run
+from benchmarks import (
+    merging,
+    page,
+    patch_sites,
+    patching,
+    regions,
+    scale,
+    slowdown,
+    symbols,
+    triggers,
+    whole_run,
+)
 from benchmarks.timing import ROOT
 
 PARTS = {
@@ -16,6 +27,7 @@ PARTS = {
     "merging": merging,
     "slowdown": slowdown,
     "symbols": symbols,
+    "page": page,
 }
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():

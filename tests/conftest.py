@@ -130,7 +130,9 @@ def ordinary_user(public_directory):
         return {"command": HWMON}
     # The checkout and the interpreter may lie under a home directory that others cannot enter.
     library = public_directory / "library"
-    unused = shutil.ignore_patterns("mypy*", "*mypyc*", "numpy*", "pip*", "*pytest*", "setuptools*", "*.pth")
+    unused = shutil.ignore_patterns(
+        "mypy*", "*mypyc*", "numpy*", "pip*", "*pytest*", "setuptools*", "selenium*", "*.pth"
+    )
     shutil.copytree(sysconfig.get_path("purelib"), library, ignore=unused)
     shutil.copytree(ROOT / "hwmon", library / "hwmon", dirs_exist_ok=True)
     options = {**NOBODY, "cwd": public_directory, "env": {**os.environ, "PYTHONPATH": str(library)}}

@@ -8,7 +8,7 @@ import sysconfig
 
 import pytest
 
-from tests.support import ROOT, need_program, values
+from tests.support import ROOT, need_program, run_hwmon, values
 
 
 @pytest.fixture
@@ -44,6 +44,9 @@ def test_installed_copy(source, requirement, tmp_path, measure, build):
         "-f", "work", "-e", "page-faults", build("workers.c"), command=command, env=environment, cwd=tmp_path
     )
     assert values(run.region) == [100, 200, 300, 400]
+    page = tmp_path / "page.html"
+    assert run_hwmon("-o", page, "true", command=command, env=environment, cwd=tmp_path).status == 0
+    assert "function sortBy" in page.read_text()  # The templates were installed too.
     script = f"trap '' PIPE; {target}/bin/hwmon -o /dev/null yes | head -1"
     piped = subprocess.run(
         ["sh", "-c", script], capture_output=True, text=True, env=environment, cwd=tmp_path

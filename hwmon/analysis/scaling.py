@@ -37,12 +37,16 @@ class Curve(NamedTuple):
 
 
 class Series(NamedTuple):
-    """In a sweep of numbers, `results` are in their order, and `values` holds them."""
+    """In a sweep of numbers, `results` are in their order, and `values` holds them.
+
+    `adds_workers` says that those are numbers of threads or ranks, so that more should be faster.
+    """
 
     results: tuple[Result, ...]
     values: tuple[int, ...]
     curves: tuple[Curve, ...]
     notes: tuple[Note, ...]
+    adds_workers: bool
 
 
 def side_by_side(results: Sequence[Result]) -> Series:
@@ -56,7 +60,7 @@ def side_by_side(results: Sequence[Result]) -> Series:
     curves = tuple(_curve(results, regions, values, adds_workers) for regions in groups)
     notes = [*_scaling_notes(results, values if adds_workers else (), curves), *_warnings(results, curves)]
     notes += matching.common_notes(results, [result.label or "" for result in results])
-    return Series(tuple(results), values, curves, tuple(notes))
+    return Series(tuple(results), values, curves, tuple(notes), adds_workers)
 
 
 def _elapsed_time_is_its_own(result: Result) -> bool:

@@ -162,7 +162,7 @@ GROUPS: dict[str, Sequence[Option]] = {
     "Output": [
         Option(
             "-o --outfile FILE",
-            "Write the report here; `-` is stdout. `.json` and `.csv` choose the format. "
+            "Write the report here; `-` is stdout. `.json`, `.csv` and `.html` choose the format. "
             "`%p`, `%h` and `%r` become the pid, host and MPI rank. "
             "Without one, ranks after the first add `.RANK` before the extension.",
             values.path,

@@ -103,8 +103,14 @@ def _subjects(action: str | None, given: Given, rest: tuple[str, ...]) -> tuple[
 def _style(action: str | None, given: Given) -> Style:
     _, dot, suffix = given.get("--outfile", "").lower().rpartition(".")
     format = given.get("--format") or SUFFIXES.get(suffix if dot else "", "table")
-    if format == "csv" and action not in (None, "--report"):
-        raise UsageError(f"{action} has no CSV form. Use --format json.")
+    if format in ("csv", "html") and action not in (None, "--report"):
+        raise UsageError(f"{action} has no {format.upper()} form. Use --format json.")
+    for name in ("--append", "--print-interval"):
+        if format == "html" and name in given:
+            raise UsageError(
+                f"{name} cannot go with HTML, which is one whole page. Write -o FILE.json, "
+                "and make the page from that with --report."
+            )
     numbers = next((name[2:].partition("-")[0] for name in rules.NUMBER_FORMATS if name in given), None)
     return Style(
         format=format,

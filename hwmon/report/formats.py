@@ -8,8 +8,14 @@ from hwmon.analysis.intervals import Interval
 from hwmon.report.style import Style
 from hwmon.result import Result
 
-FORMATS = {"table": "terminal.table", "pfmon": "pfmon_format", "csv": "csv_format", "json": "json_format"}
-SUFFIXES = {"json": "json", "jsonl": "json", "csv": "csv"}
+FORMATS = {
+    "table": "terminal.table",
+    "pfmon": "pfmon_format",
+    "csv": "csv_format",
+    "json": "json_format",
+    "html": "html.document",
+}
+SUFFIXES = {"json": "json", "jsonl": "json", "csv": "csv", "html": "html", "htm": "html"}
 
 
 def render(result: Result, style: Style, comparison: Comparison | None, interval: Interval | None) -> str:

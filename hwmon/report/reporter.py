@@ -100,7 +100,7 @@ class Reporter(Messenger):
     def _tell_the_rest(self, result: Result, comparison: Comparison | None) -> None:
         """What the format has no place for, and why the exit status is not 0 if the report went elsewhere."""
         notes = [*result.notes, *(comparison.notes if comparison else ())]
-        if self._style.format in ("table", "json"):
+        if self._style.format in ("table", "json", "html"):
             if self._destination.descriptor == STDERR or self._destination.terminal_size():
                 return
             notes = [
@@ -129,6 +129,8 @@ class Reporter(Messenger):
 
     def _fitted(self, destination: Destination) -> Style:
         style, size = self._style, destination.terminal_size()
+        if style.format == "html" and self._destination.failure:
+            style = style._replace(format="table")  # It is being rescued to stderr.
         if style.format == "csv":
             return style._replace(header=not self._begun and destination.is_empty())
         columns = os.environ.get("COLUMNS", "")

@@ -52,17 +52,21 @@ def _cells(change: Change, is_count: bool, style: Style) -> list[Cell]:
         return duration(value) if change.event in TIMES else style.figure(value)
 
     noise = "" if change.noise is None or not change.before else f"±{abs(change.noise / change.before):.1%}"
-    verdict = change.verdict.replace("-", " ") + (f" ({change.status})" if change.status in MARKS else "")
-    # More calls, or a higher IPC or formula, need not be bad.
-    is_cost = is_count or change.event in TIMES or change.event.endswith(_COSTS)
     return [
         change.event,
         side(change.before),
         side(change.after),
         "" if change.percent is None else f"{change.percent:+.1f}%",
         noise,
-        Styled(verdict, _VERDICT_ROLES.get(change.verdict, "") if is_cost else ""),
+        verdict_of(change, is_count),
     ]
+
+
+def verdict_of(change: Change, is_count: bool) -> Styled:
+    verdict = change.verdict.replace("-", " ") + (f" ({change.status})" if change.status in MARKS else "")
+    # More calls, or a higher IPC or formula, need not be bad.
+    is_cost = is_count or change.event in TIMES or change.event.endswith(_COSTS)
+    return Styled(verdict, _VERDICT_ROLES.get(change.verdict, "") if is_cost else "")
 
 
 def _add_speed(page: Page, lead: Change) -> None:

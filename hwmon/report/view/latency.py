@@ -63,14 +63,14 @@ def _add_slowest(page: Page, result: Result, calls: tuple[SlowCall, ...]) -> Non
             for event in events
         )
         held = [duration(call.held_ns)] if was_held else []
-        return [f"{where}{call.tid} {call.comm}", _time_of_day(call), duration(call.wall_ns), *held, *counts]
+        return [f"{where}{call.tid} {call.comm}", time_of_day(call), duration(call.wall_ns), *held, *counts]
 
     columns = [Column("slowest calls", "name"), Column("at"), Column("wall")]
     columns += [Column("held by hwmon")] if was_held else []
     page.grid([*columns, *(Column(event_header(event)) for event in events)], [list(map(row, calls))])
 
 
-def _time_of_day(call: SlowCall) -> str:
+def time_of_day(call: SlowCall) -> str:
     try:
         clock = time.strftime("%H:%M:%S", time.localtime(call.unix_time))
     except (OverflowError, OSError):  # A saved result may hold any number.

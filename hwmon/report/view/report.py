@@ -44,7 +44,7 @@ def report_page(
     page.line()
     add_header(page, result)
     _add_title(page, result)
-    _add_slowdown(page, result)
+    add_slowdown(page, result)
     _add_regions(page, result)
     if result.profile:
         add_profile(page, result.profile, result.events)
@@ -76,14 +76,18 @@ def add_header(page: Page, result: Result) -> None:
 
 
 def _add_title(page: Page, result: Result) -> None:
-    command = Styled(command_line(result), "title")
+    facts = "".join(f" · {fact}" for fact in run_facts(result))
+    page.line(Styled(command_line(result), "title"), Styled(facts, "faint"), indent=2)
+
+
+def run_facts(result: Result) -> list[str]:
     runs = f"mean of {result.runs} runs" if result.runs > 1 else ""
     facts = [result.label, _ending(result), f"{duration(result.elapsed_ns)} elapsed", runs]
     facts.append(f"simulated by {result.simulator.name}" if result.simulator else "")
-    page.line(command, Styled("".join(f" · {fact}" for fact in facts if fact), "faint"), indent=2)
+    return [fact for fact in facts if fact]
 
 
-def _add_slowdown(page: Page, result: Result) -> None:
+def add_slowdown(page: Page, result: Result) -> None:
     if (percent := result.slowdown_percent) is None:
         return
     text = "hwmon slowed the busiest thread by "
@@ -112,7 +116,7 @@ def _add_regions(page: Page, result: Result) -> None:
     if has_overview:
         page.line()
         add_overview(page, result)
-        ran = [] if page.style.totals_only and not page.style.verbose else _most_telling(result)
+        ran = [] if page.style.totals_only and not page.style.verbose else most_telling(result)
         regions = ran[: page.detail.regions]
         if rest := len(ran) - len(regions):
             page.left_out.append(f"the threads of {plural(rest, 'more region' if regions else 'region')}")
@@ -120,8 +124,8 @@ def _add_regions(page: Page, result: Result) -> None:
         page.line()
         if region.name is not None:
             ours = Styled(" · mostly hwmon's own cost" if region.mostly_overhead else "", "doubtful")
-            found_as = Styled(_found_as(region, page.style), "faint")
-            page.line(Styled(region.name, "heading"), found_as, ours, indent=2)
+            found = Styled(found_as(region, page.style), "faint")
+            page.line(Styled(region.name, "heading"), found, ours, indent=2)
             _add_times(page, result, region)
         has_ranks = bool(region.ranks) and not never_ran(region.total)
         if has_ranks and not page.detail.statistics:
@@ -131,10 +135,10 @@ def _add_regions(page: Page, result: Result) -> None:
         if has_ranks:
             add_ranks(page, result, region)
         add_latency(page, result, region)
-    _add_legend(page, result, has_overview)
+    add_legend(page, result, has_overview)
 
 
-def _most_telling(result: Result) -> list[Region]:
+def most_telling(result: Result) -> list[Region]:
     """The regions that ran: first any that a finding is about, and then the costliest."""
     subjects = {
         finding.region for finding in choose_findings(result).first if finding.weight is Weight.PROGRAM
@@ -156,7 +160,7 @@ def _add_times(page: Page, result: Result, region: Region) -> None:
     page.line(" · ".join(facts), indent=2)
 
 
-def _found_as(region: Region, style: Style) -> str:
+def found_as(region: Region, style: Style) -> str:
     objects: dict[str, list[str]] = {}
     sites = list(dict.fromkeys(region.sites))
     most = _MOST_SITES_VERBOSE if style.verbose else _MOST_SITES
@@ -179,7 +183,7 @@ def _readable(symbol: str) -> str:
     return name.plain if name else symbol
 
 
-def _add_legend(page: Page, result: Result, has_overview: bool) -> None:
+def add_legend(page: Page, result: Result, has_overview: bool) -> None:
     rows: list[Thread | Total | Node] = [row for region in result.regions for row in region.threads]
     rows += [region.total for region in result.regions]
     rows += result.tree

@@ -26,7 +26,7 @@ def series_page(series: Series, style: Style, comparisons: Mapping[str | None, C
     facts = f" · speed-up against {results[0].label}{means}"
     page.line(Styled(commands, "title"), Styled(facts, "faint"), indent=2)
     for curve in series.curves:
-        _add_curve(page, series, curve)
+        add_curve(page, series, curve)
     notes = list(series.notes)
     for result in results:
         if comparison := comparisons.get(result.label):
@@ -37,7 +37,7 @@ def series_page(series: Series, style: Style, comparisons: Mapping[str | None, C
     return page
 
 
-def _add_curve(page: Page, series: Series, curve: Curve) -> None:
+def add_curve(page: Page, series: Series, curve: Curve) -> None:
     style, steps = page.style, curve.steps
     ours = any(step.region and step.region.mostly_overhead for step in steps)
     page.line()

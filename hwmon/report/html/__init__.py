@@ -1,0 +1,1 @@
+"""The report as one HTML page. Python words every figure; the script only sorts and draws."""

@@ -1,0 +1,87 @@
+"""Tables whose figures carry their value, so that the page can sort them and draw them."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from hwmon.report.style import Style
+from hwmon.report.view.page import MARKS, Cell, Styled, count_cell, event_header
+from hwmon.result import Count, Event, Status
+
+
+class Datum(NamedTuple):
+    """`text` has the figure's mark. `role` is as in `Styled`, and `bar` is a length from 0 to 1."""
+
+    text: str = ""
+    value: float | None = None
+    role: str = ""
+    bar: float | None = None
+
+
+class Table(NamedTuple):
+    """The first `labels` columns are text."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Datum]]
+    labels: int = 1
+
+
+BLANK = Datum()
+
+
+def table_of(rows: Sequence[Mapping[str, Datum]], labels: Sequence[str]) -> Table:
+    """Each row has its data by header. A column with nothing in it is left out."""
+    every = dict.fromkeys(header for row in rows for header in row)
+    headers = [header for header in every if any(row.get(header, BLANK).text for row in rows)]
+    body = [[row.get(header, BLANK) for header in headers] for row in rows]
+    return Table(headers, body, sum(header in labels for header in headers))
+
+
+def parts_of(cell: Cell) -> list[Styled]:
+    if isinstance(cell, str):
+        return [Styled(cell)]
+    return [cell] if isinstance(cell, Styled) else cell
+
+
+def datum_of(cell: Cell, value: float | None = None) -> Datum:
+    parts = parts_of(cell)
+    text = "".join(part.text for part in parts)
+    role = "doubtful" if text[:1] in MARKS.values() else parts[0].role
+    return Datum(text, value, role)
+
+
+def marked(value: float | None, status: Status | None, style: Style, unit: str | None = None) -> Datum:
+    return BLANK if value is None else _with_mark(style.amount(value, unit), value, status)
+
+
+def metric(value: float | None, status: Status | None, style: Style) -> Datum:
+    if value is None or not math.isfinite(value):
+        return BLANK
+    return _with_mark(style.figure(value), value, status)
+
+
+def _with_mark(text: str, value: float, status: Status | None) -> Datum:
+    mark = MARKS.get(status or Status.COUNTED, "")
+    return Datum(mark + text, value, "doubtful" if mark else "")
+
+
+def count_data(
+    counts: Mapping[str, Count], events: Iterable[Event], style: Style, with_self: bool = False
+) -> dict[str, Datum]:
+    data = {}
+    for event in events:
+        if count := counts.get(event.name):
+            data[event_header(event)] = datum_of(count_cell(count, style, unit=event.unit), count.value)
+            if with_self:
+                own = marked(count.self, count.self_status or count.status, style, event.unit)
+                data[f"self {event.name}"] = own
+    return data
+
+
+def share(part: Datum, whole: float, largest: float) -> Datum:
+    """A share of the whole, with its part's mark, and a bar that is full for the largest part."""
+    if part.value is None or whole <= 0 or largest <= 0:
+        return BLANK
+    mark = part.text[0] if part.text[0] in MARKS.values() else ""
+    fraction = part.value / whole
+    return Datum(f"{mark}{fraction:.1%}", fraction, part.role, max(part.value, 0) / largest)

@@ -1,0 +1,86 @@
+"""Make the README's pictures, of the HTML page and of the call tree in a terminal, from one real run.
+
+Run it with `make pictures`, on an idle machine.
+"""
+
+import contextlib
+import io
+import os
+import pty
+import subprocess
+import tempfile
+import termios
+from pathlib import Path
+
+from rich.console import Console
+from rich.terminal_theme import MONOKAI
+from rich.text import Text
+
+from tests.browser import open_browser, use_colours
+from tests.support import HWMON, ROOT
+
+PICTURES = ROOT / "docs" / "pictures"
+FUNCTIONS = ("step", "forces", "attract", "springs", "move", "energy")
+COLUMNS = 100
+PAGE_WIDTH = 1100
+TERMINAL = """<!DOCTYPE html><meta charset="utf-8">
+<pre style="display: inline-block; margin: 0; padding: 4px 20px 16px;
+font: 14px/1.2 'DejaVu Sans Mono', monospace; color: {foreground}; background: #1a2029">{code}</pre>"""
+
+
+def measure(saved):
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+    functions = [word for name in FUNCTIONS for word in ("-f", name)]
+    command = [*HWMON, "-o", saved, "-e", "task-clock", *functions, "build/particles"]
+    subprocess.run(command, cwd=ROOT, env=environment, check=True)
+
+
+def terminal_as_html(saved):
+    """hwmon uses colours only on a terminal, so it is given one."""
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (50, COLUMNS))
+    environment = os.environ | {"TERM": "xterm-256color", "NO_COLOR": ""}
+    output = b""
+    with subprocess.Popen([*HWMON, "--report", saved], stdout=theirs, cwd=ROOT, env=environment):
+        os.close(theirs)
+        with contextlib.suppress(OSError):  # A terminal's end of file is EIO.
+            while chunk := os.read(ours, 4096):
+                output += chunk
+    console = Console(file=io.StringIO(), record=True, width=COLUMNS)
+    console.print(Text.from_ansi(output.decode().replace("\r\n", "\n").rstrip()))
+    return console.export_html(theme=MONOKAI, code_format=TERMINAL, inline_styles=True)
+
+
+def photograph(browser, page, last, name):
+    """The page from its top to the end of the element that `last` selects."""
+
+    def resize(height):
+        metrics = {"width": PAGE_WIDTH, "height": height, "deviceScaleFactor": 1.5, "mobile": False}
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+
+    resize(3000)
+    browser.get(page.as_uri())
+    element = browser.find_element("css selector", last)
+    if last == "pre":
+        element.screenshot(str(PICTURES / name))
+    else:
+        resize(round(element.rect["y"] + element.rect["height"]) + 12)
+        browser.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
+        browser.save_screenshot(PICTURES / name)
+
+
+def main():
+    PICTURES.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as directory:
+        saved, page, tree = (Path(directory) / name for name in ("run.json", "page.html", "tree.html"))
+        measure(saved)
+        subprocess.run([*HWMON, "--report", saved, "-o", page], cwd=ROOT, check=True)
+        tree.write_text(terminal_as_html(saved))
+        with open_browser() as browser:
+            use_colours(browser, "light")
+            photograph(browser, page, "article.chosen .threads", "page.png")
+            photograph(browser, tree, "pre", "tree.png")
+
+
+if __name__ == "__main__":
+    main()
