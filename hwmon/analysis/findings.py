@@ -64,7 +64,7 @@ _CODES = {
     ),
     Weight.ROUTINE: (
         *("function-found", "kernel-event", "all-levels", "several-runs", "not-patched", "ended-inside"),
-        *("forked-inside", "active-time-estimated", "top-chosen"),
+        *("forked-inside", "active-time-estimated", "top-chosen", "slow-call-held"),
     ),
 }
 _WEIGHTS = {code: weight for weight, codes in _CODES.items() for code in codes}

@@ -66,6 +66,17 @@ def test_workers_make_no_invocations(measure, build, engine):
     assert {call["tid"] for call in total["slowest_calls"]} == {run.report["pid"]}
 
 
+def test_the_trace_has_each_threads_waits(measure, build, scratch):
+    program = build("triggers/two_loops.c", "-fopenmp", "-DHOW=__attribute__((noinline))")
+    passive = {**os.environ, "OMP_WAIT_POLICY": "passive"}
+    run = measure("--engine", "patch", "--trace", scratch / "t.json", "-f", "solve", program, env=passive)
+    events, waited = slices(scratch / "t.json"), Counter()
+    for event in events:
+        waited[event["tid"]] += round(event["dur"] * 1000) if event["cat"] == "wait" else 0
+    assert waited == {thread["tid"]: thread["wait_ns"] for thread in run.region["threads"]} and waited.total()
+    assert Counter(e["cat"] for e in events if e["name"] == "solve") == {"call": 5, "fragment": 20}
+
+
 def test_runs_pool_their_calls(measure, handler):
     total = measure("-r", 2, *handler, 4, 4).region["total"]
     assert (total["invocations"], timed(total)) == (4, 8)

@@ -8,7 +8,10 @@ from hwmon.counting.calls.times import TimedCall
 from hwmon.counting.histogram import Histogram
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.thread_table import ThreadRow, ThreadTable
+from hwmon.phrases import duration
 from hwmon.result import SLOWEST_KEPT, Region, SlowCall, Status, WallPerCall
+
+_NOTABLE_HOLD, _NOTABLE_HOLD_NS = 0.25, 1_000_000
 
 
 def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final: bool) -> Region:
@@ -43,6 +46,13 @@ def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final:
         wall_histogram=histogram.buckets(),
         slowest_calls=tuple(_slow_call(run, table, row, call, status) for call, row in slowest),
     )
+    if (longest := total.slowest_calls[0]).held_ns > longest.wall_ns * _NOTABLE_HOLD + _NOTABLE_HOLD_NS:
+        run.log.note(
+            "slow-call-held",
+            f"{name}: hwmon held the thread for {duration(longest.held_ns)} of the slowest call's "
+            f"{duration(longest.wall_ns)}, as when it changes engines or a library is loaded. Go by the "
+            "other slow calls, or choose the engine with --engine.",
+        )
     return region._replace(total=total)
 
 

@@ -29,6 +29,7 @@ class Trace:
         self.is_open = True
         self.began = settings.began
         self.written: Counter[str] = Counter()
+        self.waits_lost = 0
         self._run, self._settings = run, settings
         self._lines: list[str] = []
         self._room, self._size = settings.limit, 0
@@ -78,7 +79,14 @@ class Trace:
                 prefix = "" if rank is None else f"rank {rank}: "
                 self._add_name("process_name", thread, prefix + thread.comm)
         if message := self._what_is_missing(regions):
-            mark = {"ph": "i", "s": "g", "pid": 0, "tid": 0, "ts": 0, "name": "hwmon: calls are missing"}
+            mark = {
+                "ph": "i",
+                "s": "g",
+                "pid": 0,
+                "tid": 0,
+                "ts": 0,
+                "name": "hwmon: this trace is incomplete",
+            }
             self._add_event({**mark, "args": {"note": message}})
         self._flush()
         if self._failure:
@@ -89,10 +97,11 @@ class Trace:
     def _what_is_missing(self, regions: Iterable[Region]) -> str | None:
         calls = {region.name: region.total.calls or 0 for region in regions if region.name}
         missing = {name: n - self.written[name] for name, n in calls.items() if n > self.written[name]}
-        if not missing and self.is_open:
+        if not (missing or self.waits_lost) and self.is_open:
             return None
         lacks = f"The trace lacks {sum(missing.values()):,} of {sum(calls.values()):,} calls"
         lacks += f", of {listed(missing)}" if missing else ""
+        lacks += f", and {self.waits_lost:,} waits" if self.waits_lost and self.is_open else ""
         if not self.is_open:
             cause = f"it stopped at {self._settings.limit / 1e6:,.0f} MB. Raise --trace-limit, or choose"
         else:
@@ -133,14 +142,14 @@ class Track:
     """One thread's part of the trace. Times are those of the monotonic clock."""
 
     def __init__(self, trace: Trace, pid: int, tid: int) -> None:
-        self._trace, self._place = trace, f'"pid":{pid},"tid":{tid}'
+        self.trace, self._place = trace, f'"pid":{pid},"tid":{tid}'
 
     @property
     def is_open(self) -> bool:
-        return self._trace.is_open
+        return self.trace.is_open
 
     def call(self, region: str, kind: int, start_ns: int, wall_ns: int, words: Sequence[int]) -> None:
-        trace = self._trace
+        trace = self.trace
         if trace.is_open and trace.add(
             self._place, trace.label(region, kind), start_ns, wall_ns, trace.counts(words)
         ):
@@ -148,4 +157,4 @@ class Track:
 
     def wait(self, start_ns: int, end_ns: int, what: str) -> None:
         label = f'"cat":"wait","name":{json.dumps(what)}'
-        self._trace.add(self._place, label, start_ns, end_ns - start_ns, "")
+        self.trace.add(self._place, label, start_ns, end_ns - start_ns, "")

@@ -13,8 +13,8 @@ _SLOWEST_SHOWN = 3
 _LONG_TAIL, _NOTABLE_NS = 10, 1_000_000
 
 
-def add_latency(page: Page, result: Result, region: Region, with_slowest: bool | None = None) -> None:
-    """One line, or none for a single call. By default the slowest calls follow only if they stand out."""
+def add_latency(page: Page, result: Result, region: Region) -> None:
+    """One line, or none for a single call. The slowest calls follow if they stand out."""
     total = region.total
     calls = sum(bucket.calls for bucket in total.wall_histogram)
     if not (wall := total.wall_per_call) or calls < 2:
@@ -27,9 +27,8 @@ def add_latency(page: Page, result: Result, region: Region, with_slowest: bool |
     status = region.calls_status or Status.COUNTED
     doubt = Styled(f" ({status})" if status in MARKS else "", "doubtful")
     page.line(Styled("wall time per call: ", "faint"), text, doubt, indent=2)
-    if with_slowest is None:
-        own = max((call.wall_ns - call.held_ns for call in total.slowest_calls), default=0)
-        with_slowest = own > max(_LONG_TAIL * wall.median, _NOTABLE_NS)
+    own = max((call.wall_ns - call.held_ns for call in total.slowest_calls), default=0)
+    with_slowest = page.style.verbose or own > max(_LONG_TAIL * wall.median, _NOTABLE_NS)
     if with_slowest and total.slowest_calls and not page.detail.all_events:
         page.left_out.append("the slowest calls")
     elif with_slowest and total.slowest_calls:

@@ -8,6 +8,12 @@ from hwmon.kernel.runtime.events import Columns
 from hwmon.kernel.runtime.layout import C
 from hwmon.kernel.runtime.thread_memory import ThreadMemory
 
+WAITS = {
+    C.WAIT_IN_A_CALL: "wait: barrier or MPI",
+    C.WAIT_FOR_TEAM: "wait: the team",
+    C.WAIT_AT_THE_END: "wait: closing barrier",
+}
+
 
 def deliver_times(memory: ThreadMemory, columns: Columns, names: Sequence[object], log: CallLog) -> None:
     """Once, at the end."""
@@ -33,6 +39,9 @@ def deliver_stream(memory: ThreadMemory, columns: Columns, names: Sequence[objec
     costs = zip(*(words[C.STREAMED_COST + column :: step] for column in columns.of_word), strict=True)
     kinds, starts, walls = (words[at::step] for at in (C.STREAMED_KIND, C.STREAMED_START, C.STREAMED_COST))
     for kind, start, wall_ns, cost in zip(kinds, starts, walls, costs, strict=True):
-        log.track.call(str(names[kind >> 2]), kind & 3, start, wall_ns, cost)
+        if (region := kind >> 2) < len(names):
+            log.track.call(str(names[region]), kind & 3, start, wall_ns, cost)
+        elif what := WAITS.get(region - C.MOST_REGIONS):
+            log.track.wait(start, start + wall_ns, what)
     memory.state.is_streaming = log.track.is_open
     return bool(words)

@@ -11,6 +11,7 @@ from hwmon.counting.tally import Tallies, Terms
 from hwmon.kernel.runtime.events import Columns
 from hwmon.kernel.runtime.layout import C
 from hwmon.kernel.runtime.thread_memory import ThreadMemory
+from hwmon.triggers.patching.single_calls import WAITS
 
 ENGINE_NAME = "patch"
 _CAVEATS = {
@@ -148,16 +149,23 @@ class Sums:
         )
         if state.closing_count and not state.phase_count:
             ended = min(mailbox.workers[state.worker].team_ended_at or now.time, now.time)
+            self._trace_wait(began, ended, C.WAIT_AT_THE_END)
             closing = set(state.closing[0 : state.closing_count])
             for record in (record for offset, record in self._memory.records() if offset in closing):
                 self._tallies[str(names[record.region])].add_wait(max(ended - began, 0), 0)
         if state.phase_count and state.phases[state.phase_count - 1].kind != C.PHASE_BODY:
+            if state.innermost:
+                self._trace_wait(began, now.time, C.WAIT_IN_A_CALL)
             for visit in self.open_visits(names):
                 if visit.opened:
                     wall, on_cpu = max(began, visit.opened.time), max(began_on_cpu, visit.opened.cpu_time)
                     self._tallies[visit.region].add_wait(
                         max(now.time - wall, 0), max(now.cpu_time - on_cpu, 0)
                     )
+
+    def _trace_wait(self, start: int, end: int, kind: int) -> None:
+        if (track := self._tallies.calls.track) and end > start:
+            track.wait(start, end, WAITS[kind])
 
     def _news(self, offset: int, values: list[int]) -> list[int]:
         before, self._delivered[offset] = self._delivered.get(offset), values

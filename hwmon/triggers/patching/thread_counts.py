@@ -101,6 +101,8 @@ class ThreadCounts:
         state, (now, left_unseen) = self.memory.state, self._end
         self._deliver()
         self.take_calls()
+        if track := self._tallies.calls.track:
+            track.trace.waits_lost += state.waits_lost
         single_calls.deliver_times(self.memory, self._columns, self._names, self._tallies.calls)
         self._sums.deliver_distributions(self._names, self._space.context.run.counters.terms())
         assert self._patcher.runtime

@@ -17,19 +17,29 @@ RARE void keep_slow_call(struct thread *thread, struct record *record, struct ti
     timings->slow_above = kept[timings->quickest].cost[WALL];
 }
 
-/* The thread never waits for hwmon. A call that finds the ring full is left out, and hwmon says so. */
-static __attribute__((noinline)) void stream_call(struct thread *thread, struct record *record, const uint64_t *now) {
+/* The thread never waits for hwmon. What finds the ring full is left out, and hwmon says so. */
+static __attribute__((noinline)) void stream(struct thread *thread, uint64_t kind, const uint64_t *from,
+                                             const uint64_t *to, uint32_t width) {
     uint64_t written = thread->calls_written;
-    if (written - __atomic_load_n(&thread->calls_read, __ATOMIC_ACQUIRE) >= STREAM_SLOTS) return;
+    if (written - __atomic_load_n(&thread->calls_read, __ATOMIC_ACQUIRE) >= STREAM_SLOTS) {
+        thread->waits_lost += kind >> 2 >= MOST_REGIONS;
+        return;
+    }
     uint32_t size = (STREAMED_COST + thread->width) * sizeof(uint64_t);
     uint32_t offset = thread->stream + written % STREAM_SLOTS * size;
     if (written < STREAM_SLOTS && (offset - 1) / SMALLEST_PAGE != (offset + size - 1) / SMALLEST_PAGE)
         touch(thread, offset, offset + size);
     uint64_t *call = AT(thread, uint64_t, offset);
-    call[STREAMED_KIND] = (uint64_t)record->region << 2 | record->is_cut_short << 1 | record->is_fragment;
-    call[STREAMED_START] = record->opened[WALL];
-    for (uint32_t i = 0; i < thread->width; i++) call[STREAMED_COST + i] = now[i] - record->opened[i];
+    call[STREAMED_KIND] = kind;
+    call[STREAMED_START] = from[WALL];
+    for (uint32_t i = 0; i < width; i++) call[STREAMED_COST + i] = to[i] - from[i];
     __atomic_store_n(&thread->calls_written, written + 1, __ATOMIC_RELEASE);
+}
+
+/* From the start of the thread's present phase. */
+ALWAYS_INLINE void stream_wait(struct thread *thread, enum wait_kind kind, uint64_t end) {
+    if (UNLIKELY(thread->is_streaming) && end > thread->phase_began[WALL])
+        stream(thread, (uint64_t)(MOST_REGIONS + kind) << 2, thread->phase_began, &end, 1);
 }
 
 ALWAYS_INLINE void time_call(struct thread *thread, struct record *record, const uint64_t *now) {
@@ -39,5 +49,7 @@ ALWAYS_INLINE void time_call(struct thread *thread, struct record *record, const
         if (UNLIKELY(wall > timings->slow_above)) keep_slow_call(thread, record, timings, now, thread->waited_ns);
         if (!add_to_histogram(thread, &timings->histogram, wall)) timings->is_incomplete = true;
     }
-    if (UNLIKELY(thread->is_streaming)) stream_call(thread, record, now);
+    if (UNLIKELY(thread->is_streaming))
+        stream(thread, (uint64_t)record->region << 2 | record->is_cut_short << 1 | record->is_fragment, record->opened,
+               now, thread->width);
 }

@@ -182,6 +182,9 @@ struct timings {
 #define STREAMED_START 1
 #define STREAMED_COST 2
 
+/* In the stream, a wait has MOST_REGIONS plus one of these for its region, and only a wall time. */
+enum wait_kind { WAIT_IN_A_CALL, WAIT_FOR_TEAM, WAIT_AT_THE_END };
+
 #define ROOT_NODE 1
 
 struct node {
@@ -272,7 +275,7 @@ struct thread {
     uint32_t closing_count, closing[MOST_INHERITED]; /* the records that wait at a closing barrier */
     struct phase phases[MOST_PHASES];
     uint32_t stream, is_streaming; /* a ring of every call, for a trace */
-    uint64_t calls_written, calls_read;
+    uint64_t calls_written, calls_read, waits_lost;
     uint32_t record_chunks[64];
     uint32_t node_buckets[NODE_BUCKETS];
     struct hit postponed[MOST_POSTPONED]; /* from signal handlers that interrupted a probe */

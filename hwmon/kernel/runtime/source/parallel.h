@@ -20,6 +20,7 @@ static void settle_closing_barrier(struct thread *thread, uint64_t now, bool is_
     if (ended_at && ended_at < now) now = ended_at;
     for (uint32_t i = 0; is_waiting && now > thread->phase_began[WALL] && i < thread->closing_count; i++)
         record_at(thread, thread->closing[i])->closing_ns += now - thread->phase_began[WALL];
+    if (is_waiting) stream_wait(thread, WAIT_AT_THE_END, now);
     if (ended_at) thread->closing_count = 0;
 }
 
@@ -28,6 +29,7 @@ static void end_stretch(struct thread *thread, const uint64_t *now) {
     const struct phase *phase = top_phase(thread);
     if (thread->closing_count) settle_closing_barrier(thread, now[WALL], !phase);
     if (phase && phase->kind != PHASE_BODY) {
+        if (thread->innermost) stream_wait(thread, phase->kind == PHASE_TEAM ? WAIT_FOR_TEAM : WAIT_IN_A_CALL, now[WALL]);
         FOR_EACH_VISIT(thread, record) {
             const uint64_t *since = record->opened[WALL] > thread->phase_began[WALL] ? record->opened : thread->phase_began;
             if (!record->is_counted) continue;
