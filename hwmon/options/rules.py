@@ -48,7 +48,6 @@ _NEEDS: Sequence[tuple[Sequence[str], Sequence[str]]] = [
         DATA_EDGES,
     ),
     (("--pin-command",), ("--cpu-list",)),
-    (("--trace",), (*_TRIGGERS, "--report", "--top")),
     (("--trace-limit",), ("--trace",)),
     (("--cache-model",), ("--simulate",)),
     (("--children",), ("--attach-task",)),
@@ -107,6 +106,8 @@ def check_combination(given: Collection[str]) -> None:
         for name in names:
             if name in given and not any(other in given for other in needed):
                 raise UsageError(f"{name} has no effect without {' or '.join(needed)}.")
+    if "--trace" in given and not any(name in given for name in (*_TRIGGERS, "--report")):
+        raise UsageError("--trace has no calls to write. Name a function with -f, or add --top 10.")
     if "--report" in given and "--trace" in given:
         for name in set(given) - {"--report", "--trace", "--debug"}:
             raise UsageError(f"{name} has no effect when --report merges traces. Leave it out.")

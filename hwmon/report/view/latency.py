@@ -26,7 +26,9 @@ def add_latency(page: Page, result: Result, region: Region) -> None:
     text = " · ".join(f"{name} {duration(ns)}" for name, ns in {**figures, "max": wall.max}.items())
     status = region.calls_status or Status.COUNTED
     doubt = Styled(f" ({status})" if status in MARKS else "", "doubtful")
-    page.line(Styled("wall time per call: ", "faint"), text, doubt, indent=2)
+    held_ns = total.slowest_calls[0].held_ns if total.slowest_calls else 0
+    held = f", of which hwmon held the thread for {duration(held_ns)}" if held_ns * 4 > wall.max else ""
+    page.line(Styled("wall time per call: ", "faint"), text, Styled(held, "doubtful"), doubt, indent=2)
     own = max((call.wall_ns - call.held_ns for call in total.slowest_calls), default=0)
     with_slowest = page.style.verbose or own > max(_LONG_TAIL * wall.median, _NOTABLE_NS)
     if with_slowest and total.slowest_calls and not page.detail.all_events:
