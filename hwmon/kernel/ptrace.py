@@ -7,6 +7,7 @@ import os
 import signal
 import struct
 import time
+import weakref
 from collections import deque
 from enum import Enum, auto
 from typing import NamedTuple
@@ -49,6 +50,7 @@ TRAP_TRACE = 2
 TRAP_HWBKPT = 4
 SI_KERNEL = 0x80
 WALL = 0x40000000
+_RESUMING = (PTRACE_CONT, PTRACE_SYSCALL, PTRACE_SINGLESTEP, PTRACE_DETACH)
 _POLL_SECONDS = 0.005
 _SIGNAL_CAUSE = struct.Struct("8xi4xQ")
 _LONGEST_CALL = 2.0
@@ -159,11 +161,57 @@ def is_our_tracee(tid: int) -> bool:
 
 
 def _collect_now() -> tuple[int, Stop] | None:
+    return signal_keeper.collect() if signal_keeper.is_on else _take_stop(-1)
+
+
+def _take_stop(wanted: int) -> tuple[int, Stop] | None:
     try:
-        tid, status = os.waitpid(-1, WALL | os.WNOHANG)
+        tid, status = os.waitpid(wanted, WALL | os.WNOHANG)
     except ChildProcessError:
         return None
     return (tid, decode(status)) if tid else None
+
+
+class SignalKeeper:
+    """Leaves each stop for a signal in the kernel, so that the signal arrives even if we are killed.
+
+    A wait that takes such a stop clears its signal (wait_task_stopped), and only resuming puts it back.
+    It is not for a tracer that causes signals of its own.
+    """
+
+    def __init__(self) -> None:
+        self.is_on = False
+        self.tracees: weakref.WeakSet[Tracee] = weakref.WeakSet()
+        self.kept: set[int] = set()
+
+    def collect(self) -> tuple[int, Stop] | None:
+        found = self._look(os.P_ALL, 0)
+        if found and self._is_kept(found):  # It hides the stops of those that come after it.
+            each = (self._look(os.P_PID, tracee.tid) for tracee in list(self.tracees))
+            found = next((other for other in each if other and not self._is_kept(other)), None)
+        if not found:
+            return None
+        if self._is_signal(found):
+            self.kept.add(found.si_pid)
+            return found.si_pid, decode(found.si_status << 8 | 0x7F)
+        self.kept.discard(found.si_pid)
+        return _take_stop(found.si_pid)
+
+    def _is_kept(self, found: os.waitid_result) -> bool:
+        return found.si_pid in self.kept and self._is_signal(found)
+
+    @staticmethod
+    def _is_signal(found: os.waitid_result) -> bool:
+        return found.si_code == os.CLD_TRAPPED and found.si_status < signal.NSIG
+
+    @staticmethod
+    def _look(kind: int, tid: int) -> os.waitid_result | None:
+        with contextlib.suppress(ChildProcessError):
+            return os.waitid(kind, tid, os.WEXITED | os.WNOHANG | os.WNOWAIT | WALL)
+        return None
+
+
+signal_keeper = SignalKeeper()
 
 
 class Tracee:
@@ -171,6 +219,8 @@ class Tracee:
 
     def __init__(self, tid: int, stops: StopQueue) -> None:
         self.tid, self._stops = tid, stops
+        if signal_keeper.is_on:
+            signal_keeper.tracees.add(self)
         self._answer, registers = bytearray(128), bytearray(512)
         self._answer_at, self._answer_words = address_of(self._answer), memoryview(self._answer).cast("Q")
         self._register_vector = memoryview(vector := bytearray(16)).cast("Q")
@@ -190,6 +240,8 @@ class Tracee:
         # A peek may well read -1, and the C library then clears errno.
         if result == -1 and (ffi.errno or request not in (PTRACE_PEEKTEXT, PTRACE_PEEKUSER)):
             raise last_error()
+        if signal_keeper.kept and request in _RESUMING:
+            signal_keeper.kept.discard(self.tid)
         return result
 
     def status(self) -> dict[str, str]:

@@ -17,6 +17,7 @@ from hwmon.kernel.runtime.layout import C
 from hwmon.triggers.engines.choice import Engines
 from hwmon.triggers.engines.kernel_step import KernelStep
 from hwmon.triggers.engines.protocol import CountedThread, Place, Watch
+from hwmon.triggers.patching.forked_probe import ForkedProbe
 from hwmon.triggers.patching.patcher import Version
 from hwmon.triggers.patching.sums import OpenVisit
 from hwmon.triggers.patching.watch import PatchWatch
@@ -78,6 +79,13 @@ class WatchedThread:
     def lend_thread_pointer(self) -> None:
         if self._patched:
             self._patched.lend_thread_pointer()
+
+    def interrupted_probe(self) -> ForkedProbe | None:
+        return self._patched.interrupted_probe() if self._patched else None
+
+    def claim_fault(self) -> bool:
+        """At a SIGSEGV stop: whether the signal is ours. If so, the thread can go on without it."""
+        return bool(self._patched and self._patched.claim_fault())
 
     def drain(self) -> None:
         self._watch.drain()
@@ -141,7 +149,8 @@ class WatchedThread:
 
     def step_before_leaving(self, deliver: int, is_paused: bool) -> bool:
         """True if the thread had to run on first. It will stop again."""
-        if self.engines.patch and self.engines.patch.join(self.tracee).runs_out_of_our_code(is_paused):
+        patch, may_run = self.engines.patch, is_paused or deliver not in (0, signal.SIGTRAP)
+        if patch and patch.join(self.tracee).runs_out_of_our_code(may_run, deliver):
             return True
         if not self._kernel_step.is_owed(self._watch):
             return False

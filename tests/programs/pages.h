@@ -1,4 +1,5 @@
 /* The oracle: touching N fresh pages is exactly N user-level page faults. */
+#pragma once
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>

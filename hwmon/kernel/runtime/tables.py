@@ -108,6 +108,13 @@ def recorded_areas(read: Callable[[int, int], bytes]) -> tuple[int, list[range]]
     return pid, [range(*bounds) for bounds in _PAIR.iter_unpack(data[: len(data) // _PAIR.size * _PAIR.size])]
 
 
+def latest_maps(read: Callable[[int, int], bytes]) -> list[range]:
+    """Those that the mapper has noted itself. Some may be gone."""
+    start, end = (ffi.offsetof("struct private", field) for field in ("latest_maps", "mapper_stack"))
+    data = read(C.PRIVATE_AT + start, end - start).ljust(end - start, b"\0")
+    return [range(*bounds) for bounds in _PAIR.iter_unpack(data)]
+
+
 class ThreadSlots:
     """From a thread pointer to the thread's memory. The threads read it while we change it."""
 

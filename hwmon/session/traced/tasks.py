@@ -13,6 +13,7 @@ from hwmon.session.traced.restarted_waits import Waits
 from hwmon.session.traced.task_records import TaskRecords
 
 if TYPE_CHECKING:
+    from hwmon.triggers.patching.forked_probe import ForkedProbe
     from hwmon.triggers.program import Program
     from hwmon.triggers.regions import ThreadRegions
     from hwmon.triggers.target.address_space import AddressSpace
@@ -46,6 +47,7 @@ class Task:
         """The stop that we are handling."""
         self.inherited_traps: list[AddressSpace] = []
         """It may be a fork of one of these address spaces, with our traps still in its copy of the code."""
+        self.forked_probe: ForkedProbe | None = None
         self.records: TaskRecords | None = None
         self.waits: Waits | None = None
         self.deliver = 0

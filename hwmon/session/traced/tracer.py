@@ -34,7 +34,7 @@ _LINGER = 0.000_1
 _ORPHAN_PATIENCE = 1.0
 _SETTLE_SECONDS = 0.25
 _RESERVE = 8 << 20
-_TRAP = signal.SIGTRAP.value
+_TRAP, _SEGV = signal.SIGTRAP.value, signal.SIGSEGV.value
 _IDLE = (StopKind.PAUSED, StopKind.JOB_CONTROL)
 
 
@@ -57,6 +57,7 @@ class Tracer:
             ended,
         )
         self.stop_count = 0
+        ptrace.signal_keeper.is_on = bool(triggers) and run.plan.triggers.engine == "patch"
         self._stops = StopQueue()
         self._tree = TaskTree(run, table, triggers, self._stops)
         self._tasks = self._tree.tasks
@@ -279,7 +280,12 @@ class Tracer:
         self.stop_count += 1
         began, row = time.monotonic_ns(), task.row
         task.tracee.stop_at_exit()
+        if task.forked_probe and stop.kind in _IDLE:
+            forked_probe, task.forked_probe = task.forked_probe, None
+            forked_probe.stand_in(task.tracee)
         match stop.kind:
+            case StopKind.SIGNAL if stop.signal == _SEGV and task.watched and task.watched.claim_fault():
+                task.deliver = 0
             case StopKind.SIGNAL:
                 task.resume_wait()  # Only a tracee is woken by an ignored signal.
                 if task.watched:

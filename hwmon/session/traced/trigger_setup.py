@@ -113,7 +113,9 @@ class TriggerSetup:
         program, same_process = parent.process.program, child.process is parent.process
         if not (program and parent.watched):
             return
-        if same_process or _shares_memory(parent.tracee, program, vforked):
+        shares_memory = same_process or _shares_memory(parent.tracee, program, vforked)
+        child.forked_probe = None if shares_memory else parent.watched.interrupted_probe()
+        if shares_memory:
             child.process.program, child.inherited_traps = program, []
             if vforked:
                 parent.watched.lend_thread_pointer()
@@ -129,6 +131,8 @@ class TriggerSetup:
                 return
             self._watch(child, parent.watched.trap_signal.for_child(False), forked_from=parent.watched)
             child.inherited_traps = []
+            if child.forked_probe and (patch := child.process.program.engines.patch):
+                patch.process.patcher.may_be_reentered = True
         else:  # With no counters it is let go, which saves what has run out for the others.
             child.followed = False
 

@@ -148,11 +148,14 @@ class Coverage:
             self.targets = {}
         return gone
 
-    def resolvers_needed(self) -> Iterator[int]:
-        """A call that is bound lazily leaves its PLT entry through the loader. These words say where."""
-        for loaded in {
-            where.loaded for where in self.changed if patching.is_plt(where.loaded.binary, where.piece)
-        }:
+    def resolvers_needed(self, image: ProcessImage) -> Iterator[int]:
+        """A call that is bound lazily leaves its PLT entry through the loader. These words say where.
+
+        That of a new library is still empty, so every file's is given.
+        """
+        if not any(patching.is_plt(where.loaded.binary, where.piece) for where in self.changed):
+            return
+        for loaded in filter(None, {image.holder(mapping.start) for mapping in image.mappings}):
             if slot := patching.lazy_resolver_slot(loaded.binary):
                 yield loaded.in_process(slot)
 

@@ -18,10 +18,21 @@ _SHARED = (FILE_NAME, "anon_inode:[perf_event]")
 def remove(space: AddressSpace, tid: int, borrowable: Tracee | None) -> set[int]:
     """Returns the addresses at which a thread may yet come back from an old stub."""
     mappings, resumes_at = procfs.mappings(tid), set()
-    for start in (mapping.start - C.GUARDIAN_AT for mapping in mappings if mapping.path == FILE_NAME):
-        if space.memory.word(start + place_in_tables("layout")) == LAYOUT:
-            resumes_at |= _remove_one(space, start, mappings, borrowable)
+    for start in _blocks(space, mappings):
+        resumes_at |= _remove_one(space, start, mappings, borrowable)
     return resumes_at
+
+
+def _blocks(space: AddressSpace, mappings: Sequence[procfs.Mapping]) -> set[int]:
+    """A block's code is followed by its private part, unless hwmon was killed before it got so far."""
+    unnamed = [mapping for mapping in mappings if not mapping.path and mapping.permissions == "r-xp"]
+    starts = (
+        mapping.end - size
+        for mapping in unnamed
+        for size in (C.PRIVATE_AT, C.BLOCK_SIZE)
+        if mapping.end - size >= mapping.start
+    )
+    return {start for start in starts if space.memory.word(start + place_in_tables("layout")) == LAYOUT}
 
 
 def _remove_one(
@@ -32,7 +43,8 @@ def _remove_one(
     def read(offset: int, size: int) -> bytes:
         return memory.read(start + offset, size)
 
-    jumps = [j for j in tables.recorded_jumps(read) if memory.read(j.address, len(j.written)) == j.written]
+    ever_written = tables.recorded_jumps(read)
+    jumps = [j for j in ever_written if memory.read(j.address, len(j.written)) == j.written]
     standstill.move_threads(space, stopped, _out_of_holes(jumps))
     code.undo(memory, jumps)
     shared = {range(m.start, m.end) for m in mappings if m.path in _SHARED}
@@ -43,9 +55,11 @@ def _remove_one(
         standstill.may_run(space, thread, ours, mappings) for thread in stopped
     )
     if is_in_use or not borrowable:
-        return {jump.resumes_at for jump in jumps}
+        return {jump.resumes_at for jump in ever_written}
     if pid == procfs.lineage(borrowable.tid).pid:  # A forked child has none of them.
         ours += shared.intersection(recorded)
+    latest = shared.intersection(tables.latest_maps(read))
+    ours += [area for area in latest if not any(area.start in other for other in ours)]
     with contextlib.suppress(DeclinedError):
         block.unmap(memory, borrowable, ours)
     return set()

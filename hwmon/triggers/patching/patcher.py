@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from hwmon.kernel.libc import PAGE_SIZE
 from hwmon.kernel.ptrace import Tracee
 from hwmon.kernel.runtime import block, tables
 from hwmon.kernel.runtime.block import Runtime
+from hwmon.kernel.runtime.layout import C
 from hwmon.kernel.runtime.tables import Probe
 from hwmon.symbols.patching import CannotPatchError
 from hwmon.symbols.process.image import ProcessImage
@@ -20,6 +22,9 @@ from hwmon.triggers.patching.code import Patch, PatchedCode
 from hwmon.triggers.patching.coverage import Coverage, LoadedPiece
 from hwmon.triggers.rules import Rule
 from hwmon.triggers.target.address_space import AddressSpace
+
+_SHARE_OF_A_LIMIT = 0.02
+_CAP_IPC_LOCK = 14
 
 
 class Version(NamedTuple):
@@ -81,7 +86,24 @@ def process_objection(space: AddressSpace, tracee: Tracee) -> str | None:
         with contextlib.suppress(FileNotFoundError):
             if os.readlink(f"/proc/{tracee.tid}/ns/{kind}") != os.readlink(f"/proc/self/ns/{kind}"):
                 return f"it is in another {kind} namespace than hwmon"
-    return sandbox_objection(tracee, space.memory.launched)
+    may_lock_any = int(tracee.status().get("CapEff", "0"), 16) >> _CAP_IPC_LOCK & 1
+    if not may_lock_any and _limit(tracee.tid, resource.RLIMIT_MEMLOCK) and space.image.uses(["mlockall"]):
+        return "it may lock all its memory, and hwmon's would count against its limit (ulimit -l)"
+    return address_space_objection(tracee.tid, 0) or sandbox_objection(tracee, space.memory.launched)
+
+
+def address_space_objection(tid: int, for_threads: int) -> str | None:
+    limit = _limit(tid, resource.RLIMIT_AS)
+    if limit and C.BLOCK_SIZE + for_threads > limit * _SHARE_OF_A_LIMIT:
+        return f"hwmon's memory would take over {_SHARE_OF_A_LIMIT:.0%} of what it may map (ulimit -v)"
+    return None
+
+
+def _limit(tid: int, kind: int) -> int:
+    """0 if there is none, or it is hidden from us."""
+    with contextlib.suppress(PermissionError):
+        return max(resource.prlimit(tid, kind)[0], 0)
+    return 0
 
 
 class Patcher:
@@ -190,7 +212,7 @@ class Patcher:
             patched.patches.pop(where, None)
         while True:
             outcome = extend(coverage := base.copy())
-            for resolver in filter(None, map(memory.word, list(coverage.resolvers_needed()))):
+            for resolver in filter(None, map(memory.word, list(coverage.resolvers_needed(image)))):
                 with contextlib.suppress(CannotPatchError):
                     coverage.cover_target(image, resolver)
             self.version = self.version._replace(code=patched)  # So that no new area is forgotten.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from hwmon.kernel.arch import arch
 from hwmon.kernel.borrow.task import RED_ZONE
 from hwmon.kernel.process import signal_bit
-from hwmon.kernel.ptrace import PTRACE_SINGLESTEP, Tracee
+from hwmon.kernel.ptrace import PTRACE_SINGLESTEP, SI_KERNEL, Tracee
 from hwmon.triggers.patching import standstill
 from hwmon.triggers.patching.patcher import Patcher
 from hwmon.triggers.target.address_space import AddressSpace
@@ -23,6 +23,7 @@ _DUMPING_CORE = {
     signal.SIGXFSZ,
 }
 _MOST_STEPS = 5000
+_CLOCK_READINGS = (b"\x0f\x31", b"\x0f\x01\xf9")  # rdtsc and rdtscp
 
 
 def before_signal(
@@ -44,6 +45,23 @@ def before_signal(
         return f"the program handles a fault of its instruction at {origin:#x}, which hwmon had moved"
     patcher.may_be_reentered |= _is_caught(thread, number)
     return None
+
+
+def skip_clock_reading(space: AddressSpace, patcher: Patcher, thread: Tracee) -> bool:
+    """At a SIGSEGV stop. True if it is for the runtime's reading of a clock that is forbidden to it."""
+    if not arch.CLOCK_CAN_BE_FORBIDDEN or thread.signal_cause()[0] != SI_KERNEL:
+        return False
+    if not standstill.is_running(space, thread, [patcher.version.block]):
+        return False
+    registers = thread.registers()
+    if not (
+        reading := next(filter(space.memory.read(registers[arch.PC], 3).startswith, _CLOCK_READINGS), b"")
+    ):
+        return False
+    registers[arch.PC] += len(reading)
+    registers[arch.RESULT] = registers[arch.ARGUMENTS[2]] = 0  # The vDSO then gives the last tick's time.
+    thread.store_registers()
+    return True
 
 
 def _is_caught(thread: Tracee, number: int) -> bool:

@@ -95,11 +95,16 @@ def is_running(space: AddressSpace, thread: Tracee, areas: Collection[range]) ->
     return any(place in area for area in areas for place in places)
 
 
+def is_ours_or_vdso(space: AddressSpace, address: int, areas: Collection[range]) -> bool:
+    loaded = space.image.holder(address)
+    return any(address in area for area in areas) or bool(loaded and loaded.binary.path == VDSO)
+
+
 def may_run(
     space: AddressSpace, thread: Tracee, areas: Collection[range], mappings: Sequence[procfs.Mapping]
 ) -> bool:
     """As `is_running`, or a signal handler will return there."""
     with contextlib.suppress(ProcessLookupError):
         frames = space.memory.signal_frames(thread.tid, thread.registers()[arch.SP], mappings)
-        return is_running(space, thread, areas) or any(frame.pc in area for frame in frames for area in areas)
+        return is_running(space, thread, areas) or any(is_ours_or_vdso(space, f.pc, areas) for f in frames)
     return False

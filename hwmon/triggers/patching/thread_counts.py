@@ -112,7 +112,7 @@ class ThreadCounts:
             if isinstance(name, str) and name in self._tallies and mailbox.is_confused[number]:
                 self._tallies[name].mark(Caveat.WORKERS_CONFUSED)
         troubles = {caveat for bit, caveat in _TROUBLES.items() if state.trouble & bit}
-        if not self.memory.agrees_with_kernel():
+        if not (state.trouble & C.CLOCK_TAKEN or self.memory.agrees_with_kernel()):
             troubles.add(Caveat.READINGS_DIFFER)
         if state.is_summing or (state.postponed_count and state.last_record):
             troubles.add(Caveat.ENDED_IN_A_PROBE)

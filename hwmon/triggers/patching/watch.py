@@ -9,11 +9,12 @@ from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import DeclinedError
 from hwmon.kernel.ptrace import Tracee
-from hwmon.kernel.runtime.layout import C
+from hwmon.kernel.runtime.layout import C, ffi
 from hwmon.kernel.runtime.thread_memory import ThreadMemory
 from hwmon.triggers.engines.protocol import CannotWatchError, CountedThread, Watch
 from hwmon.triggers.patching import hand_over, signals, standstill
-from hwmon.triggers.patching.patcher import Version
+from hwmon.triggers.patching.forked_probe import ForkedProbe
+from hwmon.triggers.patching.patcher import Version, address_space_objection
 from hwmon.triggers.patching.process import PatchedProcess, decline_reason
 from hwmon.triggers.patching.sums import OpenVisit
 from hwmon.triggers.patching.thread_counts import ThreadCounts
@@ -107,14 +108,39 @@ class PatchWatch(Watch):
         ):
             process.give_up(reason)
 
-    def runs_out_of_our_code(self, may_run: bool) -> bool:
+    def claim_fault(self) -> bool:
+        """The thread may have lost the clock where no hook saw it, or have been born without it."""
+        if not (self.counts and signals.skip_clock_reading(self._space, self._patcher, self._tracee)):
+            return False
+        state = self.counts.memory.state
+        state.trouble, state.is_muted = state.trouble | C.CLOCK_TAKEN, True
+        return True
+
+    def interrupted_probe(self) -> ForkedProbe | None:
+        """With the thread stopped in a fork. None unless a signal handler may return into our code."""
+        memory, block = self._space.memory, self._patcher.version.block
+        if not (self._patcher.may_be_reentered and self._tracee in self._space.perhaps_in_handlers):
+            return None
+        frames = memory.signal_frames(self._tracee.tid, self._tracee.registers()[arch.SP])
+        if not any(
+            standstill.is_ours_or_vdso(self._space, frame.pc, self._patcher.areas) for frame in frames
+        ):
+            return None
+        areas = dict.fromkeys([*self._mapped, block[C.MAILBOX_AT :]], b"")
+        if self.counts:
+            own, question = self._mapped[0], ffi.offsetof("struct thread", "question")
+            contents = memory.read(own.start, min(self.counts.memory.state.used, len(own)))
+            areas[own] = contents[:question] + bytes(8) + contents[question + 8 :]  # Nobody would answer it.
+        return ForkedProbe(areas, memory.launched)
+
+    def runs_out_of_our_code(self, may_run: bool, deliver: int) -> bool:
         """Before it is let go. True if the thread had to run on first. It will stop again."""
         if not (self._patcher.is_withdrawn and self._is_in_our_code()):
             return False
         if not may_run or time.monotonic() > self._process.leave_by:
             self._patcher.may_be_reentered = True
             return False
-        self._tracee.resume()
+        self._tracee.resume(deliver)
         time.sleep(_RUN_OUT)
         arch.interrupt(self._tracee)
         return True
@@ -135,6 +161,8 @@ class PatchWatch(Watch):
         runtime, tid = self._patcher.runtime, self._tracee.tid
         if not runtime or self._patcher.is_withdrawn:
             raise DeclinedError("hwmon has taken its jumps out")
+        if reason := address_space_objection(tid, sum(map(len, runtime.thread_areas))):
+            raise DeclinedError(reason)
         group, regions = thread.counters.groups[0], len(self._space.rules.rules)
         streams = thread.regions.tallies.calls.track is not None
         with contextlib.ExitStack() as on_failure:
@@ -182,4 +210,7 @@ class PatchWatch(Watch):
             return False
         state = self.counts.memory.state if self.counts else None
         is_calling_out = bool(state and state.is_muted and not state.trouble)
-        return is_calling_out or standstill.is_running(self._space, self._tracee, self._patcher.areas)
+        is_under_a_handler = bool(state and state.busy_at and not state.trouble)
+        if is_calling_out or is_under_a_handler:
+            return True
+        return standstill.is_running(self._space, self._tracee, self._patcher.areas)

@@ -113,7 +113,8 @@ struct tables {
 
 struct private {
     uint64_t on, mapper_id;
-    uint64_t mapper_stack[510];
+    uint64_t map_count, latest_maps[16][2]; /* in case hwmon is killed before it has listed them */
+    uint64_t mapper_stack[477];
 };
 
 enum leader { NO_LEADER, LEADER_COUNTED, LEADER_SKIPPED };
@@ -262,6 +263,7 @@ struct thread {
     uint32_t is_summing, trouble;
     uint64_t question, subject;
     uint64_t stack_low, stack_high, stack_page_touched;
+    uint64_t stack_page_owed, owed[MOST_COUNTERS]; /* the page whose fault a probe took, and what that counted */
     uint64_t switches, page_size; /* the event that records context switches */
     struct clock clock;
     struct counter counters[MOST_COUNTERS];

@@ -29,6 +29,8 @@ static long map(const struct map_request *request, int fd) {
         SYS_mmap, request->address, request->length, request->protection, request->flags, fd, request->offset);
     system_call(SYS_close, fd, 0, 0, 0, 0, 0);
     if (address < 0) return address;
+    uint64_t *bounds = private->latest_maps[private->map_count++ % 16];
+    bounds[0] = address, bounds[1] = address + request->length;
     for (int i = 0; i < 2; i++)
         if (request->advice[i]) system_call(SYS_madvise, address, request->length, request->advice[i], 0, 0, 0);
     for (uint64_t at = 0; at < request->touch; at += SMALLEST_PAGE) {

@@ -38,6 +38,11 @@ static void learn_rate(struct clock *clock) {
     clock->rate = (ns << RATE_BITS) / (ticks | 1) | 1;
 }
 
+/* Not while hwmon steps the thread, or skips its readings of the ticks: each such stop is a switch. */
+ALWAYS_INLINE bool may_try_again(const struct thread *thread) {
+    return FRESH(private->on) && !(FRESH(thread->trouble) & CLOCK_TAKEN);
+}
+
 /* When the kernel puts the thread on a CPU, it writes down the time, and the thread's time on CPUs so far.
    Their difference is its time off them, and that holds until the next switch. */
 RARE void anchor_clock(const struct thread *thread, struct clock *clock) {
@@ -48,7 +53,7 @@ RARE void anchor_clock(const struct thread *thread, struct clock *clock) {
         uint64_t last_word = (head - 8) & (thread->page_size - 1);
         off_cpu = FRESH(*AT(page, uint64_t, thread->page_size + last_word)) - FRESH(page->time_enabled);
         read_both_clocks(&clock->wall, &clock->ticks);
-    } while (head != FRESH(page->data_head));
+    } while (head != FRESH(page->data_head) && may_try_again(thread));
     if (head != clock->head) clock->head = head, clock->off_cpu = off_cpu;
     learn_rate(clock);
     clock->lifetime = ((uint64_t)ANCHOR_LIFETIME_NS << RATE_BITS) / clock->rate;
@@ -65,7 +70,7 @@ static uint64_t read_hardware(struct thread *thread, const struct event_page *pa
             value += (int64_t)(read_hardware_counter(index - 1) << unused_bits) >> unused_bits;
         else
             thread->trouble |= COUNTER_UNREADABLE;
-    } while (lock != FRESH(page->lock));
+    } while (lock != FRESH(page->lock) && may_try_again(thread));
     return value;
 }
 

@@ -166,15 +166,27 @@ ALWAYS_INLINE void take_hit(struct thread *thread, struct hit *hit) {
     end_hit(thread, sp);
 }
 
-/* A page fault is ours if it is a probe that first reaches so far down the stack. */
+/* The program has come to the page, and alone it would have taken that fault. */
+RARE void repay_stack_fault(struct thread *thread) {
+    thread->stack_page_owed = 0;
+    for (uint32_t i = 0; i < thread->width - FIRST_COUNTER; i++)
+        thread->bias[FIRST_COUNTER + i] -= __atomic_exchange_n(&thread->owed[i], 0, __ATOMIC_RELAXED);
+}
+
+/* A page fault is ours for as long as only a probe has reached so far down the stack. */
 RARE void touch_stack(struct thread *thread, uint64_t lowest) {
     uint32_t before[MOST_COUNTERS], count = thread->width - FIRST_COUNTER;
     uint64_t hits = FRESH(thread->hits);
     thread->stack_page_touched = lowest / SMALLEST_PAGE;
     for (uint32_t i = 0; i < count; i++) before[i] = read_counter(thread, &thread->counters[i]);
     touch_word(lowest & ~3);
-    for (uint32_t i = 0; i < count && hits == FRESH(thread->hits); i++)
-        thread->bias[FIRST_COUNTER + i] += (uint32_t)read_counter(thread, &thread->counters[i]) - before[i];
+    for (uint32_t i = 0; i < count && hits == FRESH(thread->hits); i++) {
+        uint32_t taken = (uint32_t)read_counter(thread, &thread->counters[i]) - before[i];
+        thread->bias[FIRST_COUNTER + i] += taken;
+        if (!taken || thread->counters[i].is_hardware) continue;
+        thread->owed[i] = taken;
+        thread->stack_page_owed = lowest / SMALLEST_PAGE;
+    }
 }
 
 /* While hits wait, the visits that are open are not known. */
@@ -298,6 +310,7 @@ HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
     struct thread *thread = slot ? (struct thread *)FRESH(slot->thread) : NULL;
     if (UNLIKELY(!thread || thread->is_muted)) return;
     thread->hits++;
+    if (UNLIKELY(sp / SMALLEST_PAGE == thread->stack_page_owed)) repay_stack_fault(thread);
     if (UNLIKELY(lowest / SMALLEST_PAGE != sp / SMALLEST_PAGE && lowest / SMALLEST_PAGE != thread->stack_page_touched))
         touch_stack(thread, lowest);
     uint32_t number = saved->number;

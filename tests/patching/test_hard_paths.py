@@ -1,0 +1,164 @@
+"""A patched program behaves as it does alone, and each figure is exact or marked."""
+
+import re
+import resource
+import signal
+import subprocess
+
+import pytest
+
+from hwmon.kernel.arch import arch
+from tests.support import build_go, need, need_program, total, values, without_command
+
+PATCH = "--engine", "patch", "-e", "page-faults"
+FRAMES = "-f", "outer,middle,inner,load"
+needs_a_clock_to_forbid = pytest.mark.skipif(not arch.CLOCK_CAN_BE_FORBIDDEN, reason="only x86-64 has one")
+
+
+@pytest.fixture
+def habits(build):
+    return build("patching/habits.c", "-O2", "-g", "-Wl,-z,lazy")
+
+
+@pytest.fixture
+def signals(build):
+    return build("patching/signals.c", "-O2", "-g")
+
+
+@pytest.fixture
+def frames(build):
+    return build("patching/frames.cpp", "-O2", "-g", "-rdynamic")
+
+
+def limited(kind, size):
+    return lambda: resource.setrlimit(kind, (size, size))
+
+
+@pytest.mark.parametrize("mode", ["throw", "backtrace", "handled"])
+def test_unwinders_see_every_frame(measure, frames, mode):
+    alone = subprocess.run([frames, mode], capture_output=True, text=True, check=True)
+    run = measure(*PATCH, "-f", "outer,middle,inner" + (",load" if mode == "handled" else ""), frames, mode)
+    assert run[:2] == (0, alone.stdout) and "destroyed" in run.stdout
+    for region in run.report["regions"]:
+        calls, _, status = total(region)
+        assert (calls, status) == (3, "counted") or (mode, status) == ("handled", "partial")
+
+
+def test_core_dump_has_every_frame_of_every_thread(measure, frames, scratch):
+    """The crash is in the first instruction of load(), while three threads are mostly in probes."""
+    gdb, hard_limit = need_program("gdb"), resource.getrlimit(resource.RLIMIT_CORE)[1]
+    with open("/proc/sys/kernel/core_pattern") as pattern:
+        if not hard_limit or set(pattern.read()) & set("|/@"):
+            pytest.skip("this machine keeps core dumps elsewhere")
+    options = {"cwd": scratch, "preexec_fn": limited(resource.RLIMIT_CORE, hard_limit)}
+    run = measure(*PATCH, *FRAMES, "-f", "spin", frames, "crash", **options)
+    assert run.status in (-signal.SIGSEGV, 128 + signal.SIGSEGV)
+    (core,) = (path for path in scratch.iterdir() if path.suffix != ".json")
+    command = gdb, "-batch", "-nx", "-ex", "thread apply all bt", frames, core
+    seen = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    core.unlink()
+    stacks = [re.findall(r"^#\d+ +(?:0x\w+ in )?(\S+)", part, re.M) for part in seen.split("\nThread ")[1:]]
+    assert stacks.pop() == ["load", "inner", "middle", "outer", "main"], seen
+    assert len(stacks) == 3 and all("spinner" in stack[:2] and stack[0] != "??" for stack in stacks), seen
+
+
+@pytest.mark.parametrize("mode", ["plain", "alternate"])
+def test_handler_calls_a_function_while_a_probe_is_half_done(measure, signals, mode):
+    run = measure(*PATCH, "-f", "work,touching", signals, mode)
+    (calls, handled), (work, touching) = map(int, run.stdout.split()), run.report["regions"]
+    assert total(touching) == (handled, handled, "counted")
+    assert total(work)[::2] == (calls, "counted") and total(work)[1] <= handled
+
+
+def test_handler_that_jumps_out_of_a_probe_is_harmless_and_marked(measure, signals):
+    run = measure(*PATCH, "-f", "work", signals, "longjmp")
+    assert (run.status, run.stdout.split()[1], total(run.region)[2]) == (0, "300", "partial")
+
+
+@pytest.mark.parametrize("following", [(), ("--follow-pthread",)], ids=["followed", "not followed"])
+def test_child_of_a_handler_returns_into_a_probe(measure, signals, following):
+    run = measure(*PATCH, *following, "-f", "work", signals, "fork")
+    assert (run.status, run.stdout.split()[1]) == (0, "300")
+
+
+def test_vfork_and_posix_spawn(measure, habits):
+    run = measure(*PATCH, "-f", "work", habits, "spawn")
+    assert run[:2] == (0, "right\n") and total(run.region) == (41, 41, "counted")
+
+
+def test_library_is_unloaded_and_loaded_again(measure, habits, build):
+    plugin = build("patching/plugin.c", "-O2", "-shared", "-fPIC", "-Wl,-z,lazy")
+    run = measure(*PATCH, "-f", "plugged,ends_in_library", habits, "reload", plugin)
+    assert run[:2] == (0, "right\n")
+    assert [total(region)[::2] for region in run.report["regions"]] == [(20, "counted")] * 2
+
+
+def test_tail_call_that_is_bound_lazily(measure, habits):
+    run = measure(*PATCH, "-f", "ends_in_libc", habits, "lazy")
+    assert run[:2] == (0, "right\n") and total(run.region)[::2] == (3, "counted")
+
+
+def test_growing_stack_keeps_its_page_faults(measure, habits):
+    """Probes reach each new page first. The stack's random start makes a difference of one."""
+    runs = (measure(*PATCH, "--engine", name, "-f", "descend", habits, "deep") for name in ("patch", "ring"))
+    patched, unpatched = (total(run.region)[1] for run in runs)
+    assert unpatched > 4 and abs(patched - unpatched) <= 1
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "filter",
+        *(pytest.param(m, marks=needs_a_clock_to_forbid) for m in ("strict", "raw-strict", "no-clock")),
+    ],
+)
+def test_sandbox_that_comes_later(measure, habits, mode):
+    if subprocess.run([habits, mode], capture_output=True).returncode:
+        pytest.skip("strict mode cannot be entered under this machine's own filter")
+    run = measure(*PATCH, "-f", "work", habits, mode)
+    calls, faults, status = total(run.region)
+    assert run[:2] == (0, "right\n") and calls >= faults >= 10 and status == "partial"
+
+
+def test_sandbox_is_declined(launch, start, habits):
+    target = start(habits, "sandboxed")
+    run = launch(*PATCH, "-f", "work", "-p", target.pid).finish()
+    assert run.status == 125 and "seccomp sandbox" in run.stderr
+    target.tell()
+    assert target.finish()[:2] == (0, "right\n")
+
+
+def test_go_is_declined(measure, scratch):
+    (source := scratch / "main.go").write_text("package main\nfunc main() {}\n")
+    build_go(source, scratch / "main")
+    run = measure(*PATCH, "-f", "main.main", scratch / "main")
+    assert run.status == 125 and "Go's runtime" in run.stderr
+
+
+def test_small_address_space_is_left_to_the_program(measure, habits):
+    command = "sh", "-c", f"ulimit -v 65536; exec {habits} fill"
+    run = measure(*PATCH, "-f", "work", *command)
+    assert run.stdout == "right\n" and "ulimit -v" in run.note("not-watched")
+
+
+def test_program_that_locks_its_memory_is_declined(measure, build, ordinary_user):
+    program, limit = (
+        build("patching/habits.c", "-O2", "-DLOCKS"),
+        resource.getrlimit(resource.RLIMIT_MEMLOCK)[1],
+    )
+    need(limit < 0 or limit >= 4 << 20, "the limit on locked memory is below 4 MB")
+    options = {**ordinary_user, "preexec_fn": limited(resource.RLIMIT_MEMLOCK, 4 << 20)}
+    assert subprocess.run([program, "lock"], **without_command(options)).returncode == 0
+    run = measure(*PATCH, "-f", "work", program, "lock", **options)
+    assert run.status == 125 and "ulimit -l" in run.stderr and "wrong" not in run.stdout
+
+
+@pytest.mark.parametrize("locked", [0, None], ids=["no locked memory", "usual limit"])
+def test_ordinary_user_with_300_threads(measure, habits, ordinary_user, locked):
+    options = {"preexec_fn": limited(resource.RLIMIT_MEMLOCK, 0)} if locked == 0 else {}
+    run = measure(*PATCH, "-f", "work", habits, "threads", **ordinary_user, **options)
+    if run.status == 125:  # The user's other programs have taken it all.
+        assert "Use --engine auto" in run.stderr
+        return
+    assert run[:2] == (0, "right\n") and set(values(run.region)) <= {0, 10, 20}
+    assert total(run.region) == (3020, 3020, "counted") or total(run.region)[2] == "partial"

@@ -1,0 +1,160 @@
+"""Under --engine patch the target runs on, at whatever moment all of hwmon is killed."""
+
+import os
+import random
+import signal
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from hwmon.kernel import libc, procfs, ptrace
+from tests.support import (
+    Background,
+    file_code,
+    status_field,
+    total,
+    wait_until,
+    wait_until_untraced,
+)
+
+ROUNDS = int(os.environ.get("HWMON_PATCH_ROUNDS", "30"))
+SEED = int(os.environ.get("HWMON_PATCH_SEED", "0"))
+FUNCTIONS = "-f", "on_request,work,through,cramped", "-e", "page-faults", "--engine", "patch"
+STEPS = "request", "pwrite", "sendmsg"
+WOULD_TRAP = {f"request {ptrace.PTRACE_POKEUSER}", f"request {ptrace.PTRACE_SINGLESTEP}"}
+
+
+@pytest.fixture
+def doomed(started, scratch):
+    """doomed("pwrite", 7, ...) starts an hwmon that is killed before its seventh write."""
+
+    def doomed(kind, number, *arguments):
+        script = Path(__file__).with_name("killed_hwmon.py")
+        command = sys.executable, script, scratch / "steps", kind, number, "-o", os.devnull
+        started.append(Background(*command, *arguments))
+        return started[-1]
+
+    doomed.steps = lambda: (scratch / "steps").read_text().splitlines()
+    return doomed
+
+
+def moments(steps, generator):
+    """The kinds in turn, each at a random one of its steps."""
+    counts = Counter(step.split()[0] for step in steps)
+    while True:
+        yield from ((kind, generator.randint(1, counts[kind])) for kind in STEPS)
+
+
+def belongings(pid):
+    mappings = procfs.mappings(pid)
+    return {
+        "mappings": len(mappings),
+        "address space": sum(mapping.end - mapping.start for mapping in mappings),
+        "descriptors": sorted(os.listdir(f"/proc/{pid}/fd")),
+        "threads": sorted(procfs.tasks(pid)),
+    }
+
+
+def check(target, calls=0):
+    target.tell(calls)
+    assert target.expect("") == "right"
+
+
+def kill_all(hwmon, pid):
+    guardian = int(status_field(pid, "TracerPid"))
+    assert procfs.lineage(guardian).ppid == hwmon.pid
+    hwmon.process.send_signal(signal.SIGSTOP)
+    os.kill(guardian, signal.SIGKILL)
+    hwmon.process.kill()
+
+
+@pytest.mark.stress
+@pytest.mark.timeout(0)
+def test_rounds_of_attach_patch_and_leave(build, start, attach, doomed):
+    target, generator = start(build("patching/nonstop.c", "-O2")), random.Random(SEED)
+    check(target)
+    code, at_first = file_code(target.pid), belongings(target.pid)
+    resident = int(status_field(target.pid, "RssAnon"))
+    briefly = *FUNCTIONS, "-p", target.pid, "-t", 0.02
+    assert doomed("none", 0, *briefly).finish().status in (0, 125)  # on_request() is not called.
+    assert WOULD_TRAP.isdisjoint(doomed.steps())
+    upcoming, killed, statuses = moments(doomed.steps(), generator), 0, Counter()
+
+    def counted_round():
+        hwmon, calls = attach(target, *FUNCTIONS), generator.randint(1, 50)
+        check(target, calls)
+        run = hwmon.end()
+        requested = run.report["regions"][0]
+        assert (run.status, *total(requested)[:2]) == (0, calls, calls), run.report["notes"]
+        # On a busy machine, a thread may get no turn to finish its probe before hwmon leaves.
+        assert total(requested)[2] == "counted" or "ended-in-a-probe" in run.codes
+        statuses[total(requested)[2]] += 1
+        assert all(total(region)[0] for region in run.report["regions"])
+        assert file_code(target.pid) == code
+
+    for number in range(ROUNDS):
+        if number % 3:
+            counted_round()
+            continue
+        if number % 12 == 9:
+            hwmon = attach(target, *FUNCTIONS)
+            check(target)
+            kill_all(hwmon, target.pid)
+        else:
+            hwmon = doomed(*next(upcoming), *briefly)
+        killed += hwmon.finish().status == -signal.SIGKILL
+        wait_until_untraced(target.pid)
+        check(target)
+    assert killed > ROUNDS / 6
+
+    # What a signal handler may return into stays mapped, until a later hwmon finds it unused.
+    def is_cleared():
+        doomed("none", 0, "-f", "on_request", "--engine", "ring", *briefly[-4:]).finish()
+        return not any("hwmon" in mapping.path for mapping in procfs.mappings(target.pid))
+
+    wait_until(is_cleared, "hwmon's memory is gone")
+    print(
+        f"{killed} of {ROUNDS} killed",
+        statuses,
+        at_first,
+        belongings(target.pid),
+        status_field(target.pid, "RssAnon"),
+    )
+    at_last = belongings(target.pid)
+    assert (at_last["descriptors"], at_last["threads"]) == (at_first["descriptors"], at_first["threads"])
+    # Empty memory that was mapped just before a kill has no mark.
+    assert at_last["mappings"] <= at_first["mappings"] + killed / 5 + 1
+    assert int(status_field(target.pid, "RssAnon")) < resident + 512
+    assert target.finish()[:2] == (0, "")
+
+
+@pytest.mark.stress
+@pytest.mark.timeout(0)
+def test_launched_command_outlasts_hwmon(build, doomed):
+    """It loads, starts threads and children, and uses dlopen. It keeps hwmon's pipes open until it ends."""
+    arguments = "-f", "work,cosh", "--engine", "patch", build("safety/everything.c")
+    assert doomed("none", 0, *arguments).finish().stdout == "ready\nright\n"
+    assert WOULD_TRAP.isdisjoint(doomed.steps())
+    upcoming, killed = moments(doomed.steps(), random.Random(SEED)), 0
+    for _ in range(ROUNDS):
+        run = doomed(*(moment := next(upcoming)), *arguments).finish()
+        has_started = f"request {ptrace.PTRACE_CONT}" in doomed.steps()
+        assert run.stdout == "ready\nright\n" or not (has_started or run.stdout), (moment, run)
+        killed += run.status == -signal.SIGKILL
+    assert killed > ROUNDS / 2
+
+
+@pytest.mark.skipif(libc.MACHINE != "x86_64", reason="only x86-64 has short jumps")
+def test_nonstop_program_gets_jumps_of_both_sizes_and_no_trap(build, start, attach):
+    target = start(build("patching/nonstop.c", "-O2"))
+    before = b"".join(file_code(target.pid))
+    hwmon = attach(target, *FUNCTIONS)
+    check(target, 1)
+    after = b"".join(file_code(target.pid))
+    changed = {at for at, (old, new) in enumerate(zip(before, after, strict=True)) if old != new}
+    # A byte of a jump's distance may happen to be unchanged.
+    starts = (at for at in changed if changed.isdisjoint(range(at - 4, at)))
+    assert {after[at] for at in starts} == {0xE9, 0xEB}
+    assert hwmon.end().status == 0
