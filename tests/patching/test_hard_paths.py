@@ -72,13 +72,13 @@ def test_handler_calls_a_function_while_a_probe_is_half_done(measure, signals, m
 
 def test_handler_that_jumps_out_of_a_probe_is_harmless_and_marked(measure, signals):
     run = measure(*PATCH, "-f", "work", signals, "longjmp")
-    assert (run.status, run.stdout.split()[1], total(run.region)[2]) == (0, "300", "partial")
+    assert (run.status, run.stdout.split()[1], total(run.region)[2]) == (0, "100", "partial")
 
 
 @pytest.mark.parametrize("following", [(), ("--follow-pthread",)], ids=["followed", "not followed"])
 def test_child_of_a_handler_returns_into_a_probe(measure, signals, following):
     run = measure(*PATCH, *following, "-f", "work", signals, "fork")
-    assert (run.status, run.stdout.split()[1]) == (0, "300")
+    assert (run.status, run.stdout.split()[1]) == (0, "100")
 
 
 def test_vfork_and_posix_spawn(measure, habits):

@@ -2,7 +2,8 @@
 
 import contextlib
 import signal
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 
 from hwmon.kernel.arch import arch
 from hwmon.kernel.borrow.task import RED_ZONE
@@ -23,6 +24,7 @@ _DUMPING_CORE = {
     signal.SIGXFSZ,
 }
 _MOST_STEPS = 5000
+_RUN_OUT, _PATIENCE = 0.000_1, 5.0
 _CLOCK_READINGS = (b"\x0f\x31", b"\x0f\x01\xf9")  # rdtsc and rdtscp
 
 
@@ -35,9 +37,9 @@ def before_signal(
         withdraw()
         if is_fault:
             _leave_at_fault(patcher, thread)
-        for other in standstill.stop_all(space.threads):
-            if not (is_fault and other is thread):
-                _step_out(space, patcher, other)
+        else:
+            _step_out(space, patcher, thread)
+        _run_out(space, patcher, space.threads - {thread})
         return None
     if not standstill.is_running(space, thread, patcher.areas):
         return None
@@ -85,6 +87,23 @@ def _leave_at_fault(patcher: Patcher, thread: Tracee) -> int | None:
         registers[arch.PC] = origin
         thread.store_registers()
     return origin
+
+
+def _run_out(space: AddressSpace, patcher: Patcher, threads: Collection[Tracee]) -> None:
+    """Only for a process that is about to die: a thread that has stopped with a signal loses it."""
+    deadline = time.monotonic() + _PATIENCE
+    while threads and time.monotonic() < deadline:
+        stopped, threads = standstill.stop_all(threads), []
+        for thread in stopped:
+            with contextlib.suppress(ProcessLookupError):
+                if not thread.stop_event() and _leave_at_fault(patcher, thread):
+                    continue
+                if standstill.is_running(space, thread, patcher.areas):
+                    thread.resume()
+                    threads.append(thread)
+        with contextlib.suppress(OSError):
+            time.sleep(_RUN_OUT)
+    standstill.stop_all(threads)
 
 
 def _step_out(space: AddressSpace, patcher: Patcher, thread: Tracee) -> None:

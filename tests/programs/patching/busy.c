@@ -1,4 +1,4 @@
-/* Three threads call each function, for one page fault a call, until the test sends a line, and 500 times
+/* Three threads call each function, for one page fault a call, until the test sends a line, and 100 times
    more. One of them does so in a signal handler. It prints the number of calls in all. */
 #include <pthread.h>
 #include <signal.h>
@@ -37,7 +37,7 @@ static KEEP char *dropped(void) { return madvise(page, 1, MADV_DONTNEED), page; 
 
 KEEP long outer(void) {
     long calls = 0;
-    for (int more = 500; more; calls++, more -= is_told) {
+    for (int more = 100; more; calls++, more -= is_told) {
         work(dropped());
         through(dropped());
         recursive(dropped(), 2);

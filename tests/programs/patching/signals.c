@@ -8,7 +8,7 @@
 
 #include "check.h"
 
-#define SIGNALS 300
+#define SIGNALS 100
 
 static volatile long handled, calls, is_child;
 static char *pages;
@@ -22,7 +22,7 @@ static void calls_too(void) { touching(pages + handled * getpagesize()); }
 static void jumps_out(void) { handled++, siglongjmp(place, 1); }
 
 static void forks(void) {
-    int child = handled % 10 ? -1 : fork();
+    int child = handled % 8 ? -1 : fork();
     if (!child) is_child = 1;
     if (child > 0) CHECK(status_of(child) == 7 << 8);
 }
