@@ -23,8 +23,8 @@ WORK_IMBALANCE = "work-imbalance"
 _MOST_FAILURES_OF_A_KIND = 3
 _MOST_NAMES = 3
 _NOTABLE_IMBALANCE = 1.15
-# Of the run's elapsed time. Less is not worth anyone's effort.
-_NOTABLE_SAVING = 0.02
+# Less is not worth anyone's effort.
+_NOTABLE_SAVING, _LEAST_SAVING_NS = 0.02, 1_000_000
 _NEARLY_AS_MUCH = 0.8
 _NOTABLE_OFF_CPU = 0.3
 _DOMINANT_SHARE = 0.3
@@ -60,7 +60,15 @@ _CODES = {
     Weight.PROGRAM: ("stops-scaling",),
     Weight.HINT: (
         *("no-cpu-counters", "no-debug-info", "openmp-spin", "noise-unknown", "other-functions", "inlined"),
-        *("other-versions", "still-inside", "line-moved", "simulated", "merged", "shared-counted-once"),
+        *(
+            "other-versions",
+            "still-inside",
+            "still-running",
+            "line-moved",
+            "simulated",
+            "merged",
+            "shared-counted-once",
+        ),
     ),
     Weight.ROUTINE: (
         *("function-found", "kernel-event", "all-levels", "several-runs", "not-patched", "ended-inside"),
@@ -99,7 +107,8 @@ def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings
     names = [region.name for region in costliest if region.name]
     found = [*_imbalance(result), *_off_cpu(result), *_hottest(result)]
     found += (_fold(notes, names) for notes in kinds.values())
-    found.sort(key=lambda finding: finding.weight)
+    # hwmon's own cost spoils every time, so it is the first of the caveats.
+    found.sort(key=lambda finding: (finding.weight, finding.code != "trigger-overhead"))
     first = [finding for finding in found if finding.weight < Weight.ROUTINE][:MOST_FINDINGS]
     return Findings(tuple(first), tuple(found[len(first) :]))
 
@@ -144,12 +153,10 @@ def _imbalance(result: Result) -> Iterator[Finding]:
     savings = [
         (_saving_ns(region), region) for region in result.regions if region.total.wait_ns or region.ranks
     ]
-    alone = result.elapsed_ns - (result.added_ns or 0)  # hwmon's own set-up can dwarf a short run.
-    notable = [
-        (saving, region)
-        for saving, region in savings
-        if saving > _NOTABLE_SAVING * max(alone, region.active_ns or 0)
-    ]
+    # Against the work, since the elapsed time grows with hwmon's set-up and the machine's load.
+    most_work = max((t.work_ns or 0 for region in result.regions for t in region.threads), default=0)
+    least = max(_NOTABLE_SAVING * most_work, _LEAST_SAVING_NS)
+    notable = [(saving, region) for saving, region in savings if saving > least]
     if not notable:
         return
     # A caller inherits its callee's imbalance, but the place to mend it is the callee.

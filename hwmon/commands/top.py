@@ -11,6 +11,8 @@ from hwmon.result import NO_HOT_FUNCTION, UNKNOWN, Note, Profile, Result
 from hwmon.session.measure import measure
 
 _MOST_HOTSPOTS = 10_000
+# Below this, a function is there by chance, and counting it may cost more than it does.
+_LEAST_SHARE = 0.01
 # Code in no file; the loader; and the OpenMP and MPI runtimes, whose time is spent waiting for the program.
 _NOT_THE_PROGRAMS = re.compile(
     r"\[|ld-(linux|musl)|lib(gomp|omp|iomp5|mpi|mpich|open-pal|pmix|uc[pst])[-.]|mca_"
@@ -59,4 +61,4 @@ def _hottest(profile: Profile, number: int) -> dict[str, int]:
     for spot in profile.hotspots:
         if spot.function != UNKNOWN and not _NOT_THE_PROGRAMS.match(os.path.basename(spot.object)):
             samples[spot.function] += spot.samples
-    return dict(samples.most_common(number))
+    return {name: n for name, n in samples.most_common(number) if n >= _LEAST_SHARE * samples.total()}

@@ -15,7 +15,7 @@ _CUT = (
 )
 _INCOMPLETE = (
     "Some regions of a thread were counted by different engines, so hwmon does not know how those nest in "
-    "each other. The call tree and the self counts are approximate. Name one engine with --engine."
+    "each other. The call tree and the self counts are approximate. --engine software counts all alike."
 )
 _UNSURE = (
     "Some calls may be under the wrong region in the call tree, since the end of a call was not seen or two "

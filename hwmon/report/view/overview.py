@@ -128,7 +128,7 @@ def _add_tree(page: Page, result: Result, lead: str | None) -> None:
 
 def _whole(result: Result, region: Region, style: Style) -> _Entry:
     total = region.total
-    imbalance = total.metrics.get(WORK_IMBALANCE)
+    imbalance = total.metrics.get(WORK_IMBALANCE) if total.wait_ns else None
     calls = calls_cell(program_calls(region), region, style)
     wall = summed = ""
     if total.wall_ns:  # A simulation has no times.

@@ -32,7 +32,7 @@ def check_for_hidden_copies(finding: FoundCode) -> None:
         finding.note(
             "inlined-not-covered",
             f"{finding.name} is inlined into {listed(callers)}. Without debug information, only "
-            f"{listed(site.symbol for site in blind)} can be counted, not the inlined code. "
+            f"{listed((site.symbol for site in blind), 2)} can be counted, not the inlined code. "
             f"{binary.how_to_see_inlining}",
             Status.PARTIAL,
         )
