@@ -16,6 +16,7 @@ class FoundRegion:
         self.request = request
         self.sites: dict[Site, None] = {}
         self.status = Status.COUNTED
+        self.is_unwatched = False
         self.engines: set[str] = set()
 
     @property
@@ -46,3 +47,4 @@ class TriggerContext:
         self.run.log.note("not-watched", message)
         for name in regions:
             self.found[name].add(status=Status.PARTIAL)
+            self.found[name].is_unwatched = True

@@ -91,6 +91,12 @@ class Finder:
                     found.setdefault(rule.name, self._with_limits(rule, request.span))
         return list(found.values())
 
+    def is_incomplete(self, request: RegionRequest) -> bool:
+        """Whether one of its regions was not watched everywhere."""
+        return any(
+            self._regions[name].is_unwatched for name in self.names[request.position] if name in self._regions
+        )
+
     def opening_rules(self) -> list[Rule]:
         """A span without a start is open from the first instruction, before its stop can be found."""
         unstarted = (request for request in self.requests if request.start is None)

@@ -11,7 +11,7 @@ from hwmon.symbols.process.image import ProcessImage
 from hwmon.triggers.engines.registry import PATCH_ENGINE, TRAP_ENGINE
 from hwmon.triggers.finder import Finder, RegionRequest
 
-_NOT_WATCHED = ("not-watched", "thread-not-counted", "hidden-task")
+_NOT_WATCHED = ("thread-not-counted", "hidden-task")
 _BRINGING_CODE = (
     *("execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "fexecve"),
     *("posix_spawn", "posix_spawnp", "dlopen", "dlmopen"),
@@ -75,7 +75,7 @@ class NeverFired:
 
     def _why(self, request: RegionRequest, breakpoints_work: Callable[[], bool]) -> str:
         plan, span, location = self._plan, request.span, request.locations[0]
-        if any(note.code in _NOT_WATCHED for note in self._log.notes):
+        if self._finder.is_incomplete(request) or any(note.code in _NOT_WATCHED for note in self._log.notes):
             return "hwmon could not watch it everywhere; see the other notes."
         if plan.triggers.engine not in (TRAP_ENGINE, PATCH_ENGINE) and not breakpoints_work():
             return "This machine accepts hardware breakpoints but does not fire them. Use --engine software."

@@ -1,8 +1,10 @@
 """OpenMP code belongs to the function that started it, in every thread that runs it."""
 
+import sys
+
 import pytest
 
-from tests.support import total, values
+from tests.support import HWMON, total, values
 
 
 @pytest.fixture(params=["gcc", "clang"])
@@ -63,3 +65,22 @@ def test_call_limits_go_by_the_programs_calls(measure, program):
 def test_an_engine_that_cannot_follow_workers_says_so(measure, program):
     run = faults(measure, "-f", "outer", "--engine", "ptrace", program, "loop")
     assert "--engine auto" in run.note("workers-not-followed") and run.region["total"]["work_ns"] is None
+
+
+SHORT_SIGHTED = """
+import sys
+from hwmon import cli
+from hwmon.symbols.inlining import edges
+edges._MAX_GAP = 2
+sys.exit(cli.main())
+"""
+
+
+@pytest.mark.parametrize(
+    "command", [HWMON, [sys.executable, "-c", SHORT_SIGHTED]], ids=["as-is", "in-pieces"]
+)
+def test_inlined_function_with_two_loops_is_one_call(measure, build, command):
+    """In a large function, much of the code between the loops is credited to no copy."""
+    run = measure("-f", "forces", build("parallel/inlined.cpp", "-g", "-O3", "-fopenmp"), command=command)
+    assert run.region["total"]["invocations"] == 20
+    assert [thread["calls"] for thread in run.region["threads"]] == [20, 40]

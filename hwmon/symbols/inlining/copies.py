@@ -173,7 +173,12 @@ def _add_copy(finding: FoundCode, copy: Entry, host: Symbol, forks: list[int]) -
     # An optimiser can merge two copies into code that its debug information credits to neither.
     is_plain = not is_optimised(finding.binary, host)
     ranges = copy.ranges() + [range(call, call + 1) for call in forks]
-    cover = InlinedCopy(graph, ranges, declared_entry(copy)).cover()
+    inlined = InlinedCopy(graph, ranges, declared_entry(copy))
+    cover = inlined.cover()
+    # No work of the caller's is moved past a parallel region, so what lies between two is the copy's.
+    if len(cover.stretches) > 1 and finding.of_kind("openmp"):
+        ranges += [range(address, address + 1) for address in inlined.gaps_within_a_call(cover.stretches)]
+        cover = InlinedCopy(graph, ranges, declared_entry(copy)).cover()
     if cover.is_whole and not cover.stretches:
         message = (
             f"A call of {finding.name} in {caller_of(copy)} was optimised away or merged with other code."

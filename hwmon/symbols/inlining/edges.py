@@ -8,7 +8,7 @@ where no more of the copy follows.
 
 import re
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from hwmon.symbols.code.graph import Graph, reach
@@ -81,6 +81,14 @@ class InlinedCopy:
             stretches = [stretch._replace(is_certain=False) for stretch in working]
         is_whole = entry is None and bool(stretches or not self._own)
         return Cover([s._replace(entry=self._before_loop(s)) for s in stretches], is_whole)
+
+    def gaps_within_a_call(self, stretches: Sequence[Stretch]) -> set[int]:
+        """The code from the first stretch to each one that cannot be reached without passing the first."""
+        graph, first = self._graph, stretches[0].entry
+        bypassing = reach([graph.entry], graph.after, [first])
+        later = [stretch.entry for stretch in stretches[1:] if stretch.entry not in bypassing]
+        ahead = reach([first], graph.after, later)
+        return set(reach(later, graph.predecessors.__getitem__, [first])).intersection(ahead)
 
     def _first_entry(self) -> int | None:
         if self._declared_entry is not None:

@@ -198,6 +198,7 @@ class Engines:
         thread.regions.tallies.misses_waits.update(space.rules.entries if missing else thread.rules.entries)
         if (
             thread.rules.rules
+            and not space.is_patched
             and parallel_hooks.has_openmp(space.image)
             and space.context.run.plan.triggers.scope == "thread"
         ):
@@ -240,8 +241,13 @@ class Engines:
         for (reason, is_watched), regions in by_reason.items():
             cause = f"hwmon cannot patch {listed(regions)}: {reason}."
             if is_watched:
+                loss = (
+                    ", and without the workers of its callees' OpenMP loops"
+                    if parallel_hooks.has_openmp(self.space.image)
+                    else ""
+                )
                 context.run.log.note(
-                    "not-patched", f"{cause} Breakpoints count it instead, at a higher cost."
+                    "not-patched", f"{cause} Breakpoints count it instead, at a higher cost{loss}."
                 )
             elif not self.patch.process.served and not self._breakpoints:
                 self._refuse(PATCH_ENGINE, reason, regions)
