@@ -3,6 +3,7 @@
 Run it with `make pictures`, on an idle machine.
 """
 
+import base64
 import contextlib
 import io
 import os
@@ -13,18 +14,21 @@ import termios
 from pathlib import Path
 
 from rich.console import Console
-from rich.terminal_theme import MONOKAI
+from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from tests.browser import open_browser, use_colours
-from tests.support import HWMON, ROOT
+from tests.support import HWMON, ROOT, wait_until
 
 PICTURES = ROOT / "docs" / "pictures"
 FUNCTIONS = ("step", "forces", "attract", "springs", "move", "energy")
 COLUMNS = 100
-PAGE_WIDTH = 1100
-TERMINAL = """<!DOCTYPE html><meta charset="utf-8">
-<pre style="display: inline-block; margin: 0; padding: 4px 20px 16px;
+WINDOW = {"width": 1100, "height": 3000, "deviceScaleFactor": 1.5, "mobile": False}
+# Black, red, green, yellow, blue, magenta, cyan and white. Faint text is halfway to the background.
+COLOURS = ["1a2029", "ff8b85", "62d392", "f0bb62", "7db1ff", "d6569b", "62c8e8", "ffffff"]
+DARK = TerminalTheme((60, 68, 80), (240, 244, 250), [tuple(bytes.fromhex(colour)) for colour in COLOURS])
+TERMINAL = """<!DOCTYPE html><meta charset="utf-8"><body style="margin: 0">
+<pre style="display: inline-block; margin: 0; padding: 18px 20px;
 font: 14px/1.2 'DejaVu Sans Mono', monospace; color: {foreground}; background: #1a2029">{code}</pre>"""
 
 
@@ -48,25 +52,19 @@ def terminal_as_html(saved):
                 output += chunk
     console = Console(file=io.StringIO(), record=True, width=COLUMNS)
     console.print(Text.from_ansi(output.decode().replace("\r\n", "\n").rstrip()))
-    return console.export_html(theme=MONOKAI, code_format=TERMINAL, inline_styles=True)
+    return console.export_html(theme=DARK, code_format=TERMINAL, inline_styles=True)
 
 
-def photograph(browser, page, last, name):
-    """The page from its top to the end of the element that `last` selects."""
-
-    def resize(height):
-        metrics = {"width": PAGE_WIDTH, "height": height, "deviceScaleFactor": 1.5, "mobile": False}
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
-
-    resize(3000)
+def photograph(browser, page, last, name, width=None):
+    """The page from its top to the end of the element that `last` selects. By default, as wide as that."""
     browser.get(page.as_uri())
-    element = browser.find_element("css selector", last)
-    if last == "pre":
-        element.screenshot(str(PICTURES / name))
-    else:
-        resize(round(element.rect["y"] + element.rect["height"]) + 12)
-        browser.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
-        browser.save_screenshot(PICTURES / name)
+    wait_until(lambda: not browser.find_elements("css selector", ".chosen [data-rows]"), "it is drawn")
+    box = browser.find_element("css selector", last).rect
+    size = {"width": width or int(box["width"]), "height": int(box["y"] + box["height"])}
+    picture = browser.execute_cdp_cmd(
+        "Page.captureScreenshot", {"clip": {"x": 0, "y": 0, "scale": 1, **size}}
+    )
+    (PICTURES / name).write_bytes(base64.b64decode(picture["data"]))
 
 
 def main():
@@ -78,7 +76,8 @@ def main():
         tree.write_text(terminal_as_html(saved))
         with open_browser() as browser:
             use_colours(browser, "light")
-            photograph(browser, page, "article.chosen .threads", "page.png")
+            browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", WINDOW)
+            photograph(browser, page, ".chosen .histogram + div", "page.png", WINDOW["width"])
             photograph(browser, tree, "pre", "tree.png")
 
 

@@ -1,6 +1,7 @@
 """The HTML page, as headless Chromium shows it."""
 
 import json
+import os
 
 import pytest
 from selenium.webdriver import Keys
@@ -8,7 +9,7 @@ from selenium.webdriver import Keys
 from hwmon.analysis.baseline import compare
 from hwmon.report.formats import render, render_several
 from hwmon.report.style import Style
-from hwmon.result import Bucket, Count, Hotspot, Node, Note, Profile, Status, WallPerCall
+from hwmon.result import Bucket, Count, Hotspot, Node, Note, Profile, SlowCall, Status, WallPerCall
 from tests.browser import open_browser, use_colours
 from tests.report.samples import FAULTS, MS, parallel, region, render_json, result, thread
 from tests.support import ROOT, run_hwmon, wait_until
@@ -98,7 +99,10 @@ NESTED = result(
 def test_a_real_run_has_the_figures_of_its_json(show, measure, build, scratch):
     program = build(ROOT / "examples" / "particles.c", "-O2", "-fopenmp")
     functions = [word for name in ("step", "forces", "attract", "move") for word in ("-f", name)]
-    run = measure("-e", "page-faults,task-clock", *functions, "env", "OMP_NUM_THREADS=2", program, 5)
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+    run = measure(
+        "--engine", "patch", "-e", "page-faults,task-clock", *functions, program, 5, env=environment
+    )
     (scratch / "run.json").write_text(json.dumps(run.report))
     assert run_hwmon("--report", scratch / "run.json", "-o", scratch / "run.HTML").status == 0
     page = show((scratch / "run.HTML").read_text())
@@ -208,11 +212,15 @@ def test_one_slow_call_among_a_million_shows(show):
         invocations=1_000_001,
         wall_per_call=WallPerCall(1030, 1050, 1080, 1087, 2**24),
         wall_histogram=(Bucket(1024, 1088, 1_000_000), Bucket(2**24, 2**24 + 2**20, 1)),
+        slowest_calls=(SlowCall(0, 0.0, 2**24, 1, 1, "worker", {}, held_ns=9 * MS),),
     )
     page = show(page_of(result(work._replace(total=total))))
     fast, slow = (bar.rect for bar in page.all(".histogram rect"))
     assert fast["x"] < slow["x"] and fast["height"] > slow["height"] >= 2
     assert "median ~1.05 µs" in page.texts(".histogram text")
+    assert page.texts("article > .doubtful") == [
+        "hwmon itself held the thread for 9.00 ms of the slowest call."
+    ]
 
 
 def test_a_sweep_has_its_curve_and_each_step_its_change(show):
@@ -222,7 +230,8 @@ def test_a_sweep_has_its_curve_and_each_step_its_change(show):
     ]
     page = show(render_several(steps, HTML, [compare(step, steps[0]) for step in steps]))
     assert page.column("#scaling", "speed-up") == ["1.00", "2.00", "2.50"]
-    heights = [point.get_attribute("cy") for point in page.all(".colour-2 circle")]
+    points = zip(page.all(".scaling circle"), page.texts(".scaling circle"), strict=True)
+    heights = [point.get_attribute("cy") for point, title in points if title.startswith("work,")]
     assert heights == ["100.00%", "50.00%", "33.90%"]  # on a scale of two doublings
     assert page.texts("#baseline-2 .changes span") == ["wall in work", "-50.0%, lower"]
 

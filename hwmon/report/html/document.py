@@ -97,6 +97,7 @@ def _fill(
     return _template().render(
         command=command_line(result),
         setting=setting,
+        is_simulated=bool(result.simulator),
         slowdown=slowdown,
         legend=legend,
         findings=findings,

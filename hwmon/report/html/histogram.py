@@ -22,12 +22,12 @@ class HistogramBar(NamedTuple):
 
 
 class HistogramChart(NamedTuple):
-    """`ticks` label the axis, and `lines` the percentiles. `peak` describes the highest bar."""
+    """`ticks` label the axis, and `lines` the percentiles."""
 
     bars: list[HistogramBar]
     ticks: list[tuple[float, str]]
     lines: list[tuple[float, str]]
-    peak: str
+    calls: str
 
 
 def histogram_chart(region: Region, style: Style) -> HistogramChart | None:
@@ -36,7 +36,7 @@ def histogram_chart(region: Region, style: Style) -> HistogramChart | None:
         return None
     buckets = _merged(total.wall_histogram)
     low, high = max(buckets[0].low_ns, 1) / 1.1, buckets[-1].high_ns * 1.1
-    peak = max(bucket.calls for bucket in buckets)
+    peak = max(map(_density, buckets))
 
     def position(nanoseconds: float) -> float:
         return math.log(max(nanoseconds, 1) / low) / math.log(high / low)
@@ -51,7 +51,7 @@ def histogram_chart(region: Region, style: Style) -> HistogramChart | None:
         HistogramBar(
             position(bucket.low_ns),
             position(bucket.high_ns) - position(bucket.low_ns),
-            max(bucket.calls / peak, _LEAST_HEIGHT),
+            max(_density(bucket) / peak, _LEAST_HEIGHT),
             bucket.calls,
             f"{calls(bucket.calls)} from {time(bucket.low_ns)} to {time(bucket.high_ns)}",
         )
@@ -62,7 +62,12 @@ def histogram_chart(region: Region, style: Style) -> HistogramChart | None:
         percentiles.pop("p99", None)
     lines = [(position(value), f"{name} {time(value)}") for name, value in percentiles.items()]
     ticks = [(position(tick), style.time(tick)) for tick in _ticks(low, high)]
-    return HistogramChart(bars, ticks, lines, calls(peak))
+    return HistogramChart(bars, ticks, lines, calls(all_calls))
+
+
+def _density(bucket: Bucket) -> float:
+    """Buckets double in width at each power of two, so their plain counts would show a false step there."""
+    return bucket.calls / math.log1p(max(bucket.high_ns - bucket.low_ns, 1) / max(bucket.low_ns, 1))
 
 
 def _merged(buckets: tuple[Bucket, ...]) -> list[Bucket]:

@@ -17,6 +17,7 @@ from hwmon.report.view.work import split_time
 from hwmon.result import NOT_COUNTED, Region, Result, SlowCall, Status, Thread, worst
 
 _WORK_PARTS = ("work", "waiting", "off CPU")
+_NOTABLE_SHARE = 0.1
 
 
 class Rows(NamedTuple):
@@ -44,6 +45,7 @@ class RegionView(NamedTuple):
     per_call: Table
     histogram: HistogramChart | None
     slowest: Table
+    held: str
 
 
 def region_view(result: Result, region: Region, style: Style) -> RegionView:
@@ -65,6 +67,7 @@ def region_view(result: Result, region: Region, style: Style) -> RegionView:
         per_call=_per_call(result, region, style),
         histogram=histogram_chart(region, style),
         slowest=table_of(slowest, ["thread"]),
+        held=_held(region, style),
     )
 
 
@@ -101,6 +104,8 @@ def _times(row: AnyRow, region: Region, style: Style) -> dict[str, Datum]:
     }
     if region.total.wait_ns is None:  # It was not measured, which is not 0.
         del data["waiting"]
+    elif region.total.wait_ns:  # `split_time` gives the least that it can be.
+        data["off CPU"] = marked(split[2], Status.PARTIAL, style, "ns")._replace(role="")
     return data
 
 
@@ -176,6 +181,13 @@ def _statistics(
 ) -> dict[str, Datum]:
     data = {key.replace("p999", "p99.9"): marked(value, status, style, unit) for key, value in values.items()}
     return {"per call": Datum(name), **data}
+
+
+def _held(region: Region, style: Style) -> str:
+    """hwmon's part of the slowest call, if that is large. The program must not be blamed for it."""
+    slowest = next(iter(region.total.slowest_calls), None)
+    is_notable = slowest and slowest.held_ns > _NOTABLE_SHARE * slowest.wall_ns
+    return style.time(slowest.held_ns) if slowest and is_notable else ""
 
 
 def _slow_call(call: SlowCall, result: Result, region: Region, style: Style) -> dict[str, Datum]:

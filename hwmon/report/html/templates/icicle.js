@@ -22,7 +22,7 @@ function setUpIcicle(chart, measure, roots) {
     const name = node.row.cells[0].textContent;
     const figure = cellOf(node).textContent;
     const label = name.replace(namespace, "");
-    const box = element("button", { title: `${name}: ${figure}` }, element("b", {}, label), ` ${figure}`);
+    const box = element("button", { title: `${name}: ${figure}` }, element("b", {}, label), element("span", {}, ` ${figure}`));
     const hue = [...name].reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) % 997, 0) % 90;
     box.classList.toggle("above", isAbove);
     box.classList.toggle("narrow", width < NARROWEST_LABELLED);

@@ -53,8 +53,8 @@ function drawHeatMap(article, { cells, places }, column) {
 
   function square(rank, position) {
     const row = byPlace.get(String([rank, position]));
-    const [text, value, role] = row ? row[column] : ["never ran", null];
-    const mark = role === "doubtful" && value !== null ? text[0] : "";
+    const [text, value] = row ? row[column] : ["never ran", null];
+    const mark = value === null ? "" : text.match(/^[^\d-]?/)[0];
     const cell = dataCell([isLabelled ? text : mark, value, value === null ? "empty" : ""], 1);
     cell.title = cell.ariaLabel = `${row ? row[0][0] : `rank ${rank}`}: ${text}`;
     const heat = largest[1] && value / largest[1];
