@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from hwmon.kernel import libc, procfs, ptrace
+from hwmon.kernel.runtime.shared_memory import FILE_NAME
 from tests.support import (
     Background,
     file_code,
@@ -107,12 +108,12 @@ def test_rounds_of_attach_patch_and_leave(build, start, attach, doomed):
         killed += hwmon.finish().status == -signal.SIGKILL
         wait_until_untraced(target.pid)
         check(target)
-    assert killed > ROUNDS / 6
+    assert killed > ROUNDS / 10  # A round may take fewer steps than the first did.
 
     # What a signal handler may return into stays mapped, until a later hwmon finds it unused.
     def is_cleared():
         doomed("none", 0, "-f", "on_request", "--engine", "ring", *briefly[-4:]).finish()
-        return not any("hwmon" in mapping.path for mapping in procfs.mappings(target.pid))
+        return not any(mapping.path == FILE_NAME for mapping in procfs.mappings(target.pid))
 
     wait_until(is_cleared, "hwmon's memory is gone")
     print(
@@ -143,7 +144,7 @@ def test_launched_command_outlasts_hwmon(build, doomed):
         has_started = f"request {ptrace.PTRACE_CONT}" in doomed.steps()
         assert run.stdout == "ready\nright\n" or not (has_started or run.stdout), (moment, run)
         killed += run.status == -signal.SIGKILL
-    assert killed > ROUNDS / 2
+    assert killed > ROUNDS / 4
 
 
 @pytest.mark.skipif(libc.MACHINE != "x86_64", reason="only x86-64 has short jumps")

@@ -103,10 +103,12 @@ class Runtime:
 def unmap(editor: Editor, tracee: Tracee, areas: list[range]) -> None:
     """Areas of ours that no thread is in, or can come back to."""
     merged: list[range] = []
+    blocks = [area for area in areas if len(area) == C.BLOCK_SIZE]
     for area in sorted(areas, key=lambda area: area.start):
         editor.forget_area(area)
         start = merged.pop().start if merged and merged[-1].stop == area.start else area.start
         merged.append(range(start, area.stop))
     with editor.borrow(tracee) as task:
-        for area in merged:
+        # The block goes last, since a later hwmon finds the others through it if this one is killed.
+        for area in sorted(merged, key=lambda area: any(block.start in area for block in blocks)):
             task.syscall(arch.SYS_munmap, area.start, len(area))
