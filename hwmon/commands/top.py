@@ -11,8 +11,8 @@ from hwmon.result import NO_HOT_FUNCTION, UNKNOWN, Note, Profile, Result
 from hwmon.session.measure import measure
 
 _MOST_HOTSPOTS = 10_000
-# Below this, a function is there by chance, and counting it may cost more than it does.
-_LEAST_SHARE = 0.01
+# Below both, a function is there by chance, and counting it may cost more than it does.
+_LEAST_SHARE, _LEAST_SAMPLES = 0.01, 5
 # Code in no file; the loader; and the OpenMP and MPI runtimes, whose time is spent waiting for the program.
 _NOT_THE_PROGRAMS = re.compile(
     r"\[|ld-(linux|musl)|lib(gomp|omp|iomp5|mpi|mpich|open-pal|pmix|uc[pst])[-.]|mca_"
@@ -52,6 +52,11 @@ def sample_first(plan: Plan, listener: Listener) -> tuple[Plan | None, Result]:
             f"{profile.samples:,} samples of {profile.event} in a first run. To run once, name them with -f."
         )
         notes = [Note("top-chosen", text), *kept]
+        if len(hottest) < plan.top:
+            text = (
+                f"--top found {len(hottest)} of {plan.top} functions. No other had a name and enough samples."
+            )
+            notes.append(Note("top-fewer", f"{text} A longer run may show more."))
     shown = profile._replace(hotspots=profile.hotspots[: plan.top], threads=())
     return second, result._replace(notes=tuple(notes), profile=shown)
 
@@ -61,4 +66,5 @@ def _hottest(profile: Profile, number: int) -> dict[str, int]:
     for spot in profile.hotspots:
         if spot.function != UNKNOWN and not _NOT_THE_PROGRAMS.match(os.path.basename(spot.object)):
             samples[spot.function] += spot.samples
-    return {name: n for name, n in samples.most_common(number) if n >= _LEAST_SHARE * samples.total()}
+    least = min(_LEAST_SHARE * samples.total(), _LEAST_SAMPLES)
+    return {name: found for name, found in samples.most_common(number) if found >= least}
