@@ -36,7 +36,9 @@ def sample_first(plan: Plan, listener: Listener) -> tuple[Plan | None, Result]:
     profile, hottest = result.profile, _hottest(result.profile, plan.top)
     kept = [n for n in result.notes if n.code == "unnamed-samples" and "OpenMP" not in n.message]
     second = None
-    if result.interrupted or command_status(result) or (plan.pids and result.exit):
+    # A command that -t left running must not be started again, and a process that has ended is gone.
+    can_go_on = result.exit is not None if plan.command else result.exit is None
+    if result.interrupted or command_status(result) or not can_go_on:
         text = "The first run failed or was cut short, so --top made no second. These are its samples."
         notes = [Note("runs-cut-short", text), *result.notes]
     elif not hottest:

@@ -55,10 +55,11 @@ def add_counts(page: Page, result: Result, region: Region) -> None:
         page.left_out.append("each thread's other events")
     for event in events:
         columns[Column(event_header(event))] = [_count(row, event, style) for row in rows]
-    columns |= _work_columns(rows, region, style)
-    has_bars = any(column.kind == "bar" for column in columns)
+    work = _work_columns(rows, region, style)
+    has_bars = any(column.kind == "bar" for column in work)
     if lead and len(threads or shared) > 1 and not (has_bars and lead in TIME_EVENTS):
         columns[Column(f"share of {lead}", "bar", spare=3 * has_bars)] = _shares(rows, lead)
+    columns |= work
     if style.show_time:
         columns[Column("time")] = [_time(row, style) for row in rows]
     suffixes = (_PER_CALL, _PER_INVOCATION, _IMBALANCE)
