@@ -55,10 +55,14 @@ def add_counts(page: Page, result: Result, region: Region) -> None:
         page.left_out.append("each thread's other events")
     for event in events:
         columns[Column(event_header(event))] = [_count(row, event, style) for row in rows]
-    work = _work_columns(rows, region, style)
+    # Where only one bar fits, it is that of the leading event, unless the threads waited.
+    is_about_time = lead in TIME_EVENTS or bool(total.wait_ns)
+    work = _work_columns(rows, region, style, spare_bar=0 if is_about_time else 3)
     has_bars = any(column.kind == "bar" for column in work)
     if lead and len(threads or shared) > 1 and not (has_bars and lead in TIME_EVENTS):
-        columns[Column(f"share of {lead}", "bar", spare=3 * has_bars)] = _shares(rows, lead)
+        columns[Column(f"share of {lead}", "bar", spare=3 if has_bars and is_about_time else 0)] = _shares(
+            rows, lead
+        )
     columns |= work
     if style.show_time:
         columns[Column("time")] = [_time(row, style) for row in rows]
@@ -85,14 +89,16 @@ def add_counts(page: Page, result: Result, region: Region) -> None:
     page.grid(list(columns), [body, [last, *footer]])
 
 
-def _work_columns(rows: Sequence[AnyRow], region: Region, style: Style) -> dict[Column, list[Cell]]:
+def _work_columns(
+    rows: Sequence[AnyRow], region: Region, style: Style, spare_bar: int
+) -> dict[Column, list[Cell]]:
     columns: dict[Column, list[Cell]] = {}
     if region.total.wait_ns:
         splits = [split_time(row) for row in rows]
         for part, column in enumerate((_WORK, Column("waiting", spare=1))):
             columns[column] = [time_cell(split[part], region, style) if split else "" for split in splits]
     if any(bars := stacked_bars(rows)):
-        columns[Column(LEGEND, "bar")] = bars
+        columns[Column(LEGEND, "bar", spare_bar)] = bars
     return columns
 
 
