@@ -65,7 +65,7 @@ def test_a_routine_note_waits_for_verbose():
 
 def test_each_thread_has_a_bar_of_work_waiting_and_time_off_the_cpu():
     lines = rows(table(timed(parallel([4, 13])), width=100))
-    assert ["13.0 ms wall time · 26.0 ms summed over 2 threads"] in lines
+    assert ["wall time 13.0 ms · 26.0 ms summed over 2 threads"] in lines
     assert ["100 worker", "1", "4.00 ms", "4.00 ms", "9.00 ms", "█" * 8 + "▒" * 18] in lines
     assert ["total", "1", "17.0 ms", "17.0 ms", "9.00 ms"] in lines
     assert ["imbalance (max/mean)", "1.53"] in lines

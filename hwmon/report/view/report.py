@@ -151,7 +151,7 @@ def _add_times(page: Page, result: Result, region: Region) -> None:
     if not total.wall_ns:
         return
     wall, summed = wall_cell(result, region, style), time_cell(total.wall_ns, region, style)
-    facts = [f"{wall} wall time"] if wall else []
+    facts = [f"wall time {wall}"] if wall else []
     if summed != wall:
         threads = sum(bool(thread.calls) for thread in region.threads)
         facts.append(f"{summed} summed over {plural(threads, 'thread') if threads else 'threads'}")
