@@ -35,16 +35,20 @@ def main():
     large = large_result()
     with tempfile.TemporaryDirectory() as directory, open_browser() as browser:
         path = Path(directory) / "page.html"
-        began = time.perf_counter()
+        browser.execute_cdp_cmd("Performance.enable", {"timeDomain": "threadTicks"})
+        began, cpu_before = time.perf_counter(), time.process_time()
         path.write_text(render(large, Style(format="html"), None, None))
-        written = time.perf_counter()
+        written, writing = time.perf_counter(), time.process_time() - cpu_before
         browser.get(path.as_uri())
         wait_until(lambda: browser.find_elements("css selector", ".heat table"), "the threads are drawn")
         browser.execute_async_script(AFTER_A_PAINT)
         opened = time.perf_counter()
+        metrics = browser.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+        opening = next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
         print(
             f"{RANKS * THREADS:,} threads by {REGIONS} regions: {path.stat().st_size / 1e6:.1f} MB, "
-            f"written in {written - began:.1f} s, opened in {opened - written:.1f} s"
+            f"written in {written - began:.1f} s ({writing:.1f} s on a CPU), "
+            f"opened in {opened - written:.1f} s (the page's main thread {opening:.1f} s on a CPU)"
         )
 
 

@@ -61,7 +61,7 @@ def histogram_chart(region: Region, style: Style) -> HistogramChart | None:
     if all_calls < 100:  # It would only be the maximum.
         percentiles.pop("p99", None)
     lines = [(position(value), f"{name} {time(value)}") for name, value in percentiles.items()]
-    ticks = [(position(tick), style.time(tick)) for tick in _ticks(low, high)]
+    ticks = [(position(tick), style.time(tick)) for tick in _ticks(low, high) if 0.02 < position(tick) < 0.98]
     return HistogramChart(bars, ticks, lines, calls(all_calls))
 
 
