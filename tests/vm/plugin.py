@@ -41,5 +41,11 @@ def pytest_terminal_summary(terminalreporter, exitstatus):
     def tests(outcome):
         return [report.nodeid for report in terminalreporter.stats.get(outcome, [])]
 
-    without_pmu = [name for name in tests("skipped") if name.startswith("tests/hardware/")]
+    # Linux 5.10 has the counters, but does not let the patch engine read them.
+    skipped = (
+        report
+        for report in terminalreporter.stats.get("skipped", [])
+        if "its own CPU counters" not in report.longreprtext
+    )
+    without_pmu = [report for report in skipped if report.nodeid.startswith("tests/hardware/")]
     messages.ask("finish", int(exitstatus), len(tests("passed")), len(without_pmu))
