@@ -6,6 +6,7 @@ import functools
 import itertools
 import mmap
 import os
+import resource
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ CONTEXT = 16
 AREA_SIZE = 64 << 10
 _LOWEST_ADDRESS = 1 << 20
 _START_BRK = 44
+_STACK_GUARD_GAP = 1 << 20
+_LOOKS_FOR_ROOM = 3
 _DEEPEST_STACK = 8 << 20
 """How far above a stack pointer signal frames are looked for. A fiber's stack may be part of a huge heap."""
 
@@ -164,7 +167,8 @@ class Editor(procfs.Memory):
         def candidates() -> Iterator[int]:
             if at is not None:
                 yield at
-            yield from free_areas(tracee.tid, near, size)
+            for _ in range(_LOOKS_FOR_ROOM):
+                yield from free_areas(tracee.tid, near, size)
 
         protection = mmap.PROT_READ | mmap.PROT_EXEC
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED_NOREPLACE
@@ -295,33 +299,48 @@ def reload_code(child: Tracee, addresses: Iterable[int], launched: bool) -> None
 def free_areas(tid: int, near: int, size: int = AREA_SIZE) -> list[int]:
     """Where `size` bytes fit within a branch's reach of `near`: nearest first, and below before above.
 
-    Below a library, thread stacks may fill all that an arm64 branch can reach. The gap into which the main
-    stack grows is left alone. Of that into which the heap grows, only the far end is offered.
+    The top of a gap is where another thread's next mmap goes, so its middle is offered as a spare. Below
+    a library, thread stacks may fill all that an arm64 branch can reach. The last resort is the far end of
+    the gap into which the heap grows, or the main stack.
     """
     mappings, fields = procfs.mappings(tid), procfs.stat(tid)
     if not (mappings and fields):
         return []
     spans = [(0, _LOWEST_ADDRESS), *((mapping.start, mapping.end) for mapping in mappings)]
-    stack = next((mapping.start for mapping in mappings if mapping.path == "[stack]"), None)
+    stack = next((mapping for mapping in mappings if mapping.path == "[stack]"), None)
     brk = max((mapping.end for mapping in mappings if mapping.path == "[heap]"), default=0)
     if not brk:  # The heap is still empty.
         brk = int(fields[_START_BRK])
         if not procfs.mapping_at(mappings, brk):
             spans = sorted([*spans, (brk, brk)])
-    below, above, last_resort = [], [], []
+    below, above, spare, last_resort = [], [], [], []
     for (_, floor), (top, _) in itertools.pairwise(spans):
         lowest = max(floor, near - arch.BRANCH_REACH + 1)
         gap = range(lowest + -lowest % AREA_SIZE, min(top, near + arch.BRANCH_REACH) - size + 1, AREA_SIZE)
-        if not gap or top == stack:
+        if not gap:
             continue
-        if floor == brk and gap[-1] - brk < arch.BRANCH_REACH:
+        if stack and top == stack.start:
+            if gap[0] + size <= _lowest_stack(tid, stack):
+                last_resort.append(gap[0])
+        elif floor == brk and gap[-1] - brk < arch.BRANCH_REACH:
             if gap[-1] - brk > arch.BRANCH_REACH // 2:
                 last_resort.append(gap[-1])
         elif gap[0] < near:
             below.append(gap[-1])
+            if len(gap) > 2:
+                spare.append(gap[len(gap) // 2])
         else:
             above.append(gap[0])
-    return below[::-1] + above + last_resort
+    return below[::-1] + above + spare + last_resort
+
+
+def _lowest_stack(tid: int, stack: procfs.Mapping) -> int:
+    """How far down the main stack may need room. 0 if it has no limit that we know of."""
+    try:
+        limit, _ = resource.prlimit(tid, resource.RLIMIT_STACK)
+    except OSError:
+        return 0
+    return 0 if limit == resource.RLIM_INFINITY else min(stack.start, stack.end - limit) - _STACK_GUARD_GAP
 
 
 def _by_page(jumps: Sequence[Jump]) -> Iterator[tuple[int, int, list[Jump]]]:

@@ -1,6 +1,8 @@
 """The editor's checked writes, and where it maps memory."""
 
 import contextlib
+import mmap
+import resource
 
 import pytest
 
@@ -9,9 +11,10 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import DeclinedError, Editor, FileCode, free_areas
 from hwmon.kernel.libc import PAGE_SIZE
 from tests.safety.tracing import in_a_tracer, stop
-from tests.support import Background
+from tests.support import Background, need_program
 
 FILLER = bytes([4, 3, 2, 1])
+STUBS = 512 << 10
 
 
 @pytest.fixture
@@ -85,3 +88,40 @@ def test_no_area_is_in_the_way_of_the_heap_or_the_stack(target):
     in_the_way = range(heap.end, heap.end + (32 << 20)), range(stack.start - (8 << 20), stack.start)
     areas = [area for near in (target.filler, heap.end, stack.start) for area in free_areas(target.pid, near)]
     assert areas and not [area for area in areas if any(area in span for span in in_the_way)]
+
+
+def map_as_a_thread_would(editor, tracee, size):
+    with editor.borrow(tracee) as task:
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        assert task.syscall(arch.SYS_mmap, 0, size, mmap.PROT_READ, flags, -1, 0) > 0
+
+
+@pytest.mark.parametrize("reach", [arch.BRANCH_REACH, 120 << 20], ids=["native", "short"])
+@pytest.mark.parametrize("is_random", [True, False], ids=["random", "same"])
+@pytest.mark.parametrize("linking", ["-no-pie", "-pie", "-static", "-static-pie"])
+def test_there_is_room_while_other_threads_map_theirs(build, started, monkeypatch, linking, is_random, reach):
+    wrapper = [] if is_random else [need_program("setarch"), "-R"]
+    started.append(target := Background(*wrapper, build("safety/interrupted.c", linking)))
+    near = int(target.expect("at").split()[-1], 16)
+    target.expect("ready")
+    monkeypatch.setattr(arch, "BRANCH_REACH", reach)
+
+    def map_areas():
+        editor, tracee = Editor(target.pid, launched=False), stop(target)
+        offered = free_areas(target.pid, near, STUBS)
+        map_as_a_thread_would(editor, tracee, 16 << 20)
+        assert any(editor.map_area(tracee, near, STUBS, at=area) == area for area in offered)
+        for _ in range(2):  # All that a branch can reach below the libraries.
+            map_as_a_thread_would(editor, tracee, reach)
+        assert abs(editor.map_area(tracee, near, STUBS) - near) < reach
+
+    in_a_tracer(map_areas)
+
+
+@pytest.mark.parametrize("target", [["-static-pie"]], indirect=True)
+def test_no_area_is_in_the_way_of_a_stack_whose_limit_was_raised(target):
+    _, most = resource.prlimit(target.pid, resource.RLIMIT_STACK)
+    resource.prlimit(target.pid, resource.RLIMIT_STACK, (most, most))
+    stack = next(mapping for mapping in procfs.mappings(target.pid) if mapping.path == "[stack]")
+    lowest = target.filler if most == resource.RLIM_INFINITY else stack.end - most
+    assert max(free_areas(target.pid, target.filler)) < lowest
