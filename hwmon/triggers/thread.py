@@ -12,6 +12,7 @@ from hwmon.counting.caveats import Caveat
 from hwmon.counting.counter_set import CounterSet
 from hwmon.kernel import ptrace
 from hwmon.kernel.arch import arch
+from hwmon.kernel.libc import insist
 from hwmon.kernel.ptrace import Tracee
 from hwmon.kernel.runtime.layout import C
 from hwmon.triggers.engines.choice import Engines
@@ -175,12 +176,7 @@ class WatchedThread:
         if code == arch.TRAP_CODE and (trap in traps.originals or traps.mend_copy(trap)):
             self._move_to(trap)
             return True
-        if code <= 0 and self.trap_signal.requeue_if_forced(tracee):
-            if trap in (traps.originals if arch.TRAP_ADVANCE else traps.holders) and not self._stepping_from:
-                self._cause = arch.TRAP_CODE, trap
-                self._move_to(trap)
-            else:
-                self._cause = ptrace.TRAP_TRACE if self._stepping_from else ptrace.TRAP_HWBKPT, pc
+        if code <= 0 and self._claim_hidden_hit(pc):
             return True
         if self._stepping_from and (code == ptrace.TRAP_TRACE or pc != self._stepping_from[0]):
             return True
@@ -271,6 +267,22 @@ class WatchedThread:
         if not self.space.threads:
             self.engines.close()
             self.space.close()
+
+    def _claim_hidden_hit(self, pc: int) -> bool:
+        """A hit may show only as the program's own SIGTRAP, which was blocked and pending."""
+        traps, trap = self.space.traps, pc - arch.TRAP_ADVANCE
+        is_at_trap = trap in (traps.originals if arch.TRAP_ADVANCE else traps.holders)
+        is_at_a_point = is_at_trap or bool(self._stepping_from) or self._watch.may_stop_at(pc)
+        if not self.trap_signal.was_forced(self.tracee, self.space.memory, is_at_a_point):
+            return False
+        # Nothing from here on can be repeated, so no step may fail.
+        self.trap_signal.requeue(self.tracee)
+        if is_at_trap and not self._stepping_from:
+            self._cause = arch.TRAP_CODE, trap
+            insist(self._move_to, trap)
+        else:
+            self._cause = ptrace.TRAP_TRACE if self._stepping_from else ptrace.TRAP_HWBKPT, pc
+        return True
 
     def _held_since(self, began: int) -> None:
         if self._counted:

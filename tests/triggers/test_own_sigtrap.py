@@ -78,6 +78,33 @@ def test_sigtrap_that_is_pending_and_blocked_stays_so_at_a_hit(measure, build, e
     assert total(run.region)[0] == 5 + 1 + 100 * 4
 
 
+STOPPING = pytest.mark.parametrize("engine", ["ptrace", "software"])
+
+
+@STOPPING
+@pytest.mark.parametrize("way", ["waits-for-raised", "waits-for-sent", "ignores-raised"])
+def test_pending_sigtrap_without_a_handler_stays_pending_at_a_hit(measure, build, engine, way):
+    run = measure("-f", "work", "--engine", engine, build("triggers/sigtrap_mask.c"), way)
+    assert (run.status, run.stdout) == (0, "right\n")
+    assert total(run.region)[0] == 5 + 100 * 4
+
+
+@STOPPING
+def test_pending_sigtrap_without_a_handler_kills_once_it_is_unblocked(measure, build, engine, scratch):
+    run = measure("-f", "work", "--engine", engine, build("triggers/sigtrap_mask.c"), "dies", cwd=scratch)
+    assert (run.status, run.stdout) == (128 + signal.SIGTRAP, "alive\n")
+
+
+@STOPPING
+@COMPANY
+def test_sigtrap_that_is_raised_in_its_handler_waits_for_the_return(measure, build, engine, company):
+    run = measure(
+        "-f", "work", "--engine", engine, build("triggers/sigtrap_mask.c"), "raises-in-handler", *company
+    )
+    assert (run.status, run.stdout) == (0, "right\n")
+    assert company or total(run.region)[0] == 21 + 100 * 4
+
+
 @pytest.mark.parametrize("engine", ["ptrace", "software"])
 @pytest.mark.parametrize("company", [[], ["crowd-first"]], ids=["alone", "crowd"])
 def test_attaching_and_leaving_while_it_raises_signals_nonstop(start, measure, build, engine, company):

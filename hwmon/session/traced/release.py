@@ -36,6 +36,9 @@ class Release:
         gone: Callable[[int, int], None],
     ) -> None:
         self._tasks, self._stops, self._adopt, self._gone = tasks, stops, adopt, gone
+        self._held: set[int] = set()
+        """Ready to go, once no other thread has a hit that may have reset their SIGTRAP handler."""
+        self._may_hold = True
 
     def begin(self) -> None:
         for engines in {task.watched.engines for task in self._tasks.values() if task.watched}:
@@ -48,14 +51,24 @@ class Release:
                 attempt(arch.interrupt, task.tracee)
 
     def wait(self, patience: float = PATIENCE) -> None:
-        while found := self._stops.next(time.monotonic() + patience if self._tasks else 0):
-            self._on_stop(*found)
+        try:
+            while found := self._next_stop(patience):
+                self._on_stop(*found)
+        finally:
+            self._may_hold = False  # Those that are left are stuck in the kernel, where they hit nothing.
+            self._detach_held()
 
     def must_stay(self) -> bool:
         """A thread that is stuck in the kernel cannot be disarmed until it wakes."""
         return any(task.watched for task in self._tasks.values())
 
+    def _next_stop(self, patience: float) -> tuple[int, Stop] | None:
+        if len(self._held) == len(self._tasks):
+            self._detach_held()
+        return self._stops.next(time.monotonic() + patience if self._tasks else 0)
+
     def _on_stop(self, tid: int, stop: Stop) -> None:
+        self._held.discard(tid)  # It was killed meanwhile.
         if stop.kind is StopKind.GONE:
             self._tasks.pop(tid, None)
             self._gone(tid, stop.status)
@@ -94,5 +107,16 @@ class Release:
             attempt(arch.interrupt, tracee)
             attempt(tracee.resume)
             return
-        attempt(tracee.detach, task.deliver)
-        self._tasks.pop(tracee.tid, None)
+        if self._may_hold and kind is not StopKind.EXITING and task.may_lose_its_handler():
+            self._held.add(tracee.tid)
+        else:
+            self._detach(task)
+
+    def _detach_held(self) -> None:
+        while self._held:
+            if task := self._tasks.get(self._held.pop()):
+                self._detach(task)
+
+    def _detach(self, task: Task) -> None:
+        attempt(task.tracee.detach, task.deliver)
+        self._tasks.pop(task.tracee.tid, None)

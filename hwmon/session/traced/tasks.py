@@ -59,6 +59,10 @@ class Task:
         self.row = table.new_row(process.pid, self.tracee.tid, process.ppid, self.comm, process.command)
         return self.row
 
+    def may_lose_its_handler(self) -> bool:
+        """Whether another thread's hit can reset what its process does with SIGTRAP."""
+        return bool(self.watched and self.watched.trap_signal.action.handler and len(self.process.tasks) > 1)
+
     def remove_inherited_traps(self) -> None:
         """It must be stopped."""
         for space in self.inherited_traps:

@@ -36,7 +36,7 @@ class TrapDelivery:
             self._is_delivered = True
             task.tracee.interrupt()
             return False
-        is_at_risk = task.deliver == signal.SIGTRAP and _may_lose_its_handler(task)
+        is_at_risk = task.deliver == signal.SIGTRAP and task.may_lose_its_handler()
         if self._receiver and (is_at_risk or task.process is self._receiver.process):
             if not is_at_risk and task.tracee.has_pending(signal.SIGTRAP):  # Its hit has yet to be undone.
                 if task.deliver:
@@ -58,7 +58,7 @@ class TrapDelivery:
 
     def leave_together(self, tasks: Collection[Task], handle_next_stop: Callable[[float], bool]) -> None:
         """`tasks` are all leaving, and have been interrupted. `handle_next_stop` takes a deadline."""
-        if not any(map(_may_lose_its_handler, tasks)):
+        if not any(task.may_lose_its_handler() for task in tasks):
             self.release()
             return
         self._leaving = ready = set[Task]()
@@ -71,7 +71,7 @@ class TrapDelivery:
 
     def holds_leaving(self, task: Task) -> bool:
         """As `holds`, for a task that is ready to be let go."""
-        if self._leaving is None or not _may_lose_its_handler(task):
+        if self._leaving is None or not task.may_lose_its_handler():
             return False
         self._leaving.add(task)
         return True
@@ -85,7 +85,3 @@ class TrapDelivery:
         if not self._is_delivered and (looks_left <= 0 or all(other.stop for other in task.process.tasks)):
             self._resume(task)
         self._poller.after(_LOOK_AGAIN, lambda: self._look(task, looks_left - 1))
-
-
-def _may_lose_its_handler(task: Task) -> bool:
-    return bool(task.watched and task.watched.trap_signal.action.handler and len(task.process.tasks) > 1)

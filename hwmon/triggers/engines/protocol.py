@@ -66,6 +66,10 @@ class Watch:
     def rearm(self) -> None:
         """The regions' state was changed from outside, with the thread stopped."""
 
+    def may_stop_at(self, pc: int) -> bool:
+        """Whether a debug register can be what has stopped the thread there."""
+        return False
+
     def on_breakpoint(self, address: int) -> bool:
         """A debug register has stopped the thread. True if it must step, and then gets `rearm`."""
         return False

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from hwmon.counting.stop_timer import StopTimer
 from hwmon.kernel.arch import arch
-from hwmon.kernel.ptrace import Point
+from hwmon.kernel.ptrace import Point, Watchpoint
 from hwmon.triggers.engines.protocol import CannotWatchError, CountedThread, Watch
 from hwmon.triggers.target.address_space import AddressSpace
 
@@ -50,6 +50,9 @@ class StoppingWatch(Watch, ABC):
     def rearm(self) -> None:
         self._update()
         self._change((), ())
+
+    def may_stop_at(self, pc: int) -> bool:
+        return pc in self._armed or any(isinstance(point, Watchpoint) for point in self._armed)
 
     def on_breakpoint(self, address: int) -> bool:
         registers = self._thread.debug_registers

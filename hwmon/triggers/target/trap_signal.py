@@ -9,6 +9,7 @@ blocked in one of the threads that have a hit waiting.
 """
 
 import contextlib
+import errno
 import signal
 import struct
 
@@ -29,12 +30,29 @@ _HIT_CODES = (ptrace.TRAP_BRKPT, ptrace.TRAP_TRACE, ptrace.TRAP_HWBKPT, ptrace.S
 
 def _mask_at_waiting_hit(tracee: Tracee) -> int | None:
     """None unless the thread is stopped at a hit, or on its way to that stop."""
-    with contextlib.suppress(ProcessLookupError):
+    with contextlib.suppress(OSError):  # If we had no descriptor for its status, it has not run since.
         # In this order, since it may go from the one to the other meanwhile.
         pending, mask = insist(tracee.signal_sets, "SigPnd", "SigBlk")
         if pending & ~mask & _TRAP or insist(tracee.signal_cause)[0] in _HIT_CODES:
             return mask
     return None
+
+
+def _is_stopped_with_sent_signal(tracee: Tracee) -> bool:
+    with contextlib.suppress(ProcessLookupError):
+        return insist(tracee.signal_cause)[0] <= 0
+    return False
+
+
+def _will_return_to_unblocked(tracee: Tracee, memory: Editor) -> bool:
+    """Whether the thread is in a handler that began while SIGTRAP was not blocked."""
+    try:
+        frames = insist(memory.signal_frames, tracee.tid, tracee.registers()[arch.SP])
+    except OSError as error:
+        if error.errno not in (errno.EMFILE, errno.ENFILE):
+            raise
+        return True  # Of the two mistakes, this one cannot kill it.
+    return any(not frame.mask & _TRAP for frame in frames)
 
 
 def _read_action(task: Borrowed, memory: Editor) -> tuple[int, ...]:
@@ -70,6 +88,10 @@ class TrapSignal:
         self._handled_signal = self._handled_trap = False
         # Its hit was waiting when we put the handler back, and it alone can have caused that reset.
         self._is_suspect = self._is_culprit = False
+        self._may_hide_hit = False
+        """When we put the handler back, it was stopped with a signal that a hit may have let through."""
+        self._saw_reset = False
+        """Kept until a repair is complete, since putting the handler back destroys the evidence."""
         # What the thread is about to set. A step past the hook must still find things as they were.
         self._next_mask: int | None = None
         self.next_handler: int | None = None
@@ -90,7 +112,7 @@ class TrapSignal:
         return TrapSignal(self.action if same_process else Action(self.action.handler), self._mask)
 
     def delivering(self, number: int) -> None:
-        self._handled_signal = True
+        self._handled_signal, self._may_hide_hit = True, False
         if number == signal.SIGTRAP:
             self.action.delivered = self._handled_trap = True
             self._is_suspect = self._is_culprit = False
@@ -121,39 +143,52 @@ class TrapSignal:
             self.action.handler, self.action.delivered = self.next_handler, False
         self._next_mask = self.next_handler = None
 
-    def requeue_if_forced(self, tracee: Tracee) -> bool:
+    def was_forced(self, tracee: Tracee, memory: Editor, is_at_a_point: bool) -> bool:
         """At the stop for a SIGTRAP that was sent: whether it was blocked, and only a hit has let it through.
 
-        The kernel queues no second SIGTRAP, so that is all we see of the hit. The signal waits again.
+        The kernel queues no second SIGTRAP, so that is all we see of the hit. `is_at_a_point` says that
+        the thread stands where a hit would leave it.
         """
-        if self.action.handler in (signal.SIG_DFL, signal.SIG_IGN):
-            return False
         mask = tracee.signal_mask()
-        if mask & _TRAP or not self._seems_blocked(mask):
+        if mask & _TRAP:
             return False
-        if tracee.signal_set("SigCgt") & _TRAP and not self._is_suspect:
+        if self.action.handler in (signal.SIG_DFL, signal.SIG_IGN):
+            return is_at_a_point and self._seems_blocked(mask)
+        if not (self._seems_blocked(mask) or is_at_a_point):
             return False
-        insist(tracee.set_signal_mask, mask | _TRAP)
+        if tracee.signal_set("SigCgt") & _TRAP and not (self._is_suspect or self._may_hide_hit):
+            return False
+        if self._seems_blocked(mask) or len(self.action.threads) == 1:
+            return True
+        # The reset may be another thread's doing.
+        return self._may_be_in_handler(mask) and _will_return_to_unblocked(tracee, memory)
+
+    def requeue(self, tracee: Tracee) -> None:
+        """Make the signal that was forced through wait again."""
+        insist(tracee.set_signal_mask, insist(tracee.signal_mask) | _TRAP)
         tracee.pause_again(signal.SIGTRAP)
-        return True
+        self._is_suspect, self._may_hide_hit = True, False
 
     def repair(self, tracee: Tracee, memory: Editor) -> None:
-        """Call it at each of our traps."""
+        """Call it at each of our traps. It can be repeated after a failure."""
         mask = tracee.signal_mask()
         blocked = self._seems_blocked(mask)
-        if self.action.handler == signal.SIG_IGN:
-            self._restore_handler(tracee, memory)
-        elif self.action.handler and (blocked or self._handled_signal):
-            if not tracee.signal_set("SigCgt") & _TRAP:
-                if self._restore_handler(tracee, memory):
-                    self._find_culprit(mask)
-            elif blocked and not (self._is_suspect or self.action.is_contested):
+        is_ignored = self.action.handler == signal.SIG_IGN
+        if self.action.handler and not is_ignored and (blocked or self._handled_signal):
+            self._saw_reset = self._saw_reset or not tracee.signal_set("SigCgt") & _TRAP
+            if blocked and not (self._saw_reset or self._is_suspect or self.action.is_contested):
                 blocked = False
                 if not self._has_changed(mask):
                     self._mask = mask
-        if blocked or self._is_culprit:
+        if blocked:
             tracee.set_signal_mask(mask | _TRAP)
-        self._is_suspect = self._is_culprit = False
+        if is_ignored:
+            self._restore_handler(tracee, memory)
+        elif self._saw_reset and self._restore_handler(tracee, memory):
+            self._find_culprit(mask)
+        if self._is_culprit and not blocked:
+            tracee.set_signal_mask(mask | _TRAP)
+        self._saw_reset = self._is_suspect = self._is_culprit = False
 
     def _has_changed(self, mask: int) -> bool:
         """Whether it was set behind our back, as on entering a handler."""
@@ -173,8 +208,12 @@ class TrapSignal:
         """
         suspects = {self: own_mask}
         for tracee, other in self.action.threads.items():
-            if other is not self and (mask := _mask_at_waiting_hit(tracee)) is not None:
+            if other is self:
+                continue
+            if (mask := _mask_at_waiting_hit(tracee)) is not None:
                 suspects[other], other._is_suspect = mask, True
+            elif _is_stopped_with_sent_signal(tracee):
+                other._may_hide_hit = True
         if any(view._seems_blocked(mask) for view, mask in suspects.items()):
             return
         in_handler = [view for view, mask in suspects.items() if view._may_be_in_handler(mask)]

@@ -38,6 +38,13 @@ static void change_mask(int how, int number) {
 static void on_signal(int number) {
     if (is("waits-in-handler") && !handled) wait_for_test();
     if (is("masks-in-handler")) change_mask(SIG_BLOCK, SIGUSR2), change_mask(SIG_UNBLOCK, SIGUSR2);
+    if (is("raises-in-handler") && number == SIGTRAP && handled < 20) {
+        int before = ++handled;
+        raise(SIGTRAP);
+        work();
+        CHECK(handled == before);
+        return;
+    }
     handled++;
     work();
     if (is("checks-in-handler")) CHECK(is_blocked() == (number == SIGTRAP));
@@ -74,6 +81,31 @@ static void *use_signals(void *unused) {
         CHECK(handled == 0 && is_blocked());
         change_mask(SIG_UNBLOCK, SIGTRAP);
         CHECK(handled == 1);
+    }
+    if (is("raises-in-handler")) {
+        raise(SIGTRAP);
+        CHECK(handled == 21);
+    }
+    if (is("waits-for-raised") || is("waits-for-sent") || is("ignores-raised")) {
+        sigset_t trap;
+        sigemptyset(&trap);
+        sigaddset(&trap, SIGTRAP);
+        signal(SIGTRAP, is("ignores-raised") ? SIG_IGN : SIG_DFL);
+        change_mask(SIG_BLOCK, SIGTRAP);
+        is("waits-for-sent") ? kill(getpid(), SIGTRAP) : raise(SIGTRAP);
+        for (int call = 0; call < 5; call++) work();
+        CHECK(is_blocked());
+        if (!is("ignores-raised")) CHECK(sigtimedwait(&trap, NULL, &(struct timespec){0}) == SIGTRAP);
+        change_mask(SIG_UNBLOCK, SIGTRAP);
+        signal(SIGTRAP, on_signal);
+    }
+    if (is("dies")) {
+        signal(SIGTRAP, SIG_DFL);
+        change_mask(SIG_BLOCK, SIGTRAP);
+        raise(SIGTRAP);
+        work();
+        dprintf(1, "alive\n");
+        change_mask(SIG_UNBLOCK, SIGTRAP);
     }
     for (int round = 0; round < 100; round++) round_of_signals();
     puts("right");
