@@ -1,35 +1,41 @@
-"""hwmon, with one ptrace request failing: failing_hit.py HIT REQUEST [ARGUMENT]...
+"""hwmon, with one ptrace request failing: failing_hit.py STOP REQUEST [ARGUMENT]...
 
-Both numbers count from 1. Hits count only if they have reset the SIGTRAP handler, and requests count from
-that hit's stop. It says "injected" on stderr.
+STOP is "hit", for the first hit that finds the SIGTRAP handler reset, or "signal", for the first signal of
+the program's own. Requests count from that stop on. It says "injected" on stderr.
 """
 
 import errno
 import os
 import signal
 import sys
+import time
 
 from hwmon import cli
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Tracee
 from hwmon.triggers.thread import WatchedThread
 
-hits_left, requests_left = int(sys.argv.pop(1)), int(sys.argv.pop(1))
-claim_trap, request = WatchedThread.claim_trap, Tracee.request
+stop, requests_left, is_counting = sys.argv.pop(1), int(sys.argv.pop(1)), False
+claim_trap, before_signal = WatchedThread.claim_trap, WatchedThread.before_signal
+request, detach = Tracee.request, Tracee.detach
 
 
-def count_hit(thread):
-    global hits_left
-    if thread.trap_signal.action.handler and not thread.tracee.signal_set("SigCgt") & signal_bit(
-        signal.SIGTRAP
-    ):
-        hits_left -= 1
+def count_from_hit(thread):
+    global is_counting
+    if thread.trap_signal.action.handler:
+        is_counting |= not thread.tracee.signal_set("SigCgt") & signal_bit(signal.SIGTRAP)
     return claim_trap(thread)
+
+
+def count_from_signal(*arguments):
+    global is_counting
+    is_counting = True
+    return before_signal(*arguments)
 
 
 def fail_in_turn(*arguments):
     global requests_left
-    if hits_left <= 0:
+    if is_counting:
         requests_left -= 1
         if not requests_left:
             os.write(2, b"injected\n")
@@ -37,5 +43,17 @@ def fail_in_turn(*arguments):
     return request(*arguments)
 
 
-WatchedThread.claim_trap, Tracee.request = count_hit, fail_in_turn
+def detach_slowly(*arguments):
+    """As on a busy machine, where the other threads run for long meanwhile."""
+    delay = 0.03 if requests_left <= 0 else 0
+    time.sleep(delay)
+    detach(*arguments)
+    time.sleep(delay)
+
+
+if stop == "hit":
+    WatchedThread.claim_trap = count_from_hit
+else:
+    WatchedThread.before_signal = count_from_signal
+Tracee.request, Tracee.detach = fail_in_turn, detach_slowly
 sys.exit(cli.main())

@@ -1,6 +1,7 @@
 """Each request that hwmon makes at a hit fails in turn, where the hit has changed the program's SIGTRAP."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -21,13 +22,12 @@ pytestmark = [
 
 @pytest.fixture
 def fail_at(started, engine):
-    def fail_at(hit, request, *target):
+    def fail_at(stop, request, *target):
         script = Path(__file__).with_name("failing_hit.py")
         options = "-o", os.devnull, "-f", "work", "--engine", engine
-        started.append(Background(sys.executable, script, hit, request, *options, *target))
-        run = started[-1].finish(may_crash=True)
-        assert "injected" in run.stderr, run
-        return run
+        started.append(Background(sys.executable, script, stop, request, *options, *target))
+        started[-1].expect("injected", "stderr")
+        return started[-1]
 
     return fail_at
 
@@ -44,20 +44,22 @@ def requests(engine):
 )
 def test_launched(fail_at, build, engine, command):
     for request in requests(engine):
-        run = fail_at(1, request, build(command[0]), *command[1:])
+        run = fail_at("hit", request, build(command[0]), *command[1:]).finish(may_crash=True)
         assert run.stdout.endswith("right\n"), (request, run)
 
 
-@pytest.mark.parametrize(
-    "command",
-    [["safety/everything.c", "wait"], ["triggers/sigtrap_mask.c", "nonstop", "crowd-first"]],
-    ids=["blocked", "raising"],
-)
-def test_attached(fail_at, start, build, engine, command):
-    target = start(build(command[0]), *command[1:])
+def test_attached(fail_at, start, build, engine):
+    target = start(build("safety/everything.c"), "wait")
     for request in requests(engine):
-        hwmon = fail_at(3, request, "-p", target.pid, "-t", 0.3)
+        hwmon = fail_at("hit", request, "-p", target.pid)
+        hwmon.process.send_signal(signal.SIGINT)  # It gets over some failures.
+        run = hwmon.finish(may_crash=True)
         wait_until_untraced(target.pid)
-        assert target.process.poll() is None, (request, hwmon, target.finish())
+        assert target.process.poll() is None, (request, run, target.finish())
     target.tell()
     assert target.finish()[:2] == (0, "right\n")
+
+
+def test_no_thread_is_let_go_while_anothers_hit_has_reset_the_handler(fail_at, build):
+    run = fail_at("signal", 1, build("triggers/sigtrap_mask.c"), "raises", "crowd").finish(may_crash=True)
+    assert run.stdout == "right\n", run

@@ -105,6 +105,14 @@ def test_sigtrap_that_is_raised_in_its_handler_waits_for_the_return(measure, bui
     assert company or total(run.region)[0] == 21 + 100 * 4
 
 
+@STOPPING
+@pytest.mark.parametrize("following", [[], ["--follow-pthread"]], ids=["followed", "let-go"])
+def test_child_has_the_handler_that_another_threads_hit_had_just_reset(measure, build, engine, following):
+    program = build("triggers/sigtrap_mask.c")
+    run = measure("-f", "work", "--engine", engine, *following, program, "forks", "crowd")
+    assert (run.status, run.stdout) == (0, "right\n")
+
+
 @pytest.mark.parametrize("engine", ["ptrace", "software"])
 @pytest.mark.parametrize("company", [[], ["crowd-first"]], ids=["alone", "crowd"])
 def test_attaching_and_leaving_while_it_raises_signals_nonstop(start, measure, build, engine, company):

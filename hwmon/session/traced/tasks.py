@@ -1,6 +1,7 @@
 """The traced processes and threads, and the counting of each."""
 
 import contextlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from hwmon.counting.caveats import Caveat
@@ -48,6 +49,8 @@ class Task:
         self.inherited_traps: list[AddressSpace] = []
         """It may be a fork of one of these address spaces, with our traps still in its copy of the code."""
         self.forked_probe: ForkedProbe | None = None
+        self.repair_inherited_signal: Callable[[], None] = lambda: None
+        """For a forked child, at a pause."""
         self.records: TaskRecords | None = None
         self.waits: Waits | None = None
         self.deliver = 0

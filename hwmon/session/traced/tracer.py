@@ -291,6 +291,7 @@ class Tracer:
                 if task.watched:
                     task.watched.before_signal(stop.signal)
             case StopKind.PAUSED:
+                task.repair_inherited_signal()
                 if task.watched:
                     task.watched.pause()
                 task.resume_wait()

@@ -120,7 +120,12 @@ class TriggerSetup:
             if vforked:
                 parent.watched.lend_thread_pointer()
             self._watch(child, parent.watched.trap_signal.for_child(same_process))
-        elif child.followed and child.row and child.row.counters:
+            return
+        trap_signal = parent.watched.trap_signal.for_child(False)
+        child.repair_inherited_signal = functools.partial(
+            trap_signal.repair_inherited, child.tracee, program.space.memory.launched
+        )
+        if child.followed and child.row and child.row.counters:
             try:
                 child.process.program = program.fork(child.process.pid, parent.watched.patched_code)
             except ProcessLookupError:
@@ -129,7 +134,7 @@ class TriggerSetup:
                 self._table.give_up_on(child.row, f"hwmon cannot read its memory: {error.strerror}.")
                 child.followed = False
                 return
-            self._watch(child, parent.watched.trap_signal.for_child(False), forked_from=parent.watched)
+            self._watch(child, trap_signal, forked_from=parent.watched)
             child.inherited_traps = []
             if child.forked_probe and (patch := child.process.program.engines.patch):
                 patch.process.patcher.may_be_reentered = True

@@ -68,6 +68,7 @@ class Action:
         self.handler = handler
         self.delivered = False
         self.threads: dict[Tracee, TrapSignal] = {}
+        self.was_reset = False
         self.is_contested = False
         """The program has set it while other threads ran, which may hide a reset or look like one."""
 
@@ -90,6 +91,7 @@ class TrapSignal:
         self._is_suspect = self._is_culprit = False
         self._may_hide_hit = False
         """When we put the handler back, it was stopped with a signal that a hit may have let through."""
+        self._may_inherit_reset = False
         self._saw_reset = False
         """Kept until a repair is complete, since putting the handler back destroys the evidence."""
         # What the thread is about to set. A step past the hook must still find things as they were.
@@ -109,7 +111,26 @@ class TrapSignal:
         return view
 
     def for_child(self, same_process: bool) -> "TrapSignal":
-        return TrapSignal(self.action if same_process else Action(self.action.handler), self._mask)
+        if same_process:
+            return TrapSignal(self.action, self._mask)
+        child, action = TrapSignal(Action(self.action.handler), self._mask), self.action
+        child.action.delivered = action.delivered
+        if action.handler and len(action.threads) > 1:
+            hits = (_mask_at_waiting_hit(tracee) is not None for tracee in action.threads)
+            child._may_inherit_reset = action.was_reset or any(hits)
+        return child
+
+    def repair_inherited(self, tracee: Tracee, launched: bool) -> None:
+        """At a child's first stop. The fork may have come between another thread's hit and its repair."""
+        if self._may_inherit_reset:
+            caught, ignored = tracee.signal_sets("SigCgt", "SigIgn")
+            if not (caught | ignored) & _TRAP:
+                with (
+                    contextlib.suppress(PermissionError),
+                    contextlib.closing(Editor(tracee.tid, launched)) as memory,
+                ):
+                    self._restore_handler(tracee, memory)
+            self._may_inherit_reset = False
 
     def delivering(self, number: int) -> None:
         self._handled_signal, self._may_hide_hit = True, False
@@ -228,6 +249,7 @@ class TrapSignal:
             if _read_action(task, memory)[1] & SA_RESETHAND and self.action.delivered:
                 self.action.handler = signal.SIG_DFL  # The program asked for that reset.
                 return False
+            self.action.was_reset = True
             memory.write_own(task.scratch, struct.pack("Q", self.action.handler))
             task.syscall(arch.SYS_rt_sigaction, signal.SIGTRAP, task.scratch, 0, 8)
         return True

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "pages.h"
 
@@ -99,6 +100,11 @@ static void *use_signals(void *unused) {
         change_mask(SIG_UNBLOCK, SIGTRAP);
         signal(SIGTRAP, on_signal);
     }
+    for (int round = 0; is("forks") && round < 15; round++) {
+        int status, child = fork();
+        if (!child) raise(SIGTRAP), _exit(handled);
+        CHECK(waitpid(child, &status, 0) == child && status == 1 << 8);
+    }
     if (is("dies")) {
         signal(SIGTRAP, SIG_DFL);
         change_mask(SIG_BLOCK, SIGTRAP);
@@ -107,7 +113,7 @@ static void *use_signals(void *unused) {
         dprintf(1, "alive\n");
         change_mask(SIG_UNBLOCK, SIGTRAP);
     }
-    for (int round = 0; round < 100; round++) round_of_signals();
+    for (int round = 0; round < 100 && !is("forks"); round++) round_of_signals();
     puts("right");
     exit(0);
     return unused;
