@@ -6,11 +6,13 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from hwmon.symbols.binary import Binary
+from hwmon.symbols.code.vector_encoding import vector_instruction
 from hwmon.symbols.elf.reader import EM_AARCH64, EM_X86_64, UnreadableError
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.sites import Flow
 
 MAX_FUNCTION_SIZE = 4 << 20
+_LONGEST_INSTRUCTION = 15
 _TARGET = re.compile(r"(?:^|#)(0x[0-9a-f]+|\d+)$")
 
 
@@ -109,6 +111,21 @@ def disassemble(binary: Binary, start: int, size: int) -> list[Instruction]:
 
 
 def decode(machine: int, code: bytes, start: int, most: int = 0) -> list[Instruction]:
+    instructions = _decode_known(machine, code, start, most)
+    while machine == EM_X86_64 and not (most and len(instructions) >= most):
+        at = instructions[-1].end - start if instructions else 0
+        if not (vector := vector_instruction(code[at : at + _LONGEST_INSTRUCTION])):
+            break
+        distance = vector.distance
+        operands = "" if distance is None else f"[rip {'-' if distance < 0 else '+'} {abs(distance):#x}]"
+        instructions.append(Instruction(start + at, vector.size, "(vector)", operands, Effect.PLAIN, None))
+        if len(instructions) != most:
+            at += vector.size
+            instructions += _decode_known(machine, code[at:], start + at, most and most - len(instructions))
+    return instructions
+
+
+def _decode_known(machine: int, code: bytes, start: int, most: int) -> list[Instruction]:
     if not code:
         return []
     decoder, effects, instructions = _disassembler(machine), _EFFECTS[machine], []
