@@ -47,6 +47,8 @@ class Sums:
 
     def __init__(self, memory: ThreadMemory, columns: Columns, tallies: Tallies) -> None:
         self._memory, self._columns, self._tallies = memory, columns, tallies
+        self.charged_ns = 0
+        """Of the thread's waits for hwmon, what the tracer has counted as stops already."""
         self._delivered: dict[int, list[int]] = {}
         self._paths: dict[int, RegionPath] = {C.ROOT_NODE: ()}
 
@@ -61,7 +63,8 @@ class Sums:
         self.deliver_visits(names)
         hits, waited = self._news(0, [state.hits // C.FULL_HIT, state.waited_ns])
         tallies.hits[ENGINE_NAME] += hits
-        tallies.held_ns += waited
+        tallies.held_ns += waited - (charged := min(waited, self.charged_ns))
+        self.charged_ns -= charged
         seen = {}
         for offset, record in self._memory.records():
             if isinstance(name := names[record.region], str):

@@ -67,6 +67,9 @@ class ThreadCounts:
             return self._passed_on
         return self._sums.open_visits(self._names)
 
+    def answered_in(self, stop_ns: int) -> None:
+        self._sums.charged_ns += stop_ns
+
     def take_visits(self) -> None:
         self._sums.deliver_visits(self._names)
 

@@ -92,12 +92,14 @@ class PatchWatch(Watch):
             return
         state = self.counts.memory.state
         question, subject, was_muted, state.is_muted = state.question, state.subject, state.is_muted, True
+        began, counts = time.monotonic_ns(), self.counts
         yield subject if question == C.ASK_HOOK else None
         if question == C.ASK_TARGET:
             state.subject = self._answer_about_target(subject)
         state.is_muted = was_muted
         if question in (C.ASK_HOOK, C.ASK_TARGET):
             state.question = C.NO_QUESTION
+            counts.answered_in(time.monotonic_ns() - began)
             self._process.timer.expect_questions()
 
     def before_signal(self, number: int) -> None:
