@@ -90,6 +90,8 @@ class Release:
         if watched and is_trap and (not task.deliver or attempt(watched.claim_trap)):
             task.deliver = 0
             attempt(watched.repair_signal)
+        if watched and task.deliver == signal.SIGSEGV and attempt(watched.claim_fault):
+            task.deliver = 0
         if kind is StopKind.PAUSED:
             attempt(task.repair_inherited_signal)
         if kind is not StopKind.EXITING and watched and attempt(tracee.has_pending, signal.SIGTRAP):
