@@ -162,4 +162,5 @@ def test_plain_program_gets_no_trap_and_no_new_mapping(launch, start, build):
 def test_only_the_editor_writes_to_a_target():
     writes = re.compile(r"os\.pwrite|\.poke\(|process_vm_writev\(|O_RDWR\)|SYSCALL_NUMBER\] =")
     found = {path for path in (ROOT / "hwmon").rglob("*.py") if writes.search(path.read_text())}
+    found.remove(ROOT / "hwmon/counting/calls/trace.py")  # It writes hwmon's own trace file.
     assert found == {ROOT / "hwmon/kernel/editor.py", ROOT / "hwmon/kernel/borrow/task.py"}

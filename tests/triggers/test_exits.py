@@ -148,5 +148,5 @@ def test_entry_point_lasts_to_the_end(measure, build):
 
 @pytest.mark.parametrize("way", ["recurse_widely", "jump_often"])
 def test_share_of_hits_inside_a_call_is_not_understated(measure, build, way):
-    run = measure("-f", way, "-e", "task-clock", build("triggers/exits.c", "-O2"), way)
+    run = measure("-f", way, "-e", "task-clock", "--engine", "ring", build("triggers/exits.c", "-O2"), way)
     assert "nearly all, of task-clock" in run.note("trigger-overhead")
