@@ -64,7 +64,8 @@ def ask(port, request):
 
 @pytest.mark.stress
 @pytest.mark.parametrize("service", [redis, nginx, node, jvm])
-def test_service_keeps_its_data_and_goes_on_serving(service, scratch, started):
+@pytest.mark.parametrize(("asked", "used"), [("software", "software"), ("auto", "patch")])
+def test_service_keeps_its_data_and_goes_on_serving(service, asked, used, scratch, started):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     (program, *arguments), request, functions = service(port, scratch)
@@ -74,14 +75,14 @@ def test_service_keeps_its_data_and_goes_on_serving(service, scratch, started):
 
     need_program("strace")
     audited = [sys.executable, Path(__file__).with_name("failing_guardian.py"), scratch / "calls", "none"]
-    options = "--verbose", "-p", server.pid, "-f", ",".join(functions)
+    options = "--verbose", "-p", server.pid, "-f", ",".join(functions), "--engine", asked
     started.append(hwmon := Measuring(scratch / "report.json", *options, command=audited))
     hwmon.expect("attached to", "stderr")
     assert all(ask(port, request) for _ in range(REQUESTS))
     run = hwmon.end(signal.SIGINT)
 
     first = run.report["regions"][0]
-    assert (run.status, first["engine"], total(first)[2]) == (0, "software", "counted"), run.report["notes"]
+    assert (run.status, first["engine"], total(first)[2]) == (0, used, "counted"), run.report["notes"]
     assert total(first)[0] == REQUESTS
     log = (scratch / "calls").read_text()
     written = {int(address) for address in re.findall(r"^pwrite64\(.*, (\d+)\) ", log, re.M)}
