@@ -13,6 +13,10 @@ def listed(names: Iterable[str], most: int = _MOST_NAMES) -> str:
     return ", ".join(unique[:most]) + more
 
 
+def plural(number: int, noun: str, ending: str = "s") -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}{ending}"
+
+
 def decimal_places(value: float) -> int:
     """As many as give three significant digits."""
     return max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0

@@ -8,7 +8,7 @@ from hwmon.result import NOT_COUNTED, Region, Result, Spread, Thread
 
 WORK = "work"
 _IDLE_SHARE = 0.05
-_CLOCKS = ("task-clock", "cpu-clock")
+CLOCKS = ("task-clock", "cpu-clock")
 
 
 def taking_part(threads: Sequence[Thread]) -> list[Thread]:
@@ -25,7 +25,7 @@ def taking_part(threads: Sequence[Thread]) -> list[Thread]:
 def _cpu_time(thread: Thread) -> float | None:
     if thread.work_ns is not None:
         return thread.work_ns
-    return next((thread.counts[name].value for name in _CLOCKS if name in thread.counts), None)
+    return next((thread.counts[name].value for name in CLOCKS if name in thread.counts), None)
 
 
 def over_threads(region: Region) -> Mapping[str, Spread]:

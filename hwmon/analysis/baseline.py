@@ -251,13 +251,8 @@ def _warnings(
 ) -> Iterator[Note]:
     if difference := simulation_difference([baseline, result]):
         yield difference
-    # A simulation does not depend on the machine.
-    for field in () if result.simulator and baseline.simulator else ("cpu", "kernel", "host"):
-        old, new = getattr(baseline.machine, field), getattr(result.machine, field)
-        if old != new:
-            message = f"The baseline's {field} was {old or 'unknown'}, and this one is {new or 'unknown'}."
-            yield Note("machines-differ", f"{message} Record both on one machine to compare only the code.")
-            break
+    if not (result.simulator and baseline.simulator):  # A simulation does not depend on the machine.
+        yield from _machine_difference(baseline, result)
     old_events, new_events = ({e.name.lower(): e.levels for e in each.events} for each in (baseline, result))
     if names := listed(name for name, levels in new_events.items() if old_events.get(name, levels) != levels):
         message = f"The two sides counted {names} at different levels. Give both runs the same -u and -k."
@@ -294,3 +289,12 @@ def _changed_settings(result: Result, baseline: Result) -> str:
         for name in sorted(old.keys() | new.keys())
         if old.get(name) != new.get(name)
     )
+
+
+def _machine_difference(baseline: Result, result: Result) -> Iterator[Note]:
+    for field in ("cpu", "kernel", "host"):
+        old, new = getattr(baseline.machine, field), getattr(result.machine, field)
+        if old != new:
+            message = f"The baseline's {field} was {old or 'unknown'}, and this one is {new or 'unknown'}."
+            yield Note("machines-differ", f"{message} Record both on one machine to compare only the code.")
+            return

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from hwmon.analysis.balance import saving_ns
+from hwmon.analysis.balance import CLOCKS, saving_ns
 from hwmon.phrases import duration, listed
 from hwmon.result import (
     FIRED_IN_NO_RANK,
@@ -18,7 +18,7 @@ from hwmon.result import (
 )
 
 MOST_FINDINGS = 3
-TIME_EVENTS = ("cycles", "task-clock", "cpu-clock")
+TIME_EVENTS = ("cycles", *CLOCKS)
 WORK_IMBALANCE = "work-imbalance"
 _MOST_FAILURES_OF_A_KIND = 3
 _MOST_NAMES = 3
@@ -45,30 +45,15 @@ class Weight(IntEnum):
 
 _CODES = {
     Weight.FAILURE: (
-        *(
-            NEVER_FIRED,
-            FIRED_IN_NO_RANK,
-            "never-started",
-            NO_HOT_FUNCTION,
-            "not-watched",
-            "step-failed",
-            "not-simulated",
-            "valgrind-failed",
-        ),
+        *(NEVER_FIRED, FIRED_IN_NO_RANK, NO_HOT_FUNCTION, "never-started", "not-watched", "step-failed"),
+        *("not-simulated", "valgrind-failed"),
         *("unknown-instruction", "runs-cut-short", "rerun-in-rank", "left-running", "simulated-and-real"),
     ),
     Weight.PROGRAM: ("stops-scaling",),
     Weight.HINT: (
         *("no-cpu-counters", "no-debug-info", "openmp-spin", "noise-unknown", "other-functions", "inlined"),
-        *(
-            "other-versions",
-            "still-inside",
-            "still-running",
-            "line-moved",
-            "simulated",
-            "merged",
-            "shared-counted-once",
-        ),
+        *("other-versions", "still-inside", "still-running", "line-moved", "simulated", "merged"),
+        "shared-counted-once",
     ),
     Weight.ROUTINE: (
         *("function-found", "kernel-event", "all-levels", "several-runs", "not-patched", "ended-inside"),

@@ -29,11 +29,9 @@ def merge_percentiles(parts: Sequence[tuple[int, Sequence[float]]], shares: Sequ
         low, high = known[max(found - 1, 0)], known[found]
         below = calls_up_to(low)
         between = 2 * (calls_up_to((low + high) / 2) - below)  # Not those that cost exactly `high`.
-        return (
-            high
-            if below + between <= wanted or not between
-            else low + (high - low) * (wanted - below) / between
-        )
+        if below + between <= wanted or not between:
+            return high
+        return low + (high - low) * (wanted - below) / between
 
     merged = []
     for index, share in enumerate(shares[1:-1], start=1):

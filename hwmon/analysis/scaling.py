@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hwmon.analysis import matching
 from hwmon.analysis.figures import WALL, figures
 from hwmon.analysis.matching import present
-from hwmon.phrases import listed
+from hwmon.phrases import listed, plural
 from hwmon.result import NOT_COUNTED, Count, Note, Region, Result, Status, Total
 
 # A step is worth taking if it gains this share of what it ideally would: 1.25 times, for twice the threads.
@@ -133,7 +133,7 @@ def _scaling_notes(
     if workers and (cpus := _allowed_cpus(results[-1])) and cpus < workers[-1]:
         yield Note(
             "too-few-cpus",
-            f"{results[-1].label} was allowed only {cpus} CPU{'s' * (cpus > 1)}. "
+            f"{results[-1].label} was allowed only {plural(cpus, 'CPU')}. "
             "To see how it scales beyond that, use a larger machine or allocation.",
         )
 

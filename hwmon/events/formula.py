@@ -117,6 +117,8 @@ def of_named_sets(names: Iterable[str]) -> list[Formula]:
         for variants in datafiles.named_sets().values():
             for variant in variants:
                 keys = {member: typed.get(syntax.fold(member), "") for member in variant.names()}
-                for name, text in variant.metrics.items() if any(keys.values()) else ():
+                if not any(keys.values()):
+                    continue
+                for name, text in variant.metrics.items():
                     found.append(parse(f"{name}:{levels}" if levels else name, text, keys))
     return [one for one in found if all(one.inputs)]

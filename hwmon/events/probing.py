@@ -55,8 +55,7 @@ def _gets_counters(opened: perf.Group) -> bool:
     opened.switch(True)
     deadline = time.thread_time() + PATIENCE_SECONDS
     while time.thread_time() < deadline:
-        _, _, running, *_ = opened.read()
-        if running:
+        if opened.read()[perf.TIME_RUNNING_WORD]:
             return True
     return False
 

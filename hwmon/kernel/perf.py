@@ -20,6 +20,9 @@ PERF_TYPE_HW_CACHE = 3
 PERF_TYPE_RAW = 4
 PERF_TYPE_BREAKPOINT = 5
 
+PERF_COUNT_SW_CPU_CLOCK = 0
+PERF_COUNT_SW_TASK_CLOCK = 1
+PERF_COUNT_SW_PAGE_FAULTS = 2
 PERF_COUNT_SW_DUMMY = 9
 
 PERF_FORMAT_TOTAL_TIME_ENABLED = 1
@@ -69,6 +72,7 @@ TIMES = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING
 
 GROUP_HEADER_WORDS = 3
 """A group's reading is: member count, time enabled, time running, then each member's value."""
+TIME_ENABLED_WORD, TIME_RUNNING_WORD = 1, 2
 
 _ARM_USER_ACCESS = 2
 _SPARE_DESCRIPTORS = 64
@@ -93,6 +97,10 @@ class Attr(NamedTuple):
     sample_regs_user: int = 0
     sample_stack_user: int = 0
     clockid: int = 0
+
+    @property
+    def is_clock(self) -> bool:
+        return self.type == PERF_TYPE_SOFTWARE and self.config <= PERF_COUNT_SW_TASK_CLOCK
 
     def with_flags(self, flags: int) -> "Attr":
         return self._replace(flags=self.flags | flags)

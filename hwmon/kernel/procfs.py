@@ -17,6 +17,8 @@ AT_HWCAP = 16
 AT_RANDOM = 25
 AT_EXECFN = 31
 CAP_SYS_PTRACE = 19
+STAT_PARENT, STAT_START_TIME = 1, 19
+"""Positions in what `stat` returns."""
 DELETED = " (deleted)"
 _LINEAGE = re.compile(rb"\nTgid:\t(\d+).*?\nPPid:\t(\d+)\nTracerPid:\t(\d+)", re.DOTALL)
 _EXECUTABLE = re.compile(rb"^\S+ ..x.*", re.MULTILINE)

@@ -54,7 +54,9 @@ def _count(count: Count, style: Style, idle: bool) -> str:
 def _profile(profile: Profile, style: Style) -> Iterator[str]:
     yield f"# samples of {profile.event}: {profile.samples}, lost: {profile.lost}"
     yield from _hotspots(profile.hotspots, profile.samples)
-    for thread in () if style.totals_only else profile.threads:
+    if style.totals_only:
+        return
+    for thread in profile.threads:
         yield f"# samples in {thread.comm} ({thread.pid},{thread.tid}): {thread.samples}"
         yield from _hotspots(thread.hotspots, thread.samples)
 

@@ -112,9 +112,10 @@ class Reporter(Messenger):
             self.note(note)
         if result.profile and self._style.format == "csv":
             say("CSV holds only counts. The table, JSON and --smpl-outfile have the profile.")
-        for check in comparison.checks if comparison else ():
-            if check.outcome != "passed":
-                say(check.message)
+        if comparison:
+            for check in comparison.checks:
+                if check.outcome != "passed":
+                    say(check.message)
 
     def _write(
         self,

@@ -120,7 +120,8 @@ class _FileReader:
                 self.groups.append(groups[key])
             groups[key].results.append(result)
         for _, runs in groups.values():
-            if len({(run.command, run.events, run.runs) for run in runs}) > 1 or runs[0].runs > 1 < len(runs):
+            are_alike = len({(run.command, run.events, run.runs) for run in runs}) == 1
+            if len(runs) > 1 and (not are_alike or runs[0].runs > 1):
                 raise _Unreadable(
                     f"it holds {len(runs)} results that are not single runs of one command and events"
                 )

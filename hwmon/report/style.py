@@ -50,10 +50,6 @@ class Style(NamedTuple):
         return text.translate(_SWAP_SEPARATORS) if self.numbers == "eu" else text
 
 
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def printable(text: str) -> str:
     """Text from a user or a target, with anything that a terminal would act on spelled out."""
     if text.isprintable():

@@ -14,8 +14,6 @@ from hwmon.kernel import perf, procfs
 from hwmon.phrases import listed
 from hwmon.session.traced import seize
 
-_PARENT_FIELD, _START_TIME_FIELD = 1, 19
-
 
 class Follower(Protocol):
     def look_ahead(self, pid: int) -> None:
@@ -63,7 +61,7 @@ class Ancestry:
 
 def _birth(pid: int) -> _Birth | None:
     fields = procfs.stat(pid)
-    return _Birth(int(fields[_PARENT_FIELD]), int(fields[_START_TIME_FIELD])) if fields else None
+    return _Birth(int(fields[procfs.STAT_PARENT]), int(fields[procfs.STAT_START_TIME])) if fields else None
 
 
 def _is_ending(pid: int) -> bool:

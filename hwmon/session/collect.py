@@ -129,7 +129,9 @@ class Collector:
 
     def _with_per_call(self, counts: dict[str, Count], tallies: Sequence[Tally]) -> dict[str, Count]:
         measured = [tally for tally in tallies if tally.sums()] if self._final else []
-        for event in measured[0].histograms if measured else ():
+        if not measured:
+            return counts
+        for event in measured[0].histograms:
             if any(event in tally.lacks_per_call or not tally.histograms.get(event) for tally in measured):
                 continue
             parts = [tally.histograms[event] for tally in measured]

@@ -10,7 +10,6 @@ from itertools import pairwise
 from hwmon.kernel import perf, ring
 from hwmon.kernel.libc import PAGE_SIZE
 
-_CPU_CLOCK, _TASK_CLOCK, _PAGE_FAULTS = 0, 1, 2
 _USUAL_NS = 5_000
 _PERIOD_NS, _PERIODS = 100_000, 30
 _PAGES, _ROUNDS = 128, 3
@@ -18,12 +17,10 @@ _PAGES, _ROUNDS = 128, 3
 
 def sample_ns(attr: perf.Attr) -> float:
     """A clock or a CPU's counter interrupts the thread. Any other event finds it in the kernel already."""
-    in_kernel = attr.type == perf.PERF_TYPE_TRACEPOINT or (
-        attr.type == perf.PERF_TYPE_SOFTWARE and attr.config not in (_CPU_CLOCK, _TASK_CLOCK)
-    )
+    in_kernel = attr.type in (perf.PERF_TYPE_TRACEPOINT, perf.PERF_TYPE_SOFTWARE) and not attr.is_clock
     like = perf.Attr(
         perf.PERF_TYPE_SOFTWARE,
-        _PAGE_FAULTS if in_kernel else _CPU_CLOCK,
+        perf.PERF_COUNT_SW_PAGE_FAULTS if in_kernel else perf.PERF_COUNT_SW_CPU_CLOCK,
         1 if in_kernel else _PERIOD_NS,
         attr.sample_type,
         flags=perf.USER_ONLY,

@@ -103,10 +103,11 @@ class Profiler:
             for (pid, tid), stacks in sorted(self._stacks.items())
         )
         folded: Counter[str] = Counter()
-        for (_, tid), stacks in self._stacks.items() if self._plan.stacks else ():
-            for stack, samples in stacks.items():
-                frames = (names[tid], *(place[0] for place in reversed(stack)))
-                folded[";".join(frame.replace(";", ":") for frame in frames)] += samples
+        if self._plan.stacks:
+            for (_, tid), stacks in self._stacks.items():
+                for stack, samples in stacks.items():
+                    frames = (names[tid], *(place[0] for place in reversed(stack)))
+                    folded[";".join(frame.replace(";", ":") for frame in frames)] += samples
         samples = sum(thread.samples for thread in threads)
         hotspots = self._hotspots(self._stacks.values(), lines)
         if lines:

@@ -129,9 +129,10 @@ class Finder:
             yield from (self._function(match.name, request, [match], image) for match in starts)
 
     def _code(self, location: Location | None, image: ProcessImage, choose: ChooseIfunc) -> list[Match]:
+        if not location:
+            return []
         matches = []
-        for match in image.find_code(location) if location else ():
-            assert location
+        for match in image.find_code(location):
             self.found[location] = image
             # The patch engine follows such loops, and says so itself when it cannot.
             is_followed = self._triggers.engine in ("auto", PATCH_ENGINE)
@@ -181,9 +182,10 @@ class Finder:
     def _watches(
         self, request: RegionRequest, location: Location | None, image: ProcessImage, access: str
     ) -> list[Watchpoint]:
+        if not location:
+            return []
         watches = []
-        for variable in image.find_variable(location) if location else ():
-            assert location
+        for variable in image.find_variable(location):
             self.found[location] = image
             self._regions[request.name].add([Site(variable.symbol, variable.object, "data")])
             watches.append(_watchpoint(variable, access))

@@ -30,7 +30,9 @@ class NeverFired:
         # Among a shell, env and the user's own program, it is the last that the user means.
         if not self._likeliest or _is_stock(self._likeliest) or not _is_stock(image):
             self._likeliest = image
-        for location in self._absent() if first else ():
+        if not first:
+            return
+        for location in self._absent():
             if location.names_program(image.program):
                 raise CannotMeasureError(image.why_missing(location))
             if self._may_come_later(image, location):

@@ -49,10 +49,8 @@ def judge_count(loop: Loop, event: str, engine: str, cores: str | None, count: C
     expected, least, most = (round(figure * loop.rounds) for figure in loop.costs[event])
     verdict, reason = Verdict.DISAGREES, None
     if count.value is None:
-        verdict, reason = (
-            Verdict.UNCHECKED,
-            "it got no counter, or this core type lacks it" if cores else "it got no counter",
-        )
+        verdict = Verdict.UNCHECKED
+        reason = "it got no counter, or this core type lacks it" if cores else "it got no counter"
     elif least <= count.value <= most:
         verdict = Verdict.AGREES
     elif count.value == 0:

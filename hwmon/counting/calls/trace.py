@@ -8,6 +8,7 @@ from typing import Protocol
 
 from hwmon.counting.run_context import RunContext
 from hwmon.kernel.machine import mpi_rank
+from hwmon.kernel.perf import TIME_ENABLED_WORD, TIME_RUNNING_WORD
 from hwmon.phrases import listed
 from hwmon.plan import TraceSettings
 from hwmon.result import Region, Status
@@ -51,7 +52,7 @@ class Trace:
         """Those that are exact. A single call is too short to scale a count by."""
         if not words:
             return ""
-        if self._plain and words[1] == words[2]:
+        if self._plain and words[TIME_ENABLED_WORD] == words[TIME_RUNNING_WORD]:
             return self._template % tuple([words[at] for at in self._plain])
         counts = zip(self._keys, self._run.counters.thread_counts(words).values(), strict=True)
         return ",".join(f"{key}:{count.value}" for key, count in counts if count.status is Status.COUNTED)
@@ -79,15 +80,10 @@ class Trace:
                 prefix = "" if rank is None else f"rank {rank}: "
                 self._add_name("process_name", thread, prefix + thread.comm)
         if message := self._what_is_missing(regions):
-            mark = {
-                "ph": "i",
-                "s": "g",
-                "pid": 0,
-                "tid": 0,
-                "ts": 0,
-                "name": "hwmon: this trace is incomplete",
-            }
-            self._add_event({**mark, "args": {"note": message}})
+            at_the_start = {"ph": "i", "s": "g", "pid": 0, "tid": 0, "ts": 0}
+            self._add_event(
+                {**at_the_start, "name": "hwmon: this trace is incomplete", "args": {"note": message}}
+            )
         self._flush()
         if self._failure:
             message = f"The trace ends early, since it could not be written: {self._failure}."

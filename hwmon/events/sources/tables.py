@@ -65,7 +65,9 @@ def _entries(path: Path) -> Iterator[Entry]:
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"cannot read the event table {path}: {error}") from None
     listed = content.get("Events") if isinstance(content, dict) else content
-    for entry in listed if isinstance(listed, list) else ():
+    if not isinstance(listed, list):
+        return
+    for entry in listed:
         if isinstance(entry, dict):
             yield {key: str(value) for key, value in entry.items() if value is not None}
 

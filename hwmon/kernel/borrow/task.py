@@ -187,10 +187,8 @@ class Borrowed:
         """For a function that blocks in a clone. Unless it returns first, the task is left running that."""
         self._enter(function, arguments)
         while not self._has_returned():
-            if (
-                self._run_to_syscall()[arch.SYSCALL_IN_PROGRESS] == arch.SYS_clone
-                and not self._has_returned()
-            ):
+            call = self._run_to_syscall()[arch.SYSCALL_IN_PROGRESS]
+            if call == arch.SYS_clone and not self._has_returned():
                 insist(self._tracee.request, PTRACE_SYSCALL)
                 self.is_running = True
                 return
@@ -215,11 +213,9 @@ class Borrowed:
             raise DeclinedError("the thread is in the middle of a system call")
         elif recovery.forgets_sleep(tracee, tracee.registers()):
             # Let it go back into its sleep, for the kernel to put restart_syscall in the registers.
-            while (stop := tracee.run_to_stop(PTRACE_SYSCALL)).kind not in (
-                StopKind.SYSCALL,
-                StopKind.SIGNAL,
-            ):
-                pass
+            stop = tracee.run_to_stop(PTRACE_SYSCALL)
+            while stop.kind not in (StopKind.SYSCALL, StopKind.SIGNAL):
+                stop = tracee.run_to_stop(PTRACE_SYSCALL)
             self._note_signal(stop.signal)
             if stop.kind is StopKind.SYSCALL:
                 tracee.pause_again()

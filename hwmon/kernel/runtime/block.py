@@ -30,8 +30,10 @@ def share_mailbox(mapper: Mapper, block: int) -> SharedMemory:
     page = libc.PAGE_SIZE
     mapper.map(MapRequest(sign_of_life().fd, page, page, address=block + C.GUARDIAN_AT, is_inherited=True))
     with open(new_file(MAILBOX_SIZE), "rb", buffering=0) as file:
-        used = ffi.sizeof("struct mailbox")
-        mapper.map(MapRequest(file.fileno(), MAILBOX_SIZE, used, True, block + C.MAILBOX_AT, True))
+        used, at = ffi.sizeof("struct mailbox"), block + C.MAILBOX_AT
+        mapper.map(
+            MapRequest(file.fileno(), MAILBOX_SIZE, used, is_writable=True, address=at, is_inherited=True)
+        )
         return SharedMemory(file.fileno(), MAILBOX_SIZE)
 
 

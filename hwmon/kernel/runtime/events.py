@@ -5,20 +5,15 @@ import os
 from collections.abc import Sequence
 
 from hwmon.kernel import libc, perf, procfs
+from hwmon.kernel.runtime.layout import C
 
 AT_HWCAP2 = 26
 HWCAP2_FSGSBASE = 2
 SYS_close_range = 436
-PERF_COUNT_SW_TASK_CLOCK = 1
-_ENABLED = 1
 _CLOCKS_IN_THE_VDSO = (b"tsc", b"kvm-clock", b"hyperv_clocksource_tsc_page", b"xen", b"arch_sys_counter")
 
 SWITCHES = perf.DUMMY._replace(read_format=perf.TIMES).with_flags(perf.ATTR_CONTEXT_SWITCH).timestamped()
 """Its records tell when the thread came onto a CPU."""
-
-
-def is_clock(attr: perf.Attr) -> bool:
-    return attr.type == perf.PERF_TYPE_SOFTWARE and attr.config <= PERF_COUNT_SW_TASK_CLOCK
 
 
 def is_hardware(attr: perf.Attr) -> bool:
@@ -50,15 +45,17 @@ class Columns:
 
     def __init__(self, attrs: Sequence[perf.Attr]) -> None:
         self.attrs = attrs
-        self.members = [at for at, attr in enumerate(attrs) if not is_clock(attr)]
+        self.members = [at for at, attr in enumerate(attrs) if not attr.is_clock]
         """The positions in the group of those that have a column of their own."""
-        self.width = 2 + len(self.members)
-        by_member = [2 + self.members.index(at) if at in self.members else 1 for at in range(len(attrs))]
-        self.of_word = (1, 1, 1, *by_member)
+        self.width: int = C.FIRST_COUNTER + len(self.members)
+        own = {at: C.FIRST_COUNTER + number for number, at in enumerate(self.members)}
+        by_member = [own.get(at, C.ON_CPU) for at in range(len(attrs))]
+        self.of_word: list[int] = [C.ON_CPU] * perf.GROUP_HEADER_WORDS + by_member
         """The column of each word. The first word, the size of the group, is of no interest."""
 
     def from_words(self, time: int, words: Sequence[int]) -> list[int]:
-        return [time, words[_ENABLED], *(words[perf.GROUP_HEADER_WORDS + at] for at in self.members)]
+        counts = words[perf.GROUP_HEADER_WORDS :]
+        return [time, words[perf.TIME_ENABLED_WORD], *(counts[at] for at in self.members)]
 
     def to_words(self, columns: Sequence[int]) -> tuple[int, ...]:
         return 0, *[columns[column] for column in self.of_word[1:]]

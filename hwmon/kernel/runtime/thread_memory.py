@@ -128,13 +128,10 @@ class ThreadMemory:
             )
             state.visits_read = written
 
-    def distribution(self, record: Any, column: int) -> Distribution | None:
-        return self.histogram_at(record.histograms[column])
-
     def slow_calls(self, timings: Any) -> list[Any]:
-        kept = (
-            self._memory.at(timings.slowest, f"struct slow_call[{C.SLOWEST_KEPT}]") if timings.slowest else ()
-        )
+        if not timings.slowest:
+            return []
+        kept = self._memory.at(timings.slowest, f"struct slow_call[{C.SLOWEST_KEPT}]")
         return [call for call in kept if call.start]
 
     def take_stream(self) -> list[int]:

@@ -13,12 +13,13 @@ from hwmon.analysis.findings import Finding, Findings, Weight, choose_findings
 from hwmon.analysis.intervals import Interval
 from hwmon.analysis.matching import never_ran, present
 from hwmon.analysis.scaling import Series, side_by_side
+from hwmon.phrases import plural
 from hwmon.report.html.comparing import change_bars, scaling_chart
 from hwmon.report.html.hotspots import profile_view
 from hwmon.report.html.overview import region_table, tree_table
 from hwmon.report.html.regions import Rows, region_view
 from hwmon.report.html.tables import parts_of
-from hwmon.report.style import Style, command_line, header_fields, plural, printable
+from hwmon.report.style import Style, command_line, header_fields, printable
 from hwmon.report.view.comparison import add_comparison
 from hwmon.report.view.page import Grid, Page
 from hwmon.report.view.report import add_legend, add_slowdown, most_telling, run_facts
@@ -38,7 +39,9 @@ def render(
     result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
 ) -> str:
     findings = choose_findings(result, comparison.notes if comparison else ())
-    return _fill(result, style, findings, {"Against the baseline": comparison}, facts=run_facts(result))
+    return _fill(
+        result, style, findings, {"Against the baseline": comparison}, facts=run_facts(result, style)
+    )
 
 
 def render_several(results: Sequence[Result], style: Style, comparisons: Sequence[Comparison | None]) -> str:
@@ -60,7 +63,7 @@ def render_several(results: Sequence[Result], style: Style, comparisons: Sequenc
         series=series,
         scaling=scaling_chart(series),
         curves=curves,
-        detail_facts=run_facts(last),
+        detail_facts=run_facts(last, style),
     )
 
 

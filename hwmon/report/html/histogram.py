@@ -4,8 +4,9 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
+from hwmon.phrases import plural
 from hwmon.report.html.tables import marked
-from hwmon.report.style import Style, plural
+from hwmon.report.style import Style
 from hwmon.result import Bucket, Region
 
 _MOST_BARS = 60

@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hwmon.phrases import plural
 from hwmon.report.html.tables import Datum, Table, share, table_of
-from hwmon.report.style import Style, place, plural
+from hwmon.report.style import Style, place
 from hwmon.result import Hotspot, Result
 
 _MOST_THREADS = 16

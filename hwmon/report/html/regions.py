@@ -79,10 +79,11 @@ def _totals(result: Result, region: Region, style: Style) -> dict[str, Datum]:
             del data[summed]
     data["waiting"] = marked(total.wait_ns or None, region.calls_status, style, "ns")
     data |= count_data(total.counts, result.events, style) | _metrics(total, region, style)
-    for event in result.events if result.runs > 1 else ():
-        spread = total.counts.get(event.name, NOT_COUNTED).spread
-        if spread and spread.mean:
-            data[f"stddev of {event.name}"] = Datum(f"±{spread.stddev / spread.mean:.1%}")
+    if result.runs > 1:
+        for event in result.events:
+            spread = total.counts.get(event.name, NOT_COUNTED).spread
+            if spread and spread.mean:
+                data[f"stddev of {event.name}"] = Datum(f"±{spread.stddev / spread.mean:.1%}")
     return {name: datum for name, datum in data.items() if datum.text}
 
 

@@ -1,13 +1,13 @@
 """The change from a baseline, and the limits that were checked."""
 
+from hwmon.analysis.balance import CLOCKS
 from hwmon.analysis.baseline import Change, Comparison, in_reading_order
 from hwmon.analysis.figures import TIMES, WALL
-from hwmon.report.style import Style, duration
+from hwmon.report.style import Style
 from hwmon.report.view.page import MARKS, Cell, Column, Page, Row, Styled, count_cell
 from hwmon.result import Count
 
 _VERDICT_ROLES = {"higher": "bad", "lower": "good"}
-_CLOCKS = ("task-clock", "cpu-clock")
 _COSTS = ("/call", "/invocation", "-imbalance", "-mpki", "-miss-percent")
 
 
@@ -36,8 +36,9 @@ def add_comparison(page: Page, comparison: Comparison, title: str = "Against the
     if not page.detail.all_events:
         sections = [[each for section in sections for each in section]]
     page.grid(columns, sections, labels=1 + named)
-    for changes in regions if page.detail.all_events else ():
-        _add_speed(page, changes[0])
+    if page.detail.all_events:
+        for changes in regions:
+            _add_speed(page, changes[0])
     for check in comparison.checks:
         role = "good" if check.outcome == "passed" else "failure"
         page.line(Styled(f"{check.outcome}: ", role), check.message, indent=2)
@@ -45,11 +46,11 @@ def add_comparison(page: Page, comparison: Comparison, title: str = "Against the
 
 def _cells(change: Change, is_count: bool, style: Style) -> list[Cell]:
     def side(value: float | None) -> Cell:
-        if value is not None and change.event.partition("/")[0] in _CLOCKS:
+        if value is not None and change.event.partition("/")[0] in CLOCKS:
             return style.time(value)
         if is_count or value is None:
             return count_cell(Count(value), style)
-        return duration(value) if change.event in TIMES else style.figure(value)
+        return style.time(value) if change.event in TIMES else style.figure(value)
 
     noise = "" if change.noise is None or not change.before else f"±{abs(change.noise / change.before):.1%}"
     return [

@@ -3,7 +3,6 @@
 import math
 import time
 
-from hwmon.phrases import duration
 from hwmon.report.view.page import MARKS, Column, Page, Row, Styled, count_cell, event_header
 from hwmon.result import NOT_COUNTED, Region, Result, SlowCall, Status, Total
 
@@ -15,7 +14,7 @@ _LONG_TAIL, _NOTABLE_NS = 10, 1_000_000
 
 def add_latency(page: Page, result: Result, region: Region) -> None:
     """One line, or none for a single call. The slowest calls follow if they stand out."""
-    total = region.total
+    total, style = region.total, page.style
     calls = sum(bucket.calls for bucket in total.wall_histogram)
     if not (wall := total.wall_per_call) or calls < 2:
         return
@@ -23,20 +22,20 @@ def add_latency(page: Page, result: Result, region: Region) -> None:
     figures |= {
         name: ns for name, ns, few in (("p99", wall.p99, 100), ("p99.9", wall.p999, 1000)) if calls >= few
     }
-    text = " · ".join(f"{name} {duration(ns)}" for name, ns in {**figures, "max": wall.max}.items())
+    text = " · ".join(f"{name} {style.time(ns)}" for name, ns in {**figures, "max": wall.max}.items())
     status = region.calls_status or Status.COUNTED
     doubt = Styled(f" ({status})" if status in MARKS else "", "doubtful")
     held_ns = total.slowest_calls[0].held_ns if total.slowest_calls else 0
-    held = f", of which hwmon held the thread for {duration(held_ns)}" if held_ns * 4 > wall.max else ""
+    held = f", of which hwmon held the thread for {style.time(held_ns)}" if held_ns * 4 > wall.max else ""
     page.line(Styled("wall time per call: ", "faint"), text, Styled(held, "doubtful"), doubt, indent=2)
     own = max((call.wall_ns - call.held_ns for call in total.slowest_calls), default=0)
-    with_slowest = page.style.verbose or own > max(_LONG_TAIL * wall.median, _NOTABLE_NS)
+    with_slowest = style.verbose or own > max(_LONG_TAIL * wall.median, _NOTABLE_NS)
     if with_slowest and total.slowest_calls and not page.detail.all_events:
         page.left_out.append("the slowest calls")
     elif with_slowest and total.slowest_calls:
         ends = (
-            Styled(f"{duration(wall.min)} ", "faint"),
-            Styled(f" {duration(wall.max)}, log scales", "faint"),
+            Styled(f"{style.time(wall.min)} ", "faint"),
+            Styled(f" {style.time(wall.max)}, log scales", "faint"),
         )
         page.line(ends[0], Styled(_sketch(total), "bar"), ends[1])
         _add_slowest(page, result, total.slowest_calls[:_SLOWEST_SHOWN])
@@ -53,6 +52,7 @@ def _sketch(total: Total) -> str:
 
 
 def _add_slowest(page: Page, result: Result, calls: tuple[SlowCall, ...]) -> None:
+    style = page.style
     events = [event for event in result.events if any(event.name in call.counts for call in calls)]
     was_held = any(call.held_ns * 100 > call.wall_ns for call in calls)
 
@@ -60,11 +60,16 @@ def _add_slowest(page: Page, result: Result, calls: tuple[SlowCall, ...]) -> Non
         where = "" if call.rank is None else f"rank {call.rank} "
         where += "" if call.run is None else f"run {call.run} "
         counts = (
-            count_cell(call.counts.get(event.name, NOT_COUNTED), page.style, unit=event.unit)
-            for event in events
+            count_cell(call.counts.get(event.name, NOT_COUNTED), style, unit=event.unit) for event in events
         )
-        held = [duration(call.held_ns)] if was_held else []
-        return [f"{where}{call.tid} {call.comm}", time_of_day(call), duration(call.wall_ns), *held, *counts]
+        held = [style.time(call.held_ns)] if was_held else []
+        return [
+            f"{where}{call.tid} {call.comm}",
+            time_of_day(call),
+            style.time(call.wall_ns),
+            *held,
+            *counts,
+        ]
 
     columns = [Column("slowest calls", "name"), Column("at"), Column("wall")]
     columns += [Column("held by hwmon")] if was_held else []

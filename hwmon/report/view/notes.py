@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from hwmon.analysis.findings import Finding, Weight, choose_findings
-from hwmon.phrases import listed
-from hwmon.report.style import plural
+from hwmon.phrases import listed, plural
 from hwmon.report.view.page import Page, Styled
 from hwmon.result import Note, Result
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from hwmon.analysis.findings import WORK_IMBALANCE
 from hwmon.analysis.matching import never_ran
-from hwmon.phrases import listed
-from hwmon.report.style import Style, plural
+from hwmon.phrases import listed, plural
+from hwmon.report.style import Style
 from hwmon.report.view.page import (
     MARKS,
     Cell,

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Sequence
 
-from hwmon.report.style import place, plural
+from hwmon.phrases import plural
+from hwmon.report.style import place
 from hwmon.report.view.page import Column, Page, Row, Styled, share_bar
 from hwmon.result import Event, Hotspot, Profile
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from hwmon.analysis.balance import imbalance_without_helpers
 from hwmon.analysis.findings import TIME_EVENTS, WORK_IMBALANCE
 from hwmon.analysis.matching import never_ran
-from hwmon.report.style import Style, duration, plural
+from hwmon.phrases import plural
+from hwmon.report.style import Style
 from hwmon.report.view.page import (
     Cell,
     Column,
@@ -16,6 +17,7 @@ from hwmon.report.view.page import (
     event_header,
     leading_event,
     size,
+    time_cell,
 )
 from hwmon.result import NOT_COUNTED, RankTotal, Region, Result, Total
 
@@ -43,9 +45,9 @@ def add_ranks(page: Page, result: Result, region: Region) -> None:
         columns[Column("host", "name")] = [*(rank.host for rank in ranks), ""]
     columns[Column("calls")] = [calls_cell(each.invocations or each.calls, region, style) for each in totals]
     if not result.simulator:
-        columns[Column("wall")] = [*(_time(rank.active_ns) for rank in ranks), ""]
-    columns[Column("work")] = [_time(each.work_ns) for each in totals]
-    columns[Column("waiting")] = [_time(each.wait_ns) for each in totals]
+        columns[Column("wall")] = [*(time_cell(rank.active_ns, region, style) for rank in ranks), ""]
+    columns[Column("work")] = [time_cell(each.work_ns, region, style) for each in totals]
+    columns[Column("waiting")] = [time_cell(each.wait_ns, region, style) for each in totals]
     columns[Column("█ work  ▒ waiting", "bar")] = [*_bars(ranks), ""]
     for event in result.events:
         counts = [(each.counts.get(event.name, NOT_COUNTED), never_ran(each)) for each in totals]
@@ -72,10 +74,6 @@ def _imbalances(result: Result, region: Region, style: Style) -> dict[str, str]:
         if not (found["work"] and event.name in TIME_EVENTS):
             found[event_header(event)] = imbalance_without_helpers(region, event.name)
     return {header: style.figure(value) for header, value in found.items() if value}
-
-
-def _time(nanoseconds: int | None) -> str:
-    return "" if nanoseconds is None else duration(nanoseconds)
 
 
 def _bars(ranks: Sequence[RankTotal]) -> list[Cell]:

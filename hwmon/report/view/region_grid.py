@@ -46,7 +46,7 @@ def add_counts(page: Page, result: Result, region: Region) -> None:
         page.left_out.append("more threads")
 
     columns: dict[Column, list[Cell]] = {
-        Column("thread" * bool(threads), "text"): [line.label for line in lines]
+        Column("thread" if threads else "", "text"): [line.label for line in lines]
     }
     if total.calls is not None:
         columns[Column("calls")] = [_calls(row, region, style) for row in rows]

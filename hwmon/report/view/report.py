@@ -7,7 +7,8 @@ from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.findings import Weight, choose_findings
 from hwmon.analysis.intervals import Interval
 from hwmon.analysis.matching import never_ran
-from hwmon.report.style import Style, command_line, duration, header_fields, plural
+from hwmon.phrases import plural
+from hwmon.report.style import Style, command_line, header_fields
 from hwmon.report.view.comparison import add_comparison
 from hwmon.report.view.detail import EVERYTHING, MOST_THREADS, Detail
 from hwmon.report.view.latency import add_latency
@@ -76,13 +77,13 @@ def add_header(page: Page, result: Result) -> None:
 
 
 def _add_title(page: Page, result: Result) -> None:
-    facts = "".join(f" · {fact}" for fact in run_facts(result))
+    facts = "".join(f" · {fact}" for fact in run_facts(result, page.style))
     page.line(Styled(command_line(result), "title"), Styled(facts, "faint"), indent=2)
 
 
-def run_facts(result: Result) -> list[str]:
+def run_facts(result: Result, style: Style) -> list[str]:
     runs = f"mean of {result.runs} runs" if result.runs > 1 else ""
-    facts = [result.label, _ending(result), f"{duration(result.elapsed_ns)} elapsed", runs]
+    facts = [result.label, _ending(result), f"{style.time(result.elapsed_ns)} elapsed", runs]
     facts.append(f"simulated by {result.simulator.name}" if result.simulator else "")
     return [fact for fact in facts if fact]
 
@@ -95,7 +96,7 @@ def add_slowdown(page: Page, result: Result) -> None:
         text += f"less than {_NEGLIGIBLE_PERCENT}%"
     else:
         text += f"about {page.style.figure(round(percent))}%"
-        text += "" if result.added_ns is None else f" ({duration(result.added_ns)})"
+        text += "" if result.added_ns is None else f" ({page.style.time(result.added_ns)})"
     if result.slowdown_status is Status.PARTIAL:
         text += ", or by far more: too little of its time is its own to tell"
     page.line(Styled(text, "doubtful" if percent >= _NOTABLE_PERCENT else "faint"), indent=2)

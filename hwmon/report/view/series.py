@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.matching import all_events, never_ran
 from hwmon.analysis.scaling import Curve, Series, Step
-from hwmon.report.style import Style, command_line, duration
+from hwmon.report.style import Style, command_line
 from hwmon.report.view.comparison import add_comparison
 from hwmon.report.view.notes import add_findings
 from hwmon.report.view.page import MARKS, Cell, Column, Page, Styled, calls_cell, count_cell, event_header
@@ -54,7 +54,7 @@ def add_curve(page: Page, series: Series, curve: Curve) -> None:
     columns: dict[Column, list[Cell]] = {
         Column("", "text"): [step.label for step in steps],
         Column("calls"): of_region(lambda r: calls_cell(r.total.invocations or r.total.calls, r, style)),
-        Column("wall"): list(map(_wall, steps)),
+        Column("wall"): [_wall(step, style) for step in steps],
         Column("stddev"): list(map(_deviation, steps)),
         Column("speed-up"): ["" if step.speed_up is None else f"{step.speed_up:.2f}" for step in steps],
         Column("efficiency"): ["" if step.efficiency is None else f"{step.efficiency:.0%}" for step in steps],
@@ -72,9 +72,9 @@ def add_curve(page: Page, series: Series, curve: Curve) -> None:
     page.grid(list(shown), [list(zip(*shown.values(), strict=True))])
 
 
-def _wall(step: Step) -> Cell:
+def _wall(step: Step, style: Style) -> Cell:
     if step.wall_ns.value is not None:
-        return MARKS.get(step.wall_ns.status, "") + duration(step.wall_ns.value)
+        return MARKS.get(step.wall_ns.status, "") + style.time(step.wall_ns.value)
     if step.region is None:
         return Styled("not measured", "faint")
     return Styled("never ran" if never_ran(step.region.total) else "unknown", "faint")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hwmon.analysis.matching import AnyRow, never_ran, present
-from hwmon.report.style import plural
+from hwmon.phrases import plural
 from hwmon.report.view.page import Cell, Styled, size
 from hwmon.result import NOT_COUNTED, Shared, Thread, Total, add_counts
 
@@ -41,15 +41,17 @@ def _process_lines(processes: Sequence[Sequence[Thread]], lead: str | None, most
     if len(threads) + len(processes) <= most_rows:
         lines = []
         for own in processes:
-            indent = "  " * (len(own) > 1)
-            lines += [_process_line(own)] if indent else []
+            indent = ""
+            if len(own) > 1:
+                indent = "  "
+                lines.append(_process_line(own))
             lines += (Line(f"{indent}{_identity(thread, True)} {thread.comm}", thread) for thread in own)
         return lines
     shown = sorted(processes, key=lambda own: -size(_sum(own), lead))
     keep = len(shown) if len(shown) <= most_rows else min(_BUSIEST_ROWS, most_rows)
     lines = [_process_line(own) for own in shown[:keep]]
     if others := shown[keep:]:
-        label = f"{len(others):,} other process{'es' * (len(others) > 1)}"
+        label = plural(len(others), "other process", "es")
         lines.append(Line(Styled(label, "summary"), _sum([thread for own in others for thread in own])))
     return lines
 

@@ -48,8 +48,11 @@ class Front:
 
     @contextlib.contextmanager
     def catching_signals(self, plan: Plan) -> Iterator[None]:
+        if not self._owns_process:
+            yield
+            return
         previous = {}
-        for number in _ENDING_SIGNALS if self._owns_process else ():
+        for number in _ENDING_SIGNALS:
             # The command must inherit what is ignored, and nohup means it. But a shell also has its
             # background jobs ignore SIGINT, which is how scripts end an attach.
             may_stay_ignored = plan.command or plan.load or number == signal.SIGHUP

@@ -63,7 +63,9 @@ class RegionFinder:
                 for share in shares:
                     share.thread.omissions.setdefault(name, set()).add(Omission.UNREADABLE)
         watched = {(site.object, site.address) for found in sites.values() for site in found}
-        for thread, dumps in shares if watched else ():
+        if not watched:
+            return
+        for thread, dumps in shares:
             graph = CallGraph(dumps, watched)
             for name, found in sites.items():
                 calls, costs, omissions = cost_of(graph, found)
@@ -102,8 +104,10 @@ class RegionFinder:
         return objects
 
     def _find(self, objects: list[Loaded]) -> dict[str, list[CodeSite]]:
+        if not objects:
+            return {}
         sites = {}
-        for location in self._locations if objects else ():
+        for location in self._locations:
             for match in find_code(objects, location):
                 self._found_in[location] = objects
                 region = self._regions.setdefault(match.name, SimulatedRegion(location))

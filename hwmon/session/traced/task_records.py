@@ -59,7 +59,9 @@ class TaskRecords:
             poller.watch(self._ring.fd, self.read, edge=True)
 
     def read(self) -> None:
-        for kind, flags, body in ring.records(self._ring.take()) if self._ring else ():
+        if not self._ring:
+            return
+        for kind, flags, body in ring.records(self._ring.take()):
             if kind == ring.PERF_RECORD_FORK:
                 self._born(_FORK.unpack_from(body)[0])
             elif kind == ring.PERF_RECORD_COMM and flags & PERF_RECORD_MISC_COMM_EXEC:

@@ -49,13 +49,8 @@ class Tracer:
         ended: Callable[[int, int | None], None],
     ) -> None:
         poller = run.poller
-        self._run, self._table, self._triggers, self._poller, self._ended = (
-            run,
-            table,
-            triggers,
-            poller,
-            ended,
-        )
+        self._run, self._table, self._triggers = run, table, triggers
+        self._poller, self._ended = poller, ended
         self.stop_count = 0
         ptrace.signal_keeper.is_on = bool(triggers) and run.plan.triggers.engine == "patch"
         self._stops = StopQueue()

@@ -154,7 +154,9 @@ class TriggerSetup:
         for task in tasks:
             if task.watched:
                 task.watched.drain()
-            for region, tally in task.row.tallies.items() if task.row else ():
+            if not task.row:
+                continue
+            for region, tally in task.row.tallies.items():
                 tally.fold()
                 if tally.opened:
                     open_since[region].append(tally.opened.time)

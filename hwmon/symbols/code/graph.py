@@ -15,7 +15,9 @@ def reach(starts: Iterable[int], edges: Edges, stops: Container[int] = ()) -> di
     queue = deque(reached)
     while queue:
         node = queue.popleft()
-        for neighbour in () if node in stops else edges(node):
+        if node in stops:
+            continue
+        for neighbour in edges(node):
             if neighbour not in reached:
                 reached[neighbour] = node
                 queue.append(neighbour)

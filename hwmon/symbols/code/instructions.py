@@ -147,7 +147,9 @@ def read_body(binary: Binary, function: Symbol) -> Body:
         decoded = disassemble(binary, piece.address, piece.size)
         is_complete &= bool(decoded) and decoded[-1].end == piece.address + piece.size
         instructions.update((instruction.address, instruction) for instruction in decoded)
-        for step in decoded if binary.has_cold_pieces else ():
+        if not binary.has_cold_pieces:
+            continue
+        for step in decoded:
             if step.is_branch and step.target is not None and step.target not in instructions:
                 other = binary.function_at(step.target)
                 if other and other not in pieces and ".cold" in other.name:

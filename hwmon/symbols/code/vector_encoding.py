@@ -29,11 +29,9 @@ def vector_instruction(code: bytes) -> VectorInstruction | None:
         return None
     opcode, modrm = code[prefix_size : prefix_size + 2]
     mode, base, size = modrm >> 6, modrm & 7, prefix_size + 2
-    distance = (
-        int.from_bytes(code[size : size + 4], "little", signed=True)
-        if (mode, base) == (0, _NO_BASE)
-        else None
-    )
+    distance = None
+    if (mode, base) == (0, _NO_BASE):
+        distance = int.from_bytes(code[size : size + 4], "little", signed=True)
     if mode != _REGISTER and base == _HAS_INDEX_BYTE:
         base, size = int.from_bytes(code[size : size + 1]) & 7, size + 1
     size += (4 if base == _NO_BASE else 0, 1, 4, 0)[mode]

@@ -51,11 +51,12 @@ def copies_named(
     named: list[int] = []
     for unit in info.with_progress(info.units):
         functions = _functions_named(unit, names, slots, prefixes, attribute)
-        for position, tag in _holders(unit, _ORIGINS, _references(unit, (), shared)) if shared else ():
-            if tag == Tag.SUBPROGRAM:
-                functions.append(unit.offset + position)
-            else:
-                yield from _copy_at(unit, position)
+        if shared:
+            for position, tag in _holders(unit, _ORIGINS, _references(unit, (), shared)):
+                if tag == Tag.SUBPROGRAM:
+                    functions.append(unit.offset + position)
+                else:
+                    yield from _copy_at(unit, position)
         if crossing:
             named += functions
         elif functions:
@@ -216,7 +217,9 @@ def _holders(
         for hit in _find_any(data, wanted):
             for distance, tags in by_distance.items():
                 position = hit - (distance or 0)
-                for length in (1, 2) if position >= 0 else ():
+                if position < 0:
+                    continue
+                for length in (1, 2):
                     if tag := tags.get(data[position : position + length]):
                         yield position, tag
 

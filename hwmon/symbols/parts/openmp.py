@@ -70,8 +70,10 @@ def add_bodies(finding: FoundCode, names: Collection[SourceName], hosts: Iterabl
 def runtime_calls(finding: FoundCode, host: Symbol) -> Iterator[int]:
     """The calls in `host` that start the function's bodies, which gcc does not credit to the copy."""
     bodies = {site.address for site in finding.of_kind("openmp")}
+    if not bodies:
+        return
     body = read_body(finding.binary, host)
-    for first, address in addresses_used(finding.binary, body) if bodies else ():
+    for first, address in addresses_used(finding.binary, body):
         if address in bodies and first.operands.startswith(_FIRST_ARGUMENT):
             step: Instruction | None = first
             while step and step.effect in (Effect.PLAIN, Effect.PADDING):

@@ -9,6 +9,7 @@ from hwmon.symbols.patching.data_use import is_read_as_data
 from hwmon.symbols.patching.listing import Listing
 from hwmon.symbols.patching.pieces import CannotPatchError, between, layout_of
 
+GO_OBJECTION = "Go's runtime ends a program that it finds in code that it does not know"
 # Unwinders and debuggers know the way back from a signal handler by these very bytes.
 _X86_SIGRETURN, _ARM_SIGRETURN = bytes.fromhex("48c7c00f0000000f05"), bytes.fromhex("681180d2010000d4")
 # The kernel demands these before the abort handler of a restartable sequence.
@@ -19,7 +20,7 @@ _LOCK = b"\xf0"
 def check_hazards(listing: Listing) -> None:
     binary, piece = listing.binary, listing.piece
     if binary.is_go:
-        raise CannotPatchError("Go's runtime must know the address of every instruction that runs")
+        raise CannotPatchError(GO_OBJECTION)
     is_signal_frame = any(entry.is_signal_frame for entry in frame_table(binary).overlapping(*piece))
     if is_signal_frame or (_X86_SIGRETURN if listing.is_x86 else _ARM_SIGRETURN) in listing.bytes_at(*piece):
         raise CannotPatchError("it is the way back from signal handlers")

@@ -11,7 +11,6 @@ from hwmon.kernel import procfs
 _ENTRY = re.compile(rb"^(?:0x)?([0-9a-fA-F]{1,16}) +(?:0x)?([0-9a-fA-F]{1,16}) +(\S.*?)\r?$", re.MULTILINE)
 _CHUNK = 1 << 20
 _TAIL = 256
-_START_TIME_FIELD = 19
 _CLOCK_SLACK = 2.0
 """Seconds by which a file's time may seem to lie before that of the process that wrote it."""
 
@@ -48,7 +47,7 @@ class PerfMap:
         own_pid = (status.get("NStgid") or status.get("Tgid") or "0").split()[-1]  # As it is in a container.
         self._name = f"perf-{own_pid}.map"
         self._owners = {0, *procfs.ids(tid, "Uid")}
-        self._born = _wall_time(int(fields[_START_TIME_FIELD])) if fields else time.time()
+        self._born = _wall_time(int(fields[procfs.STAT_START_TIME])) if fields else time.time()
         self._directory = _temporary_directory(tid)
         self._ranges = CodeRanges()
         self._offset, self._tail = 0, b""

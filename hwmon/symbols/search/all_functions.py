@@ -67,7 +67,9 @@ def _called(binary: Binary) -> Iterator[tuple[str, ListedSite]]:
 
 
 def _inlined(binary: Binary) -> Iterator[tuple[str, ListedSite]]:
-    for copy in copies_with_code(all_copies(binary.debug_info)) if binary.debug_info else ():
+    if not binary.debug_info:
+        return
+    for copy in copies_with_code(all_copies(binary.debug_info)):
         name, host = name_of(copy), host_of(binary, copy)
         is_generated = not name.plain or name.plain.startswith(".omp")
         if not is_generated and not (host and binary.origin(host).name == name):

@@ -133,7 +133,9 @@ def data_symbols(binary: Binary, location: Location) -> list[Symbol]:
 
 def find_variable(objects: Sequence[Loaded], location: Location) -> list[Variable]:
     """From the first object that has it, as the loader chooses: the program may hold a library's variable."""
-    for loaded in in_scope(objects, location) if not location.file else ():
+    if location.file:
+        return []
+    for loaded in in_scope(objects, location):
         with suppress(*DAMAGE):
             if variables := _variables_in(loaded.binary, location):
                 return [

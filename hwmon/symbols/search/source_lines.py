@@ -45,11 +45,11 @@ def rows_of_file(info: DebugInfo, typed: str) -> Iterator[tuple[Unit, int, int]]
 
 
 def find_line(binary: Binary, location: Location) -> FoundCode | None:
+    if not binary.debug_info:
+        return None
     rows = [
         (unit, line, address)
-        for unit, line, address in (
-            rows_of_file(binary.debug_info, location.file) if binary.debug_info else ()
-        )
+        for unit, line, address in rows_of_file(binary.debug_info, location.file)
         if 0 <= line - location.line <= _MAX_LINES_AHEAD and binary.elf.is_code(address)
     ]
     if not rows:
@@ -108,10 +108,12 @@ def _hot_part(binary: Binary, unit: Unit, address: int) -> Symbol | None:
 
 def _by_copy(unit: Unit, addresses: set[int], file: str, line: int) -> list[set[int]]:
     """Split one function's addresses by the inlined copy, of the line's own function, that they are in."""
+    if len(addresses) == 1:
+        return [addresses]
     groups: dict[Entry | None, set[int]] = {}
     copies = [
         copy
-        for copy in (unit.entries({Tag.INLINED}) if len(addresses) > 1 else ())
+        for copy in unit.entries({Tag.INLINED})
         if any(_holds(copy, address) for address in addresses) and _may_have_line(copy, file, line)
     ]
     for address in addresses:

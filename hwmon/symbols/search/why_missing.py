@@ -94,7 +94,9 @@ def _other_meanings(scope: list[Binary], location: Location) -> Iterator[str]:
         if bare != location and (others := matching_symbols(binary, bare, own_only=True)):
             names = (s.versioned_name if location.version else binary.source_name(s).full for s in others)
             yield f"{binary.name} has {listed(names)}; use one of these, or {bare.name} alone."
-    for symbol in [] if location.is_glob else data_symbols(scope[0], location):
+    if location.is_glob:
+        return
+    for symbol in data_symbols(scope[0], location):
         if symbol.type == STT_TLS:
             yield "It is a thread-local variable, which has no single address. Name a function or a global."
         yield (

@@ -258,7 +258,8 @@ class Engines:
     def _watch_breakpoints(self, thread: CountedThread) -> Watch:
         space, context = self.space, self.space.context
         rules, name, reason = thread.rules, "", None
-        for name, engine in self._breakpoints.items() if rules.rules else ():
+        candidates = self._breakpoints if rules.rules else {}
+        for name, engine in candidates.items():
             try:
                 if not (reason := engine.objection(context.run)):
                     watch = engine.watch(thread)

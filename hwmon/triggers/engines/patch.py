@@ -36,17 +36,19 @@ class PatchEngine(Engine):
     @staticmethod
     def objection(run: RunContext) -> str | None:
         groups = run.counters.groups
-        objections = {
-            "process scope needs the other threads' counters at the same instant": run.plan.triggers.scope
-            != "thread",
-            "shared counters cannot be read inside a thread": run.counters.shared,
-            "the events need more than one group of counters": len(groups) != 1,
-            f"it reads at most {C.MOST_COUNTERS} events": groups
-            and events.Columns(groups[0]).width > C.WIDEST_READING,
-            "its counters cannot be switched on and off": run.gate.in_use,
-            "sampling must be switched on at the entry": run.plan.sampling,
-        }
-        return next((reason for reason, applies in objections.items() if applies), events.machine_objection())
+        if run.plan.triggers.scope != "thread":
+            return "process scope needs the other threads' counters at the same instant"
+        if run.counters.shared:
+            return "shared counters cannot be read inside a thread"
+        if len(groups) != 1:
+            return "the events need more than one group of counters"
+        if events.Columns(groups[0]).width > C.WIDEST_READING:
+            return f"it reads at most {C.MOST_COUNTERS} events"
+        if run.gate.in_use:
+            return "its counters cannot be switched on and off"
+        if run.plan.sampling:
+            return "sampling must be switched on at the entry"
+        return events.machine_objection()
 
     @staticmethod
     def own_cost(counters: CounterPlan) -> EngineCost:
@@ -111,10 +113,8 @@ class PatchEngine(Engine):
         declined, self.missing_hooks = self._patcher.update(tracee, rules, hooks)
         self.unserved |= declined
         if is_first:
-            leaders, regions = (
-                self._patcher.start(tracee).mailbox.leaders,
-                self._patcher.version.coverage.regions,
-            )
+            leaders = self._patcher.start(tracee).mailbox.leaders
+            regions = self._patcher.version.coverage.regions
             for name in space.leaders.keys() & regions.keys():
                 leaders[regions[name]] = C.LEADER_COUNTED if space.leaders[name] else C.LEADER_SKIPPED
             self.process.timer.expect_questions()

@@ -98,12 +98,8 @@ class _RingWatch(Watch):
         context, rules = engine.space.context, thread.rules
         tid, group = thread.tracee.tid, thread.counters.groups[0]
         self._engine, self._tracee, self._regions = engine, thread.tracee, thread.regions
-        self._group, self._rules, self._budget, self._poller = (
-            group,
-            rules,
-            context.budget,
-            context.run.poller,
-        )
+        self._group, self._rules = group, rules
+        self._budget, self._poller = context.budget, context.run.poller
         smallest_ring = _SAFE_RING if context.run.plan.triggers.engine == "auto" else 0
         self._fds: list[int] = []
         self.perf_breakpoints = set(rules.by_point).union(*rules.returns.values())

@@ -89,9 +89,8 @@ class PatchedCode:
         patches = {}
         for where in sorted(plans, key=lambda where: (where.loaded.bias, where.piece)):
             plan, old = plans[where], self.patches.get(where)
-            if plan.windows and not (
-                old and (old.plan.probes, old.plan.windows) == (plan.probes, plan.windows)
-            ):
+            is_unchanged = old and (old.plan.probes, old.plan.windows) == (plan.probes, plan.windows)
+            if plan.windows and not is_unchanged:
                 patches[where] = self._lay_out_one(tid, where, plan)
         return patches
 
@@ -137,12 +136,9 @@ class PatchedCode:
 
     def origin_of(self, address: int) -> int:
         """The program's own address, for one that may be in a stub."""
-        patch = self.patch_at(address)
-        return (
-            next((own for own, place in patch.stubs.before.items() if place == address), address)
-            if patch
-            else address
-        )
+        if not (patch := self.patch_at(address)):
+            return address
+        return next((own for own, place in patch.stubs.before.items() if place == address), address)
 
     def as_patched(self, address: int, file_code: FileCode) -> FileCode | None:
         """What a trap instruction must expect at an address. None if no thread comes there any more."""

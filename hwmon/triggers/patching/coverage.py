@@ -17,6 +17,7 @@ from hwmon.kernel.runtime.tables import Probe, ProbeTable
 from hwmon.symbols import patching
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.patching import CannotPatchError, Piece
+from hwmon.symbols.patching.hazards import GO_OBJECTION
 from hwmon.symbols.patching.listing import listing_of
 from hwmon.symbols.process.file_cache import VDSO
 from hwmon.symbols.process.image import ProcessImage
@@ -219,10 +220,8 @@ class Coverage:
         entries = {where.loaded.in_file(point) for point in rule.code_points}
         if _may_jump_to(where, entries):
             flags |= C.JUMPS_AWAY
-        if listing_of(where.loaded.binary, where.piece).branches_to.keys() & {
-            entry,
-            where.loaded.in_file(start.point),
-        }:
+        branch_targets = listing_of(where.loaded.binary, where.piece).branches_to
+        if entry in branch_targets or where.loaded.in_file(start.point) in branch_targets:
             flags |= C.LOOPS_TO_ENTRY
         return self._place(addition, where, entry, (_CALLED,), probe._replace(flags=flags))
 
@@ -258,9 +257,8 @@ def entry_probe_address(image: ProcessImage, address: int) -> int:
 
 
 def _objection(rule: Rule) -> str | None:
-    if any(
-        not isinstance(point, int) for point in (*(start.point for start in rule.starts), *(rule.stops or ()))
-    ):
+    points = [*(start.point for start in rule.starts), *(rule.stops or ())]
+    if not all(isinstance(point, int) for point in points):
         return "it starts or stops at an access to data"
     if rule.open_at_birth:
         return "it is open from the program's first instruction"
@@ -289,7 +287,7 @@ def _piece(image: ProcessImage, address: int) -> tuple[LoadedPiece, int]:
     if not loaded or loaded.binary.path == VDSO:
         raise CannotPatchError(f"the code at {address:#x} is not that of a file")
     if loaded.binary.is_go:
-        raise CannotPatchError("Go's runtime ends a program that it finds in code that it does not know")
+        raise CannotPatchError(GO_OBJECTION)
     if not image.is_whole(loaded):
         raise CannotPatchError(f"the program has mapped {loaded.binary.name} by itself")
     in_file = loaded.in_file(address)

@@ -23,9 +23,9 @@ def visits_of(
     for frame in frames:
         site = frame.start and frame.start.site
         # It may be in a function that it has reached by a tail call through a pointer.
-        if site and frame.returns_to and space.rules.flow(site).jumps_away:  # noqa: SIM102
-            if address := stack.running_in(frame, patcher.version.code.origin_of):
-                patcher.cover_target(thread, address)
+        jumps_away = site and frame.returns_to and space.rules.flow(site).jumps_away
+        if jumps_away and (address := stack.running_in(frame, patcher.version.code.origin_of)):
+            patcher.cover_target(thread, address)
         visits.append(_visit_of(space, patcher, thread, frame))
     return visits
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from hwmon.kernel import procfs
-from hwmon.kernel.arch import arch
+from hwmon.kernel.arch import arch, recovery
 from hwmon.kernel.editor import DeclinedError, Editor, sandbox_objection
 from hwmon.kernel.libc import PAGE_SIZE
 from hwmon.kernel.ptrace import Tracee
@@ -16,6 +16,7 @@ from hwmon.kernel.runtime.block import Runtime
 from hwmon.kernel.runtime.layout import C
 from hwmon.kernel.runtime.tables import Probe
 from hwmon.symbols.patching import CannotPatchError
+from hwmon.symbols.patching.hazards import GO_OBJECTION
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.triggers.patching import code, standstill
 from hwmon.triggers.patching.code import Patch, PatchedCode
@@ -75,10 +76,10 @@ def plan_ahead(
 
 def process_objection(space: AddressSpace, tracee: Tracee) -> str | None:
     if space.image.is_go:
-        return "Go's runtime ends a program that it finds in code that it does not know"
+        return GO_OBJECTION
     if space.has_hidden_task:
         return "it has a task that is hidden from tracers"
-    if "shstk" in tracee.status().get("x86_Thread_features", ""):
+    if recovery.has_shadow_stack(tracee.status()):
         return "it has a shadow stack"
     if not space.image.addresses_of([arch.CLOCK_IN_VDSO]):
         return "it has no vDSO to read the clock from"
@@ -123,9 +124,8 @@ class Patcher:
     @property
     def areas(self) -> list[range]:
         """Those that hold code of ours."""
-        return (
-            [*self.version.code.spans, self.version.block] if self.version.block else self.version.code.spans
-        )
+        spans = self.version.code.spans
+        return [*spans, self.version.block] if self.version.block else spans
 
     def adopt_plan(self, planned: Coverage) -> None:
         """From `plan_ahead`, before the first update."""
@@ -216,9 +216,8 @@ class Patcher:
                 with contextlib.suppress(CannotPatchError):
                     coverage.cover_target(image, resolver)
             self.version = self.version._replace(code=patched)  # So that no new area is forgotten.
-            patches = patched.map_and_lay_out(
-                memory, tracee, {w: coverage.plans[w] for w in coverage.changed}
-            )
+            plans = {where: coverage.plans[where] for where in coverage.changed}
+            patches = patched.map_and_lay_out(memory, tracee, plans)
             if not (declined := self._apply(tracee, coverage, patches)):
                 return outcome
             if not patched.patches:  # What was planned ahead may rest on those pieces.
@@ -240,9 +239,8 @@ class Patcher:
             self.record_areas(procfs.lineage(tracee.tid).pid)
             stopped = standstill.stop_all(space.threads)
             with space.traps.lifted():
-                if declined := self._declined(
-                    tracee, {w: p for w, p in patches.items() if w not in patched.patches}
-                ):
+                new = {where: patch for where, patch in patches.items() if where not in patched.patches}
+                if declined := self._declined(tracee, new):
                     return declined
                 coverage.table.write_new(runtime.write)
                 self._write_jumps(tracee, stopped, patches)
@@ -255,9 +253,11 @@ class Patcher:
     def _declined(self, tracee: Tracee, patches: dict[LoadedPiece, Patch]) -> dict[LoadedPiece, str]:
         jumps = (jump for patch in patches.values() for jump in patch.jumps)
         reasons = self._space.memory.check_jumps(tracee.tid, code.as_edits(self._space.image.mappings, jumps))
-        pieces = patches.items() if reasons else ()
         return {
-            w: reasons[jump.address] for w, patch in pieces for jump in patch.jumps if jump.address in reasons
+            where: reasons[jump.address]
+            for where, patch in patches.items()
+            for jump in patch.jumps
+            if jump.address in reasons
         }
 
     def _write_jumps(
@@ -272,12 +272,9 @@ class Patcher:
         patched.replaced += old
         patched.patches |= patches
         moves = {address: place for patch in patches.values() for address, place in patch.moves.items()}
-        from_slots = {
-            at: to
-            for patch in patches.values()
-            if space.traps.originals
-            for at, to in patch.stubs.before.items()
-        }
+        from_slots = {}
+        if space.traps.originals:
+            from_slots = {at: to for patch in patches.values() for at, to in patch.stubs.before.items()}
         self.may_be_reentered |= standstill.move_threads(space, stopped, moves, from_slots)
         if declined := space.memory.write_jumps(tracee.tid, code.as_edits(space.image.mappings, jumps)):
             raise DeclinedError(next(iter(declined.values())))

@@ -56,9 +56,8 @@ def skip_clock_reading(space: AddressSpace, patcher: Patcher, thread: Tracee) ->
     if not standstill.is_running(space, thread, [patcher.version.block]):
         return False
     registers = thread.registers()
-    if not (
-        reading := next(filter(space.memory.read(registers[arch.PC], 3).startswith, _CLOCK_READINGS), b"")
-    ):
+    code = space.memory.read(registers[arch.PC], 3)
+    if not (reading := next(filter(code.startswith, _CLOCK_READINGS), b"")):
         return False
     registers[arch.PC] += len(reading)
     registers[arch.RESULT] = registers[arch.ARGUMENTS[2]] = 0  # The vDSO then gives the last tick's time.

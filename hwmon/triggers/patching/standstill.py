@@ -55,8 +55,10 @@ def move_threads(
 
     True if a handler will now return to one of the values.
     """
+    if not (moves or from_slots):
+        return False
     mappings, is_redirected = None, False
-    for thread in stopped if moves or from_slots else ():
+    for thread in stopped:
         with contextlib.suppress(ProcessLookupError):
             registers = insist(thread.registers)
             # After a trap instruction the address means nothing until the tracer has seen to the hit.

@@ -61,7 +61,7 @@ class Sums:
         """Returns how many calls each region has seen, skipped ones included."""
         state, tallies, width = self._memory.state, self._tallies, self._columns.width
         self.deliver_visits(names)
-        hits, waited = self._news(0, [state.hits // C.FULL_HIT, state.waited_ns])
+        hits, waited = self._growth(0, [state.hits // C.FULL_HIT, state.waited_ns])
         tallies.hits[ENGINE_NAME] += hits
         tallies.held_ns += waited - (charged := min(waited, self.charged_ns))
         self.charged_ns -= charged
@@ -74,7 +74,7 @@ class Sums:
         for offset, node in self._memory.nodes():
             path = self._paths.get(offset) or (*self._paths[node.parent], str(names[node.region]))
             self._paths[offset] = path
-            calls, *cost = self._news(offset, [node.calls, *node.sums[0:width]])
+            calls, *cost = self._growth(offset, [node.calls, *node.sums[0:width]])
             if calls or cost[C.WALL]:
                 tallies.tree.add(path, calls, self._reading(cost))
         tallies.tree.is_cut |= bool(state.is_tree_cut)
@@ -87,7 +87,7 @@ class Sums:
                 continue
             tally = self._tallies[name]
             for event, ((word, factor), *others) in terms.items():
-                found = self._memory.distribution(record, self._columns.of_word[word])
+                found = self._memory.histogram_at(record.histograms[self._columns.of_word[word]])
                 if others or factor != 1 or record.lacks_histograms or not found:
                     tally.lacks_per_call.add(event)
                 else:
@@ -113,17 +113,12 @@ class Sums:
 
     def _deliver_record(self, name: str, offset: int, record: Any) -> None:
         width = self._columns.width
-        now = [
-            record.calls,
-            record.inner_hits // C.FULL_HIT,
-            record.unlisted_ns,
-            record.caveats,
-            record.fragments,
-        ]
-        news = self._news(offset, [*now, *record.sums[0:width], *record.nested[0:width]])
-        if not any(news):
+        now = [record.calls, record.fragments, record.inner_hits // C.FULL_HIT, record.unlisted_ns]
+        growth = self._growth(offset, [*now, *record.sums[0:width], *record.nested[0:width], record.caveats])
+        if not any(growth):
             return
-        (calls, hits, unlisted, _, fragments), cost, nested = news[:5], news[5 : 5 + width], news[5 + width :]
+        calls, fragments, hits, unlisted, *sums = growth
+        cost, nested = sums[:width], sums[width : 2 * width]
         tally = self._tallies[name]
         tally.calls += calls
         tally.fragments += fragments
@@ -139,17 +134,15 @@ class Sums:
             )
 
     def _deliver_waits(self, name: str, offset: int, record: Any) -> None:
-        waits = self._news(-offset, [record.wait_ns + record.closing_ns, record.wait_on_cpu_ns])
+        waits = self._growth(-offset, [record.wait_ns + record.closing_ns, record.wait_on_cpu_ns])
         if any(waits):
             self._tallies[name].add_wait(*waits)
 
     def add_open_waits(self, names: Names, now: Reading, mailbox: Any) -> None:
         """Once, at the end: what the runtime would add at its next change of phase."""
         state = self._memory.state
-        began, began_on_cpu = (
-            state.phase_began[C.WALL],
-            state.phase_began[C.ON_CPU] + self._memory.left_out()[C.ON_CPU],
-        )
+        began = state.phase_began[C.WALL]
+        began_on_cpu = state.phase_began[C.ON_CPU] + self._memory.left_out()[C.ON_CPU]
         if state.closing_count and not state.phase_count:
             ended = min(mailbox.workers[state.worker].team_ended_at or now.time, now.time)
             self._trace_wait(began, ended, C.WAIT_AT_THE_END)
@@ -170,8 +163,9 @@ class Sums:
         if (track := self._tallies.calls.track) and end > start:
             track.wait(start, end, WAITS[kind])
 
-    def _news(self, offset: int, values: list[int]) -> list[int]:
-        before, self._delivered[offset] = self._delivered.get(offset), values
+    def _growth(self, key: int, values: list[int]) -> list[int]:
+        """How much these have grown since the last call with this key."""
+        before, self._delivered[key] = self._delivered.get(key), values
         return list(map(_signed, map(sub, values, before) if before else values))
 
     def _reading(self, columns: Sequence[int]) -> Reading:
@@ -184,6 +178,12 @@ def _signed(value: int) -> int:
     return (value + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
+def _origin_of(visit: OpenVisit) -> int:
+    if not visit.opened:
+        return int(C.OPEN_SKIPPED)
+    return int(C.OPEN_FRAGMENT if visit.is_fragment else C.OPEN_COUNTED)
+
+
 def pass_on(
     memory: ThreadMemory, columns: Columns, visits: Sequence[OpenVisit], seen: Mapping[int, int]
 ) -> None:
@@ -194,9 +194,7 @@ def pass_on(
     hits = [{"origin": C.CALLS_SEEN, "probe": region, "value": calls} for region, calls in seen.items()]
     hits += (
         {
-            "origin": (C.OPEN_FRAGMENT if visit.is_fragment else C.OPEN_COUNTED)
-            if visit.opened
-            else C.OPEN_SKIPPED,
+            "origin": _origin_of(visit),
             "probe": visit.probe,
             "expects_entry": visit.expects_entry,
             "sp": visit.sp,

@@ -46,20 +46,14 @@ class ThreadCounts:
         return self._patcher.version.coverage.names
 
     def begin_inside(self, visits: Sequence[OpenVisit]) -> None:
-        numbers = self._patcher.version.coverage.regions
-        calls_seen = self._thread.regions.calls_seen.items()
-        seen = {
-            numbers[key]: n
-            for (name, body), n in calls_seen
-            if (key := (name, body) if body else name) in numbers
-        }
+        numbers, seen = self._patcher.version.coverage.regions, {}
+        if any(rule.skip or rule.limit for rule in self._space.rules.rules):
+            for (name, body), calls in self._thread.regions.calls_seen.items():
+                key = (name, body) if body else name
+                if key in numbers:
+                    seen[numbers[key]] = calls
         self._passed_on = visits
-        sums.pass_on(
-            self.memory,
-            self._columns,
-            visits,
-            seen if any(rule.skip or rule.limit for rule in self._space.rules.rules) else {},
-        )
+        sums.pass_on(self.memory, self._columns, visits, seen)
 
     def open_visits(self) -> Sequence[OpenVisit]:
         state = self.memory.state
@@ -114,13 +108,9 @@ class ThreadCounts:
         for name, number in self._patcher.version.coverage.regions.items():
             if isinstance(name, str) and name in self._tallies and mailbox.is_confused[number]:
                 self._tallies[name].mark(Caveat.WORKERS_CONFUSED)
-        troubles = {caveat for bit, caveat in _TROUBLES.items() if state.trouble & bit}
-        if not (state.trouble & C.CLOCK_TAKEN or self.memory.agrees_with_kernel()):
-            troubles.add(Caveat.READINGS_DIFFER)
-        if state.is_summing or (state.postponed_count and state.last_record):
-            troubles.add(Caveat.ENDED_IN_A_PROBE)
-        for name in regions if troubles else ():
-            self._tallies[name].caveats |= troubles
+        if troubles := self._troubles():
+            for name in regions:
+                self._tallies[name].caveats |= troubles
         visits = [visit for visit in self.open_visits() if visit.opened]
         nesting = self._nesting(visits)
         for visit in reversed(visits):
@@ -128,6 +118,16 @@ class ThreadCounts:
             self._close(visit, nesting, now, caveat, is_kept)
         if not self._tallies.tree.is_incomplete:
             self._tallies.nesting = nesting
+
+    def _troubles(self) -> set[Caveat]:
+        """What is wrong with all of the thread's counts."""
+        state = self.memory.state
+        troubles = {caveat for bit, caveat in _TROUBLES.items() if state.trouble & bit}
+        if not (state.trouble & C.CLOCK_TAKEN or self.memory.agrees_with_kernel()):
+            troubles.add(Caveat.READINGS_DIFFER)
+        if state.is_summing or (state.postponed_count and state.last_record):
+            troubles.add(Caveat.ENDED_IN_A_PROBE)
+        return troubles
 
     def _close(self, visit: OpenVisit, nesting: Nesting, now: Reading, caveat: Caveat, is_kept: bool) -> None:
         assert visit.opened

@@ -24,12 +24,8 @@ _RUN_OUT = 0.000_1
 
 class PatchWatch(Watch):
     def __init__(self, process: PatchedProcess, tracee: Tracee) -> None:
-        self._process, self._patcher, self._space, self._tracee = (
-            process,
-            process.patcher,
-            process.space,
-            tracee,
-        )
+        self._process, self._tracee = process, tracee
+        self._patcher, self._space = process.patcher, process.space
         self._version: Version | None = None
         self._mapped: list[range] = []
 
