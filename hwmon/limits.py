@@ -36,7 +36,7 @@ def _explain(error: BaseException) -> str | None:
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         return f"out of file descriptors: the limit is {limit} open files. Raise it with ulimit -n."
     # CPython may lose a MemoryError on the way, and capstone has an error of its own.
-    is_disguised = _memory_limit() and (isinstance(error, SystemError) or "CS_ERR_MEM" in str(error))
+    is_disguised = memory_limit() and (isinstance(error, SystemError) or "CS_ERR_MEM" in str(error))
     is_said = any(text in loader_said for text in _NO_MEMORY)
     if isinstance(error, MemoryError) or number == errno.ENOMEM or is_said or is_disguised:
         return _out_of_memory()
@@ -44,16 +44,16 @@ def _explain(error: BaseException) -> str | None:
         return f"cannot start a process: {_process_limit()}"
     if isinstance(error, RuntimeError) and "can't start new thread" in str(error):
         # Python drops the errno, and a thread needs room for its stack too.
-        memory = _memory_limit()
+        memory = memory_limit()
         return f"cannot start a thread: {_process_limit()}" + (f" Also, {memory}" if memory else "")
     return None
 
 
 def _out_of_memory() -> str:
-    return "out of memory" + (f": {limit}" if (limit := _memory_limit()) else ". Free some, or ask for more.")
+    return "out of memory" + (f": {limit}" if (limit := memory_limit()) else ". Free some, or ask for more.")
 
 
-def _memory_limit() -> str | None:
+def memory_limit() -> str | None:
     for kind, name, command in _MEMORY_LIMITS:
         limit = resource.getrlimit(kind)[0]
         if limit != resource.RLIM_INFINITY:

@@ -12,6 +12,7 @@ from typing import Any
 from hwmon.errors import CannotMeasureError
 from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.kernel.process import memory_file
+from hwmon.limits import memory_limit
 from hwmon.listener import Listener
 from hwmon.plan import Plan
 from hwmon.result import Result
@@ -109,10 +110,7 @@ class Front:
                 try:
                     method, arguments = pickle.load(messages)
                 except (EOFError, pickle.UnpicklingError):
-                    raise CannotMeasureError(
-                        f"hwmon's {guardian.NAME} process was killed, so there is no result. "
-                        "End hwmon by its own PID; the guardian then cleans up."
-                    ) from None
+                    raise _explain_silence() from None
                 if method == "outcome":
                     return arguments[0], arguments[1]
                 if method == "counting":
@@ -147,3 +145,13 @@ class Front:
             fds = job.fileno(), requests, replies
             command = [sys.executable, "-c", _BOOTSTRAP, *map(str, fds), *map(os.path.abspath, sys.path)]
             return subprocess.Popen(command, pass_fds=fds, **self.surroundings).wait
+
+
+def _explain_silence() -> CannotMeasureError:
+    """A guardian that has run out of memory may have too little left to say so."""
+    who = f"hwmon's {guardian.NAME} process"
+    if limit := memory_limit():
+        return CannotMeasureError(f"{who} ended without a result, probably out of memory: {limit}")
+    return CannotMeasureError(
+        f"{who} was killed, so there is no result. End hwmon by its own PID; the guardian then cleans up."
+    )
