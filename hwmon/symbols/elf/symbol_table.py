@@ -17,7 +17,7 @@ _VERSION_DEFINITION = struct.Struct("<4xH6xII")
 _VERSION_NAME = struct.Struct("<I")
 _ADDRESS_FIELD, _SIZE_FIELD = 8, 16
 _VERSION_HIDDEN = 0x8000
-# Sorting a table by address costs about as much as searching it this many times.
+# Indexing a table costs about as much as searching it this many times.
 _SEARCHES_PER_SORT = 32
 
 
@@ -57,7 +57,7 @@ class SymbolTable:
         self._by_word: dict[str, list[Symbol]] = {}
         self._by_name: dict[str, list[Symbol]] = {}
         self._by_size: dict[int, list[Symbol]] = {}
-        self._searches_left = _SEARCHES_PER_SORT
+        self._searches_left = self._name_searches_left = _SEARCHES_PER_SORT
         if len(self._entries) % _SYMBOL.size:
             raise CorruptError("a symbol table ends in the middle of an entry")
 
@@ -73,11 +73,26 @@ class SymbolTable:
             starts: set[int] = set()
             for hit in find_all(self.strings, word.encode()):
                 starts.update(range(self.strings.rfind(0, 0, hit) + 1, hit + 1))
-            name_offsets = memoryview(self._entries).cast("I")[:: _SYMBOL.size // 4] if starts else ()
-            self._by_word[word] = list(
-                self._symbols(compress(count(), map(starts.__contains__, name_offsets)))
-            )
+            self._by_word[word] = list(self._symbols(self._named_from(starts))) if starts else []
         return self._by_word[word]
+
+    def _named_from(self, starts: set[int]) -> Iterable[int]:
+        """The indexes of the symbols whose names start at these places of the string table."""
+        if self._name_searches_left:
+            self._name_searches_left -= 1
+            return compress(count(), map(starts.__contains__, self._name_starts))
+        return sorted(index for at in self._by_name_start.keys() & starts for index in self._by_name_start[at])
+
+    @property
+    def _name_starts(self) -> memoryview:
+        return memoryview(self._entries).cast("I")[:: _SYMBOL.size // 4]
+
+    @cached_property
+    def _by_name_start(self) -> dict[int, list[int]]:
+        indexes: dict[int, list[int]] = {}
+        for index, start in enumerate(self._name_starts):
+            indexes.setdefault(start, []).append(index)
+        return indexes
 
     def named(self, name: str) -> list[Symbol]:
         if name not in self._by_name:

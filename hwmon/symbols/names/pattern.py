@@ -97,11 +97,15 @@ class NamePattern:
 
     def words(self, in_go: bool) -> set[str]:
         """Every matching symbol has one of these in its name."""
+        if in_go and not self.is_glob:
+            return {source_names.split_go_name(self.text).scopes[-1]}
+        return self._words
+
+    @functools.cached_property
+    def _words(self) -> set[str]:
         if self.is_glob:
             word = _longest_word(self.text)
             return {*in_symbols(word, is_whole=False), word.lower()}
-        if in_go:
-            return {source_names.split_go_name(self.text).scopes[-1]}
         spelled = [scope for scope in self._typed.scopes if not re.match(r"operator\b|[{'$]", scope)]
         word = "".join(_WORD.findall(spelled[-1])[:1]) if spelled else ""
         words = {*in_symbols(word, is_whole=True), *_ABBREVIATIONS.get(word.removeprefix("basic_"), ())}

@@ -140,7 +140,9 @@ class PatchWatch(Watch):
             return False
         self._tracee.resume(deliver)
         time.sleep(_RUN_OUT)
-        arch.interrupt(self._tracee)
+        # A request that finds it stopped stays pending, and would stop it next time before it has moved.
+        if not self._tracee.is_stopped():
+            arch.interrupt(self._tracee)
         return True
 
     def drain(self) -> None:
