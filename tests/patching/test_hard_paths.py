@@ -7,11 +7,14 @@ import subprocess
 
 import pytest
 
+from hwmon.kernel import libc, procfs
 from hwmon.kernel.arch import arch
-from tests.support import build_go, need, need_program, total, values, without_command
+from tests.support import build_go, need, need_program, total, values, wait_until, without_command
 
 PATCH = "--engine", "patch", "-e", "page-faults"
 FRAMES = "-f", "outer,middle,inner,load"
+USER_TIME = 11
+x86_only = pytest.mark.skipif(libc.MACHINE != "x86_64", reason="on arm64 a jump fits anywhere")
 needs_a_clock_to_forbid = pytest.mark.skipif(not arch.CLOCK_CAN_BE_FORBIDDEN, reason="only x86-64 has one")
 
 
@@ -162,3 +165,32 @@ def test_ordinary_user_with_300_threads(measure, habits, ordinary_user, locked):
         return
     assert run[:2] == (0, "right\n") and set(values(run.region)) <= {0, 10, 20}
     assert total(run.region) == (3020, 3020, "counted") or total(run.region)[2] == "partial"
+
+
+@x86_only
+def test_handler_finds_a_copied_loop_in_the_programs_own_code(measure, build):
+    run = measure(*PATCH, "-f", "spin", build("patching/loop.c", "-O2"), "timed")
+    assert (run.status, total(run.region)[0]) == (0, 1)
+    assert int(run.stdout) > 50  # The loop's last two instructions are in the stub alone.
+
+
+@x86_only
+def test_thread_in_a_copied_loop_is_brought_back_on_leaving(build, start, attach):
+    target = start(build("patching/loop.c", "-O2"))
+    before = procfs.mappings(target.pid)
+    hwmon = attach(target, *PATCH, "-f", "spin")
+    idle = procfs.stat(target.pid)[USER_TIME]
+    target.tell("go")
+    wait_until(lambda: int(procfs.stat(target.pid)[USER_TIME]) > int(idle) + 1, "it spins")
+    assert total(hwmon.end().region)[0] == 1
+    assert [m for m in procfs.mappings(target.pid) if m not in before and m.path != "[heap]"] == []
+    target.process.send_signal(signal.SIGUSR1)
+    assert target.finish().status == 0
+
+
+def test_thread_that_is_mostly_in_probes_leaves_no_memory_behind(build, start, attach):
+    target = start(build("patching/restless.c", "-O2"))
+    before = procfs.mappings(target.pid)
+    for _ in range(5):
+        assert attach(target, *PATCH, "-f", "work").end().status == 0
+        assert procfs.mappings(target.pid) == before

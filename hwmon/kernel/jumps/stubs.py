@@ -21,7 +21,8 @@ class Moved(NamedTuple):
 
     `target` is where a direct transfer goes. `distance_at` is the offset in `code` of the distance to an
     operand that is relative to rip, or 0. The last of a window may have no code: it is the instruction at
-    the window's end, which stays where it is, and only its probes are in the stub.
+    the window's end, which stays where it is, and only its probes are in the stub. With `is_copy`, the
+    original can still run, and a thread may be sent back to it at any time.
     """
 
     address: int
@@ -29,6 +30,7 @@ class Moved(NamedTuple):
     transfer: Transfer = Transfer.NONE
     target: int | None = None
     distance_at: int = 0
+    is_copy: bool = False
 
 
 class Window(NamedTuple):

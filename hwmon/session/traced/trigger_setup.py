@@ -1,5 +1,6 @@
 """Put traced tasks under the triggers, and gather the regions that those yield."""
 
+import contextlib
 import functools
 import signal
 from collections import defaultdict
@@ -9,6 +10,7 @@ from hwmon.counting.calls.summary import add_single_calls
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.shared import RowGroup, SharedCounters
 from hwmon.counting.thread_table import ThreadTable
+from hwmon.errors import CannotMeasureError
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import sandbox_objection
@@ -25,6 +27,7 @@ from hwmon.symbols.process.image import ProcessImage
 from hwmon.triggers import hooks
 from hwmon.triggers.context import TriggerContext
 from hwmon.triggers.engines.choice import may_patch, usable_engines
+from hwmon.triggers.engines.patch import PatchEngine
 from hwmon.triggers.finder import Finder
 from hwmon.triggers.hooks import SANDBOXED_HANDLER, SYS_clone3
 from hwmon.triggers.never_fired import NeverFired
@@ -59,6 +62,8 @@ class TriggerSetup:
         rules = self.finder.rules(image, lambda _: None, self.context.refuse)
         if may_patch(self._run):
             self._planned = plan_ahead(image, pid, rules, hooks.probes(image))
+            with contextlib.suppress(CannotMeasureError, OSError):  # The engine says so, if it is needed.
+                PatchEngine.own_cost(self._run.counters)  # Its rehearsal is kept.
         # If the leader has exited or called exec meanwhile, we may have seen only a part.
         if image.objects and not image.refresh(pid) and procfs.executable(pid):
             self._seen_ahead.append(image)

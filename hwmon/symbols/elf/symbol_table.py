@@ -81,7 +81,7 @@ class SymbolTable:
         if self._name_searches_left:
             self._name_searches_left -= 1
             return compress(count(), map(starts.__contains__, self._name_starts))
-        return sorted(index for at in self._by_name_start.keys() & starts for index in self._by_name_start[at])
+        return sorted(index for start in starts for index in self._by_name_start.get(start, ()))
 
     @property
     def _name_starts(self) -> memoryview:

@@ -52,12 +52,13 @@ class Arrivals:
         addresses = [step.address for step in self.steps] if inner else []
         self.split = {addresses[bisect_right(addresses, at) - 1] for at in inner}
 
+        self._watched = {*keep, *between(_static_probes(binary), start, end)}
         # These include guesses at what is a pointer, so only those to an instruction's start count.
         self._entered = {
             *certain,
             *indirect.cases,
             *between(layout_of(binary).symbols, start, end),
-            *between(_static_probes(binary), start, end),
+            *self._watched,
             *between(mentions.cases, start, end),
             *(target for target, _ in pairs_between(pointers_of(binary).by_target, start, end)),
         }
@@ -69,6 +70,10 @@ class Arrivals:
             *self._short_branches(start, end),
         ):
             self._suspects.setdefault(target, []).append(place)
+
+    def is_watched(self, address: int) -> bool:
+        """Whether hwmon or a tracer may need a thread to come to this very address."""
+        return address in self._watched
 
     def is_entered(self, address: int) -> bool:
         """Whether something other than a direct branch of the piece's own may lead to an instruction."""

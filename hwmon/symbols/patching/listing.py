@@ -74,6 +74,17 @@ class Listing:
         return sources
 
     @cached_property
+    def tight_loops(self) -> list[range]:
+        """The indexes of each loop that can run straight from its top to its last branch, without a call."""
+        loops, straight_from = [], self.piece.start
+        for step in self.transfers:
+            if step.is_branch and step.target in self.index and straight_from <= step.target <= step.address:
+                loops.append(range(self.index[step.target], self.index[step.address] + 1))
+            if step.effect is Effect.CALL or not step.falls_through:
+                straight_from = step.end
+        return loops
+
+    @cached_property
     def padding(self) -> list[Instruction]:
         """What fills the gap up to the next function's alignment."""
         end = self.piece.end

@@ -18,10 +18,23 @@ def plan_windows(
     plan, that must include the ends of its windows, where those stubs jump back to.
     """
     nearby = frozenset(address for address in keep if piece.start < address < piece.end + LONGEST_PADDING)
-    return _plan(binary, piece, points, nearby) if points else ()
+    outcome = _plan_or_reason(binary, piece, points, nearby) if points else ()
+    if isinstance(outcome, str):
+        raise CannotPatchError(outcome)
+    return outcome
 
 
 @per_binary
+def _plan_or_reason(
+    binary: Binary, piece: Piece, points: frozenset[int], keep: frozenset[int]
+) -> tuple[Window, ...] | str:
+    """A failure is kept too, since an attach asks again while the program stands still."""
+    try:
+        return _plan(binary, piece, points, keep)
+    except CannotPatchError as error:
+        return str(error)
+
+
 def _plan(binary: Binary, piece: Piece, points: frozenset[int], keep: frozenset[int]) -> tuple[Window, ...]:
     listing = listing_of(binary, piece)
     check_hazards(listing)

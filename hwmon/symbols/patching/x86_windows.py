@@ -8,6 +8,9 @@ the rest of the block can follow at no risk. The first gets there in one of thre
 3. No jump at all, if every instruction that leads to it is moved too.
 
 A call or a system call is better left where it is. Its probes then follow the instruction before it.
+
+A jump in a tight loop would cost the program in every round, so it goes elsewhere if it can. If not, the
+stub gets a copy of the whole loop, which then runs there with no instruction added.
 """
 
 from collections.abc import Iterator
@@ -86,6 +89,10 @@ class _Blocks:
             self._continuing[index] = self.only_follows(index) and self.moved(index) is not None
         return self._continuing[index]
 
+    def can_copy(self, index: int) -> bool:
+        """A debug register or a trap at the original would not see the copy run."""
+        return bool(self.moved(index)) and not self.arrivals.is_watched(self.steps[index].address)
+
     def can_stay(self, index: int) -> bool:
         """Whether its probes can follow the instruction before. Those of a jump need its operand."""
         return self.steps[index].effect is not Effect.JUMP and self.only_follows(index)
@@ -151,8 +158,12 @@ def _describe(step: Instruction, code: bytes) -> Moved | None:
 
 
 class _Planner:
-    def __init__(self, blocks: _Blocks) -> None:
-        self._blocks, self._steps = blocks, blocks.steps
+    def __init__(self, blocks: _Blocks, points: set[int]) -> None:
+        self._blocks, self._steps, self._points = blocks, blocks.steps, points
+        self._loops = [loop for loop in blocks.listing.tight_loops if not any(at in loop for at in points)]
+        self._in_loops = set[int]().union(*self._loops)
+        self._copies: set[int] = set()
+        self._may_enter_loops = False
         self._moved: set[int] = set()
         self._written: set[int] = set()
         # For each instruction at which a jump is written, where the five-byte one is.
@@ -188,10 +199,27 @@ class _Planner:
             return True
         return self._jump_to_hole(index, 3 * _CALL_COST)
 
+    def cover_through_loops(self, index: int) -> bool:
+        self._may_enter_loops = True
+        try:
+            return self.cover(index)
+        finally:
+            self._may_enter_loops = False
+
+    def copy_entered_loops(self) -> None:
+        """Last of all, since nothing may rely on these instructions' being moved."""
+        for loop in self._loops:
+            if not self._moved.isdisjoint(loop) and all(map(self._blocks.can_copy, loop)):
+                self._copies.update(index for index in loop if index not in self._moved)
+        self._moved |= self._copies
+
+    def _may_move(self, first: int, last: int) -> bool:
+        return self._may_enter_loops or self._in_loops.isdisjoint(range(first, last + 1))
+
     def _extend(self, index: int, limit: int) -> bool:
         """Let a window that ends earlier in the block reach this far."""
         for first in range(index, index - limit, -1):
-            if not self._blocks.continues(first):
+            if not (self._blocks.continues(first) and self._may_move(first, first)):
                 break
             if first - 1 in self._moved:
                 self._moved.update(range(first, index + 1))
@@ -210,7 +238,7 @@ class _Planner:
         for first in self._blocks.leading_to(index):
             address = self._steps[first].address
             last = self._blocks.last_under(first, address + size) if self._is_free(address, size) else None
-            if last is not None:
+            if last is not None and self._may_move(first, max(last, index)):
                 last = max(last, index)
                 yield _Choice(self._cost(first, last), first, last, address)
                 if last == index:
@@ -270,6 +298,8 @@ class _Planner:
         address = self._first_free(start + JUMP_SIZE, reach)
         if address is None or (last := self._blocks.last_under(index, address + JUMP_SIZE)) is None:
             return None
+        if not self._may_move(index, last):
+            return None
         return _Choice(self._cost(index, last) + (0 if has_jump else _JUMP_COST), index, last, address)
 
     def _first_free(self, earliest: int, reach: range) -> int | None:
@@ -287,6 +317,8 @@ class _Planner:
         *_, first = self._blocks.leading_to(index)
         if depth == _DEEPEST or not (predecessors := self._blocks.predecessors(first)):
             return False
+        if not self._may_move(first, index):
+            return False
         saved = self._save()
         self._moved.update(range(first, index + 1))
         if all(self.cover(predecessor, depth + 1) for predecessor in predecessors):
@@ -294,19 +326,20 @@ class _Planner:
         self._moved, self._written, self._jumps = saved
         return False
 
-    def windows(self, points: set[int]) -> Iterator[Window]:
+    def windows(self) -> Iterator[Window]:
         runs: list[list[int]] = []
         for index in sorted(self._moved):
             if index in self._jumps or index - 1 not in self._moved or not self._blocks.continues(index):
                 runs.append([])
             runs[-1].append(index)
-        staying = points - self._moved
+        staying = self._points - self._moved
         return (self._window(run, run[-1] + 1 in staying) for run in runs)
 
     def _window(self, run: list[int], is_before_point: bool) -> Window:
         listing, jump_at = self._blocks.listing, self._jumps.get(run[0])
         start, end, hole_code = self._steps[run[0]].address, self._steps[run[-1]].end, b""
-        moved = list(filter(None, map(self._blocks.moved, run)))
+        steps = ((self._blocks.moved(index), index in self._copies) for index in run)
+        moved = [step._replace(is_copy=True) if is_copy else step for step, is_copy in steps if step]
         if is_before_point:
             moved.append(Moved(end, b""))
         if jump_at == start:
@@ -319,17 +352,18 @@ class _Planner:
 
 def plan(listing: Listing, points: frozenset[int], keep: frozenset[int]) -> tuple[Window, ...]:
     blocks = _Blocks(listing, keep)
-    planner = _Planner(blocks)
     indexes = sorted(listing.index[point] for point in points)
+    planner = _Planner(blocks, set(indexes))
     # The simple cases go first, so that no hole takes the padding that one of them needs.
     for index in [index for index in indexes if not planner.cover_simply(index)]:
-        if planner.cover(index):
+        if planner.cover(index) or planner.cover_through_loops(index):
             continue
         step = listing.steps[index]
         if not blocks.moved(index):
             raise CannotPatchError(f"its {step.mnemonic} instruction at {step.address:#x} cannot be moved")
         raise CannotPatchError(f"no jump fits at its {_role(listing, index)} at {step.address:#x}")
-    return tuple(planner.windows(set(indexes)))
+    planner.copy_entered_loops()
+    return tuple(planner.windows())
 
 
 def _role(listing: Listing, index: int) -> str:

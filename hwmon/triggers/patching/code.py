@@ -21,13 +21,17 @@ _TRIES = 5
 
 
 class Patch(NamedTuple):
-    """One piece's stubs. `moves` says where a thread must go that stands in the code that they replace."""
+    """One piece's stubs. `moves` says where a thread must go that stands in the code that they replace.
+
+    `copied` has the instructions of the loops that are both in a stub and, unchanged, in the program.
+    """
 
     plan: PiecePlan
     at: int
     stubs: Stubs
     jumps: tuple[WrittenJump, ...]
     moves: dict[int, int]
+    copied: set[int]
 
     @property
     def out_of_holes(self) -> dict[int, int]:
@@ -51,7 +55,8 @@ def _patch(bias: int, plan: PiecePlan, at: int, area: int) -> Patch:
     jumps = tuple(WrittenJump(address, old, new, ends.get(address, 0)) for address, old, new in stubs.jumps)
     entered = {window.start + bias for window in plan.windows if window.jump_at is not None}
     moves = {address: place for address, place in stubs.before.items() if address not in entered}
-    return Patch(plan, at, stubs, jumps, moves)
+    copied = {step.address + bias for window in plan.windows for step in window.moved if step.is_copy}
+    return Patch(plan, at, stubs, jumps, moves, copied)
 
 
 class PatchedCode:
@@ -139,6 +144,14 @@ class PatchedCode:
         if not (patch := self.patch_at(address)):
             return address
         return next((own for own, place in patch.stubs.before.items() if place == address), address)
+
+    def way_back(self, stub_address: int, is_restored: bool) -> int | None:
+        """The program's own instruction, for a thread in a stub that may go on there instead."""
+        patch = self.patch_at(stub_address)
+        if not (patch and (address := patch.stubs.origins.get(stub_address))):
+            return None
+        latest = self.patch_of(address)
+        return address if is_restored or (latest and address in latest.copied) else None
 
     def as_patched(self, address: int, file_code: FileCode) -> FileCode | None:
         """What a trap instruction must expect at an address. None if no thread comes there any more."""

@@ -164,8 +164,15 @@ class Patcher:
 
     def hides(self, rule: Rule) -> bool:
         """Whether a breakpoint would miss one of the rule's points, which now runs only in a stub."""
-        patches = self.version.code.patches.values()
-        return any(point in patch.moves for point in rule.code_points for patch in patches)
+        points = set(rule.code_points)
+        return not all(patch.moves.keys().isdisjoint(points) for patch in self.version.code.patches.values())
+
+    def leave_stub(self, thread: Tracee) -> None:
+        """Send a stopped thread back to the program's own instruction, if that can still run there."""
+        registers = thread.registers()
+        if place := self.version.code.way_back(registers[arch.PC], self.is_restored):
+            registers[arch.PC] = place
+            thread.store_registers()
 
     def record_areas(self, pid: int) -> None:
         assert self.runtime

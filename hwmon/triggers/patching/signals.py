@@ -97,6 +97,7 @@ def _run_out(space: AddressSpace, patcher: Patcher, threads: Collection[Tracee])
             with contextlib.suppress(ProcessLookupError):
                 if not thread.stop_event() and _leave_at_fault(patcher, thread):
                     continue
+                patcher.leave_stub(thread)
                 if standstill.is_running(space, thread, patcher.areas):
                     thread.resume()
                     threads.append(thread)
@@ -110,6 +111,7 @@ def _step_out(space: AddressSpace, patcher: Patcher, thread: Tracee) -> None:
     areas = patcher.areas
     with contextlib.suppress(ProcessLookupError):
         for _ in range(_MOST_STEPS):
+            patcher.leave_stub(thread)
             if not standstill.is_running(space, thread, areas):
                 return
             if thread.run_to_stop(PTRACE_SINGLESTEP).signal in _FAULTS:

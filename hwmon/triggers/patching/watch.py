@@ -100,6 +100,7 @@ class PatchWatch(Watch):
 
     def before_signal(self, number: int) -> None:
         self.catch_up()
+        self._patcher.leave_stub(self._tracee)
         process = self._process
         if reason := signals.before_signal(
             self._space, self._patcher, self._tracee, number, process.withdraw
@@ -133,7 +134,10 @@ class PatchWatch(Watch):
 
     def runs_out_of_our_code(self, may_run: bool, deliver: int) -> bool:
         """Before it is let go. True if the thread had to run on first. It will stop again."""
-        if not (self._patcher.is_withdrawn and self._is_in_our_code()):
+        if not self._patcher.is_withdrawn:
+            return False
+        self._patcher.leave_stub(self._tracee)
+        if not self._is_in_our_code():
             return False
         if not may_run or time.monotonic() > self._process.leave_by:
             self._patcher.may_be_reentered = True
@@ -199,7 +203,10 @@ class PatchWatch(Watch):
 
     def _unmap_if_last(self) -> None:
         process, patcher = self._process, self._patcher
-        if patcher.is_restored and not self._is_in_our_code():
+        if not patcher.is_restored:
+            return
+        patcher.leave_stub(self._tracee)
+        if not self._is_in_our_code():
             process.out_for_good.add(self._tracee)
             if process.out_for_good >= self._space.threads and not patcher.may_be_reentered:
                 with contextlib.suppress(DeclinedError):

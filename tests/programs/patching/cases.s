@@ -167,3 +167,23 @@ end across_pages
     .quad 0, .Lbegin, .Lcommitted - .Lbegin, .Labort
     .quad .Lentered_by_a_pointer
     .section .note.GNU-stack, "", @progbits
+
+# A loop that runs into the return, with and without padding behind that.
+.macro looping name, padding
+    .text
+    .p2align 6
+function \name
+    mov $1, %eax
+    mov $1, %edx
+1:  add $1000, %rax
+    cmp %rax, %rdi
+    jne 1b
+    ret
+end \name
+    .fill \padding, 1, 0x90
+function after_\name
+    ret
+end after_\name
+.endm
+looping loop_without_room, 0
+looping loop_with_room, 1

@@ -85,6 +85,20 @@ def test_no_jump_covers_a_place_that_is_entered(cases, way):
         cases.plan(f"entered_by_{way}", 0)
 
 
+def test_a_tight_loop_gets_no_jump_if_there_is_another_way(cases):
+    top, *_, last_branch = cases.steps("loop_with_room")[2:-1]
+    moved = (step.address for window in cases.plan("loop_with_room", 0, -1) for step in window.moved)
+    assert not any(top <= address <= last_branch for address in moved)
+
+
+def test_a_tight_loop_that_needs_a_jump_is_copied_whole(cases):
+    steps = cases.steps("loop_without_room")
+    moved = {s.address: s.is_copy for window in cases.plan("loop_without_room", -1) for s in window.moved}
+    assert moved == {steps[2]: True, steps[3]: False, steps[4]: False, steps[5]: False}
+    watched = cases.plan("loop_without_room", -1, keep=[steps[2]])
+    assert not any(step.is_copy for window in watched for step in window.moved)
+
+
 def test_a_kept_address_is_not_covered(cases):
     kept = cases.steps("entered_by_nothing")[2]
     ((usual,), careful) = (cases.plan("entered_by_nothing", 0, keep=keep) for keep in ([], [kept]))
