@@ -306,8 +306,9 @@ static __attribute__((noinline)) void on_any_probe(struct thread *thread, const 
 HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
     if (!is_attended()) return;
     uint64_t key = thread_pointer() | 1, sp = program_sp(saved), lowest = sp - MOST_STACK_USED;
-    const struct thread_slot *slot = find_thread(key) ?: introduce(key);
-    struct thread *thread = slot ? (struct thread *)FRESH(slot->thread) : NULL;
+    const struct thread_slot *slot = &tables->threads[first_slot(key, THREAD_SLOTS)];
+    if (UNLIKELY(FRESH(slot->key) != key) && !(slot = find_thread(key) ?: introduce(key))) return;
+    struct thread *thread = (struct thread *)FRESH(slot->thread);
     if (UNLIKELY(!thread || thread->is_muted)) return;
     thread->hits++;
     if (UNLIKELY(sp / SMALLEST_PAGE == thread->stack_page_owed)) repay_stack_fault(thread);

@@ -23,7 +23,9 @@ RARE uint32_t allocate(struct thread *thread, uint32_t size, bool is_optional) {
 }
 
 ALWAYS_INLINE struct record *record_at(struct thread *thread, uint32_t offset) {
-    return offset ? AT(thread, struct record, offset) : NULL;
+    if (!offset) return NULL;
+    IN_ORDER(); /* A branch is predicted, while a conditional move would wait for the offset's load. */
+    return AT(thread, struct record, offset);
 }
 
 ALWAYS_INLINE struct record *find_record(struct thread *thread, uint32_t region) {
