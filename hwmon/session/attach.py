@@ -1,6 +1,7 @@
 """Attach to the processes that were named and, if asked, to the descendants that they have already."""
 
 import errno
+import gc
 import os
 from collections import deque
 from collections.abc import Collection, Iterable
@@ -92,6 +93,7 @@ class Attachment:
             except CannotMeasureError as error:
                 self._leave_out(pid, error)
         self._follower.begin_attaching(self._queue)
+        gc.freeze()  # A pass over all that has been read would otherwise fall into the target's standstill.
 
     def attach(self) -> None:
         """One after another, so that a process stands still only for its own turn."""

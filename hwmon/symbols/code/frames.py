@@ -12,6 +12,7 @@ from hwmon.symbols.elf.reader import PT_GNU_EH_FRAME, CorruptError, ElfFile, rec
 
 _HEAD = struct.Struct("<II")
 _OMITTED, _RELATIVE, _ULEB, _SLEB = 0xFF, 0x10, 1, 9
+_USUAL_ENCODING, _USUAL_EXTENT = 0x1B, struct.Struct("<ii")
 _NUMBERS = {
     encoding: struct.Struct("<" + letter)
     for encoding, letter in {0: "Q", 2: "H", 3: "I", 4: "Q", 10: "h", 11: "i", 12: "q"}.items()
@@ -62,6 +63,14 @@ class _Cursor:
         here, value = self.address + self.position, self.number(encoding)
         return (value + here) % (1 << 64) if value and encoding & 0x70 == _RELATIVE else value
 
+    def extent(self, encoding: int) -> tuple[int, int]:
+        """A start and a size. A large file has 100,000, nearly always in one encoding."""
+        if encoding != _USUAL_ENCODING:
+            return self.pointer(encoding), self.number(encoding)
+        here = self.address + self.position
+        distance, size = _USUAL_EXTENT.unpack(self.take(_USUAL_EXTENT.size))
+        return (here + distance) % (1 << 64) if distance else 0, size
+
 
 class _Common(NamedTuple):
     """A CIE, which many functions share."""
@@ -106,8 +115,8 @@ class FrameTable:
             if not back:
                 commons[position] = _read_common(cursor, end)
             elif common := commons.get(position + 4 - back):
-                start = cursor.pointer(common.address_encoding)
-                if size := cursor.number(common.address_encoding):
+                start, size = cursor.extent(common.address_encoding)
+                if size:
                     yield FrameEntry(start, start + size, common, cursor.position, end)
             else:
                 raise CorruptError("an entry of the unwind table has no header")

@@ -65,7 +65,7 @@ class Arrivals:
         # Most of these are parts of other instructions, which is settled only where it matters.
         self._suspects: dict[int, list[int]] = {}
         for target, place in (
-            *pairs_between(mentions.computed, start, end),
+            *mentions.computed_between(start, end),
             *pairs_between(mentions.loaded, listing.piece.end, end),
             *self._short_branches(start, end),
         ):

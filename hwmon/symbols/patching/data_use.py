@@ -47,7 +47,7 @@ def is_read_as_data(binary: Binary, piece: Piece) -> bool:
     for _, place in pairs_between(mentions.loaded, piece.start - immediate, piece.end):
         if _reads(binary, place, piece):
             return True
-    takers = pairs_between(mentions.computed, *piece)
+    takers = mentions.computed_between(*piece)
     for _, slot in pairs_between(pointers_of(binary).by_target, *piece):
         takers += pairs_between(mentions.loaded, slot, slot + 1)
     return any(_takes_and_reads(binary, place, address) for address, place in takers)

@@ -13,7 +13,7 @@ from hwmon.kernel.aarch64.displace import signed_field
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.elf.reader import EM_X86_64, ET_EXEC
-from hwmon.symbols.patching.pieces import layout_of
+from hwmon.symbols.patching.pieces import layout_of, pairs_between
 
 Pairs = list[tuple[int, int]]
 """Sorted pairs of an address and a place that refers to it."""
@@ -22,15 +22,23 @@ _INT32 = struct.Struct("<i")
 _FROM_RIP = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
 # What stands before four bytes that are a number, and before those that are the address of a table.
 _NO_DISTANCE = rb"(?<![\xe8\xe9]...)(?<![\x89\x8b\x8d]" + _FROM_RIP + b"...)"
-_INDEXED_BY_8 = rb"(?<=[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd]...)"
+_INDEXED_BY_8 = rb"[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd]"
 # The last opcode byte of the usual ways to read memory: mov, movzx, movsx, cmp, arithmetic and vector loads.
 _LOADS = rb"[\x8a\x8b\xb6\xb7\xbe\xbf\x63\x38-\x3b\x80\x81\x83\x02\x03\x23\x32\x33\x10\x28\x6e\x6f\x7e\xf6]"
 _NO_BRANCH = rb"(?<!\x0f[\x80-\x8f].)(?<![\xe8\xe9]..)"
 _ARM_PAIR_DISTANCE = 64
+_BLOCK = 1 << 16
+_SHARE_WORTH_A_FULL_SEARCH = 0.1
 
 
 def _byte_class(low: int, high: int) -> bytes:
     return b"[" + b"".join(b"\\x%02x" % (value & 0xFF) for value in range(low, high + 1)[:256]) + b"]"
+
+
+def _upper_bytes(numbers: range) -> tuple[bytes, bytes]:
+    """Patterns for the third and the fourth byte of any of them."""
+    low, high = numbers.start, max(numbers.stop - 1, numbers.start)
+    return _byte_class(low >> 16, high >> 16), _byte_class(low >> 24, high >> 24)
 
 
 class Mentions:
@@ -40,6 +48,7 @@ class Mentions:
         self._binary, self._elf = binary, binary.elf
         self._pointers = pointers_of(binary)
         self._code = self._pointers.code
+        self._numbers_by_block: dict[int, Pairs] = {}
 
     def _sections(self) -> Iterator[tuple[int, bytes]]:
         return ((start, self._elf.loaded(start, end - start)) for start, end in self._pointers.code_spans)
@@ -54,21 +63,35 @@ class Mentions:
                 for at in map(re.Match.end, re.finditer(opening + distance, code, re.DOTALL)):
                     yield start + at + 4 + read(code, at)[0], start + at
 
-    def _absolute(self, condition: bytes, low: int, high: int) -> Pairs:
-        """The numbers in a range, in a program that is not position-independent.
-
-        The search is for their third byte, which is the rarest. `condition` looks back from there.
-        """
-        if self._elf.type != ET_EXEC:
+    def _absolute(self, pattern: bytes, field_before_end: int, wanted: range) -> Pairs:
+        """The 32-bit numbers that start so many bytes before the end of a match, and are in a range."""
+        if self._elf.type != ET_EXEC:  # Position-independent code has no such addresses.
             return []
-        third, top = _byte_class(low >> 16, high >> 16), _byte_class(low >> 24, high >> 24)
-        pattern = re.compile(third + b"(?=" + top + b")(?<=...)" + condition, re.DOTALL)
         found = [
-            (_INT32.unpack_from(code, at - 2)[0], start + at - 2)
+            (_INT32.unpack_from(code, at - field_before_end)[0], start + at - field_before_end)
             for start, code in self._sections()
-            for at in map(re.Match.start, pattern.finditer(code))
+            for at in map(re.Match.end, re.finditer(pattern, code, re.DOTALL))
         ]
-        return [pair for pair in found if low <= pair[0] < high]
+        return sorted(pair for pair in found if pair[0] in wanted)
+
+    def _numbers(self, wanted: range) -> Pairs:
+        """The search is for their third byte, which is the rarest."""
+        third, top = _upper_bytes(wanted)
+        return self._absolute(third + b"(?=" + top + b")(?<=...)" + _NO_DISTANCE, 3, wanted)
+
+    def _numbers_between(self, start: int, end: int) -> Pairs:
+        """A large program has a million such numbers, so at first only those for one block are sought."""
+        blocks = range(start // _BLOCK, (end - 1) // _BLOCK + 1)
+        searched = len(self._numbers_by_block.keys() | blocks) * _BLOCK
+        if searched > _SHARE_WORTH_A_FULL_SEARCH * len(self._code):
+            return pairs_between(self._all_numbers, start, end)
+        for block in set(blocks).difference(self._numbers_by_block):
+            self._numbers_by_block[block] = self._numbers(range(block * _BLOCK, (block + 1) * _BLOCK))
+        return [pair for block in blocks for pair in pairs_between(self._numbers_by_block[block], start, end)]
+
+    @cached_property
+    def _all_numbers(self) -> Pairs:
+        return self._numbers(self._code)
 
     @cached_property
     def branches(self) -> Pairs:
@@ -81,13 +104,15 @@ class Mentions:
             if target not in starts and bisect_right(bounds, target) != bisect_right(bounds, place)
         )
 
+    def computed_between(self, start: int, end: int) -> Pairs:
+        """Where an address of this code is computed, or is given as a number. Unsorted."""
+        numbers = self._numbers_between(start, end) if self._elf.machine == EM_X86_64 else []
+        return pairs_between(self._computed, start, end) + numbers
+
     @cached_property
-    def computed(self) -> Pairs:
-        """Where an address is computed, or is given as a number."""
-        if self._elf.machine != EM_X86_64:
-            return self._arm[0]
-        numbers = self._absolute(_NO_DISTANCE, self._code.start, self._code.stop)
-        return sorted([*self._relative(b"\x8d" + _FROM_RIP), *numbers])
+    def _computed(self) -> Pairs:
+        is_x86 = self._elf.machine == EM_X86_64
+        return sorted(self._relative(b"\x8d" + _FROM_RIP)) if is_x86 else self._arm[0]
 
     @cached_property
     def loaded(self) -> Pairs:
@@ -99,8 +124,9 @@ class Mentions:
     @cached_property
     def _table_starts(self) -> list[int]:
         end = max(segment.address + segment.file_size for segment in self._elf.segments)
-        found = self.computed + self._absolute(_INDEXED_BY_8, self._code.stop, end)
-        return sorted({address for address, _ in found} | {end})
+        data = range(self._code.stop, end)
+        indexed = self._absolute(_INDEXED_BY_8 + b"(?=..%b%b)" % _upper_bytes(data), 0, data)
+        return sorted({address for address, _ in self._computed + indexed} | {self._code.start, end})
 
     def room_at(self, address: int) -> int:
         """How many bytes there are up to the next thing that the code refers to."""
