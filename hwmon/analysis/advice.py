@@ -8,8 +8,7 @@ from hwmon.plan import Plan
 from hwmon.result import KERNEL, UNKNOWN, Note, Profile, Region, Result
 
 _OVERHEAD_WORTH_A_WARNING = 0.10
-_MOSTLY_OURS = 0.2
-"""The probe runs warm, so an estimate can be a third of the truth or less."""
+_MOSTLY_OURS = 0.5
 _NOTABLE_HELP = 0.2
 _LEAST_HELP_NS = 5_000_000
 _FEW_SAMPLES = 20
@@ -50,7 +49,7 @@ def _overhead_warnings(regions: Sequence[Region]) -> Iterator[Note]:
             value = region.total.counts[event].value
             if value and own > _OVERHEAD_WORTH_A_WARNING * value:
                 share = f"about {own / value:.0%}"
-                if own > _MOSTLY_OURS * value:
+                if own > _MOSTLY_OURS * value or region.mostly_overhead:  # The estimate may be low.
                     share = f"an estimated {own / value:.0%}, so perhaps nearly all,"
                 shares.append(f"{share} of {event}")
         if shares:

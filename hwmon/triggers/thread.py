@@ -107,6 +107,13 @@ class WatchedThread:
             if self._rules is not self.space.rules and not self.engines.is_leaving:
                 self.take_rules()
 
+    def charge_open_calls(self, held_ns: int) -> None:
+        """hwmon has kept the thread stopped for so long, which is in their wall time."""
+        if self._counted:
+            self._counted.regions.held_ns += held_ns
+        if self._patched and self._patched.counts:
+            self._patched.counts.charge_open_calls(held_ns)
+
     def inside(self) -> CountedThread | None:
         """None unless the thread is in some region."""
         self._watch.drain()
@@ -233,6 +240,8 @@ class WatchedThread:
         if self._uncovered is None:
             self._stepping_from = None
         self.close_watch()
+        if self._counted and self.space.is_patched and self._counted.regions.stack:
+            self._counted.before_borrowing = self._counted.counters.read()
         self._patched = self.engines.prepare(self.tracee)
         self._rules = self.space.rules
         if self._counted:
@@ -288,7 +297,7 @@ class WatchedThread:
         if self._counted:
             regions, paused_at = self._counted.regions, self._counted.regions.tallies.paused_at
             held, regions.tallies.paused_at = time.monotonic_ns() - min(began, paused_at or began), 0
-            regions.held_ns += held
+            self.charge_open_calls(held)
             regions.tallies.held_ns += held
             regions.tallies.calls.add_hold(time.monotonic_ns(), held)
 

@@ -147,6 +147,9 @@ def test_entry_point_lasts_to_the_end(measure, build):
 
 
 @pytest.mark.parametrize("way", ["recurse_widely", "jump_often"])
-def test_share_of_hits_inside_a_call_is_not_understated(measure, build, way):
-    run = measure("-f", way, "-e", "task-clock", "--engine", "ring", build("triggers/exits.c", "-O2"), way)
+@pytest.mark.parametrize("asked", ["ring", "auto"])
+def test_share_of_hits_inside_a_call_is_not_understated(measure, build, way, asked):
+    """Alone, the call takes well under a millisecond. `auto` changes engines in the middle of it."""
+    run = measure("-f", way, "-e", "task-clock", "--engine", asked, build("triggers/exits.c", "-O2"), way)
     assert "nearly all, of task-clock" in run.note("trigger-overhead")
+    assert run.region["mostly_overhead"]

@@ -19,6 +19,7 @@ from hwmon.session.traced.tasks import Process, Task
 _SHORTEST_PAUSE, _USUAL_PAUSE = 0.003, 0.025
 _LOOKS_BEFORE_SLOWING = 300
 _PAUSE_FOR_COST = 20
+_IDLE_LOOKS_BEFORE_SLOWING = 20
 _FEW_LOOKS = 4
 _LOOKS_TO_JUDGE_ALONE = 10
 _HARDLY = 0.1
@@ -58,15 +59,20 @@ class PoolWatch:
         self._inside: defaultdict[tuple[ThreadRow, str], Looks] = defaultdict(Looks)
         self._first_look: float | None = None
         self._pause = _USUAL_PAUSE
+        self._idle_looks = 0
+        """Since any of the others was last seen busy."""
         run.poller.after(self._pause, self._tick)
 
     def _tick(self) -> None:
         began = time.thread_time()
+        self._idle_looks += bool(self._first_look)
         for process in {task.process for task in self._tasks if self._is_outsider(task)}:
             if len(process.tasks) > 1 and self._run.gate.on:
                 self._first_look = self._first_look or time.monotonic()
                 self._look_at(process)
-        if self._first_look:
+        if self._idle_looks > _IDLE_LOOKS_BEFORE_SLOWING:  # Each look takes a CPU from a busy program.
+            self._pause = _USUAL_PAUSE
+        elif self._first_look:
             slowing = (time.monotonic() - self._first_look) / _LOOKS_BEFORE_SLOWING
             self._pause = min(max(slowing, _SHORTEST_PAUSE), _USUAL_PAUSE)
         self._pause = max(self._pause, _PAUSE_FOR_COST * (time.thread_time() - began))
@@ -87,6 +93,8 @@ class PoolWatch:
             if state in ([b"R"], [b"S"], [b"D"]):  # One that hwmon has stopped might be either.
                 for looks in (self._always[row], *(self._inside[row, name] for name in now_open)):
                     looks.add(state == [b"R"], self._pause)
+                if state == [b"R"]:
+                    self._idle_looks = 0
                 always, age = self._always[row], time.monotonic_ns() - row.began
                 if always.starting == always.busy - 1 == always.seen - 1 and age < _LONGEST_SPIN_NS:
                     always.starting += not now_open

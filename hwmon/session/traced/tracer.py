@@ -314,7 +314,9 @@ class Tracer:
                 self._detach(task, Caveat.ENDED_INSIDE, task.tracee.event_message())
                 _charge_stop(row, began)
                 return
-        _charge_stop(task.row, began)
+        held_ns = _charge_stop(task.row, began)
+        if task.watched:
+            task.watched.charge_open_calls(held_ns)
         self._resume(task)
 
     def _resume(self, task: Task) -> None:
@@ -393,13 +395,16 @@ class Tracer:
             self._poller.after(_ORPHAN_PATIENCE, let_orphan_go)
 
 
-def _charge_stop(row: ThreadRow | None, began: int) -> None:
-    if row:
-        tallies, now = row.tallies, time.monotonic_ns()
-        tallies.stops += 1
-        held = now - min(began, tallies.paused_at or began)
-        tallies.held_ns += held
-        tallies.calls.add_hold(now, held)
-        tallies.paused_at = 0
-        if row.ended:
-            row.ended = now
+def _charge_stop(row: ThreadRow | None, began: int) -> int:
+    """Returns how long the thread was held."""
+    if not row:
+        return 0
+    tallies, now = row.tallies, time.monotonic_ns()
+    tallies.stops += 1
+    held = now - min(began, tallies.paused_at or began)
+    tallies.held_ns += held
+    tallies.calls.add_hold(now, held)
+    tallies.paused_at = 0
+    if row.ended:
+        row.ended = now
+    return held

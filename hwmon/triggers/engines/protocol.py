@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hwmon.counting.counter_set import CounterSet
+from hwmon.counting.reading import Reading
 from hwmon.counting.run_context import RunContext
 from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.kernel.arch import arch
@@ -47,6 +48,8 @@ class CountedThread:
         """Those of its address space that a breakpoint engine is to watch."""
         self.handled_hit: Place | None = None
         """One that will come again, as after a signal."""
+        self.before_borrowing: Reading | None = None
+        """Taken before it runs hwmon's calls for a change of engine, if it has calls open."""
 
     @cached_property
     def debug_registers(self) -> arch.DebugRegisters:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from hwmon.counting.reading import Reading
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Tracee
 from hwmon.kernel.runtime.layout import C
@@ -28,6 +29,12 @@ def visits_of(
             patcher.cover_target(thread, address)
         visits.append(_visit_of(space, patcher, thread, frame))
     return visits
+
+
+def without(visits: Iterable[OpenVisit], own_work: Reading) -> list[OpenVisit]:
+    """What the thread has counted in hwmon's calls is no part of the program's. The wall time stays."""
+    counts = own_work._replace(time=0)
+    return [visit._replace(opened=visit.opened and visit.opened.plus(counts)) for visit in visits]
 
 
 def _visit_of(space: AddressSpace, patcher: Patcher, thread: Tracee, frame: Frame) -> OpenVisit:

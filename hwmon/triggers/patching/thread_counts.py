@@ -64,6 +64,11 @@ class ThreadCounts:
     def answered_in(self, stop_ns: int) -> None:
         self._sums.charged_ns += stop_ns
 
+    def charge_open_calls(self, held_ns: int) -> None:
+        for visit in self.open_visits():
+            if visit.opened:
+                self._tallies[visit.region].held_ns += held_ns
+
     def take_visits(self) -> None:
         self._sums.deliver_visits(self._names)
 

@@ -49,16 +49,19 @@ class PatchWatch(Watch):
         served = [frame for frame in thread.regions.stack if frame.rule.name in process.served]
         frames = [frame for frame in served if (frame.rule.name, frame.start) in starts]
         try:
-            visits = [*inherited, *hand_over.visits_of(self._space, self._patcher, self._tracee, frames)]
+            visits = hand_over.visits_of(self._space, self._patcher, self._tracee, frames)
             memory = self._share_memory(thread)
         except DeclinedError as error:
             raise CannotWatchError(str(error)) from None
         process.counts[self._tracee] = counts = ThreadCounts(
             self._space, self._patcher, thread, memory, process.columns
         )
-        thread.regions.hand_over(served, frames, thread.counters.read())
+        now = thread.counters.read()
+        thread.regions.hand_over(served, frames, now)
+        if visits and thread.before_borrowing:
+            visits = hand_over.without(visits, now.since(thread.before_borrowing))
         counts.memory.state.worker = process.take_worker_number()
-        counts.begin_inside(visits)
+        counts.begin_inside([*inherited, *visits])
         self.bind(again=True)
 
     def bind(self, again: bool = False) -> None:
