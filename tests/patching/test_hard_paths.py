@@ -47,6 +47,19 @@ def test_unwinders_see_every_frame(measure, frames, mode):
         assert (calls, status) == (3, "counted") or (mode, status) == ("handled", "partial")
 
 
+def test_program_that_cancels_threads_at_any_instruction_keeps_its_destructors(measure, build):
+    program = build("patching/frames.cpp", "-O2", "-DCANCELS")
+    run = measure("-e", "page-faults", "-f", "spin", program, "cancel")
+    assert run[:2] == (0, "destroyed\n" * 10) and "patch" not in run.region["engine"]
+    refused = measure(*PATCH, "-f", "spin", program, "cancel")
+    assert refused.status == 125 and "skip destructors" in " ".join(refused.stderr.split())
+
+
+def test_backtrace_that_a_probe_may_have_cut_is_owned_up_to(measure, frames):
+    run = measure(*PATCH, "-f", "spin", frames, "sampled")
+    assert run.status == 0 and "--engine software" in run.note("backtrace-cut")
+
+
 def test_core_dump_has_every_frame_of_every_thread(measure, frames, scratch):
     """The crash is in the first instruction of load(), while three threads are mostly in probes."""
     gdb, hard_limit = need_program("gdb"), resource.getrlimit(resource.RLIMIT_CORE)[1]

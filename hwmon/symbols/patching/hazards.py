@@ -21,6 +21,8 @@ def check_hazards(listing: Listing) -> None:
     binary, piece = listing.binary, listing.piece
     if binary.is_go:
         raise CannotPatchError(GO_OBJECTION)
+    if _unwinds_from_any_instruction(binary):
+        raise CannotPatchError("its file may cancel a thread in hwmon's code, which would skip destructors")
     is_signal_frame = any(entry.is_signal_frame for entry in frame_table(binary).overlapping(*piece))
     if is_signal_frame or (_X86_SIGRETURN if listing.is_x86 else _ARM_SIGRETURN) in listing.bytes_at(*piece):
         raise CannotPatchError("it is the way back from signal handlers")
@@ -32,6 +34,17 @@ def check_hazards(listing: Listing) -> None:
         raise CannotPatchError(f"it seems to have data among its instructions at {min(data):#x}")
     if is_read_as_data(binary, piece):
         raise CannotPatchError("the program reads its code")
+
+
+@per_binary
+def _unwinds_from_any_instruction(binary: Binary) -> bool:
+    """Asynchronous cancellation, with code to run on the way out. An unwinder cannot get past a stub."""
+
+    def names(name: str) -> bool:
+        return any(name.encode() + b"\0" in table.strings for table in binary.own_tables[:1])
+
+    is_c_library = any(table.named("__libc_start_main") for table in binary.own_tables)
+    return not is_c_library and all(map(names, ("pthread_setcanceltype", "pthread_cancel", "_Unwind_Resume")))
 
 
 def _signs_of_data(listing: Listing) -> list[int]:

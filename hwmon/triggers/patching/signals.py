@@ -23,6 +23,11 @@ _DUMPING_CORE = {
     signal.SIGXCPU,
     signal.SIGXFSZ,
 }
+_BACKTRACES = ("backtrace", "_Unwind_Backtrace", "unw_backtrace")
+_BACKTRACE_CUT = (
+    "A signal came while a thread was in hwmon's code. If its handler took a backtrace, as a sampling "
+    "profiler's does, that lacks the program's frames. --engine software leaves them whole."
+)
 _MOST_STEPS = 5000
 _RUN_OUT, _PATIENCE = 0.000_1, 5.0
 _CLOCK_READINGS = (b"\x0f\x31", b"\x0f\x01\xf9")  # rdtsc and rdtscp
@@ -45,7 +50,10 @@ def before_signal(
         return None
     if is_fault and (origin := _leave_at_fault(patcher, thread)):
         return f"the program handles a fault of its instruction at {origin:#x}, which hwmon had moved"
-    patcher.may_be_reentered |= _is_caught(thread, number)
+    if _is_caught(thread, number):
+        patcher.may_be_reentered = True
+        if space.image.uses(_BACKTRACES):
+            space.context.run.log.note("backtrace-cut", _BACKTRACE_CUT)
     return None
 
 

@@ -84,8 +84,7 @@ class ThreadCounts:
             tally = self._tallies[visit.region]
             tally.inside, tally.opened, tally.in_fragment = True, visit.opened, visit.is_fragment
             self._published.add(visit.region)
-        if not self._tallies.tree.is_incomplete:
-            self._tallies.nesting = self._nesting(visits)
+        self._publish(self._nesting(visits))
 
     def note_the_end(self, is_gone: bool = False) -> None:
         """With the thread stopped, when its probes stop working. It may run on to get out of one."""
@@ -121,7 +120,11 @@ class ThreadCounts:
         for visit in reversed(visits):
             is_kept = visit.region not in left_unseen and not state.trouble & (C.HITS_LOST | C.CLOCK_TAKEN)
             self._close(visit, nesting, now, caveat, is_kept)
-        if not self._tallies.tree.is_incomplete:
+        self._publish(nesting)
+
+    def _publish(self, nesting: Nesting) -> None:
+        """Not in place of the calls that a breakpoint engine has open."""
+        if not (self._tallies.tree.is_incomplete or self._thread.rules.rules):
             self._tallies.nesting = nesting
 
     def _troubles(self) -> set[Caveat]:
