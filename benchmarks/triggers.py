@@ -1,6 +1,7 @@
 """What a trigger adds to each call of a hot function. The program times its own loop."""
 
 import json
+import math
 import os
 import re
 import shutil
@@ -51,7 +52,9 @@ def contenders(directory: Path, program: Path) -> dict:
 def compare_per_call(directory: Path, program: Path) -> None:
     times = in_turns(microseconds_per_call, contenders(directory, program), ROUNDS)
     alone = times.pop("alone")
-    added = {name: time - alone for name, time in times.items()}
+    added = {name: time - alone for name, time in times.items() if not math.isnan(time)}
+    for name in times.keys() - added.keys():
+        print(f"{name:24} does not work on this machine")
     for name, time in added.items():
         print(f"{name:24} adds {time:8.3f} µs a call, {time / added['hwmon ring']:7.3f} times the ring")
     for ours, theirs, goal in (

@@ -36,6 +36,12 @@ class Histogram:
         self._lowest, self._highest = min(self._lowest, min(values)), max(self._highest, max(values))
         self._compact()
 
+    def add_one(self, value: int) -> None:
+        self._counts[value] = self._counts.get(value, 0) + 1
+        if not self._lowest <= value <= self._highest:
+            self._lowest, self._highest = min(self._lowest, value), max(self._highest, value)
+        self._compact()
+
     def add_counts(self, counts: Mapping[int, int], lowest: int, highest: int) -> None:
         """How many more calls had each value. The values may be rounded, but the two extremes are exact."""
         if counts := {value: calls for value, calls in counts.items() if calls}:

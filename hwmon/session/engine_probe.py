@@ -140,6 +140,7 @@ def _watch(
                     thread.handle_trap()
                     stops += 1
                 thread.resume(0 if ours else stop.signal)
+                thread.after_resume()
         finally:
             thread.stop_counting(Caveat.ENDED_INSIDE)
             thread.leave_address_space()

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence, Set
 
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.reading import Reading
@@ -101,6 +101,18 @@ class ThreadRegions:
             self._engine = engine
         self.hits += 1
         self.tallies.hits[engine] += 1
+
+    def is_routine(self, point: Point, sp: int, returns_to: int, armed: Set[Point]) -> bool:
+        """Whether a hit only opens or closes one call, and needs neither the thread nor a new point."""
+        starts, frames = self._rules.by_point.get(point, []), self._by_exit.get(point, [])
+        if self._group or self.changed or len(starts) + len(frames) != 1:
+            return False
+        if frames:
+            return sp == frames[0].exit_sp and self._rules.entries.get(frames[0].rule.name, _NOTHING) <= armed
+        rule, start = starts[0]
+        is_outside = rule.name not in self._frames and point in self._wants.get(rule.name, _NOTHING)
+        is_armed = returns_to in armed and self._rules.call_entries[rule.name] <= armed
+        return start.exits is None and is_outside and is_armed
 
     def enter(self, point: Point, sp: int, returns_to: int, reading: Reading, goroutine: int = 0) -> bool:
         """The thread is at what may be a region's start. False if there was no need to know."""

@@ -155,6 +155,9 @@ class WatchedThread:
         else:
             self.tracee.resume(deliver, to_system_call)
 
+    def after_resume(self) -> None:
+        self._watch.after_resume()
+
     def step_before_leaving(self, deliver: int, is_paused: bool) -> bool:
         """True if the thread had to run on first. It will stop again."""
         patch, may_run = self.engines.patch, is_paused or deliver not in (0, signal.SIGTRAP)

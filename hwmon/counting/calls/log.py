@@ -31,7 +31,7 @@ class CallLog:
         wall_ns, words = end.time - start.time, tuple(map(sub, end.words, start.words)) if start.words else ()
         if is_whole:
             times = self.times[region, is_fragment]
-            times.histogram.add((wall_ns,))
+            times.histogram.add_one(wall_ns)
             if wall_ns > times.slow_above:
                 times.add_slow([TimedCall(wall_ns, began, words)])
         if self.track:

@@ -324,10 +324,14 @@ class Tracer:
             self._let_go(task)
             return
         if self._trap_delivery.holds(task):
+            if task.watched:
+                task.watched.drain()
             return
         runner = task.watched or task.tracee
         runner.resume(task.deliver, to_system_call=bool(task.waits and task.waits.current))
         task.stop = None
+        if task.watched:
+            task.watched.after_resume()
 
     def _resume_held(self, task: Task) -> None:
         if task.stop and self._tasks.get(task.tracee.tid) is task:

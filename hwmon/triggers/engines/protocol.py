@@ -66,6 +66,9 @@ class Watch:
     def drain(self) -> None:
         """Deliver what has been gathered. The thread may be running."""
 
+    def after_resume(self) -> None:
+        """The thread runs again after a stop."""
+
     def rearm(self) -> None:
         """The regions' state was changed from outside, with the thread stopped."""
 

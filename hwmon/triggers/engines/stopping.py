@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from typing import NamedTuple
 
+from hwmon.counting.reading import Reading
 from hwmon.counting.stop_timer import StopTimer
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Point, Watchpoint
@@ -21,10 +23,19 @@ def check_registers(thread: CountedThread, breakpoints: int) -> None:
         raise CannotWatchError(f"it takes {needed} debug registers, and this CPU has {registers.capacity()}")
 
 
+class _Hit(NamedTuple):
+    point: Point
+    sp: int
+    returns_to: int
+    reading: Reading
+    goroutine: int
+
+
 class StoppingWatch(Watch, ABC):
     """A point that is no longer wanted stays armed until it is hit in vain.
 
-    Arming costs as much as a stop, and a hot function mostly returns to the same place.
+    Arming costs as much as a stop, and a hot function mostly returns to the same place. A hit that needs
+    nothing armed is taken in only once the thread runs again, so that it need not wait for that.
     """
 
     engine: str
@@ -33,6 +44,7 @@ class StoppingWatch(Watch, ABC):
         self._space, self._thread = space, thread
         self._armed: set[Point] = set()
         self._stale: set[Point] = set()
+        self._postponed: _Hit | None = None
         self._timer = StopTimer(thread.tracee.tid, thread.regions.tallies)
 
     def start(self) -> Watch:
@@ -47,7 +59,16 @@ class StoppingWatch(Watch, ABC):
             raise
         return self
 
+    def drain(self) -> None:
+        hit, self._postponed = self._postponed, None
+        if hit:
+            self._take(hit)
+
+    def after_resume(self) -> None:
+        self.drain()
+
     def rearm(self) -> None:
+        self.drain()
         self._update()
         self._change((), ())
 
@@ -63,9 +84,12 @@ class StoppingWatch(Watch, ABC):
         return not arch.STEPS_OVER_BREAKPOINTS
 
     def close(self, after_exec: bool = False) -> None:
-        if not after_exec:  # That clears the registers.
-            armed, self._armed = self._armed, set()
-            self._change((), armed)
+        try:
+            self.drain()
+        finally:
+            if not after_exec:  # That clears the registers.
+                armed, self._armed = self._armed, set()
+                self._change((), armed)
 
     def _hit(self, point: Point) -> bool:
         """False if it was in vain."""
@@ -75,13 +99,23 @@ class StoppingWatch(Watch, ABC):
         if thread.handled_hit == (registers[arch.PC], sp):
             thread.handled_hit = None
             return True
+        self.drain()
         reading = thread.counters.read()
-        regions.count_hit(self.engine)
         self._timer.hit(reading)
-        mattered = regions.leave(point, sp, reading)
-        if point in thread.rules.by_point:
-            returns_to = arch.return_address(registers, self._space.memory)
-            mattered |= regions.enter(point, sp, returns_to, reading, registers[arch.GOROUTINE])
+        is_entry = point in thread.rules.by_point
+        returns_to = arch.return_address(registers, self._space.memory) if is_entry else 0
+        hit = _Hit(point, sp, returns_to, reading, registers[arch.GOROUTINE])
+        if regions.is_routine(point, sp, returns_to, self._armed):
+            self._postponed = hit
+            return True
+        return self._take(hit)
+
+    def _take(self, hit: _Hit) -> bool:
+        regions = self._thread.regions
+        regions.count_hit(self.engine)
+        mattered = regions.leave(hit.point, hit.sp, hit.reading)
+        if hit.point in self._thread.rules.by_point:
+            mattered |= regions.enter(*hit)
         self._update(drop_stale=not mattered)
         return mattered
 
