@@ -21,6 +21,7 @@ from tests.support import (
     need_program,
     read_report,
     run_hwmon,
+    why_no_cpu_counters,
 )
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
@@ -126,6 +127,10 @@ def installed():
 
 @pytest.fixture(params=["ring", "ptrace", "software", "patch"])
 def engine(request):
+    if request.param == "patch" and not why_no_cpu_counters():  # The default events then include some.
+        switches = ("/proc/sys/kernel/perf_user_access", "/sys/bus/event_source/devices/cpu/rdpmc")
+        if not any(Path(path).exists() and Path(path).read_text() != "0\n" for path in switches):
+            pytest.skip("this kernel does not let a program read its own CPU counters")
     return request.param
 
 

@@ -16,6 +16,8 @@ from typing import NamedTuple
 
 import pytest
 
+from hwmon.kernel import perf
+
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
 HWMON = [sys.executable, "-m", "hwmon"]
@@ -26,6 +28,16 @@ def need(capable, reason):
     """Skip for want of something that can be installed. CI sets HWMON_NO_SKIP, and then it fails."""
     if not capable:
         (pytest.fail if os.environ.get("HWMON_NO_SKIP") else pytest.skip)(reason)
+
+
+def why_no_cpu_counters():
+    """Asks the kernel, so that a fault in hwmon's own probing cannot pass for absent hardware."""
+    instructions = perf.Attr(perf.PERF_TYPE_HARDWARE, 1, flags=perf.USER_ONLY)
+    try:
+        perf.Group([instructions], 0).close()
+    except perf.OpenError as error:
+        return error.strerror
+    return None
 
 
 def need_program(name):

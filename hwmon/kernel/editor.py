@@ -6,7 +6,6 @@ import functools
 import itertools
 import mmap
 import os
-import resource
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -336,11 +335,8 @@ def free_areas(tid: int, near: int, size: int = AREA_SIZE) -> list[int]:
 
 def _lowest_stack(tid: int, stack: procfs.Mapping) -> int:
     """How far down the main stack may need room. 0 if it has no limit that we know of."""
-    try:
-        limit, _ = resource.prlimit(tid, resource.RLIMIT_STACK)
-    except OSError:
-        return 0
-    return 0 if limit == resource.RLIM_INFINITY else min(stack.start, stack.end - limit) - _STACK_GUARD_GAP
+    limit = procfs.soft_limit(tid, "stack size")
+    return min(stack.start, stack.end - limit) - _STACK_GUARD_GAP if limit else 0
 
 
 def _by_page(jumps: Sequence[Jump]) -> Iterator[tuple[int, int, list[Jump]]]:

@@ -150,6 +150,15 @@ def stat(tid: int) -> list[bytes]:
     return read(f"/proc/{tid}/task/{tid}/stat").rpartition(b")")[2].split()
 
 
+def soft_limit(tid: int, name: str) -> int:
+    """By its name in /proc/PID/limits, such as "stack size". 0 if there is none, or it is hidden from us.
+
+    `resource.prlimit` is missing from a Python that was built for an old C library, as conda's are.
+    """
+    found = re.search(rb"^Max %b +(\d+)" % name.encode(), read(f"/proc/{tid}/limits"), re.MULTILINE)
+    return int(found[1]) if found else 0
+
+
 def system_call(tid: int) -> list[int]:
     """The number, six arguments, stack pointer and address of the call that the task is blocked in."""
     words = read(f"/proc/{tid}/syscall").split()

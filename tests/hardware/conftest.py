@@ -1,36 +1,16 @@
 """These tests need CPU counters. They run wherever there are some, and under `make test-vm`."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-from hwmon.kernel import perf
-from tests.support import run_hwmon
-
-PERF_COUNT_HW_INSTRUCTIONS = 1
+from tests.support import run_hwmon, why_no_cpu_counters
 
 
 @pytest.fixture(scope="session", autouse=True)
 def pmu():
-    """Asks the kernel, so that a fault in hwmon's own probing cannot pass for absent hardware."""
-    try:
-        perf.Group(
-            [perf.Attr(perf.PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS, flags=perf.USER_ONLY)], 0
-        ).close()
-    except perf.OpenError as error:
-        pytest.skip(
-            f"this machine has no CPU counters for this user ({error.strerror}); `make test-vm` emulates some"
-        )
-
-
-@pytest.fixture
-def engine(engine):
-    if engine == "patch":
-        switches = ("/proc/sys/kernel/perf_user_access", "/sys/bus/event_source/devices/cpu/rdpmc")
-        if not any(Path(path).exists() and Path(path).read_text() != "0\n" for path in switches):
-            pytest.skip("this kernel does not let a program read its own CPU counters")
-    return engine
+    if cause := why_no_cpu_counters():
+        pytest.skip(f"this machine has no CPU counters for this user ({cause}); `make test-vm` emulates some")
 
 
 @pytest.fixture(scope="session")

@@ -57,7 +57,8 @@ def _check_readings(start: int, memory: ThreadMemory, group: perf.Group, columns
     last = read()
     if memory.state.trouble:
         raise DeclinedError(
-            f"this kernel does not let a program read its own CPU counters ({arch.ALLOW_READING})"
+            "this kernel does not let a program read its own CPU counters "
+            f"({arch.ALLOW_READING}, or do without them, as with -e task-clock,page-faults)"
         )
     for column in range(columns.width):
         slack = _CLOCK_SLACK_NS if column < C.FIRST_COUNTER else 0

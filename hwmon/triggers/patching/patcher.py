@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import resource
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
@@ -88,23 +87,16 @@ def process_objection(space: AddressSpace, tracee: Tracee) -> str | None:
             if os.readlink(f"/proc/{tracee.tid}/ns/{kind}") != os.readlink(f"/proc/self/ns/{kind}"):
                 return f"it is in another {kind} namespace than hwmon"
     may_lock_any = int(tracee.status().get("CapEff", "0"), 16) >> _CAP_IPC_LOCK & 1
-    if not may_lock_any and _limit(tracee.tid, resource.RLIMIT_MEMLOCK) and space.image.uses(["mlockall"]):
+    if not may_lock_any and space.image.uses(["mlockall"]) and procfs.soft_limit(tracee.tid, "locked memory"):
         return "it may lock all its memory, and hwmon's would count against its limit (ulimit -l)"
     return address_space_objection(tracee.tid, 0) or sandbox_objection(tracee, space.memory.launched)
 
 
 def address_space_objection(tid: int, for_threads: int) -> str | None:
-    limit = _limit(tid, resource.RLIMIT_AS)
+    limit = procfs.soft_limit(tid, "address space")
     if limit and C.BLOCK_SIZE + for_threads > limit * _SHARE_OF_A_LIMIT:
         return f"hwmon's memory would take over {_SHARE_OF_A_LIMIT:.0%} of what it may map (ulimit -v)"
     return None
-
-
-def _limit(tid: int, kind: int) -> int:
-    """0 if there is none, or it is hidden from us."""
-    with contextlib.suppress(PermissionError):
-        return max(resource.prlimit(tid, kind)[0], 0)
-    return 0
 
 
 class Patcher:
