@@ -74,6 +74,8 @@ BRANCH_REACH = 1 << 30
 STEPS_OVER_BREAKPOINTS = True
 """The kernel sets the resume flag, so a task gets past a breakpoint by itself."""
 PERF_REG_SP = 7
+SAMPLED_REGISTERS = 1 << PERF_REG_SP
+"""With the stack pointer goes the link register, where there is one."""
 PERF_BREAKPOINT_LENGTH = 8
 JMP_BUF_SP = 6
 CLOCK_CAN_BE_FORBIDDEN = True

@@ -16,16 +16,15 @@ from hwmon.triggers.target.address_space import AddressSpace
 
 LARGEST_RING, _SAFE_RING = 8 << 20, 128 << 10
 _SAMPLE_TYPE = (
-    perf.PERF_SAMPLE_IP
-    | perf.PERF_SAMPLE_TIME
-    | perf.PERF_SAMPLE_READ
-    | perf.PERF_SAMPLE_REGS_USER
-    | perf.PERF_SAMPLE_STACK_USER
+    perf.PERF_SAMPLE_IP | perf.PERF_SAMPLE_TIME | perf.PERF_SAMPLE_READ | perf.PERF_SAMPLE_REGS_USER
 )
-# A sample's words: header, address, time, the group's reading, each breakpoint's count,
-# then register ABI, stack pointer, stack size, the word on top of the stack, and stack size again.
+# A sample's words: header, address, time, the group's reading, each breakpoint's count, and a trailer.
 _ADDRESS, _TIME, _WORDS = 1, 2, 3
-_SP, _TOP_OF_STACK, _TRAILER = -4, -2, 5
+if arch.RETURN_POP:  # Register ABI, stack pointer, stack size, the word on top of the stack, and size again.
+    _SAMPLE_TYPE |= perf.PERF_SAMPLE_STACK_USER
+    _SP, _RETURNS_TO, _TRAILER = -4, -2, 5
+else:  # Register ABI, link register and stack pointer.
+    _SP, _RETURNS_TO, _TRAILER = -1, -2, 3
 _CALLS_AT_A_TIME = 2048
 _WORTH_A_BATCH = 8
 _WORDS_BETWEEN_LOOKS = 8192
@@ -193,7 +192,7 @@ class _RingWatch(Watch):
             self._repeats.remove(place)
             return
         self._last = Reading(sample[_TIME], tuple(sample[_WORDS : self._reading_end]))
-        self._regions.enter(sample[_ADDRESS], sample[_SP], sample[_TOP_OF_STACK] or 1, self._last)
+        self._regions.enter(sample[_ADDRESS], sample[_SP], sample[_RETURNS_TO] or 1, self._last)
         self._regions.leave(sample[_ADDRESS], sample[_SP], self._last)
 
     def _digest_whole_calls(self, words: memoryview) -> int:
@@ -250,8 +249,8 @@ def _breakpoint(address: int) -> perf.Attr:
         bp_type=perf.HW_BREAKPOINT_X,
         config1=address,
         config2=arch.PERF_BREAKPOINT_LENGTH,
-        sample_regs_user=1 << arch.PERF_REG_SP,
-        sample_stack_user=8,
+        sample_regs_user=arch.SAMPLED_REGISTERS,
+        sample_stack_user=arch.RETURN_POP,
     ).monotonic()
 
 
