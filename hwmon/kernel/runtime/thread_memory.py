@@ -128,6 +128,16 @@ class ThreadMemory:
             )
             state.visits_read = written
 
+    def costs_of_calls(self, record: Any, column: int) -> list[Distribution]:
+        places = [record.histograms[column]]
+        if column == C.ON_CPU:
+            places += (timings.unbroken for timings in record.timings)
+        zeros = [Distribution({0: record.zeros[column]}, 0, 0)] if record.zeros[column] else []
+        return [*filter(None, map(self._histogram_at, places)), *zeros]
+
+    def wall_times(self, timings: Any) -> list[Distribution]:
+        return list(filter(None, map(self._histogram_at, (timings.histogram, timings.unbroken))))
+
     def slow_calls(self, timings: Any) -> list[Any]:
         if not timings.slowest:
             return []
@@ -147,7 +157,7 @@ class ThreadMemory:
         state.calls_read += calls
         return memoryview(data).cast("Q").tolist()
 
-    def histogram_at(self, place: int) -> Distribution | None:
+    def _histogram_at(self, place: int) -> Distribution | None:
         if not place:
             return None
         histogram = self._memory.at(place, "struct histogram")

@@ -19,12 +19,12 @@ def deliver_times(memory: ThreadMemory, columns: Columns, names: Sequence[object
     """Once, at the end."""
     for _, record in memory.records():
         for is_fragment, timings in enumerate(record.timings):
-            if not (timings.histogram or timings.is_incomplete):
+            if not ((parts := memory.wall_times(timings)) or timings.is_incomplete):
                 continue
             times = log.times[str(names[record.region]), bool(is_fragment)]
             times.is_incomplete |= bool(timings.is_incomplete)
-            if found := memory.histogram_at(timings.histogram):
-                times.histogram.add_counts(*found)
+            for part in parts:
+                times.histogram.add_counts(*part)
             times.add_slow(
                 TimedCall(call.cost[C.WALL], call.start, columns.to_words(call.cost), call.waited_ns)
                 for call in memory.slow_calls(timings)

@@ -87,11 +87,12 @@ class Sums:
                 continue
             tally = self._tallies[name]
             for event, ((word, factor), *others) in terms.items():
-                found = self._memory.histogram_at(record.histograms[self._columns.of_word[word]])
+                found = self._memory.costs_of_calls(record, self._columns.of_word[word])
                 if others or factor != 1 or record.lacks_histograms or not found:
                     tally.lacks_per_call.add(event)
                 else:
-                    tally.histograms[event].add_counts(*found)
+                    for part in found:
+                        tally.histograms[event].add_counts(*part)
 
     def open_visits(self, names: Names) -> list[OpenVisit]:
         """Outermost first."""
@@ -125,7 +126,7 @@ class Sums:
         tally.hits[ENGINE_NAME] += hits
         tally.caveats |= {caveat for bit, caveat in _CAVEATS.items() if record.caveats & bit}
         self._tallies.tree.is_unsure |= bool(record.caveats & C.EXIT_UNSEEN)
-        if record.histograms[C.ON_CPU] or record.lacks_histograms:  # Some call's cost was kept.
+        if _has_some_cost(record):
             tally.add_totals(self._reading(cost))
             tally.add_nested(self._reading(nested))
         if tally.active:
@@ -171,6 +172,12 @@ class Sums:
     def _reading(self, columns: Sequence[int]) -> Reading:
         signed = list(map(_signed, columns))
         return Reading(signed[C.WALL], self._columns.to_words(signed))
+
+
+def _has_some_cost(record: Any) -> bool:
+    """Not if the end of every call went unseen."""
+    places = record.histograms[C.ON_CPU], record.zeros[C.ON_CPU], *(each.unbroken for each in record.timings)
+    return bool(record.lacks_histograms) or any(places)
 
 
 def _signed(value: int) -> int:

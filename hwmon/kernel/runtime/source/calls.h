@@ -42,14 +42,20 @@ ALWAYS_INLINE void stream_wait(struct thread *thread, enum wait_kind kind, uint6
         stream(thread, (uint64_t)(MOST_REGIONS + kind) << 2, thread->phase_began, &end, 1);
 }
 
-ALWAYS_INLINE void time_call(struct thread *thread, struct record *record, const uint64_t *now) {
+/* Returns whether the call's time on a CPU is in a histogram too. */
+ALWAYS_INLINE bool time_call(struct thread *thread, struct record *record, const uint64_t *now) {
     struct timings *timings = &record->timings[record->is_fragment];
     uint64_t wall = now[WALL] - record->opened[WALL];
+    bool is_unbroken = !record->is_cut_short && wall == now[ON_CPU] - record->opened[ON_CPU];
     if (!UNLIKELY(record->is_cut_short)) {
         if (UNLIKELY(wall > timings->slow_above)) keep_slow_call(thread, record, timings, now, thread->waited_ns);
-        if (!add_to_histogram(thread, &timings->histogram, wall)) timings->is_incomplete = true;
+        if (UNLIKELY(!is_unbroken || !add_to_histogram(thread, &timings->unbroken, wall))) {
+            is_unbroken = false;
+            if (!add_to_histogram(thread, &timings->histogram, wall)) timings->is_incomplete = true;
+        }
     }
     if (UNLIKELY(thread->is_streaming))
         stream(thread, (uint64_t)record->region << 2 | record->is_cut_short << 1 | record->is_fragment, record->opened,
                now, thread->width);
+    return is_unbroken;
 }

@@ -174,7 +174,8 @@ struct slow_call {
 /* The wall times of a region's invocations, or of its fragments. */
 struct timings {
     uint32_t histogram, slowest;
-    uint32_t quickest, is_incomplete;
+    uint32_t unbroken; /* the calls that never left the CPU: a histogram of their wall time and CPU time at once */
+    uint16_t quickest, is_incomplete;
     uint64_t slow_above; /* the time of the quickest among the slowest */
 };
 
@@ -214,6 +215,7 @@ struct record {
     uint64_t opened[WIDEST_READING], nested_so_far[WIDEST_READING];
     uint64_t sums[WIDEST_READING], nested[WIDEST_READING];
     uint32_t histograms[WIDEST_READING];
+    uint64_t zeros[WIDEST_READING]; /* the calls that counted nothing, which are in no histogram */
 };
 
 struct visit {

@@ -98,9 +98,10 @@ ALWAYS_INLINE void end_nesting(struct thread *thread, struct record *record, con
 /* Without `has_cost`, the call's end was not seen. It still counts as a call. */
 ALWAYS_INLINE void count_call(struct thread *thread, struct record *record, const uint64_t *now, bool has_cost,
                               uint32_t width) {
-    if (has_cost) time_call(thread, record, now);
-    if (has_cost) add_call(thread, record, now, width);
-    if (has_cost) record->inner_hits += thread->hits - record->hits_before;
+    if (has_cost) {
+        add_call(thread, record, now, width, time_call(thread, record, now));
+        record->inner_hits += thread->hits - record->hits_before;
+    }
     record->calls++;
     record->fragments += record->is_fragment;
 }

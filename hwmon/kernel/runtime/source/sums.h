@@ -114,14 +114,18 @@ ALWAYS_INLINE void add_visit(struct thread *thread, struct record *record, uint6
     record->unlisted_ns += end - start;
 }
 
-ALWAYS_INLINE void add_call(struct thread *thread, struct record *record, const uint64_t *now, uint32_t width) {
+ALWAYS_INLINE void add_call(struct thread *thread, struct record *record, const uint64_t *now, uint32_t width,
+                            bool has_cpu_time_already) {
     struct node *node = record->node ? AT(thread, struct node, record->node) : NULL;
+#pragma clang loop unroll_count(3)
     for (uint32_t i = 0; i < width; i++) {
         uint64_t cost = now[i] - record->opened[i];
         record->sums[i] += cost;
         record->nested[i] += record->nested_so_far[i];
         if (node) node->sums[i] += cost;
-        if (i != WALL && !add_to_histogram(thread, &record->histograms[i], cost)) record->lacks_histograms = true;
+        if (i == WALL || (i == ON_CPU && has_cpu_time_already)) continue;
+        if (!cost) record->zeros[i]++;
+        else if (!add_to_histogram(thread, &record->histograms[i], cost)) record->lacks_histograms = true;
     }
     if (node) node->calls++;
     add_visit(thread, record, now[WALL]);
