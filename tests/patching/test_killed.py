@@ -58,6 +58,12 @@ def belongings(pid):
     }
 
 
+def is_empty(pid, mapping):
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        data = os.pread(memory.fileno(), mapping.end - mapping.start, mapping.start)
+    return data == bytes(mapping.end - mapping.start)
+
+
 def check(target, calls=0):
     target.tell(calls)
     assert target.expect("") == "right"
@@ -77,6 +83,7 @@ def test_rounds_of_attach_patch_and_leave(build, start, attach, doomed):
     target, generator = start(build("patching/nonstop.c", "-O2")), random.Random(SEED)
     check(target)
     code, at_first = file_code(target.pid), belongings(target.pid)
+    starts_at_first = {mapping.start for mapping in procfs.mappings(target.pid)}
     resident = int(status_field(target.pid, "RssAnon"))
     briefly = *FUNCTIONS, "-p", target.pid, "-t", 0.02
     assert doomed("none", 0, *briefly).finish().status in (0, 125)  # on_request() is not called.
@@ -125,8 +132,10 @@ def test_rounds_of_attach_patch_and_leave(build, start, attach, doomed):
     )
     at_last = belongings(target.pid)
     assert (at_last["descriptors"], at_last["threads"]) == (at_first["descriptors"], at_first["threads"])
-    # Empty memory that was mapped just before a kill has no mark.
-    assert at_last["mappings"] <= at_first["mappings"] + killed / 5 + 1
+    # Memory that was mapped just before a kill has no mark, so it stays. It was never written to.
+    left = [mapping for mapping in procfs.mappings(target.pid) if mapping.start not in starts_at_first]
+    assert len(left) <= 3 * killed
+    assert all(not mapping.path and is_empty(target.pid, mapping) for mapping in left), left
     assert int(status_field(target.pid, "RssAnon")) < resident + 512
     assert target.finish()[:2] == (0, "")
 

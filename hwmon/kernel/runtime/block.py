@@ -22,7 +22,8 @@ _PRIVATE_SIZE = C.GUARDIAN_AT - C.PRIVATE_AT
 
 
 def first_contents(clock_gettime: int, pointer_guard: int = 0) -> dict[int, bytes]:
-    return {0: CODE, place_in_tables("layout"): struct.pack("3Q", LAYOUT, clock_gettime, pointer_guard)}
+    """The layout comes first: it is the mark by which a later hwmon finds the block."""
+    return {place_in_tables("layout"): struct.pack("3Q", LAYOUT, clock_gettime, pointer_guard), 0: CODE}
 
 
 def share_mailbox(mapper: Mapper, block: int) -> SharedMemory:

@@ -232,10 +232,10 @@ class Patcher:
         has_new_targets = coverage.targets != (self.version.coverage.targets if self.version.block else {})
         if patches or has_new_targets:
             runtime = self.start(tracee)
+            self.record_areas(procfs.lineage(tracee.tid).pid)
             for area in patched.areas:
                 memory.write_own(area, runtime.entry.to_bytes(8, "little"))
             code.write_stubs(memory, patches.values())
-            self.record_areas(procfs.lineage(tracee.tid).pid)
             stopped = standstill.stop_all(space.threads)
             with space.traps.lifted():
                 new = {where: patch for where, patch in patches.items() if where not in patched.patches}
