@@ -26,10 +26,10 @@ from tests.support import (
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
-# A shell starts a background job with these ignored, and every program under test would inherit that.
-for number in (signal.SIGINT, signal.SIGQUIT):
+# A background job or nohup starts with these ignored, and every program under test would inherit that.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, lambda *_: None)  # Still without effect here, but an exec resets a handler.
 
 
 @pytest.fixture(scope="session")
