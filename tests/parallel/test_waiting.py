@@ -22,6 +22,16 @@ def test_two_threads(measure, build, compiler, policy, way):
     assert quick["wait_ns"] > 0 and region["total"]["wait_ns"] == slow["wait_ns"] + quick["wait_ns"]
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("way", ["bodies", "tasks"])
+def test_wall_time_is_the_starters_however_many_shares_the_workers_have(measure, build, compiler, way):
+    program = build("parallel/brief.c", "-O2", "-fopenmp", compiler=compiler)
+    run = measure("-f", "step", program, way, env={**os.environ, "OMP_WAIT_POLICY": "passive"})
+    starter, worker = run.region["threads"]
+    assert worker["calls"] >= 6000
+    assert run.region["active_ns"] == starter["wall_ns"] and "active-time-estimated" not in run.codes
+
+
 def test_a_program_without_openmp_only_works(measure, build, engine):
     region = measure("-f", "work", "--engine", engine, "-e", "task-clock", build("workers.c")).region
     assert region["total"]["wait_ns"] == 0

@@ -203,6 +203,7 @@ struct record {
     uint32_t quick_start, quick_parent; /* an entry at this probe under this node is like the last one */
     uint8_t kind, is_counted, expects_entry, lacks_histograms;
     uint8_t is_inherited; /* from the thread that handed out the body */
+    uint8_t is_enclosed;  /* by the visit of a team's starter, which begins sooner and ends later */
     uint8_t is_fragment, is_cut_short;
     uint64_t sp, returns_to;
     uint64_t inner_sp; /* of a call inside this one, on a stack that is not the thread's own */

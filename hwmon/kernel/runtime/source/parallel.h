@@ -187,7 +187,14 @@ static uint32_t find_team(uint64_t body, const uint64_t *keys) {
     return found;
 }
 
-static void inherit_regions(struct thread *thread, const struct work *work, const struct hit *hit) {
+/* A team does not end before the tasks that its workers take at the closing barrier. */
+static bool is_still_in_its_team(const struct thread *thread, const struct record *record) {
+    for (uint32_t i = 0; i < thread->closing_count; i++)
+        if (thread->closing[i] == OFFSET(thread, record)) return record->is_enclosed;
+    return false;
+}
+
+static void inherit_regions(struct thread *thread, const struct work *work, const struct hit *hit, bool is_team) {
     struct hit entry;
     entry.expects_entry = false, entry.sp = hit->sp, entry.value = hit->value;
     for (uint32_t i = 0; i < thread->width; i++) entry.reading[i] = hit->reading[i];
@@ -196,7 +203,10 @@ static void inherit_regions(struct thread *thread, const struct work *work, cons
         entry.probe = (inherited >> 1) % MOST_PROBES;
         entry.origin = inherited & 1 ? OPEN_COUNTED : OPEN_SKIPPED;
         struct record *record = record_of(thread, tables->probes[entry.probe].region);
-        if (record && !record->start) open_visit(thread, record, &entry, true);
+        if (!record || record->start) continue;
+        bool is_enclosed = is_team || is_still_in_its_team(thread, record);
+        open_visit(thread, record, &entry, true);
+        record->is_enclosed = is_enclosed;
     }
 }
 
@@ -211,9 +221,9 @@ static void enter_body(struct thread *thread, const struct hit *hit) {
     struct work *task;
     if (phase) phase->team = team;
     if (team != NO_TEAM) {
-        if (!is_own) inherit_regions(thread, &mailbox->teams[team], hit);
+        if (!is_own) inherit_regions(thread, &mailbox->teams[team], hit, true);
     } else if ((task = find_task(body, false))) {
-        inherit_regions(thread, task, hit);
+        inherit_regions(thread, task, hit, false);
         for (int32_t left = FRESH(task->unstarted); left > 0;) /* One call may make a whole loop of tasks. */
             if (__atomic_compare_exchange_n(&task->unstarted, &left, left - 1, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) break;
     }

@@ -30,6 +30,7 @@ ALWAYS_INLINE void open_visit(struct thread *thread, struct record *record, cons
     if (UNLIKELY(hit->origin != FROM_PROBE)) record->is_counted = hit->origin != OPEN_SKIPPED;
     record->kind = is_inherited ? PROBE_CALL : probe->kind;
     record->is_inherited = is_inherited;
+    record->is_enclosed = false;
     record->is_fragment = is_inherited || probe->flags & OPENMP_BODY || hit->origin == OPEN_FRAGMENT;
     record->expects_entry = hit->expects_entry;
     record->returns_to = hit->value;

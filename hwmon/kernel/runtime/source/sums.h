@@ -106,6 +106,7 @@ RARE bool list_visit(struct thread *thread, uint32_t region, uint64_t start, uin
 
 /* hwmon works out from the visits how long any thread was inside. It cannot take millions of brief ones. */
 ALWAYS_INLINE void add_visit(struct thread *thread, struct record *record, uint64_t end) {
+    if (UNLIKELY(record->is_enclosed)) return;
     uint64_t start = record->opened[WALL];
     bool is_wanted = record->calls < VISITS_ALWAYS_LISTED || end - start > LONG_VISIT_NS;
     if (UNLIKELY(is_wanted) && list_visit(thread, record->region, start, end)) return;
