@@ -48,13 +48,17 @@ ALWAYS_INLINE bool may_try_again(const struct thread *thread) {
 RARE void anchor_clock(const struct thread *thread, struct clock *clock) {
     const struct event_page *page = (const void *)thread->switches;
     uint64_t head, off_cpu;
+    bool was_switched;
     do {
         head = FRESH(page->data_head);
         uint64_t last_word = (head - 8) & (thread->page_size - 1);
         off_cpu = FRESH(*AT(page, uint64_t, thread->page_size + last_word)) - FRESH(page->time_enabled);
         read_both_clocks(&clock->wall, &clock->ticks);
-    } while (head != FRESH(page->data_head) && may_try_again(thread));
-    if (head != clock->head) clock->head = head, clock->off_cpu = off_cpu;
+        was_switched = head != FRESH(page->data_head);
+    } while (was_switched && may_try_again(thread));
+    /* That difference is out of date. But the switch was in this probe, so its time on CPUs will do for now. */
+    if (was_switched) off_cpu = clock->wall - FRESH(page->time_enabled);
+    if (was_switched || head != clock->head) clock->head = head, clock->off_cpu = off_cpu;
     learn_rate(clock);
     clock->lifetime = ((uint64_t)ANCHOR_LIFETIME_NS << RATE_BITS) / clock->rate;
 }
