@@ -9,6 +9,7 @@ import struct
 import time
 import weakref
 from collections import deque
+from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ PTRACE_SYSCALL = 24
 PTRACE_SETOPTIONS = 0x4200
 PTRACE_GETEVENTMSG = 0x4201
 PTRACE_GETSIGINFO = 0x4202
+PTRACE_SETSIGINFO = 0x4203
 PTRACE_GETREGSET = 0x4204
 PTRACE_SETREGSET = 0x4205
 PTRACE_SEIZE = 0x4206
@@ -351,13 +353,18 @@ class Tracee:
             return 0
         return self._answer_words[0]
 
-    def has_pending(self, number: int) -> bool:
-        """Whether this signal waits for this very thread, and is not blocked."""
+    def pending_signals(self) -> Iterator[bytearray]:
+        """The siginfo of each that waits for this very thread."""
         for position in itertools.count():
             which = bytearray(struct.pack("QIi", position, 0, 1))
             if not self.request(PTRACE_PEEKSIGINFO, address_of(which), self._answer_at):
                 break
-            if int.from_bytes(self._answer[:4], "little") == number:
+            yield self._answer.copy()
+
+    def has_pending(self, number: int) -> bool:
+        """Whether this signal waits for this very thread, and is not blocked."""
+        for info in self.pending_signals():
+            if int.from_bytes(info[:4], "little") == number:
                 return not self.signal_mask() & 1 << number - 1
         return False
 
@@ -369,6 +376,13 @@ class Tracee:
         """si_code and si_addr."""
         self.request(PTRACE_GETSIGINFO, 0, self._answer_at)
         return _SIGNAL_CAUSE.unpack_from(self._answer)
+
+    def signal_info(self) -> bytearray:
+        self.request(PTRACE_GETSIGINFO, 0, self._answer_at)
+        return self._answer.copy()
+
+    def set_signal_info(self, info: bytearray) -> None:
+        self.request(PTRACE_SETSIGINFO, 0, address_of(info))
 
     def signal_mask(self) -> int:
         self.request(PTRACE_GETSIGMASK, 8, self._answer_at)

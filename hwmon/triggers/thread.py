@@ -141,7 +141,7 @@ class WatchedThread:
         if self._rules is not self.space.rules:
             began = time.monotonic_ns()
             self.take_rules()
-            self._held_since(began)
+            self.held_since(began)
         if self._counted:  # Any stop answers a request to pause.
             self._counted.regions.tallies.paused_at = 0
         self._can_borrow = False
@@ -296,7 +296,7 @@ class WatchedThread:
             self._cause = ptrace.TRAP_TRACE if self._stepping_from else ptrace.TRAP_HWBKPT, pc
         return True
 
-    def _held_since(self, began: int) -> None:
+    def held_since(self, began: int) -> None:
         if self._counted:
             regions, paused_at = self._counted.regions, self._counted.regions.tallies.paused_at
             held, regions.tallies.paused_at = time.monotonic_ns() - min(began, paused_at or began), 0
@@ -324,13 +324,13 @@ class WatchedThread:
             tallies.trap_stops += 1
             if counted := self.inside():
                 counted.regions.stops += 1
-            self._held_since(began)
+            self.held_since(began)
         self.repair_signal()
         if hooks := [holder for holder in traps.holders.get(address, ()) if isinstance(holder, Hook)]:
             began, registers = time.monotonic_ns(), tracee.registers().tolist()
             for hook in hooks:
                 hook.run(self, registers)
-            self._held_since(began)
+            self.held_since(began)
         if address not in traps.holders:
             return
         is_alone = len(space.threads) == 1

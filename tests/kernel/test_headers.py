@@ -7,7 +7,7 @@ from hwmon.kernel import editor, perf, process, procfs, ptrace, ring
 from hwmon.kernel.arch import arch, recovery
 from hwmon.kernel.libc import MACHINE
 from hwmon.session import sampling
-from hwmon.session.traced import restarted_waits, task_records, trigger_setup
+from hwmon.session.traced import restarted_waits, signal_routing, task_records, trigger_setup
 from hwmon.triggers import hooks
 from hwmon.triggers.target import trap_signal
 
@@ -32,7 +32,7 @@ HEADERS = """
 #define WORD(field) (offsetof(struct user_regs_struct, field) / 8)
 #define FLAG(field) (((union { struct perf_event_attr attr; __u64 words[6]; }){.attr.field = 1}).words[5])
 """
-SAME_NAME_IN_C = re.compile(r"(PERF|PTRACE|SYS|NT|AT|SI|SA|PR|MAP|CLONE|HW|TRAP|CAP|SO|SOL)_\w+")
+SAME_NAME_IN_C = re.compile(r"(PERF|PTRACE|SYS|NT|AT|SI|SA|PR|MAP|CLONE|HW|TRAP|CAP|SO|SOL|MSG)_\w+")
 OUR_OWN = {"PERF_REG_SP", "PERF_BREAKPOINT_LENGTH", "TRAP_CODE", "TRAP_ADVANCE"}
 REGISTERS = {
     "x86_64": {
@@ -74,6 +74,7 @@ def claims():
         editor,
         sampling,
         restarted_waits,
+        signal_routing,
         task_records,
         trigger_setup,
         hooks,

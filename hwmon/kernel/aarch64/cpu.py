@@ -22,6 +22,8 @@ SYS_getsockopt = 209
 SYS_clone = 220
 SYS_execve = 221
 SYS_prctl = 167
+SYS_rt_sigqueueinfo = 138
+SYS_rt_tgsigqueueinfo = 240
 SYS_seccomp = 277
 WAITS = {
     4: "io_getevents",
@@ -156,7 +158,7 @@ def interrupt(tracee: Tracee) -> None:
 def interrupted_call(tracee: Tracee, signal: int) -> SystemCall | None:
     """None if a signal handler is to run: a restart would hide it from a program that waits for it."""
     noted, tracee.blocked_call = tracee.blocked_call, []
-    if not (noted or signal) or tracee.registers()[RESULT] != _EINTR:
+    if tracee.registers()[RESULT] != _EINTR:
         return None
     registers = tracee.registers()
     number, _, *others, sp, pc = (registers[at] for at in (SYSCALL_NUMBER, *SYSCALL_ARGUMENTS, SP, PC))
@@ -165,9 +167,10 @@ def interrupted_call(tracee: Tracee, signal: int) -> SystemCall | None:
         return None
     # On its return from that handler the task looks the same, but the first argument is lost.
     after_handler, tracee.handler_ends_call_at = tracee.handler_ends_call_at == (sp, pc), None
-    if signal and not (noted or after_handler) and number in WAITS:
-        noted = _recall_arguments(tracee, number, pc)
-    if number == _SYS_CLOSE or noted[:1] + noted[2:] != [number, *others, sp, pc]:
+    expected = [number, *others, sp, pc]
+    if noted[:1] + noted[2:] != expected and not after_handler and number in WAITS:
+        noted = _recall_arguments(tracee, number, pc)  # A signal woke it, or it began after the note.
+    if number == _SYS_CLOSE or noted[:1] + noted[2:] != expected:
         return None
     return SystemCall(number, tuple(noted[1:7]), sp, pc)
 

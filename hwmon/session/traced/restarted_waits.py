@@ -6,6 +6,7 @@ them, which begins their timeout again, and so we end them ourselves when the fi
 
 import contextlib
 import errno
+import math
 import os
 import struct
 import time
@@ -21,6 +22,7 @@ from hwmon.session.traced.task_records import SmallRings
 SYS_pidfd_getfd = 438
 PERF_RECORD_MISC_SWITCH_OUT = 1 << 13
 PERF_RECORD_MISC_SWITCH_OUT_PREEMPT = 1 << 14
+MSG_WAITALL = 0x100
 SOL_SOCKET, SO_RCVTIMEO, SO_SNDTIMEO = 1, 20, 21
 _IORING_EXT_ARG, _IORING_OTHER_CLOCKS = 8, 32 | 64
 
@@ -33,6 +35,8 @@ _IN_A_TIMESPEC = {
     "semtimedop": (3, -errno.EAGAIN),
 }
 _RECEIVING = ("read", "readv", "accept", "accept4", "recvfrom", "recvmsg", "recvmmsg")
+_ALL_OR_NOTHING = ("epoll_wait", "epoll_pwait", "epoll_pwait2", "rt_sigtimedwait", "semtimedop")
+_FLAGS_ARGUMENT = {"recvfrom": 3, "recvmsg": 2}
 
 _SWITCHES = perf.DUMMY.with_flags(perf.ATTR_CONTEXT_SWITCH).timestamped()
 _SWITCH = struct.Struct("4xH2xQ")
@@ -57,6 +61,8 @@ class Waits:
     ) -> None:
         """`asleep` is from `asleep_since`, before the attach."""
         self.current: _Wait | None = None
+        self.was_followed = False
+        """Whether `follow_to_its_end` has ever found it in a wait."""
         self._tracee, self._rings, self._poller = tracee, rings, poller
         self._switches: ring.Ring | None = None
         self._recorded_from = 0.0
@@ -80,22 +86,38 @@ class Waits:
             tracee.store_registers()
             return
         arch.restart_call(tracee, call)
-        if wait and leaving:
+        if wait and leaving and wait.deadline < math.inf:
             with contextlib.suppress(OSError):
                 self._shorten(wait)
 
     def at_system_call(self) -> None:
-        """The stop at the entry of the restarted call, or at its exit."""
-        if not (wait := self.current):
-            return
+        """The stop at the entry of a call, or at its exit."""
         registers = self._tracee.registers()
+        is_eintr = registers[arch.RESULT] == -errno.EINTR % (1 << 64)
+        if not (wait := self.current):
+            if is_eintr and registers[arch.SYSCALL_IN_PROGRESS] in arch.WAITS:
+                arch.interrupt(self._tracee)
+            return
         place = registers[arch.SYSCALL_IN_PROGRESS], registers[arch.SP], registers[arch.PC]
         self._in_call = not self._in_call
-        is_cut_short = not self._in_call and registers[arch.RESULT] == -errno.EINTR % (1 << 64)
+        is_cut_short = not self._in_call and is_eintr
         if place != (wait.call.number, wait.call.sp, wait.call.pc) or not (self._in_call or is_cut_short):
             self.current = None
         elif is_cut_short or wait.deadline <= time.monotonic():
             arch.interrupt(self._tracee)  # Only that kind of stop can restart or end the call.
+
+    def follow_to_its_end(self) -> bool:
+        """Have the running thread stop when its wait ends. False if it is in none, or will stop already."""
+        if self.current:
+            return False
+        try:
+            if not _is_in_restartable_wait(self._tracee.tid):
+                return False
+        except OSError:
+            return False
+        self.was_followed = True
+        arch.interrupt(self._tracee)
+        return True
 
     def close(self) -> None:
         self._closed, self.current = True, None
@@ -111,7 +133,7 @@ class Waits:
     def _time(self, call: SystemCall) -> _Wait | None:
         seconds, result = _timeout(self._tracee, call)
         if seconds <= 0:
-            return None
+            return _Wait(call, math.inf, 0) if self.was_followed and call.number in arch.WAITS else None
         wait = _Wait(call, self._began() + seconds, result)
         self._poller.after(wait.deadline - time.monotonic(), lambda: self._time_is_up(wait))
         return wait
@@ -173,6 +195,17 @@ def asleep_since(tid: int) -> tuple[float, int] | None:
         asleep_ms = float(ours.get("se.exec_start", 0)) - float(theirs["se.exec_start"])
         return time.monotonic() - max(asleep_ms, 0) / 1000, int(theirs["nr_voluntary_switches"])
     return None
+
+
+def _is_in_restartable_wait(tid: int) -> bool:
+    """One that a signal would end with EINTR, and that a stop cannot leave half done."""
+    number, *arguments = procfs.system_call(tid) or [-1]
+    name = arch.WAITS.get(number)
+    if name not in _RECEIVING or name == "recvmmsg":
+        return name in _ALL_OR_NOTHING
+    if name in _FLAGS_ARGUMENT and arguments[_FLAGS_ARGUMENT[name]] & MSG_WAITALL:
+        return False
+    return _socket_timeout(tid, arguments[0] & 0x7FFFFFFF, SO_RCVTIMEO) > 0
 
 
 def _times_asleep(tid: int) -> int:

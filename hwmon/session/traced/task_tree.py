@@ -95,6 +95,7 @@ class TaskTree:
             return None
         process, kind = parent.process, "pthread"
         if pid == tid:
+            process.note_child(tid, parent.tracee.tid)
             process = Process(tid, ppid, process.command, process.selected)
             kind = "vfork" if vforked else "fork"
         followed = parent.followed and not parent.leaving and getattr(self._follow, kind)

@@ -1,6 +1,7 @@
 """The traced processes and threads, and the counting of each."""
 
 import contextlib
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Stop, Tracee
 from hwmon.session.traced.restarted_waits import Waits
 from hwmon.session.traced.task_records import TaskRecords
+from hwmon.session.traced.wait_guard import WaitGuard
 
 if TYPE_CHECKING:
     from hwmon.triggers.patching.forked_probe import ForkedProbe
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
     from hwmon.triggers.regions import ThreadRegions
     from hwmon.triggers.target.address_space import AddressSpace
     from hwmon.triggers.thread import WatchedThread
+
+_MOST_CHILDREN_KEPT = 1024
+_LATELY = 1.0
 
 
 class Process:
@@ -30,6 +35,27 @@ class Process:
         self.program: Program | None = None
         self.row_group: RowGroup | None = None
         self.traces_its_children = False
+        self.wait_guard = WaitGuard()
+        self.last_stop = 0.0
+        """When one of its threads last went on from a stop that it would not have had without us."""
+        self.forked_by: dict[int, int] = {}
+        """The thread that made each of its latest children."""
+        self.handed_signals: set[int] = set()
+        """The numbers of those that we have ever sent on from one of its threads to another."""
+
+    def note_child(self, pid: int, parent_tid: int) -> None:
+        self.forked_by[pid] = parent_tid
+        if len(self.forked_by) > _MOST_CHILDREN_KEPT:
+            del self.forked_by[next(iter(self.forked_by))]
+
+    def has_stopped_lately(self) -> bool:
+        return time.monotonic() < self.last_stop + _LATELY
+
+    def guard_waits(self) -> None:
+        self.wait_guard.look(task.waits for task in self.tasks if task.waits and not task.stop)
+
+    def thread(self, tid: int | None) -> "Task | None":
+        return next((task for task in self.tasks if task.tracee.tid == tid), None)
 
 
 class Task:
@@ -84,6 +110,11 @@ class Task:
             self.waits.after_stop(self.deliver, self.leaving)
         elif call := arch.interrupted_call(self.tracee, self.deliver):
             arch.restart_call(self.tracee, call)
+
+    def stops_at_system_calls(self) -> bool:
+        if not (waits := self.waits):
+            return False
+        return bool(waits.current) or (waits.was_followed and self.process.wait_guard.expects_a_signal())
 
     def unwatch(self, caveat: Caveat, after_exec: bool = False) -> None:
         """After a failure it is still `watched`, for those who must then let it go."""

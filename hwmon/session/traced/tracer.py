@@ -18,7 +18,7 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Stop, StopKind, StopQueue, Tracee
 from hwmon.session import tracer_policy
 from hwmon.session.launch import Child
-from hwmon.session.traced import release, restarted_waits, seize
+from hwmon.session.traced import release, restarted_waits, seize, signal_routing
 from hwmon.session.traced.task_tree import TaskTree
 from hwmon.session.traced.tasks import Process, Task
 from hwmon.session.traced.trap_delivery import TrapDelivery
@@ -252,7 +252,9 @@ class Tracer:
                 task.deliver = 0
                 self.stop_count += 1
                 task.watched.handle_trap()
-                self._last_hit = time.monotonic()
+                self._last_hit = now = time.monotonic()
+                if _guard_other_threads(task, now):
+                    task.watched.held_since(int(now * 1e9))
                 self._resume(task)
             else:
                 self._on_stop(task, stop)
@@ -282,8 +284,9 @@ class Tracer:
             case StopKind.SIGNAL if stop.signal == _SEGV and task.watched and task.watched.claim_fault():
                 task.deliver = 0
             case StopKind.SIGNAL:
+                signal_routing.route(task)
                 task.resume_wait()  # Only a tracee is woken by an ignored signal.
-                if task.watched:
+                if task.watched and task.deliver:
                     task.watched.before_signal(stop.signal)
             case StopKind.PAUSED:
                 task.repair_inherited_signal()
@@ -305,12 +308,16 @@ class Tracer:
                 child = self._tree.spawned(task, vforked=stop.kind is StopKind.VFORKED)
                 if child and (first_stop := self._unclaimed.pop(child.tracee.tid, None)):
                     self._stops.postponed.appendleft((child.tracee.tid, first_stop))
+                _guard_other_threads(task, time.monotonic())
             case StopKind.EXECUTED:
                 is_command, self._command_started = not self._command_started, True
                 if self._table.profiler:
                     self._table.profiler.forget(task.process.pid)
                 self._tree.executed(task, is_command)
             case StopKind.EXITING:
+                signal_routing.before_thread_ends(task)
+                if len(task.process.tasks) == 1 and (parent := self._tasks.get(task.process.ppid)):
+                    signal_routing.before_child_ends(parent.process, task.process.pid)
                 self._detach(task, Caveat.ENDED_INSIDE, task.tracee.event_message())
                 _charge_stop(row, began)
                 return
@@ -328,7 +335,7 @@ class Tracer:
                 task.watched.drain()
             return
         runner = task.watched or task.tracee
-        runner.resume(task.deliver, to_system_call=bool(task.waits and task.waits.current))
+        runner.resume(task.deliver, to_system_call=task.stops_at_system_calls())
         task.stop = None
         if task.watched:
             task.watched.after_resume()
@@ -341,7 +348,9 @@ class Tracer:
     def _let_go(self, task: Task) -> None:
         is_paused = bool(task.stop and task.stop.kind is StopKind.PAUSED)
         # A hit whose signal has not been reported yet would kill a task that we let go.
-        if task.watched and task.tracee.has_pending(_TRAP):
+        # A signal that we have handed over would arrive with the wrong si_code.
+        pending = task.tracee.has_pending
+        if (task.watched and pending(_TRAP)) or any(map(pending, task.process.handed_signals)):
             if task.deliver:  # The handler's mask may hold the trap back.
                 task.tracee.interrupt()
             task.tracee.resume(task.deliver)
@@ -397,6 +406,16 @@ class Tracer:
             del self._unclaimed[tid]
         else:
             self._poller.after(_ORPHAN_PATIENCE, let_orphan_go)
+
+
+def _guard_other_threads(task: Task, now: float) -> bool:
+    """Before a thread goes on from a hit or a birth. False if there was nothing to do."""
+    process = task.process
+    process.last_stop = now
+    if len(process.tasks) == 1 or task.leaving or now < process.wait_guard.next_look:
+        return False
+    process.guard_waits()
+    return True
 
 
 def _charge_stop(row: ThreadRow | None, began: int) -> int:
