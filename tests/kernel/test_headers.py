@@ -100,7 +100,7 @@ def claims():
 
 
 def test_constants_match_the_headers(build, scratch):
-    claimed = list(claims())
+    claimed = [(expression, value % 2**64) for expression, value in claims()]
     prints = "".join(f'printf("%lu\\n", (unsigned long)({expression}));\n' for expression, _ in claimed)
     (scratch / "probe.c").write_text(f"{HEADERS}\nint main(void) {{\n{prints}}}\n")
     actual = map(int, subprocess.check_output([build(scratch / "probe.c")]).split())
