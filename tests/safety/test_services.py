@@ -62,6 +62,18 @@ def ask(port, request):
     return False
 
 
+def written_addresses(log):
+    """Less those in the guardian's own children, where it measures a hit's cost. They can be the same."""
+    children = set(re.findall(r"^(?:clone3?|vfork)\(.* = (\d+)$", log, re.M))
+    is_childs, written = {}, set()
+    for line in log.splitlines():
+        if opened := re.match(r'openat\(AT_FDCWD, "/proc/(\d+)/mem".* = (\d+)$', line):
+            is_childs[opened[2]] = opened[1] in children
+        elif (write := re.match(r"pwrite64\((\d+), .*, (\d+)\) ", line)) and not is_childs.get(write[1]):
+            written.add(int(write[2]))
+    return written
+
+
 @pytest.mark.stress
 @pytest.mark.parametrize("service", [redis, nginx, node, jvm])
 @pytest.mark.parametrize(("asked", "used"), [("software", "software"), ("auto", "patch")])
@@ -85,7 +97,7 @@ def test_service_keeps_its_data_and_goes_on_serving(service, asked, used, scratc
     assert (run.status, first["engine"], total(first)[2]) == (0, used, "counted"), run.report["notes"]
     assert total(first)[0] == REQUESTS
     log = (scratch / "calls").read_text()
-    written = {int(address) for address in re.findall(r"^pwrite64\(.*, (\d+)\) ", log, re.M)}
+    written = written_addresses(log)
     (vdso,) = (mapping for mapping in before if mapping.path == "[vdso]")
     stack_pointers = {int(sp, 16) for sp in re.findall(r"PTRACE_GETREGSET.*\br?sp=(0x\w+)", log)}
     unused = {at for at in written if any(128 < sp - at < 4096 for sp in stack_pointers)}
