@@ -1,8 +1,10 @@
 """The time during which any thread was inside a region."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
+
+_BATCH = 4096
 
 
 class Bounded(NamedTuple):
@@ -39,20 +41,32 @@ class ActiveTime:
                 known.inside + wall_ns, min(known.first, first), max(known.last, last)
             )
 
-    def settle(self, now: int | None = None, open_since: Iterable[int] = ()) -> None:
-        """Call it when every visit that began before `now` is here, or else is in `open_since`."""
+    def settle(
+        self,
+        now: int | None = None,
+        open_since: Iterable[int] = (),
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Call it when every visit that began before `now` is here, or else is in `open_since`.
+
+        This can take long, so `meanwhile` is called often. It must add no visits.
+        """
         visits, self.visits = self.visits, []
         if now is not None:
-            self.visits = [visit for visit in visits if visit[1] > now]
-            visits = [visit for visit in visits if visit[1] <= now]
+            ended: list[tuple[int, int]] = []
+            for batch in _batches(visits, meanwhile):
+                self.visits += [visit for visit in batch if visit[1] > now]
+                ended += [visit for visit in batch if visit[1] <= now]
+            visits = ended
             visits += ((start, now) for start in (*open_since, *(start for start, _ in self.visits)))
         visits.sort()
         if visits and self._began is None:
             self._began = visits[0][0]
-        for start, end in visits:
-            if end > self._reached and end > start:
-                self.covered += end - max(start, self._reached)
-                self._reached = end
+        for batch in _batches(visits, meanwhile):
+            for start, end in batch:
+                if end > self._reached and end > start:
+                    self.covered += end - max(start, self._reached)
+                    self._reached = end
 
     def total(self, longest_thread_ns: int) -> Bounded:
         """At the end, given the wall time of the thread that was inside for longest."""
@@ -66,6 +80,14 @@ class ActiveTime:
         span = max(stretch.last for stretch in stretches) - min(stretch.first for stretch in stretches)
         most = max(least, min(span, sum(stretch.inside for stretch in stretches)))
         return Bounded(min(max(_union_if_independent(stretches), least), most), least, most)
+
+
+def _batches(
+    visits: list[tuple[int, int]], after_each: Callable[[], None]
+) -> Iterator[list[tuple[int, int]]]:
+    for at in range(0, len(visits), _BATCH):
+        yield visits[at : at + _BATCH]
+        after_each()
 
 
 def _union_if_independent(stretches: Iterable[_Stretch]) -> int:

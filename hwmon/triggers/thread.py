@@ -93,6 +93,9 @@ class WatchedThread:
         if self._patched:
             self._patched.drain()
 
+    def pause_if_filling_up(self) -> None:
+        self._watch.pause_if_filling_up()
+
     def pause(self) -> None:
         """At a stop that we asked for, or a thread's first. There it can run calls for the patch engine."""
         if not self.engines.needs_a_pause(self.tracee) or self._is_passing_a_trap():

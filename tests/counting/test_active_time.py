@@ -36,3 +36,11 @@ def test_unlisted_threads_are_taken_as_independent_where_they_overlap():
     active.add_unlisted("first", 1000, 0, 2000)
     active.add_unlisted("second", 1000, 1000, 3000)
     assert active.total(1000) == (500 + 750 + 500, 1000, 2000)
+
+
+def test_long_settling_lets_the_rings_be_watched():
+    active, seen = ActiveTime(), []
+    active.visits = [(10 * n, 10 * n + 3) for n in range(50_000)]
+    active.settle(10**9, meanwhile=lambda: seen.append(active.covered // 3))
+    assert active.covered == 150_000
+    assert max(after - before for before, after in zip([0, *seen], [*seen, 50_000], strict=True)) < 5000

@@ -165,8 +165,14 @@ class TriggerSetup:
                 tally.fold()
                 if tally.opened:
                     open_since[region].append(tally.opened.time)
+
+        def hold_back() -> None:
+            for task in tasks:
+                if task.watched:
+                    task.watched.pause_if_filling_up()
+
         for region, active in times.items():
-            active.settle(now, open_since[region])
+            active.settle(now, open_since[region], hold_back)
 
     def regions(self, collector: Collector, final: bool) -> list[Region]:
         """In the order given. A glob that has matched nothing stands for itself."""

@@ -66,6 +66,9 @@ class Watch:
     def drain(self) -> None:
         """Deliver what has been gathered. The thread may be running."""
 
+    def pause_if_filling_up(self) -> None:
+        """Called while hwmon is too busy to drain."""
+
     def after_resume(self) -> None:
         """The thread runs again after a stop."""
 

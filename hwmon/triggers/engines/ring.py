@@ -127,7 +127,7 @@ class _RingWatch(Watch):
             self.close()
 
     def pause_if_filling_up(self) -> None:
-        if self._ring.waiting() > self._ring.size // 2:
+        if self._fds and self._ring.waiting() > self._ring.size // 2:
             arch.interrupt(self._tracee)
             tallies = self._regions.tallies
             tallies.paused_at = tallies.paused_at or time.monotonic_ns()
