@@ -8,6 +8,7 @@ from hwmon.counting.calls.times import CallTimes, TimedCall
 from hwmon.counting.calls.trace import CUT_SHORT, FRAGMENT, Track
 from hwmon.counting.gate import Gate
 from hwmon.counting.reading import Reading, Readings
+from hwmon.result import SLOWEST_KEPT
 
 _HOLDS_KEPT = 256
 
@@ -48,7 +49,8 @@ class CallLog:
         times, walls = self.times[region, is_fragment], list(map(sub, ends.times, starts.times))
         times.histogram.add(walls)
         if max(walls) > (floor := times.slow_above):
-            slow = (at for at, wall_ns in enumerate(walls) if wall_ns > floor)
+            above = ((wall_ns, at) for at, wall_ns in enumerate(walls) if wall_ns > floor)
+            slow = (at for _, at in heapq.nlargest(SLOWEST_KEPT, above))  # At first, that is every call.
             times.add_slow(TimedCall(walls[at], starts.times[at], cost(at)) for at in slow)
         if self.track and self.track.is_open:
             for at, wall_ns in enumerate(walls):
