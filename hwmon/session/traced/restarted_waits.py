@@ -205,7 +205,7 @@ def _is_in_restartable_wait(tid: int) -> bool:
         return name in _ALL_OR_NOTHING
     if name in _FLAGS_ARGUMENT and arguments[_FLAGS_ARGUMENT[name]] & MSG_WAITALL:
         return False
-    return _socket_timeout(tid, arguments[0] & 0x7FFFFFFF, SO_RCVTIMEO) > 0
+    return _socket_timeout(tid, arguments[0], SO_RCVTIMEO) > 0
 
 
 def _times_asleep(tid: int) -> int:
@@ -228,7 +228,7 @@ def _timeout(tracee: Tracee, call: SystemCall) -> tuple[float, int]:
             return 0, 0
         return _timespec(tracee, int.from_bytes(tracee.peek(call.arguments[4] + 16), "little")), -errno.ETIME
     option = SO_RCVTIMEO if name in _RECEIVING else SO_SNDTIMEO
-    seconds = _socket_timeout(tracee.tid, call.arguments[0] & 0x7FFFFFFF, option)
+    seconds = _socket_timeout(tracee.tid, call.arguments[0], option)
     return seconds, -errno.EINPROGRESS if name == "connect" else -errno.EAGAIN
 
 
@@ -239,7 +239,8 @@ def _timespec(tracee: Tracee, address: int) -> float:
     return float(seconds + nanoseconds / 1e9)
 
 
-def _socket_timeout(tid: int, descriptor: int, option: int) -> float:
+def _socket_timeout(tid: int, first_argument: int, option: int) -> float:
+    descriptor = first_argument & 0x7FFFFFFF
     value, size = bytearray(16), bytearray(struct.pack("i", 16))
     with contextlib.ExitStack() as opened:
         opened.callback(os.close, process := open_process(procfs.lineage(tid).pid or tid))

@@ -6,20 +6,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "signal_sets.h"
+
 static volatile int status;
 
 static void on_child(int number, siginfo_t *info, void *context) {
     (void)number, (void)context;
     status = info->si_code == CLD_EXITED ? info->si_status : -1;
-}
-
-static int is_pending_for_this_thread(void) {
-    char line[256];
-    unsigned long pending = 0;
-    FILE *file = fopen("/proc/thread-self/status", "r");
-    while (fgets(line, sizeof line, file)) sscanf(line, "SigPnd: %lx", &pending);
-    fclose(file);
-    return pending != 0;
 }
 
 static void *fork_and_end(void *unused) {
@@ -30,7 +23,7 @@ static void *fork_and_end(void *unused) {
     do {
         status = 0;
         if (!fork()) _exit(7);
-        while (!status && !is_pending_for_this_thread()) sched_yield();
+        while (!status && !signal_set("SigPnd:")) sched_yield();
     } while (status);
     return unused;
 }

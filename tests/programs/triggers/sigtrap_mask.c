@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "pages.h"
+#include "signal_sets.h"
 
 #define CHECK(condition) if (!(condition)) dprintf(1, "wrong: %s\n", #condition), _exit(9)
 
@@ -19,15 +20,7 @@ KEEP void work(void) { sink++; }
 
 static int is(const char *name) { return !strcmp(way, name); }
 
-/* Not through the C library, where a tracer has a trap. */
-static int is_blocked(void) {
-    char line[256];
-    unsigned long mask = 0;
-    FILE *status = fopen("/proc/thread-self/status", "r");
-    while (fgets(line, sizeof line, status)) sscanf(line, "SigBlk: %lx", &mask);
-    fclose(status);
-    return mask >> (SIGTRAP - 1) & 1;
-}
+static int is_blocked(void) { return signal_set("SigBlk:") >> (SIGTRAP - 1) & 1; }
 
 static void change_mask(int how, int number) {
     sigset_t one;
