@@ -114,11 +114,14 @@ def test_tail_call_that_is_bound_lazily(measure, habits):
     assert run[:2] == (0, "right\n") and total(run.region)[::2] == (3, "counted")
 
 
-def test_growing_stack_keeps_its_page_faults(measure, habits):
-    """Probes reach each new page first. The stack's random start makes a difference of one."""
-    runs = (measure(*PATCH, "--engine", name, "-f", "descend", habits, "deep") for name in ("patch", "ring"))
-    patched, unpatched = (total(run.region)[1] for run in runs)
-    assert unpatched > 4 and abs(patched - unpatched) <= 1
+@pytest.mark.parametrize("room", [1400, 2600, 3800])
+def test_growing_stack_keeps_its_page_faults(measure, habits, room):
+    """Probes reach each new page first."""
+    patched, unpatched = (
+        total(measure(*PATCH, "--engine", name, "-f", "descend", habits, "deep", room).region)
+        for name in ("patch", "ring")
+    )
+    assert patched == unpatched and unpatched[1] > 4
 
 
 @pytest.mark.parametrize(

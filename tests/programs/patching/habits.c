@@ -24,6 +24,15 @@ KEEP long descend(long depth) {
     return depth ? descend(depth - 1) + frame[0] : 0;
 }
 
+/* The kernel starts the stack at a random place. This starts `room` bytes above a page that is fresh. */
+KEEP void descend_from(long room) {
+    char *here = __builtin_frame_address(0);
+    long size = (long)here % getpagesize() + 32 * getpagesize() - room;
+    volatile char *skipped = __builtin_alloca(size);
+    for (long at = size; at > 0; at -= 256) skipped[at - 1] = 0;
+    CHECK(descend(2000) == 2000);
+}
+
 static void *batch(void *pages) {
     for (int call = 0; call < 10; call++) work((char *)pages + call * getpagesize());
     return NULL;
@@ -102,7 +111,7 @@ int main(int argc, char **argv) {
     if (MODE("lock")) CHECK(!mlockall(MCL_CURRENT | MCL_ONFAULT));
 #endif
     if (MODE("threads")) run_threads(THREADS);
-    if (MODE("deep")) CHECK(descend(2000) == 2000);
+    if (MODE("deep")) descend_from(atol(argv[2]));
     if (MODE("sandboxed")) enter_sandbox(), wait_for_test();
     batch(second);
     CHECK(write(1, "right\n", 6) == 6);
