@@ -5,6 +5,7 @@ This runs when nothing more can be opened or loaded, so it reads no file and imp
 
 import errno
 import resource
+import sys
 
 from hwmon.errors import CannotMeasureError
 
@@ -15,10 +16,25 @@ _MEMORY_LIMITS = (
     (resource.RLIMIT_AS, "address space", "ulimit -v"),
     (resource.RLIMIT_DATA, "data", "ulimit -d"),
 )
+_RESERVE_BYTES = 2 << 20  # Python takes half of it at once, for its small objects.
+_reserve: list[bytes] = []
+
+
+def prepare_for_exhaustion() -> None:
+    """To say that memory has run out takes memory. These bytes are never touched, so they cost no time."""
+    _reserve.append(bytes(_RESERVE_BYTES))
+    sys.unraisablehook = _report_unraisable
+
+
+def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    """A generator that is closed while a MemoryError passes gets one too. The first is reported."""
+    if not isinstance(unraisable.exc_value, MemoryError):
+        sys.__unraisablehook__(unraisable)
 
 
 def explain_exhaustion(error: BaseException) -> CannotMeasureError | None:
     """One line about the limit behind this error, or behind one that it was raised from."""
+    _reserve.clear()
     cause: BaseException | None = error
     while cause is not None:
         if message := _explain(cause):

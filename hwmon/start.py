@@ -2,11 +2,12 @@
 
 import os
 
-from hwmon.limits import explain_exhaustion
+from hwmon.limits import explain_exhaustion, prepare_for_exhaustion
 
 
 def main() -> int:
     try:
+        prepare_for_exhaustion()
         _take_name()
         from hwmon import cli
 

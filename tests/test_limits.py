@@ -26,6 +26,26 @@ def fail(*_): raise {error}
 Reporter.report = fail
 sys.exit(cli.main())
 """
+FILL_MEMORY = """
+import sys
+from hwmon import cli, limits, start
+kept, sizes = [None] * 1_000_000, [1 << 16, 1 << 12, *range(512, 1, -8)]
+places = iter(list(range(len(kept) // 2)))
+def unfinished():
+    try: yield
+    finally: bytes(1 << 16)
+def fill(_):
+    for _ in unfinished():
+        for size in sizes:
+            try:
+                for place in places: kept[place] = bytes(size)
+            except MemoryError: pass
+        raise MemoryError
+cli.parse = fill
+explain = limits.memory_limit
+limits.memory_limit = lambda: bytes(1 << 16) and explain()  # More than what unwinding frees by chance.
+sys.exit(start.main())
+"""
 
 
 def sweep(installed, limit, *arguments):
@@ -100,6 +120,14 @@ def test_the_commands_failure_comes_before_hwmons(error, words, own, status):
     command = [sys.executable, "-c", BROKEN_REPORT.format(error=error), "sh", "-c", f"exit {own}"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE)
     assert done.returncode == status and words in done.stderr
+
+
+def test_no_memory_is_left_for_the_message(scratch):
+    script = scratch / "fill.py"
+    script.write_text(FILL_MEMORY)
+    command = [need_program("prlimit"), f"--data={60 * MEGABYTE}", sys.executable, script]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE)
+    assert (done.returncode, done.stderr.count("\n")) == (125, 1) and "ulimit -d" in done.stderr
 
 
 @pytest.mark.parametrize("error", ["SystemError", "Exception('Out of memory (CS_ERR_MEM)')"])
