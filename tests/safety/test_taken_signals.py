@@ -1,8 +1,11 @@
 """A thread that goes on from a stop takes signals that the kernel has woken another thread for."""
 
+import subprocess
 import sys
 
 import pytest
+
+from tests.support import DEADLINE
 
 ROUNDS = 30
 STOPS = {
@@ -57,3 +60,25 @@ def test_signal_outlives_the_thread_that_it_was_handed_to(measure, build):
     program = build("safety/ending_forker.c")
     run = measure(program, command=[sys.executable, "-c", LOOKS_TOO_EARLY])
     assert run[:2] == (0, "handled, with status 7\n")
+
+
+FAILS_AFTER_HANDING_OVER = """
+import sys
+from hwmon import cli
+from hwmon.session.traced import signal_routing
+hand_over = signal_routing._hand_over
+def hand_over_and_fail(task, *others):
+    hand_over(task, *others)
+    if not task.deliver:
+        raise KeyError
+signal_routing._hand_over = hand_over_and_fail
+sys.exit(cli.main())
+"""
+
+
+def test_signal_keeps_its_code_when_hwmon_fails(build):
+    options, busy_with = STOPS["ptrace"]
+    target = build("safety/taken_signals.c"), busy_with, "handled-child", "epoll", str(10 * ROUNDS)
+    command = [sys.executable, "-c", FAILS_AFTER_HANDING_OVER, *options, *target]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE)
+    assert "KeyError" in run.stderr and run.stdout == "0 wrong\n"

@@ -158,9 +158,9 @@ def interrupt(tracee: Tracee) -> None:
 def interrupted_call(tracee: Tracee, signal: int) -> SystemCall | None:
     """None if a signal handler is to run: a restart would hide it from a program that waits for it."""
     noted, tracee.blocked_call = tracee.blocked_call, []
-    if tracee.registers()[RESULT] != _EINTR:
-        return None
     registers = tracee.registers()
+    if registers[RESULT] != _EINTR:
+        return None
     number, _, *others, sp, pc = (registers[at] for at in (SYSCALL_NUMBER, *SYSCALL_ARGUMENTS, SP, PC))
     if _handler_will_run(tracee, signal):
         tracee.handler_ends_call_at = sp, pc

@@ -13,6 +13,7 @@ from hwmon.kernel import ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.libc import T, insist
 from hwmon.kernel.ptrace import Stop, StopKind, StopQueue, Tracee
+from hwmon.session.traced import signal_routing
 from hwmon.session.traced.tasks import Process, Task
 
 PATIENCE = 2.0
@@ -23,6 +24,12 @@ def attempt(step: Callable[..., T], *arguments: object) -> T | None:
     with contextlib.suppress(Exception):
         return insist(step, *arguments)
     return None
+
+
+def _awaits_a_signal_of_ours(task: Task) -> bool:
+    """A hit that has not been reported yet would kill a task that we let go."""
+    is_hit = task.watched and attempt(task.tracee.has_pending, signal.SIGTRAP)
+    return bool(is_hit or attempt(signal_routing.is_about_to_get_one, task))
 
 
 class Release:
@@ -94,8 +101,10 @@ class Release:
             task.deliver = 0
         if kind is StopKind.PAUSED:
             attempt(task.repair_inherited_signal)
-        if kind is not StopKind.EXITING and watched and attempt(tracee.has_pending, signal.SIGTRAP):
-            task.stop = None  # A hit that has not been reported yet would kill it.
+        if kind is StopKind.SIGNAL:
+            attempt(signal_routing.restore_code, task)
+        if kind is not StopKind.EXITING and _awaits_a_signal_of_ours(task):
+            task.stop = None
             if task.deliver:  # The handler's mask may hold the trap back.
                 attempt(tracee.interrupt)
             attempt(tracee.resume, task.deliver)

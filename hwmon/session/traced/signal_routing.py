@@ -35,13 +35,12 @@ _MARK = 0x68770000
 def route(task: Task) -> None:
     """At its stop for a signal. `task.deliver` becomes 0 if another thread is to get that."""
     process, number = task.process, task.deliver
-    if number in process.handed_signals and _restore_code(task):
+    if restore_code(task):
         return
-    if number == signal.SIGCHLD and process.wait_guard.claim_sigchld():
-        return
+    is_expected = number == signal.SIGCHLD and process.wait_guard.claim_sigchld()
     if len(process.tasks) > 1 and number not in _FOR_ONE_THREAD and process.has_stopped_lately():
         with contextlib.suppress(OSError):  # The other thread has ended, say. This one keeps the signal.
-            _choose_thread(task)
+            _choose_thread(task, is_expected)
 
 
 def before_child_ends(parent: Process, child: int) -> None:
@@ -59,12 +58,31 @@ def before_child_ends(parent: Process, child: int) -> None:
 
 def before_thread_ends(task: Task) -> None:
     """A signal that was handed to it just too late would end with it, so any thread may have that."""
-    for info in task.tracee.pending_signals() if task.process.handed_signals else ():
-        if _is_handed_over(info):
-            insist(libc.syscall, arch.SYS_rt_sigqueueinfo, task.process.pid, _HEAD.unpack_from(info)[0], info)
+    for number, info in _pending_from_us(task):
+        insist(libc.syscall, arch.SYS_rt_sigqueueinfo, task.process.pid, number, info)
 
 
-def _choose_thread(task: Task) -> None:
+def is_about_to_get_one(task: Task) -> bool:
+    """If we let go of it now, a signal that we have handed over would arrive with the wrong si_code."""
+    return any(not task.tracee.signal_mask() & signal_bit(number) for number, _ in _pending_from_us(task))
+
+
+def restore_code(task: Task) -> bool:
+    """At its stop for a signal. Whether that is one that we have handed over."""
+    if not (task.process.has_handed_signals and _is_handed_over(info := insist(task.tracee.signal_info))):
+        return False
+    number, marked, _ = _HEAD.unpack_from(info)
+    _HEAD.pack_into(info, 0, number, 0, marked - _MARK)
+    insist(task.tracee.set_signal_info, info)
+    return True
+
+
+def _pending_from_us(task: Task) -> list[tuple[int, bytearray]]:
+    pending = task.tracee.pending_signals() if task.process.has_handed_signals else ()
+    return [(_HEAD.unpack_from(info)[0], info) for info in pending if _is_handed_over(info)]
+
+
+def _choose_thread(task: Task, is_expected: bool) -> None:
     info = task.tracee.signal_info()
     number, _, code = _HEAD.unpack_from(info)
     if code == SI_TKILL:
@@ -74,7 +92,7 @@ def _choose_thread(task: Task) -> None:
         receiver = task.process.thread(_preferred_thread(task, code, info))
         if receiver and receiver is not task and not (task.leaving or receiver.leaving):
             _hand_over(task, receiver, code, info)
-    elif (ignored | _IGNORED_BY_DEFAULT) & signal_bit(number):
+    elif not is_expected and (ignored | _IGNORED_BY_DEFAULT) & signal_bit(number):
         task.process.wait_guard.expect_more_signals()
 
 
@@ -91,7 +109,7 @@ def _hand_over(task: Task, receiver: Task, code: int, info: bytearray) -> None:
     if _blocks(receiver, number):
         return
     _HEAD.pack_into(info, 0, number, _MARK + code, SI_QUEUE)
-    task.process.handed_signals.add(number)
+    task.process.has_handed_signals = True
     libc.syscall(arch.SYS_rt_tgsigqueueinfo, task.process.pid, receiver.tracee.tid, number, info)
     task.deliver = 0
 
@@ -103,14 +121,3 @@ def _blocks(task: Task, number: int) -> bool:
 def _is_handed_over(info: bytearray) -> bool:
     _, marked, code = _HEAD.unpack_from(info)
     return bool(code == SI_QUEUE and _MARK <= marked <= _MARK + ptrace.SI_KERNEL)
-
-
-def _restore_code(task: Task) -> bool:
-    """Whether this is a signal that we have handed over."""
-    info = insist(task.tracee.signal_info)
-    if not _is_handed_over(info):
-        return False
-    number, marked, _ = _HEAD.unpack_from(info)
-    _HEAD.pack_into(info, 0, number, 0, marked - _MARK)
-    insist(task.tracee.set_signal_info, info)
-    return True

@@ -40,8 +40,8 @@ class Process:
         """When one of its threads last went on from a stop that it would not have had without us."""
         self.forked_by: dict[int, int] = {}
         """The thread that made each of its latest children."""
-        self.handed_signals: set[int] = set()
-        """The numbers of those that we have ever sent on from one of its threads to another."""
+        self.has_handed_signals = False
+        """Whether we have ever sent one on from one of its threads to another."""
 
     def note_child(self, pid: int, parent_tid: int) -> None:
         self.forked_by[pid] = parent_tid

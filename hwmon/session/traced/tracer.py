@@ -348,9 +348,7 @@ class Tracer:
     def _let_go(self, task: Task) -> None:
         is_paused = bool(task.stop and task.stop.kind is StopKind.PAUSED)
         # A hit whose signal has not been reported yet would kill a task that we let go.
-        # A signal that we have handed over would arrive with the wrong si_code.
-        pending = task.tracee.has_pending
-        if (task.watched and pending(_TRAP)) or any(map(pending, task.process.handed_signals)):
+        if (task.watched and task.tracee.has_pending(_TRAP)) or signal_routing.is_about_to_get_one(task):
             if task.deliver:  # The handler's mask may hold the trap back.
                 task.tracee.interrupt()
             task.tracee.resume(task.deliver)
