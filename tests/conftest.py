@@ -31,6 +31,9 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
         signal.signal(number, lambda *_: None)  # Still without effect here, but an exec resets a handler.
 
+# Where a table splits or a note wraps depends on the figures. A test of the layout sets its own width.
+os.environ["COLUMNS"] = "1000"
+
 
 @pytest.fixture(scope="session")
 def public_directory():
