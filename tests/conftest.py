@@ -31,8 +31,13 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
         signal.signal(number, lambda *_: None)  # Still without effect here, but an exec resets a handler.
 
-# Where a table splits or a note wraps depends on the figures. A test of the layout sets its own width.
-os.environ["COLUMNS"] = "1000"
+
+@pytest.fixture(scope="session", autouse=True)
+def wide_screen():
+    """Where a table splits or a note wraps depends on the figures. A test of the layout sets its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COLUMNS", "1000")
+        yield
 
 
 @pytest.fixture(scope="session")
