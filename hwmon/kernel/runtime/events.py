@@ -21,8 +21,8 @@ def is_hardware(attr: perf.Attr) -> bool:
 
 
 def counting_in_a_ring(attr: perf.Attr) -> perf.Attr:
-    """A twin of an event of the kernel's, which writes an empty record each time."""
-    return attr._replace(sample_period=1)
+    """A twin of an event of the kernel's, which writes a record of EVENT_SIZE bytes each time."""
+    return attr._replace(sample_period=1, sample_type=perf.PERF_SAMPLE_IP | perf.PERF_SAMPLE_ADDR)
 
 
 @functools.cache

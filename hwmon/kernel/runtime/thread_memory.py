@@ -16,7 +16,7 @@ from hwmon.kernel.runtime.shared_memory import SharedMemory, new_file
 
 _RING_SIZE = 2 * libc.PAGE_SIZE
 _SMALLEST, _FOR_EACH_REGION, _LARGEST = 2 << 20, 64 << 10, 128 << 20
-_TOUCHED = 12288
+_TOUCHED = 20480
 """This holds all of `struct thread` but the postponed hits. The runtime sees to the rest."""
 _OCTAVE = f"uint64_t[{2 * C.BUCKETS_PER_OCTAVE}]"
 
@@ -80,7 +80,7 @@ class ThreadMemory:
                     counter.page = share(MapRequest(group.fds[member], libc.PAGE_SIZE, libc.PAGE_SIZE))
                 else:
                     fd = opened(perf.open_event(events.counting_in_a_ring(attr), tid))
-                    counter.page = share(MapRequest(fd, _RING_SIZE, libc.PAGE_SIZE))
+                    counter.page = share(MapRequest(fd, _RING_SIZE, _RING_SIZE))
                     self._rings[C.FIRST_COUNTER + number] = SharedMemory(fd, _RING_SIZE, mmap.PROT_READ)
             on_failure.pop_all()
 
@@ -181,7 +181,7 @@ class ThreadMemory:
             os.close(fd)
 
     def _ring_count(self, column: int) -> int:
-        return int(self._rings[column].at(DATA_HEAD_OFFSET, "uint64_t")) // 8
+        return int(self._rings[column].at(DATA_HEAD_OFFSET, "uint64_t")) // int(C.EVENT_SIZE)
 
     def _chain(self, offset: int, c_type: str, link: str) -> Iterator[tuple[int, Any]]:
         for _ in range(self._memory.size // ffi.sizeof(c_type)):  # The target could have made a loop.

@@ -1,6 +1,7 @@
 /* arm64. x86_64.h explains the shared names. */
 
 #define RETURN_POP 0
+#define RED_ZONE 0
 #define SYS_close 57
 #define SYS_exit 93
 #define SYS_rt_sigprocmask 135
@@ -52,6 +53,12 @@ ALWAYS_INLINE uint64_t program_sp(const struct saved *saved) { return (uint64_t)
 ALWAYS_INLINE uint64_t return_address(const struct saved *saved) { return saved->link & 0xFFFFFFFFFFFF; }
 
 #define SYSTEM_REGISTER(name) ({ uint64_t value; __asm__ volatile("mrs %0, " name : "=r"(value)); value; })
+
+ALWAYS_INLINE uint64_t stack_pointer(void) {
+    uint64_t sp;
+    __asm__ volatile("mov %0, sp" : "=r"(sp));
+    return sp;
+}
 
 ALWAYS_INLINE uint64_t thread_pointer(void) { return SYSTEM_REGISTER("tpidr_el0"); }
 

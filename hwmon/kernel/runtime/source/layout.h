@@ -17,6 +17,7 @@
 #define MOST_POSTPONED 2048
 #define MOST_PHASES 128
 #define MOST_INHERITED 32
+#define MOST_OWED_PAGES 2
 #define MOST_TEAMS 128
 #define MOST_TASK_BODIES 128
 #define MOST_WORKERS 1024
@@ -250,9 +251,26 @@ struct clock {
 enum question { NO_QUESTION, ASK_HOOK, ASK_TARGET, ASK_STACK };
 enum trouble { HITS_LOST = 1, CLOCK_TAKEN = 2, COUNTER_UNREADABLE = 4 };
 
+/* In a ring: a header, the instruction's address, and for a page fault the data's. */
+#define EVENT_SIZE 24
+
 struct counter {
     uint64_t page;         /* the event's perf_event_mmap_page */
-    uint64_t is_hardware;  /* otherwise it writes eight bytes to its ring for each event */
+    uint64_t is_hardware;  /* otherwise it writes to its ring for each event */
+    uint64_t claimed;      /* the ring's head when its latest event was last looked at */
+};
+
+struct frames {
+    uint64_t low, high;
+};
+
+/* A page of the stack whose fault a probe took. */
+struct owed_page {
+    uint64_t page, looks_left;
+    uint64_t faults[MOST_COUNTERS]; /* what that counted */
+    uint64_t hits;                  /* this and the rest: as of the last probe that could reach it */
+    struct frames frames;
+    uint64_t copy[512];
 };
 
 struct thread {
@@ -265,8 +283,8 @@ struct thread {
     uint32_t inner_calls, is_first_task;
     uint32_t is_summing, trouble;
     uint64_t question, subject;
-    uint64_t stack_low, stack_high, stack_page_touched;
-    uint64_t stack_page_owed, owed[MOST_COUNTERS]; /* the page whose fault a probe took, and what that counted */
+    uint64_t stack_low, stack_high;
+    uint64_t stack_page_known, stack_page_owed; /* one that needs no touch or look, and the latest that is owed */
     uint64_t switches, page_size; /* the event that records context switches */
     struct clock clock;
     struct counter counters[MOST_COUNTERS];
@@ -283,6 +301,7 @@ struct thread {
     uint64_t calls_written, calls_read, waits_lost;
     uint32_t record_chunks[64];
     uint32_t node_buckets[NODE_BUCKETS];
+    struct owed_page owed_pages[MOST_OWED_PAGES];
     struct hit postponed[MOST_POSTPONED]; /* from signal handlers that interrupted a probe */
 };
 

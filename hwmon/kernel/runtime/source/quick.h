@@ -6,7 +6,7 @@ ALWAYS_INLINE bool read_quickly(struct thread *thread, uint64_t *reading, uint32
     IN_ORDER();
     if (UNLIKELY(!is_read || FRESH(thread->postponed_count))) return false;
     thread->hits += FULL_HIT - 1;
-    thread->latest[WALL] = reading[WALL], thread->latest[ON_CPU] = reading[ON_CPU];
+    for (uint32_t i = 0; i < width; i++) thread->latest[i] = reading[i];
     return true;
 }
 

@@ -80,7 +80,7 @@ static uint64_t read_hardware(struct thread *thread, const struct event_page *pa
 
 ALWAYS_INLINE uint64_t read_counter(struct thread *thread, const struct counter *counter) {
     const struct event_page *page = (const void *)counter->page;
-    return counter->is_hardware ? read_hardware(thread, page) : FRESH(page->data_head) / 8;
+    return counter->is_hardware ? read_hardware(thread, page) : FRESH(page->data_head) / EVENT_SIZE;
 }
 
 ALWAYS_INLINE void read_since_anchor(struct thread *thread, const struct clock *clock, uint64_t elapsed,

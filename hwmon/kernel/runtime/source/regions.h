@@ -7,6 +7,9 @@ ALWAYS_INLINE bool is_own_stack(const struct thread *thread, uint64_t sp) {
     return thread->stack_low <= sp && sp < thread->stack_high;
 }
 
+/* While hits wait, the visits that are open are not known. */
+ALWAYS_INLINE bool is_behind(const struct thread *thread) { return thread->busy_at | thread->postponed_count; }
+
 ALWAYS_INLINE void mark(struct record *record, enum caveat caveat) {
     if (record->is_counted) record->caveats |= caveat;
 }

@@ -7,6 +7,7 @@
 #include "regions.h"
 #include "parallel.h"
 #include "quick.h"
+#include "stack.h"
 #include "mapper.h"
 
 #define FUTEX_TID_MASK 0x3FFFFFFF
@@ -14,7 +15,6 @@
 #define PR_SET_TSC 26
 #define SECCOMP_MODE_STRICT 1
 #define SECCOMP_SET_MODE_STRICT 0
-#define MOST_STACK_USED 1536
 #define USUAL_WIDTH 3 /* task-clock and page faults */
 #define LARGEST_STACK (1ULL << 32)
 
@@ -166,32 +166,6 @@ ALWAYS_INLINE void take_hit(struct thread *thread, struct hit *hit) {
     end_hit(thread, sp);
 }
 
-/* The program has come to the page, and alone it would have taken that fault. */
-RARE void repay_stack_fault(struct thread *thread) {
-    thread->stack_page_owed = 0;
-    for (uint32_t i = 0; i < thread->width - FIRST_COUNTER; i++)
-        thread->bias[FIRST_COUNTER + i] -= __atomic_exchange_n(&thread->owed[i], 0, __ATOMIC_RELAXED);
-}
-
-/* A page fault is ours for as long as only a probe has reached so far down the stack. */
-RARE void touch_stack(struct thread *thread, uint64_t lowest) {
-    uint32_t before[MOST_COUNTERS], count = thread->width - FIRST_COUNTER;
-    uint64_t hits = FRESH(thread->hits);
-    thread->stack_page_touched = lowest / SMALLEST_PAGE;
-    for (uint32_t i = 0; i < count; i++) before[i] = read_counter(thread, &thread->counters[i]);
-    touch_word(lowest & ~3);
-    for (uint32_t i = 0; i < count && hits == FRESH(thread->hits); i++) {
-        uint32_t taken = (uint32_t)read_counter(thread, &thread->counters[i]) - before[i];
-        thread->bias[FIRST_COUNTER + i] += taken;
-        if (!taken || thread->counters[i].is_hardware) continue;
-        thread->owed[i] = taken;
-        thread->stack_page_owed = lowest / SMALLEST_PAGE;
-    }
-}
-
-/* While hits wait, the visits that are open are not known. */
-ALWAYS_INLINE bool is_behind(const struct thread *thread) { return thread->busy_at | thread->postponed_count; }
-
 ALWAYS_INLINE bool may_end_a_call(struct thread *thread, uint64_t sp) {
     const struct record *top = record_at(thread, thread->top);
     return (top && (sp >= top->sp || thread->inner_calls)) || sp >= thread->phase_sp || UNLIKELY(is_behind(thread));
@@ -303,17 +277,8 @@ static __attribute__((noinline)) void on_any_probe(struct thread *thread, const 
     take_hit(thread, &hit);
 }
 
-HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
-    if (!is_attended()) return;
-    uint64_t key = thread_pointer() | 1, sp = program_sp(saved), lowest = sp - MOST_STACK_USED;
-    const struct thread_slot *slot = &tables->threads[first_slot(key, THREAD_SLOTS)];
-    if (UNLIKELY(FRESH(slot->key) != key) && !(slot = find_thread(key) ?: introduce(key))) return;
-    struct thread *thread = (struct thread *)FRESH(slot->thread);
-    if (UNLIKELY(!thread || thread->is_muted)) return;
-    thread->hits++;
-    if (UNLIKELY(sp / SMALLEST_PAGE == thread->stack_page_owed)) repay_stack_fault(thread);
-    if (UNLIKELY(lowest / SMALLEST_PAGE != sp / SMALLEST_PAGE && lowest / SMALLEST_PAGE != thread->stack_page_touched))
-        touch_stack(thread, lowest);
+static __attribute__((noinline)) void take_probe(struct thread *thread, const struct saved *saved) {
+    uint64_t sp = program_sp(saved);
     uint32_t number = saved->number;
     if (!number && !may_end_a_call(thread, sp)) return; /* The commonest hit of all. */
     if (!is_behind(thread)) {
@@ -325,6 +290,37 @@ HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
         if (is_taken) return;
     }
     on_any_probe(thread, saved);
+}
+
+/* For a probe that may reach into the next page of the stack, or that stands on one whose fault is owed. */
+static __attribute__((noinline)) void take_probe_by_a_page(struct thread *thread, const struct saved *saved) {
+    uint64_t lowest = program_sp(saved) - MOST_STACK_USED, page = page_of(lowest);
+    struct owed_page *owed = find_owed(thread, page);
+    if (owed && owed->looks_left && was_written(thread, owed, page, saved))
+        settle(thread, owed, open_calls_saw_the_write(thread, owed));
+    if ((owed = find_owed(thread, page_of(program_sp(saved))))) settle(thread, owed, true);
+    if (page != page_of(program_sp(saved))) touch_stack(thread, saved, lowest);
+    take_probe(thread, saved);
+    thread->stack_page_known = page;
+    if ((owed = find_owed(thread, page)) && owed->looks_left && --owed->looks_left) {
+        thread->stack_page_known = 0;
+        copy_page(thread, owed, page, saved);
+    }
+}
+
+HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
+    if (!is_attended()) return;
+    uint64_t key = thread_pointer() | 1;
+    const struct thread_slot *slot = &tables->threads[first_slot(key, THREAD_SLOTS)];
+    if (UNLIKELY(FRESH(slot->key) != key) && !(slot = find_thread(key) ?: introduce(key))) return;
+    struct thread *thread = (struct thread *)FRESH(slot->thread);
+    if (UNLIKELY(!thread || thread->is_muted)) return;
+    thread->hits++;
+    uint64_t page = page_of(program_sp(saved)), lowest_page = page_of(program_sp(saved) - MOST_STACK_USED);
+    if (UNLIKELY(page == thread->stack_page_owed || (lowest_page != page && lowest_page != thread->stack_page_known)))
+        take_probe_by_a_page(thread, saved);
+    else
+        take_probe(thread, saved);
 }
 
 /* hwmon runs these in its own process, to learn what a call costs and to check the readings. */

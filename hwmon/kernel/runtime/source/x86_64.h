@@ -1,6 +1,7 @@
 /* x86-64. The stubs in kernel/jumps/ say what is on the stack when they call `probe_entry`. */
 
 #define RETURN_POP 8
+#define RED_ZONE 128
 #define SYS_close 3
 #define SYS_mmap 9
 #define SYS_munmap 11
@@ -50,6 +51,12 @@ ALWAYS_INLINE uint64_t program_sp(const struct saved *saved) { return (uint64_t)
 
 /* Valid at a function's entry and at its return. */
 ALWAYS_INLINE uint64_t return_address(const struct saved *saved) { return *(const uint64_t *)(saved + 1); }
+
+ALWAYS_INLINE uint64_t stack_pointer(void) {
+    uint64_t sp;
+    __asm__ volatile("mov %%rsp, %0" : "=r"(sp));
+    return sp;
+}
 
 ALWAYS_INLINE uint64_t thread_pointer(void) {
     uint64_t base;
