@@ -267,7 +267,7 @@ struct frames {
 /* A page of the stack whose fault a probe took. */
 struct owed_page {
     uint64_t page, looks_left;
-    uint64_t faults[MOST_COUNTERS]; /* what that counted */
+    uint64_t faults[MOST_COUNTERS]; /* 1 for each counter that counted it */
     uint64_t hits;                  /* this and the rest: as of the last probe that could reach it */
     struct frames frames;
     uint64_t copy[512];

@@ -96,7 +96,8 @@ RARE void touch_stack(struct thread *thread, const struct saved *saved, uint64_t
     for (uint32_t i = 0; i < thread->width - FIRST_COUNTER; i++) {
         if (thread->counters[i].is_hardware) continue;
         if (claim_fault(thread, i, saved, page) && !work.counts[i]) work.counts[i] = 1, thread->bias[FIRST_COUNTER + i]++;
-        if (work.counts[i]) (find_owed(thread, page) ?: new_owed(thread, page))->faults[i] = work.counts[i];
+        /* On arm64 the touch may fault twice, as it reads before it writes. The program's write would fault once. */
+        if (work.counts[i]) (find_owed(thread, page) ?: new_owed(thread, page))->faults[i] = 1;
     }
 }
 
