@@ -14,6 +14,11 @@ struct event_page {
     uint64_t data_head;
 };
 
+/* A word of the ring that follows an event's page. The position wraps round. */
+ALWAYS_INLINE uint64_t ring_word(const struct thread *thread, const struct event_page *page, uint64_t position) {
+    return FRESH(*AT(page, uint64_t, thread->page_size + (position & (thread->page_size - 1))));
+}
+
 /* The wall clock and the CPU's ticks at one instant. Of two tries, the one that took less is better. */
 static void read_both_clocks(uint64_t *wall, uint64_t *ticks) {
     uint64_t best = UINT64_MAX;
@@ -51,8 +56,7 @@ RARE void anchor_clock(const struct thread *thread, struct clock *clock) {
     bool was_switched;
     do {
         head = FRESH(page->data_head);
-        uint64_t last_word = (head - 8) & (thread->page_size - 1);
-        off_cpu = FRESH(*AT(page, uint64_t, thread->page_size + last_word)) - FRESH(page->time_enabled);
+        off_cpu = ring_word(thread, page, head - 8) - FRESH(page->time_enabled);
         read_both_clocks(&clock->wall, &clock->ticks);
         was_switched = head != FRESH(page->data_head);
     } while (was_switched && may_try_again(thread));

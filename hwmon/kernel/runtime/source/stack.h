@@ -66,12 +66,12 @@ RARE void settle(struct thread *thread, struct owed_page *owed, bool is_repaid) 
 /* Whether the counter's latest event is a fault on `page` that this probe took as it saved the registers. */
 static bool claim_fault(struct thread *thread, uint32_t number, const struct saved *saved, uint64_t page) {
     struct counter *counter = &thread->counters[number];
-    uint64_t head = FRESH(((const struct event_page *)counter->page)->data_head), size = thread->page_size;
+    const struct event_page *ring = (const void *)counter->page;
+    uint64_t head = FRESH(ring->data_head);
     int64_t unread = head / EVENT_SIZE - thread->bias[FIRST_COUNTER + number] - thread->latest[FIRST_COUNTER + number];
     if (head == counter->claimed || unread <= 0 || is_behind(thread)) return false;
     counter->claimed = head;
-    uint64_t pc = FRESH(*AT(counter->page, uint64_t, size + ((head - 16) & (size - 1))));
-    uint64_t address = FRESH(*AT(counter->page, uint64_t, size + ((head - 8) & (size - 1))));
+    uint64_t pc = ring_word(thread, ring, head - 16), address = ring_word(thread, ring, head - 8);
     bool is_our_code = saved->stub - pc <= LONGEST_WAY_IN || pc - (uint64_t)block < TABLES_AT;
     return is_our_code && page_of(address) == page && address < program_sp(saved) - RED_ZONE;
 }
