@@ -24,12 +24,9 @@ KEEP long descend(long depth) {
     return depth ? descend(depth - 1) + frame[0] : 0;
 }
 
-/* The kernel starts the stack at a random place. This starts `room` bytes above a page that is fresh. */
+/* The kernel starts the stack at a random place. This starts at a fixed place in its page. */
 KEEP void descend_from(long room) {
-    char *here = __builtin_frame_address(0);
-    long size = (long)here % getpagesize() + 32 * getpagesize() - room;
-    volatile char *skipped = __builtin_alloca(size);
-    for (long at = size; at > 0; at -= 256) skipped[at - 1] = 0;
+    SKIP_STACK(32, room);
     CHECK(descend(2000) == 2000);
 }
 

@@ -39,9 +39,7 @@ KEEP void writes_and_calls(void) {
 }
 
 KEEP void *call_from(void *room) {
-    long size = (long)__builtin_frame_address(0) % getpagesize() + 2 * getpagesize() - (long)room;
-    volatile char *skipped = __builtin_alloca(size);
-    for (long at = size; at > 0; at -= 32) skipped[at - 1] = 0;
+    volatile char *skipped = SKIP_STACK(2, (long)room);
     for (int call = 0; call < 3; call++) function();
     skipped[0] = 1;
     return NULL;
