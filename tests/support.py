@@ -138,11 +138,14 @@ class Background:
 
     def expect(self, text, stream="stdout"):
         """Read up to the first line that holds `text`, and return that line."""
+        return self.lines_up_to(text, stream)[-1].strip()
+
+    def lines_up_to(self, text, stream):
         pipe, seen = getattr(self.process, stream), []
         while select.select([pipe], [], [], DEADLINE)[0] and (line := pipe.readline().decode()):
-            if text in line:
-                return line.strip()
             seen.append(line)
+            if text in line:
+                return seen
         raise AssertionError(f"no {text!r} in {seen}")
 
     def tell(self, line="go"):
@@ -167,6 +170,17 @@ class Measuring(Background):
     def end(self, number=signal.SIGINT):
         self.process.send_signal(number)
         return self.finish()
+
+
+def wait_until_it_has_run(pid, seconds=0.02):
+    """On a busy machine, a process may get no CPU at all between two steps of a test."""
+
+    def cpu_time():
+        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    enough = cpu_time() + seconds
+    wait_until(lambda: cpu_time() >= enough, "the target has had some CPU time")
 
 
 def wait_until_untraced(pid):

@@ -3,7 +3,7 @@
 On arm64 a thread gets past a breakpoint with a single step, which such a stop interrupts.
 """
 
-from tests.support import total
+from tests.support import total, wait_until_it_has_run
 
 
 def test_signals_that_land_on_a_breakpoint(measure, build, engine):
@@ -15,7 +15,9 @@ def test_signals_that_land_on_a_breakpoint(measure, build, engine):
 def test_breakpoints_still_fire_after_an_attach_has_ended(start, attach, build):
     target = start(build("triggers/hot.c"), 1, 0)
     for _ in range(3):
-        run = attach(target, "-f", "mix", "--engine", "ring", "-t", 0.05).finish()
+        hwmon = attach(target, "-f", "mix", "--engine", "ring")
+        wait_until_it_has_run(target.pid)
+        run = hwmon.end()
         assert run.status == 0 and total(run.region, "instructions")[0] > 0, run.stderr
     target.tell()
     assert target.finish()[:2] == (0, "right\n")

@@ -9,11 +9,10 @@ import pytest
 
 from hwmon.kernel import libc, procfs
 from hwmon.kernel.arch import arch
-from tests.support import build_go, need, need_program, total, values, wait_until, without_command
+from tests.support import build_go, need, need_program, total, values, wait_until_it_has_run, without_command
 
 PATCH = "--engine", "patch", "-e", "page-faults"
 FRAMES = "-f", "outer,middle,inner,load"
-USER_TIME = 11
 x86_only = pytest.mark.skipif(libc.MACHINE != "x86_64", reason="on arm64 a jump fits anywhere")
 needs_a_clock_to_forbid = pytest.mark.skipif(not arch.CLOCK_CAN_BE_FORBIDDEN, reason="only x86-64 has one")
 
@@ -195,9 +194,8 @@ def test_thread_in_a_copied_loop_is_brought_back_on_leaving(build, start, attach
     target = start(build("patching/loop.c", "-O2"))
     before = procfs.mappings(target.pid)
     hwmon = attach(target, *PATCH, "-f", "spin")
-    idle = procfs.stat(target.pid)[USER_TIME]
     target.tell("go")
-    wait_until(lambda: int(procfs.stat(target.pid)[USER_TIME]) > int(idle) + 1, "it spins")
+    wait_until_it_has_run(target.pid)
     assert total(hwmon.end().region)[0] == 1
     assert [m for m in procfs.mappings(target.pid) if m not in before and m.path != "[heap]"] == []
     target.process.send_signal(signal.SIGUSR1)
@@ -208,5 +206,7 @@ def test_thread_that_is_mostly_in_probes_leaves_no_memory_behind(build, start, a
     target = start(build("patching/restless.c", "-O2"))
     before = procfs.mappings(target.pid)
     for _ in range(5):
-        assert attach(target, *PATCH, "-f", "work").end().status == 0
+        hwmon = attach(target, *PATCH, "-f", "work")
+        wait_until_it_has_run(target.pid)
+        assert hwmon.end().status == 0
         assert procfs.mappings(target.pid) == before

@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -20,19 +19,12 @@ from tests.support import (
     status_field,
     total,
     wait_until,
+    wait_until_it_has_run,
     wait_until_untraced,
     without_command,
 )
 
 ROUNDS = int(os.environ.get("HWMON_TEST_ROUNDS", "4"))
-
-
-def wait_until_it_has_run(pid):
-    def ticks():
-        return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
-
-    before = ticks()
-    wait_until(lambda: ticks() > before + 1, "the target has had some CPU time")
 
 
 @pytest.mark.stress

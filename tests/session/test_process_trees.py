@@ -11,12 +11,14 @@ import pytest
 
 import hwmon
 from hwmon.options.parser import parse
+from hwmon.session.attach import Ancestry
 from tests.support import (
     HWMON,
     run_hwmon,
     status_field,
     total,
     wait_until,
+    wait_until_it_has_run,
     wait_until_untraced,
     without_command,
 )
@@ -122,11 +124,15 @@ def test_the_run_lasts_until_the_last_named_process_ends(serve, launch, options)
     assert run.report["exit"] == {"code": 0, "signal": None} and total(run.region)[1] >= 60
 
 
-def test_a_name_that_only_a_child_has(build, start, measure):
+def test_a_name_that_only_a_child_has(build, start, launch):
     shell = start("sh", "-c", '"$0" 1 0; true', build("triggers/hot.c"))
-    run = measure("-f", "mix", "-p", shell.pid, "--children", "-t", 0.2)
+    running = launch("--verbose", "-f", "mix", "-p", shell.pid, "--children")
+    said = "".join(running.lines_up_to("attached to", "stderr"))
+    (child,) = Ancestry().children([shell.pid])
+    wait_until_it_has_run(child)
+    run = running.end()
     shell.tell()
-    assert total(run.region, "task-clock")[0] > 0 and "keeps looking" not in run.stderr
+    assert total(run.region, "task-clock")[0] > 0 and "keeps looking" not in said + run.stderr
 
 
 def test_hwmon_is_not_among_its_shells_children():

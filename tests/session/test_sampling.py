@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support import need_program
+from tests.support import need_program, wait_until_it_has_run
 
 
 def shares(profile):
@@ -64,7 +64,9 @@ def test_folded_stacks(measure, program, scratch):
 
 def test_attached(start, attach, build):
     target = start(build("triggers/hot.c"), 1, 0)
-    profile = attach(target, "--smpl-per-function", "-t", 0.3).finish().report["profile"]
+    hwmon = attach(target, "--smpl-per-function")
+    wait_until_it_has_run(target.pid, seconds=0.3)
+    profile = hwmon.end().report["profile"]
     assert set(shares(profile)) == {"mix", "run"}
 
 
