@@ -31,7 +31,8 @@ def work(tmp_path_factory):
 
 
 COMMANDS = {
-    "xz": ["xz", "-T2", "-6", "--block-size=500k", "-c", "words"],
+    # One block for each worker. With more, the page faults depend on which worker gets which.
+    "xz": ["xz", "-T2", "-6", "--block-size=1M", "-c", "words"],
     "python3": [sys.executable, "-c", THREADS],
     "make": ["make", "-j2", "-B", "-s"],
     "pipeline": ["sh", "-c", "sort -n --parallel=1 words | uniq -c | sort -rn | head -3"],
