@@ -62,16 +62,23 @@ def ask(port, request):
     return False
 
 
-def written_addresses(log):
-    """Less those in the guardian's own children, where it measures a hit's cost. They can be the same."""
-    children = set(re.findall(r"^(?:clone3?|vfork)\(.* = (\d+)$", log, re.M))
-    is_childs, written = {}, set()
+def written_addresses(log, guardian):
+    """Less those in the guardian and its children, where it measures a hit's cost. They can be the same."""
+    hwmons = {guardian, *re.findall(r"^(?:clone3?|vfork)\(.* = (\d+)$", log, re.M)}
+    is_hwmons, written = {}, set()
     for line in log.splitlines():
         if opened := re.match(r'openat\(AT_FDCWD, "/proc/(\d+)/mem".* = (\d+)$', line):
-            is_childs[opened[2]] = opened[1] in children
-        elif (write := re.match(r"pwrite64\((\d+), .*, (\d+)\) ", line)) and not is_childs.get(write[1]):
+            is_hwmons[opened[2]] = opened[1] in hwmons
+        elif (write := re.match(r"pwrite64\((\d+), .*, (\d+)\) ", line)) and not is_hwmons.get(write[1]):
             written.add(int(write[2]))
     return written
+
+
+def added_code(before, during):
+    """The service may free memory after `before` was read, and hwmon's code may then be mapped there."""
+    was_code = [mapping for mapping in before if "x" in mapping.permissions]
+    anonymous = (mapping for mapping in during if not mapping.path and mapping.permissions == "r-xp")
+    return [new for new in anonymous if all(old.end <= new.start or new.end <= old.start for old in was_code)]
 
 
 @pytest.mark.stress
@@ -91,18 +98,20 @@ def test_service_keeps_its_data_and_goes_on_serving(service, asked, used, scratc
     started.append(hwmon := Measuring(scratch / "report.json", *options, command=audited))
     hwmon.expect("attached to", "stderr")
     assert all(ask(port, request) for _ in range(REQUESTS))
+    own_code = added_code(before, procfs.mappings(server.pid))
     run = hwmon.end(signal.SIGINT)
 
     first = run.report["regions"][0]
     assert (run.status, first["engine"], total(first)[2]) == (0, used, "counted"), run.report["notes"]
     assert total(first)[0] == REQUESTS
     log = (scratch / "calls").read_text()
-    written = written_addresses(log)
+    written = written_addresses(log, (scratch / "calls.pid").read_text())
     (vdso,) = (mapping for mapping in before if mapping.path == "[vdso]")
     stack_pointers = {int(sp, 16) for sp in re.findall(r"PTRACE_GETREGSET.*\br?sp=(0x\w+)", log)}
     unused = {at for at in written if any(128 < sp - at < 4096 for sp in stack_pointers)}
     unused.add(vdso.end - len(recovery.ROUTINE))
-    touched = {mapping for address in written - unused if (mapping := procfs.mapping_at(before, address))}
+    elsewhere = {at for at in written - unused if not procfs.mapping_at(own_code, at)}
+    touched = {mapping for address in elsewhere if (mapping := procfs.mapping_at(before, address))}
     assert touched and all(mapping.inode and mapping.permissions == "r-xp" for mapping in touched)
     assert "PTRACE_POKETEXT" not in log and set(code) <= set(file_code(server.pid))
     assert ask(port, request)
