@@ -22,7 +22,7 @@ from hwmon.triggers.patching.forked_probe import ForkedProbe
 from hwmon.triggers.patching.patcher import Version
 from hwmon.triggers.patching.sums import OpenVisit
 from hwmon.triggers.patching.watch import PatchWatch
-from hwmon.triggers.regions import ThreadRegions
+from hwmon.triggers.regions import Frame, ThreadRegions
 from hwmon.triggers.rules import RuleSet
 from hwmon.triggers.target.stacks import ThreadStack
 from hwmon.triggers.target.trap_signal import TrapSignal
@@ -169,9 +169,12 @@ class WatchedThread:
         if not self._kernel_step.is_owed(self._watch):
             return False
         self._watch.close()
+        if counted := self.inside():  # The kernel may take the step for its own, and the thread then runs on.
+            counted.regions.end_calls(counted.counters.read(), Caveat.STILL_INSIDE, self._liveness())
         self.tracee.step(deliver)
         os.sched_yield()
-        arch.interrupt(self.tracee)
+        if not self.tracee.is_stopped():  # The request would stay pending, and prevent the next step.
+            arch.interrupt(self.tracee)
         return True
 
     def claim_trap(self) -> bool:
@@ -262,7 +265,7 @@ class WatchedThread:
 
     def stop_counting(self, caveat: Caveat, after_exec: bool = False) -> None:
         """Disarm the thread and close its calls. It may be gone already."""
-        unseen_exits = self._watch.ends_calls_at_returns and not self.space.sees_unwinding
+        is_live = self._liveness(is_gone=after_exec)
         if self._uncovered is not None:
             self.space.traps.cover(self._uncovered)
         with contextlib.suppress(ProcessLookupError):
@@ -272,7 +275,6 @@ class WatchedThread:
             self.engines.patch.part(self.tracee).finish(caveat, after_exec)
         if counted := self._counted:
             self.engines.forget(counted)
-            is_live = functools.partial(self._stack.is_live, unseen_exits=unseen_exits, is_gone=after_exec)
             counted.regions.end_calls(counted.counters.read(), caveat, is_live)
         self._counted = None
 
@@ -282,6 +284,11 @@ class WatchedThread:
         if not self.space.threads:
             self.engines.close()
             self.space.close()
+
+    def _liveness(self, is_gone: bool = False) -> Callable[[Frame], bool | None]:
+        """Tells whether a call that the present watch has left open is still on the stack."""
+        unseen_exits = self._watch.ends_calls_at_returns and not self.space.sees_unwinding
+        return functools.partial(self._stack.is_live, unseen_exits=unseen_exits, is_gone=is_gone)
 
     def _claim_hidden_hit(self, pc: int) -> bool:
         """A hit may show only as the program's own SIGTRAP, which was blocked and pending."""

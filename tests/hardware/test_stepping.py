@@ -3,7 +3,34 @@
 On arm64 a thread gets past a breakpoint with a single step, which such a stop interrupts.
 """
 
+import sys
+
+import pytest
+
 from tests.support import total, wait_until_it_has_run
+
+LEAVING_AT_THE_ENTRY = """
+import os, sys, time
+from hwmon import cli
+from hwmon.kernel.arch import arch
+from hwmon.session.traced.tracer import Tracer
+stop, is_asked_once = Tracer.stop, sys.argv.pop(1) == "once"
+def stop_at_the_entry(tracer):
+    task = next(task for tid, task in tracer._tasks.items() if tid != task.process.pid)
+    while True:
+        task.tracee.interrupt()
+        while not task.tracee.is_stopped():
+            os.sched_yield()
+        if task.tracee.registers()[arch.PC] == min(task.watched._watch.perf_breakpoints):
+            break
+        tracer.serve()
+        time.sleep(0.0003)  # It runs on to another place.
+    if is_asked_once:
+        arch.interrupt, interrupt = lambda tracee: tracee.is_stopped() or interrupt(tracee), arch.interrupt
+    stop(tracer)
+Tracer.stop = stop_at_the_entry
+sys.exit(cli.main())
+"""
 
 
 def test_signals_that_land_on_a_breakpoint(measure, build, engine):
@@ -19,5 +46,19 @@ def test_breakpoints_still_fire_after_an_attach_has_ended(start, attach, build):
         wait_until_it_has_run(target.pid)
         run = hwmon.end()
         assert run.status == 0 and total(run.region, "instructions")[0] > 0, run.stderr
+    target.tell()
+    assert target.finish()[:2] == (0, "right\n")
+
+
+@pytest.mark.parametrize("asked_to_stop", ["once", "twice"])
+def test_leaving_a_thread_that_has_stopped_on_a_breakpoint(start, attach, build, asked_to_stop):
+    """hwmon ends, and what the thread runs after its last step is not added to the open call."""
+    target = start(build("triggers/hot.c"), 1, 0)
+    command = [sys.executable, "-c", LEAVING_AT_THE_ENTRY, asked_to_stop]
+    hwmon = attach(target, "-f", "mix", "--engine", "ring", command=command)
+    wait_until_it_has_run(target.pid)
+    run = hwmon.end()
+    count = run.region["total"]["counts"]["instructions"]
+    assert count["value"] < 2 * count["per_call"]["median"] * run.region["total"]["calls"]
     target.tell()
     assert target.finish()[:2] == (0, "right\n")
