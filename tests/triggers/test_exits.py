@@ -1,10 +1,20 @@
 """Knowing when the function ends."""
 
 import re
+import sys
 
 import pytest
 
-from tests.support import build_go, run_hwmon, total, values
+from tests.support import build_go, run_hwmon, total, values, wait_until_it_has_run
+
+SLOW_TO_LEAVE = """
+import sys, time
+from hwmon import cli
+from hwmon.triggers.engines.choice import Engines
+restore_code = Engines.restore_code
+Engines.restore_code = lambda engines: (restore_code(engines), time.sleep(0.05))  # As if it had lost the CPU.
+sys.exit(cli.main())
+"""
 
 
 @pytest.fixture
@@ -129,6 +139,15 @@ def test_call_that_seems_open_at_the_end_of_an_attach(start, attach, build, way,
     run = hwmon.end()
     assert total(run.region) == expected
     assert ("--engine ptrace" in run.note("exit-unseen")) == (expected[2] == "partial")
+
+
+def test_open_call_gets_nothing_that_runs_while_hwmon_leaves(start, attach, build, engine):
+    target = start(build("triggers/mostly_inside.c"))
+    for _ in range(3):
+        options = "-f", "work", "-e", "page-faults", "--engine", engine
+        hwmon = attach(target, *options, command=[sys.executable, "-c", SLOW_TO_LEAVE])
+        wait_until_it_has_run(target.pid)
+        assert total(hwmon.end().region)[1] == 0
 
 
 def test_child_forked_inside_an_attached_call(start, attach, build, engine):

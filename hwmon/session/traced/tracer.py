@@ -186,6 +186,7 @@ class Tracer:
     def stop(self) -> None:
         """End the counting of every task, and let go of those that stop in good time."""
         for engines in {task.watched.engines for task in self._tasks.values() if task.watched}:
+            engines.stop_threads_that_rely_on_traps()
             engines.restore_code()
         for task in self._tasks.values():
             task.leaving = True

@@ -9,6 +9,7 @@ from hwmon.counting.caveats import Caveat
 from hwmon.counting.run_context import RunContext
 from hwmon.errors import CannotMeasureError
 from hwmon.kernel.arch import arch
+from hwmon.kernel.editor import DeclinedError
 from hwmon.kernel.ptrace import Tracee
 from hwmon.phrases import listed
 from hwmon.triggers import parallel_hooks
@@ -16,6 +17,7 @@ from hwmon.triggers.engines.frequency import FrequencyMonitor
 from hwmon.triggers.engines.patch import PatchEngine
 from hwmon.triggers.engines.protocol import CannotWatchError, CountedThread, Engine, Watch
 from hwmon.triggers.engines.registry import ENGINES, PATCH_ENGINE
+from hwmon.triggers.patching import standstill
 from hwmon.triggers.patching.coverage import Coverage
 from hwmon.triggers.patching.patcher import Version
 from hwmon.triggers.patching.process import decline_reason
@@ -130,6 +132,13 @@ class Engines:
     def forget(self, thread: CountedThread) -> None:
         if self._monitor:
             self._monitor.forget(thread)
+
+    def stop_threads_that_rely_on_traps(self) -> None:
+        """Before `restore_code`. A thread that ran on would pass the exits of its open calls unseen."""
+        holders = (holder for at_address in self.space.traps.holders.values() for holder in at_address)
+        if any(isinstance(holder, Watch) for holder in holders):
+            with contextlib.suppress(DeclinedError):  # The tracer reports a thread that does not stop.
+                standstill.stop_all(self.space.threads)
 
     def restore_code(self) -> None:
         """For good. It can be repeated after a failure."""
