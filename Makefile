@@ -42,7 +42,7 @@ bench: .venv/installed-dev
 
 generated: .venv/installed-dev
 	$(BIN)/python tools/generate_ffi.py
-	$(BIN)/python tools/generate_runtime.py
+	$(BIN)/python tools/generate_machine_code.py
 	$(BIN)/python tools/generate_loops.py
 	$(BIN)/python tools/generate_reference.py
 

@@ -14,7 +14,7 @@ from hwmon.counting.run_context import RunContext
 from hwmon.counting.tally import Tallies, Tally
 from hwmon.errors import HwmonError
 from hwmon.events.scheduling.counter_plan import CounterPlan
-from hwmon.kernel import libc, process, ptrace
+from hwmon.kernel import built, libc, process, ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import FileCode
 from hwmon.kernel.poller import Poller
@@ -36,6 +36,7 @@ from hwmon.triggers.target.trap_signal import Action, TrapSignal
 from hwmon.triggers.thread import WatchedThread
 
 _NAME = "probe"
+_CODE, _SYMBOLS = built.load("empty_calls", libc.MACHINE)
 _WARM_UP, _CALLS = 20, 200
 _ON_CPU = "on a CPU"
 
@@ -47,12 +48,12 @@ def engine_cost(engine: str, counters: CounterPlan) -> EngineCost | None:
 
 def _cost_in_child(engine: str, counters: CounterPlan) -> EngineCost | None:
     with open(process.memory_file(), "wb", buffering=0) as file:
-        file.write(arch.PROBE)
+        file.write(_CODE)
         inode, protection = os.fstat(file.fileno()).st_ino, mmap.PROT_READ | mmap.PROT_EXEC
         code = libc.syscall(arch.SYS_mmap, 0, libc.PAGE_SIZE, protection, mmap.MAP_PRIVATE, file.fileno(), 0)
 
     def file_code(address: int) -> FileCode:
-        return FileCode(inode, address - code, arch.PROBE[address - code :])
+        return FileCode(inode, address - code, _CODE[address - code :])
 
     waiting, go = os.pipe()
     pid = os.fork()
@@ -119,8 +120,8 @@ def _watch(
     plan = Plan(command=(_NAME,), triggers=Triggers(engine=engine))
     context = TriggerContext(RunContext(plan, counters, Gate(plan.gate, poller, log), log, poller))
     context.found[_NAME] = FoundRegion(0)
-    site = CodeSite(code + arch.PROBE_ENTRY, _NAME, _NAME, "function")
-    flow = Flow((code + arch.PROBE_RETURN,), jumps_away=False, reenters=False)
+    site = CodeSite(code + _SYMBOLS["function_entry"], _NAME, _NAME, "function")
+    flow = Flow((code + _SYMBOLS["function_return"],), jumps_away=False, reenters=False)
     rules = RuleSet([Rule(_NAME, (Start(site.address, None, site),), skip=_WARM_UP)], lambda _: flow)
     no_files = ProcessImage(0, SymbolFiles((), Listener().progress))
     space = AddressSpace(context, tracee.tid, rules, no_files, file_code)

@@ -1,24 +1,39 @@
-import runpy
+"""What `make generated` writes is as its sources are now."""
+
 import subprocess
 import sys
 
-from tests.support import ROOT, need_program
+from hwmon.kernel.built import _index
+from tests.support import ROOT, need, need_program
+from tools import generate_machine_code
+from tools.generate_machine_code import KERNEL
 
-RUNTIME = ROOT / "hwmon" / "kernel" / "runtime"
+STALE = "run make generated"
 
 
 def test_ffi_module_is_current(tmp_path):
     subprocess.run([sys.executable, ROOT / "tools" / "generate_ffi.py", tmp_path / "ffi.py"], check=True)
-    assert (tmp_path / "ffi.py").read_text() == (ROOT / "hwmon/kernel/_ffi.py").read_text(), (
-        "run make generated"
-    )
+    assert (tmp_path / "ffi.py").read_text() == (KERNEL / "_ffi.py").read_text(), STALE
 
 
-def test_runtime_is_current(tmp_path):
-    """Another release of the compiler may choose other instructions for the same source."""
+def test_layout_module_is_current(tmp_path):
+    generate_machine_code.build_layout(tmp_path / "layout.py")
+    assert (tmp_path / "layout.py").read_text() == (KERNEL / "runtime" / "_layout.py").read_text(), STALE
+
+
+def test_machine_code_was_built_from_these_sources():
+    assert generate_machine_code.digest_of_sources() == _index.SOURCES, STALE
+
+
+def test_machine_code_builds_without_a_warning_and_is_current(tmp_path):
     need_program("clang")
-    subprocess.run([sys.executable, ROOT / "tools" / "generate_runtime.py", tmp_path], check=True)
-    kept, fresh = (runpy.run_path(folder / "_built.py") for folder in (RUNTIME, tmp_path))
-    compared = ["SOURCES", "LAYOUT", *(["MACHINES"] if kept["COMPILER"] == fresh["COMPILER"] else [])]
-    assert [name for name in compared if kept[name] != fresh[name]] == [], "run make generated"
-    assert (tmp_path / "_layout.py").read_text() == (RUNTIME / "_layout.py").read_text(), "run make generated"
+    need_program("ld.lld")
+    generate_machine_code.build_code(tmp_path)
+    need(
+        generate_machine_code.compiler_version() == _index.COMPILER,
+        "another clang chooses other instructions",
+    )
+    fresh = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    kept = {path.name: path.read_bytes() for path in (KERNEL / "built").glob("*.bin")}
+    kept["_index.py"] = (KERNEL / "built" / "_index.py").read_bytes()
+    assert sorted(name for name in fresh | kept if fresh.get(name) != kept.get(name)) == [], STALE

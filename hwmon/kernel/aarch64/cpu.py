@@ -84,11 +84,6 @@ _SIGNAL_FRAME_MARK = struct.pack("II", 0x46508001, 528)
 _SIGNAL_FRAME = struct.Struct("Q384xQQ16x")  # From uc_sigmask, by sp and pc, to the mark.
 _PC_BEFORE_MARK = 24
 
-# mov x1, x30; again: bl function; subs x0, x0, 1; b.ne again; ret x1; function: nop; ret
-PROBE = struct.pack("7I", 0xAA1E03E1, 0x94000004, 0xF1000400, 0x54FFFFC1, 0xD65F0020, 0xD503201F, 0xD65F03C0)
-PROBE_ENTRY = 20
-PROBE_RETURN = 24
-
 NT_ARM_TLS = 0x401
 NT_ARM_HW_BREAK = 0x402
 NT_ARM_HW_WATCH = 0x403

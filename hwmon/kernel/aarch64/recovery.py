@@ -7,6 +7,7 @@ import contextlib
 import struct
 from collections.abc import Sequence
 
+from hwmon.kernel import built
 from hwmon.kernel.aarch64 import cpu
 from hwmon.kernel.libc import insist
 from hwmon.kernel.ptrace import Tracee
@@ -27,26 +28,8 @@ _NO_STACK_MODE = 0x7FFF
 # An rt_sigframe up to its contexts. Ours is its first word, ss_flags, uc_sigmask and the registers.
 _FRAME = struct.Struct("Q144xI12xQ136x34Q8x")
 
-# sp points at the frame. rt_sigreturn forgets how much is left of a sleep, so that is finished first.
-ROUTINE = struct.pack(
-    "15I",
-    0xD2801588,  # mov x8, SYS_getpid
-    0xD4000001,  # svc 0
-    0xF94003E0,  # ldr x0, [sp]         Is it in a sleep?
-    0xB4000140,  # cbz x0, done
-    0xD2800040,  # mov x0, SIG_SETMASK
-    0x9102A3E1,  # add x1, sp, 168      uc_sigmask
-    0xD2800002,  # mov x2, 0
-    0xD2800103,  # mov x3, 8
-    0xD28010E8,  # mov x8, SYS_rt_sigprocmask
-    0xD4000001,  # svc 0
-    0xD2801008,  # mov x8, SYS_restart_syscall
-    0xD4000001,  # svc 0
-    0xF9009FE0,  # str x0, [sp, 312]    The frame's x0
-    0xD2801168,  # done: mov x8, SYS_rt_sigreturn
-    0xD4000001,  # svc 0
-)
-SYSCALL_AT = 4
+ROUTINE, _SYMBOLS = built.load("recovery", "aarch64")
+SYSCALL_AT = _SYMBOLS["system_call"]
 SYSCALLS_KEEP_VECTORS = False
 """A system call drops the upper parts of the SVE registers."""
 

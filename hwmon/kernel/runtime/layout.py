@@ -2,16 +2,17 @@
 
 from typing import Any
 
+from hwmon.kernel import built
+from hwmon.kernel.built import _index
 from hwmon.kernel.libc import MACHINE
-from hwmon.kernel.runtime import _built, _layout
+from hwmon.kernel.runtime import _layout
 
 ffi: Any = _layout.ffi
 C: Any = ffi.dlopen(None)
 """The header's numbers, as attributes."""
 
-LAYOUT: int = _built.LAYOUT
-SYMBOLS: dict[str, int] = _built.MACHINES[MACHINE][0]
-CODE = bytes.fromhex(_built.MACHINES[MACHINE][1])
+LAYOUT = _index.LAYOUT
+CODE, SYMBOLS = built.load("runtime", MACHINE)
 
 
 def pack(structure: str, **fields: object) -> bytes:

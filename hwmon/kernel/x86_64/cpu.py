@@ -89,11 +89,6 @@ _SIGNAL_FRAME_MARK = struct.pack("4H", _64_BIT_CODE, 0, 0, 0x2B)
 _SIGNAL_FRAME = struct.Struct("QQ120xQ")  # From rsp and rip to uc_sigmask.
 _MARK_IN_FRAME = 24
 
-# again: call function; dec edi; jnz again; ret; function: nop; ret
-PROBE = bytes.fromhex("e805000000 ffcf 75f7 c3 90 c3")
-PROBE_ENTRY = 10
-PROBE_RETURN = 11
-
 DEBUG_REGISTERS_OFFSET = 848
 _SLOTS = 4
 _STATUS, _CONTROL = 6, 7

@@ -7,35 +7,20 @@ import errno
 import struct
 from collections.abc import Sequence
 
+from hwmon.kernel import built
 from hwmon.kernel.ptrace import Tracee
 from hwmon.kernel.x86_64 import cpu
 
+ROUTINE, _SYMBOLS = built.load("recovery", "x86_64")
 SYS_restart_syscall = 219
-_KEPT = 272
+_KEPT = _SYMBOLS["kept_bytes"]
 """Bytes below the task's stack pointer that the block leaves free: the red zone and the scratch space."""
 _RBX, _FLAGS = 5, 18
 _DIRECTION_FLAG = 1 << 10
 # Each result that makes the kernel repeat the call, and ERESTART_RESTARTBLOCK, which makes it go on with it.
 _REPEAT, _GO_ON = (512, 513, 514), 516
 
-# rbx points at the block: the mask, the first 15 words of user_regs_struct, the flags and rip.
-ROUTINE = bytes.fromhex(
-    "4889c7"  # mov rdi, rax           A function returns to here,
-    "b827000000"  # mov eax, SYS_getpid    and a harmless call shows us its result.
-    "0f05"  # syscall
-    "4889dc"  # mov rsp, rbx           Only a task that has lost its tracer gets this far.
-    "b80e000000"  # mov eax, SYS_rt_sigprocmask
-    "bf02000000"  # mov edi, SIG_SETMASK
-    "4889e6"  # mov rsi, rsp
-    "31d2"  # xor edx, edx
-    "41ba08000000"  # mov r10d, 8
-    "0f05"  # syscall
-    "58"  # pop rax
-    "415f 415e 415d 415c 5d 5b 415b 415a 4159 4158 58 59 5a 5e 5f"  # pop r15 ... pop rdi
-    "9d"  # popf
-    "c21001"  # ret _KEPT
-)
-SYSCALL_AT = 8
+SYSCALL_AT = _SYMBOLS["system_call"]
 """Where in the routine our system calls are made. The recovery follows."""
 SYSCALLS_KEEP_VECTORS = True
 
