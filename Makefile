@@ -4,16 +4,27 @@ BIN := .venv/bin
 PYTEST := -m pytest --numprocesses=auto --dist=worksteal
 # Under PYTHONDONTWRITEBYTECODE, each hwmon that a test starts would compile itself anew.
 PRECOMPILE := -m compileall -q hwmon
+C_FILES := $(wildcard hwmon/kernel/runtime/source/*.[ch] hwmon/commands/self_test/program/*.c)
+# Any compiler will do here. A test builds with clang for both architectures, under more warnings.
+C_WARNINGS := -Wall -Wextra -Wshadow -Werror -Wno-unknown-pragmas
 
-.PHONY: demo test test-stress test-pythons test-vm bench generated pictures
+.PHONY: demo lint format test test-stress test-pythons test-vm bench generated pictures
 
 demo: .venv/installed build/matmul
 	OMP_NUM_THREADS=4 OMP_WAIT_POLICY=passive $(BIN)/hwmon -f multiply build/matmul 600
 
-test: .venv/installed-dev
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(CC) -fsyntax-only -ffreestanding $(C_WARNINGS) $(filter %.c,$(C_FILES))
+
+format: .venv/installed-dev
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(C_FILES)
+
+test: lint
 	$(BIN)/python $(PRECOMPILE)
 	$(BIN)/python $(PYTEST) -m 'not stress'
 

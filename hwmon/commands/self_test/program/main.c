@@ -4,7 +4,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { PROT_READ_WRITE = 3, MAP_PRIVATE_ANONYMOUS_NORESERVE = 0x4022, MADV_HUGEPAGE = 14, MADV_NOHUGEPAGE = 15 };
+enum {
+    PROT_READ_WRITE = 3,
+    MAP_PRIVATE_ANONYMOUS_NORESERVE = 0x4022,
+    MADV_HUGEPAGE = 14,
+    MADV_NOHUGEPAGE = 15
+};
 enum { BAD_ARGUMENTS = 2, NO_MEMORY = 3 };
 
 /* No two links share a cache line, or the pair of lines that a prefetcher fetches together. */
@@ -27,8 +32,7 @@ uint64_t random_state = 1;
 
 static char *fresh_memory(size_t bytes, long advice) {
     long address = sys_mmap(NULL, bytes, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS_NORESERVE, -1, 0);
-    if (address < 0)
-        sys_exit(NO_MEMORY);
+    if (address < 0) sys_exit(NO_MEMORY);
     sys_madvise((void *)address, bytes, advice);
     return (char *)address;
 }
@@ -36,8 +40,7 @@ static char *fresh_memory(size_t bytes, long advice) {
 /* Links that form one cycle in random order (Sattolo's shuffle), which no prefetcher can guess. */
 static char *chain(size_t bytes) {
     char *links = fresh_memory(bytes, MADV_HUGEPAGE);
-    for (size_t at = 0; at < bytes; at += LINK_BYTES)
-        *(void **)(links + at) = links + at;
+    for (size_t at = 0; at < bytes; at += LINK_BYTES) *(void **)(links + at) = links + at;
     for (size_t last = bytes / LINK_BYTES - 1; last > 0; last--) {
         random_state = random_state * 6364136223846793005u + 1;
         void **one = (void **)(links + last * LINK_BYTES);
@@ -52,30 +55,26 @@ static char *chain(size_t bytes) {
 /* Flushing serves for any size of cache. */
 static char *uncached_chain(size_t bytes) {
     char *links = chain(bytes);
-    for (size_t at = 0; at < bytes; at += LINK_BYTES)
-        flush_line(links + at);
+    for (size_t at = 0; at < bytes; at += LINK_BYTES) flush_line(links + at);
     return links;
 }
 
 static int same(const char *one, const char *other) {
-    while (*one && *one == *other)
-        one++, other++;
+    while (*one && *one == *other) one++, other++;
     return *one == *other;
 }
 
 _Noreturn void run(long argc, char **argv) {
-    if (argc != 3)
-        sys_exit(BAD_ARGUMENTS);
+    if (argc != 3) sys_exit(BAD_ARGUMENTS);
     size_t rounds = 0;
     for (const char *digit = argv[2]; *digit >= '0' && *digit <= '9'; digit++)
         rounds = 10 * rounds + (*digit - '0');
-    if (rounds == 0)
-        sys_exit(BAD_ARGUMENTS);
+    if (rounds == 0) sys_exit(BAD_ARGUMENTS);
 
-#define LOOP(name, memory) \
-    if (same(argv[1], #name)) { \
-        name(rounds, memory); \
-        sys_exit(0); \
+#define LOOP(name, memory)                                                                                   \
+    if (same(argv[1], #name)) {                                                                              \
+        name(rounds, memory);                                                                                \
+        sys_exit(0);                                                                                         \
     }
     LOOP(rotate_bits, NULL)
     LOOP(branch_at_random, NULL)

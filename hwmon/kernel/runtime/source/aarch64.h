@@ -52,7 +52,12 @@ ALWAYS_INLINE uint64_t program_sp(const struct saved *saved) { return (uint64_t)
 /* It may be signed, in the upper bits. */
 ALWAYS_INLINE uint64_t return_address(const struct saved *saved) { return saved->link & 0xFFFFFFFFFFFF; }
 
-#define SYSTEM_REGISTER(name) ({ uint64_t value; __asm__ volatile("mrs %0, " name : "=r"(value)); value; })
+#define SYSTEM_REGISTER(name)                                                                                \
+    ({                                                                                                       \
+        uint64_t value;                                                                                      \
+        __asm__ volatile("mrs %0, " name : "=r"(value));                                                     \
+        value;                                                                                               \
+    })
 
 ALWAYS_INLINE uint64_t stack_pointer(void) {
     uint64_t sp;
@@ -68,16 +73,21 @@ ALWAYS_INLINE uint64_t read_ticks(void) {
 }
 
 /* The counter's number is part of the instruction. */
-#define COUNTER(n) case n: return SYSTEM_REGISTER("pmevcntr" #n "_el0");
+#define COUNTER(n)                                                                                           \
+    case n:                                                                                                  \
+        return SYSTEM_REGISTER("pmevcntr" #n "_el0");
 
 static uint64_t read_hardware_counter(uint32_t number) {
     switch (number) {
-        COUNTER(0) COUNTER(1) COUNTER(2) COUNTER(3) COUNTER(4) COUNTER(5) COUNTER(6) COUNTER(7)
-        COUNTER(8) COUNTER(9) COUNTER(10) COUNTER(11) COUNTER(12) COUNTER(13) COUNTER(14) COUNTER(15)
-        COUNTER(16) COUNTER(17) COUNTER(18) COUNTER(19) COUNTER(20) COUNTER(21) COUNTER(22) COUNTER(23)
-        COUNTER(24) COUNTER(25) COUNTER(26) COUNTER(27) COUNTER(28) COUNTER(29) COUNTER(30)
-    case 31: return SYSTEM_REGISTER("pmccntr_el0");
-    default: return SYSTEM_REGISTER("s3_3_c9_c4_0"); /* pmicntr_el0, the fixed instruction counter */
+        /* clang-format off */
+    COUNTER(0) COUNTER(1) COUNTER(2) COUNTER(3) COUNTER(4) COUNTER(5) COUNTER(6) COUNTER(7)
+    COUNTER(8) COUNTER(9) COUNTER(10) COUNTER(11) COUNTER(12) COUNTER(13) COUNTER(14) COUNTER(15)
+    COUNTER(16) COUNTER(17) COUNTER(18) COUNTER(19) COUNTER(20) COUNTER(21) COUNTER(22) COUNTER(23)
+    COUNTER(24) COUNTER(25) COUNTER(26) COUNTER(27) COUNTER(28) COUNTER(29) COUNTER(30)
+        /* clang-format on */
+        case 31:
+        return SYSTEM_REGISTER("pmccntr_el0");
+        default : return SYSTEM_REGISTER("s3_3_c9_c4_0"); /* pmicntr_el0, the fixed instruction counter */
     }
 }
 
@@ -89,7 +99,7 @@ ALWAYS_INLINE uint64_t unmangle(uint64_t pointer, uint64_t guard) { return point
 
 ALWAYS_INLINE long system_call(long number, long a, long b, long c, long d, long e, long f) {
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c,
-                  x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = f;
+                     x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = f;
     __asm__ volatile("svc #0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
     return x0;
 }

@@ -1,9 +1,10 @@
 /* What is kept of single calls: their wall times, the slowest, and for a trace each one. */
 
 /* It takes the place of the quickest of those that are kept. */
-RARE void keep_slow_call(struct thread *thread, struct record *record, struct timings *timings, const uint64_t *now,
-                         uint64_t waited_ns) {
-    if (!timings->slowest && !(timings->slowest = allocate(thread, SLOWEST_KEPT * sizeof(struct slow_call), true))) {
+RARE void keep_slow_call(struct thread *thread, struct record *record, struct timings *timings,
+                         const uint64_t *now, uint64_t waited_ns) {
+    if (!timings->slowest &&
+        !(timings->slowest = allocate(thread, SLOWEST_KEPT * sizeof(struct slow_call), true))) {
         timings->is_incomplete = true;
         timings->slow_above = UINT64_MAX;
         return;
@@ -48,14 +49,15 @@ ALWAYS_INLINE bool time_call(struct thread *thread, struct record *record, const
     uint64_t wall = now[WALL] - record->opened[WALL];
     bool is_unbroken = !record->is_cut_short && wall == now[ON_CPU] - record->opened[ON_CPU];
     if (!UNLIKELY(record->is_cut_short)) {
-        if (UNLIKELY(wall > timings->slow_above)) keep_slow_call(thread, record, timings, now, thread->waited_ns);
+        if (UNLIKELY(wall > timings->slow_above))
+            keep_slow_call(thread, record, timings, now, thread->waited_ns);
         if (UNLIKELY(!is_unbroken || !add_to_histogram(thread, &timings->unbroken, wall))) {
             is_unbroken = false;
             if (!add_to_histogram(thread, &timings->histogram, wall)) timings->is_incomplete = true;
         }
     }
     if (UNLIKELY(thread->is_streaming))
-        stream(thread, (uint64_t)record->region << 2 | record->is_cut_short << 1 | record->is_fragment, record->opened,
-               now, thread->width);
+        stream(thread, (uint64_t)record->region << 2 | record->is_cut_short << 1 | record->is_fragment,
+               record->opened, now, thread->width);
     return is_unbroken;
 }

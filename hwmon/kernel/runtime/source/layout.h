@@ -42,33 +42,33 @@
 #define WIDEST_READING 12
 
 enum probe_kind {
-    PROBE_RETURN,       /* before any return instruction that may end a call */
-    PROBE_CALL,         /* a function's entry */
-    PROBE_COPY,         /* an inlined copy's entry */
-    PROBE_SPAN,         /* a span's start */
-    PROBE_LEAVE,        /* an inlined copy's exit, or a span's stop */
-    PROBE_JUMP,         /* before an indirect jump that may be a tail call */
-    PROBE_BODY,         /* the entry of an OpenMP region's or task's code */
-    PROBE_WAIT,         /* the entry of a barrier or a blocking MPI call */
-    PROBE_TEAM,         /* this and the next: the entry of a function that hands out a body */
+    PROBE_RETURN, /* before any return instruction that may end a call */
+    PROBE_CALL,   /* a function's entry */
+    PROBE_COPY,   /* an inlined copy's entry */
+    PROBE_SPAN,   /* a span's start */
+    PROBE_LEAVE,  /* an inlined copy's exit, or a span's stop */
+    PROBE_JUMP,   /* before an indirect jump that may be a tail call */
+    PROBE_BODY,   /* the entry of an OpenMP region's or task's code */
+    PROBE_WAIT,   /* the entry of a barrier or a blocking MPI call */
+    PROBE_TEAM,   /* this and the next: the entry of a function that hands out a body */
     PROBE_TASK,
-    PROBE_HOOK,         /* waits until hwmon has looked, as after the loader's work */
+    PROBE_HOOK, /* waits until hwmon has looked, as after the loader's work */
     PROBE_LONGJMP,
-    PROBE_LANDING,      /* where the unwinder is told to resume the program */
+    PROBE_LANDING, /* where the unwinder is told to resume the program */
     PROBE_THREAD_END,
     PROBE_STACK_SWITCH,
-    PROBE_PRCTL,        /* this and the next may take the clock away */
+    PROBE_PRCTL, /* this and the next may take the clock away */
     PROBE_SYSCALL
 };
 
 enum probe_flag {
-    LOOPS_TO_ENTRY = 1,  /* a branch in the function goes back to its entry */
-    JUMPS_AWAY = 2,      /* it may end in a tail call */
-    LEADS_WORKERS = 4,   /* OpenMP workers follow this call's number */
-    FOLLOWS_LEADER = 8,  /* an OpenMP body, which does that */
+    LOOPS_TO_ENTRY = 1, /* a branch in the function goes back to its entry */
+    JUMPS_AWAY = 2,     /* it may end in a tail call */
+    LEADS_WORKERS = 4,  /* OpenMP workers follow this call's number */
+    FOLLOWS_LEADER = 8, /* an OpenMP body, which does that */
     FIRST_TASK_ONLY = 16,
     BODY_IS_IN_A_TASK = 32, /* the argument points to libomp's kmp_task_t */
-    OPENMP_BODY = 64         /* a visit that it opens is a fragment of some call */
+    OPENMP_BODY = 64        /* a visit that it opens is a fragment of some call */
 };
 
 struct probe {
@@ -103,7 +103,7 @@ struct tables {
     uint64_t clock_gettime; /* in the vDSO */
     uint64_t pointer_guard; /* with which glibc scrambles a jmp_buf */
     uint64_t jump_count;
-    uint64_t secret;        /* in each request to the mapper */
+    uint64_t secret; /* in each request to the mapper */
     uint8_t socket_address[32];
     struct thread_slot threads[THREAD_SLOTS];
     uint64_t targets[TARGET_SLOTS];
@@ -175,12 +175,14 @@ struct slow_call {
 /* The wall times of a region's invocations, or of its fragments. */
 struct timings {
     uint32_t histogram, slowest;
-    uint32_t unbroken; /* the calls that never left the CPU: a histogram of their wall time and CPU time at once */
+    /* The calls that never left the CPU: a histogram of their wall time and CPU time at once. */
+    uint32_t unbroken;
     uint16_t quickest, is_incomplete;
     uint64_t slow_above; /* the time of the quickest among the slowest */
 };
 
-/* The words of a call in the stream. Its kind is its region times 4, plus 2 if cut short, plus 1 if a fragment. */
+/* The words of a call in the stream. Its kind is its region times 4, plus 2 if cut short, plus 1 if a
+   fragment. */
 #define STREAMED_KIND 0
 #define STREAMED_START 1
 #define STREAMED_COST 2
@@ -255,9 +257,9 @@ enum trouble { HITS_LOST = 1, CLOCK_TAKEN = 2, COUNTER_UNREADABLE = 4 };
 #define EVENT_SIZE 24
 
 struct counter {
-    uint64_t page;         /* the event's perf_event_mmap_page */
-    uint64_t is_hardware;  /* otherwise it writes to its ring for each event */
-    uint64_t claimed;      /* the ring's head when its latest event was last looked at */
+    uint64_t page;        /* the event's perf_event_mmap_page */
+    uint64_t is_hardware; /* otherwise it writes to its ring for each event */
+    uint64_t claimed;     /* the ring's head when its latest event was last looked at */
 };
 
 struct frames {
@@ -284,7 +286,8 @@ struct thread {
     uint32_t is_summing, trouble;
     uint64_t question, subject;
     uint64_t stack_low, stack_high;
-    uint64_t stack_page_known, stack_page_owed; /* one that needs no touch or look, and the latest that is owed */
+    uint64_t stack_page_known;    /* one that needs no touch or look */
+    uint64_t stack_page_owed;     /* the latest that is owed */
     uint64_t switches, page_size; /* the event that records context switches */
     struct clock clock;
     struct counter counters[MOST_COUNTERS];

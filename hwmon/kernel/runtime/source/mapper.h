@@ -25,27 +25,43 @@ HIDDEN long start_thread(long flags, void *stack, uint64_t *id, void (*function)
 
 static long map(const struct map_request *request, int fd) {
     if (!request->flags) return system_call(SYS_munmap, request->address, request->length, 0, 0, 0, 0);
-    long address = system_call(
-        SYS_mmap, request->address, request->length, request->protection, request->flags, fd, request->offset);
+    long address = system_call(SYS_mmap, request->address, request->length, request->protection,
+                               request->flags, fd, request->offset);
     system_call(SYS_close, fd, 0, 0, 0, 0, 0);
     if (address < 0) return address;
     uint64_t *bounds = private->latest_maps[private->map_count++ % 16];
-    bounds[0] = address, bounds[1] = address + request->length;
+    bounds[0] = address;
+    bounds[1] = address + request->length;
     for (int i = 0; i < 2; i++)
-        if (request->advice[i]) system_call(SYS_madvise, address, request->length, request->advice[i], 0, 0, 0);
+        if (request->advice[i])
+            system_call(SYS_madvise, address, request->length, request->advice[i], 0, 0, 0);
     for (uint64_t at = 0; at < request->touch; at += SMALLEST_PAGE) {
-        if (request->protection & PROT_WRITE) touch_word(address + at);
-        else (void)FRESH(*(uint32_t *)(address + at));
+        if (request->protection & PROT_WRITE)
+            touch_word(address + at);
+        else
+            (void)FRESH(*(uint32_t *)(address + at));
     }
     return address;
 }
 
 static bool serve_one(long socket) {
     struct map_request request;
-    struct { void *base; size_t size; } part = {&request, sizeof request};
-    struct { size_t size; int level, type, fd; } rights = {.fd = -1};
     struct {
-        void *name; size_t name_size; void *parts; size_t part_count; void *control; size_t control_size; long flags;
+        void *base;
+        size_t size;
+    } part = {&request, sizeof request};
+    struct {
+        size_t size;
+        int level, type, fd;
+    } rights = {.fd = -1};
+    struct {
+        void *name;
+        size_t name_size;
+        void *parts;
+        size_t part_count;
+        void *control;
+        size_t control_size;
+        long flags;
     } message = {0, 0, &part, 1, &rights, sizeof rights, 0};
     if (system_call(SYS_recvmsg, socket, (long)&message, 0, 0, 0, 0) != sizeof request) return false;
     if (request.secret != tables->secret) return false;
@@ -56,8 +72,10 @@ static bool serve_one(long socket) {
 static void serve(void) {
     if (!system_call(SYS_close_range, 0, UINT32_MAX, CLOSE_RANGE_UNSHARE, 0, 0, 0)) {
         long socket = system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET, 0, 0, 0, 0);
-        if (!system_call(SYS_connect, socket, (long)tables->socket_address, sizeof tables->socket_address, 0, 0, 0))
-            while (serve_one(socket)) {}
+        if (!system_call(SYS_connect, socket, (long)tables->socket_address, sizeof tables->socket_address, 0,
+                         0, 0))
+            while (serve_one(socket)) {
+            }
     }
     system_call(SYS_exit, 0, 0, 0, 0, 0, 0);
 }

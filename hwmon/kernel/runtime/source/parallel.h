@@ -1,8 +1,8 @@
 /* Whose work an OpenMP body is, and when a thread waits for others.
 
    A thread that starts a team or a task writes down the regions that it is in. Whoever then runs that body
-   enters them too. Beside its regions, a thread has a stack of phases, and waits unless the top one is a body:
-   a team's starter waits for its workers before its own share, as well as after. */
+   enters them too. Beside its regions, a thread has a stack of phases, and waits unless the top one is a
+   body: a team's starter waits for its workers before its own share, as well as after. */
 
 #define LARGEST_FRAME (1 << 20)
 
@@ -29,15 +29,18 @@ static void end_stretch(struct thread *thread, const uint64_t *now) {
     const struct phase *phase = top_phase(thread);
     if (thread->closing_count) settle_closing_barrier(thread, now[WALL], !phase);
     if (phase && phase->kind != PHASE_BODY) {
-        if (thread->innermost) stream_wait(thread, phase->kind == PHASE_TEAM ? WAIT_FOR_TEAM : WAIT_IN_A_CALL, now[WALL]);
+        if (thread->innermost)
+            stream_wait(thread, phase->kind == PHASE_TEAM ? WAIT_FOR_TEAM : WAIT_IN_A_CALL, now[WALL]);
         FOR_EACH_VISIT(thread, record) {
-            const uint64_t *since = record->opened[WALL] > thread->phase_began[WALL] ? record->opened : thread->phase_began;
+            const uint64_t *since =
+                record->opened[WALL] > thread->phase_began[WALL] ? record->opened : thread->phase_began;
             if (!record->is_counted) continue;
             record->wait_ns += now[WALL] - since[WALL];
             record->wait_on_cpu_ns += now[ON_CPU] - since[ON_CPU];
         }
     }
-    thread->phase_began[WALL] = now[WALL], thread->phase_began[ON_CPU] = now[ON_CPU];
+    thread->phase_began[WALL] = now[WALL];
+    thread->phase_began[ON_CPU] = now[ON_CPU];
 }
 
 /* In deep recursion the last room goes to work, so that a task never passes for waiting. */
@@ -46,7 +49,9 @@ static struct phase *begin_phase(struct thread *thread, const struct hit *hit, e
     end_stretch(thread, hit->reading);
     struct phase *phase = &thread->phases[thread->phase_count++];
     phase->sp = thread->phase_sp = hit->sp;
-    phase->kind = kind, phase->team = NO_TEAM, phase->has_run_body = false;
+    phase->kind = kind;
+    phase->team = NO_TEAM;
+    phase->has_run_body = false;
     return phase;
 }
 
@@ -72,7 +77,8 @@ static void reach_closing_barrier(struct thread *thread, struct work *team, uint
     own->team_ended_at = 0;
     own->next = FRESH(team->finished);
     while (!__atomic_compare_exchange_n(&team->finished, &own->next, thread->worker, false, __ATOMIC_RELEASE,
-                                        __ATOMIC_RELAXED)) {}
+                                        __ATOMIC_RELAXED)) {
+    }
 }
 
 /* The frames from `sp` down are gone. Call it before the visits are closed. */
@@ -84,9 +90,12 @@ RARE void end_phases(struct thread *thread, uint64_t sp, const uint64_t *now) {
         thread->phase_sp = below ? below->sp : UINT64_MAX;
         if (phase->team == NO_TEAM) continue;
         struct work *team = &mailbox->teams[phase->team % MOST_TEAMS];
-        if (phase->kind == PHASE_TEAM) end_team(team, now[WALL]);
-        else if (below && below->kind == PHASE_TEAM && below->team == phase->team) below->has_run_body = true;
-        else reach_closing_barrier(thread, team, phase->sp);
+        if (phase->kind == PHASE_TEAM)
+            end_team(team, now[WALL]);
+        else if (below && below->kind == PHASE_TEAM && below->team == phase->team)
+            below->has_run_body = true;
+        else
+            reach_closing_barrier(thread, team, phase->sp);
     }
 }
 
@@ -101,8 +110,10 @@ static void write_down_regions(struct thread *thread, struct work *work) {
     uint32_t count = 0;
     FOR_EACH_VISIT(thread, record) {
         if (record->kind == PROBE_SPAN || tables->probes[record->start].flags & FIRST_TASK_ONLY) continue;
-        if (count == MOST_INHERITED) mark(record, WORKERS_UNWATCHED);
-        else work->entries[count++] = record->start << 1 | record->is_counted;
+        if (count == MOST_INHERITED)
+            mark(record, WORKERS_UNWATCHED);
+        else
+            work->entries[count++] = record->start << 1 | record->is_counted;
     }
     work->count = count;
 }
@@ -137,10 +148,12 @@ static void start_team(struct thread *thread, const struct hit *hit) {
     for (uint32_t number = 0; phase && number < MOST_TEAMS; number++) {
         struct work *team = &mailbox->teams[number];
         uint64_t none = 0;
-        if (FRESH(team->body) || !__atomic_compare_exchange_n(&team->body, &none, 1, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+        if (FRESH(team->body) ||
+            !__atomic_compare_exchange_n(&team->body, &none, 1, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             continue;
         for (uint32_t used; (used = FRESH(mailbox->team_count)) <= number;)
-            __atomic_compare_exchange_n(&mailbox->team_count, &used, number + 1, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+            __atomic_compare_exchange_n(&mailbox->team_count, &used, number + 1, false, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED);
         write_down_regions(thread, team);
         team->key = hit->keys[0];
         phase->team = number;
@@ -154,7 +167,8 @@ static struct work *find_task(uint64_t body, bool may_add) {
     for (uint32_t number = 0; number < MOST_TASK_BODIES; number++) {
         struct work *task = &mailbox->tasks[number];
         uint64_t found = FRESH(task->body);
-        if (!found && may_add) __atomic_compare_exchange_n(&task->body, &found, body, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+        if (!found && may_add)
+            __atomic_compare_exchange_n(&task->body, &found, body, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
         if (found == body || (!found && may_add)) return task;
         if (!found) break;
     }
@@ -171,7 +185,9 @@ static void start_task(struct thread *thread, const struct hit *hit) {
     __atomic_fetch_add(&task->unstarted, 1, __ATOMIC_RELEASE);
 }
 
-ALWAYS_INLINE bool runs(const struct work *team, uint64_t body) { return __atomic_load_n(&team->body, __ATOMIC_ACQUIRE) == body; }
+ALWAYS_INLINE bool runs(const struct work *team, uint64_t body) {
+    return __atomic_load_n(&team->body, __ATOMIC_ACQUIRE) == body;
+}
 
 /* Returns its number. A body that takes no argument has no key, and then any team that runs it will do. */
 static uint32_t find_team(uint64_t body, const uint64_t *keys) {
@@ -180,8 +196,10 @@ static uint32_t find_team(uint64_t body, const uint64_t *keys) {
         for (uint32_t number = 0; number < count; number++) {
             const struct work *team = &mailbox->teams[number];
             if (!runs(team, body) || (needs_key && team->key != keys[0] && team->key != keys[1])) continue;
-            if (found == NO_TEAM) found = number;
-            else differ(team, &mailbox->teams[found], true);
+            if (found == NO_TEAM)
+                found = number;
+            else
+                differ(team, &mailbox->teams[found], true);
         }
     }
     return found;
@@ -194,9 +212,12 @@ static bool is_still_in_its_team(const struct thread *thread, const struct recor
     return false;
 }
 
-static void inherit_regions(struct thread *thread, const struct work *work, const struct hit *hit, bool is_team) {
+static void inherit_regions(struct thread *thread, const struct work *work, const struct hit *hit,
+                            bool is_team) {
     struct hit entry;
-    entry.expects_entry = false, entry.sp = hit->sp, entry.value = hit->value;
+    entry.expects_entry = false;
+    entry.sp = hit->sp;
+    entry.value = hit->value;
     for (uint32_t i = 0; i < thread->width; i++) entry.reading[i] = hit->reading[i];
     for (uint32_t i = FRESH(work->count) % (MOST_INHERITED + 1); i--;) {
         uint32_t inherited = FRESH(work->entries[i]);
@@ -225,14 +246,21 @@ static void enter_body(struct thread *thread, const struct hit *hit) {
     } else if ((task = find_task(body, false))) {
         inherit_regions(thread, task, hit, false);
         for (int32_t left = FRESH(task->unstarted); left > 0;) /* One call may make a whole loop of tasks. */
-            if (__atomic_compare_exchange_n(&task->unstarted, &left, left - 1, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) break;
+            if (__atomic_compare_exchange_n(&task->unstarted, &left, left - 1, false, __ATOMIC_RELAXED,
+                                            __ATOMIC_RELAXED))
+                break;
     }
 }
 
 RARE void on_parallel_hit(struct thread *thread, const struct hit *hit, enum probe_kind kind) {
-    if (kind == PROBE_WAIT) begin_phase(thread, hit, PHASE_WAIT);
-    else if (kind == PROBE_BODY) enter_body(thread, hit);
-    else if (hit->value & UNWATCHED_TARGET) mark_calls(thread, WORKERS_UNWATCHED);
-    else if (kind == PROBE_TEAM) start_team(thread, hit);
-    else start_task(thread, hit);
+    if (kind == PROBE_WAIT)
+        begin_phase(thread, hit, PHASE_WAIT);
+    else if (kind == PROBE_BODY)
+        enter_body(thread, hit);
+    else if (hit->value & UNWATCHED_TARGET)
+        mark_calls(thread, WORKERS_UNWATCHED);
+    else if (kind == PROBE_TEAM)
+        start_team(thread, hit);
+    else
+        start_task(thread, hit);
 }

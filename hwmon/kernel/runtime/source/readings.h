@@ -1,4 +1,5 @@
-/* Read a thread's clocks and counters from memory. A sandbox may kill for any system call, so there is none. */
+/* Read a thread's clocks and counters from memory. A sandbox may kill for any system call, so there is none.
+ */
 
 #define CLOCK_MONOTONIC 1
 #define CAP_USER_RDPMC 4
@@ -15,7 +16,8 @@ struct event_page {
 };
 
 /* A word of the ring that follows an event's page. The position wraps round. */
-ALWAYS_INLINE uint64_t ring_word(const struct thread *thread, const struct event_page *page, uint64_t position) {
+ALWAYS_INLINE uint64_t ring_word(const struct thread *thread, const struct event_page *page,
+                                 uint64_t position) {
     return FRESH(*AT(page, uint64_t, thread->page_size + (position & (thread->page_size - 1))));
 }
 
@@ -38,8 +40,14 @@ static void read_both_clocks(uint64_t *wall, uint64_t *ticks) {
 static void learn_rate(struct clock *clock) {
     uint64_t ns = clock->wall - clock->base_wall, ticks = clock->ticks - clock->base_ticks;
     if (clock->rate && ns < ANCHOR_LIFETIME_NS) return;
-    if (ns >> 32) clock->base_wall = clock->wall, clock->base_ticks = clock->ticks;
-    while (ns >> (62 - RATE_BITS)) ns >>= 1, ticks >>= 1;
+    if (ns >> 32) {
+        clock->base_wall = clock->wall;
+        clock->base_ticks = clock->ticks;
+    }
+    while (ns >> (62 - RATE_BITS)) {
+        ns >>= 1;
+        ticks >>= 1;
+    }
     clock->rate = (ns << RATE_BITS) / (ticks | 1) | 1;
 }
 
@@ -60,9 +68,13 @@ RARE void anchor_clock(const struct thread *thread, struct clock *clock) {
         read_both_clocks(&clock->wall, &clock->ticks);
         was_switched = head != FRESH(page->data_head);
     } while (was_switched && may_try_again(thread));
-    /* That difference is out of date. But the switch was in this probe, so its time on CPUs will do for now. */
+    /* That difference is out of date. But the switch was in this probe, so its time on CPUs will do for now.
+     */
     if (was_switched) off_cpu = clock->wall - FRESH(page->time_enabled);
-    if (was_switched || head != clock->head) clock->head = head, clock->off_cpu = off_cpu;
+    if (was_switched || head != clock->head) {
+        clock->head = head;
+        clock->off_cpu = off_cpu;
+    }
     learn_rate(clock);
     clock->lifetime = ((uint64_t)ANCHOR_LIFETIME_NS << RATE_BITS) / clock->rate;
 }
@@ -96,7 +108,8 @@ ALWAYS_INLINE void read_since_anchor(struct thread *thread, const struct clock *
         reading[i] = read_counter(thread, &thread->counters[i - FIRST_COUNTER]) - thread->bias[i];
 }
 
-ALWAYS_INLINE bool read_if_anchored(struct thread *thread, const struct clock *clock, uint64_t *reading, uint32_t width) {
+ALWAYS_INLINE bool read_if_anchored(struct thread *thread, const struct clock *clock, uint64_t *reading,
+                                    uint32_t width) {
     const struct event_page *page = (const void *)thread->switches;
     uint64_t elapsed = read_ticks() - clock->ticks;
     IN_ORDER();
@@ -111,7 +124,8 @@ ALWAYS_INLINE void take_reading(struct thread *thread, struct clock *clock, uint
     read_since_anchor(thread, clock, 0, reading, thread->width);
 }
 
-/* A new anchor, or a reading taken aside, may set a clock back a little. Until it has caught up, no hit is quick. */
+/* A new anchor, or a reading taken aside, may set a clock back a little. Until it has caught up, no hit is
+   quick. */
 ALWAYS_INLINE void keep_in_order(struct thread *thread, uint64_t *reading, bool is_fresh) {
     for (uint32_t i = 0; i < thread->width; i++) {
         int64_t behind = thread->latest[i] - reading[i];
@@ -141,7 +155,7 @@ static void end_own_work(struct thread *thread, const struct own_work *work) {
     uint64_t now[WIDEST_READING];
     take_reading_aside(thread, now);
     thread->waited_ns += now[WALL] - work->reading[WALL];
-    thread->clock.lifetime = 0; /* So that the next reading is kept in order. */
+    thread->clock.lifetime = 0;                    /* So that the next reading is kept in order. */
     if (work->hits != FRESH(thread->hits)) return; /* A signal handler's calls were counted meanwhile. */
     for (uint32_t i = ON_CPU; i < thread->width; i++)
         if ((int64_t)(now[i] - work->reading[i]) > 0) thread->bias[i] += now[i] - work->reading[i];

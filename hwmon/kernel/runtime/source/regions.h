@@ -1,14 +1,17 @@
 /* Which regions a thread is in. It follows the rules of triggers/regions.py, which the other engines use. */
 
-#define FOR_EACH_VISIT(thread, record) \
-    for (struct record *record = record_at(thread, (thread)->top); record; record = record_at(thread, record->below))
+#define FOR_EACH_VISIT(thread, record)                                                                       \
+    for (struct record *record = record_at(thread, (thread)->top); record;                                   \
+         record = record_at(thread, record->below))
 
 ALWAYS_INLINE bool is_own_stack(const struct thread *thread, uint64_t sp) {
     return thread->stack_low <= sp && sp < thread->stack_high;
 }
 
 /* While hits wait, the visits that are open are not known. */
-ALWAYS_INLINE bool is_behind(const struct thread *thread) { return thread->busy_at | thread->postponed_count; }
+ALWAYS_INLINE bool is_behind(const struct thread *thread) {
+    return thread->busy_at | thread->postponed_count;
+}
 
 ALWAYS_INLINE void mark(struct record *record, enum caveat caveat) {
     if (record->is_counted) record->caveats |= caveat;
@@ -17,19 +20,24 @@ ALWAYS_INLINE void mark(struct record *record, enum caveat caveat) {
 /* Number the call, and hold the number against the limits. */
 ALWAYS_INLINE bool is_counted(struct thread *thread, struct record *record, const struct probe *probe) {
     uint8_t leader = probe->flags & FOLLOWS_LEADER ? FRESH(mailbox->leaders[probe->region]) : NO_LEADER;
-    struct record *numbering = probe->numbering == probe->region ? record : record_of(thread, probe->numbering);
+    struct record *numbering =
+        probe->numbering == probe->region ? record : record_of(thread, probe->numbering);
     record->numbering = leader || !numbering ? 0 : OFFSET(thread, numbering);
     if (!record->numbering) return leader == LEADER_COUNTED;
     bool counted = probe->low <= numbering->seen && numbering->seen < probe->high;
-    if (probe->flags & LEADS_WORKERS) mailbox->leaders[probe->region] = counted ? LEADER_COUNTED : LEADER_SKIPPED;
+    if (probe->flags & LEADS_WORKERS)
+        mailbox->leaders[probe->region] = counted ? LEADER_COUNTED : LEADER_SKIPPED;
     return counted;
 }
 
-ALWAYS_INLINE void open_visit(struct thread *thread, struct record *record, const struct hit *hit, bool is_inherited) {
+ALWAYS_INLINE void open_visit(struct thread *thread, struct record *record, const struct hit *hit,
+                              bool is_inherited) {
     const struct probe *probe = &tables->probes[hit->probe];
     struct record *below = record_at(thread, thread->top), *parent = record_at(thread, thread->innermost);
-    if (is_inherited) record->numbering = 0;
-    else record->is_counted = is_counted(thread, record, probe);
+    if (is_inherited)
+        record->numbering = 0;
+    else
+        record->is_counted = is_counted(thread, record, probe);
     if (UNLIKELY(hit->origin != FROM_PROBE)) record->is_counted = hit->origin != OPEN_SKIPPED;
     record->kind = is_inherited ? PROBE_CALL : probe->kind;
     record->is_inherited = is_inherited;
@@ -65,7 +73,8 @@ RARE void lift_those_inside(struct thread *thread, struct record *ending, const 
     do parent = record_at(thread, parent->below);
     while (parent && !parent->is_counted);
     uint32_t above = parent ? parent->node : ROOT_NODE;
-    for (uint32_t done = OFFSET(thread, ending), below = ending->below; done != thread->innermost; below = done) {
+    for (uint32_t done = OFFSET(thread, ending), below = ending->below; done != thread->innermost;
+         below = done) {
         struct record *next = NULL;
         FOR_EACH_VISIT(thread, record) {
             if (record->below == below) next = record;
@@ -100,8 +109,8 @@ ALWAYS_INLINE void end_nesting(struct thread *thread, struct record *record, con
 }
 
 /* Without `has_cost`, the call's end was not seen. It still counts as a call. */
-ALWAYS_INLINE void count_call(struct thread *thread, struct record *record, const uint64_t *now, bool has_cost,
-                              uint32_t width) {
+ALWAYS_INLINE void count_call(struct thread *thread, struct record *record, const uint64_t *now,
+                              bool has_cost, uint32_t width) {
     if (has_cost) {
         add_call(thread, record, now, width, time_call(thread, record, now));
         record->inner_hits += thread->hits - record->hits_before;
@@ -110,13 +119,17 @@ ALWAYS_INLINE void count_call(struct thread *thread, struct record *record, cons
     record->fragments += record->is_fragment;
 }
 
-ALWAYS_INLINE void close_visit(struct thread *thread, struct record *record, const uint64_t *now, bool has_cost) {
+ALWAYS_INLINE void close_visit(struct thread *thread, struct record *record, const uint64_t *now,
+                               bool has_cost) {
     uint32_t *link = &thread->top;
     while (*link && *link != OFFSET(thread, record)) link = &record_at(thread, *link)->below;
     thread->is_summing = true;
     IN_ORDER();
     *link = record->below;
-    if (UNLIKELY(record->inner_sp)) record->inner_sp = 0, thread->inner_calls--;
+    if (UNLIKELY(record->inner_sp)) {
+        record->inner_sp = 0;
+        thread->inner_calls--;
+    }
     if (record->numbering) record_at(thread, record->numbering)->seen++;
     if (UNLIKELY(tables->probes[record->start].flags & LEADS_WORKERS) && !record->is_inherited)
         mailbox->leaders[record->region] = NO_LEADER;
@@ -140,17 +153,27 @@ RARE void close_with(struct thread *thread, struct record *record, const uint64_
    two calls do not end in the reverse order. */
 static void note_inner_call(struct thread *thread, struct record *record, uint64_t sp) {
     if (is_own_stack(thread, sp) && is_own_stack(thread, record->sp)) return;
-    if (!record->inner_sp) record->inner_sp = sp, thread->inner_calls++;
-    else if (sp > record->inner_sp) mark(record, STACK_SWITCHED);
+    if (!record->inner_sp) {
+        record->inner_sp = sp;
+        thread->inner_calls++;
+    } else if (sp > record->inner_sp) {
+        mark(record, STACK_SWITCHED);
+    }
 }
 
 /* Whether an entry belongs to the visit in progress, and is no sign that it was left unseen. */
 RARE bool continues(struct thread *thread, struct record *record, const struct hit *hit) {
     if (record->kind != PROBE_CALL || tables->probes[hit->probe].kind != PROBE_CALL) return true;
-    if (hit->sp < record->sp) return note_inner_call(thread, record, hit->sp), true;
+    if (hit->sp < record->sp) {
+        note_inner_call(thread, record, hit->sp);
+        return true;
+    }
     if (hit->sp > record->sp || hit->value != record->returns_to) return false;
     if (record->is_inherited) return true; /* The body is one of the region's own sites too. */
-    if (record->expects_entry) return record->expects_entry = false, true;
+    if (record->expects_entry) {
+        record->expects_entry = false;
+        return true;
+    }
     uint16_t flags = tables->probes[record->start].flags & (LOOPS_TO_ENTRY | JUMPS_AWAY);
     if (flags == JUMPS_AWAY && hit->probe == record->start) mark(record, REENTERED);
     return flags;
@@ -177,9 +200,10 @@ ALWAYS_INLINE void on_return(struct thread *thread, const struct hit *hit) {
             if (UNLIKELY(record->inner_sp)) mark(record, STACK_SWITCHED);
             close_visit(thread, record, hit->reading, true);
         } else if (record->inner_sp == hit->sp) {
-            record->inner_sp = 0, thread->inner_calls--;
-        } else if (record->sp == hit->sp ||
-                   (record->sp < hit->sp && is_own_stack(thread, hit->sp) && is_own_stack(thread, record->sp))) {
+            record->inner_sp = 0;
+            thread->inner_calls--;
+        } else if (record->sp == hit->sp || (record->sp < hit->sp && is_own_stack(thread, hit->sp) &&
+                                             is_own_stack(thread, record->sp))) {
             close_with(thread, record, hit->reading, EXIT_UNSEEN);
         }
     }
@@ -187,12 +211,18 @@ ALWAYS_INLINE void on_return(struct thread *thread, const struct hit *hit) {
 
 ALWAYS_INLINE struct record *visit_left_at(struct thread *thread, const struct probe *probe) {
     struct record *record = find_record(thread, probe->region);
-    return record && record->start && !record->is_inherited && (!probe->start || probe->start == record->start) ? record : NULL;
+    return record && record->start && !record->is_inherited &&
+                   (!probe->start || probe->start == record->start)
+               ? record
+               : NULL;
 }
 
 /* An exception or a longjmp takes the thread to a frame whose stack pointer is `sp`. */
 static void unwind(struct thread *thread, struct record *record, uint64_t sp, const uint64_t *now) {
-    if (record->inner_sp && sp >= record->inner_sp + RETURN_POP) record->inner_sp = 0, thread->inner_calls--;
+    if (record->inner_sp && sp >= record->inner_sp + RETURN_POP) {
+        record->inner_sp = 0;
+        thread->inner_calls--;
+    }
     if (sp >= record->sp + (record->kind == PROBE_CALL ? RETURN_POP : 0))
         close_with(thread, record, now, record->kind == PROBE_COPY && sp == record->sp ? UNWOUND_INLINE : 0);
 }

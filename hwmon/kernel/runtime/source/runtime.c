@@ -19,7 +19,8 @@
 #define LARGEST_STACK (1ULL << 32)
 
 RARE void on_rare_hit(struct thread *thread, const struct hit *hit, enum probe_kind kind) {
-    if (kind == PROBE_LONGJMP || kind == PROBE_LANDING) end_phases(thread, hit->value - RETURN_POP, hit->reading);
+    if (kind == PROBE_LONGJMP || kind == PROBE_LANDING)
+        end_phases(thread, hit->value - RETURN_POP, hit->reading);
     if (kind == PROBE_JUMP) end_phases(thread, hit->sp, hit->reading);
     FOR_EACH_VISIT(thread, record) {
         if (record->kind == PROBE_SPAN) continue;
@@ -52,7 +53,9 @@ ALWAYS_INLINE void on_hit(struct thread *thread, struct hit *hit) {
 /* `on` comes first: a child that hwmon has not prepared lacks the rest. */
 ALWAYS_INLINE bool is_attended(void) { return FRESH(private->on) && FRESH(*guardian) & FUTEX_TID_MASK; }
 
-ALWAYS_INLINE uint32_t first_slot(uint64_t key, uint32_t slots) { return (key * 0x9E3779B97F4A7C15 >> 40) % slots; }
+ALWAYS_INLINE uint32_t first_slot(uint64_t key, uint32_t slots) {
+    return (key * 0x9E3779B97F4A7C15 >> 40) % slots;
+}
 
 ALWAYS_INLINE const struct thread_slot *find_thread(uint64_t key) {
     for (uint32_t slot = first_slot(key, THREAD_SLOTS);; slot = (slot + 1) % THREAD_SLOTS) {
@@ -105,7 +108,10 @@ ALWAYS_INLINE void know_stack(struct thread *thread) {
 
 ALWAYS_INLINE void touch_postponed(struct thread *thread, uint32_t count) {
     uint32_t from = thread->postponed_touched, to = OFFSET(thread, &thread->postponed[count]);
-    if (to > from) thread->postponed_touched = to, touch(thread, from, to);
+    if (to > from) {
+        thread->postponed_touched = to;
+        touch(thread, from, to);
+    }
 }
 
 /* A signal handler has interrupted a probe, which will take this hit when it goes on. */
@@ -118,9 +124,13 @@ RARE void postpone(struct thread *thread, const struct hit *without_reading) {
     }
     touch_postponed(thread, position + 1);
     struct hit *hit = &thread->postponed[position];
-    hit->probe = without_reading->probe, hit->origin = FROM_PROBE, hit->expects_entry = false;
-    hit->sp = without_reading->sp, hit->value = without_reading->value;
-    hit->keys[0] = without_reading->keys[0], hit->keys[1] = without_reading->keys[1];
+    hit->probe = without_reading->probe;
+    hit->origin = FROM_PROBE;
+    hit->expects_entry = false;
+    hit->sp = without_reading->sp;
+    hit->value = without_reading->value;
+    hit->keys[0] = without_reading->keys[0];
+    hit->keys[1] = without_reading->keys[1];
     take_reading_aside(thread, hit->reading);
 }
 
@@ -131,8 +141,11 @@ RARE void take_postponed(struct thread *thread) {
             touch_postponed(thread, taken + 1);
             struct hit *hit = &thread->postponed[taken];
             struct record *record;
-            if (hit->origin != CALLS_SEEN) keep_in_order(thread, hit->reading, false), on_hit(thread, hit);
-            else if ((record = record_of(thread, hit->probe))) record->seen = hit->value;
+            if (hit->origin != CALLS_SEEN) {
+                keep_in_order(thread, hit->reading, false);
+                on_hit(thread, hit);
+            } else if ((record = record_of(thread, hit->probe)))
+                record->seen = hit->value;
         }
     } while (!__atomic_compare_exchange_n(&thread->postponed_count, &count, 0, false, __ATOMIC_RELAXED,
                                           __ATOMIC_RELAXED));
@@ -168,7 +181,8 @@ ALWAYS_INLINE void take_hit(struct thread *thread, struct hit *hit) {
 
 ALWAYS_INLINE bool may_end_a_call(struct thread *thread, uint64_t sp) {
     const struct record *top = record_at(thread, thread->top);
-    return (top && (sp >= top->sp || thread->inner_calls)) || sp >= thread->phase_sp || UNLIKELY(is_behind(thread));
+    return (top && (sp >= top->sp || thread->inner_calls)) || sp >= thread->phase_sp ||
+           UNLIKELY(is_behind(thread));
 }
 
 /* False for an entry that changes nothing, as in plain recursion. */
@@ -184,9 +198,13 @@ ALWAYS_INLINE bool entry_matters(struct thread *thread, const struct probe *prob
 }
 
 /* True if the jump is a tail call into code whose returns cannot have probes. */
-ALWAYS_INLINE bool leaves_sight(struct thread *thread, const struct probe *probe, uint64_t sp, uint64_t target) {
+ALWAYS_INLINE bool leaves_sight(struct thread *thread, const struct probe *probe, uint64_t sp,
+                                uint64_t target) {
     if (probe->low <= target && target < probe->high) return false;
-    return may_end_a_call(thread, sp) && (find_target(target) ?: ask(thread, ASK_TARGET, target)) & UNWATCHED_TARGET;
+    if (!may_end_a_call(thread, sp)) return false;
+    uint64_t known = find_target(target);
+    if (!known) known = ask(thread, ASK_TARGET, target);
+    return known & UNWATCHED_TARGET;
 }
 
 /* glibc scrambles the stack pointer in a jmp_buf, and musl does not. */
@@ -199,26 +217,34 @@ static uint64_t longjmp_sp(const struct saved *saved) {
 
 static uint64_t landing_sp(struct thread *thread, const struct probe *probe, const struct saved *saved) {
     thread->is_muted = true; /* The function may have probes too. */
-    uint64_t sp = ((uint64_t(*)(uint64_t))probe->low)(saved->arguments[0]);
+    uint64_t sp = ((uint64_t (*)(uint64_t))probe->low)(saved->arguments[0]);
     thread->is_muted = false;
     return sp;
 }
 
 /* After either of these, reading the CPU's ticks on x86-64 is fatal. */
 static bool takes_the_clock(int option, uint64_t value) {
-    return (option == PR_SET_SECCOMP && value == SECCOMP_MODE_STRICT) || (option == PR_SET_TSC && value == PR_TSC_SIGSEGV);
+    return (option == PR_SET_SECCOMP && value == SECCOMP_MODE_STRICT) ||
+           (option == PR_SET_TSC && value == PR_TSC_SIGSEGV);
 }
 
 /* Returns what `struct hit` calls the value, or 0 if no visit is concerned. */
 RARE uint64_t on_library_call(struct thread *thread, const struct probe *probe, const struct saved *saved) {
     const uint64_t *argument = saved->arguments;
     uint64_t value = 1;
-    if (probe->kind == PROBE_HOOK) return ask(thread, ASK_HOOK, probe->low), 0;
+    if (probe->kind == PROBE_HOOK) {
+        ask(thread, ASK_HOOK, probe->low);
+        return 0;
+    }
     if (probe->kind == PROBE_PRCTL || probe->kind == PROBE_SYSCALL) {
         bool is_taken = probe->kind == PROBE_PRCTL ? takes_the_clock(argument[0], argument[1])
-                        : argument[0] == SYS_prctl ? takes_the_clock(argument[1], argument[2])
-                                                   : argument[0] == SYS_seccomp && (int)argument[1] == SECCOMP_SET_MODE_STRICT;
-        if (is_taken) thread->trouble |= CLOCK_TAKEN, thread->is_muted = true;
+                        : argument[0] == SYS_prctl
+                            ? takes_the_clock(argument[1], argument[2])
+                            : argument[0] == SYS_seccomp && (int)argument[1] == SECCOMP_SET_MODE_STRICT;
+        if (is_taken) {
+            thread->trouble |= CLOCK_TAKEN;
+            thread->is_muted = true;
+        }
         return 0;
     }
     if (!thread->top && !thread->phase_count && !is_behind(thread)) return 0;
@@ -241,12 +267,14 @@ RARE bool describe_parallel_hit(struct thread *thread, const struct probe *probe
     if (probe->kind == PROBE_WAIT) return is_inside || thread->phase_count;
     if (probe->kind == PROBE_BODY) {
         hit->value = return_address(saved);
-        hit->keys[0] = argument[0], hit->keys[1] = argument[2]; /* As libgomp passes it, and as libomp does. */
+        hit->keys[0] = argument[0]; /* As libgomp passes it, */
+        hit->keys[1] = argument[2]; /* and as libomp does. */
         return true;
     }
     uint64_t body = argument[probe->low % 4];
     if (probe->flags & BODY_IS_IN_A_TASK) body = ((const uint64_t *)body)[1];
-    uint64_t known = find_target(body | BODY_TARGET) ?: is_inside ? ask(thread, ASK_TARGET, body | BODY_TARGET) : 0;
+    uint64_t known = find_target(body | BODY_TARGET);
+    if (!known && is_inside) known = ask(thread, ASK_TARGET, body | BODY_TARGET);
     hit->value = known & ~(uint64_t)BODY_TARGET;
     hit->keys[0] = argument[probe->high % 4];
     return known;
@@ -257,7 +285,11 @@ static __attribute__((noinline)) void on_any_probe(struct thread *thread, const 
     uint64_t sp = program_sp(saved);
     const struct probe *probe = &tables->probes[number];
     struct hit hit;
-    hit.probe = number, hit.origin = FROM_PROBE, hit.expects_entry = false, hit.sp = sp, hit.value = 0;
+    hit.probe = number;
+    hit.origin = FROM_PROBE;
+    hit.expects_entry = false;
+    hit.sp = sp;
+    hit.value = 0;
     if (probe->kind == PROBE_RETURN) {
         if (!may_end_a_call(thread, sp)) return;
         if (UNLIKELY(thread->top && sp > record_at(thread, thread->top)->sp)) know_stack(thread);
@@ -312,12 +344,17 @@ HIDDEN __attribute__((used)) void on_probe(const struct saved *saved) {
     if (!is_attended()) return;
     uint64_t key = thread_pointer() | 1;
     const struct thread_slot *slot = &tables->threads[first_slot(key, THREAD_SLOTS)];
-    if (UNLIKELY(FRESH(slot->key) != key) && !(slot = find_thread(key) ?: introduce(key))) return;
+    if (UNLIKELY(FRESH(slot->key) != key)) {
+        slot = find_thread(key);
+        if (!slot) slot = introduce(key);
+        if (!slot) return;
+    }
     struct thread *thread = (struct thread *)FRESH(slot->thread);
     if (UNLIKELY(!thread || thread->is_muted)) return;
     thread->hits++;
     uint64_t page = page_of(program_sp(saved)), lowest_page = page_of(program_sp(saved) - MOST_STACK_USED);
-    if (UNLIKELY(page == thread->stack_page_owed || (lowest_page != page && lowest_page != thread->stack_page_known)))
+    if (UNLIKELY(page == thread->stack_page_owed ||
+                 (lowest_page != page && lowest_page != thread->stack_page_known)))
         take_probe_by_a_page(thread, saved);
     else
         take_probe(thread, saved);

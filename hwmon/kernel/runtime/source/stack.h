@@ -3,7 +3,7 @@
    a fiber's stack may be gone at any other time. */
 
 #define MOST_STACK_USED 1536
-#define MOST_LOOKS 256 /* A look takes longer than the rest of a probe. */
+#define MOST_LOOKS 256    /* A look takes longer than the rest of a probe. */
 #define LONGEST_WAY_IN 64 /* from a stub's first push to its call of the runtime */
 #define FRAME_OF_A_READING 32
 #define WORDS_PER_PAGE (SMALLEST_PAGE / 8)
@@ -22,7 +22,8 @@ ALWAYS_INLINE void begin_counting(struct thread *thread, struct stack_work *work
     IN_ORDER();
 }
 
-/* Leaves out what the work counted, and puts that in `work->counts`. Not if a signal handler's calls are in it. */
+/* Leaves out what the work counted, and puts that in `work->counts`. Not if a signal handler's calls are in
+   it. */
 ALWAYS_INLINE void end_counting(struct thread *thread, struct stack_work *work) {
     IN_ORDER();
     for (uint32_t i = 0; i < thread->width - FIRST_COUNTER; i++) {
@@ -38,13 +39,16 @@ ALWAYS_INLINE uint32_t switches_so_far(const struct thread *thread) {
 
 ALWAYS_INLINE void begin_look(struct thread *thread, struct stack_work *work) {
     begin_counting(thread, work);
-    work->switches = switches_so_far(thread), work->ticks = read_ticks();
+    work->switches = switches_so_far(thread);
+    work->ticks = read_ticks();
 }
 
 ALWAYS_INLINE void end_look(struct thread *thread, struct stack_work *work) {
     uint64_t ns = ((uint32_t)read_ticks() - work->ticks) * thread->clock.rate >> RATE_BITS;
-    if (work->hits == (uint32_t)FRESH(thread->hits) && work->switches == switches_so_far(thread) && !is_behind(thread))
-        thread->bias[ON_CPU] += ns, thread->waited_ns += ns;
+    if (work->hits == (uint32_t)FRESH(thread->hits) && work->switches == switches_so_far(thread) &&
+        !is_behind(thread))
+        thread->bias[ON_CPU] += ns;
+    thread->waited_ns += ns;
     end_counting(thread, work);
 }
 
@@ -68,7 +72,8 @@ static bool claim_fault(struct thread *thread, uint32_t number, const struct sav
     struct counter *counter = &thread->counters[number];
     const struct event_page *ring = (const void *)counter->page;
     uint64_t head = FRESH(ring->data_head);
-    int64_t unread = head / EVENT_SIZE - thread->bias[FIRST_COUNTER + number] - thread->latest[FIRST_COUNTER + number];
+    int64_t unread =
+        head / EVENT_SIZE - thread->bias[FIRST_COUNTER + number] - thread->latest[FIRST_COUNTER + number];
     if (head == counter->claimed || unread <= 0 || is_behind(thread)) return false;
     counter->claimed = head;
     uint64_t pc = ring_word(thread, ring, head - 16), address = ring_word(thread, ring, head - 8);
@@ -95,9 +100,16 @@ RARE void touch_stack(struct thread *thread, const struct saved *saved, uint64_t
     end_counting(thread, &work);
     for (uint32_t i = 0; i < thread->width - FIRST_COUNTER; i++) {
         if (thread->counters[i].is_hardware) continue;
-        if (claim_fault(thread, i, saved, page) && !work.counts[i]) work.counts[i] = 1, thread->bias[FIRST_COUNTER + i]++;
-        /* On arm64 the touch may fault twice, as it reads before it writes. The program's write would fault once. */
-        if (work.counts[i]) (find_owed(thread, page) ?: new_owed(thread, page))->faults[i] = 1;
+        if (claim_fault(thread, i, saved, page) && !work.counts[i]) {
+            work.counts[i] = 1;
+            thread->bias[FIRST_COUNTER + i]++;
+        }
+        /* On arm64 the touch may fault twice, as it reads before it writes. The program's write would fault
+           once. */
+        if (!work.counts[i]) continue;
+        struct owed_page *owed = find_owed(thread, page);
+        if (!owed) owed = new_owed(thread, page);
+        owed->faults[i] = 1;
     }
 }
 
@@ -111,17 +123,20 @@ ALWAYS_INLINE bool is_among(struct frames frames, const uint64_t *word) {
 }
 
 /* Last thing in a probe. */
-ALWAYS_INLINE void copy_page(struct thread *thread, struct owed_page *owed, uint64_t page, const struct saved *saved) {
+ALWAYS_INLINE void copy_page(struct thread *thread, struct owed_page *owed, uint64_t page,
+                             const struct saved *saved) {
     struct stack_work work;
     const uint64_t *words = (const uint64_t *)(page * SMALLEST_PAGE);
     begin_look(thread, &work);
     for (uint32_t at = 0; at < WORDS_PER_PAGE; at++) owed->copy[at] = FRESH(words[at]);
-    owed->frames = own_frames(saved), owed->hits = thread->hits;
+    owed->frames = own_frames(saved);
+    owed->hits = thread->hits;
     end_look(thread, &work);
 }
 
 /* First thing in a probe: whether the page differs from its copy where no probe has been since. */
-ALWAYS_INLINE bool was_written(struct thread *thread, const struct owed_page *owed, uint64_t page, const struct saved *saved) {
+ALWAYS_INLINE bool was_written(struct thread *thread, const struct owed_page *owed, uint64_t page,
+                               const struct saved *saved) {
     struct stack_work work;
     const uint64_t *words = (const uint64_t *)(page * SMALLEST_PAGE);
     uint32_t at = 0;

@@ -49,18 +49,22 @@ RARE struct record *add_record(struct thread *thread, uint32_t region) {
 }
 
 ALWAYS_INLINE struct record *record_of(struct thread *thread, uint32_t region) {
-    return find_record(thread, region) ?: add_record(thread, region);
+    struct record *record = find_record(thread, region);
+    return record ? record : add_record(thread, region);
 }
 
 RARE uint32_t add_node(struct thread *thread, uint32_t parent, uint32_t region, uint32_t *bucket) {
-    uint32_t offset = parent && thread->node_count < MOST_NODES ? allocate(thread, sizeof(struct node), true) : 0;
+    uint32_t offset =
+        parent && thread->node_count < MOST_NODES ? allocate(thread, sizeof(struct node), true) : 0;
     if (!offset) {
         thread->is_tree_cut = true;
         return 0;
     }
     struct node *node = AT(thread, struct node, offset);
-    node->parent = parent, node->region = region;
-    node->next_in_bucket = *bucket, node->previous = thread->last_node;
+    node->parent = parent;
+    node->region = region;
+    node->next_in_bucket = *bucket;
+    node->previous = thread->last_node;
     thread->node_count++;
     __atomic_store_n(&thread->last_node, offset, __ATOMIC_RELEASE);
     return *bucket = offset;
@@ -99,7 +103,9 @@ RARE bool list_visit(struct thread *thread, uint32_t region, uint64_t start, uin
     if (!thread->visits) thread->visits = allocate(thread, VISIT_SLOTS * sizeof(struct visit), true);
     if (!thread->visits || thread->visits_written - FRESH(thread->visits_read) >= VISIT_SLOTS) return false;
     struct visit *visit = AT(thread, struct visit, thread->visits) + thread->visits_written % VISIT_SLOTS;
-    visit->region = region, visit->start = start, visit->end = end;
+    visit->region = region;
+    visit->start = start;
+    visit->end = end;
     __atomic_store_n(&thread->visits_written, thread->visits_written + 1, __ATOMIC_RELEASE);
     return true;
 }
@@ -125,8 +131,10 @@ ALWAYS_INLINE void add_call(struct thread *thread, struct record *record, const 
         record->nested[i] += record->nested_so_far[i];
         if (node) node->sums[i] += cost;
         if (i == WALL || (i == ON_CPU && has_cpu_time_already)) continue;
-        if (!cost) record->zeros[i]++;
-        else if (!add_to_histogram(thread, &record->histograms[i], cost)) record->lacks_histograms = true;
+        if (!cost)
+            record->zeros[i]++;
+        else if (!add_to_histogram(thread, &record->histograms[i], cost))
+            record->lacks_histograms = true;
     }
     if (node) node->calls++;
     add_visit(thread, record, now[WALL]);
