@@ -1,3 +1,5 @@
+import contextlib
+import gc
 import itertools
 import os
 import shutil
@@ -10,26 +12,57 @@ from pathlib import Path
 
 import pytest
 
+from tests import building
+from tests.forking.client import SERVER, ForkServer
 from tests.support import (
-    HWMON,
+    FORK_SERVERS,
+    PATCH_ENGINE,
     PROGRAMS,
     ROOT,
     Background,
     Measuring,
-    compile_program,
     need,
     need_program,
     read_report,
     run_hwmon,
-    why_no_cpu_counters,
+    start_program,
+    wait_until_it_has_run,
 )
 
+pytest_plugins = ["tests.skipping"]
+
+SECOND_TIER_FIXTURES = {"browser", "mpi", "valgrind"}
+"""A test that uses one gets the marker `integration`."""
+PUBLIC_DIRECTORY = pytest.StashKey[Path]()
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 # A background job or nohup starts with these ignored, and every program under test would inherit that.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
         signal.signal(number, lambda *_: None)  # Still without effect here, but an exec resets a handler.
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        name = config.workerinput["public_directory"]
+    else:
+        directory = tempfile.TemporaryDirectory(prefix="hwmon-test-")
+        config.add_cleanup(directory.cleanup)
+        os.chmod(name := directory.name, 0o755)
+    config.stash[PUBLIC_DIRECTORY] = Path(name)
+
+
+@pytest.hookimpl(optionalhook=True)  # The guest has no xdist.
+def pytest_configure_node(node):
+    node.workerinput["public_directory"] = str(node.config.stash[PUBLIC_DIRECTORY])
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m selects.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SECOND_TIER_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.integration)
+    gc.freeze()  # Each later collection would go over all the tests again.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -41,11 +74,9 @@ def wide_screen():
 
 
 @pytest.fixture(scope="session")
-def public_directory():
-    """A directory that an ordinary user can read, which pytest's own is not."""
-    with tempfile.TemporaryDirectory(prefix="hwmon-test-") as name:
-        os.chmod(name, 0o755)
-        yield Path(name)
+def public_directory(pytestconfig):
+    """A directory that all workers share, and that an ordinary user can read, which pytest's own is not."""
+    return pytestconfig.stash[PUBLIC_DIRECTORY]
 
 
 @pytest.fixture
@@ -58,14 +89,12 @@ def scratch(public_directory):
 
 @pytest.fixture(scope="session")
 def build(public_directory):
-    """build("name.c", "-O2") compiles a file of tests/programs, or any path, once per session."""
-    directory = public_directory / "programs"
-    directory.mkdir()
+    """build("name.c", "-O2") compiles a file of tests/programs, or any path, once in a run."""
 
     def build(name, *flags, compiler=None):
-        source = PROGRAMS / name
-        compiler = compiler or {".cpp": "g++", ".f90": "gfortran"}.get(source.suffix, "gcc")
-        return compile_program(directory, source, tuple(map(str, flags)), compiler)
+        source, directory = PROGRAMS / name, public_directory / "programs"
+        compiler = compiler or building.COMPILERS[source.suffix]
+        return building.compile_program(directory, source, tuple(map(str, flags)), compiler)
 
     return build
 
@@ -84,12 +113,9 @@ def measure(scratch):
 
 @pytest.fixture
 def started():
-    """The background processes of a test, which are killed if it leaves them."""
-    processes = []
-    yield processes
-    for background in processes:
-        with background.process as process:
-            process.kill()
+    """started(background) returns it, and kills it if the test leaves it running."""
+    with contextlib.ExitStack() as processes:
+        yield processes.enter_context
 
 
 @pytest.fixture
@@ -97,9 +123,9 @@ def start(started):
     """start(program, "wait") runs a program that says "ready", and returns once it has."""
 
     def start(*command, **options):
-        started.append(Background(*command, **options))
-        started[-1].expect("ready")
-        return started[-1]
+        target = started(Background(start_program(*command, **options)))
+        target.expect("ready")
+        return target
 
     return start
 
@@ -107,10 +133,10 @@ def start(started):
 @pytest.fixture
 def launch(started, scratch):
     """As `measure`, but hwmon runs in the background."""
+    numbers = itertools.count()
 
     def launch(*arguments, **options):
-        started.append(Measuring(scratch / f"background{len(started)}.json", *arguments, **options))
-        return started[-1]
+        return started(Measuring(scratch / f"background{next(numbers)}.json", *arguments, **options))
 
     return launch
 
@@ -127,39 +153,66 @@ def attach(launch):
     return attach
 
 
+@pytest.fixture
+def watch_briefly(launch):
+    """As `measure` with -p and -t, but the time is the target's own time on a CPU."""
+
+    def watch_briefly(pid, *arguments, seconds=0.02):
+        hwmon = launch("-p", pid, *arguments, "sh", "-c", "echo counting; read line")
+        hwmon.expect("counting")
+        wait_until_it_has_run(pid, seconds)
+        hwmon.tell()
+        return hwmon.finish()
+
+    return watch_briefly
+
+
+@pytest.fixture(scope="session")
+def valgrind():
+    return need_program("valgrind")
+
+
 @pytest.fixture(scope="session")
 def installed():
     """The command as users type it, which is a launcher in front of Python."""
     return need_program(os.path.join(sysconfig.get_path("scripts"), "hwmon"))
 
 
-@pytest.fixture(params=["ring", "ptrace", "software", "patch"])
+@pytest.fixture(params=["ring", "ptrace", "software", PATCH_ENGINE])
 def engine(request):
-    if request.param == "patch" and not why_no_cpu_counters():  # The default events then include some.
-        switches = ("/proc/sys/kernel/perf_user_access", "/sys/bus/event_source/devices/cpu/rdpmc")
-        if not any(Path(path).exists() and Path(path).read_text() != "0\n" for path in switches):
-            pytest.skip("this kernel does not let a program read its own CPU counters")
     return request.param
+
+
+def copy_library(library):
+    unused = shutil.ignore_patterns(
+        "clang_format*", "mypy*", "*mypyc*", "numpy*", "pip*", "*pytest*", "setuptools*", "selenium*", "*.pth"
+    )
+    shutil.copytree(sysconfig.get_path("purelib"), library, ignore=unused, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "hwmon", library / "hwmon", dirs_exist_ok=True)
+    shutil.copytree(ROOT / "tests" / "events", library / "tests" / "events")  # The models of machines.
+    shutil.copy(SERVER, library)
 
 
 @pytest.fixture(scope="session")
 def ordinary_user(public_directory):
-    """Keyword arguments that make `measure` or `run_hwmon` run without root."""
+    """Keyword arguments that start hwmon or a target without root."""
     if os.geteuid() != 0:
-        return {"command": HWMON}
+        return {}
     # The checkout and the interpreter may lie under a home directory that others cannot enter.
-    library = public_directory / "library"
-    unused = shutil.ignore_patterns(
-        "mypy*", "*mypyc*", "numpy*", "pip*", "*pytest*", "setuptools*", "selenium*", "*.pth"
-    )
-    shutil.copytree(sysconfig.get_path("purelib"), library, ignore=unused)
-    shutil.copytree(ROOT / "hwmon", library / "hwmon", dirs_exist_ok=True)
+    library = building.made_once(public_directory / "library", copy_library)
     options = {**NOBODY, "cwd": public_directory, "env": {**os.environ, "PYTHONPATH": str(library)}}
     for python in (os.path.realpath(sys.executable), "/usr/bin/python3"):
         check = subprocess.run(["env", python, "-c", "import _cffi_backend"], capture_output=True, **options)
         if check.returncode == 0:
-            return {"command": [python, "-m", "hwmon"], **options}
+            FORK_SERVERS["ordinary"] = ForkServer(python, library / SERVER.name, **options)
+            return options
     return need(False, "an ordinary user can run no Python that matches the installed packages")
+
+
+@pytest.fixture(scope="session")
+def ordinary_command(ordinary_user):
+    """The command that gives that user a new interpreter."""
+    return [FORK_SERVERS["ordinary" if ordinary_user else "own"].python, "-m", "hwmon"]
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Helpers for tests that run the real command on real programs."""
 
 import contextlib
-import functools
 import json
 import os
 import re
@@ -16,28 +15,24 @@ from typing import NamedTuple
 
 import pytest
 
-from hwmon.kernel import perf
+from tests.forking.client import ForkedHwmon, ForkServer
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
 HWMON = [sys.executable, "-m", "hwmon"]
 DEADLINE = float(os.environ.get("HWMON_TEST_DEADLINE", "60"))
+FORK_SERVERS = {"own": ForkServer()}
+"""The fixture `ordinary_user` adds that user's."""
+PATCH_ENGINE = pytest.param("patch", marks=pytest.mark.hardware("patching"))
+each_way_of_counting = pytest.mark.parametrize("engine", ["ring", "software", PATCH_ENGINE])
+"""For what becomes of the hits. `ptrace` differs from `software` only in how it catches one."""
+_PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 
 
 def need(capable, reason):
-    """Skip for want of something that can be installed. CI sets HWMON_NO_SKIP, and then it fails."""
+    """Skip for want of a program, a permission or a feature of the kernel. See skipping.py for CI."""
     if not capable:
-        (pytest.fail if os.environ.get("HWMON_NO_SKIP") else pytest.skip)(reason)
-
-
-def why_no_cpu_counters():
-    """Asks the kernel, so that a fault in hwmon's own probing cannot pass for absent hardware."""
-    instructions = perf.Attr(perf.PERF_TYPE_HARDWARE, 1, flags=perf.USER_ONLY)
-    try:
-        perf.Group([instructions], 0).close()
-    except perf.OpenError as error:
-        return error.strerror
-    return None
+        pytest.skip(reason)
 
 
 def need_program(name):
@@ -75,21 +70,43 @@ class Run(NamedTuple):
 
 
 def read_report(path):
-    return json.loads(path.read_text()) if path.exists() else None
+    """Its notes are printed, since they explain most failures."""
+    report = json.loads(path.read_text()) if path.exists() else None
+    for note in (report or {}).get("notes", ()):
+        print(note)
+    return report
 
 
-def run_hwmon(*arguments, command=HWMON, **options):
+def start_program(*command, **options):
+    return subprocess.Popen(list(map(str, command)), bufsize=0, **_PIPES | options)
+
+
+def start_hwmon(*arguments, command=None, change="", **options):
+    """Returns a Popen or its like, with pipes. `change` is Python that runs in hwmon before it begins.
+
+    hwmon is a fork of a server, unless `command` is given or a fork cannot do what the options ask for.
+    """
+    arguments, options = list(map(str, arguments)), _PIPES | options
+    server = FORK_SERVERS["ordinary" if "user" in options else "own"]
+    if command is None and server.can_imitate(options):
+        return ForkedHwmon(server, arguments, change, options)
+    assert not (command and change)
+    command = command or [server.python, "-c", f"{change}\nimport hwmon.__main__"]
+    return start_program(*command, *arguments, **options)
+
+
+def calling(function, *arguments):
+    """A `change` that calls a module's function. The arguments are numbers, texts or paths."""
+    literals = [str(each) if isinstance(each, Path) else each for each in arguments]
+    return f"from {function.__module__} import {function.__name__} as change; change(*{literals!r})"
+
+
+def run_hwmon(*arguments, input=None, may_crash=False, **options):
     """Run hwmon with its arguments as they are; the report stays where they put it."""
-    done = subprocess.run(
-        [*command, *map(str, arguments)], capture_output=True, text=True, timeout=DEADLINE, **options
-    )
-    assert "Traceback" not in done.stderr, done.stderr
-    return Run(done.returncode, done.stdout, done.stderr, None)
-
-
-def without_command(options):
-    """Of `ordinary_user`, what starts a target as that user."""
-    return {name: value for name, value in options.items() if name != "command"}
+    with Background(start_hwmon(*arguments, **options)) as hwmon:
+        if input is not None:
+            hwmon.tell(input)
+        return hwmon.finish(may_crash)
 
 
 def values(region, event="page-faults"):
@@ -104,23 +121,6 @@ def total(region, event="page-faults"):
     return region["total"]["calls"], count["value"], count["status"]
 
 
-@functools.cache
-def compile_program(directory, source, flags, compiler):
-    need_program(compiler)
-    output = directory / f"{len(list(directory.iterdir()))}" / source.stem
-    output.parent.mkdir()
-    subprocess.run([compiler, "-O1", "-pthread", f"-I{PROGRAMS}", source, "-o", output, *flags], check=True)
-    return output
-
-
-def build_go(source, output):
-    """Build with Go's caches beside `output`, so that nothing is left in the home folder."""
-    directory = output.parent
-    caches = {"GOCACHE": str(directory / "cache"), "GOPATH": str(directory)}
-    command = [need_program("go"), "build", "-o", output, PROGRAMS / source]
-    subprocess.run(command, check=True, env={**os.environ, **caches, "CGO_ENABLED": "0"}, cwd=directory)
-
-
 def status_field(pid, field):
     """A line of /proc/PID/status, or None if the process is gone."""
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
@@ -131,10 +131,15 @@ def status_field(pid, field):
 class Background:
     """A process that a test talks to through pipes."""
 
-    def __init__(self, *command, **options):
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        self.process = subprocess.Popen(list(map(str, command)), bufsize=0, **{**pipes, **options})
-        self.pid = self.process.pid
+    def __init__(self, process):
+        self.process, self.pid = process, process.pid
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with self.process:
+            self.process.kill()
 
     def expect(self, text, stream="stdout"):
         """Read up to the first line that holds `text`, and return that line."""
@@ -160,24 +165,28 @@ class Background:
 class Measuring(Background):
     """hwmon in the background, with a JSON report."""
 
-    def __init__(self, report, *arguments, command=HWMON, **options):
-        super().__init__(*command, "-o", report, *arguments, **options)
+    def __init__(self, report, *arguments, **options):
+        super().__init__(start_hwmon("-o", report, *arguments, **options))
         self._report = report
 
-    def finish(self):
-        return super().finish()._replace(report=read_report(self._report))
+    def finish(self, may_crash=False):
+        return super().finish(may_crash)._replace(report=read_report(self._report))
 
     def end(self, number=signal.SIGINT):
         self.process.send_signal(number)
         return self.finish()
 
 
+def stat_fields(pid):
+    """Those of /proc/PID/stat from the state on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
 def wait_until_it_has_run(pid, seconds=0.02):
     """On a busy machine, a process may get no CPU at all between two steps of a test."""
 
     def cpu_time():
-        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        return sum(map(int, stat_fields(pid)[11:13])) / os.sysconf("SC_CLK_TCK")
 
     enough = cpu_time() + seconds
     wait_until(lambda: cpu_time() >= enough, "the target has had some CPU time")

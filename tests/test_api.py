@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import hwmon
+from tests.support import status_field, wait_until
 
 
 def pages(result):
@@ -28,10 +29,20 @@ def test_many_at_once_from_threads(build):
     assert [pages(result) for result in results] == [[None, 100, 200, 300, 400]] * 3
 
 
+def test_attach(start, build):
+    target = start(build("workers.c"), "threads", "wait")
+    with ThreadPoolExecutor() as pool:
+        attached = pool.submit(hwmon.attach, target.pid, events="page-faults", functions="work")
+        wait_until(lambda: status_field(target.pid, "TracerPid") != "0", "hwmon has attached")
+        target.tell()
+    assert pages(attached.result()) == [None, 100, 200, 300, 400]
+
+
 def test_attach_with_a_timeout(start, build):
     target = start(build("triggers/hot.c"), 2, 0)
     result = hwmon.attach(target.pid, functions=["mix"], events="task-clock", timeout=0.2)
-    assert result.exit is None and result.regions[0].total.calls > 0
+    assert result.exit is None and result.elapsed_ns >= 200_000_000
+    assert [site.symbol for site in result.regions[0].sites] == ["mix"]
     target.tell()
     assert target.finish()[:2] == (0, "right\n")
 

@@ -90,6 +90,7 @@ def run_block(language, code, directory):
             os.killpg(block.pid, signal.SIGKILL)
 
 
+@pytest.mark.integration  # Some need Valgrind or a server.
 @pytest.mark.parametrize("page", sorted(page for page, text in PAGES.items() if runnable_blocks(text)))
 def test_examples_run(page, clone):
     for language, code in runnable_blocks(PAGES[page]):

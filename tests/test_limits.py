@@ -9,7 +9,7 @@ import pytest
 
 from hwmon.errors import CannotMeasureError
 from hwmon.limits import explain_exhaustion
-from tests.support import DEADLINE, need_program, run_hwmon, without_command
+from tests.support import DEADLINE, need_program, run_hwmon
 
 MEGABYTE = 1_000_000
 # For each limit: values from where bash can just run to where hwmon works, and what the line must hold.
@@ -81,9 +81,9 @@ def test_measuring_under_each_limit(installed, build, limit):
     assert min(sweep(installed, limit, "-f", "main", build("session/identity.c"))) == 1
 
 
-def test_no_room_for_a_process(ordinary_user):
-    command = [need_program("prlimit"), "--nproc=1", *ordinary_user["command"]]
-    run = run_hwmon("true", command=command, **without_command(ordinary_user))
+def test_no_room_for_a_process(ordinary_user, ordinary_command):
+    command = [need_program("prlimit"), "--nproc=1", *ordinary_command]
+    run = run_hwmon("true", command=command, **ordinary_user)
     assert (run.status, run.stderr.count("\n")) == (125, 1) and "the limit is 1 processes" in run.stderr
 
 

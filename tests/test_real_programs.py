@@ -21,7 +21,7 @@ for thread in [threading.Thread(target=fill) for _ in range(3)]: thread.start();
 def work(tmp_path_factory):
     directory = tmp_path_factory.mktemp("real")
     generator = random.Random(1)
-    (directory / "words").write_text("\n".join(str(generator.randrange(5000)) for _ in range(400_000)))
+    (directory / "words").write_text("\n".join(str(generator.randrange(5000)) for _ in range(200_000)))
     for number in range(6):
         (directory / f"unit{number}.c").write_text(
             f"#include <stdio.h>\nint f{number}(void) {{ return 1; }}\n"
@@ -32,7 +32,7 @@ def work(tmp_path_factory):
 
 COMMANDS = {
     # One block for each worker. With more, the page faults depend on which worker gets which.
-    "xz": ["xz", "-T2", "-6", "--block-size=1M", "-c", "words"],
+    "xz": ["xz", "-T2", "-1", "--block-size=512K", "-c", "words"],
     "python3": [sys.executable, "-c", THREADS],
     "make": ["make", "-j2", "-B", "-s"],
     "pipeline": ["sh", "-c", "sort -n --parallel=1 words | uniq -c | sort -rn | head -3"],

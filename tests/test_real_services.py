@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.support import DEADLINE, Background, need_program, total, without_command
+from tests.support import DEADLINE, Background, need_program, start_program, total
 
 NGINX = """
 daemon off; worker_processes 4; pid nginx.pid; error_log stderr; events {{}}
@@ -22,7 +22,7 @@ http {{
 
 @pytest.fixture
 def as_user(ordinary_user, scratch):
-    return without_command(ordinary_user) | {"cwd": scratch}
+    return ordinary_user | {"cwd": scratch}
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def serve(as_user):
     servers = []
 
     def serve(*command):
-        servers.append(Background(*command, **as_user))
+        servers.append(Background(start_program(*command, **as_user)))
         return servers[-1]
 
     yield serve

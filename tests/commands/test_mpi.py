@@ -71,9 +71,16 @@ class Job(NamedTuple):
 
 
 @pytest.fixture(params=LAUNCH_OPTIONS)
-def job(request, build, scratch):
-    launcher = [need_program(f"mpirun.{request.param}"), *LAUNCH_OPTIONS[request.param]]
-    return Job(launcher, build("mpi/last_word.c", compiler=f"mpicc.{request.param}"), scratch)
+def mpi(request):
+    """The implementation's name."""
+    need_program(f"mpirun.{request.param}")
+    return request.param
+
+
+@pytest.fixture
+def job(mpi, build, scratch):
+    launcher = [f"mpirun.{mpi}", *LAUNCH_OPTIONS[mpi]]
+    return Job(launcher, build("mpi/last_word.c", compiler=f"mpicc.{mpi}"), scratch)
 
 
 def report_of(*files):
@@ -139,10 +146,10 @@ def test_serial_program_is_repeated_under_srun(measure, workers):
 
 @pytest.mark.parametrize(("variables", "rank", "several"), JOBS.values(), ids=JOBS)
 def test_launchers(build, variables, rank, several):
-    arguments = "--format=json", "-o", "-", "--no-cmd-output", "-f", "abort", build("cli/workers.c")
+    arguments = "--format=json", "-o", "-", "--no-cmd-output", "-f", "never", build("triggers/calls.c")
     run = run_hwmon(*arguments, env=with_variables(variables))
     assert json.loads(run.stdout)["machine"]["rank"] == rank
-    assert run.status == (0 if several else 125) and "abort never fired" in run.stderr
+    assert run.status == (0 if several else 125) and "never never fired" in run.stderr
 
 
 def test_rank_whose_trigger_never_fired_keeps_a_failure(build):
@@ -190,14 +197,11 @@ def test_ranks_share_a_device():
     assert (run.status, run.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("implementation", LAUNCH_OPTIONS)
-def test_the_manuals_recipe(implementation, scratch):
-    launcher = need_program(f"mpirun.{implementation}")
+def test_the_manuals_recipe(mpi, scratch):
+    launcher = f"mpirun.{mpi}"
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "comparing.md").read_text(), re.DOTALL)
-    (recipe,) = (block for block in blocks if f"mpirun.{implementation}" in block)
-    recipe = recipe.replace(
-        f"mpirun.{implementation}", shlex.join([launcher, *LAUNCH_OPTIONS[implementation]])
-    )
+    (recipe,) = (block for block in blocks if launcher in block)
+    recipe = recipe.replace(launcher, shlex.join([launcher, *LAUNCH_OPTIONS[mpi]]))
     recipe = recipe.replace("hwmon", shlex.join(HWMON)).replace("examples/", f"{ROOT}/examples/")
     options = {"cwd": scratch, "stdin": subprocess.DEVNULL, "timeout": DEADLINE, "check": True}
     table = subprocess.run(["sh", "-ec", recipe], capture_output=True, text=True, **options).stdout

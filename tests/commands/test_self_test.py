@@ -1,9 +1,9 @@
 """--self-test on this machine, and its loops' costs against Valgrind's simulator."""
 
+import os
 import re
 import shutil
 import subprocess
-import sys
 
 import capstone
 import pytest
@@ -15,7 +15,7 @@ from hwmon.commands.self_test.verdicts import judge_count, judge_event
 from hwmon.options.parser import parse
 from hwmon.result import NOT_COUNTED, Count, Status
 from hwmon.triggers.engines.registry import ENGINES
-from tests.support import ROOT, need, need_program, run_hwmon
+from tests.support import need, need_program, run_hwmon
 from tools import generate_loops
 
 BY_NAME = {loop.name: loop for loop in LOOPS}
@@ -35,18 +35,17 @@ COLUMNS = {event: column for events, column in SIMULATED.items() for event in ev
 
 
 def with_change(change):
-    """The command, after a statement that stands in for another installation."""
-    code = f"from hwmon.commands.self_test import trials; {change}; import hwmon.__main__"
-    return [sys.executable, "-c", code]
+    """After a statement that stands in for another installation."""
+    return f"from hwmon.commands.self_test import trials; {change}"
 
 
 def verdicts(report):
     return {event["name"]: event["verdict"] for event in report["events"]}
 
 
-def test_it_passes_for_an_ordinary_user_without_a_compiler(measure, ordinary_user):
-    options = ordinary_user | {"env": ordinary_user.get("env", {"PYTHONPATH": ROOT}) | {"PATH": "/nowhere"}}
-    run = measure("--self-test", **options)
+def test_it_passes_for_an_ordinary_user_without_a_compiler(measure, ordinary_user, ordinary_command):
+    options = ordinary_user | {"env": ordinary_user.get("env", os.environ) | {"PATH": "/nowhere"}}
+    run = measure("--self-test", command=ordinary_command, **options)
     assert (run.status, run.report["passed"]) == (0, True), run.report
     assert list(verdicts(run.report)) == list(EVENTS)
     (faults,) = (event for event in run.report["events"] if event["name"] == "page-faults")
@@ -59,8 +58,8 @@ def test_it_passes_for_an_ordinary_user_without_a_compiler(measure, ordinary_use
 def test_the_text_from_a_program_that_the_installer_left_unexecutable(scratch):
     copy = scratch / trials.PROGRAM.name
     shutil.copyfile(trials.PROGRAM, copy)
-    command = with_change(f"trials.PROGRAM = trials.Path({str(copy)!r})")
-    run = run_hwmon("--self-test", "-e", " FAULTS,", command=command)
+    change = with_change(f"trials.PROGRAM = trials.Path({str(copy)!r})")
+    run = run_hwmon("--self-test", "-e", " FAULTS,", change=change)
     assert run.status == 0
     assert re.fullmatch(r"agrees +page-faults +exactly, on .*ptrace.*", run.stdout.splitlines()[0])
 
@@ -69,7 +68,7 @@ def test_an_engine_that_declines_is_reported_and_is_no_failure():
     decline = (
         "from hwmon.triggers.engines import ring; ring.ENGINE.objection = lambda *_: 'it is told not to'"
     )
-    run = run_hwmon("--self-test", "-e", "page-faults,minor-faults", command=with_change(decline))
+    run = run_hwmon("--self-test", "-e", "page-faults,minor-faults", change=with_change(decline))
     assert run.status == 0
     assert "page-faults, minor-faults on ring: The ring engine cannot" in " ".join(run.stdout.split())
 
@@ -77,7 +76,7 @@ def test_an_engine_that_declines_is_reported_and_is_no_failure():
 def test_it_fails_if_no_engine_can_check_anything():
     decline = "from hwmon.triggers.engines import ring; ring.ENGINE.objection = lambda *_: 'no'"
     run = run_hwmon(
-        "--self-test", "-e", "faults", command=with_change(f"{decline}; trials.ENGINES = ['ring']")
+        "--self-test", "-e", "faults", change=with_change(f"{decline}; trials.ENGINES = ['ring']")
     )
     assert run.status == 125
     assert "no event could be checked" in run.stdout
@@ -95,7 +94,7 @@ def test_a_signal_at_the_end_of_a_run_ends_the_test_and_spares_the_file(scratch)
     (scratch / "old.json").write_text("old")
     late = "runs.add_advice = lambda result, _: signal.raise_signal(signal.SIGINT) or result"
     setup = "import signal, hwmon.session.measure as runs; signal.signal(signal.SIGINT, signal.SIG_DFL)"
-    run = run_hwmon("--self-test", "-o", scratch / "old.json", command=with_change(f"{setup}; {late}"))
+    run = run_hwmon("--self-test", "-o", scratch / "old.json", change=with_change(f"{setup}; {late}"))
     assert (run.status, (scratch / "old.json").read_text()) == (130, "old")
 
 
@@ -104,14 +103,14 @@ def test_a_released_prefix_keeps_its_meaning():
 
 
 @pytest.fixture(scope="module")
-def simulated(tmp_path_factory):
+def simulated(valgrind, tmp_path_factory):
     """Each loop's figures, under callgrind's names."""
     output, found = tmp_path_factory.mktemp("callgrind") / "out", {}
     for loop in LOOPS:
         if not COLUMNS.keys().isdisjoint(loop.costs):
             options = ["--tool=callgrind", "--cache-sim=yes", "--branch-sim=yes", *CACHES]
             options += [f"--toggle-collect={loop.name}", f"--callgrind-out-file={output}"]
-            command = [need_program("valgrind"), "-q", *options, trials.PROGRAM, loop.name, str(loop.rounds)]
+            command = [valgrind, "-q", *options, trials.PROGRAM, loop.name, str(loop.rounds)]
             subprocess.run(command, check=True, capture_output=True)
             lines = dict(re.findall(r"^(events|summary): (.*)", output.read_text(), re.M))
             figures = dict(zip(lines["events"].split(), map(int, lines["summary"].split()), strict=False))

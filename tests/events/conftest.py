@@ -1,12 +1,13 @@
+import functools
 import json
-import shutil
 from pathlib import Path
 
 import pytest
 
-from hwmon.kernel import libc, libpfm, perf
-from tests.events import machines
-from tests.support import HWMON, need, run_hwmon
+from hwmon.kernel import libpfm, perf
+from tests.building import made_once
+from tests.events import machines, model
+from tests.support import calling, need, run_hwmon
 
 
 @pytest.fixture(scope="session")
@@ -15,22 +16,25 @@ def workers(build):
 
 
 @pytest.fixture(scope="session")
-def launch_on(public_directory):
+def tree_of(public_directory):
+    """tree_of("core2") is the root of that machine's /sys and /proc."""
+
+    def tree_of(name):
+        write = functools.partial(machines.write_tree, machines.MACHINES[name])
+        return made_once(public_directory / "machines" / name, write)
+
+    return tree_of
+
+
+@pytest.fixture(scope="session")
+def launch_on(tree_of):
     """launch_on("core2") gives the options that make `measure` or `run_hwmon` run on that machine.
 
     With `tree` and no machine, hwmon reads that /sys but opens its events on the real kernel.
     """
-    directory = public_directory / "machines"
-    directory.mkdir()
-    for name in ("machines.py", "model.py"):
-        shutil.copy(Path(__file__).with_name(name), directory)
-    for name, machine in machines.MACHINES.items():
-        machines.write_tree(machine, directory / name)
 
-    def launch_on(machine="real", user=None, tree=None):
-        options = user or {"command": HWMON}
-        command = [options["command"][0], directory / "model.py", machine, tree or directory / machine]
-        return {**options, "command": list(map(str, command))}
+    def launch_on(machine=None, user=None, tree=None):
+        return {**(user or {}), "change": calling(model.pretend, machine, tree or tree_of(machine))}
 
     return launch_on
 
@@ -77,8 +81,5 @@ def restricted_user(ordinary_user):
 
 
 @pytest.fixture(scope="session")
-def x86_libpfm():
-    """Skips unless libpfm4 has the tables of x86 CPUs."""
-    if libc.MACHINE != "x86_64":
-        pytest.skip("libpfm4 holds only its own architecture's tables")
+def with_libpfm():
     need(libpfm.is_installed(), "libpfm4 is not installed")

@@ -1,20 +1,19 @@
-"""Run hwmon on a described machine: `model.py MACHINE TREE ARGUMENTS...`.
+"""Make hwmon run on a described machine.
 
 Each hardware counter is backed by a real software event, so threads, regions and permissions are the
-real kernel's. A core event counts `weight(config)` per page fault, and a shared one that much per
-nanosecond. The model adds what a PMU would: a limit on groups, the watchdog, turns and core types.
-It acts on the readings in a ring's samples as it does on those of read().
+real kernel's. A core event counts `weight(config)` per page fault, and a shared one that much a
+million times between two readings. The model adds what a PMU would: a limit on groups, the watchdog, turns
+and core types. It acts on the readings in a ring's samples as it does on those of read().
 """
 
 import errno
 import os
 import struct
-import sys
+from collections import Counter
 from typing import NamedTuple
 
-from machines import MACHINES, Pmu
-
 from hwmon.kernel import perf, ring, sysfs
+from tests.events.machines import MACHINES, Pmu
 
 CYCLES, INSTRUCTIONS, SLOTS = 0, 1, 0x400
 SLOT_SHARES = range(0x8000, 0x8800, 0x100)
@@ -41,6 +40,7 @@ class Model:
     def __init__(self, machine):
         self.machine = machine
         self.groups = {}  # Leader's descriptor -> (where it counts, members).
+        self.readings = Counter()  # Leader's descriptor -> how often it was read.
         self.leaders = {}  # Member's descriptor -> its leader's.
         self.sampled = {}  # Ring's descriptor -> the leader of the group that writes to it.
         self.real = perf.open_event, perf.Group.read, perf.Group.close, perf.share_ring, ring.Ring.take
@@ -129,6 +129,10 @@ class Model:
         size, enabled, running, *values = reading
         place, members = self.groups[leader]
         share = self.share(place, members)
+        self.readings[leader] += 1
+        for number, member in enumerate(members[: len(values)]):
+            if member.pmu and self.is_shared(member):  # A real clock would differ from one group to the next.
+                values[number] = 1_000_000 * self.readings[leader]
         weights = map(self.weight, members)
         counts = (round(value * factor * share) for value, factor in zip(values, weights, strict=False))
         return size, enabled, round(running * share), *counts
@@ -165,13 +169,9 @@ class Model:
         perf.Group.close = lambda group: self.close(group)
 
 
-if __name__ == "__main__":
-    name, sysfs.ROOT = sys.argv[1:3]
-    del sys.argv[1:3]
-    if name in MACHINES:
+def pretend(name, tree):
+    """Read /sys and /proc in `tree`. Without a name, events are opened on the real kernel."""
+    sysfs.ROOT = tree
+    if name:
         os.environ["LIBPFM_FORCE_PMU"] = MACHINES[name].libpfm
         Model(MACHINES[name]).install()
-
-    from hwmon.cli import main
-
-    sys.exit(main())

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import pytest
 
@@ -94,19 +95,15 @@ def test_a_zero_on_bare_metal_is_exact(measure_work):
 
 
 def test_counters_in_python_doubt_a_zero_too(launch_on):
-    python, model, machine, tree = launch_on("cloud")["command"]
     code = f"""
-import mmap, os, sys
-sys.path.insert(0, os.path.dirname({model!r}))
-import hwmon, model
-model.sysfs.ROOT = {tree!r}
-model.Model(model.MACHINES[{machine!r}]).install()
+import hwmon, mmap
+{launch_on("cloud")["change"]}
 with hwmon.Counters("instructions,cache-misses") as counters:
     mmap.mmap(-1, 1)[0] = 1
 counters.reset()
 print(*(count.status for count in counters.read().values()), *(note.code for note in counters.notes))
 """
-    assert subprocess.check_output([python, "-c", code], text=True) == "counted partial zero-in-vm\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "counted partial zero-in-vm\n"
 
 
 @pytest.mark.parametrize(

@@ -120,13 +120,13 @@ def test_memory_controllers_that_each_serve_one_socket(measure_work, whole_cpus)
 def test_memory_set_sums_the_controllers_of_each_socket(measure_work, whole_cpus):
     run = measure_work("server", "-e", "memory,power/energy-pkg/")
     assert [event["unit"] for event in run.report["events"]] == ["MiB", "MiB", "Joules"]
-    # Two controllers, each with a 64-byte line per count, against the model's 2 per nanosecond of energy.
+    # Two controllers, each with a 64-byte line per count, against the model's weight of 2 for energy.
     for row in run.region["shared"]:
         (read, _), (joules, _) = (
             counts([row], name)[0] for name in ("uncore_imc/cas_count_read/", "power/energy-pkg/")
         )
-        nanoseconds = joules * 2**32 / 2
-        assert read * 2**20 / nanoseconds == pytest.approx(2 * 64 * (0x05 + 0xCF), rel=0.5)
+        ticks = joules * 2**32 / 2
+        assert read * 2**20 / ticks == pytest.approx(2 * 64 * (0x05 + 0xCF))
         assert row["metrics"]["read-gb-per-second"] == pytest.approx(read * 2**20 / run.region["active_ns"])
     assert len(run.region["shared"]) == 2
 

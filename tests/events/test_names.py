@@ -18,6 +18,7 @@ from hwmon.plan import EventRequest
 from tests.events.machines import write_files
 from tests.support import need, run_hwmon
 
+x86_only = pytest.mark.hardware("x86-64")  # libpfm4 holds only its own architecture's tables.
 TABLE = [
     {"EventName": "NEW.THING", "EventCode": "0xa3", "UMask": "0x14", "CounterMask": "20", "Invert": "1"},
     {
@@ -70,7 +71,8 @@ def test_encodings(ask, launch_on, machine, name, codes):
         ("core2", "l2_lines_in.self", 0x7024, "thread"),
     ],
 )
-def test_native_names_through_libpfm(ask, launch_on, x86_libpfm, machine, name, config, scope):
+@x86_only
+def test_native_names_through_libpfm(ask, launch_on, with_libpfm, machine, name, config, scope):
     (event,) = ask("-i", name, **launch_on(machine))
     assert (event["source"], event["mapping"], event["scope"]) == (
         "libpfm4",
@@ -118,15 +120,16 @@ def test_the_software_pmu_obeys_levels():
     assert plan.terms()["software/config=2/u"] == plan.terms()["faults:u"]
 
 
-def test_a_wrong_unit_mask_gets_the_right_ones(launch_on, x86_libpfm):
+@x86_only
+def test_a_wrong_unit_mask_gets_the_right_ones(launch_on, with_libpfm):
     run = run_hwmon("-e", "L2_LINES_IN:SLEF", "true", **launch_on("core2"))
     assert run.status == 2
     assert "SELF, BOTH_CORES" in " ".join(run.stderr.split())
 
 
 def test_a_native_name_without_libpfm_says_how_to_install_it():
-    code = "from hwmon.kernel import libpfm; libpfm.LIBRARY = 'absent.so'; import hwmon.__main__"
-    run = run_hwmon("-e", "UOPS_EXECUTED:THREAD", "true", command=[sys.executable, "-c", code])
+    change = "from hwmon.kernel import libpfm; libpfm.LIBRARY = 'absent.so'"
+    run = run_hwmon("-e", "UOPS_EXECUTED:THREAD", "true", change=change)
     assert "apt install libpfm4" in " ".join(run.stderr.split())
 
 
@@ -240,7 +243,8 @@ def test_every_preset_in_the_data_is_one_of_papis():
         ("Intel Haswell to Granite Rapids and Panther Lake", "skl icx spr"),
     ],
 )
-def test_built_in_codes_agree_with_libpfm(x86_libpfm, model, pmus):
+@x86_only
+def test_built_in_codes_agree_with_libpfm(with_libpfm, model, pmus):
     (codes,) = (entry.codes for entry in datafiles.all_cpu_models() if entry.name == model)
     code = (
         "import sys; from hwmon.kernel import libpfm; print([libpfm.encode(n).config for n in sys.argv[1:]])"

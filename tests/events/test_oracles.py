@@ -108,11 +108,10 @@ def opened_by_perf(machine, tree, names):
 
 
 @pytest.mark.parametrize("machine", ["skylake", "ice-lake", "server", "laptop", "zen1", "zen2", "trento"])
-def test_encodings_are_those_that_perf_would_open(ask, launch_on, whole_cpus, machine):
+def test_encodings_are_those_that_perf_would_open(ask, launch_on, tree_of, whole_cpus, machine):
     version = subprocess.check_output([need_program("perf"), "--version"], text=True)
     need(version.split()[-1].startswith("6.1."), "perf is not 6.1, whose tables these are")
-    options = launch_on(machine)
-    events = table_events(ask, options, linux_tables.fetch("6.1"))
+    events = table_events(ask, launch_on(machine), linux_tables.fetch("6.1"))
     ours = {
         name: {
             (int(kind), int(config, 0), int(config1 or "0", 0))
@@ -123,7 +122,7 @@ def test_encodings_are_those_that_perf_would_open(ask, launch_on, whole_cpus, ma
         for name, event in events.items()
         if event["available"]
     }
-    theirs = opened_by_perf(MACHINES[machine], options["command"][-1], ours)
+    theirs = opened_by_perf(MACHINES[machine], tree_of(machine), ours)
     print(f"{len(ours)} events compared")
     assert {name: attrs for name, attrs in ours.items() if not attrs <= theirs} == {}
     assert len(ours) > 100

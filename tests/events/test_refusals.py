@@ -65,9 +65,8 @@ def test_a_distributions_paranoid_level_is_not_blamed_on_the_pmu(monkeypatch, tm
 
 
 @pytest.mark.parametrize("name", ["cycles", "PAPI_TOT_INS", "PAPI_L3_TCM", "r11", "cpu/event=0x3c/", "cache"])
+@pytest.mark.hardware("no counters")
 def test_a_machine_without_a_pmu_says_so(name):
-    if sysfs.core_pmus():
-        pytest.skip("this machine has CPU counters")
     run = run_hwmon("-e", name, "true")
     assert run.status == 125
     assert "no CPU counters" in " ".join(run.stderr.split())

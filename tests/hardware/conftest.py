@@ -4,13 +4,11 @@ import json
 
 import pytest
 
-from tests.support import run_hwmon, why_no_cpu_counters
+from tests.support import run_hwmon
 
 
-@pytest.fixture(scope="session", autouse=True)
-def pmu():
-    if cause := why_no_cpu_counters():
-        pytest.skip(f"this machine has no CPU counters for this user ({cause}); `make test-vm` emulates some")
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.hardware("counters"))
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.hardware.oracle import assert_close, inside, whole
-from tests.support import need_program, total, without_command
+from tests.support import need_program, total
 
 ROUNDS = 200_000
 
@@ -46,7 +46,7 @@ def test_ordinary_user_launches(measure, loops, ordinary_user):
 
 
 def test_ordinary_user_attaches(start, attach, loops, ordinary_user):
-    target = start(loops, ROUNDS, "wait", **without_command(ordinary_user))
+    target = start(loops, ROUNDS, "wait", **ordinary_user)
     hwmon = attach(target, "-f", "work", "--engine", "ptrace", **ordinary_user)
     target.tell()
     assert_instructions(hwmon.finish(), inside(ROUNDS))

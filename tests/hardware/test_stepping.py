@@ -3,18 +3,15 @@
 On arm64 a thread gets past a breakpoint with a single step, which such a stop interrupts.
 """
 
-import sys
-
 import pytest
 
 from tests.support import total, wait_until_it_has_run
 
 LEAVING_AT_THE_ENTRY = """
-import os, sys, time
-from hwmon import cli
+import os, time
 from hwmon.kernel.arch import arch
 from hwmon.session.traced.tracer import Tracer
-stop, is_asked_once = Tracer.stop, sys.argv.pop(1) == "once"
+stop, is_asked_once = Tracer.stop, {is_asked_once}
 def stop_at_the_entry(tracer):
     task = next(task for tid, task in tracer._tasks.items() if tid != task.process.pid)
     while True:
@@ -29,7 +26,6 @@ def stop_at_the_entry(tracer):
         arch.interrupt, interrupt = lambda tracee: tracee.is_stopped() or interrupt(tracee), arch.interrupt
     stop(tracer)
 Tracer.stop = stop_at_the_entry
-sys.exit(cli.main())
 """
 
 
@@ -54,8 +50,8 @@ def test_breakpoints_still_fire_after_an_attach_has_ended(start, attach, build):
 def test_leaving_a_thread_that_has_stopped_on_a_breakpoint(start, attach, build, asked_to_stop):
     """hwmon ends, and what the thread runs after its last step is not added to the open call."""
     target = start(build("triggers/hot.c"), 1, 0)
-    command = [sys.executable, "-c", LEAVING_AT_THE_ENTRY, asked_to_stop]
-    hwmon = attach(target, "-f", "mix", "--engine", "ring", command=command)
+    change = LEAVING_AT_THE_ENTRY.format(is_asked_once=asked_to_stop == "once")
+    hwmon = attach(target, "-f", "mix", "--engine", "ring", change=change)
     wait_until_it_has_run(target.pid)
     run = hwmon.end()
     count = run.region["total"]["counts"]["instructions"]

@@ -1,6 +1,5 @@
 """A displaced arm64 instruction does what it did in its place."""
 
-import os
 import struct
 
 import capstone
@@ -83,7 +82,7 @@ def test_target_beyond_the_reach_of_the_slot():
     assert displace(words(farthest_forward), ADDRESS, SLOT) is None
 
 
-@pytest.mark.skipif(os.uname().machine != "aarch64", reason="this is no arm64 machine")
+@pytest.mark.hardware("arm64")
 def test_displaced_calls_return_to_the_program(measure, build):
     run = measure("-f", "via_*", "--engine", "software", build("hardware/displaced.c"))
     assert (run.status, run.stdout) == (0, "7" * 12)

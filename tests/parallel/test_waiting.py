@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from tests.support import each_way_of_counting
+
 MS = 1_000_000
 
 
@@ -32,6 +34,7 @@ def test_wall_time_is_the_starters_however_many_shares_the_workers_have(measure,
     assert run.region["active_ns"] == starter["wall_ns"] and "active-time-estimated" not in run.codes
 
 
+@each_way_of_counting
 def test_a_program_without_openmp_only_works(measure, build, engine):
     region = measure("-f", "work", "--engine", engine, "-e", "task-clock", build("workers.c")).region
     assert region["total"]["wait_ns"] == 0

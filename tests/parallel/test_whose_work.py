@@ -1,10 +1,8 @@
 """OpenMP code belongs to the function that started it, in every thread that runs it."""
 
-import sys
-
 import pytest
 
-from tests.support import HWMON, total, values
+from tests.support import total, values
 
 
 @pytest.fixture(params=["gcc", "clang"])
@@ -30,9 +28,7 @@ def test_attached(start, attach, program):
 
 
 def test_fortran(measure, build):
-    run = faults(
-        measure, "-f", "outer", build("parallel/callee.f90", "-O1", "-fopenmp", "-fno-inline", "-J/tmp")
-    )
+    run = faults(measure, "-f", "outer", build("parallel/callee.f90", "-O1", "-fopenmp", "-fno-inline"))
     assert (values(run.region), total(run.region)[2]) == ([250] * 4, "counted")
 
 
@@ -68,19 +64,14 @@ def test_an_engine_that_cannot_follow_workers_says_so(measure, program):
 
 
 SHORT_SIGHTED = """
-import sys
-from hwmon import cli
 from hwmon.symbols.inlining import edges
 edges._MAX_GAP = 2
-sys.exit(cli.main())
 """
 
 
-@pytest.mark.parametrize(
-    "command", [HWMON, [sys.executable, "-c", SHORT_SIGHTED]], ids=["as-is", "in-pieces"]
-)
-def test_inlined_function_with_two_loops_is_one_call(measure, build, command):
+@pytest.mark.parametrize("change", ["", SHORT_SIGHTED], ids=["as-is", "in-pieces"])
+def test_inlined_function_with_two_loops_is_one_call(measure, build, change):
     """In a large function, much of the code between the loops is credited to no copy."""
-    run = measure("-f", "forces", build("parallel/inlined.cpp", "-g", "-O3", "-fopenmp"), command=command)
+    run = measure("-f", "forces", build("parallel/inlined.cpp", "-g", "-O3", "-fopenmp"), change=change)
     assert run.region["total"]["invocations"] == 20
     assert [thread["calls"] for thread in run.region["threads"]] == [20, 40]

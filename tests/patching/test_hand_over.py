@@ -1,19 +1,13 @@
 """`auto` moves to the patch engine in mid-run, and no call or page fault is lost or doubled."""
 
-import sys
-
 import pytest
 
-from hwmon.kernel import libc
 from tests.support import total
 
 # On a busy machine, calls may never be frequent by the wall clock.
 IMPATIENT = """
-import sys
-from hwmon import cli
 from hwmon.triggers.engines import frequency
 frequency._SHARE = 0
-sys.exit(cli.main())
 """
 FAULTS_AND_CALLS = {"work": 2, "through": 1, "recursive": 1, "copied": 1}
 """In each turn of the program's loop."""
@@ -24,8 +18,8 @@ def moved(build, launch):
     """Returns the run, and the turns that the program made."""
 
     def moved(*arguments):
-        program, command = build("patching/busy.c", "-O2", "-g"), [sys.executable, "-c", IMPATIENT]
-        hwmon = launch("--verbose", "-e", "page-faults", *arguments, program, command=command)
+        program = build("patching/busy.c", "-O2", "-g")
+        hwmon = launch("--verbose", "-e", "page-faults", *arguments, program, change=IMPATIENT)
         hwmon.expect("too frequent for breakpoints", "stderr")
         hwmon.tell()
         run = hwmon.finish()
@@ -55,7 +49,7 @@ def test_call_limits_keep_their_numbers(moved):
     assert total(run.region) == (turns - 21, turns - 21, "counted")
 
 
-@pytest.mark.skipif(libc.MACHINE != "x86_64", reason="on arm64 a jump fits everywhere")
+@pytest.mark.hardware("x86-64")  # On arm64 a jump fits everywhere.
 def test_site_that_cannot_be_patched_falls_back_alone(build, measure):
     functions, program = "cramped,work,through,recursive", build("patching/busy.c", "-O2", "-g")
     run = measure("-e", "page-faults", "-f", functions, program, input="\n")

@@ -7,14 +7,13 @@ import subprocess
 
 import pytest
 
-from hwmon.kernel import libc, procfs
-from hwmon.kernel.arch import arch
-from tests.support import build_go, need, need_program, total, values, wait_until_it_has_run, without_command
+from hwmon.kernel import procfs
+from tests.support import need, need_program, total, values, wait_until_it_has_run
 
 PATCH = "--engine", "patch", "-e", "page-faults"
 FRAMES = "-f", "outer,middle,inner,load"
-x86_only = pytest.mark.skipif(libc.MACHINE != "x86_64", reason="on arm64 a jump fits anywhere")
-needs_a_clock_to_forbid = pytest.mark.skipif(not arch.CLOCK_CAN_BE_FORBIDDEN, reason="only x86-64 has one")
+x86_only = pytest.mark.hardware("x86-64")  # On arm64 a jump fits anywhere.
+needs_a_clock_to_forbid = pytest.mark.hardware("x86-64")
 
 
 @pytest.fixture
@@ -146,10 +145,8 @@ def test_sandbox_is_declined(launch, start, habits):
     assert target.finish()[:2] == (0, "right\n")
 
 
-def test_go_is_declined(measure, scratch):
-    (source := scratch / "main.go").write_text("package main\nfunc main() {}\n")
-    build_go(source, scratch / "main")
-    run = measure(*PATCH, "-f", "main.main", scratch / "main")
+def test_go_is_declined(measure, build):
+    run = measure(*PATCH, "-f", "main.main", build("symbols/sleeper.go"))
     assert run.status == 125 and "Go's runtime" in run.stderr
 
 
@@ -166,7 +163,7 @@ def test_program_that_locks_its_memory_is_declined(measure, build, ordinary_user
     )
     need(limit < 0 or limit >= 4 << 20, "the limit on locked memory is below 4 MB")
     options = {**ordinary_user, "preexec_fn": limited(resource.RLIMIT_MEMLOCK, 4 << 20)}
-    assert subprocess.run([program, "lock"], **without_command(options)).returncode == 0
+    assert subprocess.run([program, "lock"], **options).returncode == 0
     run = measure(*PATCH, "-f", "work", program, "lock", **options)
     assert run.status == 125 and "ulimit -l" in run.stderr and "wrong" not in run.stdout
 

@@ -3,17 +3,18 @@
 import os
 import random
 import signal
-import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
-from hwmon.kernel import libc, procfs, ptrace
+from hwmon.kernel import procfs, ptrace
 from hwmon.kernel.runtime.shared_memory import FILE_NAME
+from tests.patching.killed_hwmon import kill_at
 from tests.support import (
     Background,
+    calling,
     file_code,
+    start_hwmon,
     status_field,
     total,
     wait_until,
@@ -32,10 +33,8 @@ def doomed(started, scratch):
     """doomed("pwrite", 7, ...) starts an hwmon that is killed before its seventh write."""
 
     def doomed(kind, number, *arguments):
-        script = Path(__file__).with_name("killed_hwmon.py")
-        command = sys.executable, script, scratch / "steps", kind, number, "-o", os.devnull
-        started.append(Background(*command, *arguments))
-        return started[-1]
+        change = calling(kill_at, kind, number, scratch / "steps")
+        return started(Background(start_hwmon("-o", os.devnull, *arguments, change=change)))
 
     doomed.steps = lambda: (scratch / "steps").read_text().splitlines()
     return doomed
@@ -156,7 +155,7 @@ def test_launched_command_outlasts_hwmon(build, doomed):
     assert killed > ROUNDS / 4
 
 
-@pytest.mark.skipif(libc.MACHINE != "x86_64", reason="only x86-64 has short jumps")
+@pytest.mark.hardware("x86-64")  # Only x86-64 has short jumps.
 def test_nonstop_program_gets_jumps_of_both_sizes_and_no_trap(build, start, attach):
     target = start(build("patching/nonstop.c", "-O2"))
     before = b"".join(file_code(target.pid))

@@ -5,6 +5,7 @@ INJECTION is strace's, as in ptrace:error=EIO:when=7, or "none".
 
 import ctypes
 import os
+import signal
 import subprocess
 import sys
 
@@ -31,4 +32,5 @@ def guard_under_strace(*arguments):
 
 
 guardian.guard = guard_under_strace
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # It still ends an attach, but does nothing after a failure has.
 sys.exit(cli.main())

@@ -1,21 +1,15 @@
-"""hwmon, with one ptrace request failing: failing_hit.py STOP REQUEST [ARGUMENT]...
-
-STOP is "hit", for the first hit that finds the SIGTRAP handler reset, or "signal", for the first signal of
-the program's own. Requests count from that stop on. It says "injected" on stderr.
-"""
+"""Make one ptrace request of hwmon's fail."""
 
 import errno
 import os
 import signal
-import sys
 import time
 
-from hwmon import cli
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Tracee
 from hwmon.triggers.thread import WatchedThread
 
-stop, requests_left, is_counting = sys.argv.pop(1), int(sys.argv.pop(1)), False
+requests_left, is_counting = 0, False
 claim_trap, before_signal = WatchedThread.claim_trap, WatchedThread.before_signal
 request, detach = Tracee.request, Tracee.detach
 
@@ -51,9 +45,16 @@ def detach_slowly(*arguments):
     time.sleep(delay)
 
 
-if stop == "hit":
-    WatchedThread.claim_trap = count_from_hit
-else:
-    WatchedThread.before_signal = count_from_signal
-Tracee.request, Tracee.detach = fail_in_turn, detach_slowly
-sys.exit(cli.main())
+def fail_request(stop, number):
+    """Requests count from `stop` on, and the failure says "injected" on stderr.
+
+    `stop` is "hit", for the first hit that finds the SIGTRAP handler reset, or "signal", for the first signal
+    of the program's own.
+    """
+    global requests_left
+    requests_left = number
+    if stop == "hit":
+        WatchedThread.claim_trap = count_from_hit
+    else:
+        WatchedThread.before_signal = count_from_signal
+    Tracee.request, Tracee.detach = fail_in_turn, detach_slowly

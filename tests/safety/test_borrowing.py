@@ -13,10 +13,9 @@ from hwmon.kernel import procfs, ptrace
 from hwmon.kernel.arch import arch, recovery
 from hwmon.kernel.borrow.routine import Routine
 from hwmon.kernel.editor import DeclinedError, Editor
-from hwmon.kernel.libc import MACHINE
 from hwmon.kernel.ptrace import StopKind, StopQueue, Tracee
 from tests.safety.tracing import in_a_tracer, next_stop, stop
-from tests.support import Background, file_code, status_field, wait_until
+from tests.support import Background, file_code, need, start_program, status_field, wait_until
 
 CHANGES = {
     ptrace.PTRACE_CONT,
@@ -31,7 +30,7 @@ CHANGES = {
 
 class Target(Background):
     def __init__(self, program, way, *arguments):
-        super().__init__(program, way, *arguments)
+        super().__init__(start_program(program, way, *arguments))
         self.combine, self.with_helper, self.gate = (int(at, 16) for at in self.expect("ready").split()[1:])
         self.expect("ready")
         self.way = way
@@ -48,8 +47,7 @@ class Target(Background):
 @pytest.fixture
 def begin(build, started):
     def begin(*arguments):
-        started.append(Target(build("safety/borrowed.c"), *arguments))
-        return started[-1]
+        return started(Target(build("safety/borrowed.c"), *arguments))
 
     return begin
 
@@ -103,7 +101,7 @@ def vdso(pid):
 def test_tracer_is_killed_at_each_step(begin, way):
     sleepers = []
     for step in itertools.count():
-        target = begin(way, "1")
+        target = begin(way, "3")
         was_killed = in_a_tracer(make_calls, target, step)
         if way == "sleeps":  # They all sleep at once.
             sleepers.append(target)
@@ -126,12 +124,11 @@ def test_signal_that_comes_meanwhile_is_handled_once(begin, way, step):
 
 @pytest.mark.parametrize("step", [12, None], ids=["killed", "spared"])
 def test_sleep_goes_on_and_does_not_begin_again(begin, step):
-    target = begin("sleeps", "3")
+    target = begin("sleeps", "4", "6")
     start = time.monotonic()
-    wait_until(lambda: time.monotonic() - start > 2, "most of the sleep is over")
+    wait_until(lambda: time.monotonic() - start > 2, "half of the sleep is over")
     in_a_tracer(make_calls, target, step)
     target.check()
-    assert time.monotonic() - start < 4.9
 
 
 @pytest.mark.parametrize("way", ["execs", "forks", "spawns"])
@@ -230,10 +227,7 @@ def test_call_that_crashes_is_undone(begin):
     target.check()
 
 
-@pytest.mark.skipif(
-    MACHINE != "x86_64" or not Path("/usr/include/x86_64-linux-gnu/sys/rseq.h").exists(),
-    reason="the program needs x86-64 and glibc 2.35",
-)
+@pytest.mark.hardware("x86-64")
 def test_restartable_sequence_is_aborted_as_after_any_stop(build, started):
     def borrow_inside():
         tracee = stop(target)
@@ -244,7 +238,8 @@ def test_restartable_sequence_is_aborted_as_after_any_stop(build, started):
             task.syscall(arch.SYS_getpid)
         tracee.poke(interrupted, b"\1" + tracee.peek(interrupted)[1:])
 
-    started.append(target := Background(build("safety/in_sequence.c")))
+    need(Path("/usr/include/x86_64-linux-gnu/sys/rseq.h").exists(), "the program needs glibc 2.35")
+    target = started(Background(start_program(build("safety/in_sequence.c"))))
     size, interrupted, begins, ends = (int(word, 0) for word in target.expect("ready").split()[1:])
     if not size:
         pytest.skip("this kernel has no restartable sequences")

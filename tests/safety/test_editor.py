@@ -11,7 +11,7 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import DeclinedError, Editor, FileCode, free_areas
 from hwmon.kernel.libc import PAGE_SIZE
 from tests.safety.tracing import in_a_tracer, stop
-from tests.support import Background, need_program
+from tests.support import Background, need_program, start_program
 
 FILLER = bytes([4, 3, 2, 1])
 STUBS = 512 << 10
@@ -19,7 +19,7 @@ STUBS = 512 << 10
 
 @pytest.fixture
 def target(build, started, request):
-    started.append(target := Background(build("safety/interrupted.c", *getattr(request, "param", ()))))
+    target = started(Background(start_program(build("safety/interrupted.c", *getattr(request, "param", ())))))
     target.pc, target.redirected, target.filler = (int(at, 16) for at in target.expect("at").split()[1:])
     target.expect("ready")
     return target
@@ -101,7 +101,7 @@ def map_as_a_thread_would(editor, tracee, size):
 @pytest.mark.parametrize("linking", ["-no-pie", "-pie", "-static", "-static-pie"])
 def test_there_is_room_while_other_threads_map_theirs(build, started, monkeypatch, linking, is_random, reach):
     wrapper = [] if is_random else [need_program("setarch"), "-R"]
-    started.append(target := Background(*wrapper, build("safety/interrupted.c", linking)))
+    target = started(Background(start_program(*wrapper, build("safety/interrupted.c", linking))))
     near = int(target.expect("at").split()[-1], 16)
     target.expect("ready")
     monkeypatch.setattr(arch, "BRANCH_REACH", reach)

@@ -2,12 +2,11 @@
 
 import os
 import signal
-import sys
-from pathlib import Path
 
 import pytest
 
-from tests.support import Background, wait_until_untraced
+from tests.safety.failing_hit import fail_request
+from tests.support import calling, wait_until_untraced
 
 REQUESTS = 48
 """More than a hit takes, with the handler's repair."""
@@ -21,13 +20,11 @@ pytestmark = [
 
 
 @pytest.fixture
-def fail_at(started, engine):
+def fail_at(launch, engine):
     def fail_at(stop, request, *target):
-        script = Path(__file__).with_name("failing_hit.py")
-        options = "-o", os.devnull, "-f", "work", "--engine", engine
-        started.append(Background(sys.executable, script, stop, request, *options, *target))
-        started[-1].expect("injected", "stderr")
-        return started[-1]
+        hwmon = launch("-f", "work", "--engine", engine, *target, change=calling(fail_request, stop, request))
+        hwmon.expect("injected", "stderr")
+        return hwmon
 
     return fail_at
 

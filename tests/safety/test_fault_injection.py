@@ -4,13 +4,25 @@ import os
 import random
 import re
 import resource
+import signal
 import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from tests.support import Background, file_code, need_program, status_field, wait_until, wait_until_untraced
+from tests.support import (
+    HWMON,
+    Background,
+    file_code,
+    need_program,
+    run_hwmon,
+    start_program,
+    stat_fields,
+    status_field,
+    wait_until,
+    wait_until_untraced,
+)
 
 COMES_AND_GOES = "libm.so"
 ROUNDS = int(os.environ.get("HWMON_FAULT_ROUNDS", "60"))
@@ -39,6 +51,20 @@ SHORTAGES = {"openat", "perf_event_open", "mmap", "brk", "pipe2", "memfd_create"
 TURNS = {"ptrace": 12, "wait4": 3, "pwrite64": 3, "pread64": 3, "openat": 3}
 
 
+def watch_some_rounds(hwmon, target):
+    """Ends hwmon, unless a failure has. Each round of the target reaps a child, and gets its page faults."""
+    childrens_faults = set()
+
+    def is_enough():
+        if status_field(target.pid, "TracerPid") != "0":
+            childrens_faults.add(stat_fields(target.pid)[8])
+        return len(childrens_faults) > 3 or hwmon.process.poll() is not None
+
+    wait_until(is_enough, "the target has made some rounds under hwmon")
+    hwmon.process.send_signal(signal.SIGINT)
+    return hwmon.finish(may_crash=True)
+
+
 class Scenario:
     def __init__(self, program, engine, attached, scratch, started):
         self._program, self._engine, self._attached = program, engine, attached
@@ -52,7 +78,7 @@ class Scenario:
             target = self._start(self._program, "wait")
             target.expect("ready")
             code = file_code(target.pid, COMES_AND_GOES)
-            run = self._start(*hwmon, "-p", target.pid, "-t", 0.1).finish(may_crash=True)
+            run = watch_some_rounds(self._start(*hwmon, "-p", target.pid), target)
             wait_until_untraced(target.pid)
             assert target.process.poll() is None, (injection, run, target.finish())
             assert file_code(target.pid, COMES_AND_GOES) == code, (injection, run)
@@ -69,8 +95,7 @@ class Scenario:
         return run, self._log.read_text()
 
     def _start(self, *command):
-        self._started.append(Background(*command))
-        return self._started[-1]
+        return self._started(Background(start_program(*command)))
 
 
 @pytest.mark.stress
@@ -79,10 +104,7 @@ class Scenario:
 def test_no_failure_harms_the_target(build, engine, attached, scratch, started):
     need_program("strace")
     scenario = Scenario(build("safety/everything.c"), engine, attached, scratch, started)
-    for _ in range(5):  # On a busy machine, the target may get no turn before the time is up.
-        run, log = scenario.run("none")
-        if "never fired" not in run.stderr:
-            break
+    run, log = scenario.run("none")
     assert run.status == 0
     calls = Counter(re.findall(r"^(\w+)\(", log, re.M))
     kinds = [kind for kind in sorted(calls.keys() - CANNOT_FAIL) for _ in range(TURNS.get(kind, 1))]
@@ -102,7 +124,7 @@ def test_no_failure_harms_the_target(build, engine, attached, scratch, started):
 def test_letting_go_needs_nothing_new(start, attach, build, engine, limit):
     target = start(build("safety/everything.c"), "wait")
     code = file_code(target.pid, COMES_AND_GOES)
-    hwmon = attach(target, "-f", "work", "--engine", engine)
+    hwmon = attach(target, "-f", "work", "--engine", engine, command=HWMON)  # A fork has imported everything.
     guardian = int(status_field(target.pid, "TracerPid"))
     hwmon.expect("(fork)", "stderr")
     resource.prlimit(guardian, limit, (0, 0))
@@ -115,13 +137,11 @@ def test_letting_go_needs_nothing_new(start, attach, build, engine, limit):
 
 
 BUGGY = """
-import itertools, pkgutil, sys
-from hwmon import cli
-owner, name = sys.argv.pop(1).rsplit(".", 1)
+import itertools, pkgutil
+owner, name = "{method}".rsplit(".", 1)
 owner, calls = pkgutil.resolve_name(owner), itertools.count()
 real = getattr(owner, name)
 setattr(owner, name, lambda *a, **k: real(*a, **k) if next(calls) < 1 else 1 / 0)
-sys.exit(cli.main())
 """
 
 
@@ -137,10 +157,7 @@ sys.exit(cli.main())
         "hwmon.triggers.target.traps:Traps.slot_for",
     ],
 )
-def test_launched_command_outlasts_a_bug_of_ours(build, started, method):
-    command = "sh", "-c", f"{build('safety/everything.c')}; exit 3"
-    started.append(
-        Background(sys.executable, "-c", BUGGY, method, "-f", "work", "--engine", "software", *command)
-    )
-    run = started[0].finish(may_crash=True)
+def test_launched_command_outlasts_a_bug_of_ours(build, method):
+    arguments = "-f", "work", "--engine", "software", "sh", "-c", f"{build('safety/everything.c')}; exit 3"
+    run = run_hwmon(*arguments, change=BUGGY.format(method=method), may_crash=True)
     assert run[:2] == (3, "ready\nright\n") and "ZeroDivisionError" in run.stderr

@@ -16,7 +16,6 @@ from tests.support import (
     status_field,
     total,
     wait_until,
-    without_command,
 )
 
 
@@ -47,7 +46,7 @@ def test_child_that_cannot_be_reached(
 ):
     steps, trigger = steps.split(), ("-f", "work", "--engine", engine)
     if attached:
-        target = start(program, "wait", *steps, **without_command(ordinary_user))
+        target = start(program, "wait", *steps, **ordinary_user)
         hwmon = attach(target, *trigger, **ordinary_user)
         target.tell()
         output, run = target.finish().stdout, hwmon.finish()

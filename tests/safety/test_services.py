@@ -11,7 +11,16 @@ import pytest
 
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import recovery
-from tests.support import PROGRAMS, Background, Measuring, file_code, need_program, total, wait_until
+from tests.support import (
+    PROGRAMS,
+    Background,
+    Measuring,
+    file_code,
+    need_program,
+    start_program,
+    total,
+    wait_until,
+)
 
 REQUESTS = 20
 HTTP = b"GET / HTTP/1.0\r\n\r\n"
@@ -88,14 +97,14 @@ def test_service_keeps_its_data_and_goes_on_serving(service, asked, used, scratc
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     (program, *arguments), request, functions = service(port, scratch)
-    started.append(server := Background(need_program(program), *arguments, cwd=scratch))
+    server = started(Background(start_program(need_program(program), *arguments, cwd=scratch)))
     wait_until(lambda: ask(port, request), "it serves")
     before, code = procfs.mappings(server.pid), file_code(server.pid)
 
     need_program("strace")
     audited = [sys.executable, Path(__file__).with_name("failing_guardian.py"), scratch / "calls", "none"]
     options = "--verbose", "-p", server.pid, "-f", ",".join(functions), "--engine", asked
-    started.append(hwmon := Measuring(scratch / "report.json", *options, command=audited))
+    hwmon = started(Measuring(scratch / "report.json", *options, command=audited))
     hwmon.expect("attached to", "stderr")
     assert all(ask(port, request) for _ in range(REQUESTS))
     own_code = added_code(before, procfs.mappings(server.pid))

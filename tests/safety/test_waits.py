@@ -10,7 +10,8 @@ import pytest
 from tests.support import status_field, wait_until
 
 CALLS = pytest.mark.parametrize("call", ["epoll", "signal", "socket"])
-LENGTH = 1500
+LENGTH = 3000
+"""In ms. A wait that began again at its middle would take half as long again."""
 
 
 def begin_wait(process):
@@ -25,13 +26,13 @@ def pass_part_of_it(began, part):
     wait_until(lambda: time.monotonic() > began + part * LENGTH / 1000, "part of the wait is over")
 
 
-def assert_on_time(output):
+def assert_on_time(output, slack=2):
     timed_out, milliseconds = map(int, output.split())
-    assert timed_out and LENGTH - 2 <= milliseconds < 1.4 * LENGTH
+    assert timed_out and LENGTH - slack <= milliseconds < 1.5 * LENGTH
 
 
 @CALLS
-@pytest.mark.parametrize("parts", [[0.6], [0.3, 0.6, 0.7, 0.8]], ids=["once", "often"])
+@pytest.mark.parametrize("parts", [[0.5], [0.2, 0.4, 0.5, 0.55]], ids=["once", "often"])
 def test_ignored_signals(launch, build, call, parts):
     hwmon = launch(build("safety/waits.c"), call, LENGTH)
     hwmon.expect("ready")
@@ -46,17 +47,16 @@ def test_ignored_signals(launch, build, call, parts):
 def test_attaching_in_the_middle(start, attach, build, call):
     if "se.exec_start" not in Path("/proc/self/sched").read_text():
         pytest.skip("this kernel does not say when a thread last ran")
-    target = start(build("safety/waits.c"), call, 2 * LENGTH)
-    pass_part_of_it(begin_wait(target)[1], 0.9)
+    target = start(build("safety/waits.c"), call, LENGTH)
+    pass_part_of_it(begin_wait(target)[1], 0.5)
     attach(target, "-f", "work")
-    timed_out, milliseconds = map(int, target.finish().stdout.split())
-    assert_on_time(f"{timed_out} {milliseconds // 2}")
+    assert_on_time(target.finish().stdout, slack=4)
 
 
 @pytest.mark.parametrize("call", ["epoll", "signal"])
 def test_leaving_in_the_middle(start, attach, build, call):
     target = start(build("safety/waits.c"), call, LENGTH)
     hwmon = attach(target, "-f", "work")
-    pass_part_of_it(begin_wait(target)[1], 0.6)
+    pass_part_of_it(begin_wait(target)[1], 0.5)
     hwmon.end()
     assert_on_time(target.finish().stdout)

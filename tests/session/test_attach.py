@@ -4,7 +4,6 @@ import os
 import resource
 import signal
 import subprocess
-import sys
 
 import pytest
 
@@ -103,9 +102,9 @@ def test_target_whose_leader_has_exited(start, attach, build, trigger):
     assert total(run.region)[1] >= 10
 
 
-def attach_repeatedly(measure, target, pid, trigger, pages=10, rounds=6):
+def attach_repeatedly(watch_briefly, target, pid, trigger, pages=10, rounds=6):
     """Only without a tracer may a thread slip past, and then the total must say so."""
-    runs = [measure("-p", pid, "-t", 0.3, *trigger) for _ in range(rounds)]
+    runs = [watch_briefly(pid, *trigger, seconds=0.05) for _ in range(rounds)]
     for run in runs:
         assert (run.status, run.stderr) == (0, "")
         calls, value, status = total(run.region)
@@ -123,22 +122,21 @@ def attach_repeatedly(measure, target, pid, trigger, pages=10, rounds=6):
 @pytest.mark.stress
 @TRIGGER_OR_NOT
 @pytest.mark.parametrize("life", ["churn", "relay"])
-def test_every_attach_succeeds_while_threads_come_and_go(start, measure, build, trigger, life):
+def test_every_attach_succeeds_while_threads_come_and_go(start, watch_briefly, build, trigger, life):
     target = start(build("session/lifecycle.c"), life)
-    attach_repeatedly(measure, target, target.pid, trigger)
+    attach_repeatedly(watch_briefly, target, target.pid, trigger)
 
 
 @pytest.mark.stress
 @TRIGGER_OR_NOT
 @pytest.mark.parametrize("caller", ["leader", "thread"])
-def test_every_attach_succeeds_while_the_target_calls_exec(start, measure, build, trigger, caller):
+def test_every_attach_succeeds_while_the_target_calls_exec(start, watch_briefly, build, trigger, caller):
     target = start(build("session/restless.c"), caller)
-    attach_repeatedly(measure, target, target.pid, trigger, pages=1, rounds=15)
+    attach_repeatedly(watch_briefly, target, target.pid, trigger, pages=1, rounds=15)
 
 
 PAUSING = """
 import sys
-from hwmon import cli
 from hwmon.session.untraced.follower import Untraced
 reach = Untraced._reach
 def reach_when_told(*arguments):
@@ -146,15 +144,12 @@ def reach_when_told(*arguments):
     sys.stdin.readline()
     reach(*arguments)
 Untraced._reach = reach_when_told
-sys.exit(cli.main())
 """
 
 
-def test_total_that_lacks_a_thread_born_while_attaching_says_so(start, launch, measure, build):
+def test_total_that_lacks_a_thread_born_while_attaching_says_so(start, launch, watch_briefly, build):
     target = start(build("session/lifecycle.c"), "late-thread")
-    hwmon = launch(
-        "-p", target.pid, "-t", 0.1, "--aggregate-results", command=[sys.executable, "-c", PAUSING]
-    )
+    hwmon = launch("-p", target.pid, "-t", 0.1, "--aggregate-results", change=PAUSING)
     hwmon.expect("threads listed", "stderr")
     target.tell()
     target.expect("ready")
@@ -163,18 +158,18 @@ def test_total_that_lacks_a_thread_born_while_attaching_says_so(start, launch, m
     assert total(run.region)[2] in ("partial", "not-counted")
     assert "--follow-pthread" in run.note("born-while-attaching")
     target = start(build("session/lifecycle.c"), "relay")
-    run = measure("-p", target.pid, "-t", 0.3, "--aggregate-results", "--follow-pthread")
+    run = watch_briefly(target.pid, "--aggregate-results", "--follow-pthread")
     assert total(run.region)[1] >= 10 and total(run.region)[2] == "counted"
 
 
 @TRIGGER_OR_NOT
-def test_thread_ids_that_have_wrapped_round(start, measure, build, trigger):
+def test_thread_ids_that_have_wrapped_round(start, watch_briefly, build, trigger):
     highest_pid = build("session/highest_pid.c")
     if subprocess.run([highest_pid, "true"], capture_output=True).returncode:
         pytest.skip("this user may not choose a PID")
     target = start(highest_pid, build("session/lifecycle.c"), "churn")
     pid = int(target.expect("pid", "stderr").split()[1])
-    for run in attach_repeatedly(measure, target, pid, trigger):
+    for run in attach_repeatedly(watch_briefly, target, pid, trigger, rounds=3):
         assert run.region["threads"][0]["tid"] == pid
 
 

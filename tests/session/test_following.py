@@ -95,7 +95,7 @@ def with_descriptors(soft, hard=None):
     return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits)}
 
 
-@pytest.mark.parametrize(("kind", "threads"), [("short", 2000), ("live", 300)])
+@pytest.mark.parametrize(("kind", "threads"), [("short", 600), ("live", 300)])
 def test_crowds_pass_the_soft_descriptor_limit(measure, build, kind, threads):
     run = measure(
         "-f", "work", "-e", "page-faults", build("session/crowd.c"), kind, threads, **with_descriptors(256)

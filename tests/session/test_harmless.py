@@ -6,7 +6,6 @@ import pty
 import shutil
 import signal
 import subprocess
-import sys
 
 import pytest
 
@@ -21,7 +20,6 @@ from tests.support import (
     wait_until,
     wait_until_it_has_run,
     wait_until_untraced,
-    without_command,
 )
 
 ROUNDS = int(os.environ.get("HWMON_TEST_ROUNDS", "4"))
@@ -56,7 +54,7 @@ def test_killing_hwmons_whole_group_spares_an_attached_target(start, attach, bui
 def test_the_ring_is_safe_even_if_the_guardian_is_killed(start, attach, build):
     target = start(build("triggers/hot.c"), 2, 0)
     code = file_code(target.pid)
-    hwmon = attach(target, "-f", "mix")
+    hwmon = attach(target, "-f", "mix", "--engine", "ring")
     assert file_code(target.pid) == code
     os.kill(int(status_field(target.pid, "TracerPid")), signal.SIGKILL)
     run = hwmon.finish()
@@ -78,32 +76,30 @@ def test_launched_target_outlives_hwmon(launch, build, engine, ending):
 
 
 BUGGY = """
-import itertools, sys
-from hwmon import cli
+import itertools
 from hwmon.triggers.patching.thread_counts import ThreadCounts
 from hwmon.triggers.regions import ThreadRegions
 calls, enter = itertools.count(), ThreadRegions.enter
 ThreadRegions.enter = lambda *arguments: enter(*arguments) if next(calls) < 50 else 1 / 0
 ThreadRegions.room_for_whole_calls = lambda *_: 0
 ThreadCounts.take_visits = lambda _: 1 / 0
-sys.exit(cli.main())
 """
 
 
 def test_a_bug_of_ours(start, build, engine):
     target = start(build("triggers/hot.c"), 4, 0)
-    command = [sys.executable, "-c", BUGGY, "-p", str(target.pid), "-f", "mix", "--engine", engine]
-    run = subprocess.run(command, capture_output=True, text=True)
-    assert run.returncode == 125 and "ZeroDivisionError" in run.stderr
+    run = run_hwmon("-p", target.pid, "-f", "mix", "--engine", engine, change=BUGGY, may_crash=True)
+    assert run.status == 125 and "ZeroDivisionError" in run.stderr
     wait_until_untraced(target.pid)
     target.tell()
     assert target.finish()[:2] == (0, "right\n")
 
 
-def test_a_full_disk(start, build, engine):
-    target = start(build("triggers/hot.c"), 4, 0)
+def test_a_full_disk(start, build):
+    """The front fails, and the guardian leaves as it does at any other end."""
+    target = start(build("triggers/hot.c"), 2, 0)
     options = "-o", "/dev/full", "--print-interval", 10, "-t", 0.2
-    run = run_hwmon(*options, "-p", target.pid, "-f", "mix", "--engine", engine)
+    run = run_hwmon(*options, "-p", target.pid, "-f", "mix", "--engine", "software")
     assert run.status == 125 and "space" in run.stderr
     target.tell()
     assert target.finish()[:2] == (0, "right\n")
@@ -201,7 +197,7 @@ def test_setuid_command_is_refused_to_a_user_and_counted_for_root(measure, setui
 
 def test_setuid_child_keeps_its_privilege(measure, setuid, ordinary_user):
     command = "sh", "-c", f"MARK=kept {setuid} one two; true"
-    alone = subprocess.check_output(command, text=True, **without_command(ordinary_user))
+    alone = subprocess.check_output(command, text=True, **ordinary_user)
     run = measure(*command, **ordinary_user)
     assert run.stdout == alone == "1 3 two kept\n"
     assert total(run.region)[2] == "partial" and "privileged-program" in run.codes
@@ -239,9 +235,8 @@ def test_root_attaches_to_a_setuid_program_that_is_already_running(start, measur
     assert total(run.region)[2] == "counted" and "privileged-program" not in run.codes
 
 
+@pytest.mark.hardware("x86-64")
 def test_32_bit_program_is_counted_and_its_triggers_are_refused(measure, scratch):
-    if os.uname().machine != "x86_64":
-        pytest.skip("this is no x86-64 machine")
     (scratch / "exit.s").write_text(".globl _start\n_start: mov $1, %eax; mov $4, %ebx; int $0x80\n")
     subprocess.run(
         [need_program("gcc"), "-m32", "-nostdlib", "-static", "exit.s", "-o", "small"],

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support import run_hwmon, total
+from tests.support import HWMON, run_hwmon, total
 
 MODES = {"traced": [], "untraced": ["--aggregate-results"], "triggered": ["-f", "malloc"]}
 
@@ -18,8 +18,9 @@ def mode(request):
 
 
 def alone_and_measured(mode, *command, **options):
+    """What a new interpreter changes for itself is the subject, so this is no fork."""
     alone = subprocess.run(command, capture_output=True, text=True, **options)
-    return alone.stdout, run_hwmon(*mode, *command, **options).stdout
+    return alone.stdout, run_hwmon(*mode, *command, command=HWMON, **options).stdout
 
 
 def test_environment_is_as_received(mode):
@@ -108,10 +109,11 @@ def test_pin_command(measure):
 
 
 def test_timeout_ends_counting_and_leaves_the_command_running(launch, build):
-    hwmon = launch("-t", 1, "-f", "mix", build("triggers/hot.c"), 1, 0)
+    hwmon = launch("-t", 0.3, "-f", "mix", build("triggers/hot.c"), 1, 0)
     hwmon.expect("ready")
-    assert hwmon.process.wait() == 0
+    status = hwmon.process.wait()
     hwmon.tell()
     run = hwmon.finish()
+    assert status == (0 if total(run.region)[0] else 125)  # It may have had no CPU in that time.
     assert (run.stdout, run.report["exit"]) == ("right\n", None)
     assert str(run.report["pid"]) in run.note("left-running")

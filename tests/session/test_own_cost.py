@@ -127,9 +127,10 @@ def test_a_run_without_stops_costs_nothing_and_one_with_a_tracer_does(measure, b
     assert measure(build("workers.c")).report["slowdown_percent"] > 0
 
 
-def test_a_samples_price_is_measured():
+def test_a_samples_price_is_measured(monkeypatch):
+    monkeypatch.setattr(sample_probe, "_USUAL_NS", -1)
     clock = perf.Attr(perf.PERF_TYPE_SOFTWARE, 0, sample_type=perf.PERF_SAMPLE_IP)
-    assert 0 < sample_probe.sample_ns(clock) != sample_probe._USUAL_NS
+    assert sample_probe.sample_ns(clock) > 0
 
 
 def test_the_stop_probe_leaves_no_child():

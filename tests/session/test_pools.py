@@ -6,12 +6,16 @@ import re
 import pytest
 
 from hwmon.session.traced.pool_watch import Looks, works_for_region
+from tests.support import each_way_of_counting
 
 
 def hint(measure, build, mode, *options):
-    return measure(*options, "-f", "compute", build("session/pools.cpp"), mode).note("waits-for-others")
+    run = measure(*options, "-f", "compute", build("session/pools.cpp"), mode)
+    assert run.region["total"]["calls"] == 4
+    return run.note("waits-for-others")
 
 
+@each_way_of_counting
 def test_a_pool_is_noticed_with_its_cpu_time(measure, build, engine):
     note = hint(measure, build, "pool", "--engine", engine)
     assert "--trigger-scope process" in note

@@ -20,7 +20,6 @@ from tests.support import (
     wait_until,
     wait_until_it_has_run,
     wait_until_untraced,
-    without_command,
 )
 
 WORK = "-e", "page-faults", "-f", "work"
@@ -65,7 +64,7 @@ def test_a_released_prefix_keeps_its_meaning():
 
 
 def test_children_are_counted_exactly_and_unharmed(serve, measure, engine, ordinary_user):
-    server = serve(**without_command(ordinary_user))
+    server = serve(**ordinary_user)
     run = measure(*WORK, "--engine", engine, "-p", server.pid, "--children", *server.load, **ordinary_user)
     assert (run.status, run.stdout, total(run.region)) == (0, "abc", (24, 240, "counted"))
     assert calls_by_process(run.region) == dict.fromkeys(server.family, 6) and len(server.family) == 4

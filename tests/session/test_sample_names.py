@@ -114,4 +114,5 @@ def test_a_python_function_cannot_be_a_trigger(measure, name):
 
 
 def test_a_compiled_program_gets_no_such_advice(measure, build):
-    assert "interpreted" not in measure("-f", "handler", build("workers.c")).note("trigger-never-fired")
+    note = measure("-f", "handler", build("workers.c")).note("trigger-never-fired")
+    assert "handler" in note and "cannot be a trigger" not in note

@@ -1,11 +1,8 @@
 import pytest
 
-from tests.support import need_program
-
 
 @pytest.fixture
-def simulate(measure):
-    need_program("valgrind")
+def simulate(measure, valgrind):
     return lambda *arguments, **options: measure("--simulate", *arguments, **options)
 
 

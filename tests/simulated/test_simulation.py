@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from hwmon.events.definition import missing_counters
-from tests.support import HWMON, build_go, need_program, run_hwmon, total, values, wait_until
+from tests.support import HWMON, need_program, run_hwmon, total, values, wait_until
 
 STORES, MISSES = "L1-dcache-stores", "L1-dcache-load-misses"
 PASSIVE = {"env": os.environ | {"OMP_WAIT_POLICY": "passive"}}
@@ -115,7 +115,7 @@ def test_a_function_that_is_missing_or_idle(simulate, shapes):
     assert "Did you mean work" in (notes := run.note("trigger-never-fired")) and "unused never fired" in notes
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the instruction is x86's")
+@pytest.mark.hardware("x86-64")  # The instruction is x86's.
 def test_an_unknown_instruction_is_named(simulate, shapes, scratch):
     run = simulate("-f", "work", "-e", STORES, shapes, "avx512", cwd=scratch)
     assert run.status == 128 + signal.SIGILL and "main" in run.note("unknown-instruction")
@@ -123,8 +123,7 @@ def test_an_unknown_instruction_is_named(simulate, shapes, scratch):
 
 
 @pytest.mark.parametrize("number", [None, signal.SIGTERM, signal.SIGKILL])
-def test_the_command_ends_as_it_would_however_hwmon_ends(launch, shapes, scratch, number):
-    need_program("valgrind")
+def test_the_command_ends_as_it_would_however_hwmon_ends(valgrind, launch, shapes, scratch, number):
     (temporary := scratch / "100%p").mkdir()
     hwmon = launch("--simulate", shapes, "wait", env=os.environ | {"TMPDIR": str(temporary)})
     hwmon.expect("ready")
@@ -160,8 +159,8 @@ def test_refusals(simulate, arguments, status, message):
     assert (run.status, run.report) == (status, None) and message in run.stderr
 
 
-def test_programs_that_valgrind_would_fail_in(simulate, scratch):
-    build_go("symbols/sleeper.go", scratch / "go")
+def test_programs_that_valgrind_would_fail_in(simulate, build, scratch):
+    shutil.copy(build("symbols/sleeper.go"), scratch / "go")
     (scratch / "script").write_text("#!/no/such/shell\n")
     for name, mode in (("script", 0o755), ("setuid", 0o4755)):
         (scratch / name).touch()

@@ -1,11 +1,10 @@
-import functools
 import subprocess
 
 import pytest
 
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.image import ProcessImage
-from tests.support import PROGRAMS, need_program, total
+from tests.support import PROGRAMS, total
 
 
 @pytest.fixture
@@ -40,19 +39,6 @@ def totals(measure):
         return {region["name"]: total(region) for region in run.report["regions"]}
 
     return totals
-
-
-@pytest.fixture(scope="session")
-def build_rust(public_directory):
-    @functools.cache
-    def build_rust(*flags, source="matrix"):
-        output = public_directory / f"rust-{source}{''.join(flags)}" / source
-        output.parent.mkdir()
-        path = PROGRAMS / f"symbols/{source}.rs"
-        subprocess.run([need_program("rustc"), "--edition=2021", path, "-o", output, *flags], check=True)
-        return output
-
-    return build_rust
 
 
 @pytest.fixture(scope="session")

@@ -37,8 +37,8 @@ def test_c_and_cpp(build, measure, compiler, level, debug, linkage):
 @pytest.mark.parametrize(("name", "calls", "pages"), [("WORK", 5, 120), ("Solve", 1, 40)])
 @pytest.mark.parametrize("debug", ["-g", "-g0"])
 @pytest.mark.parametrize("level", LEVELS)
-def test_fortran(build, measure, public_directory, level, debug, name, calls, pages):
-    program = build("symbols/matrix.f90", *level.split(), debug, f"-J{public_directory}")
+def test_fortran(build, measure, level, debug, name, calls, pages):
+    program = build("symbols/matrix.f90", *level.split(), debug)
     run = measure("-e", "page-faults", "-f", name, program)
     check(run, calls, pages, must_be_exact=debug == "-g" or level == "-O0")
 
@@ -46,27 +46,29 @@ def test_fortran(build, measure, public_directory, level, debug, name, calls, pa
 @pytest.mark.parametrize(
     ("name", "symbol"), [("sOLVE", "solve_"), ("Grid::Work", "__grid_MOD_work"), ("work", "__grid_MOD_work")]
 )
-def test_fortran_match_is_shown(build, measure, public_directory, name, symbol):
-    run = measure("-f", name, build("symbols/matrix.f90", "-O0", "-g0", f"-J{public_directory}"))
+def test_fortran_match_is_shown(build, measure, name, symbol):
+    run = measure("-f", name, build("symbols/matrix.f90", "-O0", "-g0"))
     assert [site["symbol"] for site in run.region["sites"]] == [symbol]
     assert symbol in run.note("function-found")
 
 
-def test_fortran_main_program_goes_by_its_name(build, measure, public_directory):
-    run = measure("-f", "Matrix", build("symbols/matrix.f90", "-O0", "-g", f"-J{public_directory}"))
+def test_fortran_main_program_goes_by_its_name(build, measure):
+    run = measure("-f", "Matrix", build("symbols/matrix.f90", "-O0", "-g"))
     assert [site["symbol"] for site in run.region["sites"]] == ["MAIN__"]
 
 
 @pytest.mark.parametrize("debug", ["-Cdebuginfo=2", "-Cdebuginfo=0"])
-@pytest.mark.parametrize("level", ["-Copt-level=0", "-Copt-level=2", "-Copt-level=2 -Clto"])
-def test_rust(build_rust, measure, level, debug):
-    run = measure("-e", "page-faults", "-f", "work", build_rust(*level.split(), debug))
+@pytest.mark.parametrize(
+    "level", ["-Copt-level=0", "-Copt-level=2", pytest.param("-Copt-level=2 -Clto", marks=pytest.mark.stress)]
+)
+def test_rust(build, measure, level, debug):
+    run = measure("-e", "page-faults", "-f", "work", build("symbols/matrix.rs", *level.split(), debug))
     check(run, 5, 120, must_be_exact=debug.endswith("2") or level.endswith("0"))
 
 
 @pytest.mark.parametrize("mangling", [(), ("-Csymbol-mangling-version=v0",)])
-def test_rust_method_in_both_manglings(build_rust, measure, mangling):
-    program = build_rust("-Copt-level=2", "-Cdebuginfo=2", *mangling)
+def test_rust_method_in_both_manglings(build, measure, mangling):
+    program = build("symbols/matrix.rs", "-Copt-level=2", "-Cdebuginfo=2", *mangling)
     run = measure("-e", "page-faults", "-f", "Grid::relax", program)
     assert total(run.region) == (1, 40, "counted")
     assert "matrix::Grid::relax" in run.note("function-found")

@@ -42,8 +42,8 @@ def test_cpp_body_whose_creation_was_inlined(build, measure, compiler):
 @pytest.mark.parametrize("debug", ["-Cdebuginfo=0", "-Cdebuginfo=2"])
 @pytest.mark.parametrize("level", ["-Copt-level=0", "-Copt-level=2"])
 @pytest.mark.parametrize("mangling", MANGLINGS)
-def test_rust_body_is_counted(build_rust, totals, mangling, level, debug):
-    program = build_rust(level, debug, *mangling, source="futures")
+def test_rust_body_is_counted(build, totals, mangling, level, debug):
+    program = build("symbols/futures.rs", level, debug, *mangling)
     found = totals(["plain", "Grid::method", "makes_closure", "small", "awaited"], program)
     # Each poll is a call.
     assert found["plain"][:2] == (3, 20)
@@ -61,8 +61,8 @@ def test_rust_body_is_counted(build_rust, totals, mangling, level, debug):
         assert found["awaited"][2] == "partial"
 
 
-def test_rust_body_is_listed_under_its_function(build_rust):
+def test_rust_body_is_listed_under_its_function(build):
     listing = run_hwmon(
-        "--print-syms=futures::plain$", build_rust("-Copt-level=0", "-Cdebuginfo=0", source="futures")
+        "--print-syms=futures::plain$", build("symbols/futures.rs", "-Copt-level=0", "-Cdebuginfo=0")
     )
     assert "coroutine" in listing.stdout

@@ -67,7 +67,8 @@ def try_everything(path, files):
         ("twins.c", "g++", "-g -DLINKAGE=static -DDROP_RESULTS -fuse-ld=gold"),
     ],
 )
-def test_random_damage(build, files, scratch, source, compiler, flags):
+@pytest.mark.parametrize("attempts", [30, pytest.param(150, marks=pytest.mark.stress)])
+def test_random_damage(build, files, scratch, source, compiler, flags, attempts):
     program = build(f"symbols/{source}", "-O2", *flags.split(), compiler=compiler)
     original, generator, refused = program.read_bytes(), random.Random(3), 0
     spans = [
@@ -75,7 +76,7 @@ def test_random_damage(build, files, scratch, source, compiler, flags):
         (len(original) - 2400, 2400),
         *((s.offset, s.size) for s in sections(program).values() if s.size),
     ]
-    for attempt in range(150):
+    for attempt in range(attempts):
         image = bytearray(original)
         start, size = generator.choice(spans)
         for _ in range(generator.choice([1, 4, 30])):
@@ -85,7 +86,7 @@ def test_random_damage(build, files, scratch, source, compiler, flags):
         path = scratch / str(attempt)
         path.write_bytes(image[: generator.randrange(len(image))] if attempt % 15 == 0 else image)
         refused += try_everything(str(path), files)
-    assert 10 <= refused < 150
+    assert attempts // 15 <= refused < attempts
 
 
 def test_corrupt_dwarf_leaves_the_symbols_usable(build, measure, scratch):
@@ -121,8 +122,7 @@ def test_truncated_debug_file_makes_the_count_partial(build, measure, scratch):
 
 @pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_split_dwarf_is_partial_until_rebuilt(build, measure, monkeypatch, scratch, compiler, version):
-    monkeypatch.chdir(scratch)  # clang leaves the .dwo file here
+def test_split_dwarf_is_partial_until_rebuilt(build, measure, compiler, version):
     flags = ["symbols/matrix.c", "-O2", "-DLINKAGE=", version]
     split = measure("-e", "page-faults", "-f", "work", build(*flags, "-gsplit-dwarf", compiler=compiler))
     assert "without -gsplit-dwarf" in split.note("unreadable-debug-info")
@@ -133,8 +133,8 @@ def test_split_dwarf_is_partial_until_rebuilt(build, measure, monkeypatch, scrat
 
 
 @pytest.mark.parametrize(("split", "status"), [("packed", "partial"), ("off", "counted")])
-def test_split_dwarf_of_rust(build_rust, totals, split, status):
-    program = build_rust("-Copt-level=2", "-Cdebuginfo=2", f"-Csplit-debuginfo={split}")
+def test_split_dwarf_of_rust(build, totals, split, status):
+    program = build("symbols/matrix.rs", "-Copt-level=2", "-Cdebuginfo=2", f"-Csplit-debuginfo={split}")
     assert totals(["Grid::relax"], program) == {"Grid::relax": (1, 40, status)}
 
 

@@ -83,24 +83,24 @@ def test_folded_in_a_library(build, totals, linker, debug):
     assert {name: found[name][::2] for name in found} == dict.fromkeys(APART, (3, "approximate"))
 
 
-def test_folded_fortran_routines(build, totals, public_directory):
-    program = build("symbols/routines.f90", "-O0", f"-J{public_directory}", *icf("lld"))
+def test_folded_fortran_routines(build, totals):
+    program = build("symbols/routines.f90", "-O0", *icf("lld"))
     assert [figures[::2] for figures in totals(["step", "step_twin"], program).values()] == [
         (3, "approximate")
     ] * 2
 
 
-def test_merged_by_rustc(build_rust, measure, totals):
+def test_merged_by_rustc(build, measure, totals):
     run = measure(
         "-e",
         "page-faults",
         "-f",
         "twin_b",
-        build_rust("-Copt-level=2", "-Cdebuginfo=2", "-Clink-dead-code", source="futures"),
+        build("symbols/futures.rs", "-Copt-level=2", "-Cdebuginfo=2", "-Clink-dead-code"),
     )
     assert total(run.region) == (2, 9, "approximate")
     assert "-C opt-level=1" in run.note("shared-code")
-    apart = totals(["twin_a", "twin_b"], build_rust("-Copt-level=1", "-Cdebuginfo=2", source="futures"))
+    apart = totals(["twin_a", "twin_b"], build("symbols/futures.rs", "-Copt-level=1", "-Cdebuginfo=2"))
     assert apart == {"twin_a": (1, 3, "counted"), "twin_b": (1, 6, "counted")}
 
 

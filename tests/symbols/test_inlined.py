@@ -1,7 +1,6 @@
 """Inlined copies, clones and folded code, through the command line."""
 
 import mmap
-import platform
 
 import pytest
 
@@ -145,7 +144,7 @@ def test_part_without_its_heads_is_partial(build, measure):
     assert "calls_split" in run.note("inlined-not-covered")
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the test's target_clones are those of x86-64")
+@pytest.mark.hardware("x86-64")  # The test's target_clones are those of x86-64.
 def test_target_clones(build, measure):
     run = measure("-e", "page-faults", "-f", "versions", build("symbols/clones.c", "-O2", "-g"))
     assert total(run.region) == (1, 8, "counted")

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import PROGRAMS, build_go, need_program, total
+from tests.support import PROGRAMS, need_program, total
 
 CPP_NAMES = {
     "work": 1 + 2 + 4 + 64 + 128,
@@ -136,9 +136,8 @@ def test_memmove_is_counted_at_its_implementation(build, measure):
     assert "memcpy" in run.note("shared-code")
 
 
-def test_go_is_unharmed_and_labelled(measure, scratch):
-    build_go("symbols/sleeper.go", scratch / "sleeper")
-    run = measure("-e", "page-faults", "-f", "main.work", scratch / "sleeper")
+def test_go_is_unharmed_and_labelled(build, measure):
+    run = measure("-e", "page-faults", "-f", "main.work", build("symbols/sleeper.go"))
     assert (run.status, run.stdout) == (0, "500500\n")
     assert total(run.region)[2] != "counted"
     assert "unreliable" in run.note("go-function")

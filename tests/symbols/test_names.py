@@ -110,12 +110,8 @@ def test_other_names_do_not_match(text):
 def test_any_text_is_a_location_or_a_usage_error():
     generator = random.Random(1)
     pieces = [*":@*?[]()<>., /\\_é", "::", "0x", "12", "f", "a.c", "operator", "_Z", "_R", "_MOD_", "libm"]
-    names = [
-        origin_of("_ZN3geo4workEi").name,
-        origin_of("main.f", "go").name,
-        origin_of("f_", "fortran").name,
-    ]
-    accepted = 0
+    symbols = {"_ZN3geo1fEi": "c", "main.f": "go", "f_": "fortran"}
+    accepted = matched = 0
     for _ in range(5000):
         text = "".join(generator.choices(pieces, k=generator.randint(1, 7)))
         assert origin_of(text).kind in ("function", "clone", "openmp", "piece")
@@ -126,8 +122,13 @@ def test_any_text_is_a_location_or_a_usage_error():
         accepted += 1
         assert parse_location(f" {location.text} ") == location
         assert [bool(location.name), location.address is not None, bool(location.file)].count(True) == 1
-        assert all(NamePattern(location).matches(name) in (True, False) for name in names)
-    assert accepted > 1000
+        pattern = NamePattern(location)
+        for symbol, dialect in symbols.items():
+            if pattern.matches(origin_of(symbol, dialect).name):
+                matched += 1
+                # A search reads only the symbols that hold one of these words.
+                assert any(word in symbol for word in pattern.words(dialect == "go")), (text, symbol)
+    assert accepted > 1000 and matched > 100
 
 
 def test_numbers_survive_encoding():

@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 
-from tests.support import PROGRAMS, build_go
+from tests.support import PROGRAMS
 
 FROM_SYMBOLS = {
     "helper": 4,
@@ -21,9 +21,9 @@ FORMS = ["NFC", "NFD"]
 
 
 @pytest.mark.parametrize("flags", ["-O0", "-O0 -g", "-O1 -g -fno-inline"])
-def test_fortran_routines(build, totals, public_directory, flags):
+def test_fortran_routines(build, totals, flags):
     expected = FROM_SYMBOLS | (FROM_DEBUG_INFORMATION if "-g" in flags else {})
-    found = totals(expected, build("symbols/routines.f90", *flags.split(), f"-J{public_directory}"))
+    found = totals(expected, build("symbols/routines.f90", *flags.split()))
     assert {name: found[name][::2] for name in found} == {
         name: (expected[name], "counted") for name in expected
     }
@@ -52,14 +52,13 @@ def test_source_with_decomposed_accents(build, totals, scratch, compiler, form):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("mangling", [(), ("-Csymbol-mangling-version=v0",)])
-def test_rust(build_rust, totals, mangling, form):
-    program = build_rust("-Copt-level=2", "-Cdebuginfo=0", *mangling, source="futures")
+def test_rust(build, totals, mangling, form):
+    program = build("symbols/futures.rs", "-Copt-level=2", "-Cdebuginfo=0", *mangling)
     assert pages_by_name(totals, ["größe", "計算"], form, program) == {"größe": 5, "計算": 7}
     assert pages_by_name(totals, ["grö*"], form, program) == {"futures::größe": 5}
 
 
-def test_go(totals, scratch):
-    build_go("symbols/accents.go", scratch / "accents")
+def test_go(build, totals):
     for form in FORMS:
         names = [unicodedata.normalize(form, name) for name in ("main.größe", "main.(*Größe).計算")]
-        assert [figures[0] for figures in totals(names, scratch / "accents").values()] == [1, 1]
+        assert [figures[0] for figures in totals(names, build("symbols/accents.go")).values()] == [1, 1]

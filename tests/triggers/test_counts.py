@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support import need_program, total, values, without_command
+from tests.support import each_way_of_counting, need_program, total, values
 
 SHARES = [100, 200, 300, 400]
 
@@ -14,7 +14,7 @@ def assert_exact_shares(run, engine=None):
     region = run.region
     by_name = {thread["comm"]: thread for thread in region["threads"]}
     assert [by_name[f"worker-{n}"]["counts"]["page-faults"]["value"] for n in (1, 2, 3, 4)] == SHARES
-    assert total(region) == (4, 1000, "counted")
+    assert total(region) == (4, 1000, "counted"), run.report["notes"]
     assert (by_name["workers"]["calls"], by_name["workers"]["counts"]["page-faults"]["status"]) == (
         0,
         "not-counted",
@@ -36,7 +36,7 @@ def test_launched(measure, build, engine, user, tasks):
 
 @pytest.mark.parametrize("tasks", ["threads", "forks"])
 def test_attached(start, attach, build, engine, user, tasks):
-    target = start(build("workers.c"), tasks, "wait", **without_command(user))
+    target = start(build("workers.c"), tasks, "wait", **user)
     hwmon = attach(target, "-f", "work", "-e", "page-faults", "--engine", engine, **user)
     target.tell()
     run = hwmon.finish()
@@ -46,6 +46,7 @@ def test_attached(start, attach, build, engine, user, tasks):
 
 
 @pytest.mark.parametrize("linking", ["-no-pie", "-static", "-static-pie"])
+@each_way_of_counting
 def test_ways_of_linking(measure, build, engine, linking):
     assert_exact_shares(measure("-f", "work", "--engine", engine, build("workers.c", linking)))
 
@@ -76,6 +77,7 @@ def test_nested_regions(measure, build, engine):
     assert (work["name"], values(work), total(work)[0]) == ("work", [60, 60], 10)
 
 
+@each_way_of_counting
 def test_active_time_is_the_union_of_the_threads_visits(measure, build, engine):
     in_turn = measure("-f", "work", "--engine", engine, build("triggers/calls.c")).region
     assert in_turn["active_ns"] == in_turn["total"]["wall_ns"] > 0
@@ -83,6 +85,7 @@ def test_active_time_is_the_union_of_the_threads_visits(measure, build, engine):
     assert max(t["wall_ns"] for t in at_once["threads"]) <= at_once["active_ns"] < at_once["total"]["wall_ns"]
 
 
+@each_way_of_counting
 def test_per_call_figures_show_the_cold_call(measure, build, engine):
     region = measure("-f", "work", "--engine", engine, build("triggers/calls.c")).region
     for row in (*region["threads"], region["total"]):

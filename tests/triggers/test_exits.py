@@ -1,19 +1,16 @@
 """Knowing when the function ends."""
 
 import re
-import sys
 
 import pytest
 
-from tests.support import build_go, run_hwmon, total, values, wait_until_it_has_run
+from tests.support import each_way_of_counting, run_hwmon, total, values, wait_until_it_has_run
 
 SLOW_TO_LEAVE = """
-import sys, time
-from hwmon import cli
+import time
 from hwmon.triggers.engines.choice import Engines
 restore_code = Engines.restore_code
 Engines.restore_code = lambda engines: (restore_code(engines), time.sleep(0.05))  # As if it had lost the CPU.
-sys.exit(cli.main())
 """
 
 
@@ -94,12 +91,14 @@ def test_thread_that_is_unwound_to_its_end(measure, build, engine, way):
 
 
 @pytest.mark.parametrize("way", ["down", "up", "one"])
+@each_way_of_counting
 def test_yielding_inside_the_function_is_marked(measure, build, engine, way):
     run = measure("-f", "work", "--engine", engine, build("triggers/fibers.c"), way)
     assert total(run.region)[2] == run.region["calls_status"] == "partial" and "stack-switched" in run.codes
 
 
 @pytest.mark.parametrize("way", ["down", "up"])
+@each_way_of_counting
 def test_fibers_are_noticed_without_a_hook(measure, build, engine, way):
     run = measure("-f", "work", "--engine", engine, build("triggers/fibers.c", "-DHIDDEN"), way)
     assert run.region["calls_status"] == "partial" and total(run.region)[2] != "counted"
@@ -116,11 +115,11 @@ def test_the_remedy_for_fibers_works(measure, build):
     assert total(run.region)[::2] == (1, "counted")
 
 
-def test_goroutines_that_wait_inside_mark_the_calls(measure, scratch):
-    build_go("triggers/goroutines.go", scratch / "many")
-    run = measure("-f", "main.waits", scratch / "many")
+def test_goroutines_that_wait_inside_mark_the_calls(measure, build):
+    program = build("triggers/goroutines.go")
+    run = measure("-f", "main.waits", program)
     assert (run.status, run.region["calls_status"], total(run.region)[2]) == (0, "partial", "partial")
-    assert re.search(r"^total +≥\d+ ", run_hwmon("-f", "main.waits", scratch / "many").stderr, re.M)
+    assert re.search(r"^total +≥\d+ ", run_hwmon("-f", "main.waits", program).stderr, re.M)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +144,7 @@ def test_open_call_gets_nothing_that_runs_while_hwmon_leaves(start, attach, buil
     target = start(build("triggers/mostly_inside.c"))
     for _ in range(3):
         options = "-f", "work", "-e", "page-faults", "--engine", engine
-        hwmon = attach(target, *options, command=[sys.executable, "-c", SLOW_TO_LEAVE])
+        hwmon = attach(target, *options, change=SLOW_TO_LEAVE)
         wait_until_it_has_run(target.pid)
         assert total(hwmon.end().region)[1] == 0
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from hwmon.kernel import procfs
-from tests.support import total
+from tests.support import each_way_of_counting, total
 
 
 @pytest.fixture
@@ -49,6 +49,7 @@ def test_ifunc_is_resolved_in_a_target_that_is_blocked_in_a_call(start, attach, 
 
 
 @pytest.mark.parametrize("with_library", [False, True])
+@each_way_of_counting
 def test_musl(measure, build, engine, with_library):
     program = build("triggers/from_memory.c", compiler="musl-gcc")
     plugin = build("triggers/plugin.c", "-shared", "-fPIC", "-DNAME=aaa", compiler="musl-gcc")
@@ -62,12 +63,14 @@ def test_musl(measure, build, engine, with_library):
         )
 
 
+@each_way_of_counting
 def test_library_in_a_memfd(measure, build, engine, plugins, ordinary_user):
     command = build("triggers/from_memory.c"), *plugins[1:3], "memfd"
     run = measure("-f", "aaa", "--engine", engine, *command, **ordinary_user)
     assert total(run.region) == (1, 10, "counted")
 
 
+@each_way_of_counting
 def test_program_started_through_its_loader(measure, build, engine):
     loader = next(m.path for m in procfs.code_mappings(os.getpid()) if "/ld-" in m.path)
     run = measure("-f", "work", "--engine", engine, loader, build("triggers/from_memory.c"))

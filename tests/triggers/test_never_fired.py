@@ -1,7 +1,7 @@
 """Never a silent zero."""
 
 from hwmon.counting.caveats import Caveat
-from tests.support import total
+from tests.support import each_way_of_counting, total
 
 NEVER_RAN = (0, None, "not-counted")
 
@@ -39,6 +39,7 @@ def test_trigger_in_the_first_task_only_says_so(measure, build):
     assert run.status == 125 and "--trigger-code-follow" in run.note("trigger-never-fired")
 
 
+@each_way_of_counting
 def test_threads_that_were_not_followed_are_named_as_a_cause(measure, build, engine):
     run = measure("-f", "work", "--no-follow", "--engine", engine, build("workers.c"))
     assert (run.status, run.stdout) == (125, "done\n")
@@ -58,7 +59,7 @@ def test_line_is_no_function(measure, build):
 
 def test_a_name_that_is_only_a_little_alike_is_not_suggested(measure, build):
     run = measure("-f", "network", build("cli/hot_lines.c", "-O1"))
-    assert "Did you mean" not in run.note("trigger-never-fired")
+    assert "network" in (note := run.note("trigger-never-fired")) and "Did you mean" not in note
 
 
 def test_no_remedy_names_the_engine_in_use():

@@ -113,12 +113,13 @@ def test_child_has_the_handler_that_another_threads_hit_had_just_reset(measure, 
     assert (run.status, run.stdout) == (0, "right\n")
 
 
-@pytest.mark.parametrize("engine", ["ptrace", "software"])
+@pytest.mark.stress
+@STOPPING
 @pytest.mark.parametrize("company", [[], ["crowd-first"]], ids=["alone", "crowd"])
-def test_attaching_and_leaving_while_it_raises_signals_nonstop(start, measure, build, engine, company):
+def test_attaching_and_leaving_while_it_raises_signals_nonstop(start, watch_briefly, build, engine, company):
     target = start(build("triggers/sigtrap_mask.c"), "nonstop", *company)
     for _ in range(int(os.environ.get("HWMON_TEST_ROUNDS", "10"))):
-        run = measure("-f", "work", "--engine", engine, "-p", target.pid, "-t", 0.01)
-        assert run.status == 0 or "never fired" in run.stderr, run.stderr  # On a busy machine.
+        run = watch_briefly(target.pid, "-f", "work", "--engine", engine)
+        assert run.status == 0, run.stderr
     target.tell()
     assert target.finish()[:2] == (0, "right\n")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import run_hwmon, total, values
+from tests.support import each_way_of_counting, run_hwmon, total, values
 
 PFMON_LINE = [
     *("-uk", "--verb", "--follow-pthread", "--trigger-code-start=producto", "--trigger-code-stop=producto"),
@@ -31,6 +31,7 @@ def stopping(request):
         (["--trigger-code-repeat", "--trigger-code-follow"], [60, 60]),
     ],
 )
+@each_way_of_counting
 def test_same_function_means_until_it_returns(calls, engine, options, pages):
     run = calls("--trigger-code-start=work", "--trigger-code-stop=work", "--engine", engine, *options)
     assert (run.region["name"], values(run.region)) == ("work", pages)
@@ -102,7 +103,7 @@ def test_function_option_counts_both_calls(measure, build):
 def test_pfmon_line_explains_an_inlined_function(build):
     run = run_hwmon(*PFMON_LINE, "--format=pfmon", build("triggers/producto.c", "-O3", "-fopenmp", INLINED))
     counts = [line.split()[0] for line in run.stdout.splitlines() if "page-faults" in line]
-    assert "0" not in counts
+    assert counts and "0" not in counts
     assert "inlined" in run.stderr and "_omp_fn" in run.stderr
 
 

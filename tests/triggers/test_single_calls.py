@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support import run_hwmon
+from tests.support import each_way_of_counting, run_hwmon
 
 SLEEP_NS = 50_000_000
 
@@ -31,6 +31,7 @@ def slices(path):
     return found
 
 
+@each_way_of_counting
 def test_a_rare_slow_call_shows_in_the_tail_and_the_trace(measure, handler, engine, scratch):
     began = time.time()
     run = measure("--engine", engine, "--trace", scratch / "trace.json", *handler, 600, 200, "stay")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import hwmon
-from tests.support import run_hwmon, wait_until
+from tests.support import each_way_of_counting, run_hwmon, wait_until
 
 TWO = ("-e", "page-faults", "-f", "outer", "-f", "inner")
 TWO_TREE = {"inner": (2, 202, 202), "outer": (6, 1278, 66), "outer inner": (12, 1212, 1212)}
@@ -30,6 +30,7 @@ def selves(report):
     return {r["name"]: r["total"]["counts"]["page-faults"].get("self") for r in report["regions"]}
 
 
+@each_way_of_counting
 def test_two_regions_in_two_threads(measure, nested, engine):
     run = measure(*TWO, "--engine", engine, nested)
     assert tree(run.report) == TWO_TREE
@@ -53,6 +54,7 @@ def test_three_levels(measure, nested):
     assert selves(run.report) == {"outer": 60, "inner": 1400, "leaf": 20}
 
 
+@each_way_of_counting
 def test_recursion_through_another_region_makes_no_third_node(measure, nested, engine):
     run = measure("-e", "page-faults", "-f", "ping", "-f", "pong", "--engine", engine, nested, "cycle")
     assert tree(run.report) == {"ping": (1, 26, 3), "ping pong": (1, 23, 23)}
@@ -63,6 +65,7 @@ def test_a_longjmp_ends_both_nodes(measure, nested, engine):
     assert tree(run.report) == {"inner": (1, 101, 101), "outer": (1, 111, 10), "outer inner": (1, 101, 101)}
 
 
+@each_way_of_counting
 def test_the_children_of_a_skipped_call_move_up(measure, nested, engine):
     run = measure(*TWO, "--skip-calls", 1, "--engine", engine, nested)
     assert tree(run.report) == {"inner": (4, 404, 404), "outer": (4, 852, 44), "outer inner": (8, 808, 808)}
@@ -74,6 +77,7 @@ def test_no_tree_where_it_means_nothing(measure, nested, options):
     assert run.report["tree"] == [] and set(selves(run.report).values()) == {None}
 
 
+@each_way_of_counting
 def test_intervals_hold_open_calls_and_add_up(scratch, launch, nested, engine):
     running = launch(*TWO, "--engine", engine, "--print-interval", 10, nested, "wait")
     running.expect("ready")

@@ -1,5 +1,6 @@
 """Boot the guest with a copy of this checkout, and compile programs for it while it runs pytest."""
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -7,7 +8,8 @@ import tempfile
 import threading
 from pathlib import Path
 
-from tests.support import ROOT, compile_program
+from tests.building import compile_program
+from tests.support import ROOT
 from tests.vm import messages, system
 
 QEMU = "qemu-system-aarch64"
@@ -25,14 +27,10 @@ def run(base, arguments, time_limit):
     """Run pytest in the guest. Returns what went wrong, or None."""
     failure = f"The guest stopped before pytest had finished; it is given {time_limit} s."
 
-    def finish(status, passed, skipped_hardware):
+    def finish(status, passed):
         nonlocal failure
         if status:
             failure = f"pytest ended with status {status} in the guest."
-        elif skipped_hardware:
-            failure = (
-                f"{skipped_hardware} hardware tests were skipped, though the guest is there to run them."
-            )
         else:
             failure = None if passed else "No test ran in the guest."
 
@@ -74,6 +72,7 @@ def _initramfs(work, base, programs, arguments):
     shutil.copy(Path(__file__).with_name("init"), root)
     (root / "settings").write_text(
         f"export PYTHONPATH={shlex.quote(str(ROOT))}\n"
+        f"export HWMON_NO_SKIP={shlex.quote(os.environ.get('HWMON_NO_SKIP', ''))}\n"
         f"PROGRAMS={shlex.quote(str(programs))}\n"
         f"set -- {shlex.join([*_PYTEST_OPTIONS, *arguments])}\n"
     )

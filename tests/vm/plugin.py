@@ -1,13 +1,13 @@
 """What pytest does differently in the guest, which is slow and has no compiler."""
 
 import functools
-import subprocess
+import platform
 from pathlib import Path
 
 import pytest
 
-from tests import support
-from tests.vm import forking, messages
+from tests import building, skipping, support
+from tests.vm import messages
 
 _COMPILERS = ("gcc", "g++")
 
@@ -23,12 +23,16 @@ def _compile_on_host(directory, source, flags, compiler):
     return Path(program)
 
 
-support.compile_program = _compile_on_host  # Before conftest.py imports it.
+building.compile_program = _compile_on_host
 
 
-def pytest_collection_finish():
-    forking.import_hwmon()
-    subprocess.Popen = forking.ForkingPopen
+def pytest_sessionstart():
+    """The guest is there to run the tests for this hardware, so none of it may be absent."""
+    absent = skipping.absent_hardware().keys() & {"arm64", "counters", "patching"}
+    if platform.release().startswith("5.10."):  # It does not let a program read its counters.
+        absent.discard("patching")
+    if absent:
+        raise pytest.UsageError(f"the guest lacks {', '.join(absent)}")
 
 
 def pytest_runtest_logreport(report):
@@ -38,14 +42,4 @@ def pytest_runtest_logreport(report):
 
 
 def pytest_terminal_summary(terminalreporter, exitstatus):
-    def tests(outcome):
-        return [report.nodeid for report in terminalreporter.stats.get(outcome, [])]
-
-    # Linux 5.10 has the counters, but does not let the patch engine read them.
-    skipped = (
-        report
-        for report in terminalreporter.stats.get("skipped", [])
-        if "its own CPU counters" not in report.longreprtext
-    )
-    without_pmu = [report for report in skipped if report.nodeid.startswith("tests/hardware/")]
-    messages.ask("finish", int(exitstatus), len(tests("passed")), len(without_pmu))
+    messages.ask("finish", int(exitstatus), len(terminalreporter.stats.get("passed", [])))

@@ -1,6 +1,7 @@
 /* A thread waits or computes, in the way that the argument names, while a test borrows it. Afterwards it
    checks its result, its registers, its signal mask and its alternate stack, and prints "right".
-   A line on stdin ends the wait. The first line of output has the addresses that the test needs. */
+   "sleeps" takes its seconds, and may take a time by which it must be over. A line on stdin ends any
+   other wait. The first line of output has the addresses that the test needs. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
@@ -103,6 +104,7 @@ int main(int argc, char **argv) {
         double seconds = atof(argv[2]), start = (say_ready(), now());
         CHECK(nanosleep(&(struct timespec){seconds, (seconds - (long)seconds) * 1e9}, NULL) == 0);
         CHECK(now() - start >= seconds);
+        CHECK(argc < 4 || now() - start < atof(argv[3]));
     } else if (!strcmp(way, "polls")) {
         epoll_ctl(waiter, EPOLL_CTL_ADD, 0, &event);
         say_ready();

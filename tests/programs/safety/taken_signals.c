@@ -1,6 +1,7 @@
 /* One thread waits, while another keeps stopping for its tracer and so can take the first one's signals.
    taken_signals calls|threads child|ignored|handled|handled-child epoll|endless|socket|sigtimedwait ROUNDS
-   It prints how many rounds differed from what happens without a tracer. */
+   It prints how many rounds differed from what happens without a tracer, and in how many the handler ran in
+   another thread. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <pthread.h>
@@ -18,7 +19,7 @@
 
 static volatile int over;
 static volatile int handled_in, handled_code, handled_from;
-static int waiter, sockets[2], rounds, wrong;
+static int waiter, sockets[2], rounds, wrong, in_another_thread;
 static const char *cause, *wait_kind;
 
 KEEP unsigned long work(unsigned long value) { return value * 6364136223846793005UL + 1; }
@@ -80,7 +81,8 @@ static void *wait_in_rounds(void *unused) {
         }
         if (is_handled) {
             while (!handled_in) wait_once();
-            wrong += handled_in != tid || handled_from != child || handled_code != (sends ? SI_USER : CLD_EXITED);
+            in_another_thread += handled_in != tid;
+            wrong += handled_from != child || handled_code != (sends ? SI_USER : CLD_EXITED);
         } else {
             wrong += !wait_once() && round >= 0;
         }
@@ -107,6 +109,6 @@ int main(int argc, char **argv) {
     }
     over = 1;
     pthread_join(busy, NULL);
-    printf("%d wrong\n", wrong);
+    printf("%d wrong, %d in another thread\n", wrong, in_another_thread);
     return 0;
 }

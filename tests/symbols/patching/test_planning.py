@@ -23,7 +23,7 @@ from hwmon.symbols.patching.mentions import Mentions
 from tests.support import need_program
 
 ARM = "gcc" if platform.machine() == "aarch64" else "aarch64-linux-gnu-gcc"
-x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="this is no x86-64 machine")
+x86_only = pytest.mark.hardware("x86-64")
 
 
 class Program:
@@ -56,10 +56,8 @@ def program(build, files):
     return program
 
 
-@pytest.fixture
+@pytest.fixture(params=[pytest.param("x86-64", marks=x86_only)])
 def cases(program):
-    if platform.machine() != "x86_64":
-        pytest.skip("this is no x86-64 machine")
     return program("patching/cases.s", "-Wl,-z,notext")
 
 

@@ -15,7 +15,7 @@ from tests.symbols.patching import tangles
 from tests.symbols.patching.host import Patch, run
 
 IS_X86 = platform.machine() == "x86_64"
-x86_only = pytest.mark.skipif(not IS_X86, reason="this is no x86-64 machine")
+x86_only = pytest.mark.hardware("x86-64")
 PROTECTION = "-fcf-protection" if IS_X86 else "-mbranch-protection=standard"
 BUILDS = [
     "g++ -O0",
