@@ -1,14 +1,15 @@
 # Each target sets up what it needs in .venv. PYTHON must be 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := -m pytest --numprocesses=auto --dist=worksteal
+# Many tests wait, so one worker more than there are cores keeps them busy.
+PYTEST := -m pytest --numprocesses=$(shell echo $$(($$(nproc) + 1))) --dist=worksteal
 # Under PYTHONDONTWRITEBYTECODE, each hwmon that a test starts would compile itself anew.
 PRECOMPILE := -m compileall -q hwmon
 C_FILES := $(wildcard hwmon/kernel/runtime/source/*.[ch] hwmon/commands/self_test/program/*.c)
 # Any compiler will do here. A test builds with clang for both architectures, under more warnings.
 C_WARNINGS := -Wall -Wextra -Wshadow -Werror -Wno-unknown-pragmas
 
-.PHONY: demo lint format test test-stress test-pythons test-vm bench generated pictures
+.PHONY: demo lint format test test-integration test-stress test-pythons test-vm bench generated pictures
 
 demo: .venv/installed build/matmul
 	OMP_NUM_THREADS=4 OMP_WAIT_POLICY=passive $(BIN)/hwmon -f multiply build/matmul 600
@@ -26,7 +27,11 @@ format: .venv/installed-dev
 
 test: lint
 	$(BIN)/python $(PRECOMPILE)
-	$(BIN)/python $(PYTEST) -m 'not stress'
+	$(BIN)/python $(PYTEST) -m 'not (stress or integration)'
+
+test-integration: .venv/installed-dev
+	$(BIN)/python $(PRECOMPILE)
+	$(BIN)/python $(PYTEST) -m integration
 
 test-stress: .venv/installed-dev
 	$(BIN)/python $(PRECOMPILE)

@@ -35,6 +35,11 @@ def need(capable, reason):
         pytest.skip(reason)
 
 
+def as_stress(*cases):
+    """Further cases of a parameter, which `make test` leaves to `make test-stress`."""
+    return [pytest.param(case, marks=pytest.mark.stress) for case in cases]
+
+
 def need_program(name):
     path = shutil.which(name)
     need(path, f"{name} is not installed")

@@ -8,7 +8,7 @@ import sysconfig
 
 import pytest
 
-from tests.support import ROOT, need_program, run_hwmon, values
+from tests.support import ROOT, as_stress, need_program, run_hwmon, values
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def wheel_of(source):
     return wheel
 
 
-@pytest.mark.parametrize("requirement", [wheel_of, "git+file://{}".format], ids=["wheel", "git"])
+@pytest.mark.parametrize("requirement", [wheel_of, *as_stress("git+file://{}".format)], ids=["wheel", "git"])
 def test_installed_copy(source, requirement, tmp_path, measure, build):
     target = tmp_path / "installed"
     pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation"]

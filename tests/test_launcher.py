@@ -46,8 +46,18 @@ def test_environment_arrives_byte_for_byte(installed, build, entries):
     assert output_of(build("cli/with_environment.c"), *command, input=block) == block
 
 
-@pytest.mark.parametrize("mode", [[], ["--aggregate-results"], ["-f", "malloc"]], ids=str)
-@pytest.mark.parametrize("ignored", ["", "PIPE", "XFSZ", "PIPE XFSZ CHLD HUP INT QUIT TERM TSTP TTOU RTMIN"])
+MANY_SIGNALS = "PIPE XFSZ CHLD HUP INT QUIT TERM TSTP TTOU RTMIN"
+
+
+@pytest.mark.parametrize(
+    ("mode", "ignored"),
+    [
+        *(([], ignored) for ignored in ("", "PIPE", "XFSZ", MANY_SIGNALS)),
+        (["--aggregate-results"], MANY_SIGNALS),
+        (["-f", "malloc"], MANY_SIGNALS),
+    ],
+    ids=str,
+)
 def test_signals_and_limits_are_the_same(installed, mode, ignored):
     def set_up():
         resource.setrlimit(resource.RLIMIT_NOFILE, (200, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))

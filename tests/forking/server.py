@@ -33,8 +33,10 @@ def import_hwmon():
 
 
 def hold_page_faults():
-    """The kernel rewrites its own code when the first such event opens and the last one closes, which takes a
-    virtual machine 10 ms (perf_swevent_enabled, a static key)."""
+    """The first such event to open, and the last to close, takes 10 ms in a virtual machine.
+
+    The kernel then rewrites its own code, for the static key perf_swevent_enabled.
+    """
     with contextlib.suppress(OSError):  # The tests themselves say why.
         perf.open_event(
             perf.Attr(perf.PERF_TYPE_SOFTWARE, perf.PERF_COUNT_SW_PAGE_FAULTS, flags=perf.USER_ONLY), 0

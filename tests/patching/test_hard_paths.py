@@ -1,9 +1,11 @@
 """A patched program behaves as it does alone, and each figure is exact or marked."""
 
+import os
 import re
 import resource
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -40,9 +42,9 @@ def test_unwinders_see_every_frame(measure, frames, mode):
     alone = subprocess.run([frames, mode], capture_output=True, text=True, check=True)
     run = measure(*PATCH, "-f", "outer,middle,inner" + (",load" if mode == "handled" else ""), frames, mode)
     assert run[:2] == (0, alone.stdout) and "destroyed" in run.stdout
-    for region in run.report["regions"]:
-        calls, _, status = total(region)
-        assert (calls, status) == (3, "counted") or (mode, status) == ("handled", "partial")
+    # The handler must find the fault in the program's own code, so the jumps come out at the first one.
+    expected = (1, "partial") if mode == "handled" else (3, "counted")
+    assert {total(region)[::2] for region in run.report["regions"]} == {expected}
 
 
 def test_program_that_cancels_threads_at_any_instruction_keeps_its_destructors(measure, build):
@@ -168,15 +170,35 @@ def test_program_that_locks_its_memory_is_declined(measure, build, ordinary_user
     assert run.status == 125 and "ulimit -l" in run.stderr and "wrong" not in run.stdout
 
 
-@pytest.mark.parametrize("locked", [0, None], ids=["no locked memory", "usual limit"])
-def test_ordinary_user_with_300_threads(measure, habits, ordinary_user, locked):
-    options = {"preexec_fn": limited(resource.RLIMIT_MEMLOCK, 0)} if locked == 0 else {}
-    run = measure(*PATCH, "-f", "work", habits, "threads", **ordinary_user, **options)
-    if run.status == 125:  # The user's other programs have taken it all.
-        assert "Use --engine auto" in run.stderr
-        return
-    assert run[:2] == (0, "right\n") and set(values(run.region)) <= {0, 10, 20}
-    assert total(run.region) == (3020, 3020, "counted") or total(run.region)[2] == "partial"
+@pytest.fixture
+def with_300_threads(measure, habits, ordinary_user):
+    """Each run is a new user's. A user's processes share one allowance of locked memory, and the kernel may
+    not give all of it back until the last has ended."""
+    need(ordinary_user, "only root can become another user")
+
+    def with_300_threads(locked):
+        options = ordinary_user | {"user": (1 << 24) + 2 * os.getpid() + bool(locked)}
+        limit = limited(resource.RLIMIT_MEMLOCK, locked)
+        run = measure(*PATCH, "-f", "work", habits, "threads", preexec_fn=limit, **options)
+        assert run[:2] == (0, "right\n"), run.stderr
+        return run
+
+    return with_300_threads
+
+
+def test_usual_limit_on_locked_memory_serves_300_threads(with_300_threads):
+    run = with_300_threads(8 << 20)
+    assert (values(run.region), total(run.region)) == ([20, *[10] * 300], (3020, 3020, "counted"))
+
+
+def test_threads_that_get_no_locked_memory_make_the_total_partial(with_300_threads):
+    allowance = int(Path("/proc/sys/kernel/perf_event_mlock_kb").read_text()) * os.cpu_count()
+    need(allowance < 4096, "with so many CPUs, a user has enough without a limit of its own")
+    run = with_300_threads(0)
+    first, *others = values(run.region)
+    assert (first, set(others)) == (20, {10}) and len(others) < 300
+    assert total(run.region) == (20 + sum(others), 20 + sum(others), "partial")
+    assert "Use --engine auto" in run.note("not-watched")
 
 
 @x86_only

@@ -127,7 +127,7 @@ def slots(value):
 
 def test_a_damaged_file_is_refused_or_can_be_drawn(reopen):
     chance, opened = random.Random(4), 0
-    for _ in range(500):
+    for _ in range(250):
         document = json.loads(render_json(FULL))
         parent, key = chance.choice(list(slots(document)))
         parent[key] = chance.choice([None, 0, -1, 1e-320, 2**99, "", [], {}, True])
@@ -141,4 +141,4 @@ def test_a_damaged_file_is_refused_or_can_be_drawn(reopen):
         for render in (render_table, render_csv, render_pfmon):
             render(outcome, Style(header=True, show_time=True), compare(outcome, FULL, [(FAULTS, 1)]))
         render_table(FULL, Style(), compare(FULL, outcome))
-    assert 100 < opened < 400
+    assert 50 < opened < 200

@@ -55,7 +55,10 @@ def test_child_that_cannot_be_reached(
         output = run.stdout
     assert (run.status, output) == (0, "child 0x500\ndone\n")
     assert total(run.region) == (5, 50, "partial")
-    assert "CLONE_UNTRACED" in run.note("hidden-task") or "not dumpable" in run.note("thread-not-counted")
+    if "fork" in steps:
+        assert "not dumpable" in run.note("thread-not-counted")
+    else:
+        assert "CLONE_UNTRACED" in run.note("hidden-task")
 
 
 def test_hidden_child_without_a_trigger_and_its_remedy(measure, program):

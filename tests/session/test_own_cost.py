@@ -114,12 +114,37 @@ def test_runs_are_averaged_and_the_latest_rank_stands_for_a_job():
     assert "by about 10% (4.00 ms)" in table(merge_ranks(both))
 
 
-def test_every_hit_of_a_real_recursion_is_paid_for(measure, build, engine):
-    run = measure(
-        "-f", "recurse_widely", "--engine", engine, build("triggers/exits.c", "-O2"), "recurse_widely"
-    )
+# So dear that no time which the run really takes adds a hit's worth, however busy the machine.
+HIT_NS = 10**12
+FIXED_PRICE = f"""
+from hwmon.session import engine_probe
+from hwmon.triggers.engines.protocol import EngineCost
+engine_probe.engine_cost = lambda *_: EngineCost({{"task-clock": {HIT_NS}}}, {HIT_NS})
+"""
+INNER_PROBES = 2 * (2**13 - 1) - 1
+"""recurse_widely() passes this many entries and returns after its first entry."""
+
+
+@pytest.mark.parametrize(
+    ("way", "engine", "least", "most"),
+    [
+        ("recurse_widely", "ring", INNER_PROBES, INNER_PROBES),
+        # An inner probe takes no reading, and so costs a quarter.
+        ("recurse_widely", "patch", INNER_PROBES // 4, INNER_PROBES // 4 + 1),
+        ("recurse_widely", "auto", INNER_PROBES // 4, INNER_PROBES + 1),  # It may change engines on the way.
+        # These soon stop watching the entry.
+        *(("recurse_widely", name, 50, 200) for name in ("ptrace", "software")),
+        *(("jump_often", name, 2001, 2001) for name in ("ring", "ptrace", "software", "patch")),
+        ("jump_often", "auto", 2000, 2002),
+    ],
+)
+def test_every_hit_inside_a_real_call_is_paid_for(measure, build, way, engine, least, most):
+    arguments = "-f", way, "-e", "task-clock", "--engine", engine, build("triggers/exits.c", "-O2"), way
+    run = measure(*arguments, change=FIXED_PRICE)
     assert run.region["total"]["calls"] == 1
-    assert run.report["added_ns"] >= run.region["overhead_ns"] > 50 * run.region["overhead"]["task-clock"]
+    assert least <= run.region["overhead_ns"] // HIT_NS <= most
+    assert run.report["added_ns"] >= run.region["overhead_ns"]
+    assert run.region["mostly_overhead"] and "nearly all, of task-clock" in run.note("trigger-overhead")
 
 
 def test_a_run_without_stops_costs_nothing_and_one_with_a_tracer_does(measure, build):

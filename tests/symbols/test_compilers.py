@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.support import total, values
+from tests.support import as_stress, total, values
 
 LEVELS = ["-O0", "-O2", "-O2 -flto"]
-C_COMPILERS = ["gcc", "clang", "g++"]
+C_COMPILERS = ["gcc", "clang", *as_stress("g++")]
 
 
 def check(run, calls, pages, *, must_be_exact):
@@ -58,9 +58,7 @@ def test_fortran_main_program_goes_by_its_name(build, measure):
 
 
 @pytest.mark.parametrize("debug", ["-Cdebuginfo=2", "-Cdebuginfo=0"])
-@pytest.mark.parametrize(
-    "level", ["-Copt-level=0", "-Copt-level=2", pytest.param("-Copt-level=2 -Clto", marks=pytest.mark.stress)]
-)
+@pytest.mark.parametrize("level", ["-Copt-level=0", "-Copt-level=2", *as_stress("-Copt-level=2 -Clto")])
 def test_rust(build, measure, level, debug):
     run = measure("-e", "page-faults", "-f", "work", build("symbols/matrix.rs", *level.split(), debug))
     check(run, 5, 120, must_be_exact=debug.endswith("2") or level.endswith("0"))

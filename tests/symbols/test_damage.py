@@ -17,7 +17,7 @@ from hwmon.symbols.process.loading import Loaded
 from hwmon.symbols.search.all_functions import list_functions
 from hwmon.symbols.search.in_process import find_code, find_variable
 from hwmon.symbols.search.why_missing import why_missing, why_unreached
-from tests.support import need_program, run_hwmon, total
+from tests.support import as_stress, need_program, run_hwmon, total
 
 LOCATIONS = list(map(parse_location, ["work", "tou*", "pointer.c:7", "0x1200", "pointer", "first", "second"]))
 
@@ -67,7 +67,7 @@ def try_everything(path, files):
         ("twins.c", "g++", "-g -DLINKAGE=static -DDROP_RESULTS -fuse-ld=gold"),
     ],
 )
-@pytest.mark.parametrize("attempts", [30, pytest.param(150, marks=pytest.mark.stress)])
+@pytest.mark.parametrize("attempts", [30, *as_stress(150)])
 def test_random_damage(build, files, scratch, source, compiler, flags, attempts):
     program = build(f"symbols/{source}", "-O2", *flags.split(), compiler=compiler)
     original, generator, refused = program.read_bytes(), random.Random(3), 0

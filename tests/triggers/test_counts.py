@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support import each_way_of_counting, need_program, total, values
+from tests.support import as_stress, each_way_of_counting, need_program, total, values
 
 SHARES = [100, 200, 300, 400]
 
@@ -114,8 +114,10 @@ def test_max_calls_ends_an_attach(start, attach, build, engine):
     assert target.finish()[:2] == (0, "right\n")
 
 
-def test_hot_function_loses_no_call(measure, build, engine):
-    calls = 50_000 if engine == "ring" else 2_000
+@pytest.mark.parametrize("size", ["small", *as_stress("large")])
+def test_hot_function_loses_no_call(measure, build, engine, size):
+    """The large one goes round the largest ring."""
+    calls = (50_000 if engine == "ring" else 2_000) // (1 if size == "large" else 5)
     run = measure("-f", "mix", "--engine", engine, build("triggers/hot.c"), 3, calls)
     assert [thread["calls"] for thread in run.region["threads"]] == [0, calls, calls, calls]
     assert (run.stdout, total(run.region, "task-clock")[2]) == ("right\n", "counted")

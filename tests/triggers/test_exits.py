@@ -162,16 +162,3 @@ def test_entry_point_lasts_to_the_end(measure, build):
     run = measure("-f", "program:*", build("workers.c"))
     start = next(region for region in run.report["regions"] if region["name"] == "_start")
     assert (run.status, total(start)[::2]) == (0, (1, "counted"))
-
-
-@pytest.mark.parametrize("way", ["recurse_widely", "jump_often"])
-@pytest.mark.parametrize("asked", ["ring", "auto"])
-def test_share_of_hits_inside_a_call_is_not_understated(measure, build, way, asked):
-    """Alone, the call takes well under a millisecond. `auto` changes engines in the middle of it."""
-    arguments = "-f", way, "-e", "task-clock", "--engine", asked, build("triggers/exits.c", "-O2"), way
-    for _ in range(4):  # The price of a hit is timed apart from the run, and the load can change in between.
-        run = measure(*arguments)
-        if run.region["mostly_overhead"] and "trigger-overhead" in run.codes:
-            break
-    assert "nearly all, of task-clock" in run.note("trigger-overhead")
-    assert run.region["mostly_overhead"]

@@ -10,6 +10,8 @@ import pytest
 from tests.support import status_field, total, wait_until
 
 SI_TKILL = -6
+STOPPING = pytest.mark.parametrize("engine", ["ptrace", "software"])
+"""The engines whose hits raise SIGTRAP."""
 WAYS = ["handles", "ignores", "blocks-it", "blocks-all", "blocks-all-but-it"]
 
 
@@ -60,10 +62,16 @@ def test_attach_inside_the_handler_leaves_sigtrap_unblocked_after_it(start, atta
     assert target.finish()[:2] == (0, "right\n")
 
 
-@COMPANY
 @pytest.mark.parametrize("way", ["raises", "masks-in-handler"])
-def test_sigtrap_is_unblocked_after_its_handler(measure, build, engine, way, company):
-    run = measure("-f", "work", "--engine", engine, build("triggers/sigtrap_mask.c"), way, *company)
+def test_sigtrap_is_unblocked_after_its_handler(measure, build, engine, way):
+    run = measure("-f", "work", "--engine", engine, build("triggers/sigtrap_mask.c"), way)
+    assert (run.status, run.stdout) == (0, "right\n")
+
+
+@STOPPING
+@pytest.mark.parametrize("way", ["raises", "masks-in-handler"])
+def test_sigtrap_is_unblocked_after_its_handler_beside_anothers_hits(measure, build, engine, way):
+    run = measure("-f", "work", "--engine", engine, build("triggers/sigtrap_mask.c"), way, "crowd")
     assert (run.status, run.stdout) == (0, "right\n")
 
 
@@ -76,9 +84,6 @@ def test_sigtrap_that_is_pending_and_blocked_stays_so_at_a_hit(measure, build, e
     run = measure("-f", "work", "--engine", engine, build("triggers/sigtrap_mask.c"), "keeps-one-pending")
     assert (run.status, run.stdout) == (0, "right\n")
     assert total(run.region)[0] == 5 + 1 + 100 * 4
-
-
-STOPPING = pytest.mark.parametrize("engine", ["ptrace", "software"])
 
 
 @STOPPING

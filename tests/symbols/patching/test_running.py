@@ -10,26 +10,18 @@ import pytest
 from hwmon.symbols.code.instructions import disassemble
 from hwmon.symbols.patching import CannotPatchError, entry_point, exits_of, is_plt, piece_at
 from hwmon.symbols.patching.pieces import layout_of
-from tests.support import need_program
+from tests.support import as_stress, need_program
 from tests.symbols.patching import tangles
 from tests.symbols.patching.host import Patch, run
 
 IS_X86 = platform.machine() == "x86_64"
 x86_only = pytest.mark.hardware("x86-64")
 PROTECTION = "-fcf-protection" if IS_X86 else "-mbranch-protection=standard"
-BUILDS = [
-    "g++ -O0",
-    "g++ -O1 -fno-pie -no-pie",
-    "g++ -O2",
-    f"g++ -O3 {PROTECTION} -fno-plt",
-    "g++ -Os -fno-pie -no-pie",
-]
+BUILDS = ["g++ -O0", "g++ -O2"]
+MORE_BUILDS = ["g++ -O1 -fno-pie -no-pie", f"g++ -O3 {PROTECTION} -fno-plt", "g++ -Os -fno-pie -no-pie"]
 if IS_X86:
-    BUILDS += [
-        "clang++ -O0 -fno-pie -no-pie",
-        f"clang++ -O2 {PROTECTION} -fuse-ld=lld",
-        "clang++ -O2 -fbasic-block-sections=all -DSECTIONS",
-    ]
+    BUILDS += [f"clang++ -O2 {PROTECTION} -fuse-ld=lld"]
+    MORE_BUILDS += ["clang++ -O0 -fno-pie -no-pie", "clang++ -O2 -fbasic-block-sections=all -DSECTIONS"]
 # The times that main calls each, directly or not.
 CALLS = dict.fromkeys(("red_zone", "computed_goto", "catches", "throws", "cold_part", "sets_jump_unseen"), 22)
 ROUNDS = int(os.environ.get("HWMON_TEST_ROUNDS", "3"))
@@ -82,7 +74,7 @@ def closure(binary, address):
     return pieces
 
 
-@pytest.mark.parametrize("command", BUILDS)
+@pytest.mark.parametrize("command", [*BUILDS, *as_stress(*MORE_BUILDS)])
 def test_compiled_code(build, files, host, command):
     compiler, *flags = command.split()
     # Bound at once, since the loader's own work would be most of the instructions to step through.
@@ -107,7 +99,7 @@ def test_compiled_code(build, files, host, command):
 
 
 @x86_only
-@pytest.mark.parametrize("seed", range(ROUNDS))
+@pytest.mark.parametrize("seed", [0, *as_stress(*range(1, ROUNDS))])
 def test_tangled_code(build, files, host, scratch, seed):
     source = scratch / "tangle.s"
     source.write_text(tangles.program(seed))
@@ -145,7 +137,8 @@ def library_of_this_process(name):
         return next(line.split()[-1] for line in maps if f"/{name}" in line)
 
 
-@pytest.mark.parametrize("name", ["libc.so", pytest.param("python3", marks=pytest.mark.stress)])
+@pytest.mark.stress
+@pytest.mark.parametrize("name", ["libc.so", "python3"])
 def test_every_function_of_a_real_file(files, host, name):
     python = os.path.realpath(need_program("/usr/bin/python3"))
     path = python if name == "python3" else library_of_this_process(name)
