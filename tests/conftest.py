@@ -209,12 +209,6 @@ def ordinary_user(public_directory):
     return need(False, "an ordinary user can run no Python that matches the installed packages")
 
 
-@pytest.fixture(scope="session")
-def ordinary_command(ordinary_user):
-    """The command that gives that user a new interpreter."""
-    return [FORK_SERVERS["ordinary" if ordinary_user else "own"].python, "-m", "hwmon"]
-
-
 @pytest.fixture
 def workers(build):
     """Arguments that count 100, 200, 300 and 400 page faults in four threads."""

@@ -86,14 +86,15 @@ def start_program(*command, **options):
     return subprocess.Popen(list(map(str, command)), bufsize=0, **_PIPES | options)
 
 
-def start_hwmon(*arguments, command=None, change="", **options):
+def start_hwmon(*arguments, command=None, change="", may_fork=True, **options):
     """Returns a Popen or its like, with pipes. `change` is Python that runs in hwmon before it begins.
 
-    hwmon is a fork of a server, unless `command` is given or a fork cannot do what the options ask for.
+    hwmon is a fork of a server, unless the test forbids that, gives a `command` that starts it, or gives
+    options that a fork cannot imitate.
     """
     arguments, options = list(map(str, arguments)), _PIPES | options
     server = FORK_SERVERS["ordinary" if "user" in options else "own"]
-    if command is None and server.can_imitate(options):
+    if may_fork and command is None and server.can_imitate(options):
         return ForkedHwmon(server, arguments, change, options)
     assert not (command and change)
     command = command or [server.python, "-c", f"{change}\nimport hwmon.__main__"]

@@ -81,9 +81,9 @@ def test_measuring_under_each_limit(installed, build, limit):
     assert min(sweep(installed, limit, "-f", "main", build("session/identity.c"))) == 1
 
 
-def test_no_room_for_a_process(ordinary_user, ordinary_command):
-    command = [need_program("prlimit"), "--nproc=1", *ordinary_command]
-    run = run_hwmon("true", command=command, **ordinary_user)
+def test_no_room_for_a_process(ordinary_user):
+    change = "import resource; resource.setrlimit(resource.RLIMIT_NPROC, (1, 1))"
+    run = run_hwmon("true", change=change, **ordinary_user)
     assert (run.status, run.stderr.count("\n")) == (125, 1) and "the limit is 1 processes" in run.stderr
 
 

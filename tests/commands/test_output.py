@@ -46,7 +46,9 @@ def test_json_goes_to_stderr(workers):
 
 
 def test_json_imports_neither_rich_nor_csv():
-    run = run_hwmon("--format=json", "true", command=HWMON, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    run = run_hwmon(
+        "--format=json", "true", may_fork=False, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    )
     imported = set(re.findall(r"\| +(\w+)$", run.stderr, re.MULTILINE))
     assert "json" in imported
     assert not imported & {"rich", "csv", "click"}

@@ -43,9 +43,9 @@ def verdicts(report):
     return {event["name"]: event["verdict"] for event in report["events"]}
 
 
-def test_it_passes_for_an_ordinary_user_without_a_compiler(measure, ordinary_user, ordinary_command):
+def test_it_passes_for_an_ordinary_user_without_a_compiler(measure, ordinary_user):
     options = ordinary_user | {"env": ordinary_user.get("env", os.environ) | {"PATH": "/nowhere"}}
-    run = measure("--self-test", command=ordinary_command, **options)
+    run = measure("--self-test", may_fork=False, **options)
     assert (run.status, run.report["passed"]) == (0, True), run.report
     assert list(verdicts(run.report)) == list(EVENTS)
     (faults,) = (event for event in run.report["events"] if event["name"] == "page-faults")

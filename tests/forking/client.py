@@ -88,6 +88,11 @@ class ForkedHwmon:
             self.returncode = self._server.ask("reap", self.pid)
         return self.returncode
 
+    def poll(self):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+        return None
+
     def communicate(self, timeout):
         deadline, output = time.monotonic() + timeout, {self.stdout: b"", self.stderr: b""}
         if self.stdin:

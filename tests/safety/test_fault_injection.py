@@ -5,18 +5,19 @@ import random
 import re
 import resource
 import signal
-import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from tests.safety.failing_guardian import trace_guardian
 from tests.support import (
-    HWMON,
     Background,
+    calling,
     file_code,
     need_program,
     run_hwmon,
+    start_hwmon,
     start_program,
     stat_fields,
     status_field,
@@ -25,7 +26,7 @@ from tests.support import (
 )
 
 COMES_AND_GOES = "libm.so"
-ROUNDS = int(os.environ.get("HWMON_FAULT_ROUNDS", "60"))
+ROUNDS = int(os.environ.get("HWMON_FAULT_ROUNDS", "48"))
 """For each engine, launched and attached."""
 SEED = int(os.environ.get("HWMON_FAULT_SEED", "0"))
 CANNOT_FAIL = {
@@ -47,6 +48,7 @@ FAILURES = {
 }
 # What a shortage makes fail from some moment on, and not just once.
 SHORTAGES = {"openat", "perf_event_open", "mmap", "brk", "pipe2", "memfd_create", "clone", "clone3"}
+IN_IMPORTS = {"openat", "read", "mmap", "brk", "newfstatat", "getdents64"}
 # Those that touch the target get more turns.
 TURNS = {"ptrace": 12, "wait4": 3, "pwrite64": 3, "pread64": 3, "openat": 3}
 
@@ -66,26 +68,24 @@ def watch_some_rounds(hwmon, target):
 
 
 class Scenario:
-    def __init__(self, program, engine, attached, scratch, started):
-        self._program, self._engine, self._attached = program, engine, attached
+    def __init__(self, program, engine, attached, may_fork, scratch, started):
+        self._program, self._engine, self._attached, self._may_fork = program, engine, attached, may_fork
         self._log, self._started = scratch / "calls", started
 
     def run(self, injection):
         """Checks that the target is unharmed, and returns the guardian's system calls."""
-        hwmon = [sys.executable, Path(__file__).with_name("failing_guardian.py"), self._log, injection]
-        hwmon += ["-o", os.devnull, "-f", "work", "--engine", self._engine]
         if self._attached:
-            target = self._start(self._program, "wait")
+            target = self._started(Background(start_program(self._program, "wait")))
             target.expect("ready")
             code = file_code(target.pid, COMES_AND_GOES)
-            run = watch_some_rounds(self._start(*hwmon, "-p", target.pid), target)
+            run = watch_some_rounds(self._start_hwmon(injection, "-p", target.pid), target)
             wait_until_untraced(target.pid)
             assert target.process.poll() is None, (injection, run, target.finish())
             assert file_code(target.pid, COMES_AND_GOES) == code, (injection, run)
             target.tell()
             assert target.finish()[:2] == (0, "right\n"), (injection, run)
         else:
-            run = self._start(*hwmon, self._program).finish(may_crash=True)
+            run = self._start_hwmon(injection, self._program).finish(may_crash=True)
             assert run.stdout == "ready\nright\n" or (run.status, run.stdout) == (125, ""), (injection, run)
         assert run.status in (0, 125), (injection, run)
         guardian = Path(f"{self._log}.pid")
@@ -94,37 +94,46 @@ class Scenario:
             guardian.unlink()
         return run, self._log.read_text()
 
-    def _start(self, *command):
-        return self._started(Background(start_program(*command)))
+    def _start_hwmon(self, injection, *target):
+        arguments = "-o", os.devnull, "-f", "work", "--engine", self._engine, *target
+        change = calling(trace_guardian, self._log, injection)
+        return self._started(Background(start_hwmon(*arguments, change=change, may_fork=self._may_fork)))
 
 
 @pytest.mark.stress
 @pytest.mark.timeout(0)
 @pytest.mark.parametrize("attached", [False, True], ids=["launched", "attached"])
-def test_no_failure_harms_the_target(build, engine, attached, scratch, started):
+@pytest.mark.parametrize(
+    ("may_fork", "rounds"), [(True, ROUNDS), (False, ROUNDS // 8)], ids=["forked", "new"]
+)
+def test_no_failure_harms_the_target(build, engine, attached, may_fork, rounds, scratch, started):
+    """In a new interpreter, most calls are those of imports, which may then fail too."""
     need_program("strace")
-    scenario = Scenario(build("safety/everything.c"), engine, attached, scratch, started)
+    scenario = Scenario(build("safety/everything.c"), engine, attached, may_fork, scratch, started)
     run, log = scenario.run("none")
     assert run.status == 0
     calls = Counter(re.findall(r"^(\w+)\(", log, re.M))
-    kinds = [kind for kind in sorted(calls.keys() - CANNOT_FAIL) for _ in range(TURNS.get(kind, 1))]
+    failing = calls.keys() - CANNOT_FAIL if may_fork else calls.keys() & IN_IMPORTS
+    kinds = [kind for kind in sorted(failing) for _ in range(TURNS.get(kind, 1))]
     generator, injected = random.Random(f"{SEED} {engine} {attached}"), Counter()
     generator.shuffle(kinds)
-    for number in range(ROUNDS):
+    for number in range(rounds):
         kind = kinds[number % len(kinds)]
         onwards = "+" if kind in SHORTAGES and generator.random() < 0.5 else ""
         failure = FAILURES.get(kind, "error=ENOMEM")
         run, log = scenario.run(f"{kind}:{failure}:when={generator.randint(1, calls[kind])}{onwards}")
         injected[kind] += "(INJECTED)" in log
-    print(f"{injected.total()} of {ROUNDS} rounds failed a call, of {len(+injected)} kinds")
-    assert injected.total() > ROUNDS / 2
+    print(f"{injected.total()} of {rounds} rounds failed a call, of {len(+injected)} kinds")
+    assert injected.total() > rounds / 2
 
 
 @pytest.mark.parametrize("limit", [resource.RLIMIT_NOFILE, resource.RLIMIT_AS], ids=["descriptors", "memory"])
 def test_letting_go_needs_nothing_new(start, attach, build, engine, limit):
     target = start(build("safety/everything.c"), "wait")
     code = file_code(target.pid, COMES_AND_GOES)
-    hwmon = attach(target, "-f", "work", "--engine", engine, command=HWMON)  # A fork has imported everything.
+    hwmon = attach(
+        target, "-f", "work", "--engine", engine, may_fork=False
+    )  # A fork has imported everything.
     guardian = int(status_field(target.pid, "TracerPid"))
     hwmon.expect("(fork)", "stderr")
     resource.prlimit(guardian, limit, (0, 0))

@@ -4,17 +4,17 @@ import contextlib
 import re
 import signal
 import socket
-import sys
-from pathlib import Path
 
 import pytest
 
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import recovery
+from tests.safety.failing_guardian import trace_guardian
 from tests.support import (
     PROGRAMS,
     Background,
     Measuring,
+    calling,
     file_code,
     need_program,
     start_program,
@@ -102,9 +102,9 @@ def test_service_keeps_its_data_and_goes_on_serving(service, asked, used, scratc
     before, code = procfs.mappings(server.pid), file_code(server.pid)
 
     need_program("strace")
-    audited = [sys.executable, Path(__file__).with_name("failing_guardian.py"), scratch / "calls", "none"]
+    audited = calling(trace_guardian, scratch / "calls", "none")
     options = "--verbose", "-p", server.pid, "-f", ",".join(functions), "--engine", asked
-    hwmon = started(Measuring(scratch / "report.json", *options, command=audited))
+    hwmon = started(Measuring(scratch / "report.json", *options, change=audited))
     hwmon.expect("attached to", "stderr")
     assert all(ask(port, request) for _ in range(REQUESTS))
     own_code = added_code(before, procfs.mappings(server.pid))

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support import HWMON, run_hwmon, total
+from tests.support import run_hwmon, total
 
 MODES = {"traced": [], "untraced": ["--aggregate-results"], "triggered": ["-f", "malloc"]}
 
@@ -20,7 +20,7 @@ def mode(request):
 def alone_and_measured(mode, *command, **options):
     """What a new interpreter changes for itself is the subject, so this is no fork."""
     alone = subprocess.run(command, capture_output=True, text=True, **options)
-    return alone.stdout, run_hwmon(*mode, *command, command=HWMON, **options).stdout
+    return alone.stdout, run_hwmon(*mode, *command, may_fork=False, **options).stdout
 
 
 def test_environment_is_as_received(mode):
