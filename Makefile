@@ -5,6 +5,10 @@ BIN := .venv/bin
 PYTEST := -m pytest --numprocesses=$(shell echo $$(($$(nproc) + 1))) --dist=worksteal
 # Under PYTHONDONTWRITEBYTECODE, each hwmon that a test starts would compile itself anew.
 PRECOMPILE := -m compileall -q hwmon
+# The parsers and the engines, without the tests that only vary the target's compiler, exits or signals.
+ON_OTHER_PYTHONS := tests/symbols tests/triggers \
+	$(addprefix --ignore=tests/symbols/,test_compilers.py test_folding.py patching/test_running.py) \
+	$(addprefix --ignore=tests/triggers/,test_exits.py test_own_sigtrap.py)
 C_FILES := $(wildcard hwmon/kernel/runtime/source/*.[ch] hwmon/commands/self_test/program/*.c)
 # Any compiler will do here. A test builds with clang for both architectures, under more warnings.
 C_WARNINGS := -Wall -Wextra -Wshadow -Werror -Wno-unknown-pragmas
@@ -44,9 +48,9 @@ test-python-%:
 	set -e; home=$$(mktemp -d); trap 'rm -rf "$$home"' EXIT; chmod 755 "$$home"; \
 	micromamba create --quiet --yes --prefix "$$home/env" --override-channels --channel conda-forge \
 		$(if $(filter newest,$*),python,python==$*) pip; \
-	"$$home/env/bin/python" -m pip install --quiet --editable '.[dev]'; \
+	"$$home/env/bin/python" -m pip install --quiet --editable . numpy pytest pytest-timeout pytest-xdist; \
 	"$$home/env/bin/python" $(PRECOMPILE); \
-	"$$home/env/bin/python" $(PYTEST) -m 'not stress' tests/symbols tests/triggers
+	"$$home/env/bin/python" $(PYTEST) -m 'not stress' $(ON_OTHER_PYTHONS)
 
 test-vm: test-vm-6.1 test-vm-5.10
 

@@ -40,6 +40,7 @@ CANNOT_FAIL = {
     "getgid",
     "sched_yield",
     "restart_syscall",
+    "rt_sigprocmask",  # Only for bad arguments, so glibc goes on to use the mask that it has not got.
 }
 FAILURES = {
     "openat": "error=EMFILE",
@@ -74,6 +75,7 @@ class Scenario:
 
     def run(self, injection):
         """Checks that the target is unharmed, and returns the guardian's system calls."""
+        print(injection)
         if self._attached:
             target = self._started(Background(start_program(self._program, "wait")))
             target.expect("ready")

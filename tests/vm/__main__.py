@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 from tests.vm import guest, system
@@ -21,9 +22,9 @@ _HOST_PACKAGES = {
 }
 
 
-def _selection():
-    lines = Path(__file__).with_name("selection.txt").read_text().splitlines()
-    return ["--verbose", *(line for line in lines if line and not line.startswith("#"))]
+def _selection(kernel):
+    tests = tomllib.loads(Path(__file__).with_name("selection.toml").read_text())
+    return ["--verbose", *tests["both"], *tests[kernel]]
 
 
 def main():
@@ -40,7 +41,7 @@ def main():
         base = system.prepare(options.kernel)
     except subprocess.CalledProcessError as error:
         return f"{error}\nThe guest is built from Debian's apt sources and from PyPI. Check both."
-    return guest.run(base, for_pytest or _selection(), _TIME_LIMIT)
+    return guest.run(base, for_pytest or _selection(options.kernel), _TIME_LIMIT)
 
 
 sys.exit(main())

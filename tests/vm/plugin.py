@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import building, skipping, support
+from tests import building, support
 from tests.vm import messages
 
 _COMPILERS = ("gcc", "g++")
@@ -28,6 +28,8 @@ building.compile_program = _compile_on_host
 
 def pytest_sessionstart():
     """The guest is there to run the tests for this hardware, so none of it may be absent."""
+    from tests import skipping  # Only once pytest has loaded it as a plugin.
+
     absent = skipping.absent_hardware().keys() & {"arm64", "counters", "patching"}
     if platform.release().startswith("5.10."):  # It does not let a program read its counters.
         absent.discard("patching")

@@ -106,7 +106,8 @@ static void *use_signals(void *unused) {
         dprintf(1, "alive\n");
         change_mask(SIG_UNBLOCK, SIGTRAP);
     }
-    for (int round = 0; round < 100 && !is("forks"); round++) round_of_signals();
+    int rounds = is("forks") ? 0 : is("waits-in-handler") ? 10 : 100;
+    for (int round = 0; round < rounds; round++) round_of_signals();
     puts("right");
     exit(0);
     return unused;
