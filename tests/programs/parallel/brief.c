@@ -4,6 +4,9 @@
 
 #include "pages.h"
 
+/* libomp waits for tasks with this. On a busy machine the real one gives away a whole time slice each time. */
+int sched_yield(void) { return usleep(1); }
+
 KEEP void work(void) {
     for (volatile int i = 0; i < 5000; i++) {}
 }
