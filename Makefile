@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Many tests wait, so one worker more than there are cores keeps them busy.
 PYTEST := -m pytest --numprocesses=$(shell echo $$(($$(nproc) + 1))) --dist=worksteal
-# Under PYTHONDONTWRITEBYTECODE, each hwmon that a test starts would compile itself anew.
+# Under PYTHONDONTWRITEBYTECODE, each new interpreter that runs hwmon would compile it anew.
 PRECOMPILE := -m compileall -q hwmon
 # The parsers and the engines, without the tests that only vary the target's compiler, exits or signals.
 ON_OTHER_PYTHONS := tests/symbols tests/triggers \

@@ -124,7 +124,7 @@ def test_signal_that_comes_meanwhile_is_handled_once(begin, way, step):
 
 @pytest.mark.parametrize("step", [12, None], ids=["killed", "spared"])
 def test_sleep_goes_on_and_does_not_begin_again(begin, step):
-    target = begin("sleeps", "4", "6")
+    target = begin("sleeps", "4", "5.6")
     start = time.monotonic()
     wait_until(lambda: time.monotonic() - start > 2, "half of the sleep is over")
     in_a_tracer(make_calls, target, step)

@@ -28,7 +28,7 @@ def pass_part_of_it(began, part):
 
 def assert_on_time(output, slack=2):
     timed_out, milliseconds = map(int, output.split())
-    assert timed_out and LENGTH - slack <= milliseconds < 1.5 * LENGTH
+    assert timed_out and LENGTH - slack <= milliseconds < 1.4 * LENGTH
 
 
 @CALLS
