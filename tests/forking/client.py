@@ -53,7 +53,7 @@ class ForkServer:
 
 
 class ForkedHwmon:
-    """It has the part of Popen that the tests use. Each stream is an unbuffered pipe, or else the test's."""
+    """It has the part of Popen that the tests use. Each stream is an unbuffered pipe."""
 
     def __init__(self, server, arguments, change, options):
         self.args, self.returncode, self._server = arguments, None, server
@@ -65,15 +65,12 @@ class ForkedHwmon:
             "start_new_session": options.get("start_new_session", False),
         }
         with contextlib.ExitStack() as their_ends:
-            streams = [self._connect(name, options.get(name), their_ends) for name in _STREAMS]
+            streams = [self._connect(name, options[name], their_ends) for name in _STREAMS]
             self.pid = server.ask("fork", details, streams)
 
     def _connect(self, name, wanted, their_ends):
         """Sets our end of the stream, and returns hwmon's."""
-        assert wanted in (None, subprocess.PIPE)
-        if wanted is None:
-            setattr(self, name, None)
-            return _STREAMS.index(name)
+        assert wanted == subprocess.PIPE
         reading, writing = os.pipe()
         ours, theirs, mode = (writing, reading, "w") if name == "stdin" else (reading, writing, "r")
         setattr(self, name, io.FileIO(ours, mode))
@@ -95,8 +92,7 @@ class ForkedHwmon:
 
     def communicate(self, timeout):
         deadline, output = time.monotonic() + timeout, {self.stdout: b"", self.stderr: b""}
-        if self.stdin:
-            self.stdin.close()
+        self.stdin.close()
         with selectors.DefaultSelector() as pipes:
             for pipe in output:
                 pipes.register(pipe, selectors.EVENT_READ)
@@ -121,6 +117,6 @@ class ForkedHwmon:
         return self
 
     def __exit__(self, *_):
-        for pipe in filter(None, (self.stdin, self.stdout, self.stderr)):
+        for pipe in (self.stdin, self.stdout, self.stderr):
             pipe.close()
         self.wait()

@@ -133,9 +133,8 @@ def test_no_failure_harms_the_target(build, engine, attached, may_fork, rounds, 
 def test_letting_go_needs_nothing_new(start, attach, build, engine, limit):
     target = start(build("safety/everything.c"), "wait")
     code = file_code(target.pid, COMES_AND_GOES)
-    hwmon = attach(
-        target, "-f", "work", "--engine", engine, may_fork=False
-    )  # A fork has imported everything.
+    # No fork, since that would have imported everything already.
+    hwmon = attach(target, "-f", "work", "--engine", engine, may_fork=False)
     guardian = int(status_field(target.pid, "TracerPid"))
     hwmon.expect("(fork)", "stderr")
     resource.prlimit(guardian, limit, (0, 0))
