@@ -160,9 +160,12 @@ def test_ctrl_z_and_fg_on_a_terminal(build, scratch):
         wait_until(shown, f"{text!r} shows")
 
     try:
-        script = 'echo re""ady; read line; echo "got $line"; exit 3'
+        script = f'echo $$ >{scratch}/pid; echo re""ady; read line; echo "got $line"; exit 3'
         type_and_see(f"{' '.join(HWMON)} -o {scratch}/r.json -f malloc sh -c '{script}'\n", "ready")
         type_and_see("\x1a", "Stopped")
+        # The shell sees only hwmon stop. Until the target has too, its read can take what is typed.
+        target = int((scratch / "pid").read_text())
+        wait_until(lambda: status_field(target, "State") in ("t", "T"), "the target has stopped")
         type_and_see("fg\n", "exit 3'")
         type_and_see("word\n", "got word")
         type_and_see("echo status $?\n", "status 3")
