@@ -6,10 +6,10 @@ PYTEST := -m pytest --numprocesses=$(shell echo $$(($$(nproc) + 1))) --dist=work
 # Under PYTHONDONTWRITEBYTECODE, each new interpreter that runs hwmon would compile it anew.
 PRECOMPILE := -m compileall -q hwmon
 # The parsers and the engines, without the tests that only vary the target's compiler, exits or signals.
-ON_OTHER_PYTHONS := tests/symbols tests/triggers \
-	$(addprefix --ignore=tests/symbols/,test_compilers.py test_folding.py patching/test_running.py) \
+ON_OTHER_PYTHONS := tests/symbols tests/triggers tests/patching/planning/test_planning.py \
+	$(addprefix --ignore=tests/symbols/,test_compilers.py test_folding.py) \
 	$(addprefix --ignore=tests/triggers/,test_exits.py test_own_sigtrap.py)
-C_FILES := $(wildcard hwmon/kernel/runtime/source/*.[ch] hwmon/commands/self_test/program/*.c)
+C_FILES := $(wildcard hwmon/triggers/patch/runtime/source/*.[ch] hwmon/commands/self_test/program/*.c)
 # Any compiler will do here. A test builds with clang for both architectures, under more warnings.
 C_WARNINGS := -Wall -Wextra -Wshadow -Werror -Wno-unknown-pragmas
 

@@ -12,10 +12,10 @@ import sys
 import time
 from collections import Counter
 
-from hwmon.kernel.jumps import Window, aarch64, x86_64
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.elf.reader import EM_X86_64
-from hwmon.symbols.patching import (
+from hwmon.symbols.process.file_cache import SymbolFiles
+from hwmon.triggers.patch.planning import (
     CannotPatchError,
     Piece,
     entry_point,
@@ -23,7 +23,7 @@ from hwmon.symbols.patching import (
     piece_at,
     plan_windows,
 )
-from hwmon.symbols.process.file_cache import SymbolFiles
+from hwmon.triggers.patch.stubs import Window, aarch64, x86_64
 
 FILES = ("/usr/lib/*-gnu/libc.so.6", "/usr/bin/python3", "/usr/bin/redis-server", "/usr/lib/*/liblammps.so.0")
 GOAL = 0.97

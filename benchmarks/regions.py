@@ -6,7 +6,7 @@ from hwmon.counting.reading import Reading
 from hwmon.counting.tally import Tallies
 from hwmon.kernel.arch import arch
 from hwmon.symbols.sites import CodeSite, Flow
-from hwmon.triggers.regions import ThreadRegions
+from hwmon.triggers.breakpoints.regions import ThreadRegions
 from hwmon.triggers.rules import Rule, RuleSet, Start
 
 CALLS = 20_000

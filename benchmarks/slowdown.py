@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.timing import HWMON, ROOT, build
-from hwmon.triggers.engines.registry import ENGINES
+from hwmon.triggers.engine_names import ENGINES
 
 ROUNDS = 3
 WITH_A_TRIGGER = (

@@ -15,7 +15,7 @@ from hwmon.plan import EventRequest, Plan, Triggers
 from hwmon.result import Result
 from hwmon.session.guardian.front import Front
 from hwmon.session.measure import measure
-from hwmon.triggers.engines.registry import CHOICES
+from hwmon.triggers.engine_names import CHOICES
 
 Names = str | Iterable[str]
 Pids = int | Iterable[int]

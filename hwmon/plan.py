@@ -51,13 +51,14 @@ class Span(NamedTuple):
 
 
 class Triggers(NamedTuple):
-    """`regions` holds -f names and pfmon spans, in the order given."""
+    """`regions` holds -f names and pfmon spans, in the order given. `chosen` are those that --top added."""
 
     regions: tuple[str | Span, ...] = ()
     scope: str = "thread"
     engine: str = "auto"
     skip_calls: int = 0
     max_calls: int | None = None
+    chosen: frozenset[str] = frozenset()
 
 
 class GateSettings(NamedTuple):

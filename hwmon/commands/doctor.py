@@ -17,8 +17,7 @@ from hwmon.kernel import libpfm, perf, procfs, sysfs
 from hwmon.options.parser import Request
 from hwmon.plan import EventRequest
 from hwmon.session import engine_probe
-from hwmon.triggers.engines.choice import engine_class
-from hwmon.triggers.engines.registry import ENGINES
+from hwmon.triggers.engine_names import ENGINES
 
 _MOST_COUNTERS = 32
 _ENOUGH_DESCRIPTORS = 4096
@@ -148,7 +147,7 @@ def _tracepoints() -> Diagnosis:
 
 
 def _engine(engine: str) -> Diagnosis:
-    topic = f"{engine_class(engine).topic} ({engine} engine)"
+    topic = f"{engine_probe.topic(engine)} ({engine} engine)"
     try:
         (counters,) = plan_counters(EventRequest(("task-clock",)))
         cost = engine_probe.engine_cost(engine, counters)

@@ -47,7 +47,8 @@ def sample_first(plan: Plan, listener: Listener) -> tuple[Plan | None, Result]:
         notes = [Note(NO_HOT_FUNCTION, f"{text} {step}"), *result.notes]
     else:
         regions = dict.fromkeys((*plan.triggers.regions, *hottest))
-        second = plan._replace(triggers=plan.triggers._replace(regions=tuple(regions)))
+        added = frozenset(hottest).difference(plan.triggers.regions)
+        second = plan._replace(triggers=plan.triggers._replace(regions=tuple(regions), chosen=added))
         chosen = "function, which" if len(hottest) == 1 else "functions, which"
         text = (
             f"--top chose {len(hottest)} {chosen} had {sum(hottest.values()) / profile.samples:.0%} of the "

@@ -14,20 +14,14 @@ class CallTree:
     A path's parent is always there too.
     """
 
-    __slots__ = ("is_cut", "is_incomplete", "is_unsure", "nodes")
+    __slots__ = ("is_cut", "is_unsure", "nodes")
 
     def __init__(self) -> None:
         self.nodes: dict[RegionPath, tuple[int, Reading]] = {}
         self.is_cut = False
         """Some paths are missing."""
-        self.is_incomplete = False
-        """Some regions may have been nested without our seeing it, so the paths cannot be trusted."""
         self.is_unsure = False
         """Some calls may be under the wrong parent."""
-
-    @property
-    def is_doubtful(self) -> bool:
-        return self.is_incomplete or self.is_unsure
 
     def add(self, path: RegionPath, calls: int, cost: Reading) -> None:
         """Every counted call belongs in one node, also one that is nested in nothing."""
@@ -38,7 +32,6 @@ class CallTree:
         for path, (calls, cost) in other.nodes.items():
             self.add(path, calls, cost)
         self.is_cut |= other.is_cut
-        self.is_incomplete |= other.is_incomplete
         self.is_unsure |= other.is_unsure
 
     def _grow(self, path: RegionPath, like: Reading) -> tuple[int, Reading] | None:

@@ -46,11 +46,16 @@ class Caveat(Enum):
         "the same OpenMP code was handed out from inside and outside it at one time, and some of that work "
         "may be counted for the wrong caller. Name the function that holds the task or loop.",
     )
-    PROBE_INTERRUPTED = (
+    OUT_OF_MEMORY = (
         "records-lost",
         Status.PARTIAL,
-        "a signal handler interrupted hwmon's code, and jumped away or made thousands of calls, or hwmon's "
-        "memory for the thread ran out. Calls are missing. Use --engine software.",
+        "hwmon's memory for the thread ran out, and calls are missing. Name fewer functions.",
+    )
+    STACK_FAULT_TAKEN = (
+        "stack-fault-taken",
+        Status.APPROXIMATE,
+        "a probe was the first to touch a page of the stack, so a page fault may be in the wrong region. "
+        "Use --engine software.",
     )
     CLOCK_TAKEN = (
         "clock-taken",

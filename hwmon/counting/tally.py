@@ -1,7 +1,7 @@
 """What one thread has spent in one region, and when."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from operator import sub
 
 from hwmon.counting.active_time import ActiveTime
@@ -108,8 +108,11 @@ class Tallies(dict[str | None, Tally]):
     __slots__ = (
         "_active",
         "_terms",
-        "calls", "held_ns",
+        "calls",
+        "calls_seen",
+        "held_ns",
         "hits",
+        "is_unwatched",
         "misses_waits",
         "nesting",
         "paused_at",
@@ -124,6 +127,10 @@ class Tallies(dict[str | None, Tally]):
         self._terms, self._active = terms, active
         self.misses_waits: set[str] = set()
         """The regions that it had under an engine that does not see the waits of its OpenMP or MPI."""
+        self.is_unwatched = False
+        """No engine could take the thread, so it may have made any number of calls."""
+        self.calls_seen: Counter[tuple[str, Hashable]] = Counter()
+        """By region, and by the OpenMP body if that numbers its own calls. Skipped calls are included."""
         self.calls = CallLog()
         self.tree = CallTree()
         self.nesting = Nesting(self.tree)
@@ -139,6 +146,12 @@ class Tallies(dict[str | None, Tally]):
         """When hwmon asked it to stop, until that stop is handled."""
         self.timed_ns = self.timed_stops = 0
         """How long it was off the CPU for those hits and stops that could be timed, and their number."""
+
+    def has_had_calls(self, calls: int) -> bool | None:
+        """Whether each region that the thread has used has had so many. None if it has used none."""
+        if any(tally.inside for tally in self.values()):
+            return False
+        return min(self.calls_seen.values()) >= calls if self.calls_seen else None
 
     def __missing__(self, region: str | None) -> Tally:
         active = self._active[region] if self._active is not None and region else None

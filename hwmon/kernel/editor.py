@@ -88,6 +88,8 @@ class Editor(procfs.Memory):
                 assert len(wanted) == len(expected.code)
                 if objection := _mapping_objection(mappings, address, expected):
                     declined[address] = objection
+                elif (mapping := procfs.mapping_at(mappings, address)) and "w" in mapping.permissions:
+                    declined[address] = "the program has made that code writable"
                 elif not present.startswith(expected.code, address - start):
                     declined[address] = "the code there differs from the file's"
         return declined
@@ -112,15 +114,9 @@ class Editor(procfs.Memory):
         insist(os.pwrite, self._fd, wanted, address)
         return True
 
-    def redirect_signal_frames(
-        self, tid: int, sp: int, moves: Mapping[int, int], mappings: Sequence[procfs.Mapping] | None = None
-    ) -> None:
-        """Where a stopped thread's signal handlers would return to a key of `moves`, make that its value."""
-        if not moves:
-            return
-        for frame in self.signal_frames(tid, sp, mappings):
-            if frame.pc in moves:
-                insist(os.pwrite, self._fd, moves[frame.pc].to_bytes(8, "little"), frame.place)
+    def redirect_signal_frame(self, frame: SignalFrame, address: int) -> None:
+        """The interrupted code will go on there instead."""
+        self.replace_code(frame.place, frame.pc.to_bytes(8, "little"), address.to_bytes(8, "little"))
 
     def signal_frames(
         self, tid: int, sp: int, mappings: Sequence[procfs.Mapping] | None = None
@@ -169,17 +165,20 @@ class Editor(procfs.Memory):
             for _ in range(_LOOKS_FOR_ROOM):
                 yield from free_areas(tracee.tid, near, size)
 
-        protection = mmap.PROT_READ | mmap.PROT_EXEC
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED_NOREPLACE
         with self.borrow(tracee) as task:
             for area in candidates():
-                mapped = task.syscall(arch.SYS_mmap, area, size, protection, flags, -1, 0)
+                mapped = _map_code(task, area, size)
                 if mapped == area:
                     self.adopt_area(range(area, area + size))
                     return area
                 if mapped != -errno.EEXIST:  # Another thread may have just taken the gap.
                     break
         raise DeclinedError("it has no room for hwmon's code")
+
+    def map_at(self, tracee: Tracee, area: range) -> bool:
+        """Memory for code, just there or not at all."""
+        with self.borrow(tracee) as task:
+            return _map_code(task, area.start, len(area)) == area.start
 
     def adopt_area(self, area: range) -> None:
         """Memory that we have mapped by other means is ours for `write_own`."""
@@ -254,6 +253,11 @@ class Editor(procfs.Memory):
             if offset >= 0 and offset % len(arch.TRAP) == 0:
                 return mapping.start + offset
         raise DeclinedError("it has no system-call instruction that hwmon can see")
+
+
+def _map_code(task: Borrowed, address: int, size: int) -> int:
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED_NOREPLACE
+    return task.syscall(arch.SYS_mmap, address, size, mmap.PROT_READ | mmap.PROT_EXEC, flags, -1, 0)
 
 
 def remove_inherited_traps(child: Tracee, originals: Mapping[int, bytes]) -> bool:

@@ -216,6 +216,16 @@ def mappings(tid: int) -> list[Mapping]:
     return [_mapping(line) for line in read(f"/proc/{tid}/maps").split(b"\n") if line]
 
 
+def pages_in_use(tid: int, mapping: Mapping) -> bytes:
+    """A byte for each page, which is 0 unless the page is in memory or in swap."""
+    page = os.sysconf("SC_PAGESIZE")
+    with open(f"/proc/{tid}/pagemap", "rb", buffering=0) as file:
+        entries = os.pread(
+            file.fileno(), (mapping.end - mapping.start) // page * 8, mapping.start // page * 8
+        )
+    return entries[7::8].translate(bytes(byte & 0xC0 for byte in range(256)))
+
+
 def code_mappings(tid: int) -> list[Mapping]:
     return list(map(_mapping, _EXECUTABLE.findall(read(f"/proc/{tid}/maps"))))
 

@@ -24,6 +24,7 @@ PTRACE_CONT = 7
 PTRACE_SINGLESTEP = 9
 PTRACE_DETACH = 17
 PTRACE_SYSCALL = 24
+PTRACE_SYSEMU = 31
 PTRACE_SETOPTIONS = 0x4200
 PTRACE_GETEVENTMSG = 0x4201
 PTRACE_GETSIGINFO = 0x4202
@@ -52,7 +53,7 @@ TRAP_TRACE = 2
 TRAP_HWBKPT = 4
 SI_KERNEL = 0x80
 WALL = 0x40000000
-_RESUMING = (PTRACE_CONT, PTRACE_SYSCALL, PTRACE_SINGLESTEP, PTRACE_DETACH)
+_RESUMING = (PTRACE_CONT, PTRACE_SYSCALL, PTRACE_SYSEMU, PTRACE_SINGLESTEP, PTRACE_DETACH)
 _POLL_SECONDS = 0.005
 _SIGNAL_CAUSE = struct.Struct("8xi4xQ")
 _LONGEST_CALL = 2.0
@@ -178,11 +179,12 @@ class SignalKeeper:
     """Leaves each stop for a signal in the kernel, so that the signal arrives even if we are killed.
 
     A wait that takes such a stop clears its signal (wait_task_stopped), and only resuming puts it back.
-    It is not for a tracer that causes signals of its own.
+    A tracer that causes SIGTRAPs of its own clears `keeps_traps`.
     """
 
     def __init__(self) -> None:
         self.is_on = False
+        self.keeps_traps = True
         self.tracees: weakref.WeakSet[Tracee] = weakref.WeakSet()
         self.kept: set[int] = set()
 
@@ -202,9 +204,9 @@ class SignalKeeper:
     def _is_kept(self, found: os.waitid_result) -> bool:
         return found.si_pid in self.kept and self._is_signal(found)
 
-    @staticmethod
-    def _is_signal(found: os.waitid_result) -> bool:
-        return found.si_code == os.CLD_TRAPPED and found.si_status < signal.NSIG
+    def _is_signal(self, found: os.waitid_result) -> bool:
+        is_signal = found.si_code == os.CLD_TRAPPED and found.si_status < signal.NSIG
+        return is_signal and (self.keeps_traps or found.si_status != signal.SIGTRAP)
 
     @staticmethod
     def _look(kind: int, tid: int) -> os.waitid_result | None:
@@ -290,6 +292,10 @@ class Tracee:
 
     def resume(self, deliver: int = 0, to_system_call: bool = False) -> None:
         self.request(PTRACE_SYSCALL if to_system_call else PTRACE_CONT, 0, deliver)
+
+    def resume_to_skipped_call(self, deliver: int = 0) -> None:
+        """It stops at its next system call, which is not made, and which no seccomp filter sees."""
+        self.request(PTRACE_SYSEMU, 0, deliver)
 
     def step(self, deliver: int = 0) -> None:
         self.request(PTRACE_SINGLESTEP, 0, deliver)

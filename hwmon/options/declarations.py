@@ -7,7 +7,7 @@ from hwmon.errors import UsageError
 from hwmon.options import values
 from hwmon.options.cache_model import parse_caches
 from hwmon.report.formats import FORMATS
-from hwmon.triggers.engines import registry
+from hwmon.triggers import engine_names
 
 
 class Option:
@@ -113,7 +113,7 @@ GROUPS: dict[str, Sequence[Option]] = {
         Option("--skip-calls N", "Leave out the first N calls.", values.whole_number(0)),
         Option("--max-calls N", "Count no more than N calls.", values.whole_number(1)),
         Option(
-            f"--engine {'|'.join(registry.CHOICES)}",
+            f"--engine {'|'.join(engine_names.CHOICES)}",
             "How calls are caught. `auto` picks the cheapest exact way.",
         ),
         Option(

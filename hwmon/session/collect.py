@@ -65,7 +65,11 @@ class Collector:
         shared, active_ns = self._shared(name, status)
         for event in dict.fromkeys(event for row in shared for event in row.counts):
             counts[event] = add_counts(row.counts[event] for row in shared if event in row.counts)
-        calls = None if name is None else sum(thread.calls or 0 for thread in threads)
+        calls = (
+            None
+            if name is None or status is Status.NOT_COUNTED
+            else sum(thread.calls or 0 for thread in threads)
+        )
         wall_ns = sum(thread.wall_ns for thread in threads) if threads else active_ns or 0
         in_order = {event.name: counts[event.name] for event in run.counters.events if event.name in counts}
         if self._final:
@@ -102,7 +106,7 @@ class Collector:
         calls = None if name is None else tally.calls + tally.inside if tally else 0
         sums = tally.sums(self._now.get(row)) if tally else None
         counts, wall_ns, wait_ns, work_ns = self._never_ran, 0, None, None
-        if row.status is Status.NOT_COUNTED:
+        if Status.NOT_COUNTED in (row.status, status) or (name and row.tallies.is_unwatched and not tally):
             calls = None  # Unlike a thread that never ran, it may have made any number.
         elif tally and sums and self._ran(sums):
             status = worst(status, row.status, *(caveat.status for caveat in tally.caveats))

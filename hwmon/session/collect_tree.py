@@ -13,10 +13,6 @@ _CUT = (
     f"The call tree is cut: it has room for a limited number of paths, at most {MOST_NODES:,}, and those "
     "that came later are missing. The regions' own counts are whole. Name fewer functions."
 )
-_INCOMPLETE = (
-    "Some regions of a thread were counted by different engines, so hwmon does not know how those nest in "
-    "each other. The call tree and the self counts are approximate. --engine software counts all alike."
-)
 _UNSURE = (
     "Some calls may be under the wrong region in the call tree, since the end of a call was not seen or two "
     "regions begin at one instruction. The tree and the self counts are approximate."
@@ -55,8 +51,6 @@ class TreeCollector:
         tree, note = self._tree, self._run.log.note
         if tree.is_cut:
             note(TREE_CUT, _CUT)
-        if tree.is_incomplete:
-            note("tree-incomplete", _INCOMPLETE)
         if tree.is_unsure:
             note("tree-unsure", _UNSURE)
 
@@ -84,7 +78,7 @@ class TreeCollector:
                 self._nested_ns[name] += nested.time
         if not own:
             return thread._replace(counts={event: _with_self(c, c) for event, c in thread.counts.items()})
-        is_unsure = is_unsure or row.tallies.tree.is_doubtful
+        is_unsure = is_unsure or row.tallies.tree.is_unsure
         return thread._replace(counts=self._with_selves(thread.counts, own, is_unsure))
 
     def _nodes(self, regions: Mapping[str, Region], around_unsure: set[RegionPath]) -> Iterable[Node]:
@@ -100,7 +94,7 @@ class TreeCollector:
             name = path[-1]
             total = regions[name].total
             status = worst(
-                Status.APPROXIMATE if tree.is_doubtful else Status.COUNTED,
+                Status.APPROXIMATE if tree.is_unsure else Status.COUNTED,
                 regions[name].calls_status or Status.COUNTED,
             )
             if tree.is_cut and self._threads > 1 and calls_in_tree[name] != total.calls:

@@ -16,7 +16,7 @@ from hwmon.errors import HwmonError
 from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.kernel import built, libc, process, ptrace
 from hwmon.kernel.arch import arch
-from hwmon.kernel.editor import FileCode
+from hwmon.kernel.editor import Editor, FileCode
 from hwmon.kernel.poller import Poller
 from hwmon.kernel.ptrace import StopKind, StopQueue, Tracee
 from hwmon.listener import Listener, NoteLog
@@ -26,14 +26,15 @@ from hwmon.session.stop_probe import reap
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.sites import CodeSite, Flow
+from hwmon.triggers.address_space import AddressSpace
+from hwmon.triggers.backend import Counting, EngineCost, Loading
+from hwmon.triggers.breakpoints.backend import BreakpointBackend
+from hwmon.triggers.breakpoints.engines import engine_class
+from hwmon.triggers.breakpoints.regions import ThreadRegions
 from hwmon.triggers.context import FoundRegion, TriggerContext
-from hwmon.triggers.engines.choice import Engines, engine_class
-from hwmon.triggers.engines.protocol import EngineCost
-from hwmon.triggers.regions import ThreadRegions
+from hwmon.triggers.engine_names import PATCH_ENGINE
+from hwmon.triggers.patch import backend as patch_backend
 from hwmon.triggers.rules import Rule, RuleSet, Start
-from hwmon.triggers.target.address_space import AddressSpace
-from hwmon.triggers.target.trap_signal import Action, TrapSignal
-from hwmon.triggers.thread import WatchedThread
 
 _NAME = "probe"
 _CODE, _SYMBOLS = built.load("empty_calls", libc.MACHINE)
@@ -41,9 +42,13 @@ _WARM_UP, _CALLS = 20, 200
 _ON_CPU = "on a CPU"
 
 
+def topic(engine: str) -> str:
+    return patch_backend.TOPIC if engine == PATCH_ENGINE else engine_class(engine).topic
+
+
 def engine_cost(engine: str, counters: CounterPlan) -> EngineCost | None:
     """None if the breakpoint did not fire. Raises OSError or HwmonError if the engine cannot be set up."""
-    return engine_class(engine).own_cost(counters) or _cost_in_child(engine, counters)
+    return patch_backend.own_cost(counters) if engine == PATCH_ENGINE else _cost_in_child(engine, counters)
 
 
 def _cost_in_child(engine: str, counters: CounterPlan) -> EngineCost | None:
@@ -87,7 +92,7 @@ def _cost_in_child(engine: str, counters: CounterPlan) -> EngineCost | None:
 
 
 def breakpoints_work(regions: list[Region], counters: CounterPlan) -> bool:
-    engines = {region.engine for region in regions if region.engine}
+    engines = {region.engine for region in regions if region.engine} - {PATCH_ENGINE}
     in_registers = (engine for engine in engines if engine_class(engine).uses_debug_registers)
     for engine in in_registers:
         with contextlib.suppress(OSError, HwmonError):  # A probe that cannot run proves nothing.
@@ -124,12 +129,15 @@ def _watch(
     flow = Flow((code + _SYMBOLS["function_return"],), jumps_away=False, reenters=False)
     rules = RuleSet([Rule(_NAME, (Start(site.address, None, site),), skip=_WARM_UP)], lambda _: flow)
     no_files = ProcessImage(0, SymbolFiles((), Listener().progress))
-    space = AddressSpace(context, tracee.tid, rules, no_files, file_code)
-    thread = WatchedThread(tracee, Engines(space), TrapSignal(Action(signal.SIG_DFL), 0))
+    space = AddressSpace(context, no_files, Editor(tracee.tid, launched=True), {tracee})
+    backend = BreakpointBackend(space, file_code)
     tallies, stops = Tallies({_ON_CPU: ((1, 1),)} if counters.groups else {}, {_NAME: ActiveTime()}), 0
     groups = ((attrs, tracee.tid, -1) for attrs in counters.groups)
-    with contextlib.closing(CounterSet(groups, context.run.gate)) as opened:
-        thread.count(ThreadRegions(tallies, None, first_task=True, gated=False), opened)
+    with contextlib.closing(space.memory), contextlib.closing(CounterSet(groups, context.run.gate)) as opened:
+        regions = ThreadRegions(tallies, None, first_task=True, gated=False)
+        backend.watch_threads({tracee: Counting(regions, opened)}, None)
+        backend.update(rules, Loading(on_event=lambda *_: None), tracee)
+        thread = backend.threads[tracee]
         try:
             thread.resume()
             os.write(go, b"!")
@@ -137,12 +145,12 @@ def _watch(
                 StopKind.EXITING,
                 StopKind.GONE,
             ):
-                if ours := stop.signal == signal.SIGTRAP and thread.claim_trap():
-                    thread.handle_trap()
+                if ours := thread.claim_signal(stop.signal):
+                    thread.handle_claimed_signal()
                     stops += 1
                 thread.resume(0 if ours else stop.signal)
                 thread.after_resume()
         finally:
             thread.stop_counting(Caveat.ENDED_INSIDE)
-            thread.leave_address_space()
+            backend.close()
     return tallies[_NAME], stops

@@ -12,10 +12,10 @@ from hwmon.counting.thread_table import ThreadRow
 from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.result import Region, Result, Status
 from hwmon.session import stop_probe
-from hwmon.triggers.engines.registry import TRAP_ENGINE
+from hwmon.triggers.engine_names import TRAP_ENGINE
 
 if TYPE_CHECKING:
-    from hwmon.triggers.engines.protocol import EngineCost
+    from hwmon.triggers.backend import EngineCost
 
 _WORTH_A_PROBE = 200
 """Fewer stops than this get the usual prices below, since a probe would cost more than they did."""

@@ -1,28 +1,38 @@
 """What all watched processes of one run share: what has been found of each region, and how to refuse."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from hwmon.counting.run_context import RunContext
 from hwmon.errors import CannotMeasureError
 from hwmon.kernel.ring import RingBudget
 from hwmon.result import Site, Status, worst
-from hwmon.triggers.engines.registry import ENGINES
+from hwmon.triggers.engine_names import ENGINES
 
 
 class FoundRegion:
-    """`request` is the position of the option that asked for the region."""
+    """`request` is the position of the option that asked for the region.
 
-    def __init__(self, request: int) -> None:
-        self.request = request
+    It `is_named` unless it is one of a glob's matches, or --top has chosen it.
+    """
+
+    def __init__(self, request: int, is_named: bool = True) -> None:
+        self.request, self.is_named = request, is_named
         self.sites: dict[Site, None] = {}
         self.status = Status.COUNTED
         self.is_unwatched = False
-        self.engines: set[str] = set()
+        self.engines: Counter[str] = Counter()
+        """How many threads or processes have it under each."""
 
     @property
     def engine(self) -> str | None:
-        """The dearest engine that any thread needed."""
-        return max(self.engines, key=ENGINES.index, default=None)
+        """The last in the list of engines that any thread needed."""
+        return max(+self.engines, key=ENGINES.index, default=None)
+
+    @property
+    def best_status(self) -> Status:
+        """One that no engine could watch anywhere may have had any number of calls."""
+        return Status.NOT_COUNTED if self.is_unwatched and not self.engine else self.status
 
     def add(self, sites: Iterable[Site] = (), status: Status = Status.COUNTED) -> None:
         self.sites.update(dict.fromkeys(sites))

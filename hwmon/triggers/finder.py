@@ -12,7 +12,7 @@ from hwmon.symbols.names.location import Location, parse_location
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.sites import CodeSite, Match, Variable
 from hwmon.triggers.context import FoundRegion
-from hwmon.triggers.engines.registry import PATCH_ENGINE
+from hwmon.triggers.engine_names import PATCH_ENGINE
 from hwmon.triggers.rules import Rule, Start
 
 _MID_FUNCTION = ("line", "address")
@@ -68,7 +68,8 @@ class Finder:
         self._depends_on_process = False
         for request in self.requests:
             if request.span or not (request.start and request.start.is_glob):
-                self._regions.setdefault(request.name, FoundRegion(request.position))
+                is_named = request.name not in triggers.chosen
+                self._regions.setdefault(request.name, FoundRegion(request.position, is_named))
 
     def rules(self, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]) -> list[Rule]:
         """An attach asks twice, and the second time the target stands still."""
@@ -144,7 +145,7 @@ class Finder:
         return matches
 
     def _record(self, name: str, request: RegionRequest, matches: list[Match]) -> FoundRegion:
-        findings = self._regions.setdefault(name, FoundRegion(request.position))
+        findings = self._regions.setdefault(name, FoundRegion(request.position, is_named=False))
         for match in matches:
             findings.add(status=worst(match.status, *(site.status for site in match.sites)))
             for site in match.sites:

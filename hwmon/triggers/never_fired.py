@@ -8,7 +8,7 @@ from hwmon.plan import Plan
 from hwmon.result import NEVER_FIRED, Note
 from hwmon.symbols.names.location import Location
 from hwmon.symbols.process.image import ProcessImage
-from hwmon.triggers.engines.registry import PATCH_ENGINE, TRAP_ENGINE
+from hwmon.triggers.engine_names import PATCH_ENGINE, TRAP_ENGINE
 from hwmon.triggers.finder import Finder, RegionRequest
 
 _NOT_WATCHED = ("thread-not-counted", "hidden-task")

@@ -1,117 +1,142 @@
-"""Keep a process's rules and hooks in step with what it has loaded."""
+"""Keep a process's rules in step with what it has loaded, and give it a backend."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from hwmon.counting.caveats import Caveat
 from hwmon.kernel import procfs
-from hwmon.kernel.arch import arch
-from hwmon.kernel.editor import DeclinedError
+from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ptrace import Tracee
 from hwmon.phrases import listed
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.process.loading import read_mappings
 from hwmon.symbols.sites import CodeSite
-from hwmon.triggers import hooks, parallel_hooks
+from hwmon.triggers import choice, library_functions
+from hwmon.triggers.address_space import AddressSpace
+from hwmon.triggers.backend import Backend, Counting, Kin, Loading, WatchedThread
+from hwmon.triggers.breakpoints.backend import BreakpointBackend
 from hwmon.triggers.context import TriggerContext
-from hwmon.triggers.engines.choice import Engines
 from hwmon.triggers.finder import Finder
 from hwmon.triggers.never_fired import NeverFired
-from hwmon.triggers.patching import leftovers
-from hwmon.triggers.patching.coverage import Coverage
-from hwmon.triggers.patching.patcher import Version
+from hwmon.triggers.patch import leftovers
+from hwmon.triggers.patch.backend import PatchBackend
+from hwmon.triggers.patch.coverage import Coverage
+from hwmon.triggers.patch.process import Declined
 from hwmon.triggers.rules import Rule, RuleSet
-from hwmon.triggers.target.address_space import AddressSpace, JumpHook
-from hwmon.triggers.thread import Hook, HookFunction, WatchedThread
 
-_LOADING = ("dlopen", "dlmopen")
 _MOST_MAPPINGS = 4096
 
 
 class Program:
-    """A program image, from its exec or our attaching until the next exec."""
+    """A program image, from its exec or our attaching until the next exec.
+
+    Its libraries decide which backend suits it, and it takes a backend to wait for them. So the first one
+    may have to give way, but only while nothing has been counted.
+    """
 
     def __init__(
-        self,
-        context: TriggerContext,
-        finder: Finder,
-        never_fired: NeverFired,
-        image: ProcessImage,
-        tid: int,
-        parent: "Program | None" = None,
-        patched_code: Version | None = None,
+        self, context: TriggerContext, finder: Finder, never_fired: NeverFired, image: ProcessImage, tid: int
     ) -> None:
         self._context, self._finder, self._never_fired, self._image = context, finder, never_fired, image
-        rules = parent.space.rules if parent else RuleSet(finder.opening_rules(), image.flow)
-        self.space: AddressSpace = AddressSpace(context, tid, rules, image, image.file_code)
-        self.engines = Engines(self.space, patched_code)
-        self.space.on_new_needs = self._on_new_needs
-        self._hooked_for: tuple[bool, bool] | None = None
-        self._implementations: dict[int, CodeSite | None] = dict(parent._implementations) if parent else {}
-        self._entry: int | None = parent._entry if parent else None
+        self.space = AddressSpace(context, image, Editor(tid, context.launched), set())
+        self.backend: Backend[WatchedThread] = BreakpointBackend(self.space)
+        self._rules = RuleSet(finder.opening_rules(), image.flow)
+        self._declined: Declined | None = None
+        self._implementations: dict[int, CodeSite | None] = {}
+        self._resolvers: set[CodeSite] = set()
+        self._entry: int | None = None
         """Set while the loader is at work on the libraries that the program was linked with."""
-        self._spare_the_code: bool = parent._spare_the_code if parent else False
-        self._resolvers: set[CodeSite] = set(parent._resolvers) if parent else set()
-        self._hooks: set[tuple[int, HookFunction]] = set()
-        self._watched: set[int] = set(parent._watched) if parent else set()
+        self._is_attached = self._is_starting = self._is_update_due = False
+        self._watched: set[int] = set()
         """Every address at which a region has started."""
         self._recorded: set[procfs.Mapping] = set()
         self._known = _placements(image.mappings)
 
-    def start_at_exec(self, thread: WatchedThread) -> None:
-        start = procfs.auxiliary_vector(thread.tracee.tid)
-        if start.get(procfs.AT_BASE) and self._image.addresses_of([hooks.LOADER]):
+    def start_at_exec(self, tracee: Tracee, counting: Counting | None) -> None:
+        """A span that is open goes on in the new program, which takes breakpoints."""
+        self._is_starting = True
+        is_in_a_span = bool(counting and counting.regions.stack)
+        self.space.threads.add(tracee)
+        if not is_in_a_span and choice.wants_patch(self._context.run, self._rules, self._image, tracee):
+            self.backend = PatchBackend(self.space)
+        self.backend.watch_threads({tracee: counting}, tracee)
+        start = procfs.auxiliary_vector(tracee.tid)
+        if start.get(procfs.AT_BASE) and self._image.addresses_of([library_functions.LOADER]):
             self._entry = start[procfs.AT_ENTRY]
-            self._set_hooks(thread.tracee.tid)
-            if self.space.is_patched:
-                thread.take_rules(can_borrow=True)
-        if not (self.space.traps.holders or self.engines.has_jump_hook(self._entry)):
-            self._settle(thread, relocated=False)
+            self._update(tracee)
+        if self._entry is None or not self.backend.sees_loading:
+            self._settle(tracee, relocated=False)
 
-    def start_attached(self, tid: int, borrowable: Tracee | None, planned: Coverage | None) -> None:
-        """With every thread stopped. Where it can, this leaves the code of a long-running job alone."""
-        self._spare_the_code, self.engines.planned = True, planned
-        self.space.old_stubs_resume_at = leftovers.remove(self.space, tid, borrowable)
-        self._find(None, borrowable)
-        self._set_hooks(tid)
+    def start_attached(
+        self,
+        threads: Mapping[Tracee, Counting | None],
+        tid: int,
+        idle: Tracee | None,
+        planned: Coverage | None,
+    ) -> None:
+        """With every thread stopped. `idle` can be borrowed, and `planned` was worked out beforehand."""
+        self._is_attached = True
+        self.space.threads.update(threads)
+        old_stubs = leftovers.remove(self.space, tid, idle)
+        self._find(idle)
+        if choice.wants_patch(self._context.run, self._rules, self._image, idle):
+            self.backend = PatchBackend.for_attach(self.space, planned, old_stubs)
+        self.backend.watch_threads(threads, idle)
+        self._update(idle)
 
-    def fork(self, pid: int, patched_code: Version | None) -> "Program":
-        child = Program(
-            self._context, self._finder, self._never_fired, self._image.copy(), pid, self, patched_code
-        )
-        space = child.space
-        space.stops_at_points, space.no_stops = self.space.stops_at_points, self.space.no_stops
-        space.is_parallel = self.space.is_parallel
-        space.traps.inherit(self.space.traps)
-        if self.space.no_traps:
-            space.withdraw_traps(self.space.no_traps, None)
-        child._set_hooks(pid)
-        return child
+    def watches(self, tracee: Tracee) -> bool:
+        return tracee in self.backend.threads
+
+    def add_child(self, parent: Tracee, child: Tracee, counting: Counting | None, kin: Kin) -> None:
+        self.space.threads.add(child)
+        self.backend.watch_child(parent, child, counting, kin)
+
+    def fork(self, parent: Tracee, child: Tracee, counting: Counting) -> "Program":
+        twin = Program(self._context, self._finder, self._never_fired, self._image.copy(), child.tid)
+        twin._rules = self._rules
+        twin._declined = self._declined
+        twin._implementations = dict(self._implementations)
+        twin._resolvers = set(self._resolvers)
+        twin._entry = self._entry
+        twin._watched = set(self._watched)
+        twin._is_attached = self._is_attached
+        twin._is_update_due = True
+        twin.space.threads.add(child)
+        twin.backend = self.backend.fork(twin.space, parent, child, counting)
+        return twin
+
+    def pause(self, tracee: Tracee) -> None:
+        """At a stop that we asked for, or a thread's first."""
+        if self._is_update_due:
+            self._update(tracee)
+        self.backend.threads[tracee].pause()
+        if self._has_given_way(tracee):
+            self._update(tracee)
+
+    def remove(self, tracee: Tracee, caveat: Caveat, after_exec: bool, is_stopped: bool) -> None:
+        """After a failure the thread is still watched, for those who must then let it go."""
+        self.backend.threads[tracee].stop_counting(caveat, after_exec)
+        if self.space.threads == {tracee}:
+            self._check_at_end(tracee.tid, is_running=is_stopped and not after_exec)
+        self.space.threads.discard(tracee)
+        del self.backend.threads[tracee]
+        if not self.space.threads:
+            self.backend.close()
+            self.space.memory.close()
 
     def mapped(self, mapping: procfs.Mapping) -> None:
         """The kernel has recorded this, whether or not the loader tells us of it."""
         if len(self._recorded) < _MOST_MAPPINGS:
             self._recorded.add(mapping)
 
-    def check_at_end(self, tid: int, is_running: bool) -> None:
+    def _check_at_end(self, tid: int, is_running: bool) -> None:
         """Mark the regions whose code has changed or appeared where we were not looking."""
         present = read_mappings(tid) if is_running else []
         late = [m for m in self._recorded.union(present) if not _placements([m]) <= self._known]
         if late and self._entry is None:
             rules = self._finder.rules(self._image.with_mappings(tid, late), lambda _: None, lambda _: None)
             self._note_late(rules, by_loader=False)
-        traps = self.space.traps
-        if is_running:
-            traps.close()
-            if self.engines.patch:
-                self.engines.patch.process.check_jumps()
-        still_mapped = (at for at in traps.vanished if procfs.mapping_at(present, at))
-        if regions := self.space.regions_starting_at(still_mapped):
-            engine = "" if self._context.run.plan.triggers.engine == "auto" else ", with --engine auto"
-            self._context.refuse(
-                f"The program dropped or replaced the code of {listed(sorted(regions))}, and hwmon's trap "
-                f"with it, so later calls are missing. Name fewer functions{engine}.",
-                regions,
-            )
+        self.backend.check_code(present)
 
     def _note_late(self, rules: list[Rule], by_loader: bool) -> None:
         def is_late(site: CodeSite | None) -> bool:
@@ -125,28 +150,94 @@ class Program:
                 regions,
             )
 
-    def _settle(self, thread: WatchedThread, relocated: bool) -> None:
-        """The libraries that were linked at start are there, and none of their code has run."""
-        self._entry = None
-        self._find(thread.tracee, thread.tracee if relocated else None)
-        self._set_hooks(thread.tracee.tid)
-        self._never_fired.check(self._image)
-        thread.take_rules(can_borrow=True)
-        self._context.refusable = False
+    def _update(self, stopped: Tracee | None) -> None:
+        """Tell the backend of the present rules. `stopped` can be borrowed."""
+        self._is_update_due = False
+        self.backend.update(self._rules, self._loading(), stopped)
+        if self._has_given_way(stopped):
+            self.backend.update(self._rules, self._loading(), stopped)
+        if self._declined and self._rules.rules:
+            self._note_declined(self._declined)
+        if stopped and self._is_starting and not self.backend.is_giving_way:
+            self.backend.threads[stopped].arm(can_borrow=True)
+            if self._entry is None:
+                self._is_starting = self._context.refusable = False
 
-    def _on_loader(self, thread: WatchedThread, registers: list[int]) -> None:
-        changed = self._image.refresh(thread.tracee.tid)
+    def _has_given_way(self, stopped: Tracee | None) -> bool:
+        """Puts breakpoints in the place of a patch backend that has left the process to them."""
+        if not (isinstance(self.backend, PatchBackend) and self.backend.declined):
+            return False
+        self._declined = self.backend.declined
+        self._replace_backend(BreakpointBackend(self.space), stopped)
+        return True
+
+    def _patch_if_the_first_rules_need_it(self, stopped: Tracee) -> None:
+        """Not beside other threads, which may be on their way to a stop for a trap."""
+        is_open = isinstance(self.backend, BreakpointBackend) and not self._declined
+        counting = self.backend.threads[stopped].counting
+        if not is_open or len(self.space.threads) > 1 or (counting and counting.regions.stack):
+            return
+        if choice.wants_patch(self._context.run, self._rules, self._image, stopped):
+            self._replace_backend(PatchBackend(self.space), stopped)
+
+    def _replace_backend(self, backend: Backend[WatchedThread], idle: Tracee | None) -> None:
+        threads = {tracee: thread.counting for tracee, thread in self.backend.threads.items()}
+        self.backend.close()
+        backend.watch_threads(threads, idle)
+        self.backend = backend
+
+    def _note_declined(self, declined: Declined) -> None:
+        regions = listed(declined.regions or self._rules.entries)
+        has_workers = library_functions.has_openmp(self._image)
+        loss = ", and without the workers of its callees' OpenMP loops" if has_workers else ""
+        self._context.run.log.note(
+            "not-patched",
+            f"hwmon cannot patch {regions}: {declined.reason}. "
+            f"Breakpoints count the process instead, at a higher cost{loss}.",
+        )
+
+    def _loading(self) -> Loading:
+        # Another of the attached processes may have loaded a library that this one has yet to.
+        sites = (site for found in self._context.found.values() for site in found.sites)
+        in_library = any(site.object != self._image.program and site.kind != "data" for site in sites)
+        return Loading(
+            self._on_load_event,
+            self._entry,
+            frozenset(resolver.address for resolver in self._resolvers),
+            is_name_missing=self._never_fired.any_absent(),
+            may_find_more=in_library or self._never_fired.any_glob(),
+            is_attached=self._is_attached,
+        )
+
+    def _on_load_event(self, tracee: Tracee, address: int) -> None:
+        if resolvers := [site for site in self._resolvers if site.address == address]:
+            self._implementations[address] = self._call_resolver(resolvers[0], tracee)
+            self._find_anew(tracee, None)
+            return
+        changed = self._image.refresh(tracee.tid)
         if self._entry is not None:
             # musl's loader is its C library too, so nothing more need be mapped.
             has_libc = changed or self._image.addresses_of(["__libc_start_main"])
-            if has_libc or registers[arch.PC] == self._entry:
-                self._settle(thread, relocated=True)
+            if has_libc or address == self._entry:
+                self._settle(tracee, relocated=True)
         elif changed:
-            self.space.traps.forget_unmapped()
-            self._find(thread.tracee, None, late=True)
-            self._set_hooks(thread.tracee.tid)
+            self._find_anew(tracee, None, late=True)
 
-    def _find(self, stopped: Tracee | None, borrowable: Tracee | None, late: bool = False) -> None:
+    def _settle(self, tracee: Tracee, relocated: bool) -> None:
+        """The libraries that were linked at start are there, and none of their code has run."""
+        self._entry = None
+        self._find_anew(tracee, tracee if relocated else None)
+
+    def _find_anew(self, stopped: Tracee, borrowable: Tracee | None, late: bool = False) -> None:
+        had_rules = bool(self._rules.rules)
+        self._find(borrowable, late)
+        if self._is_starting:
+            self._never_fired.check(self._image)
+        if not had_rules:
+            self._patch_if_the_first_rules_need_it(stopped)
+        self._update(stopped)
+
+    def _find(self, borrowable: Tracee | None, late: bool = False) -> None:
         """An IFUNC resolver is safe to call only after relocation; until then we wait for its first call."""
         present: dict[int, CodeSite | None] = {}
         self._resolvers = set()
@@ -166,24 +257,14 @@ class Program:
             self._note_late(rules, by_loader=True)
         self._watched.update(start.site.address for rule in rules for start in rule.starts if start.site)
         self._known |= _placements(self._image.mappings)
-        old = set(self.space.rules.rules)
+        old = set(self._rules.rules)
         for rule in (rule for rule in rules if self._context.run.log.verbose and rule not in old):
             for site in (start.site for start in rule.starts if start.site):
                 self._context.run.log.story(
                     f"{rule.name}: found {site.symbol} ({site.kind}) at {site.address:#x} in {site.object}"
                 )
-        self.space.set_rules(RuleSet(rules, functools.cache(self._image.flow)), stopped)
-        if not self.space.is_parallel and parallel_hooks.is_parallel(self._image):
-            self.space.is_parallel = True
-            self.space.renew_rules(stopped)
-
-    def _on_resolver(self, thread: WatchedThread, registers: list[int]) -> None:
-        address = registers[arch.PC]
-        self.space.traps.release(address, Hook(self._on_resolver))
-        for resolver in (site for site in self._resolvers if site.address == address):
-            self._implementations[address] = self._call_resolver(resolver, thread.tracee)
-        self._find(thread.tracee, None)
-        self._set_hooks(thread.tracee.tid)
+        if tuple(rules) != self._rules.rules:
+            self._rules = RuleSet(rules, functools.cache(self._image.flow))
 
     def _call_resolver(self, resolver: CodeSite, tracee: Tracee) -> CodeSite | None:
         capabilities = procfs.auxiliary_vector(tracee.tid).get(procfs.AT_HWCAP, 0)
@@ -196,70 +277,6 @@ class Program:
                 f"{reason}. Name the implementation instead; --print-syms lists them."
             )
         return None
-
-    def _needs_the_loader(self) -> bool:
-        image = self._image
-        if self._never_fired.any_absent():
-            return True
-        if not self._spare_the_code or self.space.stops_at_points:
-            return image.uses(_LOADING + hooks.ENDING_THREADS)
-        # Another of the attached processes may have loaded a library that this one has yet to.
-        sites = (site for found in self._context.found.values() for site in found.sites)
-        in_library = any(site.object != image.program and site.kind != "data" for site in sites)
-        return (in_library or self._never_fired.any_glob()) and image.uses(_LOADING)
-
-    def _wanted_hooks(self) -> set[tuple[int, HookFunction]]:
-        """The fewer, the better: a trap kills a copy of the process that hwmon cannot reach."""
-        space, image = self.space, self._image
-        loader = {(address, self._on_loader) for address in image.addresses_of([hooks.LOADER])}
-        if space.is_patched and not space.stops_at_points:
-            return set()
-        if self._entry is not None:
-            return {*loader, (self._entry, self._on_loader)}
-
-        def where_used(*candidates: hooks.Hooked) -> set[tuple[int, HookFunction]]:
-            used = (hooked for hooked in candidates if image.uses(hooked.signs))
-            return {(at, hooked.hook) for hooked in used for at in image.addresses_of(hooked.functions)}
-
-        wanted: set[tuple[int, HookFunction]] = set()
-        if not space.is_patched:
-            wanted |= {(resolver.address, self._on_resolver) for resolver in self._resolvers}
-            wanted |= loader if self._needs_the_loader() else set()
-        if any(rule.stops is None for rule in space.rules.rules):
-            spared = self._spare_the_code and not space.stops_at_points
-            can_unwind = any(image.uses(hooked.signs) for hooked in hooks.UNWINDING)
-            space.sees_unwinding &= not (spared and can_unwind)
-            wanted |= set() if spared else where_used(*hooks.UNWINDING)
-        if space.stops_at_points:
-            wanted |= where_used(hooks.SIGNAL_MASK)
-        if wanted or space.stops_at_points:
-            wanted |= where_used(hooks.SIGNAL_ACTION, *hooks.GUARDS)
-        return wanted
-
-    def _jump_hooks(self) -> dict[int, JumpHook]:
-        """A jump is safe whatever becomes of hwmon, so there is no need to be sparing."""
-        wanted = {address: JumpHook(probe) for address, probe in hooks.probes(self._image).items()}
-        waiting = dict.fromkeys(self._image.addresses_of([hooks.LOADER]), self._on_loader)
-        waiting |= {resolver.address: self._on_resolver for resolver in self._resolvers}
-        if self._entry is not None:
-            waiting[self._entry] = self._on_loader
-        return wanted | {
-            address: JumpHook(hooks.waiting_probe(address), run) for address, run in waiting.items()
-        }
-
-    def _on_new_needs(self, tid: int) -> None:
-        if self._hooked_for != (self.space.is_patched, self.space.stops_at_points):
-            self._set_hooks(tid)
-
-    def _set_hooks(self, tid: int) -> None:
-        space, wanted = self.space, self._wanted_hooks()
-        self._hooked_for = space.is_patched, space.stops_at_points
-        space.jump_hooks = self._jump_hooks() if space.is_patched else {}
-        for address, hook in self._hooks - wanted:
-            space.traps.release(address, Hook(hook))
-        for address, hook in wanted:
-            hooks.set_hook(space, tid, address, hook)
-        self._hooks = wanted
 
 
 def _placements(mappings: Iterable[procfs.Mapping]) -> set[tuple[int, int]]:

@@ -14,7 +14,7 @@ from hwmon.commands.self_test.loops import EVENTS, LOOPS
 from hwmon.commands.self_test.verdicts import judge_count, judge_event
 from hwmon.options.parser import parse
 from hwmon.result import NOT_COUNTED, Count, Status
-from hwmon.triggers.engines.registry import ENGINES
+from hwmon.triggers.engine_names import ENGINES
 from tests.support import need, need_program, run_hwmon
 from tools import generate_loops
 
@@ -66,7 +66,7 @@ def test_the_text_from_a_program_that_the_installer_left_unexecutable(scratch):
 
 def test_an_engine_that_declines_is_reported_and_is_no_failure():
     decline = (
-        "from hwmon.triggers.engines import ring; ring.ENGINE.objection = lambda *_: 'it is told not to'"
+        "from hwmon.triggers.breakpoints import ring; ring.ENGINE.objection = lambda *_: 'it is told not to'"
     )
     run = run_hwmon("--self-test", "-e", "page-faults,minor-faults", change=with_change(decline))
     assert run.status == 0
@@ -74,7 +74,7 @@ def test_an_engine_that_declines_is_reported_and_is_no_failure():
 
 
 def test_it_fails_if_no_engine_can_check_anything():
-    decline = "from hwmon.triggers.engines import ring; ring.ENGINE.objection = lambda *_: 'no'"
+    decline = "from hwmon.triggers.breakpoints import ring; ring.ENGINE.objection = lambda *_: 'no'"
     run = run_hwmon(
         "--self-test", "-e", "faults", change=with_change(f"{decline}; trials.ENGINES = ['ring']")
     )

@@ -17,8 +17,9 @@ def test_ffi_module_is_current(tmp_path):
 
 
 def test_layout_module_is_current(tmp_path):
-    generate_machine_code.build_layout(tmp_path / "layout.py")
-    assert (tmp_path / "layout.py").read_text() == (KERNEL / "runtime" / "_layout.py").read_text(), STALE
+    generate_machine_code.build_layout(tmp_path)
+    for name in ("_layout.py", "runtime_types.py"):
+        assert (tmp_path / name).read_text() == (KERNEL / "built" / name).read_text(), STALE
 
 
 def test_machine_code_was_built_from_these_sources():

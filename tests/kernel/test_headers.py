@@ -9,7 +9,7 @@ from hwmon.kernel.libc import MACHINE
 from hwmon.session import sampling
 from hwmon.session.traced import restarted_waits, signal_routing, task_records, trigger_setup
 from hwmon.triggers import hooks
-from hwmon.triggers.target import trap_signal
+from hwmon.triggers.breakpoints import trap_signal
 
 HEADERS = """
 #define _GNU_SOURCE

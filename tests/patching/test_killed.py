@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from hwmon.kernel import procfs, ptrace
-from hwmon.kernel.runtime.shared_memory import FILE_NAME
+from hwmon.triggers.patch.runtime.shared_memory import FILE_NAME
 from tests.patching.killed_hwmon import kill_at
 from tests.support import (
     Background,

@@ -7,7 +7,7 @@ import time
 
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Tracee
-from hwmon.triggers.thread import WatchedThread
+from hwmon.triggers.breakpoints.thread import WatchedThread
 
 requests_left, is_counting = 0, False
 claim_trap, before_signal = WatchedThread.claim_trap, WatchedThread.before_signal

@@ -162,9 +162,9 @@ setattr(owner, name, lambda *a, **k: real(*a, **k) if next(calls) < 1 else 1 / 0
         "hwmon.counting.thread_table:ThreadTable.close",
         "hwmon.session.traced.task_tree:TaskTree.executed",
         "hwmon.triggers.program:Program.fork",
-        "hwmon.triggers.thread:WatchedThread.handle_trap",
-        "hwmon.triggers.thread:WatchedThread.stop_counting",
-        "hwmon.triggers.target.traps:Traps.slot_for",
+        "hwmon.triggers.breakpoints.thread:WatchedThread.handle_trap",
+        "hwmon.triggers.breakpoints.thread:WatchedThread.stop_counting",
+        "hwmon.triggers.breakpoints.traps:Traps.slot_for",
     ],
 )
 def test_launched_command_outlasts_a_bug_of_ours(build, method):

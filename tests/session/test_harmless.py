@@ -77,8 +77,8 @@ def test_launched_target_outlives_hwmon(launch, build, engine, ending):
 
 BUGGY = """
 import itertools
-from hwmon.triggers.patching.thread_counts import ThreadCounts
-from hwmon.triggers.regions import ThreadRegions
+from hwmon.triggers.patch.counts.thread_counts import ThreadCounts
+from hwmon.triggers.breakpoints.regions import ThreadRegions
 calls, enter = itertools.count(), ThreadRegions.enter
 ThreadRegions.enter = lambda *arguments: enter(*arguments) if next(calls) < 50 else 1 / 0
 ThreadRegions.room_for_whole_calls = lambda *_: 0

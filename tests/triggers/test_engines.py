@@ -8,7 +8,7 @@ from tests.support import total
 WITH_ANOTHER_ENGINE = f"""
 import sys
 from hwmon.triggers import engines
-from hwmon.triggers.engines import registry
+from hwmon.triggers import engine_names
 engines.__path__.append({str(Path(__file__).with_name("extra_engines"))!r})
 registry.ENGINES += ("totals",)
 registry.CHOICES += ("totals",)

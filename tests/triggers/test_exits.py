@@ -8,7 +8,7 @@ from tests.support import each_way_of_counting, run_hwmon, total, values, wait_u
 
 SLOW_TO_LEAVE = """
 import time
-from hwmon.triggers.engines.choice import Engines
+from hwmon.triggers.breakpoints.backend import Engines
 restore_code = Engines.restore_code
 Engines.restore_code = lambda engines: (restore_code(engines), time.sleep(0.05))  # As if it had lost the CPU.
 """

@@ -10,7 +10,7 @@ from hwmon.counting.reading import Reading
 from hwmon.counting.tally import Tallies
 from hwmon.kernel.arch import arch
 from hwmon.symbols.sites import CodeSite, Flow
-from hwmon.triggers.regions import ThreadRegions
+from hwmon.triggers.breakpoints.regions import ThreadRegions
 from hwmon.triggers.rules import Rule, RuleSet, Start
 
 ENGINE_KINDS = pytest.mark.parametrize("at_returns", [True, False], ids=["sees-returns", "sees-callers"])

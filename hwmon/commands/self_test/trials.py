@@ -19,7 +19,7 @@ from hwmon.listener import Listener
 from hwmon.plan import EventRequest, Plan, Triggers
 from hwmon.result import NOT_COUNTED, Exit, Result
 from hwmon.session.measure import measure
-from hwmon.triggers.engines.registry import ENGINES
+from hwmon.triggers.engine_names import ENGINES
 
 PROGRAM = Path(__file__).with_name("program") / f"loops-{libc.MACHINE}"
 

@@ -92,3 +92,13 @@ def _sve_context(tracee: Tracee) -> bytes:
     padding = -size % 16
     head = struct.pack("IIH6x", _SVE_MAGIC, 16 + size + padding, length)
     return head + state[16 : 16 + size] + bytes(padding)
+
+
+def vectors_before_detour(tracee: Tracee, instruction: bytes) -> tuple[int, bytearray] | None:
+    """Raises NotImplementedError if the instruction's own result would be lost with the SVE registers."""
+    group = int.from_bytes(instruction, "little") >> 25 & 15
+    is_sve, is_vector = group == 0b0010, group & 0b0110 == 0b0110
+    is_live = bool(_sve_context(tracee))
+    if is_sve or (is_vector and is_live):
+        raise NotImplementedError
+    return (NT_ARM_SVE, tracee.register_set(NT_ARM_SVE)) if is_live else None

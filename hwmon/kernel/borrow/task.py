@@ -24,6 +24,7 @@ _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.S
 _ALL_BUT_FAULTS = _ALL_BITS - sum(map(signal_bit, _FAULTS))
 RED_ZONE = 128
 SCRATCH = 128
+_FRAMES_OF_A_CALL = 512
 _INSIDE_A_CALL = (ptrace.PTRACE_EVENT_EXEC, ptrace.PTRACE_EVENT_FORK, ptrace.PTRACE_EVENT_CLONE)
 _WOULD_NOT_SURVIVE = "a call of hwmon's in it could not be made safe against hwmon's being killed"
 _RSEQ_SECTION = struct.Struct("8xQQQ")
@@ -138,6 +139,9 @@ class Borrowed:
         if is_paused:
             _abort_rseq(tracee, host, registers)
         self.scratch: int = registers[arch.SP] - RED_ZONE - SCRATCH & ~15
+        self._stack_in_use_from: int = registers[arch.SP] - RED_ZONE
+        self._overwritten: dict[int, bytes] = {}
+        self._keep_stack_down_to(self.scratch)
         self._block = None if recovery.has_shadow_stack(status) else self._write_block(registers)
         if self._block and host.routine:
             self._returns_to, self._instruction = host.routine, host.routine + recovery.SYSCALL_AT
@@ -165,6 +169,8 @@ class Borrowed:
         if self._vectors:
             insist(tracee.store_register_set, *self._vectors)
         insist(tracee.store_register_set, NT_PRSTATUS, self._registers)
+        for address, data in self._overwritten.items():
+            self._host.write(address, data)
         insist(tracee.registers)  # So that `last_registers` are its own again.
         insist(tracee.interrupt)  # A job-control stop that began meanwhile is then reported.
         if self._owes_stop:
@@ -221,9 +227,16 @@ class Borrowed:
                 tracee.pause_again()
         return True
 
+    def _keep_stack_down_to(self, address: int) -> None:
+        """To be put back, since a fiber's stack may be tiny, with the program's data right below it."""
+        if address < self._stack_in_use_from:
+            self._overwritten[address] = self._host.read(address, self._stack_in_use_from - address)
+            self._stack_in_use_from = address
+
     def _write_block(self, registers: memoryview) -> int | None:
         if self._host.routine and (block := recovery.block(self._tracee, registers, self._mask)):
             address, data = block
+            self._keep_stack_down_to(address)
             if not _overflows_goroutine(self._host, registers, address) and self._host.write(address, data):
                 return address
         return None
@@ -240,6 +253,7 @@ class Borrowed:
         self._vectors = self._vectors or _vector_registers(self._tracee)
         registers = self._registers_at(function)
         top = (self._block or self.scratch) & ~15
+        self._keep_stack_down_to(top - _FRAMES_OF_A_CALL)
         registers[arch.SP] = top - arch.RETURN_POP
         for register, argument in zip(arch.ARGUMENTS[: len(arguments)], arguments, strict=True):
             registers[register] = argument & _ALL_BITS

@@ -17,7 +17,12 @@ SYS_getpid = 39
 SYS_getsockopt = 55
 SYS_clone = 56
 SYS_execve = 59
+SYS_mlockall = 151
 SYS_prctl = 157
+SYS_arch_prctl = 158
+SYS_setrlimit = 160
+SYS_prlimit64 = 302
+SYS_pkey_mprotect = 329
 SYS_rt_sigqueueinfo = 129
 SYS_rt_tgsigqueueinfo = 297
 SYS_seccomp = 317
@@ -56,7 +61,7 @@ SYSCALL_ARGUMENTS = (14, 13, 12, 7, 9, 8)
 SYSCALL_NUMBER = RESULT
 SYSCALL_IN_PROGRESS = 15
 RESULT_AT_SYSCALL = SYSCALL_IN_PROGRESS
-FS_BASE = 21
+FS_BASE, GS_BASE = 21, 22
 FRAME_POINTER = 4
 GOROUTINE = 1
 """The register in which Go keeps the running goroutine."""
@@ -146,7 +151,7 @@ def leave_syscall(registers: memoryview) -> None:
 
 
 def replace_syscall(tracee: Tracee, number: int) -> None:
-    tracee.request(ptrace.PTRACE_POKEUSER, 8 * SYSCALL_IN_PROGRESS, number)
+    tracee.request(ptrace.PTRACE_POKEUSER, 8 * SYSCALL_IN_PROGRESS, number % (1 << 64))
 
 
 def interrupt(tracee: Tracee) -> None:

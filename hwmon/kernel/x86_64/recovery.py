@@ -54,3 +54,8 @@ def forgets_sleep(_tracee: Tracee, _registers: Sequence[int]) -> bool:
 def has_shadow_stack(status: dict[str, str]) -> bool:
     """It would kill the task for a return that no call has matched."""
     return "shstk" in status.get("x86_Thread_features", "")
+
+
+def vectors_before_detour(_tracee: Tracee, _instruction: bytes) -> tuple[int, bytearray] | None:
+    """What to put back after the task has run that instruction and then entered a system call."""
+    return None

@@ -48,8 +48,8 @@ class Release:
         self._may_hold = True
 
     def begin(self) -> None:
-        for engines in {task.watched.engines for task in self._tasks.values() if task.watched}:
-            attempt(engines.restore_code)
+        for backend in {task.program.backend for task in self._tasks.values() if task.program}:
+            attempt(backend.restore_code)
         for task in list(self._tasks.values()):
             task.leaving = True
             if task.stop and attempt(task.tracee.is_stopped):
@@ -93,12 +93,11 @@ class Release:
             child = attempt(tracee.event_message)
             if child and child not in self._tasks and attempt(ptrace.is_our_tracee, child):
                 self._adopt(child)
-        is_trap = task.stop and task.stop.signal == signal.SIGTRAP
-        if watched and is_trap and (not task.deliver or attempt(watched.claim_trap)):
+        number = task.stop.signal if task.stop else 0
+        is_claimed = number == signal.SIGTRAP and not task.deliver
+        if watched and number and (is_claimed or (task.deliver and attempt(watched.claim_signal, number))):
             task.deliver = 0
-            attempt(watched.repair_signal)
-        if watched and task.deliver == signal.SIGSEGV and attempt(watched.claim_fault):
-            task.deliver = 0
+            attempt(watched.repair_after_claim)
         if kind is StopKind.PAUSED:
             attempt(task.repair_inherited_signal)
         if kind is StopKind.SIGNAL:
@@ -109,10 +108,9 @@ class Release:
                 attempt(tracee.interrupt)
             attempt(tracee.resume, task.deliver)
             return
-        if watched:
-            attempt(arch.clear_debug_registers, tracee)
-            attempt(watched.close_watch)
-        attempt(task.remove_inherited_traps)
+        for step in watched.disarming_steps() if watched else ():
+            attempt(step)
+        attempt(task.restore_inherited_code)
         if kind in (StopKind.PAUSED, StopKind.SIGNAL):
             attempt(task.resume_wait)
         elif kind is StopKind.SYSCALL:  # Its wait can be restarted only from another kind of stop.

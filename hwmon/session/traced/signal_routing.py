@@ -15,6 +15,7 @@ from hwmon.kernel.process import signal_bit
 from hwmon.session.traced.tasks import Process, Task
 
 SI_USER, SI_QUEUE, SI_TKILL = 0, -1, -6
+_FIRST_REAL_TIME = 32
 
 _FOR_ONE_THREAD = {
     *(signal.SIGILL, signal.SIGTRAP, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV, signal.SIGSYS),
@@ -29,7 +30,9 @@ _HEAD = struct.Struct("iii")
 """si_signo, si_errno and si_code."""
 _SENDER = struct.Struct("16xi")
 _MARK = 0x68770000
-"""Only a negative code can be sent to another process, so the true one travels in si_errno, plus this."""
+"""Only a negative code can be sent to another process. So the true number and code travel in si_errno."""
+_LOWEST_CODE = -64
+_CARRIERS = (signal.SIGURG, signal.SIGWINCH)
 
 
 def route(task: Task) -> None:
@@ -41,6 +44,34 @@ def route(task: Task) -> None:
     if len(process.tasks) > 1 and number not in _FOR_ONE_THREAD and process.has_stopped_lately():
         with contextlib.suppress(OSError):  # The other thread has ended, say. This one keeps the signal.
             _choose_thread(task, is_expected)
+
+
+def put_back(task: Task, own_mask: int) -> None:
+    """At its stop for a signal that it cannot take yet. It will be the next that this thread gets.
+
+    The kernel queues a blocked signal again by itself, which holds even if we are killed. But one for the
+    process could then go to another thread, and a real-time one would come after the others of its number.
+    """
+    tracee, number, info = task.tracee, task.deliver, task.tracee.signal_info()
+    is_real_time = number >= _FIRST_REAL_TIME
+    carrier = _carrier(task, own_mask) if is_real_time else number
+    is_for_thread = _HEAD.unpack_from(info)[2] == SI_TKILL or len(task.process.tasks) == 1
+    is_first = not (is_real_time and (carrier != number or tracee.signal_set("ShdPnd") & signal_bit(number)))
+    if not (is_for_thread and is_first) and number not in _JOB_CONTROL:
+        with contextlib.suppress(PermissionError, BlockingIOError):
+            _send_marked(task, task, info, carrier)
+    if task.deliver and not (mask := tracee.signal_mask()) & signal_bit(number):
+        tracee.set_signal_mask(mask | signal_bit(number))
+        tracee.pause_again(number)
+        task.deliver = 0
+        insist(tracee.set_signal_mask, mask)
+
+
+def _carrier(task: Task, own_mask: int) -> int:
+    """To get ahead of others that wait for the thread, it travels as a lower signal that is ignored."""
+    pending, caught = task.tracee.signal_sets("SigPnd", "SigCgt")
+    unused = (number for number in _CARRIERS if not (pending | caught | own_mask) & signal_bit(number))
+    return next(unused, task.deliver) if pending & signal_bit(task.deliver) else task.deliver
 
 
 def before_child_ends(parent: Process, child: int) -> None:
@@ -71,8 +102,9 @@ def restore_code(task: Task) -> bool:
     """At its stop for a signal. Whether that is one that we have handed over."""
     if not (task.process.has_handed_signals and _is_handed_over(info := insist(task.tracee.signal_info))):
         return False
-    number, marked, _ = _HEAD.unpack_from(info)
-    _HEAD.pack_into(info, 0, number, 0, marked - _MARK)
+    number, code = divmod(_HEAD.unpack_from(info)[1] - _MARK, 256)
+    _HEAD.pack_into(info, 0, number, 0, code + _LOWEST_CODE)
+    task.deliver = number
     insist(task.tracee.set_signal_info, info)
     return True
 
@@ -90,8 +122,12 @@ def _choose_thread(task: Task, is_expected: bool) -> None:
     caught, ignored = task.tracee.signal_sets("SigCgt", "SigIgn")
     if caught & signal_bit(number):
         receiver = task.process.thread(_preferred_thread(task, code, info))
-        if receiver and receiver is not task and not (task.leaving or receiver.leaving):
-            _hand_over(task, receiver, code, info)
+        if (
+            receiver
+            and receiver is not task
+            and not (task.leaving or receiver.leaving or _blocks(receiver, number))
+        ):
+            _send_marked(task, receiver, info, number)
     elif not is_expected and (ignored | _IGNORED_BY_DEFAULT) & signal_bit(number):
         task.process.wait_guard.expect_more_signals()
 
@@ -104,13 +140,14 @@ def _preferred_thread(task: Task, code: int, info: bytearray) -> int | None:
     return process.pid if is_for_process and number not in _JOB_CONTROL else None
 
 
-def _hand_over(task: Task, receiver: Task, code: int, info: bytearray) -> None:
-    number = task.deliver
-    if _blocks(receiver, number):
-        return
-    _HEAD.pack_into(info, 0, number, _MARK + code, SI_QUEUE)
+def _send_marked(task: Task, receiver: Task, info: bytearray, carrier: int) -> None:
+    number, _, code = _HEAD.unpack_from(info)
+    can_be_sent = code < 0 and code != SI_TKILL
+    _HEAD.pack_into(
+        info, 0, carrier, _MARK + 256 * number + code - _LOWEST_CODE, code if can_be_sent else SI_QUEUE
+    )
     task.process.has_handed_signals = True
-    libc.syscall(arch.SYS_rt_tgsigqueueinfo, task.process.pid, receiver.tracee.tid, number, info)
+    libc.syscall(arch.SYS_rt_tgsigqueueinfo, task.process.pid, receiver.tracee.tid, carrier, info)
     task.deliver = 0
 
 
@@ -120,4 +157,4 @@ def _blocks(task: Task, number: int) -> bool:
 
 def _is_handed_over(info: bytearray) -> bool:
     _, marked, code = _HEAD.unpack_from(info)
-    return bool(code == SI_QUEUE and _MARK <= marked <= _MARK + ptrace.SI_KERNEL)
+    return bool(code < 0 and marked >> 16 == _MARK >> 16)

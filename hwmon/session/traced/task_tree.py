@@ -50,7 +50,7 @@ class TaskTree:
         task = self.add(Tracee(tid, self._stops), Process(tid, 0, ""), "", followed=False)
         task.leaving = True
         processes = {*self._recently_ended, *(other.process for other in self.tasks.values())}
-        task.inherited_traps = [process.program.space for process in processes if process.program]
+        task.forked_from = [process.program.backend for process in processes if process.program]
         return task
 
     def keep_records(self, task: Task, asleep: tuple[float, int] | None = None) -> None:
@@ -82,7 +82,7 @@ class TaskTree:
             return
         self._recorded_births.add(tid)
         if (program := parent.process.program) and parent.watched and not procfs.is_dead(tid):
-            program.space.clean_hidden_copy(tid)
+            program.backend.note_hidden_task(tid)
 
     def spawned(self, parent: Task, vforked: bool) -> Task | None:
         tid = parent.tracee.event_message()
@@ -107,7 +107,7 @@ class TaskTree:
                 "--aggregate-results without a trigger counts them.",
             )
         child = self.add(Tracee(tid, self._stops), process, parent.comm, followed)
-        child.inherited_traps = [parent.watched.space] if parent.watched else []
+        child.forked_from = [parent.program.backend] if parent.program else []
         if followed and process.selected:
             self._table.open_late(child.add_row(self._table), tid)
         if self._triggers:

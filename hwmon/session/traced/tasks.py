@@ -1,6 +1,5 @@
 """The traced processes and threads, and the counting of each."""
 
-import contextlib
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -8,7 +7,6 @@ from typing import TYPE_CHECKING
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.shared import RowGroup
 from hwmon.counting.thread_table import ThreadRow, ThreadTable
-from hwmon.kernel import editor
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Stop, Tracee
 from hwmon.session.traced.restarted_waits import Waits
@@ -16,11 +14,9 @@ from hwmon.session.traced.task_records import TaskRecords
 from hwmon.session.traced.wait_guard import WaitGuard
 
 if TYPE_CHECKING:
-    from hwmon.triggers.patching.forked_probe import ForkedProbe
+    from hwmon.triggers.backend import Backend, WatchedThread
+    from hwmon.triggers.breakpoints.regions import ThreadRegions
     from hwmon.triggers.program import Program
-    from hwmon.triggers.regions import ThreadRegions
-    from hwmon.triggers.target.address_space import AddressSpace
-    from hwmon.triggers.thread import WatchedThread
 
 _MOST_CHILDREN_KEPT = 1024
 _LATELY = 1.0
@@ -67,14 +63,14 @@ class Task:
         self.row: ThreadRow | None = None
         self.regions: ThreadRegions | None = None
         self.row_group: RowGroup | None = None
-        self.watched: WatchedThread | None = None
+        self.program: Program | None = None
+        """Set while triggers concern it."""
         self.leaving = False
         """It is to be detached at its next stop."""
         self.stop: Stop | None = None
         """The stop that we are handling."""
-        self.inherited_traps: list[AddressSpace] = []
-        """It may be a fork of one of these address spaces, with our traps still in its copy of the code."""
-        self.forked_probe: ForkedProbe | None = None
+        self.forked_from: list[Backend[WatchedThread]] = []
+        """It may be a fork of one of these address spaces, with our changes in its copy of the code."""
         self.repair_inherited_signal: Callable[[], None] = lambda: None
         """For a forked child, at a pause."""
         self.records: TaskRecords | None = None
@@ -83,6 +79,10 @@ class Task:
         """The signal that it is stopped with, which it is to get."""
         process.tasks.add(self)
 
+    @property
+    def watched(self) -> "WatchedThread | None":
+        return self.program.backend.threads[self.tracee] if self.program else None
+
     def add_row(self, table: ThreadTable) -> ThreadRow:
         process = self.process
         self.row = table.new_row(process.pid, self.tracee.tid, process.ppid, self.comm, process.command)
@@ -90,19 +90,13 @@ class Task:
 
     def may_lose_its_handler(self) -> bool:
         """Whether another thread's hit can reset what its process does with SIGTRAP."""
-        return bool(self.watched and self.watched.trap_signal.action.handler and len(self.process.tasks) > 1)
+        return bool(self.watched and self.watched.has_trap_handler and len(self.process.tasks) > 1)
 
-    def remove_inherited_traps(self) -> None:
+    def restore_inherited_code(self) -> None:
         """It must be stopped."""
-        for space in self.inherited_traps:
-            originals = space.traps.originals
-            is_parent_known = self.process.ppid != 0
-            if originals and not editor.remove_inherited_traps(self.tracee, originals) and is_parent_known:
-                with contextlib.suppress(editor.DeclinedError):
-                    editor.reload_code(self.tracee, originals, space.memory.launched)
-            if is_parent_known:
-                space.restore_copy(self.tracee.tid)
-        self.inherited_traps = []
+        for backend in self.forked_from:
+            backend.clean_copy(self.tracee, is_parent_known=self.process.ppid != 0)
+        self.forked_from = []
 
     def resume_wait(self) -> None:
         """At a stop that may have interrupted a system call."""
@@ -118,12 +112,9 @@ class Task:
 
     def unwatch(self, caveat: Caveat, after_exec: bool = False) -> None:
         """After a failure it is still `watched`, for those who must then let it go."""
-        if watched := self.watched:
-            watched.stop_counting(caveat, after_exec)
-            if watched.space.threads == {self.tracee} and (program := self.process.program):
-                program.check_at_end(self.tracee.tid, is_running=bool(self.stop) and not after_exec)
-            watched.leave_address_space()
-            self.watched = None
+        if self.program:
+            self.program.remove(self.tracee, caveat, after_exec, is_stopped=bool(self.stop))
+            self.program = None
             self.tracee.close_status()
 
     def close_row(self, table: ThreadTable) -> None:

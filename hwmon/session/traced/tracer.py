@@ -34,7 +34,7 @@ _LINGER = 0.000_1
 _ORPHAN_PATIENCE = 1.0
 _SETTLE_SECONDS = 0.25
 _RESERVE = 8 << 20
-_TRAP, _SEGV = signal.SIGTRAP.value, signal.SIGSEGV.value
+_TRAP = signal.SIGTRAP.value
 _IDLE = (StopKind.PAUSED, StopKind.JOB_CONTROL)
 
 
@@ -52,7 +52,7 @@ class Tracer:
         self._run, self._table, self._triggers = run, table, triggers
         self._poller, self._ended = poller, ended
         self.stop_count = 0
-        ptrace.signal_keeper.is_on = bool(triggers) and run.plan.triggers.engine == "patch"
+        ptrace.signal_keeper.is_on = bool(triggers and triggers.may_patch)
         self._stops = StopQueue()
         self._tree = TaskTree(run, table, triggers, self._stops)
         self._tasks = self._tree.tasks
@@ -180,14 +180,16 @@ class Tracer:
     def has_had_calls(self, calls: int) -> bool:
         """Whether every thread that has entered a region has made that many calls."""
         self.catch_up()
-        progress = {task.regions.progress_to(calls) for task in self._tasks.values() if task.regions}
+        progress = {
+            task.regions.tallies.has_had_calls(calls) for task in self._tasks.values() if task.regions
+        }
         return True in progress and False not in progress
 
     def stop(self) -> None:
         """End the counting of every task, and let go of those that stop in good time."""
-        for engines in {task.watched.engines for task in self._tasks.values() if task.watched}:
-            engines.stop_threads_that_rely_on_traps()
-            engines.restore_code()
+        for backend in {task.program.backend for task in self._tasks.values() if task.program}:
+            backend.stop_threads_before_leaving()
+            backend.restore_code()
         for task in self._tasks.values():
             task.leaving = True
             arch.interrupt(task.tracee)
@@ -249,10 +251,10 @@ class Tracer:
                 self._on_stop(self._on_exec(tid, stop), stop)
             elif task is None:
                 self._on_unclaimed(tid, stop)
-            elif stop.signal == _TRAP and task.watched and task.watched.claim_trap():
+            elif stop.signal and task.watched and task.watched.claim_signal(stop.signal):
                 task.deliver = 0
                 self.stop_count += 1
-                task.watched.handle_trap()
+                task.watched.handle_claimed_signal()
                 self._last_hit = now = time.monotonic()
                 if _guard_other_threads(task, now):
                     task.watched.held_since(int(now * 1e9))
@@ -278,22 +280,21 @@ class Tracer:
         self.stop_count += 1
         began, row = time.monotonic_ns(), task.row
         task.tracee.stop_at_exit()
-        if task.forked_probe and stop.kind in _IDLE:
-            forked_probe, task.forked_probe = task.forked_probe, None
-            forked_probe.stand_in(task.tracee)
         match stop.kind:
-            case StopKind.SIGNAL if stop.signal == _SEGV and task.watched and task.watched.claim_fault():
-                task.deliver = 0
             case StopKind.SIGNAL:
                 signal_routing.route(task)
                 task.resume_wait()  # Only a tracee is woken by an ignored signal.
                 if task.watched and task.deliver:
-                    task.watched.before_signal(stop.signal)
+                    own_mask = task.tracee.signal_mask()
+                    if not task.watched.before_signal(task.deliver):
+                        signal_routing.put_back(task, own_mask)
             case StopKind.PAUSED:
                 task.repair_inherited_signal()
-                if task.watched:
-                    task.watched.pause()
+                if task.program:
+                    task.program.pause(task.tracee)
                 task.resume_wait()
+            case StopKind.SYSCALL if task.watched and task.watched.claim_system_call():
+                pass
             case StopKind.SYSCALL if task.waits:
                 task.waits.at_system_call()
                 if task.leaving:  # A wait can be restarted only from another kind of stop.
@@ -347,19 +348,19 @@ class Tracer:
                 self._resume(task)
 
     def _let_go(self, task: Task) -> None:
-        is_paused = bool(task.stop and task.stop.kind is StopKind.PAUSED)
+        can_borrow = bool(task.stop and task.stop.kind in _IDLE)
         # A hit whose signal has not been reported yet would kill a task that we let go.
         if (task.watched and task.tracee.has_pending(_TRAP)) or signal_routing.is_about_to_get_one(task):
             if task.deliver:  # The handler's mask may hold the trap back.
                 task.tracee.interrupt()
             task.tracee.resume(task.deliver)
             task.stop = None
-        elif task.watched and task.watched.step_before_leaving(task.deliver, is_paused):
+        elif task.watched and task.watched.step_before_leaving(task.deliver, can_borrow):
             task.stop = None
         elif not self._trap_delivery.holds_leaving(task):
             if self._command_ended:
                 self._tree.mark_unfinished(task)
-            task.remove_inherited_traps()
+            task.restore_inherited_code()
             self._detach(task, Caveat.STILL_INSIDE, None)
 
     def _detach(self, task: Task, caveat: Caveat, status: int | None) -> None:

@@ -2,9 +2,8 @@
 
 import contextlib
 import functools
-import signal
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from hwmon.counting.calls.summary import add_single_calls
 from hwmon.counting.run_context import RunContext
@@ -13,8 +12,6 @@ from hwmon.counting.thread_table import ThreadTable
 from hwmon.errors import CannotMeasureError
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
-from hwmon.kernel.editor import sandbox_objection
-from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Tracee
 from hwmon.result import Region
 from hwmon.session import engine_probe
@@ -24,19 +21,19 @@ from hwmon.session.traced.tasks import Process, Task
 from hwmon.symbols.elf.traits import program_traits
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.image import ProcessImage
-from hwmon.triggers import hooks
+from hwmon.triggers import choice
+from hwmon.triggers.backend import Counting, Kin
+from hwmon.triggers.breakpoints.hooks import SYS_clone3
+from hwmon.triggers.breakpoints.regions import ThreadRegions
 from hwmon.triggers.context import TriggerContext
-from hwmon.triggers.engines.choice import may_patch, usable_engines
-from hwmon.triggers.engines.patch import PatchEngine
 from hwmon.triggers.finder import Finder
-from hwmon.triggers.hooks import SANDBOXED_HANDLER, SYS_clone3
 from hwmon.triggers.never_fired import NeverFired
-from hwmon.triggers.patching.coverage import Coverage
-from hwmon.triggers.patching.patcher import plan_ahead
+from hwmon.triggers.patch import backend as patch_backend
+from hwmon.triggers.patch import hooks
+from hwmon.triggers.patch.coverage import Coverage
+from hwmon.triggers.patch.patcher import plan_ahead
 from hwmon.triggers.program import Program
-from hwmon.triggers.regions import ThreadRegions
-from hwmon.triggers.target.trap_signal import Action, TrapSignal
-from hwmon.triggers.thread import WatchedThread
+from hwmon.triggers.rules import RuleSet
 
 CLONE_VM = 0x100
 _VISITS_KEPT = 20_000
@@ -46,7 +43,8 @@ class TriggerSetup:
     def __init__(
         self, run: RunContext, table: ThreadTable, shared: SharedCounters, files: SymbolFiles
     ) -> None:
-        table.pinned = any(engine.pins_counters for engine in usable_engines(run))
+        table.pinned = any(map(choice.pins_counters, choice.usable_engines(run)))
+        self.may_patch = choice.may_patch(run)
         self._run, self._table, self._shared, self._files = run, table, shared, files
         self._planned: Coverage | None = None
         self.context = TriggerContext(run)
@@ -60,10 +58,10 @@ class TriggerSetup:
         self._can_watch(pid)
         image = ProcessImage(pid, self._files)
         rules = self.finder.rules(image, lambda _: None, self.context.refuse)
-        if may_patch(self._run):
-            self._planned = plan_ahead(image, pid, rules, hooks.probes(image))
+        if choice.wants_patch(self._run, RuleSet(rules, image.flow), image, None):
+            self._planned = plan_ahead(image, pid, rules, hooks.probes(image, None, has_regions=bool(rules)))
             with contextlib.suppress(CannotMeasureError, OSError):  # The engine says so, if it is needed.
-                PatchEngine.own_cost(self._run.counters)  # Its rehearsal is kept.
+                patch_backend.own_cost(self._run.counters)  # Its rehearsal is kept.
         # If the leader has exited or called exec meanwhile, we may have seen only a part.
         if image.objects and not image.refresh(pid) and procfs.executable(pid):
             self._seen_ahead.append(image)
@@ -80,16 +78,11 @@ class TriggerSetup:
         self._can_watch(tid)
         image = ProcessImage(tid, self._files)
         process.program = program = Program(self.context, self.finder, self.never_fired, image, tid)
-        action = Action.of(idle or living, program.space.memory, can_borrow=bool(idle))
-        for task in process.tasks:
-            self._watch(task, TrapSignal.at_attach(action, task.tracee, program.space.memory))
-        has_action = action.handler or living.signal_set("SigCgt") & signal_bit(signal.SIGTRAP)
-        if has_action and any(sandbox_objection(task.tracee, launched=False) for task in process.tasks):
-            program.space.withdraw_traps(SANDBOXED_HANDLER, None, stops_too=True)
-        elif has_action and not action.handler:
-            program.space.withdraw_traps("hwmon could not read its SIGTRAP handler", None, stops_too=True)
         planned, self._planned = self._planned, None
-        program.start_attached(tid, idle, planned)
+        with _watching(program, process.tasks):
+            program.start_attached(
+                {task.tracee: self._counting(task) for task in process.tasks}, tid, idle, planned
+            )
         self.never_fired.check(image)
 
     def arm(self, stopped: Iterable[Task], idle: Collection[Tracee]) -> None:
@@ -97,7 +90,7 @@ class TriggerSetup:
         for task in stopped:
             if task.watched:
                 try:
-                    task.watched.take_rules(can_borrow=task.tracee in idle)
+                    task.watched.arm(can_borrow=task.tracee in idle)
                 except ProcessLookupError:
                     continue
         self.context.refusable = False
@@ -108,43 +101,35 @@ class TriggerSetup:
             image = ProcessImage(tracee.tid, self._files)
             program = Program(self.context, self.finder, self.never_fired, image, tracee.tid)
             task.process.program = program
-            action = Action.of(tracee, program.space.memory, can_borrow=False)
-            watched = self._watch(task, TrapSignal(action, tracee.signal_mask()))
-            if action.handler and sandbox_objection(tracee, self.context.launched):
-                program.space.withdraw_traps(SANDBOXED_HANDLER, tracee, stops_too=True)
-            program.start_at_exec(watched)
+            with _watching(program, [task]):
+                program.start_at_exec(tracee, self._counting(task))
 
     def spawn(self, parent: Task, child: Task, vforked: bool) -> None:
-        program, same_process = parent.process.program, child.process is parent.process
+        program, is_thread = parent.program, child.process is parent.process
         if not (program and parent.watched):
             return
-        shares_memory = same_process or _shares_memory(parent.tracee, program, vforked)
-        child.forked_probe = None if shares_memory else parent.watched.interrupted_probe()
-        if shares_memory:
-            child.process.program, child.inherited_traps = program, []
-            if vforked:
-                parent.watched.lend_thread_pointer()
-            self._watch(child, parent.watched.trap_signal.for_child(same_process))
-            return
-        trap_signal = parent.watched.trap_signal.for_child(False)
-        child.repair_inherited_signal = functools.partial(
-            trap_signal.repair_inherited, child.tracee, program.space.memory.launched
-        )
-        if child.followed and child.row and child.row.counters:
+        if is_thread or _shares_memory(parent.tracee, program, vforked):
+            kin = Kin.THREAD if is_thread else Kin.VFORK_CHILD if vforked else Kin.OTHER_PROCESS
+            program.add_child(parent.tracee, child.tracee, self._counting(child), kin)
+        else:
+            child.repair_inherited_signal = parent.watched.repair_for_child(child.tracee)
+            program = self._fork(program, parent, child)
+        if program:
+            child.process.program = child.program = program
+            child.forked_from = []
+
+    def _fork(self, program: Program, parent: Task, child: Task) -> Program | None:
+        """A child with no counters is let go, which saves what has run out for the others."""
+        if child.followed and child.row and (counting := self._counting(child)):
             try:
-                child.process.program = program.fork(child.process.pid, parent.watched.patched_code)
+                return program.fork(parent.tracee, child.tracee, counting)
             except ProcessLookupError:
                 raise
             except OSError as error:
+                child.regions = None
                 self._table.give_up_on(child.row, f"hwmon cannot read its memory: {error.strerror}.")
-                child.followed = False
-                return
-            self._watch(child, trap_signal, forked_from=parent.watched)
-            child.inherited_traps = []
-            if child.forked_probe and (patch := child.process.program.engines.patch):
-                patch.process.patcher.may_be_reentered = True
-        else:  # With no counters it is let go, which saves what has run out for the others.
-            child.followed = False
+        child.followed = False
+        return None
 
     def watch_pools(self, tasks: Collection[Task]) -> None:
         if self._run.plan.triggers.scope == "thread":
@@ -182,7 +167,7 @@ class TriggerSetup:
                 name: found for name, found in self.context.found.items() if found.request == request.position
             }
             for name, found in own.items():
-                region = collector.region(name, found.status)
+                region = collector.region(name, found.best_status)
                 regions.append(region._replace(engine=found.engine, sites=tuple(found.sites)))
             if not own and not self.finder.names[request.position]:
                 regions.append(collector.region(request.name))
@@ -207,21 +192,15 @@ class TriggerSetup:
         )
         return False
 
-    def _watch(
-        self, task: Task, trap_signal: TrapSignal, forked_from: WatchedThread | None = None
-    ) -> WatchedThread:
-        assert task.process.program
-        task.watched = watched = WatchedThread(task.tracee, task.process.program.engines, trap_signal)
-        if task.row and task.row.counters:
-            if not task.regions:
-                task.row_group = self._row_group(task.process)
-                task.regions = ThreadRegions(
-                    task.row.tallies, task.row_group, task.first, self._run.gate.in_use
-                )
-                if task.row_group:
-                    task.row_group.join(task.row)
-            watched.count(task.regions, task.row.counters, forked_from)
-        return watched
+    def _counting(self, task: Task) -> Counting | None:
+        if not (task.row and task.row.counters):
+            return None
+        if not task.regions:
+            task.row_group = self._row_group(task.process)
+            task.regions = ThreadRegions(task.row.tallies, task.row_group, task.first, self._run.gate.in_use)
+            if task.row_group:
+                task.row_group.join(task.row)
+        return Counting(task.regions, task.row.counters)
 
     def _row_group(self, process: Process) -> RowGroup | None:
         if self._run.plan.triggers.scope == "process":
@@ -229,6 +208,16 @@ class TriggerSetup:
             return process.row_group
         is_needed = self._run.counters.shared or self._run.plan.sampling
         return RowGroup(self._shared, is_process=False) if is_needed else None
+
+
+@contextlib.contextmanager
+def _watching(program: Program, tasks: Iterable[Task]) -> Iterator[None]:
+    """Whoever must let them go after a failure has to know of any change that was made before it."""
+    try:
+        yield
+    finally:
+        for task in filter(lambda task: program.watches(task.tracee), tasks):
+            task.program = program
 
 
 def _shares_memory(parent: Tracee, program: Program, vforked: bool) -> bool:

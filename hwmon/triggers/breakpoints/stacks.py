@@ -1,0 +1,59 @@
+"""Whether a call that hwmon saw begin is still on a stopped thread's stack."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hwmon.kernel.arch import arch
+from hwmon.kernel.procfs import Memory
+from hwmon.kernel.ptrace import Tracee
+from hwmon.symbols.process.image import ProcessImage
+from hwmon.triggers.address_space import own_stack
+from hwmon.triggers.breakpoints.regions import Frame
+
+if TYPE_CHECKING:
+    from hwmon.symbols.process.unwind import StackFrame
+
+
+class ThreadStack:
+    def __init__(self, tracee: Tracee, memory: Memory, image: ProcessImage) -> None:
+        self._tracee, self._memory, self._image = tracee, memory, image
+        self._own = range(0)
+
+    def is_live(self, frame: Frame, unseen_exits: bool = False, is_gone: bool = False) -> bool | None:
+        """None if unknown. After an unseen exit, a later call may leave the same return address."""
+        with contextlib.suppress(ProcessLookupError):
+            if not is_gone:
+                has_returned = self._tracee.registers()[arch.SP] > frame.exit_sp
+                if has_returned or not arch.frame_is_intact(self._memory, frame.sp, frame.returns_to):
+                    return False
+                return self._holds(frame, exactly=True) if unseen_exits else True
+        return None if unseen_exits else True
+
+    def _frames(self, registers: memoryview) -> Iterator["StackFrame"]:
+        from hwmon.symbols.process.unwind import frames
+
+        return frames(self._image, registers, self._memory.word)
+
+    def _holds(self, frame: Frame, exactly: bool) -> bool | None:
+        """None if the unwind tables do not tell. Unless `exactly`, a tail call may have taken the frame."""
+        site = frame.start and frame.start.site
+        for found in self._frames(self._tracee.registers()):
+            if found.top == frame.sp + arch.RETURN_POP:
+                return not exactly or bool(site and self._image.is_inside(site, found.pc))
+            if found.top > frame.sp + arch.RETURN_POP or not found.returns_to:
+                return False
+        return None
+
+    def is_nested_in(self, frame: Frame) -> bool:
+        """At a function's entry: whether this is recursion, and not a call by another fiber."""
+        registers = self._tracee.registers()
+        if not frame.exit_sp:
+            return bool(registers[arch.GOROUTINE] == frame.goroutine)
+        sp = registers[arch.SP]
+        return (self.is_own(frame.sp) and self.is_own(sp)) or bool(self._holds(frame, exactly=False))
+
+    def is_own(self, sp: int) -> bool:
+        if sp not in self._own:  # It may have grown.
+            self._own = own_stack(self._tracee.tid, arch.thread_pointer(self._tracee))
+        return sp in self._own

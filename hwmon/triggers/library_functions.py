@@ -1,0 +1,40 @@
+"""Functions of the loader, the C library and the unwinder that either backend must know about."""
+
+from typing import NamedTuple
+
+from hwmon.symbols.process.image import ProcessImage
+
+
+class Functions(NamedTuple):
+    """They matter only in a program that uses one of them, or of `used_through`."""
+
+    names: tuple[str, ...]
+    used_through: tuple[str, ...] = ()
+
+    def are_used(self, image: ProcessImage) -> bool:
+        return image.uses(self.names + self.used_through)
+
+    def where_used(self, image: ProcessImage) -> list[int]:
+        return list(image.addresses_of(self.names)) if self.are_used(image) else []
+
+
+LOADER = "_dl_debug_state"
+"""The dynamic loader calls it before and after each change, for debuggers to stop at."""
+ENDING_THREADS = ("pthread_exit", "pthread_cancel", "thrd_exit")
+"""These load the unwinder when they are first called."""
+LONGJMP = Functions(("longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"))
+LANDING = Functions(("_Unwind_SetIP",), ("_Unwind_Resume", "__gcc_personality_v0"))
+"""Each language's personality routine tells the unwinder where an exception is to land."""
+THREAD_END = Functions(("_Unwind_ForcedUnwind",), ENDING_THREADS)
+STACK_SWITCH = Functions(("swapcontext", "setcontext", "jump_fcontext"))
+
+_OPENMP_SIGNS = ("GOMP_parallel", "__kmpc_fork_call")
+
+
+def has_openmp(image: ProcessImage) -> bool:
+    return bool(image.addresses_of(_OPENMP_SIGNS))
+
+
+def is_parallel(image: ProcessImage) -> bool:
+    """Whether the process has loaded an OpenMP runtime or an MPI library."""
+    return bool(image.addresses_of((*_OPENMP_SIGNS, "PMPI_Barrier")))

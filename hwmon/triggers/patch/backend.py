@@ -1,0 +1,230 @@
+"""The backend whose jumps lead to probes, which read the counters inside the process and add them up."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Mapping
+
+from hwmon.errors import CannotMeasureError
+from hwmon.events.scheduling.counter_plan import CounterPlan
+from hwmon.kernel import procfs, ptrace
+from hwmon.kernel.built.runtime_types import C
+from hwmon.kernel.editor import DeclinedError, Editor
+from hwmon.kernel.ptrace import StopQueue, Tracee
+from hwmon.phrases import listed
+from hwmon.triggers import standstill
+from hwmon.triggers.address_space import AddressSpace
+from hwmon.triggers.backend import Backend, Counting, EngineCost, Kin, Loading
+from hwmon.triggers.engine_names import PATCH_ENGINE
+from hwmon.triggers.patch import code, conflicts, hooks
+from hwmon.triggers.patch.coverage import Coverage
+from hwmon.triggers.patch.parked import ParkedCode
+from hwmon.triggers.patch.patcher import NeededRegionsError, Patcher
+from hwmon.triggers.patch.process import REMEDY, Declined, PatchedProcess, decline_reason
+from hwmon.triggers.patch.runtime.gates import MachineGates
+from hwmon.triggers.patch.runtime.rehearsal import rehearse
+from hwmon.triggers.patch.runtime.tables import Probe
+from hwmon.triggers.patch.thread import PatchedThread
+from hwmon.triggers.rules import Rule, RuleSet
+
+TOPIC = "jumps in code"
+"""What the machine must offer, as -I calls it."""
+
+
+def own_cost(counters: CounterPlan) -> EngineCost:
+    try:
+        cost = rehearse(counters.groups[0])
+    except DeclinedError as error:
+        raise CannotMeasureError(f"The patch engine cannot be used: {error}.") from None
+    terms = counters.terms().items()
+    inside = {event: sum(cost.inside[word] * factor for word, factor in parts) for event, parts in terms}
+    return EngineCost(inside, cost.ns / 2)
+
+
+class PatchBackend(Backend[PatchedThread]):
+    def __init__(self, space: AddressSpace, patcher: Patcher | None = None) -> None:
+        super().__init__(space)
+        self._patcher = patcher or Patcher(space, ParkedCode(space, set()))
+        self._process = PatchedProcess(space, self._patcher)
+        self._unserved: dict[str, str] = {}
+        """The regions that cannot be patched, each with the reason."""
+        self._missing_hooks: dict[int, str] = {}
+        self._written: tuple[tuple[Rule, ...], dict[int, Probe]] | None = None
+        space.memory.must_survive_us = True
+
+    @classmethod
+    def for_attach(
+        cls, space: AddressSpace, planned: Coverage | None, keep_clear: set[int]
+    ) -> "PatchBackend":
+        patcher = Patcher(space, ParkedCode(space, None))
+        patcher.prepare_attach(planned, keep_clear)
+        return cls(space, patcher)
+
+    @property
+    def declined(self) -> Declined | None:
+        """Set once it has left the process, for breakpoints to take over."""
+        return self._process.left_to_breakpoints
+
+    @property
+    def is_giving_way(self) -> bool:
+        return self._process.is_giving_way
+
+    @property
+    def sees_loading(self) -> bool:
+        return not self._patcher.is_withdrawn
+
+    def watch_threads(self, threads: Mapping[Tracee, Counting | None], idle: Tracee | None) -> None:
+        for tracee, counting in threads.items():
+            self.threads[tracee] = PatchedThread(self._process, tracee, counting)
+
+    def watch_child(self, parent: Tracee, child: Tracee, counting: Counting | None, kin: Kin) -> None:
+        if kin is Kin.VFORK_CHILD:
+            self._process.in_vfork |= {parent, child}
+        self.threads[child] = PatchedThread(self._process, child, counting)
+
+    def fork(self, space: AddressSpace, parent: Tracee, child: Tracee, counting: Counting) -> "PatchBackend":
+        """The child has the code and the tables. All that is the parent's alone, a fork wipes or drops."""
+        forker, interrupted_at = self.threads[parent], self._patcher.parked.interrupted_at
+        parked = ParkedCode(space, interrupted_at and set(interrupted_at))
+        twin = PatchBackend(
+            space, Patcher(space, parked, None if self._patcher.is_withdrawn else forker.version)
+        )
+        visits = forker.counts.open_visits() if forker.counts and not self._patcher.is_withdrawn else ()
+        calls = [visit for visit in visits if visit.opened and visit.kind != C.PROBE_SPAN]
+        twin.threads[child] = PatchedThread(twin._process, child, counting, calls)
+        return twin
+
+    def clean_copy(self, child: Tracee, is_parent_known: bool) -> None:
+        """Its gates are closed, so the jumps would only cost it a little time."""
+        if is_parent_known:
+            with (
+                contextlib.suppress(OSError),
+                contextlib.closing(Editor(child.tid, launched=False)) as memory,
+            ):
+                code.undo(memory, self._patcher.version.code.jumps)
+
+    def note_hidden_task(self, tid: int) -> None:
+        self._process.may_unmap = False  # It may be in a probe at any time.
+
+    def update(self, rules: RuleSet, loading: Loading, stopped: Tracee | None) -> None:
+        process = self._process
+        process.rules, process.loading = rules, loading
+        if process.is_gone:
+            process.report_missing_calls()
+        elif not self._patcher.is_withdrawn:
+            try:
+                self._patch(rules, loading, stopped)
+            except ProcessLookupError:
+                raise
+            except NeededRegionsError as error:
+                process.give_up(next(iter(error.reasons.values())), tuple(error.reasons))
+            except (DeclinedError, OSError) as error:
+                process.give_up(decline_reason(error))
+            if stopped:
+                self.threads[stopped].come_out()
+            process.finish_withdrawal(stopped)
+
+    def check_code(self, present: list[procfs.Mapping]) -> None:
+        if present:
+            self._check_jumps()
+
+    def restore_code(self) -> None:
+        with contextlib.suppress(OSError):
+            self._check_jumps()
+        self._process.withdraw()
+
+    def close(self) -> None:
+        process = self._process
+        process.timer.stop()
+        if not process.is_gone:
+            process.report_missing_calls()
+        while process.counts:
+            process.counts.popitem()[1].memory.close()
+        if self._patcher.runtime:
+            self._patcher.runtime.close()
+
+    def _patch(self, rules: RuleSet, loading: Loading, stopped: Tracee | None) -> None:
+        process, found = self._process, self.space.context.found
+        probes = hooks.probes(self.space.image, loading, has_regions=bool(rules.rules))
+        if not stopped:
+            raise DeclinedError("none of its threads can be stopped")
+        if self._written == (rules.rules, probes):
+            return
+        if not self._patcher.runtime:
+            self._start(stopped)
+        self._written = rules.rules, probes
+        wanted = [rule for rule in rules.rules if rule.name not in self._unserved]
+        needed = (
+            {rule.name for rule in wanted if found[rule.name].is_named} if process.may_give_way else set()
+        )
+        declined, self._missing_hooks = self._patcher.update(stopped, wanted, probes, needed)
+        self._unserved |= declined
+        process.serve(rules.entries.keys() - self._unserved.keys())
+        process.timer.expect_questions()
+        if loading.entry and hooks.loader_addresses(self.space.image, loading) <= self._missing_hooks.keys():
+            raise DeclinedError(f"hwmon cannot wait for its libraries: {self._missing_hooks[loading.entry]}")
+        self._note_unserved(declined)
+        self._note_missing_waits()
+
+    def _start(self, stopped: Tracee) -> None:
+        """Each thread must have a gate before the first jump is written, also one that is being born."""
+        if reason := conflicts.with_process(self.space, stopped):
+            raise DeclinedError(reason)
+        rehearse(tuple(self._process.columns.attrs))
+        known = {thread.tid for thread in self.space.threads}
+        tids = procfs.tasks(procfs.lineage(stopped.tid).pid) if self.space.context.run.plan.pids else []
+        newborn = [Tracee(tid, StopQueue()) for tid in tids if tid not in known and ptrace.is_our_tracee(tid)]
+        threads = [thread for thread in (*self.space.threads, *newborn) if not procfs.is_dead(thread.tid)]
+        if len(standstill.stop_all(threads)) < len(threads):
+            raise DeclinedError("one of its threads is in a sleep that cannot be interrupted")
+        if not self._patcher.version.block:
+            for reason in filter(None, map(MachineGates.objection, threads)):
+                raise DeclinedError(reason)
+        runtime = self._patcher.start(stopped)
+        for thread in threads:
+            with contextlib.suppress(ProcessLookupError):
+                runtime.gates.assign(thread)
+        for thread in newborn:  # It is bound again when the tracer has heard of it.
+            runtime.gates.release(thread)
+
+    def _note_unserved(self, declined: Mapping[str, str]) -> None:
+        context, served = self.space.context, self._process.served
+        by_reason = defaultdict(list)
+        for name, reason in declined.items():
+            by_reason[reason, name in served].append(name)
+        for (reason, is_served), names in by_reason.items():
+            if is_served:
+                context.mark_partial(
+                    f"hwmon cannot patch new code of {listed(names)}: {reason}. {REMEDY}", names
+                )
+                continue
+            is_forced = context.run.plan.triggers.engine == PATCH_ENGINE
+            if is_forced and not served:
+                context.refuse(f"The patch engine cannot watch this: {reason}. Use --engine auto.", names)
+                continue
+            remedy = "Use --engine auto." if is_forced else "To count it, name it alone."
+            cause = f"hwmon cannot patch {listed(names)}: {reason}."
+            context.mark_partial(
+                f"{cause} It is not counted, and its cost is in its caller's. {remedy}", names
+            )
+
+    def _note_missing_waits(self) -> None:
+        image = self.space.image
+        if self._missing_hooks and (
+            missing := self._missing_hooks.keys() & hooks.parallel_probes(image).keys()
+        ):
+            self._process.misses_waits = True
+            address = min(missing)
+            self.space.context.run.log.note(
+                "waits-unwatched",
+                f"hwmon cannot patch {image.describe(address)[0]}: {self._missing_hooks[address]}. "
+                "So work and waiting are not told apart, and workers may be missing. "
+                "Add --trigger-scope process.",
+            )
+
+    def _check_jumps(self) -> None:
+        served = self._process.served
+        if served and not self._patcher.is_withdrawn and self._patcher.lacks_jumps():
+            message = "The program dropped or replaced some of its code, and hwmon's jumps with it."
+            self.space.context.mark_partial(
+                f"{message} Later calls may be missing. Name one function, with --engine ptrace.", served
+            )

@@ -1,0 +1,47 @@
+"""Carry what the runtime has kept of single calls into a thread's log."""
+
+from collections.abc import Sequence
+
+from hwmon.counting.calls.log import CallLog
+from hwmon.counting.calls.times import TimedCall
+from hwmon.kernel.built.runtime_types import C
+from hwmon.triggers.patch.runtime.events import Columns
+from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
+
+WAITS = {
+    C.WAIT_IN_A_CALL: "wait: barrier or MPI",
+    C.WAIT_FOR_TEAM: "wait: the team",
+    C.WAIT_AT_THE_END: "wait: closing barrier",
+}
+
+
+def deliver_times(memory: ThreadMemory, columns: Columns, names: Sequence[object], log: CallLog) -> None:
+    """Once, at the end."""
+    for _, record in memory.records():
+        for is_fragment, timings in enumerate(record.timings):
+            if not ((parts := memory.wall_times(timings)) or timings.is_incomplete):
+                continue
+            times = log.times[str(names[record.region]), bool(is_fragment)]
+            times.is_incomplete |= bool(timings.is_incomplete)
+            for part in parts:
+                times.histogram.add_counts(*part)
+            times.add_slow(
+                TimedCall(call.cost[C.WALL], call.start, columns.to_words(list(call.cost)), call.waited_ns)
+                for call in memory.slow_calls(timings)
+            )
+
+
+def deliver_stream(memory: ThreadMemory, columns: Columns, names: Sequence[object], log: CallLog) -> bool:
+    """Returns whether there were any calls."""
+    if not (log.track and memory.state.is_streaming):
+        return False
+    words, step = memory.take_stream(), C.STREAMED_COST + columns.width
+    costs = zip(*(words[C.STREAMED_COST + column :: step] for column in columns.of_word), strict=True)
+    kinds, starts, walls = (words[at::step] for at in (C.STREAMED_KIND, C.STREAMED_START, C.STREAMED_COST))
+    for kind, start, wall_ns, cost in zip(kinds, starts, walls, costs, strict=True):
+        if (region := kind >> 2) < len(names):
+            log.track.call(str(names[region]), kind & 3, start, wall_ns, cost)
+        elif what := WAITS.get(region - C.MOST_REGIONS):
+            log.track.wait(start, start + wall_ns, what)
+    memory.state.is_streaming = log.track.is_open
+    return bool(words)

@@ -1,0 +1,184 @@
+"""Carry a thread's sums from the runtime's memory into its tallies."""
+
+from collections.abc import Sequence
+from operator import add, sub
+from typing import NamedTuple
+
+from hwmon.counting.call_tree import RegionPath
+from hwmon.counting.caveats import Caveat
+from hwmon.counting.reading import Reading
+from hwmon.counting.tally import Tallies, Terms
+from hwmon.kernel.built.runtime_types import C, CMailbox, CRecord
+from hwmon.triggers.engine_names import PATCH_ENGINE
+from hwmon.triggers.patch.counts.single_calls import WAITS
+from hwmon.triggers.patch.runtime.events import Columns
+from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
+
+_CAVEATS = {
+    C.EXIT_UNSEEN: Caveat.EXIT_UNSEEN,
+    C.RETURN_UNWATCHED: Caveat.TAIL_CALL_UNWATCHED,
+    C.STACK_SWITCHED: Caveat.STACK_SWITCHED,
+    C.REENTERED: Caveat.REENTERED,
+    C.UNWOUND_INLINE: Caveat.UNWOUND_INLINE,
+    C.ENDED_INSIDE: Caveat.ENDED_INSIDE,
+    C.WORKERS_UNWATCHED: Caveat.WORKERS_UNWATCHED,
+}
+
+Names = Sequence[str | tuple[str, int]]
+"""By the runtime's number: a region, or an OpenMP body of one that numbers its own calls."""
+
+
+class OpenVisit(NamedTuple):
+    """`probe` opened it. `opened` is None if it is not counted, and is otherwise in the kernel's terms."""
+
+    region: str
+    probe: int
+    kind: int
+    sp: int
+    returns_to: int
+    opened: Reading | None
+    nested: Reading | None = None
+    is_fragment: bool = False
+
+
+class Sums:
+    """The runtime's sums only grow, so each delivery adds what is new."""
+
+    def __init__(self, memory: ThreadMemory, columns: Columns, tallies: Tallies) -> None:
+        self._memory, self._columns, self._tallies = memory, columns, tallies
+        self.charged_ns = 0
+        """Of the thread's waits for hwmon, what the tracer has counted as stops already."""
+        self._delivered: dict[int, list[int]] = {}
+        self._paths: dict[int, RegionPath] = {C.ROOT_NODE: ()}
+
+    def deliver_visits(self, names: Names) -> None:
+        for visit in self._memory.take_visits():
+            if isinstance(name := names[visit.region], str) and (active := self._tallies[name].active):
+                active.visits.append((visit.start, visit.end))
+
+    def deliver(self, names: Names) -> dict[str, int]:
+        """Returns how many calls each region has seen, skipped ones included."""
+        state, tallies, width = self._memory.state, self._tallies, self._columns.width
+        self.deliver_visits(names)
+        hits, waited = self._growth(0, [state.hits // C.FULL_HIT, state.waited_ns])
+        tallies.hits[PATCH_ENGINE] += hits
+        tallies.held_ns += waited - (charged := min(waited, self.charged_ns))
+        self.charged_ns -= charged
+        seen = {}
+        for offset, record in self._memory.records():
+            if isinstance(name := names[record.region], str):
+                seen[name] = record.seen
+                self._deliver_record(name, offset, record)
+                self._deliver_waits(name, offset, record)
+        for offset, node in self._memory.nodes():
+            path = self._paths.get(offset) or (*self._paths[node.parent], str(names[node.region]))
+            self._paths[offset] = path
+            calls, *cost = self._growth(offset, [node.calls, *node.sums[0:width]])
+            if calls or cost[C.WALL]:
+                tallies.tree.add(path, calls, self._reading(cost))
+        tallies.tree.is_cut |= bool(state.is_tree_cut)
+        return seen
+
+    def deliver_distributions(self, names: Names, terms: Terms) -> None:
+        """Once, at the end. There is one for each counter, so an event that is made of several has none."""
+        for _, record in self._memory.records():
+            if not (isinstance(name := names[record.region], str) and record.sums[C.WALL]):
+                continue
+            tally = self._tallies[name]
+            for event, ((word, factor), *others) in terms.items():
+                found = self._memory.costs_of_calls(record, self._columns.of_word[word])
+                if others or factor != 1 or record.lacks_histograms or not found:
+                    tally.lacks_per_call.add(event)
+                else:
+                    for part in found:
+                        tally.histograms[event].add_counts(*part)
+
+    def open_visits(self, names: Names) -> list[OpenVisit]:
+        """Outermost first."""
+        visits, width, left_out = [], self._columns.width, self._memory.left_out()
+        covered_from: Sequence[int] = [0] * width
+        for _, record in self._memory.open_records():
+            opened = nested = None
+            if record.is_counted:
+                opened = self._reading(list(map(add, record.opened[0:width], left_out)))
+                nested = self._reading(list(map(add, record.nested_so_far[0:width], covered_from)))
+                covered_from = list(record.opened[0:width])
+            place = record.start, record.kind, record.sp, record.returns_to
+            visits.append(
+                OpenVisit(
+                    str(names[record.region]), *place, opened, nested, is_fragment=bool(record.is_fragment)
+                )
+            )
+        return visits[::-1]
+
+    def _deliver_record(self, name: str, offset: int, record: CRecord) -> None:
+        width = self._columns.width
+        now = [record.calls, record.fragments, record.inner_hits // C.FULL_HIT, record.unlisted_ns]
+        growth = self._growth(offset, [*now, *record.sums[0:width], *record.nested[0:width], record.caveats])
+        if not any(growth):
+            return
+        calls, fragments, hits, unlisted, *sums = growth
+        cost, nested = sums[:width], sums[width : 2 * width]
+        tally = self._tallies[name]
+        tally.calls += calls
+        tally.fragments += fragments
+        tally.hits[PATCH_ENGINE] += hits
+        tally.caveats |= {caveat for bit, caveat in _CAVEATS.items() if record.caveats & bit}
+        self._tallies.tree.is_unsure |= bool(record.caveats & C.EXIT_UNSEEN)
+        if _has_some_cost(record):
+            tally.add_totals(self._reading(cost))
+            tally.add_nested(self._reading(nested))
+        if tally.active:
+            tally.active.add_unlisted(
+                id(self._tallies), unlisted, record.first_unlisted, record.last_unlisted
+            )
+
+    def _deliver_waits(self, name: str, offset: int, record: CRecord) -> None:
+        waits = self._growth(-offset, [record.wait_ns + record.closing_ns, record.wait_on_cpu_ns])
+        if any(waits):
+            self._tallies[name].add_wait(*waits)
+
+    def add_open_waits(self, names: Names, now: Reading, mailbox: CMailbox) -> None:
+        """Once, at the end: what the runtime would add at its next change of phase."""
+        state = self._memory.state
+        began = state.phase_began[C.WALL]
+        began_on_cpu = state.phase_began[C.ON_CPU] + self._memory.left_out()[C.ON_CPU]
+        if state.closing_count and not state.phase_count:
+            ended = min(mailbox.workers[state.worker].team_ended_at or now.time, now.time)
+            self._trace_wait(began, ended, C.WAIT_AT_THE_END)
+            closing = set(state.closing[0 : state.closing_count])
+            for record in (record for offset, record in self._memory.records() if offset in closing):
+                self._tallies[str(names[record.region])].add_wait(max(ended - began, 0), 0)
+        if state.phase_count and state.phases[state.phase_count - 1].kind != C.PHASE_BODY:
+            if state.innermost:
+                self._trace_wait(began, now.time, C.WAIT_IN_A_CALL)
+            for visit in self.open_visits(names):
+                if visit.opened:
+                    wall, on_cpu = max(began, visit.opened.time), max(began_on_cpu, visit.opened.cpu_time)
+                    self._tallies[visit.region].add_wait(
+                        max(now.time - wall, 0), max(now.cpu_time - on_cpu, 0)
+                    )
+
+    def _trace_wait(self, start: int, end: int, kind: int) -> None:
+        if (track := self._tallies.calls.track) and end > start:
+            track.wait(start, end, WAITS[kind])
+
+    def _growth(self, key: int, values: list[int]) -> list[int]:
+        """How much these have grown since the last call with this key."""
+        before, self._delivered[key] = self._delivered.get(key), values
+        return list(map(_signed, map(sub, values, before) if before else values))
+
+    def _reading(self, columns: Sequence[int]) -> Reading:
+        signed = list(map(_signed, columns))
+        return Reading(signed[C.WALL], self._columns.to_words(signed))
+
+
+def _has_some_cost(record: CRecord) -> bool:
+    """Not if the end of every call went unseen."""
+    places = record.histograms[C.ON_CPU], record.zeros[C.ON_CPU], *(each.unbroken for each in record.timings)
+    return bool(record.lacks_histograms) or any(places)
+
+
+def _signed(value: int) -> int:
+    """The runtime's arithmetic wraps round."""
+    return (value + (1 << 63)) % (1 << 64) - (1 << 63)

@@ -1,0 +1,189 @@
+"""One thread's counting inside the process: from its first probe to its end."""
+
+import contextlib
+from collections.abc import Collection, Sequence
+
+from hwmon.counting.caveats import Caveat
+from hwmon.counting.nesting import Nesting
+from hwmon.counting.reading import Reading
+from hwmon.kernel.arch import arch
+from hwmon.kernel.built.runtime_types import C, CHit
+from hwmon.kernel.ptrace import Tracee
+from hwmon.triggers.address_space import AddressSpace
+from hwmon.triggers.backend import Counting
+from hwmon.triggers.patch.counts import single_calls, sums
+from hwmon.triggers.patch.counts.sums import OpenVisit, Sums
+from hwmon.triggers.patch.patcher import Patcher
+from hwmon.triggers.patch.runtime.events import Columns
+from hwmon.triggers.patch.runtime.layout import pack
+from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
+from hwmon.triggers.rules import RuleSet
+
+_TROUBLES = {
+    C.HITS_LOST: Caveat.OUT_OF_MEMORY,
+    C.CLOCK_TAKEN: Caveat.CLOCK_TAKEN,
+    C.COUNTER_UNREADABLE: Caveat.READINGS_DIFFER,
+    C.STACK_FAULT_TAKEN: Caveat.STACK_FAULT_TAKEN,
+}
+
+
+class ThreadCounts:
+    def __init__(
+        self,
+        space: AddressSpace,
+        patcher: Patcher,
+        tracee: Tracee,
+        counting: Counting,
+        memory: ThreadMemory,
+        columns: Columns,
+    ) -> None:
+        self.memory = memory
+        self.thread_pointer = arch.thread_pointer(tracee)
+        self._space, self._patcher, self._columns = space, patcher, columns
+        self._tracee, self._counters, self._tallies = tracee, counting.counters, counting.tallies
+        self._sums = Sums(memory, columns, self._tallies)
+        self._inherited: Sequence[OpenVisit] = ()
+        self._published: set[str] = set()
+        self._end: tuple[Reading, set[str]] | None = None
+        memory.state.is_first_task = counting.regions.is_first_task
+
+    @property
+    def _names(self) -> sums.Names:
+        return self._patcher.version.coverage.names
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the thread has entered any region."""
+        return bool(self.memory.state.last_record or self._inherited)
+
+    def begin(self, inherited: Sequence[OpenVisit], rules: RuleSet) -> None:
+        """Before the thread runs. A forked child goes on with the calls that its parent was in."""
+        now = self._counters.read()
+        self._inherited = [visit._replace(opened=now, nested=None, is_fragment=True) for visit in inherited]
+        open_calls = []
+        for visit in inherited:
+            self._tallies[visit.region].mark(Caveat.FORKED_INSIDE)
+            place = {"probe": visit.probe, "sp": visit.sp, "returns_to": visit.returns_to}
+            open_calls.append(
+                pack(CHit, origin=C.OPEN_FRAGMENT, reading=self._columns.from_words(*now), **place)
+            )
+        self.memory.write_history(self._earlier_calls(rules), open_calls)
+
+    def _earlier_calls(self, rules: RuleSet) -> dict[int, int]:
+        numbers, seen = self._patcher.version.coverage.regions, self._tallies.calls_seen
+        limited = (rule.name for rule in rules.rules if rule.skip or rule.limit)
+        return {numbers[name]: seen[name, None] for name in limited if name in numbers and seen[name, None]}
+
+    def open_visits(self) -> Sequence[OpenVisit]:
+        if self.memory.state.has_history:  # It has passed no probe yet.
+            return self._inherited
+        return self._sums.open_visits(self._names)
+
+    def answered_in(self, stop_ns: int) -> None:
+        self._sums.charged_ns += stop_ns
+
+    def charge_open_calls(self, held_ns: int) -> None:
+        for visit in self.open_visits():
+            if visit.opened:
+                self._tallies[visit.region].held_ns += held_ns
+
+    def take_visits(self) -> None:
+        self._sums.deliver_visits(self._names)
+
+    def take_calls(self) -> bool:
+        """For a trace. Returns whether there were any."""
+        return single_calls.deliver_stream(self.memory, self._columns, self._names, self._tallies.calls)
+
+    def drain(self) -> None:
+        """The thread may be running, and a call that ends meanwhile is then left for the next time."""
+        self._deliver()
+        visits = [visit for visit in self.open_visits() if visit.opened]
+        for visit in visits:
+            tally = self._tallies[visit.region]
+            tally.inside, tally.opened, tally.in_fragment = True, visit.opened, visit.is_fragment
+            self._published.add(visit.region)
+        self._tallies.nesting = self._nesting(visits)
+
+    def note_the_end(self, is_gone: bool = False) -> None:
+        """With the thread stopped, when its probes stop working."""
+        if not self._end:
+            now, left = self._counters.read(), set()
+            with contextlib.suppress(ProcessLookupError):
+                calls = [visit for visit in self.open_visits() if visit.kind == C.PROBE_CALL and not is_gone]
+                left = {visit.region for visit in calls if not self._is_on_the_stack(visit)}
+            self._end = now, left
+
+    def finish(self, caveat: Caveat, is_gone: bool, regions: Collection[str]) -> None:
+        """Deliver the rest, and close the calls that are open."""
+        self.note_the_end(is_gone)
+        assert self._end
+        state, (now, left_unseen) = self.memory.state, self._end
+        self._deliver()
+        self.take_calls()
+        if track := self._tallies.calls.track:
+            track.trace.waits_lost += state.waits_lost
+        single_calls.deliver_times(self.memory, self._columns, self._names, self._tallies.calls)
+        self._sums.deliver_distributions(self._names, self._space.context.run.counters.terms())
+        assert self._patcher.runtime
+        mailbox = self._patcher.runtime.mailbox
+        self._sums.add_open_waits(self._names, now, mailbox)
+        for name, number in self._patcher.version.coverage.regions.items():
+            if isinstance(name, str) and name in self._tallies and mailbox.is_confused[number]:
+                self._tallies[name].mark(Caveat.WORKERS_CONFUSED)
+        if troubles := self._troubles():
+            for name in regions:
+                self._tallies[name].caveats |= troubles
+        visits = [visit for visit in self.open_visits() if visit.opened]
+        nesting = self._nesting(visits)
+        for visit in reversed(visits):
+            is_kept = visit.region not in left_unseen and not state.trouble & (C.HITS_LOST | C.CLOCK_TAKEN)
+            self._close(visit, nesting, now, caveat, is_kept)
+        self._tallies.nesting = nesting
+
+    def _troubles(self) -> set[Caveat]:
+        """What is wrong with all of the thread's counts."""
+        state = self.memory.state
+        troubles = {caveat for bit, caveat in _TROUBLES.items() if state.trouble & bit}
+        if not (state.trouble & C.CLOCK_TAKEN or self.memory.agrees_with_kernel()):
+            troubles.add(Caveat.READINGS_DIFFER)
+        if state.is_summing:
+            troubles.add(Caveat.ENDED_IN_A_PROBE)
+        return troubles
+
+    def _close(self, visit: OpenVisit, nesting: Nesting, now: Reading, caveat: Caveat, is_kept: bool) -> None:
+        assert visit.opened
+        tally = self._tallies[visit.region]
+        # A probe that was at work when `now` was read may have a later reading.
+        end = Reading(max(now.time, visit.opened.time), tuple(map(max, now.words, visit.opened.words)))
+        tally.calls += 1
+        tally.fragments += visit.is_fragment
+        self._tallies.calls_seen[visit.region, None] += 1
+        if nested := nesting.close(visit.region, end, 1, is_kept):
+            tally.add_nested(nested)
+        if not is_kept:
+            tally.mark(Caveat.EXIT_UNSEEN)
+            return
+        tally.mark(Caveat.STOP_NOT_REACHED if visit.kind == C.PROBE_SPAN else caveat)
+        tally.opened = visit.opened
+        tally.stop(end)
+        self._tallies.calls.add(visit.region, visit.opened, end, visit.is_fragment, has_returned=False)
+
+    def _deliver(self) -> None:
+        while self._published:
+            tally = self._tallies[self._published.pop()]
+            tally.inside, tally.opened = False, None
+        calls_seen = self._tallies.calls_seen
+        for name, calls in self._sums.deliver(self._names).items():
+            calls_seen[name, None] = max(calls, calls_seen[name, None])
+
+    def _nesting(self, visits: Sequence[OpenVisit]) -> Nesting:
+        nesting = Nesting(self._tallies.tree)
+        for visit in visits:
+            assert visit.opened
+            nesting.open(visit.region, visit.opened, visit.nested)
+        return nesting
+
+    def _is_on_the_stack(self, visit: OpenVisit) -> bool:
+        """A call may have been left by a longjmp or an exception that has no probe."""
+        has_returned = self._tracee.registers()[arch.SP] > visit.sp
+        return not has_returned and arch.frame_is_intact(self._space.memory, visit.sp, visit.returns_to)

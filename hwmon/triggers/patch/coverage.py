@@ -1,0 +1,313 @@
+"""Which probes stand at which instructions, so that every entry and exit of a region is seen.
+
+No return address is changed. A call ends at a return instruction, of its own function or of any that it
+reaches by tail calls. Where such a call is indirect, the runtime asks for its target to be covered.
+"""
+
+import contextlib
+import copy
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Set
+from typing import NamedTuple
+
+from hwmon.kernel.built.runtime_types import C
+from hwmon.kernel.editor import DeclinedError
+from hwmon.symbols.elf.reader import DAMAGE
+from hwmon.symbols.process.file_cache import VDSO
+from hwmon.symbols.process.image import ProcessImage
+from hwmon.symbols.process.loading import Loaded
+from hwmon.triggers.patch import planning
+from hwmon.triggers.patch.planning import CannotPatchError, Piece
+from hwmon.triggers.patch.planning.hazards import GO_OBJECTION
+from hwmon.triggers.patch.planning.listing import listing_of
+from hwmon.triggers.patch.runtime.tables import Probe, ProbeTable
+from hwmon.triggers.patch.stubs import Window
+from hwmon.triggers.rules import Rule, Start
+
+_NO_LIMIT = (1 << 64) - 1
+# At one instruction: what ends there, then what begins there, then where the instruction goes.
+_LEAVING, _HOOKED, _CALLED, _INSIDE, _COPIED, _GOING = range(6)
+
+
+class LoadedPiece(NamedTuple):
+    loaded: Loaded
+    piece: Piece
+
+
+class Placed(NamedTuple):
+    """A probe at an address of the file. Those at one address run in this tuple's order."""
+
+    address: int
+    order: tuple[int, ...]
+    number: int
+    takes_target: bool = False
+
+
+class PiecePlan(NamedTuple):
+    """`keep` holds the addresses at which a thread must be able to go on."""
+
+    probes: frozenset[Placed] = frozenset()
+    keep: frozenset[int] = frozenset()
+    windows: tuple[Window, ...] = ()
+    has_exits: bool = False
+
+
+class _Addition:
+    """What is to be added as a whole, or not at all."""
+
+    def __init__(self) -> None:
+        self.probes: defaultdict[LoadedPiece, set[Placed]] = defaultdict(set)
+        self.keep: defaultdict[LoadedPiece, set[int]] = defaultdict(set)
+        self.with_exits: set[LoadedPiece] = set()
+
+
+class Coverage:
+    """The `cover` methods raise CannotPatchError, and have then changed no plan."""
+
+    def __init__(self) -> None:
+        self.plans: dict[LoadedPiece, PiecePlan] = {}
+        self.changed: set[LoadedPiece] = set()
+        """The pieces whose plan is new. Whoever writes the jumps takes them out."""
+        self.table = ProbeTable()
+        self.regions: dict[str | tuple[str, int], int] = {}
+        """The runtime's numbers: of regions, and of OpenMP bodies that number their own calls."""
+        self._names: list[str | tuple[str, int]] = []
+        self.starts: dict[tuple[str, Start], int] = {}
+        """The probe at each start that is covered."""
+        self.targets: dict[int, bool] = {}
+        self.forbidden: dict[LoadedPiece, str] = {}
+        """The pieces that the editor has declined to change, with the reason."""
+
+    def copy(self) -> "Coverage":
+        twin = copy.copy(self)
+        twin.plans = dict(self.plans)
+        twin.changed = set(self.changed)
+        twin.table = self.table.copy()
+        twin.regions = dict(self.regions)
+        twin.starts = dict(self.starts)
+        twin.targets = dict(self.targets)
+        twin.forbidden = dict(self.forbidden)
+        return twin
+
+    @property
+    def names(self) -> list[str | tuple[str, int]]:
+        """The keys of `regions`, by number."""
+        if len(self._names) != len(self.regions):
+            self._names = list(self.regions)
+        return self._names
+
+    def cover_rule(self, image: ProcessImage, rule: Rule) -> None:
+        if reason := _objection(rule):
+            raise CannotPatchError(reason)
+        new = [start for start in rule.starts if (rule.name, start) not in self.starts]
+        if not (new or rule.stops):
+            return
+        with self._adding() as addition:
+            numbers = {(rule.name, start): self._add_start(addition, image, rule, start) for start in new}
+            for stop in rule.stops or ():
+                assert isinstance(stop, int)
+                leave = Probe(C.PROBE_LEAVE, region=self._region(rule.name))
+                self._place(addition, *_at_entry(image, stop), (_LEAVING,), leave)
+        self.starts |= numbers
+        for start in new:  # This spares each body's first run the wait for us.
+            if start.site and start.site.kind == "openmp":
+                with contextlib.suppress(CannotPatchError):
+                    self.cover_target(image, start.site.address | C.BODY_TARGET)
+
+    def cover_hook(self, image: ProcessImage, address: int, probe: Probe) -> None:
+        with self._adding() as addition:
+            if probe.kind in (C.PROBE_WAIT, C.PROBE_TEAM):  # It falls inside a region that begins there too.
+                self._place(addition, *(entry := _at_entry(image, address)), (_INSIDE,), probe)
+                self._add_exits(addition, entry[0])
+            else:
+                self._place(addition, *_at_entry(image, address), (_HOOKED,), probe)
+
+    def cover_target(self, image: ProcessImage, target: int) -> None:
+        """Code that a tail call leads to or, with BODY_TARGET, that an OpenMP runtime is given to run."""
+        self.targets[target], address = False, target & ~C.BODY_TARGET
+        with self._adding() as addition:
+            self._add_exits(addition, _piece(image, address)[0])
+            if target & C.BODY_TARGET:
+                self._place(
+                    addition, *_at_entry(image, address), (_HOOKED,), Probe(C.PROBE_BODY, function=address)
+                )
+        self.targets[target] = True
+
+    def keep_clear(self, image: ProcessImage, addresses: Iterable[int]) -> None:
+        """No window is to swallow these, since a thread may come back there from an old stub."""
+        with self._adding() as addition:
+            for address in addresses:
+                with contextlib.suppress(CannotPatchError):  # What is in no piece is in no window.
+                    where, in_file = _piece(image, address)
+                    addition.keep[where].add(in_file)
+
+    def forget_unloaded(self, image: ProcessImage) -> set[LoadedPiece]:
+        gone = {where for where in self.plans if image.holder(_start_of(where)) != where.loaded}
+        if gone:
+            self.plans = {where: plan for where, plan in self.plans.items() if where not in gone}
+            self.changed -= gone
+            spans = [range(_start_of(where), where.loaded.in_process(where.piece.end)) for where in gone]
+            self.starts = {
+                key: n for key, n in self.starts.items() if not any(key[1].point in s for s in spans)
+            }
+            self.targets = {}
+        return gone
+
+    def resolvers_needed(self, image: ProcessImage) -> Iterator[int]:
+        """A call that is bound lazily leaves its PLT entry through the loader. These words say where.
+
+        That of a new library is still empty, so every file's is given.
+        """
+        if not any(planning.is_plt(where.loaded.binary, where.piece) for where in self.changed):
+            return
+        for loaded in filter(None, {image.holder(mapping.start) for mapping in image.mappings}):
+            if slot := planning.lazy_resolver_slot(loaded.binary):
+                yield loaded.in_process(slot)
+
+    @contextlib.contextmanager
+    def _adding(self) -> Iterator[_Addition]:
+        addition, plans = _Addition(), {}
+        try:
+            yield addition
+            for where in {*addition.probes, *addition.keep, *addition.with_exits}:
+                old = self.plans.get(where, PiecePlan())
+                probes, keep = old.probes | addition.probes[where], old.keep | addition.keep[where]
+                if probes and where in self.forbidden:
+                    raise CannotPatchError(self.forbidden[where])
+                if (probes, keep) != old[:2]:
+                    if where not in self.changed:  # Its old stubs may be in use.
+                        keep |= {window.end for window in old.windows}
+                    old = old._replace(windows=_windows(where, probes, keep))
+                plans[where] = PiecePlan(
+                    probes, keep, old.windows, old.has_exits or where in addition.with_exits
+                )
+        except DeclinedError as error:
+            raise CannotPatchError(str(error)) from None
+        except DAMAGE:
+            raise CannotPatchError("its file is damaged") from None
+        self.changed.update(where for where, plan in plans.items() if plan != self.plans.get(where))
+        self.plans |= plans
+
+    def _region(self, key: str | tuple[str, int]) -> int:
+        if len(self.regions) >= C.MOST_REGIONS and key not in self.regions:
+            raise CannotPatchError(f"hwmon has room for {C.MOST_REGIONS:,} regions")
+        return self.regions.setdefault(key, len(self.regions))
+
+    def _place(
+        self, addition: _Addition, where: LoadedPiece, address: int, order: tuple[int, ...], probe: Probe
+    ) -> int:
+        number = self.table.number(probe)
+        addition.probes[where].add(Placed(address, order, number, probe.kind == C.PROBE_JUMP))
+        return number
+
+    def _add_start(self, addition: _Addition, image: ProcessImage, rule: Rule, start: Start) -> int:
+        assert isinstance(start.point, int) and start.site
+        region = self._region(rule.name)
+        flags = C.FIRST_TASK_ONLY if rule.first_task_only else 0
+        if start.site.kind == "openmp":
+            flags |= C.OPENMP_BODY
+        numbering = region
+        if rule.shares_calls and start.site.kind == "openmp":
+            flags, numbering = flags | C.FOLLOWS_LEADER, self._region((rule.name, start.point))
+        elif rule.shares_calls:
+            flags |= C.LEADS_WORKERS
+        last = _NO_LIMIT if rule.limit is None else min(rule.skip + rule.limit, _NO_LIMIT)
+        probe = Probe(
+            C.PROBE_CALL,
+            flags,
+            region=region,
+            numbering=numbering,
+            function=start.point,
+            first_call=min(rule.skip, last),
+            end_call=last,
+        )
+        where, entry = _at_entry(image, start.point)
+        if rule.stops is not None:
+            return self._place(addition, where, entry, (_CALLED,), probe._replace(kind=C.PROBE_SPAN))
+        if start.exits is not None:
+            return self._add_copy(addition, image, start, probe._replace(kind=C.PROBE_COPY))
+        self._add_exits(addition, where)
+        entries = {where.loaded.in_file(point) for point in rule.code_points}
+        if _may_jump_to(where, entries):
+            flags |= C.JUMPS_AWAY
+        branch_targets = listing_of(where.loaded.binary, where.piece).branches_to
+        if entry in branch_targets or where.loaded.in_file(start.point) in branch_targets:
+            flags |= C.LOOPS_TO_ENTRY
+        return self._place(addition, where, entry, (_CALLED,), probe._replace(flags=flags))
+
+    def _add_copy(self, addition: _Addition, image: ProcessImage, start: Start, probe: Probe) -> int:
+        """Of two copies that begin at one instruction, the one that reaches further is the outer."""
+        assert isinstance(start.point, int)
+        exits = [point for point in start.exits or () if isinstance(point, int)]
+        reach = max(exits, default=0)
+        number = self._place(addition, *_at_entry(image, start.point), (_COPIED, -reach), probe)
+        for address in exits:
+            leave = Probe(C.PROBE_LEAVE, region=probe.region, entry=number)
+            self._place(addition, *_at_entry(image, address), (_LEAVING, -start.point, reach, -number), leave)
+        return number
+
+    def _add_exits(self, addition: _Addition, first: LoadedPiece) -> None:
+        loaded, waiting = first.loaded, [first]
+        while waiting:
+            where = waiting.pop()
+            if where in addition.with_exits or (where in self.plans and self.plans[where].has_exits):
+                continue
+            addition.with_exits.add(where)
+            exits = planning.exits_of(loaded.binary, where.piece)
+            addition.probes[where].update(Placed(address, (_GOING,), 0) for address in exits.returns)
+            for address in exits.jumps:
+                jump = Probe(
+                    C.PROBE_JUMP, function=_start_of(where), function_size=where.piece.end - where.piece.start
+                )
+                self._place(addition, where, address, (_GOING,), jump)
+            waiting += (LoadedPiece(loaded, planning.piece_at(loaded.binary, to)) for to in exits.leads_to)
+
+
+def _objection(rule: Rule) -> str | None:
+    points = [*(start.point for start in rule.starts), *(rule.stops or ())]
+    if not all(isinstance(point, int) for point in points):
+        return "it starts or stops at an access to data"
+    if rule.open_at_birth:
+        return "it is open from the program's first instruction"
+    if rule.stops and any(start.point in rule.stops for start in rule.starts):
+        return "it starts and stops at one instruction"
+    return None
+
+
+def _may_jump_to(first: LoadedPiece, entries: Set[int]) -> bool:
+    """Whether tail calls can lead from a piece to one of these addresses of its file."""
+    binary, pieces = first.loaded.binary, [first.piece]
+    for piece in pieces:
+        exits = planning.exits_of(binary, piece)
+        if exits.jumps or not entries.isdisjoint(exits.leads_to):
+            return True
+        pieces += {planning.piece_at(binary, to) for to in exits.leads_to}.difference(pieces)
+    return False
+
+
+def _start_of(where: LoadedPiece) -> int:
+    return where.loaded.in_process(where.piece.start)
+
+
+def _piece(image: ProcessImage, address: int) -> tuple[LoadedPiece, int]:
+    loaded = image.holder(address)
+    if not loaded or loaded.binary.path == VDSO:
+        raise CannotPatchError(f"the code at {address:#x} is not that of a file")
+    if loaded.binary.is_go:
+        raise CannotPatchError(GO_OBJECTION)
+    if not image.is_whole(loaded):
+        raise CannotPatchError(f"the program has mapped {loaded.binary.name} by itself")
+    in_file = loaded.in_file(address)
+    return LoadedPiece(loaded, planning.piece_at(loaded.binary, in_file)), in_file
+
+
+def _at_entry(image: ProcessImage, address: int) -> tuple[LoadedPiece, int]:
+    where, in_file = _piece(image, address)
+    return where, planning.entry_point(where.loaded.binary, in_file)
+
+
+def _windows(where: LoadedPiece, probes: frozenset[Placed], keep: frozenset[int]) -> tuple[Window, ...]:
+    binary = where.loaded.binary
+    if probes and planning.is_read_as_data(binary, where.piece):
+        raise CannotPatchError(f"the program seems to read or copy the code at {where.piece.start:#x}")
+    return planning.plan_windows(binary, where.piece, frozenset(placed.address for placed in probes), keep)

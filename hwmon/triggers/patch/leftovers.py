@@ -1,0 +1,109 @@
+"""Undo what an earlier hwmon left when it was killed. It does no harm, but is in the way of any engine."""
+
+import contextlib
+from collections.abc import Collection, Sequence
+
+from hwmon.kernel import procfs
+from hwmon.kernel.arch import arch
+from hwmon.kernel.built.runtime_types import C
+from hwmon.kernel.editor import DeclinedError
+from hwmon.kernel.ptrace import Tracee
+from hwmon.triggers import standstill
+from hwmon.triggers.address_space import AddressSpace
+from hwmon.triggers.patch import code, parked
+from hwmon.triggers.patch.runtime import block, tables
+from hwmon.triggers.patch.runtime.gates import MachineGates
+from hwmon.triggers.patch.runtime.layout import LAYOUT, place_in_tables
+from hwmon.triggers.patch.runtime.shared_memory import FILE_NAME
+from hwmon.triggers.patch.stubs import areas, machine
+
+_SHARED = (FILE_NAME, "anon_inode:[perf_event]")
+
+
+def remove(space: AddressSpace, tid: int, borrowable: Tracee | None) -> set[int]:
+    """Returns the addresses at which a thread may yet come back from an old stub."""
+    mappings, resumes_at = procfs.mappings(tid), set()
+    for start in _blocks(space, mappings):
+        resumes_at |= _remove_one(space, range(start, start + C.BLOCK_SIZE), mappings, borrowable)
+    return resumes_at
+
+
+def _blocks(space: AddressSpace, mappings: Sequence[procfs.Mapping]) -> set[int]:
+    """A block's code is followed by its private part, unless hwmon was killed before it got so far."""
+    unnamed = [mapping for mapping in mappings if not mapping.path and mapping.permissions == "r-xp"]
+    starts = (
+        mapping.end - size
+        for mapping in unnamed
+        for size in (C.PRIVATE_AT, C.BLOCK_SIZE)
+        if mapping.end - size >= mapping.start
+    )
+    return {start for start in starts if space.memory.word(start + place_in_tables("layout")) == LAYOUT}
+
+
+def _remove_one(
+    space: AddressSpace, old_block: range, mappings: Sequence[procfs.Mapping], borrowable: Tracee | None
+) -> set[int]:
+    memory, stopped = space.memory, standstill.stop_all(space.threads)
+
+    def read(offset: int, size: int) -> bytes:
+        return memory.read(old_block.start + offset, size)
+
+    ever_written = tables.recorded_jumps(read)
+    jumps = [j for j in ever_written if memory.read(j.address, len(j.written)) == j.written]
+    holes = _out_of_holes(jumps)
+    code.move_threads(stopped, holes)
+    parked.ParkedCode(space, None).redirect(stopped, holes)
+    code.undo(memory, jumps)
+
+    shared = {range(m.start, m.end) for m in mappings if m.path in _SHARED}
+    stub_areas = dict(areas.find(memory, mappings))
+    places = _places(space, stopped)
+    in_stubs = [(area, pc) for area in stub_areas for pc, _ in places if pc in area]
+    is_in_a_probe = any(pc in old_block or any(sp in area for area in shared) for pc, sp in places) or any(
+        pc - area.start >= areas.DETOURS_AT
+        or machine.is_past_the_gate(memory.read(area.start, pc - area.start))
+        for area, pc in in_stubs
+    )
+    if borrowable and len(stopped) == len(space.threads) and not is_in_a_probe:
+        pid, recorded = tables.recorded_areas(read)
+        is_own = pid == procfs.lineage(borrowable.tid).pid  # A forked child has none of them.
+        unused = [*shared.intersection([*(recorded if is_own else ()), *tables.latest_maps(read)])]
+        with contextlib.suppress(DeclinedError):
+            unused += _retire_stubs(space, stopped, old_block, stub_areas)
+            block.unmap(
+                memory, borrowable, [area for area in unused if area.start not in old_block], old_block
+            )
+    return {jump.resumes_at for jump in ever_written} if in_stubs or is_in_a_probe else set()
+
+
+def _retire_stubs(
+    space: AddressSpace, stopped: Collection[Tracee], old_block: range, stub_areas: dict[range, int]
+) -> list[range]:
+    """Returns what they no longer need."""
+    unused = []
+    for area, free in stub_areas.items():
+        space.memory.adopt_area(area)
+        areas.disarm(space.memory, area.start, free)
+        if len(area) == areas.SIZE:
+            unused.append(areas.give_up_rest(space.memory, area.start, free))
+        space.memory.forget_area(area)
+    for thread in stopped:
+        with contextlib.suppress(ProcessLookupError):
+            MachineGates.forget_block(thread, old_block.start)
+    return unused
+
+
+def _places(space: AddressSpace, stopped: Collection[Tracee]) -> list[tuple[int, int]]:
+    """The address and stack pointer of each thread, and of all code that a signal has interrupted."""
+    places = [(frame.pc, frame.sp) for frame in parked.signal_frames(space, stopped)]
+    for thread in stopped:
+        with contextlib.suppress(ProcessLookupError):
+            registers = thread.registers()
+            places.append((registers[arch.PC], registers[arch.SP]))
+    return places
+
+
+def _out_of_holes(jumps: Sequence[tables.WrittenJump]) -> dict[int, int]:
+    """On x86-64, a short jump leads to a hole, where a long one stands."""
+    short = (jump for jump in jumps if len(jump.written) == 2)
+    return {jump.address + 2 + int.from_bytes(jump.written[1:], signed=True): jump.address for jump in short}

@@ -1,0 +1,173 @@
+"""Whether a program reads its own code, and so would see the jumps or copy them to where they are wrong.
+
+This follows an address from where the code takes it, through registers and stack slots, within one function.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from hwmon.symbols.binary import Binary, per_binary
+from hwmon.symbols.code.instructions import Effect, Instruction, decode, disassemble
+from hwmon.symbols.code.pointers import pointers_of
+from hwmon.symbols.elf.reader import EM_X86_64
+from hwmon.triggers.patch.planning.callees import callee_names
+from hwmon.triggers.patch.planning.listing import instruction_at, names_address, relative_operand
+from hwmon.triggers.patch.planning.mentions import mentions_of
+from hwmon.triggers.patch.planning.pieces import Piece, declines_damage, is_plt, layout_of, pairs_between
+from hwmon.triggers.patch.planning.registers import register_written, registers_in
+
+_LONGEST_TRAIL = 400
+_CHUNK = 48
+_LONGEST_OPENING = 8  # of an x86-64 instruction, before its 32-bit field
+_X86_ARGUMENTS, _ARM_ARGUMENTS = ("rdi", "rsi", "rdx"), ("x0", "x1", "x2")
+_CLOBBERED = {"rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", *(f"x{n}" for n in range(19))}
+# The functions that read or remap memory, with the arguments that say which.
+_READERS = {
+    **dict.fromkeys(("memcpy", "memmove", "mempcpy", "memcmp", "bcmp", "bcopy"), (0, 1)),
+    **dict.fromkeys(("write", "pwrite", "pwrite64", "send", "crc32", "adler32"), (1,)),
+    **dict.fromkeys(("fwrite", "memchr", "memmem", "mremap", "madvise", "mprotect", "munmap"), (0,)),
+}
+_MEMORY = re.compile(r"\[(.*)\]")
+_STACK_SLOT = re.compile(r"(rsp|rbp|sp|x29)(( [+-] |, #-?)\w+)?")
+_COPIES = ("mov", "movabs", "lea", "add", "sub", "csel", "ldr", "ldur")
+_MASK = re.compile(r", #?(0xf{4,}\w{0,4}000|0xf000|-0x\w+000)$")
+
+Holders = frozenset[str]
+"""The registers and stack slots that hold the address."""
+
+
+@declines_damage
+@per_binary
+def is_read_as_data(binary: Binary, piece: Piece) -> bool:
+    """As far as can be told. To take a function's address, to store it and to call it are all fine."""
+    if is_plt(binary, piece):
+        return False
+    mentions = mentions_of(binary)
+    immediate = 4 if binary.elf.machine == EM_X86_64 else 0
+    for _, place in pairs_between(mentions.loaded, piece.start - immediate, piece.end):
+        if _reads(binary, place, piece):
+            return True
+    takers = mentions.computed_between(*piece)
+    for _, slot in pairs_between(pointers_of(binary).by_target, *piece):
+        takers += pairs_between(mentions.loaded, slot, slot + 1)
+    return any(_takes_and_reads(binary, place, address) for address, place in takers)
+
+
+def _reads(binary: Binary, place: int, piece: Piece) -> bool:
+    if not (step := instruction_at(binary, place)):
+        return False
+    if binary.elf.machine != EM_X86_64:
+        return step.mnemonic.startswith("ld")
+    operand = relative_operand(step)
+    return operand is not None and piece.start <= operand < piece.end and step.mnemonic != "lea"
+
+
+def _takes_and_reads(binary: Binary, place: int, address: int) -> bool:
+    """Decoding the whole function is slow, so first each instruction that may hold the field is tried."""
+    if binary.elf.machine != EM_X86_64:
+        return any(_leads_to_read(binary, step) for step in disassemble(binary, place, 4))
+    code = binary.elf.loaded(place - _LONGEST_OPENING, 2 * _LONGEST_OPENING)
+    guesses = (
+        step
+        for size in _opening_sizes(code[:_LONGEST_OPENING])
+        for step in decode(EM_X86_64, code[_LONGEST_OPENING - size :], place - size, most=1)
+        if step.end >= place + 4 and step.target is None and names_address(step, address)
+    )
+    if not any(_starts_read(binary, guess, address) for guess in guesses):
+        return False
+    step = instruction_at(binary, place)
+    return step is not None and names_address(step, address) and _starts_read(binary, step, address)
+
+
+def _opening_sizes(before: bytes) -> Sequence[int]:
+    """How far before its 32-bit field an instruction may start. The common forms leave little doubt."""
+    if len(before) == _LONGEST_OPENING:
+        prefix, opcode, last = before[-3:]
+        if prefix in (0x48, 0x4C) and opcode in (0x8B, 0x8D) and last & 0xC7 == 5:  # mov or lea, from rip
+            return (3,)
+        if last & 0xF8 == 0xB8 and prefix != 0xC7 and opcode != 0x24:  # a number, moved to a register
+            return (1, 2) if opcode == 0x41 else (1,)
+    return range(1, _LONGEST_OPENING + 1)
+
+
+def _starts_read(binary: Binary, step: Instruction, address: int) -> bool:
+    memory = _MEMORY.search(step.operands)
+    if memory and f"{address:#x}" in memory[1] and "rip" not in memory[1] and step.mnemonic != "lea":
+        return True
+    if step.mnemonic == "and" and "rip" in step.operands:  # masks a pointer as it loads it
+        return True
+    return step.mnemonic in _COPIES and _leads_to_read(binary, step)
+
+
+def _leads_to_read(binary: Binary, taker: Instruction) -> bool:
+    holder = register_written(taker) or _stack_slot(taker.operands.partition(", ")[0])
+    piece = layout_of(binary).find(taker.address)
+    if holder is None or piece is None:
+        return False
+    paths = [(taker.end, frozenset([holder]))]
+    seen: set[tuple[int, Holders]] = set()
+    while paths and len(seen) < _LONGEST_TRAIL:
+        start, holders = paths.pop()
+        for step in _steps_from(binary, start, piece.end):
+            if not holders or (step.address, holders) in seen:
+                break
+            seen.add((step.address, holders))
+            if _is_read(binary, step, holders, piece):
+                return True
+            holders = _after(step, holders)
+            if step.is_branch and step.target is not None and piece.start <= step.target < piece.end:
+                paths.append((step.target, holders))
+            if not step.falls_through:
+                break
+    return False
+
+
+def _steps_from(binary: Binary, address: int, end: int) -> Iterator[Instruction]:
+    while steps := disassemble(binary, address, min(_CHUNK, end - address)):
+        yield from steps
+        address = steps[-1].end
+
+
+def _stack_slot(text: str) -> str | None:
+    memory = _MEMORY.search(text)
+    return memory[1] if memory and _STACK_SLOT.fullmatch(memory[1]) else None
+
+
+def _is_read(binary: Binary, step: Instruction, holders: Holders, piece: Piece) -> bool:
+    if step.effect in (Effect.CALL, Effect.JUMP):
+        arguments = _X86_ARGUMENTS if binary.elf.machine == EM_X86_64 else _ARM_ARGUMENTS
+        if holders.isdisjoint(arguments) or (step.target and piece.start < step.target < piece.end):
+            return False
+        names = (name.removeprefix("__").removesuffix("_chk") for name in callee_names(binary, step))
+        return any(arguments[number] in holders for name in names for number in _READERS.get(name, ()))
+    if step.mnemonic == "and" and _MASK.search(step.operands):
+        return not holders.isdisjoint(registers_in(step.operands)[-1:])
+    memory = _MEMORY.findall(step.operands)
+    if not memory or step.mnemonic in ("lea", "nop") or step.mnemonic.startswith(("prefetch", "prfm")):
+        return False
+    return not holders.isdisjoint(registers_in(memory[0]))
+
+
+def _after(step: Instruction, holders: Holders) -> Holders:
+    if step.effect is Effect.CALL:
+        return holders - _CLOBBERED
+    first, _, rest = step.operands.partition(", ")
+    if step.mnemonic in ("str", "stur"):
+        first, rest = rest, first
+    elif step.mnemonic == "ldp":
+        return holders - set(registers_in(step.operands)[:2])
+    target = register_written(step) or (
+        _stack_slot(first) if step.mnemonic in ("mov", "str", "stur") else None
+    )
+    if target is None:
+        return holders
+    is_load = "[" in rest and step.mnemonic != "lea"
+    sources = [_stack_slot(rest)] if is_load else list(registers_in(rest))
+    if step.mnemonic.startswith("cmov") or (step.mnemonic in ("add", "sub") and ", " not in rest):
+        sources.append(target)
+    elif step.mnemonic not in (*_COPIES, "str", "stur"):
+        sources = []
+    # The difference of two addresses is a size.
+    if step.mnemonic == "sub" and not holders.isdisjoint(registers_in(rest.rpartition(", ")[2])):
+        sources = []
+    return holders - {target} if holders.isdisjoint(sources) else holders | {target}

@@ -1,0 +1,178 @@
+"""Where a piece's indirect jumps can lead."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hwmon.symbols.binary import Binary, per_binary
+from hwmon.symbols.code.frames import frame_table
+from hwmon.symbols.code.instructions import Effect, Instruction
+from hwmon.symbols.code.pointers import pointers_of
+from hwmon.triggers.patch.planning.listing import Listing, listing_of
+from hwmon.triggers.patch.planning.mentions import mentions_of
+from hwmon.triggers.patch.planning.pieces import Piece, is_plt, layout_of
+from hwmon.triggers.patch.planning.registers import register_written, registers_in
+
+_LOOK_BACK = 24
+_X86_STACK, _X86_FRAME, _ARM_STACK, _ARM_FRAME = 7, 6, 31, 29
+_ARITHMETIC = ("add", "sub", "lea", "inc", "dec")
+_INDEXED_TABLE = re.compile(r"qword ptr \[\w+\*8 \+ (0x\w+)\]$")
+_RELEASES_STACK = re.compile(r"(pop|leave)\b.*|(add|lea|mov) r?sp,.*|ld\w+ .*\[sp\], .*")
+
+
+class IndirectJumps(NamedTuple):
+    """
+    - `leaving`: those that may be tail calls.
+    - `unbounded`: those that may land on an instruction that no table or pointer names.
+    - `cases`: where the piece's tables lead, and the labels whose address it takes.
+    """
+
+    leaving: tuple[int, ...] = ()
+    unbounded: tuple[int, ...] = ()
+    cases: frozenset[int] = frozenset()
+
+
+@per_binary
+def indirect_jumps(binary: Binary, piece: Piece) -> IndirectJumps:
+    listing = listing_of(binary, piece)
+    jumps = [step for step in listing.transfers if step.effect is Effect.JUMP and step.target is None]
+    if not jumps or is_plt(binary, piece):
+        return IndirectJumps(leaving=tuple(jump.address for jump in jumps))
+    if not listing.is_x86:
+        others = [jump for jump in jumps if not _is_arm_switch(listing, jump)]
+        return IndirectJumps(leaving=tuple(jump.address for jump in others if _may_leave(listing, jump)))
+    tables = _Tables(listing)
+    others = [jump for jump in jumps if not tables.is_switch(jump)]
+    # The address of one label is all that it takes to compute those of the others.
+    has_label = any(listing.holds(address) for _, address in listing.addresses_taken)
+    cases = {case for cases in tables.cases.values() for case in cases}
+    if others:
+        labels = (address for step, address in listing.addresses_taken if step.mnemonic in ("lea", "mov"))
+        cases.update(address for address in labels if _is_inside_frame(listing, address))
+    return IndirectJumps(
+        leaving=tuple(jump.address for jump in others if _may_leave(listing, jump)),
+        unbounded=tuple(jump.address for jump in others if has_label or _is_computed(listing, jump)),
+        cases=frozenset(cases),
+    )
+
+
+def _leading_up_to(listing: Listing, step: Instruction) -> Iterator[Instruction]:
+    """The instructions that fall through to `step`, nearest first, back to the last call."""
+    index = listing.index[step.address]
+    for earlier in reversed(listing.steps[max(index - _LOOK_BACK, 0) : index]):
+        if not earlier.falls_through or earlier.effect is Effect.CALL:
+            return
+        yield earlier
+
+
+def _definition(listing: Listing, step: Instruction, register: str) -> Instruction | None:
+    """What last set a register before `step`, past any copies between registers."""
+    for earlier in _leading_up_to(listing, step):
+        if register_written(earlier) == register:
+            source = earlier.operands.partition(", ")[2]
+            if earlier.mnemonic != "mov" or registers_in(source) != [source]:
+                return earlier
+            register = source
+    return None
+
+
+def _source(listing: Listing, jump: Instruction) -> Instruction | None:
+    """The instruction that loads or computes the destination, which may be the jump itself."""
+    return jump if "[" in jump.operands else _definition(listing, jump, jump.operands.partition(",")[0])
+
+
+def _is_computed(listing: Listing, jump: Instruction) -> bool:
+    source = _source(listing, jump)
+    return source is not None and source.mnemonic in _ARITHMETIC and "rip" not in source.operands
+
+
+def _is_arm_switch(listing: Listing, jump: Instruction) -> bool:
+    """A label of the piece plus a scaled offset, which the assembler can only compute within a section."""
+    source = _source(listing, jump)
+    if source is None or source.mnemonic != "add" or not source.operands.endswith(" #2"):
+        return False
+    base = _definition(listing, source, registers_in(source.operands)[1])
+    return base is not None and base.mnemonic == "adr" and listing.holds(int(base.operands.split("#")[1], 0))
+
+
+def _is_inside_frame(listing: Listing, address: int) -> bool:
+    """Whether the unwind table says that a frame has been set up there."""
+    top = frame_table(listing.binary).top_at(address)
+    stack, frame, empty = (_X86_STACK, _X86_FRAME, 8) if listing.is_x86 else (_ARM_STACK, _ARM_FRAME, 0)
+    return top is not None and (top[0] == frame or (top[0] == stack and top[1] > empty))
+
+
+def _may_leave(listing: Listing, jump: Instruction) -> bool:
+    """Whether the frame may be gone. Some compilers describe no epilogues, so the code has a say too."""
+    if not _is_inside_frame(listing, jump.address):
+        return True
+    texts = (f"{step.mnemonic} {step.operands}" for step in _leading_up_to(listing, jump))
+    return any(map(_RELEASES_STACK.fullmatch, texts))
+
+
+class _Tables:
+    """The jump tables that an x86-64 piece refers to. `cases` has where each leads, by its address."""
+
+    def __init__(self, listing: Listing) -> None:
+        self._listing = listing
+        self._mentions, self._pointers = mentions_of(listing.binary), pointers_of(listing.binary)
+        self.cases: dict[int, list[int]] = {}
+        self._holders: set[str | None] = set()
+        self._relative: set[int] = set()
+        for step, address in listing.addresses_taken:
+            if address in self._pointers.code:
+                continue
+            if cases := self._read_absolute(address):
+                self.cases[address] = cases
+            elif cases := self._read_relative(address):
+                self.cases[address] = cases
+                self._relative.add(step.address)
+                self._holders.add(register_written(step))
+
+    def _read_relative(self, table: int) -> list[int]:
+        listing, room = self._listing, self._mentions.room_at(table)
+        cases = self._mentions.relative_table(table, room)
+        if len(cases) == room // 4:
+            # What seems to follow may be a pointer to just before an array, and so into this table.
+            known = {*cases, listing.piece.end}
+            for case in self._mentions.relative_table(table, room + 1024)[len(cases) :]:
+                if case not in listing.index and case not in known:
+                    break
+                cases.append(case)
+        return cases if self._is_own(cases) else []
+
+    def _read_absolute(self, table: int) -> list[int]:
+        cases = []
+        for slot in range(table, table + self._mentions.room_at(table), 8):
+            if slot not in self._pointers.to_code:
+                break
+            cases.append(self._pointers.to_code[slot])
+        return cases if self._is_own(cases) else []
+
+    def _is_own(self, cases: list[int]) -> bool:
+        """Not a table of functions, nor numbers that happen to look like a table."""
+        inside = [case for case in cases if self._listing.holds(case)]
+        if any(case != self._listing.piece.start and case in self._listing.index for case in inside):
+            return True
+        # A cold part's switch may lead only to the function's other part.
+        pieces = map(layout_of(self._listing.binary).find, cases)
+        return len(cases) > 3 and len(found := set(pieces)) == 1 and None not in found and len(set(cases)) > 1
+
+    def is_switch(self, jump: Instruction) -> bool:
+        """Whether the jump goes through one of the tables, which the program cannot change."""
+        source = _source(self._listing, jump)
+        if source is None:
+            return False
+        if indexed := _INDEXED_TABLE.search(source.operands):
+            table = int(indexed[1], 16)
+            is_load = source is jump or source.mnemonic == "mov"
+            return is_load and table in self.cases and self._pointers.is_constant(table)
+        if source.mnemonic not in ("add", "lea"):
+            return False
+        terms = registers_in(source.operands)[-2:]
+        return len(terms) == 2 and any(self._holds_table(source, register) for register in terms)
+
+    def _holds_table(self, step: Instruction, register: str) -> bool:
+        """Before a loop, the address may be put in a register far from the switch."""
+        definition = _definition(self._listing, step, register)
+        return definition.address in self._relative if definition else register in self._holders

@@ -1,0 +1,122 @@
+"""The runtime in one process: its code, its tables and its mailbox."""
+
+import contextlib
+import mmap
+import os
+import struct
+from collections.abc import Iterator
+
+from hwmon.kernel import libc
+from hwmon.kernel.arch import arch
+from hwmon.kernel.built.runtime_types import C, CMailbox
+from hwmon.kernel.editor import DeclinedError, Editor
+from hwmon.kernel.ptrace import Tracee
+from hwmon.triggers.patch.runtime.gates import MachineGates
+from hwmon.triggers.patch.runtime.layout import CODE, LAYOUT, SYMBOLS, place_in_tables, size_of
+from hwmon.triggers.patch.runtime.mapper import MAP_FIXED, Mapper, MapRequest, thread_mapper
+from hwmon.triggers.patch.runtime.shared_memory import SharedMemory, new_file, sign_of_life
+from hwmon.triggers.patch.runtime.tables import record_areas, write_targets
+
+MADV_WIPEONFORK = 18
+MAILBOX_SIZE = C.BLOCK_SIZE - C.MAILBOX_AT
+_PRIVATE_SIZE = C.GUARDIAN_AT - C.PRIVATE_AT
+
+
+def first_contents(clock_gettime: int, pointer_guard: int = 0) -> dict[int, bytes]:
+    """The layout comes first: it is the mark by which a later hwmon finds the block."""
+    return {place_in_tables("layout"): struct.pack("3Q", LAYOUT, clock_gettime, pointer_guard), 0: CODE}
+
+
+def share_mailbox(mapper: Mapper, block: int) -> SharedMemory:
+    """A forked child keeps the sign of life, by which a later hwmon finds the block."""
+    page = libc.PAGE_SIZE
+    mapper.map(MapRequest(sign_of_life().fd, page, page, address=block + C.GUARDIAN_AT, is_inherited=True))
+    with open(new_file(MAILBOX_SIZE), "rb", buffering=0) as file:
+        used, at = size_of(CMailbox), block + C.MAILBOX_AT
+        mapper.map(
+            MapRequest(file.fileno(), MAILBOX_SIZE, used, is_writable=True, address=at, is_inherited=True)
+        )
+        return SharedMemory(file.fileno(), MAILBOX_SIZE)
+
+
+def install(editor: Editor, tracee: Tracee, clock_gettime: int) -> range:
+    """Returns the block. It does nothing until a `Runtime` is started in it."""
+    with editor.borrow(tracee) as task:
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        start = _checked(
+            task.syscall(arch.SYS_mmap, 0, C.BLOCK_SIZE, mmap.PROT_READ | mmap.PROT_EXEC, flags, -1, 0)
+        )
+        private, protection = start + C.PRIVATE_AT, mmap.PROT_READ | mmap.PROT_WRITE
+        _checked(task.syscall(arch.SYS_mmap, private, _PRIVATE_SIZE, protection, flags | MAP_FIXED, -1, 0))
+        _checked(task.syscall(arch.SYS_madvise, private, _PRIVATE_SIZE, MADV_WIPEONFORK))
+    editor.adopt_area(block := range(start, start + C.BLOCK_SIZE))
+    for offset, data in first_contents(clock_gettime, arch.pointer_guard(tracee, editor)).items():
+        editor.write_own(start + offset, data)
+    write_targets(lambda offset, data: editor.write_own(start + offset, data), {})
+    return block
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise DeclinedError(f"it has no memory for hwmon's code ({os.strerror(-result)})")
+    return result
+
+
+class Runtime:
+    """In a block that `install` has made in this process, or in the one that it was forked from."""
+
+    def __init__(self, editor: Editor, block: range, tracee: Tracee) -> None:
+        self._editor, self.block = editor, block
+        self.entry = block.start + SYMBOLS["probe_entry"]
+        self.thread_areas: set[range] = set()
+        self.unused: list[range] = []
+        """Mappings of threads that have ended. The next mapper takes them away."""
+        self.gates = MachineGates(editor, block.start)
+        with editor.borrow(tracee) as task:
+            with thread_mapper(editor, tracee, task, block.start) as mapper:
+                self._mailbox = share_mailbox(mapper, block.start)
+            if not task.call(block.start + SYMBOLS["start_clock"]):
+                raise DeclinedError("it has forbidden itself to read the CPU's clock")
+        self.switch(True)
+
+    @property
+    def mailbox(self) -> CMailbox:
+        return self._mailbox.at(0, CMailbox)
+
+    def write(self, offset: int, data: bytes) -> None:
+        self._editor.write_own(self.block.start + offset, data)
+
+    def record_areas(self, pid: int) -> None:
+        record_areas(self.write, pid, self.thread_areas)
+
+    def switch(self, on: bool) -> None:
+        self.write(C.PRIVATE_AT, bytes([on]))
+
+    @contextlib.contextmanager
+    def mapper(self, tracee: Tracee) -> Iterator[Mapper]:
+        with (
+            self._editor.borrow(tracee) as task,
+            thread_mapper(self._editor, tracee, task, self.block.start) as mapper,
+        ):
+            while self.unused:
+                self.thread_areas.discard(area := self.unused.pop())
+                mapper.unmap(area)
+            yield mapper
+
+    def close(self) -> None:
+        self._mailbox.close()
+
+
+def unmap(editor: Editor, tracee: Tracee, areas: list[range], block: range) -> None:
+    """Memory of ours that no thread is in, or can come back to.
+
+    The block goes last, since a later hwmon finds the rest through it if this one is killed.
+    """
+    merged: list[range] = []
+    for area in sorted(filter(None, areas), key=lambda area: area.start):
+        start = merged.pop().start if merged and merged[-1].stop == area.start else area.start
+        merged.append(range(start, area.stop))
+    editor.forget_area(block)
+    with editor.borrow(tracee) as task:
+        for area in filter(None, (*merged, block)):
+            task.syscall(arch.SYS_munmap, area.start, len(area))

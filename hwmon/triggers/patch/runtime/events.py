@@ -1,0 +1,61 @@
+"""Which events the runtime can read from memory, and how its readings stand to the kernel's."""
+
+import functools
+import os
+from collections.abc import Sequence
+
+from hwmon.kernel import libc, perf, procfs
+from hwmon.kernel.built.runtime_types import C
+
+AT_HWCAP2 = 26
+HWCAP2_FSGSBASE = 2
+SYS_close_range = 436
+_CLOCKS_IN_THE_VDSO = (b"tsc", b"kvm-clock", b"hyperv_clocksource_tsc_page", b"xen", b"arch_sys_counter")
+
+SWITCHES = perf.DUMMY._replace(read_format=perf.TIMES).with_flags(perf.ATTR_CONTEXT_SWITCH).timestamped()
+"""Its records tell when the thread came onto a CPU."""
+
+
+def is_hardware(attr: perf.Attr) -> bool:
+    return attr.type not in (perf.PERF_TYPE_SOFTWARE, perf.PERF_TYPE_TRACEPOINT)
+
+
+def counting_in_a_ring(attr: perf.Attr) -> perf.Attr:
+    """A twin of an event of the kernel's, which writes a record of EVENT_SIZE bytes each time."""
+    return attr._replace(sample_period=1, sample_type=perf.PERF_SAMPLE_IP | perf.PERF_SAMPLE_ADDR)
+
+
+@functools.cache
+def machine_objection() -> str | None:
+    is_x86 = libc.MACHINE == "x86_64"
+    if is_x86 and not procfs.auxiliary_vector(os.getpid()).get(AT_HWCAP2, 0) & HWCAP2_FSGSBASE:
+        return "it takes Linux 5.9, and a CPU with FSGSBASE"
+    try:
+        libc.syscall(SYS_close_range, (1 << 32) - 1, (1 << 32) - 1, 0)
+    except OSError:
+        return "it takes Linux 5.9"
+    source = procfs.read("/sys/devices/system/clocksource/clocksource0/current_clocksource").strip()
+    if source and source not in _CLOCKS_IN_THE_VDSO:
+        return f"the clock source {source.decode()} cannot be read without a system call"
+    return None
+
+
+class Columns:
+    """A group's words, and the runtime's reading: wall time, CPU time, then each member that is no clock."""
+
+    def __init__(self, attrs: Sequence[perf.Attr]) -> None:
+        self.attrs = attrs
+        self.members = [at for at, attr in enumerate(attrs) if not attr.is_clock]
+        """The positions in the group of those that have a column of their own."""
+        self.width: int = C.FIRST_COUNTER + len(self.members)
+        own = {at: C.FIRST_COUNTER + number for number, at in enumerate(self.members)}
+        by_member = [own.get(at, C.ON_CPU) for at in range(len(attrs))]
+        self.of_word: list[int] = [C.ON_CPU] * perf.GROUP_HEADER_WORDS + by_member
+        """The column of each word. The first word, the size of the group, is of no interest."""
+
+    def from_words(self, time: int, words: Sequence[int]) -> list[int]:
+        counts = words[perf.GROUP_HEADER_WORDS :]
+        return [time, words[perf.TIME_ENABLED_WORD], *(counts[at] for at in self.members)]
+
+    def to_words(self, columns: Sequence[int]) -> tuple[int, ...]:
+        return 0, *[columns[column] for column in self.of_word[1:]]

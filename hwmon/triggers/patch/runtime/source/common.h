@@ -1,0 +1,61 @@
+/* The runtime is freestanding: no C library, no vector registers, and no address that needs relocating. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "layout.h"
+
+_Static_assert(TABLES_AT + sizeof(struct tables) <= PRIVATE_AT, "the tables must fit");
+_Static_assert(sizeof(struct gate) * MOST_THREADS == GUARDIAN_AT - GATES_AT, "the gates must fit");
+_Static_assert(offsetof(struct mailbox, unknown_thread) == 8 && MOST_THREADS == 1 << 13,
+               "as aarch64.h has it");
+_Static_assert(MAILBOX_AT + sizeof(struct mailbox) <= BLOCK_SIZE, "the mailbox must fit");
+
+#define HIDDEN __attribute__((visibility("hidden")))
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define RARE static __attribute__((noinline, cold))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* For a value that the kernel, hwmon or another thread may change. */
+#define FRESH(place) (*(volatile __typeof__(place) *)&(place))
+#define IN_ORDER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+
+extern HIDDEN char block[]; /* The first byte of the code. */
+
+#define tables ((const struct tables *)(block + TABLES_AT))
+#define private ((struct private *)(block + PRIVATE_AT))
+#define guardian ((const uint32_t *)(block + GUARDIAN_AT))
+#define mailbox ((struct mailbox *)(block + MAILBOX_AT))
+
+#define AT(thread, type, offset) ((type *)((char *)(thread) + (offset)))
+#define OFFSET(thread, pointer) ((uint32_t)((char *)(pointer) - (char *)(thread)))
+
+#define SMALLEST_PAGE 4096
+
+/* For the assembler: a macro's value as text, and the places of a gate's fields. */
+#define TEXT(value) #value
+#define NUMBER(macro) TEXT(macro)
+#define GATE_SP 8
+#define GATE_STACK 16
+#define GATE_THREAD 24
+#define GATE_TARGET 40
+#define GATE_KEPT 56
+_Static_assert(offsetof(struct gate, sp) == GATE_SP && offsetof(struct gate, stack) == GATE_STACK &&
+                   offsetof(struct gate, thread) == GATE_THREAD &&
+                   offsetof(struct gate, target) == GATE_TARGET &&
+                   offsetof(struct gate, kept_registers) == GATE_KEPT,
+               "the assembler must find a gate's fields");
+
+/* Takes a page's write fault, and changes nothing. The compiler must not know that it adds 0. */
+ALWAYS_INLINE void touch_word(uint64_t address) {
+    uint32_t zero = 0;
+    __asm__("" : "+r"(zero));
+    __atomic_fetch_add((volatile uint32_t *)address, zero, __ATOMIC_RELAXED);
+}
+
+#ifdef __x86_64__
+#include "x86_64.h"
+#else
+#include "aarch64.h"
+#endif

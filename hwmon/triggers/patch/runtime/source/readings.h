@@ -1,0 +1,168 @@
+/* Read a thread's clocks and counters from memory. A sandbox may kill for any system call, so there is none.
+ */
+
+#define CLOCK_MONOTONIC 1
+#define CAP_USER_RDPMC 4
+#define RATE_BITS 24
+#define ANCHOR_LIFETIME_NS 1000000
+#define LONGEST_WAY_IN 16 /* from a stub's first store to the end of its call of the runtime */
+
+/* The part of perf_event_mmap_page that is of use here. */
+struct event_page {
+    uint32_t version, compat_version, lock, index;
+    uint64_t offset, time_enabled, time_running, capabilities;
+    uint16_t pmc_width;
+    uint8_t unused[974];
+    uint64_t data_head;
+};
+
+/* A word of the ring that follows an event's page. The position wraps round. */
+ALWAYS_INLINE uint64_t ring_word(const struct thread *thread, const struct event_page *page,
+                                 uint64_t position) {
+    return FRESH(*AT(page, uint64_t, thread->page_size + (position & (thread->page_size - 1))));
+}
+
+/* The wall clock and the CPU's ticks at one instant. Of two tries, the one that took less is better. */
+static void read_both_clocks(uint64_t *wall, uint64_t *ticks) {
+    uint64_t best = UINT64_MAX;
+    for (int try = 0; try < 2; try++) {
+        uint64_t time[2], before = read_ticks();
+        ((int (*)(int, uint64_t *))tables->clock_gettime)(CLOCK_MONOTONIC, time);
+        uint64_t took = read_ticks() - before;
+        if (took <= best) {
+            best = took;
+            *wall = time[0] * 1000000000 + time[1];
+            *ticks = before + took / 2;
+        }
+    }
+}
+
+/* Nanoseconds for each tick, learnt from the last few seconds. */
+static void learn_rate(struct clock *clock) {
+    uint64_t ns = clock->wall - clock->base_wall, ticks = clock->ticks - clock->base_ticks;
+    if (clock->rate && ns < ANCHOR_LIFETIME_NS) return;
+    if (ns >> 32) {
+        clock->base_wall = clock->wall;
+        clock->base_ticks = clock->ticks;
+    }
+    while (ns >> (62 - RATE_BITS)) {
+        ns >>= 1;
+        ticks >>= 1;
+    }
+    clock->rate = (ns << RATE_BITS) / (ticks | 1) | 1;
+}
+
+/* Not while hwmon skips the thread's readings of the ticks: each such stop is a switch. */
+ALWAYS_INLINE bool may_try_again(const struct thread *thread) {
+    return !(FRESH(thread->trouble) & CLOCK_TAKEN);
+}
+
+/* When the kernel puts the thread on a CPU, it writes down the time, and the thread's time on CPUs so far.
+   Their difference is its time off them, and that holds until the next switch. */
+RARE void anchor_clock(struct thread *thread) {
+    struct clock *clock = &thread->clock;
+    const struct event_page *page = (const void *)thread->switches;
+    uint64_t head, off_cpu;
+    do {
+        head = FRESH(page->data_head);
+        off_cpu = ring_word(thread, page, head - 8) - FRESH(page->time_enabled);
+        read_both_clocks(&clock->wall, &clock->ticks);
+    } while (head != FRESH(page->data_head) && may_try_again(thread));
+    if (head != clock->head) {
+        clock->head = head;
+        clock->off_cpu = off_cpu;
+    }
+    learn_rate(clock);
+    clock->lifetime = ((uint64_t)ANCHOR_LIFETIME_NS << RATE_BITS) / clock->rate;
+}
+
+static uint64_t read_hardware(struct thread *thread, const struct event_page *page) {
+    uint64_t value;
+    uint32_t lock;
+    do {
+        lock = FRESH(page->lock);
+        uint32_t index = FRESH(page->index), unused_bits = (64 - page->pmc_width) & 63;
+        value = FRESH(page->offset);
+        if (index && page->capabilities & CAP_USER_RDPMC)
+            value += (int64_t)(read_hardware_counter(index - 1) << unused_bits) >> unused_bits;
+        else
+            thread->trouble |= COUNTER_UNREADABLE;
+    } while (lock != FRESH(page->lock) && may_try_again(thread));
+    return value;
+}
+
+ALWAYS_INLINE uint64_t read_counter(struct thread *thread, const struct counter *counter) {
+    const struct event_page *page = (const void *)counter->page;
+    return counter->is_hardware ? read_hardware(thread, page) : FRESH(page->data_head) / EVENT_SIZE;
+}
+
+ALWAYS_INLINE void read_since_anchor(struct thread *thread, uint64_t elapsed, uint64_t *reading,
+                                     uint32_t width) {
+    const struct clock *clock = &thread->clock;
+    uint64_t wall = clock->wall + (elapsed * clock->rate >> RATE_BITS);
+    reading[ON_CPU] = wall - clock->off_cpu - thread->bias[ON_CPU];
+    reading[WALL] = wall;
+    for (uint32_t i = FIRST_COUNTER; i < width; i++)
+        reading[i] = read_counter(thread, &thread->counters[i - FIRST_COUNTER]) - thread->bias[i];
+}
+
+ALWAYS_INLINE bool read_if_anchored(struct thread *thread, uint64_t *reading, uint32_t width) {
+    const struct clock *clock = &thread->clock;
+    const struct event_page *page = (const void *)thread->switches;
+    uint64_t elapsed = read_ticks() - clock->ticks;
+    IN_ORDER();
+    if (UNLIKELY(elapsed >= clock->lifetime || FRESH(page->data_head) != clock->head)) return false;
+    read_since_anchor(thread, elapsed, reading, width);
+    return true;
+}
+
+ALWAYS_INLINE void take_reading(struct thread *thread, uint64_t *reading) {
+    if (read_if_anchored(thread, reading, thread->width)) return;
+    anchor_clock(thread);
+    read_since_anchor(thread, 0, reading, thread->width);
+}
+
+/* A new anchor may set a clock back a little. Until it has caught up, no hit is quick. */
+ALWAYS_INLINE void keep_in_order(struct thread *thread, uint64_t *reading) {
+    for (uint32_t i = 0; i < thread->width; i++) {
+        if (UNLIKELY((int64_t)(thread->latest[i] - reading[i]) > 0)) {
+            reading[i] = thread->latest[i];
+            thread->clock.lifetime = 0;
+        }
+        thread->latest[i] = reading[i];
+    }
+}
+
+/* What the runtime does between `begin_own_work` and `end_own_work` is left out of every count. */
+struct own_work {
+    uint64_t reading[WIDEST_READING];
+};
+
+static void begin_own_work(struct thread *thread, struct own_work *work) {
+    take_reading(thread, work->reading);
+}
+
+static void end_own_work(struct thread *thread, const struct own_work *work) {
+    uint64_t now[WIDEST_READING];
+    take_reading(thread, now);
+    if (now[WALL] > work->reading[WALL]) thread->waited_ns += now[WALL] - work->reading[WALL];
+    thread->clock.lifetime = 0; /* So that the next reading is kept in order. */
+    for (uint32_t i = ON_CPU; i < thread->width; i++)
+        if ((int64_t)(now[i] - work->reading[i]) > 0) thread->bias[i] += now[i] - work->reading[i];
+}
+
+/* Where a stub needs a few words of the program's stack, it may be the first to reach a page. Whether the
+   program would have taken that fault, and in which region, is then unknown. */
+ALWAYS_INLINE void look_for_stack_fault(struct thread *thread, const struct saved *saved) {
+    for (uint32_t i = 0; STACK_BORROWED && i < thread->width - FIRST_COUNTER; i++) {
+        struct counter *counter = &thread->counters[i];
+        const struct event_page *ring = (const void *)counter->page;
+        uint64_t head = FRESH(ring->data_head);
+        if (counter->is_hardware || head == counter->looked_at) continue;
+        counter->looked_at = head;
+        uint64_t pc = ring_word(thread, ring, head - 16);
+        uint64_t address = ring_word(thread, ring, head - 8);
+        bool is_our_code = saved->stub - pc <= LONGEST_WAY_IN || pc - (uint64_t)block < TABLES_AT;
+        if (is_our_code && saved->sp - address <= STACK_BORROWED) thread->trouble |= STACK_FAULT_TAKEN;
+    }
+}

@@ -1,0 +1,131 @@
+"""What hwmon tells the runtime: its probes, what it has patched, and where tail calls have led."""
+
+import copy
+import struct
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from hwmon.kernel.built.runtime_types import C, CPrivate
+from hwmon.kernel.editor import DeclinedError
+from hwmon.triggers.patch.runtime.layout import offset_of, place_in_tables
+
+Write = Callable[[int, bytes], None]
+"""Writes at an offset of the runtime's block."""
+
+_PROBE = struct.Struct("BBBBHHHHIQQQ")
+_JUMP = struct.Struct("QQB7s8s")
+_WORD, _PAIR = struct.Struct("Q"), struct.Struct("QQ")
+
+
+class Probe(NamedTuple):
+    """As `struct probe`, which says what the fields mean."""
+
+    kind: int
+    flags: int = 0
+    body_argument: int = 0
+    key_argument: int = 0
+    system_call: int = 0
+    region: int = 0
+    numbering: int = 0
+    entry: int = 0
+    function_size: int = 0
+    function: int = 0
+    first_call: int = 0
+    end_call: int = 0
+
+
+class WrittenJump(NamedTuple):
+    """A thread in its stub comes back to the program's code at `resumes_at`."""
+
+    address: int
+    original: bytes
+    written: bytes
+    resumes_at: int
+
+
+def _first_slot(key: int, slots: int) -> int:
+    return (key * 0x9E3779B97F4A7C15 % (1 << 64) >> 40) % slots
+
+
+class ProbeTable:
+    """Probes keep their numbers for good, since a thread may be in an old stub."""
+
+    def __init__(self) -> None:
+        self.numbers = {Probe(C.PROBE_RETURN): 0}
+        self._written = 0
+
+    def copy(self) -> "ProbeTable":
+        twin = copy.copy(self)
+        twin.numbers = dict(self.numbers)
+        return twin
+
+    def number(self, probe: Probe) -> int:
+        if len(self.numbers) >= C.MOST_PROBES and probe not in self.numbers:
+            raise DeclinedError(f"hwmon has room for {C.MOST_PROBES:,} probes")
+        return self.numbers.setdefault(probe, len(self.numbers))
+
+    def write_new(self, write: Write) -> None:
+        if new := list(self.numbers)[self._written :]:
+            write(place_in_tables("probes", self._written), b"".join(_PROBE.pack(*probe) for probe in new))
+            self._written += len(new)
+
+
+def write_targets(write: Write, targets: Mapping[int, bool]) -> None:
+    """With every thread stopped. The value says whether the returns of that code have probes."""
+    slots = memoryview(bytearray(8 * C.TARGET_SLOTS)).cast("Q")
+    for target, is_watched in list(targets.items())[-C.TARGET_SLOTS // 2 :]:  # Others are asked again.
+        slot = _first_slot(target, len(slots))
+        while slots[slot]:
+            slot = (slot + 1) % len(slots)
+        slots[slot] = target if is_watched else target | C.UNWATCHED_TARGET
+    write(place_in_tables("targets"), slots.tobytes())
+
+
+def write_patched_code(write: Write, ranges: Collection[range]) -> None:
+    """With every thread stopped. If there are too many, the last stands for all that are left."""
+    ordered = sorted(ranges, key=lambda each: each.start)
+    bounds = [bound for each in ordered[: C.MOST_FILES] for bound in (each.start, each.stop)]
+    if ordered:
+        bounds[-1] = ordered[-1].stop
+    write(place_in_tables("file_count"), struct.pack(f"{1 + len(bounds)}Q", len(bounds) // 2, *bounds))
+
+
+def record_jumps(write: Write, recorded: int, jumps: Iterable[WrittenJump]) -> int:
+    """Before they are written, for a later hwmon that finds them. Returns how many there are now."""
+    entries = [_JUMP.pack(j.address, j.resumes_at, len(j.original), j.original, j.written) for j in jumps]
+    if recorded + len(entries) > C.MOST_JUMPS:
+        raise DeclinedError(f"hwmon has room for {C.MOST_JUMPS:,} jumps")
+    if entries:
+        write(place_in_tables("jumps", recorded), b"".join(entries))
+        write(place_in_tables("jump_count"), _WORD.pack(recorded + len(entries)))
+    return recorded + len(entries)
+
+
+def recorded_jumps(read: Callable[[int, int], bytes]) -> list[WrittenJump]:
+    count = min(int.from_bytes(read(place_in_tables("jump_count"), 8), "little"), C.MOST_JUMPS)
+    data = read(place_in_tables("jumps"), count * _JUMP.size)
+    return [
+        WrittenJump(address, original[:size], written[: len(original[:size])], resumes_at)
+        for address, resumes_at, size, original, written in _JUMP.iter_unpack(
+            data[: len(data) // _JUMP.size * _JUMP.size]
+        )
+    ]
+
+
+def record_areas(write: Write, pid: int, areas: Collection[range]) -> None:
+    """For a later hwmon to unmap."""
+    bounds = [bound for area in list(areas)[: C.MOST_AREAS] for bound in (area.start, area.stop)]
+    write(place_in_tables("pid"), struct.pack(f"{2 + len(bounds)}Q", pid, len(bounds) // 2, *bounds))
+
+
+def recorded_areas(read: Callable[[int, int], bytes]) -> tuple[int, list[range]]:
+    pid, count = _PAIR.unpack(read(place_in_tables("pid"), _PAIR.size).ljust(_PAIR.size, b"\0"))
+    data = read(place_in_tables("areas"), min(count, C.MOST_AREAS) * _PAIR.size)
+    return pid, [range(*bounds) for bounds in _PAIR.iter_unpack(data[: len(data) // _PAIR.size * _PAIR.size])]
+
+
+def latest_maps(read: Callable[[int, int], bytes]) -> list[range]:
+    """Those that the mapper has noted itself. Some may be gone."""
+    start, end = (offset_of(CPrivate, field) for field in ("latest_maps", "mapper_stack"))
+    data = read(C.PRIVATE_AT + start, end - start).ljust(end - start, b"\0")
+    return [range(*bounds) for bounds in _PAIR.iter_unpack(data)]

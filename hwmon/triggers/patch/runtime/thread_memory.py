@@ -1,0 +1,222 @@
+"""One thread's part of the runtime: the events that it reads, and the sums that it keeps."""
+
+import contextlib
+import itertools
+import mmap
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from hwmon.kernel import libc, perf
+from hwmon.kernel.built.runtime_types import (
+    C,
+    CBucket,
+    CEarlierCalls,
+    CHistogram,
+    CMailbox,
+    CNode,
+    CRecord,
+    CSlowCall,
+    CThread,
+    CTimings,
+    CVisit,
+)
+from hwmon.kernel.ring import DATA_HEAD_OFFSET
+from hwmon.triggers.patch.runtime import events
+from hwmon.triggers.patch.runtime.gates import ProbeMemory
+from hwmon.triggers.patch.runtime.layout import Structure, pack, size_of
+from hwmon.triggers.patch.runtime.mapper import Mapper, MapRequest
+from hwmon.triggers.patch.runtime.shared_memory import SharedMemory, new_file
+
+_RING_SIZE = 2 * libc.PAGE_SIZE
+_SMALLEST, _FOR_EACH_REGION, _LARGEST = 2 << 20, 64 << 10, 128 << 20
+_STACK_SIZE, _STACK_TOUCHED = 64 << 10, 8 << 10
+_STATE_SIZE = size_of(CThread) + -size_of(CThread) % 4096
+"""It is touched beforehand. The runtime sees to the rest."""
+
+
+class Distribution(NamedTuple):
+    """`calls` gives, for a cost, the number of calls that had it or one less than 1% away."""
+
+    calls: dict[int, int]
+    lowest: int
+    highest: int
+
+
+class ThreadMemory:
+    """The thread must be stopped, and `group` its own. Hardware counters are shared with that group.
+
+    Call `match_kernel` last thing before the thread runs. `mapped` collects what the process has been given.
+    """
+
+    def __init__(
+        self,
+        mapper: Mapper,
+        mapped: list[range],
+        tid: int,
+        group: perf.Group,
+        columns: events.Columns,
+        regions: int,
+        streams: bool = False,
+    ) -> None:
+        self._group, self._columns = group, columns
+        self._rings: dict[int, SharedMemory] = {}
+        self._offsets = [0] * columns.width
+        for_sums = min(_SMALLEST + regions * _FOR_EACH_REGION, _LARGEST)
+        self._call_size = 8 * (C.STREAMED_COST + columns.width)
+        # The stack comes last. A signal handler that runs on it once hwmon is dead has all the rest for room.
+        size = for_sums + (C.STREAM_SLOTS * self._call_size if streams else 0) + _STACK_SIZE
+
+        def share(request: MapRequest) -> int:
+            mapped.append(mapper.map(request))
+            return mapped[-1].start
+
+        with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as descriptors:
+
+            def opened(fd: int) -> int:
+                descriptors.callback(os.close, fd)
+                return fd
+
+            self._memory = SharedMemory(fd := opened(new_file(size)), size)
+            self._switches = -1
+            on_failure.callback(self.close)
+            address = share(MapRequest(fd, size, _STATE_SIZE, _STACK_TOUCHED, is_writable=True))
+            self.in_process = ProbeMemory(address, range(address + size - _STACK_SIZE, address + size))
+            state = self.state
+            state.width = columns.width
+            state.page_size = libc.PAGE_SIZE
+            state.used = _STATE_SIZE
+            state.size = state.stream = for_sums
+            state.is_streaming = streams
+            state.phase_sp = (1 << 64) - 1
+            self._switches = perf.open_event(events.SWITCHES, tid)
+            state.switches = share(MapRequest(self._switches, _RING_SIZE, _RING_SIZE))
+            for number, member in enumerate(columns.members):
+                counter, attr = state.counters[number], columns.attrs[member]
+                counter.is_hardware = events.is_hardware(attr)
+                if counter.is_hardware:
+                    counter.page = share(MapRequest(group.fds[member], libc.PAGE_SIZE, libc.PAGE_SIZE))
+                else:
+                    fd = opened(perf.open_event(events.counting_in_a_ring(attr), tid))
+                    counter.page = share(MapRequest(fd, _RING_SIZE, _RING_SIZE))
+                    self._rings[C.FIRST_COUNTER + number] = SharedMemory(fd, _RING_SIZE, mmap.PROT_READ)
+            on_failure.pop_all()
+
+    @property
+    def state(self) -> CThread:
+        return self._memory.at(0, CThread)
+
+    def write_history(self, earlier_calls: Mapping[int, int], open_calls: Sequence[bytes]) -> None:
+        """For the thread's first probe: how many calls each region has had, and a `struct hit` for each."""
+        state = self.state
+        earlier = b"".join(pack(CEarlierCalls, region=key, calls=n) for key, n in earlier_calls.items())
+        history = earlier + b"".join(open_calls)
+        self._memory.bytes_at(state.used, len(history))[:] = history
+        state.earlier_calls = state.used
+        state.earlier_count = len(earlier_calls)
+        state.open_calls = state.used + len(earlier)
+        state.open_count = len(open_calls)
+        state.used += len(history)
+        state.has_history = bool(history)
+
+    def match_kernel(self, mailbox: CMailbox) -> None:
+        """Make the runtime's readings those of the group, so that hwmon can open and close calls too."""
+        kernel = self._columns.from_words(0, self._group.read())
+        time_enabled = memoryview(os.read(self._switches, 24)).cast("Q")[1]
+        self._close_switches()
+        self._offsets[C.ON_CPU] = time_enabled - kernel[C.ON_CPU]
+        for column in self._rings:
+            self._offsets[column] = self._ring_count(column) - kernel[column]
+        self.state.bias[0 : len(kernel)] = [offset % (1 << 64) for offset in self._offsets]
+        self.state.clock.base_ticks = mailbox.first_ticks
+        self.state.clock.base_wall = mailbox.first_wall
+
+    def left_out(self) -> list[int]:
+        """How far the runtime's readings are behind the kernel's, since they leave its own work out."""
+        return [
+            (bias - offset) % (1 << 64) for bias, offset in zip(self.state.bias, self._offsets, strict=False)
+        ]
+
+    def agrees_with_kernel(self) -> bool:
+        """With the thread stopped. No ring has missed an event, and no reading was ahead of the truth."""
+        kernel = self._columns.from_words(0, self._group.read())
+        kernel[C.ON_CPU] += kernel[C.ON_CPU] // 100 + 1_000_000  # The two clocks are not the same.
+        rings = all(self._ring_count(at) - self._offsets[at] == kernel[at] for at in self._rings)
+        return rings and all(self.state.latest[at] <= kernel[at] for at in range(C.ON_CPU, len(kernel)))
+
+    def records(self) -> Iterator[tuple[int, CRecord]]:
+        return self._chain(self.state.last_record, CRecord, "previous")
+
+    def open_records(self) -> Iterator[tuple[int, CRecord]]:
+        """Innermost first."""
+        return itertools.islice(self._chain(self.state.top, CRecord, "below"), C.MOST_REGIONS)
+
+    def nodes(self) -> list[tuple[int, CNode]]:
+        """Each after its parent."""
+        return list(self._chain(self.state.last_node, CNode, "previous"))[::-1]
+
+    def take_visits(self) -> Iterator[CVisit]:
+        state = self.state
+        written = state.visits_written
+        for number in range(state.visits_read, written)[: C.VISIT_SLOTS]:
+            yield self._memory.at(state.visits + number % C.VISIT_SLOTS * size_of(CVisit), CVisit)
+        state.visits_read = written
+
+    def costs_of_calls(self, record: CRecord, column: int) -> list[Distribution]:
+        places = [record.histograms[column]]
+        if column == C.ON_CPU:
+            places += (timings.unbroken for timings in record.timings)
+        zeros = [Distribution({0: record.zeros[column]}, 0, 0)] if record.zeros[column] else []
+        return [*filter(None, map(self._histogram_at, places)), *zeros]
+
+    def wall_times(self, timings: CTimings) -> list[Distribution]:
+        return list(filter(None, map(self._histogram_at, (timings.histogram, timings.unbroken))))
+
+    def slow_calls(self, timings: CTimings) -> list[CSlowCall]:
+        if not timings.slowest:
+            return []
+        kept = self._memory.array_at(timings.slowest, CSlowCall, C.SLOWEST_KEPT)
+        return [call for call in kept if call.start]
+
+    def take_stream(self) -> list[int]:
+        """The words of the calls that have ended since the last time."""
+        state, size = self.state, self._call_size
+        ring = self._memory.bytes_at(state.stream, C.STREAM_SLOTS * size)
+        first = state.calls_read % C.STREAM_SLOTS
+        calls = min(max(state.calls_written - state.calls_read, 0), C.STREAM_SLOTS)
+        wrapped = max(first + calls - C.STREAM_SLOTS, 0)
+        data = b"".join((ring[first * size : (first + calls) * size], ring[: wrapped * size]))
+        state.calls_read += calls
+        return memoryview(data).cast("Q").tolist()
+
+    def _histogram_at(self, place: int) -> Distribution | None:
+        if not place:
+            return None
+        histogram = self._memory.at(place, CHistogram)
+        calls: dict[int, int] = {}
+        for offset in filter(None, histogram.octaves):
+            words = self._memory.bytes_at(offset, C.BUCKETS_PER_OCTAVE * size_of(CBucket)).cast("Q")
+            counts, costs = words[::2].tolist(), words[1::2].tolist()
+            calls.update(itertools.compress(zip(costs, counts, strict=True), counts))
+        return Distribution(calls, histogram.lowest, histogram.highest) if calls else None
+
+    def close(self) -> None:
+        self._close_switches()
+        for memory in (self._memory, *self._rings.values()):
+            memory.close()
+
+    def _close_switches(self) -> None:
+        """The process's mapping keeps an event alive."""
+        fd, self._switches = self._switches, -1
+        if fd >= 0:
+            os.close(fd)
+
+    def _ring_count(self, column: int) -> int:
+        return self._rings[column].bytes_at(DATA_HEAD_OFFSET, 8).cast("Q")[0] // C.EVENT_SIZE
+
+    def _chain(self, offset: int, structure: type[Structure], link: str) -> Iterator[tuple[int, Structure]]:
+        for _ in range(self._memory.size // size_of(structure)):  # The target could have made a loop.
+            if not offset:
+                return
+            yield offset, (item := self._memory.at(offset, structure))
+            offset = getattr(item, link)

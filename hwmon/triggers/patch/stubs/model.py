@@ -1,0 +1,94 @@
+"""What goes into `assemble`, and what comes out, on any architecture."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from hwmon.kernel import built
+
+
+class OutOfReachError(Exception):
+    """The stubs would lie too far from the code, from its data or from the slot."""
+
+
+class Transfer(Enum):
+    NONE = auto()
+    BRANCH = auto()
+    JUMP = auto()
+    CALL = auto()
+    RETURN = auto()
+
+
+class Moved(NamedTuple):
+    """An instruction that runs in a stub. On arm64 its code says it all, and the rest is left out.
+
+    `target` is where a direct transfer goes. `distance_at` is the offset in `code` of the distance to an
+    operand that is relative to rip, or 0. The last of a window may have no code: it is the instruction at
+    the window's end, which stays where it is, and only its probes are in the stub. With `is_copy`, the
+    original can still run, and a thread may be sent back to it at any time.
+    """
+
+    address: int
+    code: bytes
+    transfer: Transfer = Transfer.NONE
+    target: int | None = None
+    distance_at: int = 0
+    is_copy: bool = False
+
+
+class Window(NamedTuple):
+    """Instructions that run in a stub, and any dead padding that the jump spills into. In file addresses.
+
+    `jump_at` is where the jump to the stub is written. It is one of:
+    - `start`;
+    - a hole nearby, to which a short jump at `start` leads, and whose own bytes are `hole_code`;
+    - None, if only other stubs lead here.
+
+    The windows of one `piece` rely on each other, so they are assembled, written and undone together.
+    """
+
+    start: int
+    end: int
+    code: bytes
+    moved: tuple[Moved, ...]
+    piece: int
+    jump_at: int | None
+    hole_code: bytes = b""
+
+
+class Stubs(NamedTuple):
+    """In the process's addresses. The length of `code` does not depend on where it is put.
+
+    - `jumps`: (address, original bytes, new bytes), safe to write one by one and to undo in reverse.
+    - `before`, `after`: from a moved instruction to its place in a stub, ahead of its probes and past them.
+      Send a thread that stands at one of them there before the first jump is written.
+    - `origins`: from a place in a stub that can fault, with the program's registers, to its instruction.
+    - `holes`: from a hole to the start of its window. A thread that stands at a hole is between two jumps,
+      and must be sent back to the start before the hole is undone.
+    """
+
+    code: bytes
+    jumps: list[tuple[int, bytes, bytes]]
+    before: dict[int, int]
+    after: dict[int, int]
+    origins: dict[int, int]
+    holes: dict[int, int]
+
+
+class Detour(NamedTuple):
+    """A copy of one window's stub, from which every exit leads to a system call that hwmon stops at.
+
+    Up to its last instruction it is laid out as the stub is, so a thread can change over at any point.
+    `exits` has the address after each such call, with the instruction that would have left the stub.
+    """
+
+    code: bytes
+    origins: dict[int, int]
+    exits: dict[int, int]
+
+
+def way_out(machine: str, signal_mask: int) -> tuple[bytes, int]:
+    """The end of a detour, and how far into it the thread stops. See the runtime's x86_64.h."""
+    runtime, symbols = built.load("runtime", machine)
+    start = symbols["way_out"]
+    code = runtime[start : symbols["way_out_mask"]] + signal_mask.to_bytes(8, "little")
+    return code, symbols["way_out_stop"] - start

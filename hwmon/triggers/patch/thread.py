@@ -1,0 +1,334 @@
+"""One thread of a patched process: its memory, its questions, its signals, and its way out."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Sequence
+
+from hwmon.counting.caveats import Caveat
+from hwmon.kernel import procfs
+from hwmon.kernel.arch import arch
+from hwmon.kernel.built.runtime_types import C
+from hwmon.kernel.editor import DeclinedError
+from hwmon.kernel.process import signal_bit
+from hwmon.kernel.ptrace import SI_KERNEL, Tracee
+from hwmon.phrases import listed
+from hwmon.triggers.backend import Counting, WatchedThread
+from hwmon.triggers.patch import code, conflicts
+from hwmon.triggers.patch.counts.sums import OpenVisit
+from hwmon.triggers.patch.counts.thread_counts import ThreadCounts
+from hwmon.triggers.patch.detours import FAULTS
+from hwmon.triggers.patch.patcher import Version
+from hwmon.triggers.patch.process import REMEDY, PatchedProcess, decline_reason
+from hwmon.triggers.patch.runtime.gates import MachineGates
+from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
+from hwmon.triggers.patch.stubs import machine
+
+_DUMPING_CORE = {
+    *FAULTS,
+    *(signal.SIGABRT, signal.SIGQUIT, signal.SIGTRAP, signal.SIGSYS, signal.SIGXCPU, signal.SIGXFSZ),
+}
+_CLOCK_READINGS = (b"\x0f\x31", b"\x0f\x01\xf9")  # rdtsc and rdtscp
+
+
+class PatchedThread(WatchedThread):
+    """`inherited` are the calls that the parent of a forked child was in."""
+
+    def __init__(
+        self,
+        process: PatchedProcess,
+        tracee: Tracee,
+        counting: Counting | None,
+        inherited: Sequence[OpenVisit] = (),
+    ) -> None:
+        super().__init__(tracee, counting)
+        self._process, self._inherited = process, inherited
+        self._patcher, self._space, self._detours = process.patcher, process.space, process.detours
+        self.version: Version = self._patcher.version
+        """The code as it was when the thread last ran, and so as a child that it has just forked has it."""
+        self._mapped: list[range] = []
+        self._needs_memory = bool(counting)
+        self._is_out_for_good = False
+
+    @property
+    def counts(self) -> ThreadCounts | None:
+        return self._process.counts.get(self.tracee)
+
+    def arm(self, can_borrow: bool) -> None:
+        self._catch_up()
+        if can_borrow and self.counting and self._is_memory_due:
+            self._needs_memory = False
+            self._start_counting(self.counting)
+
+    def pause(self) -> None:
+        process = self._process
+        process.asking.discard(self.tracee)
+        self.arm(can_borrow=True)
+        process.in_vfork.discard(self.tracee)
+        if self.counts and not self._patcher.is_withdrawn:
+            self._answer(self.counts)
+        self.come_out()
+        process.finish_withdrawal(self.tracee)
+
+    def resume(self, deliver: int = 0, to_system_call: bool = False) -> None:
+        process, tracee = self._process, self.tracee
+        self._catch_up()
+        self.come_out()
+        if self.counting:  # Any stop answers a request to pause.
+            self.counting.tallies.paused_at = 0
+        is_on_a_detour = self._detours.is_taken_by(tracee)
+        is_held = process.is_withdrawing and self._is_out_for_good
+        if is_held or self._is_memory_due or tracee in process.asking or tracee in process.in_vfork:
+            arch.interrupt(tracee)
+        if is_on_a_detour:
+            tracee.resume_to_skipped_call(deliver)
+        else:
+            tracee.resume(deliver, to_system_call)
+
+    def drain(self) -> None:
+        if self.counts:
+            self.counts.drain()
+
+    def charge_open_calls(self, held_ns: int) -> None:
+        if self.counts:
+            self.counts.charge_open_calls(held_ns)
+
+    def claim_signal(self, number: int) -> bool:
+        """A stub faults if the program has moved its GS base, or on arm64 at the very end of a stack."""
+        if number != signal.SIGSEGV or self._is_out_for_good or self.tracee.signal_cause()[0] <= 0:
+            return False
+        if self._detours.is_in_runtime(self.tracee):
+            return self._skip_clock_reading()
+        pc = self.tracee.registers()[arch.PC]
+        if not (
+            self.version.code.is_in_an_area(pc) and machine.is_probe_start(self._space.memory.read(pc, 16))
+        ):
+            return False
+        self._process.give_up(machine.PROBE_FAULT)
+        self._go_to_own_instruction()
+        return True
+
+    def before_signal(self, number: int) -> bool:
+        """A handler or a core dump must see the program's own address, and no probe may be half done."""
+        process, tracee = self._process, self.tracee
+        self._catch_up()
+        if number in _DUMPING_CORE and not self._is_taken_care_of(number):
+            process.withdraw()
+        if number in FAULTS and not self._is_out_for_good and tracee.signal_cause()[0] > 0:
+            if not self._leave_at_fault():
+                return True
+        elif not (self._is_out_for_good or self._detours.step_out(tracee)):
+            is_seen = self._patcher.is_withdrawn or tracee.signal_set("SigCgt") & signal_bit(number)
+            if is_seen and number != signal.SIGSTOP and self._begin_detour(number):
+                return False
+        self.come_out()
+        if process.is_withdrawing and number in _DUMPING_CORE and not self._is_taken_care_of(number):
+            process.finish_withdrawal(None)
+            return process.is_gone
+        self._patcher.parked.note(tracee.registers()[arch.PC])
+        return True
+
+    def claim_system_call(self) -> bool:
+        if not self._detours.is_taken_by(self.tracee):
+            return False
+        try:
+            self._detours.end(self.tracee)
+        except DeclinedError as error:
+            self._process.give_up(str(error))
+        return True
+
+    def step_before_leaving(self, deliver: int, can_borrow: bool) -> bool:
+        process = self._process
+        process.withdraw()
+        self.come_out()
+        if can_borrow:
+            process.finish_withdrawal(self.tracee)
+        if process.is_gone and not self._detours.is_taken_by(self.tracee):
+            return False
+        self.resume(deliver)
+        return True
+
+    def stop_counting(self, caveat: Caveat, after_exec: bool = False) -> None:
+        process, counting = self._process, self.counting
+        self.counting, self._needs_memory = None, False
+        if counts := process.remove(self.tracee):
+            assert counting
+            with contextlib.closing(counts.memory):
+                counts.finish(caveat, after_exec, process.served)
+            if process.misses_waits:
+                counting.tallies.misses_waits.update(process.served)
+            if caveat is Caveat.STILL_INSIDE:  # Should their pages stay mapped, they hold no CPU counter.
+                counting.counters.groups[0].switch(False)
+        self._release_memory()
+
+    @property
+    def _is_memory_due(self) -> bool:
+        return self._needs_memory and bool(self._patcher.runtime) and not self._patcher.is_withdrawn
+
+    def _catch_up(self) -> None:
+        """It may be new, or have been asleep in the kernel while the code changed."""
+        if self._patcher.is_withdrawn:
+            return
+        if self.version is not self._patcher.version:
+            self.version = self._patcher.version
+            if patch := self.version.code.patch_of(self.tracee.registers()[arch.PC]):
+                code.move_threads([self.tracee], patch.moves)
+        try:
+            self._process.bind(self.tracee)
+        except DeclinedError as error:
+            self._process.give_up(str(error))
+
+    def _start_counting(self, counting: Counting) -> None:
+        """Borrows the thread."""
+        process, tid = self._process, self.tracee.tid
+        try:
+            memory = self._share_memory(counting)
+        except ProcessLookupError:
+            raise
+        except (DeclinedError, OSError) as error:
+            reason = decline_reason(error)
+            self._space.context.run.log.story(f"thread {tid}: not the patch engine, since {reason}")
+            if process.may_give_way or not process.counts:
+                process.give_up(reason)
+            elif process.served:
+                counting.tallies.is_unwatched = True
+                message = f"Some threads' calls of {listed(sorted(process.served))} are missing: {reason}."
+                self._space.context.refuse(f"{message} {REMEDY}", process.served)
+            return
+        counts = ThreadCounts(self._space, self._patcher, self.tracee, counting, memory, process.columns)
+        counts.begin(self._inherited, process.rules)
+        process.add_counts(self.tracee, counts)
+
+    def _share_memory(self, counting: Counting) -> ThreadMemory:
+        runtime, tid = self._patcher.runtime, self.tracee.tid
+        assert runtime
+        if reason := conflicts.with_given_limits(tid, sum(map(len, runtime.thread_areas))):
+            raise DeclinedError(reason)
+        group, regions = counting.counters.groups[0], len(self._process.rules.rules)
+        streams = counting.tallies.calls.track is not None
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self._release_memory)
+            with runtime.mapper(self.tracee) as mapper:
+                memory = ThreadMemory(
+                    mapper, self._mapped, tid, group, self._process.columns, regions, streams
+                )
+                on_failure.callback(memory.close)
+            runtime.thread_areas.update(self._mapped)
+            runtime.record_areas(procfs.lineage(tid).pid)
+            memory.match_kernel(runtime.mailbox)
+            on_failure.pop_all()
+        return memory
+
+    def _release_memory(self) -> None:
+        if runtime := self._patcher.runtime:
+            runtime.thread_areas.update(self._mapped)
+            runtime.unused += self._mapped
+        self._mapped = []
+
+    def _answer(self, counts: ThreadCounts) -> None:
+        """The thread is in a probe with its gate closed, so calls that it makes for us are not counted."""
+        process, state, began = self._process, counts.memory.state, time.monotonic_ns()
+        question = state.question
+        if question == C.ASK_HOOK and process.loading:
+            process.loading.on_event(self.tracee, state.subject)
+        elif question == C.ASK_TARGET:
+            state.subject = self._cover_target(state.subject)
+        elif question == C.ASK_SYSTEM_CALL:
+            self._before_system_call(state.subject, list(state.arguments))
+        else:
+            return
+        state.question = C.NO_QUESTION
+        counts.answered_in(time.monotonic_ns() - began)
+        process.timer.expect_questions()
+
+    def _cover_target(self, address: int) -> int:
+        try:
+            reason = self._patcher.cover_target(self.tracee, address)
+        except ProcessLookupError:
+            raise
+        except (DeclinedError, OSError) as error:
+            self._process.give_up(decline_reason(error))
+            return 0
+        self._space.context.run.log.story(
+            f"a tail call or a team leads to {address & ~C.BODY_TARGET:#x}: {reason or 'patched'}"
+        )
+        return address | (C.UNWATCHED_TARGET if reason else 0)
+
+    def _before_system_call(self, number: int, arguments: list[int]) -> None:
+        patcher = self._patcher
+        if conflicts.makes_writable(number, arguments, (jump.address for jump in patcher.version.code.jumps)):
+            patcher.keeps_holes = True
+            self._process.give_up("the program makes that code writable, as it would to rewrite it")
+        elif reason := conflicts.with_system_call(self._space, self.tracee, number, arguments, patcher.size):
+            self._process.give_up(reason)
+
+    def _begin_detour(self, signal_number: int = 0) -> bool:
+        """False if the thread could be put into the program's own code after all, or has to stay in ours."""
+        process = self._process
+        try:
+            self._detours.begin(self.tracee, signal_number)
+        except DeclinedError as error:
+            if not self._patcher.is_withdrawn:
+                process.give_up(str(error))
+                return not self._detours.step_out(self.tracee) and self._begin_detour(signal_number)
+            process.may_unmap = False
+            process.not_yet_out.discard(self.tracee)
+            self._is_out_for_good = True
+            return False
+        return True
+
+    def come_out(self) -> None:
+        """Once the jumps are gone. If the thread is in our code, this begins the detour that gets it out."""
+        if self._is_out_for_good or not self._patcher.is_restored:
+            return
+        if not self._detours.step_out(self.tracee):
+            self._begin_detour()
+            return
+        self._is_out_for_good = True
+        self._process.not_yet_out.discard(self.tracee)
+        MachineGates.forget_block(self.tracee, self._patcher.version.block.start)
+        if self.counts:
+            self.counts.note_the_end()
+
+    def _leave_at_fault(self) -> bool:
+        """False if the fault is in the runtime, where the program has passed a bad pointer to a hook."""
+        if self._detours.is_in_runtime(self.tracee):
+            return False
+        self._detours.abandon(self.tracee)
+        pc = self.tracee.registers()[arch.PC]
+        if (patch := self._patcher.version.code.patch_at(pc)) and (origin := patch.stubs.origins.get(pc)):
+            if origin not in patch.copied:
+                self._process.give_up(
+                    f"it handles a fault of its instruction at {origin:#x}, which hwmon had moved"
+                )
+            self._go_to_own_instruction()
+        return True
+
+    def _go_to_own_instruction(self) -> None:
+        """From a place in a stub where the thread has the program's registers."""
+        self._detours.abandon(self.tracee)
+        registers = self.tracee.registers()
+        if patch := self._patcher.version.code.patch_at(registers[arch.PC]):
+            registers[arch.PC] = patch.instruction_at(registers[arch.PC])
+            self.tracee.store_registers()
+
+    def _is_taken_care_of(self, number: int) -> bool:
+        """The first process of a PID namespace ignores what it does not handle."""
+        status = self.tracee.status()
+        handled = int(status.get("SigCgt", "0"), 16) | int(status.get("SigIgn", "0"), 16)
+        return bool(handled & signal_bit(number)) or status.get("NStgid", "").split()[-1:] == ["1"]
+
+    def _skip_clock_reading(self) -> bool:
+        """The thread may have lost the clock where no hook saw it, or have been born without it."""
+        registers, counts = self.tracee.registers(), self.counts
+        instruction = self._space.memory.read(registers[arch.PC], 3)
+        reading = next(filter(instruction.startswith, _CLOCK_READINGS), b"")
+        if not (
+            arch.CLOCK_CAN_BE_FORBIDDEN and reading and counts and self.tracee.signal_cause()[0] == SI_KERNEL
+        ):
+            return False
+        registers[arch.PC] += len(reading)
+        registers[arch.RESULT] = registers[arch.ARGUMENTS[2]] = 0  # The vDSO then gives the last tick's time.
+        self.tracee.store_registers()
+        counts.memory.state.trouble |= C.CLOCK_TAKEN
+        return True
