@@ -1,5 +1,3 @@
-import sys
-
 from hwmon.start import main
 
-sys.exit(main())
+main()

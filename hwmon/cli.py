@@ -1,13 +1,12 @@
 """The hwmon command: parse the options, do what they ask, print any error once, and set the exit status."""
 
-import gc
 import importlib
 import os
-import signal
 import sys
 
 from hwmon._version import __version__
 from hwmon.commands.report import destination_of, report
+from hwmon.commands.signals import exit_if_signalled
 from hwmon.failure import explain_failure, format_traceback
 from hwmon.limits import explain_exhaustion
 from hwmon.options.parser import Request, parse
@@ -40,16 +39,13 @@ def main() -> int:
 
             return self_test(request)
         return report(request) if request.action in (None, "--report") else _list(request)
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
     except Exception as error:
+        exit_if_signalled()
         failure = explain_failure(error)
         if debug and (failure is error or explain_exhaustion(error)):
             say(format_traceback(error))
         say(str(failure))
         return failure.status
-    finally:
-        gc.freeze()  # Python's last collection would be a tenth of a short run.
 
 
 def _list(request: Request) -> int:

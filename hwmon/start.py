@@ -1,11 +1,26 @@
 """Where the command starts. It loads the rest late, so that it can explain a limit that loading hits."""
 
 import os
+import sys
 
+from hwmon.commands.signals import end_at_signals, exit_if_signalled
 from hwmon.limits import explain_exhaustion, prepare_for_exhaustion
 
 
-def main() -> int:
+def main() -> None:
+    """Never returns. Python's shutdown is a tenth of a short run, and would drop or print a late Ctrl-C."""
+    try:
+        end_at_signals()
+        status = _run()
+        if sys.stdout:
+            sys.stdout.flush()
+        exit_if_signalled()
+        os._exit(status)
+    finally:
+        exit_if_signalled()
+
+
+def _run() -> int:
     try:
         prepare_for_exhaustion()
         _take_name()

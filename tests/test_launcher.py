@@ -70,6 +70,21 @@ def test_signals_and_limits_are_the_same(installed, mode, ignored):
     assert output_of(installed, *QUIET, *mode, *command, preexec_fn=set_up) == alone
 
 
+@pytest.mark.parametrize("blocked", [[], [signal.SIGINT]], ids=str)
+def test_sigint_is_blocked_only_if_it_was(installed, blocked):
+    command = "grep", "SigBlk", "/proc/self/status"
+    options = {
+        "preexec_fn": lambda: signal.pthread_sigmask(signal.SIG_SETMASK, blocked),
+        "env": os.environ | {"_HWMON_BLOCKED_SIGINT": "1"},
+    }
+    assert output_of(installed, *QUIET, *command, **options) == output_of(*command, **options)
+
+
+def test_installed_under_a_path_that_looks_like_a_variable(installed, tmp_path):
+    (tmp_path / "a=b").symlink_to(Path(installed).parent)
+    assert output_of(tmp_path / "a=b" / "hwmon", "--version").startswith(b"hwmon ")
+
+
 @pytest.mark.parametrize(("setting", "status"), [("trap '' PIPE", b"1"), (":", b"141")])
 def test_yes_meets_a_closed_pipe_as_it_would_alone(installed, setting, status):
     script = f'{setting}; "$0" yes 2>/dev/null | head -1; echo ${{PIPESTATUS[0]}}'

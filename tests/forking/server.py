@@ -59,7 +59,6 @@ def serve(client):
 
 
 def become_hwmon(streams, arguments, change, cwd, env, start_new_session):
-    status = 1
     try:
         for number, fd in enumerate(streams):
             os.dup2(fd, number)
@@ -73,12 +72,11 @@ def become_hwmon(streams, arguments, change, cwd, env, start_new_session):
         launch.given_environment = entries.copy  # /proc/self/environ is still the server's.
         sys.argv = ["hwmon", *arguments]
         exec(change, {})
-        status = start.main()
-        sys.stdout.flush()
+        start.main()
     except BaseException:
         traceback.print_exc()
     finally:
-        os._exit(status)
+        os._exit(1)
 
 
 if __name__ == "__main__":
