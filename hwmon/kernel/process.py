@@ -7,10 +7,11 @@ import struct
 from collections.abc import Sequence
 
 from hwmon.kernel import procfs
-from hwmon.kernel.libc import MACHINE, checked, ffi, last_error, lib, syscall
+from hwmon.kernel.libc import MACHINE, checked, ffi, last_error, lib, syscall, view
 
 PR_SET_NAME, MFD_CLOEXEC = 15, 1
 SYS_pidfd_open, SYS_memfd_create = 434, 319 if MACHINE == "x86_64" else 279
+_ARG_START, _ARG_END = 45, 46  # In /proc/PID/stat, counted from the state.
 _PIDFD_GET_INFO = 0xC040FF0B
 _PIDFD_INFO_EXIT = 8
 _PIDFD_INFO = struct.Struct("Q52xi")
@@ -46,7 +47,13 @@ def open_process(pid: int) -> int:
 
 
 def set_name(name: str) -> None:
+    """Replace this process's name, and its whole command line. Python has its own copy of the arguments."""
     checked(lib.prctl(PR_SET_NAME, name.encode(), 0, 0, 0))
+    if fields := procfs.read("/proc/self/stat").rpartition(b")")[2].split():
+        start, end = int(fields[_ARG_START]), int(fields[_ARG_END])
+        size = end - start
+        # If the last byte is not NUL, the kernel shows no more than the first string (get_mm_cmdline).
+        view(start, size)[:] = (name.encode()[: size - 1] + b"\0").ljust(size, b" ")
 
 
 def child_signals() -> int:
