@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from hwmon.analysis.baseline import Comparison, check_limits_apply, compare
 from hwmon.analysis.metrics import add_metrics, add_own_metrics
+from hwmon.commands.signals import exit_if_signalled
 from hwmon.commands.sweep import run_sweep
 from hwmon.commands.top import sample_first
 from hwmon.errors import HwmonError, UsageError
@@ -18,6 +19,7 @@ from hwmon.report.reporter import Reporter, raise_failures, write_stacks
 from hwmon.report.saved import load_labelled
 from hwmon.report.trace_file import Spool, merge_traces
 from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NO_HOT_FUNCTION, Note, Result
+from hwmon.session.guardian.front import Front
 from hwmon.session.measure import measure
 
 LIMIT_PASSED = 123
@@ -41,11 +43,12 @@ def report(request: Request) -> int:
     destination = destination_of(request)
     stacks = open_destination(request.stacks_file, request.append) if request.stacks_file else None
     reporter = Reporter(request.style, destination, functools.partial(add_metrics, request=plan.events))
+    front = Front(reporter, owns_process=True)
     try:
-        *earlier, result = _results(request, reporter)
+        *earlier, result = _load_results(request) if request.action else _measure(request, reporter, front)
     finally:
         reporter.clear()
-    status = command_status(result) if plan.command or plan.load else 0
+    status = _job_status(result, front.last_signal) if plan.command or plan.load else 0
     with keeping_status(status):
         if plan.interval and not request.action:
             reporter.snapshot(result)
@@ -66,11 +69,17 @@ def report(request: Request) -> int:
     return status or max(_own_status(*pair, saved) for pair in zip(results, comparisons, strict=True))
 
 
-def _results(request: Request, reporter: Reporter) -> list[Result]:
+def _job_status(result: Result, last_signal: int | None) -> int:
+    """A signal between two runs leaves no mark on either, but the series has not succeeded."""
+    status = command_status(result)
+    if not status and last_signal and any(note.code == "runs-cut-short" for note in result.notes):
+        return 128 + last_signal
+    return status
+
+
+def _load_results(request: Request) -> list[Result]:
     """One for each label."""
     plan = request.plan
-    if not request.action:
-        return _measure(request, reporter)
     results = load_labelled(request.subjects, plan.events.metrics)
     if plan.label and len(results) > 1:
         labels = listed(result.label or "" for result in results)
@@ -78,18 +87,21 @@ def _results(request: Request, reporter: Reporter) -> list[Result]:
     return [result._replace(label=plan.label or result.label) for result in results]
 
 
-def _measure(request: Request, reporter: Reporter) -> list[Result]:
+def _measure(request: Request, reporter: Reporter, front: Front) -> list[Result]:
+    """One for each label. The front keeps the signals between the runs too, so those that are done count."""
     plan = request.plan
     notes: tuple[Note, ...] = ()
-    if plan.top:
-        second, sampled = sample_first(plan, reporter)
-        if not second:
-            return [sampled]
-        plan, notes = second, sampled.notes
-    if request.sweep:
-        results = run_sweep(plan, request.sweep, reporter)
-    else:
-        results = [measure(plan, reporter, catch_signals=True)]
+    with front.catching_signals(plan):
+        exit_if_signalled()
+        if plan.top:
+            second, sampled = sample_first(plan, reporter, front)
+            if not second:
+                return [sampled]
+            plan, notes = second, sampled.notes
+        if request.sweep:
+            results = run_sweep(plan, request.sweep, reporter, front)
+        else:
+            results = [measure(plan, reporter, front=front)]
     return [result._replace(notes=(*result.notes, *notes)) for result in results]
 
 

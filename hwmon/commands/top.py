@@ -8,6 +8,7 @@ from hwmon.failure import command_status
 from hwmon.listener import Listener
 from hwmon.plan import Plan, Sampling, Triggers
 from hwmon.result import NO_HOT_FUNCTION, UNKNOWN, Note, Profile, Result
+from hwmon.session.guardian.front import Front
 from hwmon.session.measure import measure
 
 _MOST_HOTSPOTS = 10_000
@@ -19,7 +20,7 @@ _NOT_THE_PROGRAMS = re.compile(
 )
 
 
-def sample_first(plan: Plan, listener: Listener) -> tuple[Plan | None, Result]:
+def sample_first(plan: Plan, listener: Listener, front: Front) -> tuple[Plan | None, Result]:
     """The plan that counts the hottest functions, if there is to be a second run; and the first's result."""
     first = plan._replace(
         events=plan.events._replace(exact=False),
@@ -30,7 +31,7 @@ def sample_first(plan: Plan, listener: Listener) -> tuple[Plan | None, Result]:
         trace=None,
     )
     listener.progress("sampling", None)
-    result = measure(first, listener, catch_signals=True)
+    result = measure(first, listener, front=front)
     listener.progress("", None)
     assert plan.top and result.profile
     profile, hottest = result.profile, _hottest(result.profile, plan.top)
@@ -38,7 +39,7 @@ def sample_first(plan: Plan, listener: Listener) -> tuple[Plan | None, Result]:
     second = None
     # A command that -t left running must not be started again, and a process that has ended is gone.
     can_go_on = result.exit is not None if plan.command else result.exit is None
-    if result.interrupted or command_status(result) or not can_go_on:
+    if front.last_signal or command_status(result) or not can_go_on:
         text = "The first run failed or was cut short, so --top made no second. These are its samples."
         notes = [Note("runs-cut-short", text), *result.notes]
     elif not hottest:

@@ -6,7 +6,7 @@ import itertools
 import os
 import resource
 import signal
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NoReturn
 
 from hwmon.errors import CommandNotFoundError, CommandNotRunnableError, HwmonError, UsageError
@@ -14,8 +14,28 @@ from hwmon.kernel import process, procfs
 from hwmon.kernel.libc import insist
 from hwmon.plan import Plan
 
+ENDING_SIGNALS = (
+    signal.SIGINT,
+    signal.SIGTERM,
+    signal.SIGHUP,
+    signal.SIGQUIT,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+)
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _RAISED_LIMITS = (resource.RLIMIT_NOFILE, resource.RLIMIT_MEMLOCK)
+
+
+@contextlib.contextmanager
+def all_signals_blocked() -> Iterator[Collection[int]]:
+    """Gives those that were blocked before. A child that starts in here cannot run a handler of ours."""
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # It may run a handler that raises.
+        yield blocked
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 class Inheritance:
@@ -61,7 +81,11 @@ def explain_exec_error(name: str, number: int) -> HwmonError:
 
 
 class Child:
-    """A forked process that waits to run the command until it has been set up for counting."""
+    """A forked process that waits to run the command until it has been set up for counting.
+
+    Make it with all signals blocked. It gets the ending signals that are pending here, such as a Ctrl-C that
+    came before there was a command to take it. They act just before the exec.
+    """
 
     def __init__(self, plan: Plan, inheritance: Inheritance) -> None:
         self._plan = plan
@@ -79,6 +103,9 @@ class Child:
             self._become_command(inheritance, waiting, failing)
         os.close(waiting)
         os.close(failing)
+        # One that came after the fork is pending there already, and a second merges with it.
+        for number in signal.sigpending().intersection(ENDING_SIGNALS):
+            os.kill(self.pid, number)
 
     def release(self) -> None:
         os.write(self._go, b"!")

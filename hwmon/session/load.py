@@ -11,7 +11,7 @@ from hwmon.failure import exit_of, exit_status, keeping_status
 from hwmon.plan import Plan
 from hwmon.result import Exit, Load, Note, Result
 from hwmon.session.guardian.front import Front
-from hwmon.session.launch import Child, Inheritance
+from hwmon.session.launch import Child, Inheritance, all_signals_blocked
 
 _POLL_SECONDS = 0.02
 _PATIENCE_AFTER_SIGNAL = 1.0
@@ -50,19 +50,16 @@ class LoadRunner:
         return result._replace(load=Load(plan.load, ending), notes=notes, interrupted=interrupted)
 
     def _start(self, plan: Plan) -> None:
-        if self._front.last_signal:
-            return
-        self._child = child = Child(plan._replace(command=plan.load), self._inheritance)
-        child.release()
-        child.check_exec()
-        # Only a signal that reaches the main thread interrupts its wait for the guardian.
-        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        try:
+        # The thread keeps them blocked: only a signal that reaches the main thread interrupts its wait.
+        with all_signals_blocked():
+            if self._front.last_signal:
+                return
+            self._child = child = Child(plan._replace(command=plan.load), self._inheritance)
+            child.release()
+            child.check_exec()
             waiter = threading.Thread(target=self._stop_at_its_end, args=[child.pid], daemon=True)
             waiter.start()
             self._waiter = waiter
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
     def _stop_at_its_end(self, pid: int) -> None:
         self._exit = exit_of(os.waitpid(pid, 0)[1])

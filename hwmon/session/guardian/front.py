@@ -17,17 +17,10 @@ from hwmon.listener import Listener
 from hwmon.plan import Plan
 from hwmon.result import Result
 from hwmon.session.guardian import main as guardian
+from hwmon.session.launch import ENDING_SIGNALS, all_signals_blocked
 
-_ENDING_SIGNALS = (
-    signal.SIGINT,
-    signal.SIGTERM,
-    signal.SIGHUP,
-    signal.SIGQUIT,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-    signal.SIGALRM,
-)
-_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[4:]; from hwmon.session.guardian.main import main; main()"
+_BOOTSTRAP = "import sys; file = open(int(sys.argv[1]), 'rb'); exec(file.readline())"
+"""The rest of the code is in a file, since `pkill -f hwmon` would find it on the command line."""
 
 
 class Front:
@@ -53,7 +46,7 @@ class Front:
             yield
             return
         previous = {}
-        for number in _ENDING_SIGNALS:
+        for number in ENDING_SIGNALS:
             # The command must inherit what is ignored, and nohup means it. But a shell also has its
             # background jobs ignore SIGINT, which is how scripts end an attach.
             may_stay_ignored = plan.command or plan.load or number == signal.SIGHUP
@@ -70,15 +63,20 @@ class Front:
         os.set_blocking(requests, False)
         wait: Callable[[], object] | None = None
         try:
-            try:
-                start = self._fork if self._owns_process else self._spawn
-                wait = start(plan, counters, their_requests, their_replies, (requests, replies))
-            finally:
-                os.close(their_requests)
-                os.close(their_replies)
-            self._requests = requests
-            if self.last_signal:
-                self._on_signal(self.last_signal, None)
+            with all_signals_blocked() as blocked:
+                try:
+                    job = guardian.Job(plan, counters, their_requests, their_replies, blocked)
+                    wait = self._fork(job, (requests, replies)) if self._owns_process else self._spawn(job)
+                finally:
+                    os.close(their_replies)
+                self._requests = requests
+                if self.last_signal:
+                    self._request(self.last_signal)
+                if self._owns_process:
+                    # A handler in Python is too late for a signal that comes just as we begin to wait.
+                    signal.set_wakeup_fd(requests, warn_on_full_buffer=False)
+            if plan.command:
+                self._request(guardian.LAUNCH)
             outcome, guardian_stays = self._relay(replies)
             if guardian_stays:
                 wait = None
@@ -88,6 +86,9 @@ class Front:
         finally:
             with self._closing:
                 self._requests = None
+            if self._owns_process:
+                signal.set_wakeup_fd(-1)
+            os.close(their_requests)  # Only now, since Python prints a traceback if a wakeup meets EPIPE.
             os.close(requests)
             os.close(replies)
             with contextlib.suppress(ChildProcessError):  # The host may ignore SIGCHLD, or reap for itself.
@@ -97,7 +98,6 @@ class Front:
     def _on_signal(self, number: int, _frame: object) -> None:
         self.last_signal = number
         self._listener.signalled(number)
-        self._request(number)
 
     def _request(self, number: int) -> None:
         if self._requests is not None:
@@ -119,31 +119,27 @@ class Front:
                     getattr(self._listener, method)(*arguments)
 
     @staticmethod
-    def _fork(
-        plan: Plan, counters: CounterPlan | None, requests: int, replies: int, ours: tuple[int, ...]
-    ) -> Callable[[], object]:
-        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        try:
-            pid = os.fork()
-            if pid == 0:
-                for fd in ours:
-                    os.close(fd)
-                guardian.guard(plan, counters, requests, replies, blocked)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    def _fork(job: guardian.Job, ours: tuple[int, ...]) -> Callable[[], object]:
+        pid = os.fork()
+        if pid == 0:
+            for fd in ours:
+                os.close(fd)
+            guardian.guard(job)
         return lambda: os.waitpid(pid, 0)
 
-    def _spawn(
-        self, plan: Plan, counters: CounterPlan | None, requests: int, replies: int, _ours: tuple[int, ...]
-    ) -> Callable[[], object]:
+    def _spawn(self, job: guardian.Job) -> Callable[[], object]:
         """A fork of the host would hold its locks, and keep its other children's pipes open."""
         import subprocess
 
-        with open(memory_file(), "w+b") as job:
-            pickle.dump((plan, counters), job)
-            job.seek(0)
-            fds = job.fileno(), requests, replies
-            command = [sys.executable, "-c", _BOOTSTRAP, *map(str, fds), *map(os.path.abspath, sys.path)]
+        with open(memory_file(), "w+b") as file:
+            paths = [os.path.abspath(path) for path in sys.path]
+            file.write(
+                f"sys.path[:] = {paths!a}; from {guardian.__name__} import main; main(file)\n".encode()
+            )
+            pickle.dump(job, file)
+            file.seek(0)
+            command = [sys.executable, "-c", _BOOTSTRAP, str(file.fileno()), guardian.NAME]
+            fds = file.fileno(), job.requests, job.replies
             return subprocess.Popen(command, pass_fds=fds, **self.surroundings).wait
 
 

@@ -11,10 +11,9 @@ import os
 import pickle
 import select
 import signal
-import sys
 import time
 from collections.abc import Collection
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, NoReturn
 
 from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.failure import explain_failure
@@ -30,22 +29,29 @@ if TYPE_CHECKING:
     from hwmon.session.simulated.run import SimulatedRun
 
 NAME = "hwm-guardian"
-"""Out of reach of `pkill hwmon`."""
+"""Out of reach of `pkill hwmon` and `pkill -f hwmon`."""
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 """What is read of a program's code is kept, and going over it again and again would hold the target up."""
 END = 0
 """The request to end the run, since what it was to measure is over."""
+LAUNCH = 255
+"""The request to start the command. Before it come the signals that only the front was there to receive."""
 _GROUP_SIGNAL_SECONDS = 0.05
 
 
-def guard(
-    plan: Plan, counters: CounterPlan | None, requests: int, replies: int, blocked: Collection[int]
-) -> NoReturn:
-    """Call it with all signals blocked; `blocked` holds those that were before.
+class Job(NamedTuple):
+    plan: Plan
+    counters: CounterPlan | None
+    requests: int
+    """A pipe. Each byte is a signal that the front has received, LAUNCH or END. It ends with the front."""
+    replies: int
+    blocked: Collection[int]
+    """The signals that the command is to start with blocked."""
 
-    Each byte from `requests` is a signal that the front has received, or END. Their end means that it is
-    gone.
-    """
+
+def guard(job: Job) -> NoReturn:
+    """Call it with all signals blocked."""
+    plan, counters, requests, replies, blocked = job
     run = None
     try:
         channel = Channel(replies, requests)
@@ -53,6 +59,8 @@ def guard(
             process.set_name(NAME)
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             channel.poller = poller = Poller()
+            if plan.command and not _wait_for_launch(requests):
+                os._exit(0)
             run = _new_run(plan, counters, channel, poller)
             if not plan.command:
                 os.setsid()
@@ -71,6 +79,15 @@ def guard(
             release.wait(math.inf)
     finally:
         os._exit(0)
+
+
+def _wait_for_launch(requests: int) -> bool:
+    """Returns False if the front is gone. Its signals become pending here, and `Child` passes them on."""
+    while request := os.read(requests, 1):
+        if request[0] == LAUNCH:
+            return True
+        signal.raise_signal(request[0])
+    return False
 
 
 def _new_run(
@@ -107,12 +124,10 @@ class _Requests:
             self._run.interrupt(number)
 
 
-def main() -> NoReturn:
-    """The entry of a guardian that is a new interpreter. Its arguments are its three pipes."""
-    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    job, requests, replies = map(int, sys.argv[1:4])
-    with open(job, "rb") as file:
-        plan, counters = pickle.load(file)
-    os.set_inheritable(requests, False)
-    os.set_inheritable(replies, False)
-    guard(plan, counters, requests, replies, blocked)
+def main(file: BinaryIO) -> NoReturn:
+    """The entry of a guardian that is a new interpreter."""
+    with file:
+        job = pickle.load(file)
+    os.set_inheritable(job.requests, False)
+    os.set_inheritable(job.replies, False)
+    guard(job)
