@@ -17,7 +17,8 @@ int main(int argc, char **argv) {
     warm_up(); /* Later, the stack cannot grow. */
     while (calls < 20000) work();
     CHECK((strcmp(argv[2], "prlimit") ? setrlimit(kind, &limit) : prlimit(0, kind, &limit, NULL)) == 0);
-    while (mmap(NULL, CHUNK_KIB << 10, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED) taken += CHUNK_KIB;
+    while (mmap(NULL, CHUNK_KIB << 10, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED)
+        taken += CHUNK_KIB;
     while (calls < 40000) work();
     char line[32];
     return write(1, line, sprintf(line, "%ld\n", taken)) < 0;

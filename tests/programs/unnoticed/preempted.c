@@ -17,20 +17,26 @@ static volatile int current, is_stepping, is_over;
 
 KEEP long work(volatile long *value) { return *value * 7 + 3; }
 
+/* Each fiber sets the timer itself, so that a slow switch cannot use up its time. */
+static void begin_slice(void) {
+    if (!is_over && !is_stepping) tick_soon();
+}
+
 static void fiber(void) {
     volatile long *calls = &fibers[current].calls;
     mask_signal(SIG_UNBLOCK, SIGALRM);
+    begin_slice();
     if (is_stepping) raise(SIGTRAP);
     for (; !is_over; ++*calls) CHECK(work(calls) == *calls * 7 + 3);
 }
 
 static void on_tick(int number, siginfo_t *info, void *context) {
     swapcontext(&fibers[current].context, &scheduler);
+    begin_slice();
 }
 
 static void run_slice(int number) {
     current = number;
-    if (!is_over && !is_stepping) tick_soon();
     swapcontext(&scheduler, &fibers[number].context);
 }
 
