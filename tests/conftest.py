@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from hwmon.symbols.process.file_cache import SymbolFiles
 from tests import building
 from tests.forking.client import SERVER, ForkServer
 from tests.support import (
@@ -97,6 +98,11 @@ def build(public_directory):
         return building.compile_program(directory, source, tuple(map(str, flags)), compiler)
 
     return build
+
+
+@pytest.fixture
+def files():
+    return SymbolFiles([], lambda text, fraction: None)
 
 
 @pytest.fixture

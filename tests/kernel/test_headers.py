@@ -8,8 +8,7 @@ from hwmon.kernel.arch import arch, recovery
 from hwmon.kernel.libc import MACHINE
 from hwmon.session import sampling
 from hwmon.session.traced import restarted_waits, signal_routing, task_records, trigger_setup
-from hwmon.triggers import hooks
-from hwmon.triggers.breakpoints import trap_signal
+from hwmon.triggers.breakpoints import hooks, trap_signal
 
 HEADERS = """
 #define _GNU_SOURCE
@@ -41,6 +40,7 @@ REGISTERS = {
         "RESULT": "WORD(rax)",
         "SYSCALL_IN_PROGRESS": "WORD(orig_rax)",
         "FS_BASE": "WORD(fs_base)",
+        "GS_BASE": "WORD(gs_base)",
         "FRAME_POINTER": "WORD(rbp)",
         "GOROUTINE": "WORD(r14)",
         "PERF_REG_SP": "PERF_REG_X86_SP",

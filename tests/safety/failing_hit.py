@@ -7,18 +7,18 @@ import time
 
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Tracee
-from hwmon.triggers.breakpoints.thread import WatchedThread
+from hwmon.triggers.breakpoints.thread import BreakpointThread
 
 requests_left, is_counting = 0, False
-claim_trap, before_signal = WatchedThread.claim_trap, WatchedThread.before_signal
+claim_signal, before_signal = BreakpointThread.claim_signal, BreakpointThread.before_signal
 request, detach = Tracee.request, Tracee.detach
 
 
-def count_from_hit(thread):
+def count_from_hit(thread, number):
     global is_counting
-    if thread.trap_signal.action.handler:
+    if number == signal.SIGTRAP and thread.trap_signal.action.handler:
         is_counting |= not thread.tracee.signal_set("SigCgt") & signal_bit(signal.SIGTRAP)
-    return claim_trap(thread)
+    return claim_signal(thread, number)
 
 
 def count_from_signal(*arguments):
@@ -54,7 +54,7 @@ def fail_request(stop, number):
     global requests_left
     requests_left = number
     if stop == "hit":
-        WatchedThread.claim_trap = count_from_hit
+        BreakpointThread.claim_signal = count_from_hit
     else:
-        WatchedThread.before_signal = count_from_signal
+        BreakpointThread.before_signal = count_from_signal
     Tracee.request, Tracee.detach = fail_in_turn, detach_slowly

@@ -162,8 +162,8 @@ setattr(owner, name, lambda *a, **k: real(*a, **k) if next(calls) < 1 else 1 / 0
         "hwmon.counting.thread_table:ThreadTable.close",
         "hwmon.session.traced.task_tree:TaskTree.executed",
         "hwmon.triggers.program:Program.fork",
-        "hwmon.triggers.breakpoints.thread:WatchedThread.handle_trap",
-        "hwmon.triggers.breakpoints.thread:WatchedThread.stop_counting",
+        "hwmon.triggers.breakpoints.thread:BreakpointThread.handle_claimed_signal",
+        "hwmon.triggers.breakpoints.thread:BreakpointThread.stop_counting",
         "hwmon.triggers.breakpoints.traps:Traps.slot_for",
     ],
 )

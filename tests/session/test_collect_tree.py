@@ -67,8 +67,8 @@ def test_a_node_that_one_thread_had_no_room_for_is_partial(delivery):
 
 
 def test_unknown_nesting_is_not_passed_off_as_exact(delivery):
-    delivery.thread(b=20, a=100).tree.is_incomplete = True
-    assert delivery.collect() == ["tree-incomplete"]
+    delivery.thread(b=20, a=100).tree.is_unsure = True
+    assert delivery.collect() == ["tree-unsure"]
     assert (delivery.regions["a"].status, delivery.regions["a"].self_status) == ("counted", "approximate")
     assert {count.status for count in delivery.nodes.values()} == {"approximate"}
 

@@ -2,14 +2,8 @@ import subprocess
 
 import pytest
 
-from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.image import ProcessImage
 from tests.support import PROGRAMS, total
-
-
-@pytest.fixture
-def files():
-    return SymbolFiles([], lambda text, fraction: None)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A new engine is one file, and its name in the registry."""
+"""A new breakpoint engine is one file, and its name in the list."""
 
 import sys
 from pathlib import Path
@@ -7,11 +7,10 @@ from tests.support import total
 
 WITH_ANOTHER_ENGINE = f"""
 import sys
-from hwmon.triggers import engines
-from hwmon.triggers import engine_names
-engines.__path__.append({str(Path(__file__).with_name("extra_engines"))!r})
-registry.ENGINES += ("totals",)
-registry.CHOICES += ("totals",)
+from hwmon.triggers import breakpoints, engine_names
+breakpoints.__path__.append({str(Path(__file__).with_name("extra_engines"))!r})
+engine_names.ENGINES += ("totals",)
+engine_names.CHOICES += ("totals",)
 from hwmon import cli
 sys.exit(cli.main())
 """

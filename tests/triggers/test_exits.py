@@ -8,9 +8,10 @@ from tests.support import each_way_of_counting, run_hwmon, total, values, wait_u
 
 SLOW_TO_LEAVE = """
 import time
-from hwmon.triggers.breakpoints.backend import Engines
-restore_code = Engines.restore_code
-Engines.restore_code = lambda engines: (restore_code(engines), time.sleep(0.05))  # As if it had lost the CPU.
+from hwmon.triggers.breakpoints.backend import BreakpointBackend
+from hwmon.triggers.patch.backend import PatchBackend
+for backend in BreakpointBackend, PatchBackend:  # As if it had lost the CPU.
+    backend.restore_code = lambda self, restore=backend.restore_code: (restore(self), time.sleep(0.05))
 """
 
 

@@ -91,7 +91,7 @@ class PatchedCode:
         """From each hole of the present patches to the start of its window."""
         self.recorded_jumps = 0
         self._old_stubs: dict[int, tuple[int, bytes]] = {}
-        """For each area of an earlier hwmon: where the stubs begin that we have not reused, and their code."""
+        """In an earlier hwmon's areas: where the stubs that we have not reused begin, and their code."""
 
     def copy(self) -> "PatchedCode":
         twin = copy.copy(self)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hwmon.triggers.patch.planning import CannotPatchError, entry_point, exits_of, plan_windows
 from hwmon.triggers.patch.planning.pieces import layout_of
-from hwmon.triggers.patch.stubs import assemble
+from hwmon.triggers.patch.stubs import machine
 from tests.support import DEADLINE
 
 _RECORD = struct.Struct("<III4x")
@@ -65,7 +65,7 @@ class Patch:
 
     def write(self, pid, bias, room, entry, share):
         probes = {point: [point] for point in self.points}
-        stubs = assemble(self.windows, probes, self.jumps, bias, room + 8, room)
+        stubs = machine.assemble(self.windows, probes, self.jumps, bias, room + 8, room)
         with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
             os.pwrite(memory.fileno(), struct.pack("Q", entry) + stubs.code, room)
             for address, original, new in stubs.jumps[: round(share * len(stubs.jumps))]:

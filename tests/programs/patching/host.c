@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define ROOM (16L << 20)
@@ -20,11 +21,22 @@ __attribute__((visibility("hidden"))) void entry(void);
 static unsigned long bias, base, record_count;
 
 #ifdef __x86_64__
+/* As the runtime's struct gate, which the stubs find 96 MiB below the GS base. All threads share this one. */
+static unsigned long probe_stack[64];
+__attribute__((visibility("hidden"))) struct { unsigned long is_open, sp, stack, thread, entry, target, rest[10]; } gate;
+
 __asm__(".text; entry: pushfq; push %rax; push %rcx\n"
-        "mov 32(%rsp), %rax; shl $4, %rax; add records(%rip), %rax; lock incl (%rax)\n"
-        "mov 40(%rsp), %ecx; and $0xfff, %ecx; add %ecx, 4(%rax)\n"
-        "mov 176(%rsp), %ecx; and $0xfff, %ecx; add %ecx, 8(%rax)\n"
+        "mov 24(%rsp), %rax; mov 3(%rax), %eax; shl $4, %rax; add records(%rip), %rax; incl (%rax)\n"
+        "mov gate+40(%rip), %ecx; and $0xfff, %ecx; add %ecx, 4(%rax)\n"
+        "mov gate+8(%rip), %rcx; mov (%rcx), %ecx; and $0xfff, %ecx; add %ecx, 8(%rax)\n"
         "pop %rcx; pop %rax; popfq; ret");
+
+static void open_gate(void) {
+    gate.is_open = 1;
+    gate.stack = (unsigned long)(probe_stack + 64);
+    gate.entry = (unsigned long)entry;
+    syscall(SYS_arch_prctl, 0x1001 /* ARCH_SET_GS */, (char *)&gate + (96 << 20));
+}
 
 static void on_step(int number, siginfo_t *info, void *context) {
     static struct record *last;
@@ -43,12 +55,14 @@ static void count_every_instruction(void) {
 }
 #else
 __asm__(".text; .balign 4; entry: hint 34; stp x0, x1, [sp, #-32]!; str x2, [sp, #16]\n"
+        "ldp w1, w2, [x30]; ubfx w16, w1, #5, #16; ubfx w2, w2, #5, #16; orr w16, w16, w2, lsl #16\n"
         "adrp x0, records; ldr x0, [x0, :lo12:records]; add x0, x0, w16, uxtw #4\n"
         "ldr w1, [x0]; add w1, w1, #1; str w1, [x0]\n"
         "ldr w1, [x0, #4]; ldr w2, [sp, #48]; and w2, w2, #0xfff; add w1, w1, w2; str w1, [x0, #4]\n"
         "ldr w1, [x0, #8]; ldr w2, [sp, #40]; and w2, w2, #0xfff; add w1, w1, w2; str w1, [x0, #8]\n"
         "ldr x2, [sp, #16]; ldp x0, x1, [sp], #32; ret");
 
+static void open_gate(void) {}
 static void count_every_instruction(void) { abort(); }
 #endif
 
@@ -69,6 +83,7 @@ __attribute__((constructor(101))) static void wait_for_stubs(void) {
         char *place = (char *)base + (bias ? -step : step) * ROOM;
         room = mmap(place, ROOM, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
     }
+    open_gate();
     unsetenv("LD_PRELOAD");
     dprintf(1, "ready %lu %lu %lu\n", bias, (unsigned long)room, (unsigned long)entry);
     if (read(0, &order, 1) == 1 && order == 's') count_every_instruction();

@@ -18,10 +18,9 @@ class TotalsEngine(Engine):
     def watch(self, thread):
         self.threads += 1
         thread.regions.adopt(self.space.rules, self.space.leaders, False, thread.counters.read())
+        if self.threads == 4:
+            self.space.context.run.log.note("totals", "4 threads shared one engine.")
         return TotalsWatch(thread, *self.space.rules.rules)
-
-    def close(self):
-        self.space.context.run.log.note("totals", f"{self.threads} threads shared one engine.")
 
 
 class TotalsWatch(Watch):
