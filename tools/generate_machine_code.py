@@ -91,7 +91,7 @@ def typed_layout(builder: cffi.FFI, header: str) -> str:
     """A class for each structure, which tells mypy the fields of cffi's objects, and one for the numbers."""
     numbers = builder.dlopen(None)
     lines = [TYPES_PREFACE, "class C:", '    """The header\'s numbers."""', ""]
-    lines += (f"    {name}: Final = {getattr(numbers, name):#x}" for name in sorted(dir(numbers)))
+    lines += (f"    {name}: Final = 0x{getattr(numbers, name):X}" for name in sorted(dir(numbers)))
     for structure in re.findall(r"^struct (\w+) {", header, re.MULTILINE):
         lines += ["", "", f"class {class_name(structure)}(CStructure):", f'    c_name = "struct {structure}"']
         fields = builder.typeof(f"struct {structure}").fields

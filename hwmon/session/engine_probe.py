@@ -29,7 +29,7 @@ from hwmon.symbols.sites import CodeSite, Flow
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.backend import Counting, EngineCost, Loading
 from hwmon.triggers.breakpoints.backend import BreakpointBackend
-from hwmon.triggers.breakpoints.engines import engine_class
+from hwmon.triggers.breakpoints.engines.choice import engine_class
 from hwmon.triggers.breakpoints.regions import ThreadRegions
 from hwmon.triggers.context import FoundRegion, TriggerContext
 from hwmon.triggers.engine_names import PATCH_ENGINE

@@ -7,7 +7,7 @@ from hwmon.kernel.ptrace import Tracee
 from hwmon.plan import Span
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.triggers import library_functions
-from hwmon.triggers.breakpoints.engines import engine_class
+from hwmon.triggers.breakpoints.engines.choice import engine_class
 from hwmon.triggers.engine_names import PATCH_ENGINE, allowed_engines
 from hwmon.triggers.patch import conflicts
 from hwmon.triggers.rules import RuleSet

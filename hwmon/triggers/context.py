@@ -53,8 +53,8 @@ class TriggerContext:
             raise CannotMeasureError(message)
         self.mark_partial(message, self.found if regions is None else regions)
 
-    def mark_partial(self, message: str, regions: Iterable[str]) -> None:
-        self.run.log.note("not-watched", message)
+    def mark_partial(self, message: str, regions: Iterable[str], code: str = "not-watched") -> None:
+        self.run.log.note(code, message)
         for name in regions:
             self.found[name].add(status=Status.PARTIAL)
             self.found[name].is_unwatched = True

@@ -66,7 +66,8 @@ def test_the_text_from_a_program_that_the_installer_left_unexecutable(scratch):
 
 def test_an_engine_that_declines_is_reported_and_is_no_failure():
     decline = (
-        "from hwmon.triggers.breakpoints import ring; ring.ENGINE.objection = lambda *_: 'it is told not to'"
+        "from hwmon.triggers.breakpoints.engines import ring\n"
+        "ring.ENGINE.objection = lambda *_: 'it is told not to'"
     )
     run = run_hwmon("--self-test", "-e", "page-faults,minor-faults", change=with_change(decline))
     assert run.status == 0
@@ -74,7 +75,7 @@ def test_an_engine_that_declines_is_reported_and_is_no_failure():
 
 
 def test_it_fails_if_no_engine_can_check_anything():
-    decline = "from hwmon.triggers.breakpoints import ring; ring.ENGINE.objection = lambda *_: 'no'"
+    decline = "from hwmon.triggers.breakpoints.engines import ring; ring.ENGINE.objection = lambda *_: 'no'"
     run = run_hwmon(
         "--self-test", "-e", "faults", change=with_change(f"{decline}; trials.ENGINES = ['ring']")
     )

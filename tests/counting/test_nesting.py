@@ -49,7 +49,7 @@ def test_of_two_that_begin_together_the_longer_is_outside():
     nesting.open("a", start)
     assert nesting.close("b", at(3), 1) is None
     assert nesting.close("a", at(10), 1) == at(3)
-    assert costs(tree) == {"a": (1, 10), "ab": (1, 3)} and not tree.is_doubtful
+    assert costs(tree) == {"a": (1, 10), "ab": (1, 3)} and not tree.is_unsure
 
 
 def test_what_ran_in_an_abandoned_call_is_not_in_the_self_of_the_one_around_it():

@@ -10,14 +10,15 @@ from hwmon.session.guardian import main as guardian
 
 
 def kill_at(fatal_kind, fatal_number, log):
-    """`log` gets the kind of each step, and the number of a ptrace request."""
+    """`log` gets the kind of each step, and the number and address of a ptrace request."""
     guard, front = guardian.guard, os.getpid()
 
     def watch(owner, name, log_fd):
         real, numbers = getattr(owner, name), itertools.count(1)
 
         def step(*arguments):
-            os.write(log_fd, f"{name} {arguments[1] if owner is Tracee else 0}\n".encode())
+            details = (*arguments[1:3], 0)[:2] if owner is Tracee else (0, 0)
+            os.write(log_fd, f"{name} {details[0]} {details[1]}\n".encode())
             if name == fatal_kind and next(numbers) == fatal_number:
                 os.kill(front, signal.SIGKILL)
                 os.kill(os.getpid(), signal.SIGKILL)

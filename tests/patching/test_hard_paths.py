@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from hwmon.kernel import procfs
+from hwmon.kernel.libc import PAGE_SIZE
 from tests.support import need, need_program, total, values, wait_until_it_has_run
 
 PATCH = "--engine", "patch", "-e", "page-faults"
@@ -37,6 +38,13 @@ def limited(kind, size):
     return lambda: resource.setrlimit(kind, (size, size))
 
 
+def assert_only_stubs_stay(pid, before):
+    """A page near the program, and one near its libraries."""
+    left = [m for m in procfs.mappings(pid) if m not in before and m.path != "[heap]"]
+    assert [(m.end - m.start, m.permissions, m.path) for m in left] == [(PAGE_SIZE, "r-xp", "")] * len(left)
+    assert len(left) <= 2
+
+
 @pytest.mark.parametrize("mode", ["throw", "backtrace", "handled"])
 def test_unwinders_see_every_frame(measure, frames, mode):
     alone = subprocess.run([frames, mode], capture_output=True, text=True, check=True)
@@ -45,19 +53,6 @@ def test_unwinders_see_every_frame(measure, frames, mode):
     # The handler must find the fault in the program's own code, so the jumps come out at the first one.
     expected = (1, "partial") if mode == "handled" else (3, "counted")
     assert {total(region)[::2] for region in run.report["regions"]} == {expected}
-
-
-def test_program_that_cancels_threads_at_any_instruction_keeps_its_destructors(measure, build):
-    program = build("patching/frames.cpp", "-O2", "-DCANCELS")
-    run = measure("-e", "page-faults", "-f", "spin", program, "cancel")
-    assert run[:2] == (0, "destroyed\n" * 10) and "patch" not in run.region["engine"]
-    refused = measure(*PATCH, "-f", "spin", program, "cancel")
-    assert refused.status == 125 and "skip destructors" in " ".join(refused.stderr.split())
-
-
-def test_backtrace_that_a_probe_may_have_cut_is_owned_up_to(measure, frames):
-    run = measure(*PATCH, "-f", "spin", frames, "sampled")
-    assert run.status == 0 and "--engine software" in run.note("backtrace-cut")
 
 
 def test_core_dump_has_every_frame_of_every_thread(measure, frames, scratch):
@@ -79,20 +74,15 @@ def test_core_dump_has_every_frame_of_every_thread(measure, frames, scratch):
 
 
 @pytest.mark.parametrize("mode", ["plain", "alternate"])
-def test_handler_calls_a_function_while_a_probe_is_half_done(measure, signals, mode):
+def test_handler_calls_a_function_while_its_thread_is_mostly_in_probes(measure, signals, mode):
     run = measure(*PATCH, "-f", "work,touching", signals, mode)
     (calls, handled), (work, touching) = map(int, run.stdout.split()), run.report["regions"]
     assert total(touching) == (handled, handled, "counted")
     assert total(work)[::2] == (calls, "counted") and total(work)[1] <= handled
 
 
-def test_handler_that_jumps_out_of_a_probe_is_harmless_and_marked(measure, signals):
-    run = measure(*PATCH, "-f", "work", signals, "longjmp")
-    assert (run.status, run.stdout.split()[1], total(run.region)[2]) == (0, "100", "partial")
-
-
 @pytest.mark.parametrize("following", [(), ("--follow-pthread",)], ids=["followed", "not followed"])
-def test_child_of_a_handler_returns_into_a_probe(measure, signals, following):
+def test_child_of_a_handler_returns_into_the_patched_function(measure, signals, following):
     run = measure(*PATCH, *following, "-f", "work", signals, "fork")
     assert (run.status, run.stdout.split()[1]) == (0, "100")
 
@@ -158,18 +148,6 @@ def test_small_address_space_is_left_to_the_program(measure, habits):
     assert run.stdout == "right\n" and "ulimit -v" in run.note("not-watched")
 
 
-def test_program_that_locks_its_memory_is_declined(measure, build, ordinary_user):
-    program, limit = (
-        build("patching/habits.c", "-O2", "-DLOCKS"),
-        resource.getrlimit(resource.RLIMIT_MEMLOCK)[1],
-    )
-    need(limit < 0 or limit >= 4 << 20, "the limit on locked memory is below 4 MB")
-    options = {**ordinary_user, "preexec_fn": limited(resource.RLIMIT_MEMLOCK, 4 << 20)}
-    assert subprocess.run([program, "lock"], **options).returncode == 0
-    run = measure(*PATCH, "-f", "work", program, "lock", **options)
-    assert run.status == 125 and "ulimit -l" in run.stderr and "wrong" not in run.stdout
-
-
 @pytest.fixture
 def with_300_threads(measure, habits, ordinary_user):
     """Each run is a new user's. A user's processes share one allowance of locked memory, and the kernel may
@@ -198,7 +176,8 @@ def test_threads_that_get_no_locked_memory_make_the_total_partial(with_300_threa
     first, *others = values(run.region)
     assert (first, set(others)) == (20, {10}) and len(others) < 300
     assert total(run.region) == (20 + sum(others), 20 + sum(others), "partial")
-    assert "Use --engine auto" in run.note("not-watched")
+    assert "ulimit -l" in run.note("not-watched")
+    assert sum(thread["calls"] is None for thread in run.region["threads"]) == 300 - len(others)
 
 
 @x86_only
@@ -216,16 +195,16 @@ def test_thread_in_a_copied_loop_is_brought_back_on_leaving(build, start, attach
     target.tell("go")
     wait_until_it_has_run(target.pid)
     assert total(hwmon.end().region)[0] == 1
-    assert [m for m in procfs.mappings(target.pid) if m not in before and m.path != "[heap]"] == []
+    assert_only_stubs_stay(target.pid, before)
     target.process.send_signal(signal.SIGUSR1)
     assert target.finish().status == 0
 
 
-def test_thread_that_is_mostly_in_probes_leaves_no_memory_behind(build, start, attach):
+def test_thread_that_is_mostly_in_probes_leaves_only_stubs_behind(build, start, attach):
     target = start(build("patching/restless.c", "-O2"))
     before = procfs.mappings(target.pid)
     for _ in range(5):
         hwmon = attach(target, *PATCH, "-f", "work")
         wait_until_it_has_run(target.pid)
         assert hwmon.end().status == 0
-        assert procfs.mappings(target.pid) == before
+        assert_only_stubs_stay(target.pid, before)

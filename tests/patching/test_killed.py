@@ -1,4 +1,4 @@
-"""Under --engine patch the target runs on, at whatever moment all of hwmon is killed."""
+"""Under default settings the target runs on, at whatever moment all of hwmon is killed."""
 
 import os
 import random
@@ -23,9 +23,16 @@ from tests.support import (
 
 ROUNDS = int(os.environ.get("HWMON_PATCH_ROUNDS", "30"))
 SEED = int(os.environ.get("HWMON_PATCH_SEED", "0"))
-FUNCTIONS = "-f", "on_request,work,through,cramped", "-e", "page-faults", "--engine", "patch"
+FUNCTIONS = "-f", "on_request,work,through,cramped", "-e", "page-faults"
 STEPS = "request", "pwrite", "sendmsg"
-WOULD_TRAP = {f"request {ptrace.PTRACE_POKEUSER}", f"request {ptrace.PTRACE_SINGLESTEP}"}
+FIRST_DEBUG_REGISTER = 848
+
+
+def would_trap(step):
+    """A single step, or a write to one of x86-64's debug registers."""
+    _, request, address = step.split()
+    is_debug_register = int(request) == ptrace.PTRACE_POKEUSER and int(address) >= FIRST_DEBUG_REGISTER
+    return is_debug_register or int(request) == ptrace.PTRACE_SINGLESTEP
 
 
 @pytest.fixture
@@ -57,10 +64,10 @@ def belongings(pid):
     }
 
 
-def is_empty(pid, mapping):
+def is_empty_or_stubs(pid, mapping):
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         data = os.pread(memory.fileno(), mapping.end - mapping.start, mapping.start)
-    return data == bytes(mapping.end - mapping.start)
+    return b"hwmstubs" in data or not any(data)
 
 
 def check(target, calls=0):
@@ -86,8 +93,8 @@ def test_rounds_of_attach_patch_and_leave(build, start, attach, doomed):
     resident = int(status_field(target.pid, "RssAnon"))
     briefly = *FUNCTIONS, "-p", target.pid, "-t", 0.02
     assert doomed("none", 0, *briefly).finish().status in (0, 125)  # on_request() is not called.
-    assert WOULD_TRAP.isdisjoint(doomed.steps())
-    upcoming, killed, statuses = moments(doomed.steps(), generator), 0, Counter()
+    assert not any(map(would_trap, doomed.steps()))
+    upcoming, killed = moments(doomed.steps(), generator), 0
 
     def counted_round():
         hwmon, calls = attach(target, *FUNCTIONS), generator.randint(1, 50)
@@ -95,9 +102,8 @@ def test_rounds_of_attach_patch_and_leave(build, start, attach, doomed):
         run = hwmon.end()
         requested = run.report["regions"][0]
         assert (run.status, *total(requested)[:2]) == (0, calls, calls), run.report["notes"]
-        # On a busy machine, a thread may get no turn to finish its probe before hwmon leaves.
-        assert total(requested)[2] == "counted" or "ended-in-a-probe" in run.codes
-        statuses[total(requested)[2]] += 1
+        assert total(requested)[2] == "counted", run.report["notes"]
+        assert {region["engine"] for region in run.report["regions"]} == {"patch"}, run.report["notes"]
         assert all(total(region)[0] for region in run.report["regions"])
         assert file_code(target.pid) == code
 
@@ -116,7 +122,7 @@ def test_rounds_of_attach_patch_and_leave(build, start, attach, doomed):
         check(target)
     assert killed > ROUNDS / 10  # A round may take fewer steps than the first did.
 
-    # What a signal handler may return into stays mapped, until a later hwmon finds it unused.
+    # The memory of a probe that is still at work stays mapped, until a later hwmon finds it unused.
     def is_cleared():
         doomed("none", 0, "-f", "on_request", "--engine", "ring", *briefly[-4:]).finish()
         return not any(mapping.path == FILE_NAME for mapping in procfs.mappings(target.pid))
@@ -124,17 +130,16 @@ def test_rounds_of_attach_patch_and_leave(build, start, attach, doomed):
     wait_until(is_cleared, "hwmon's memory is gone")
     print(
         f"{killed} of {ROUNDS} killed",
-        statuses,
         at_first,
         belongings(target.pid),
         status_field(target.pid, "RssAnon"),
     )
     at_last = belongings(target.pid)
     assert (at_last["descriptors"], at_last["threads"]) == (at_first["descriptors"], at_first["threads"])
-    # Memory that was mapped just before a kill has no mark, so it stays. It was never written to.
+    # Stubs stay. Memory that was mapped just before a kill has no mark, and stays too, but is empty.
     left = [mapping for mapping in procfs.mappings(target.pid) if mapping.start not in starts_at_first]
-    assert len(left) <= 3 * killed
-    assert all(not mapping.path and is_empty(target.pid, mapping) for mapping in left), left
+    assert len(left) <= 2 + 3 * killed
+    assert all(not mapping.path and is_empty_or_stubs(target.pid, mapping) for mapping in left), left
     assert int(status_field(target.pid, "RssAnon")) < resident + 512
     assert target.finish()[:2] == (0, "")
 
@@ -143,13 +148,13 @@ def test_rounds_of_attach_patch_and_leave(build, start, attach, doomed):
 @pytest.mark.timeout(0)
 def test_launched_command_outlasts_hwmon(build, doomed):
     """It loads, starts threads and children, and uses dlopen. It keeps hwmon's pipes open until it ends."""
-    arguments = "-f", "work,cosh", "--engine", "patch", build("safety/everything.c")
+    arguments = "-f", "work,cosh", build("safety/everything.c")
     assert doomed("none", 0, *arguments).finish().stdout == "ready\nright\n"
-    assert WOULD_TRAP.isdisjoint(doomed.steps())
+    assert not any(map(would_trap, doomed.steps()))
     upcoming, killed = moments(doomed.steps(), random.Random(SEED)), 0
     for _ in range(ROUNDS):
         run = doomed(*(moment := next(upcoming)), *arguments).finish()
-        has_started = f"request {ptrace.PTRACE_CONT}" in doomed.steps()
+        has_started = f"request {ptrace.PTRACE_CONT} 0" in doomed.steps()
         assert run.stdout == "ready\nright\n" or not (has_started or run.stdout), (moment, run)
         killed += run.status == -signal.SIGKILL
     assert killed > ROUNDS / 4

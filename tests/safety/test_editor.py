@@ -59,7 +59,9 @@ def test_one_jump_that_is_declined_stops_all(target, editor, wrong):
 def test_signal_frame_is_found_from_an_alternate_stack(target, editor, distance, outcome):
     def redirect():
         sp = stop(target).registers()[arch.SP]
-        editor.redirect_signal_frames(target.pid, sp, {target.pc + distance: target.redirected})
+        for frame in editor.signal_frames(target.pid, sp):
+            if frame.pc == target.pc + distance:
+                editor.redirect_signal_frame(frame, target.redirected)
 
     in_a_tracer(redirect)
     target.tell()

@@ -104,12 +104,16 @@ class Scenario:
 
 @pytest.mark.stress
 @pytest.mark.timeout(0)
+@pytest.mark.parametrize("engine", ["auto", "ring", "ptrace", "software"])
 @pytest.mark.parametrize("attached", [False, True], ids=["launched", "attached"])
 @pytest.mark.parametrize(
     ("may_fork", "rounds"), [(True, ROUNDS), (False, ROUNDS // 8)], ids=["forked", "new"]
 )
 def test_no_failure_harms_the_target(build, engine, attached, may_fork, rounds, scratch, started):
-    """In a new interpreter, most calls are those of imports, which may then fail too."""
+    """`auto` patches, and falls back on breakpoints if that fails.
+
+    In a new interpreter, most calls are those of imports, which may then fail too.
+    """
     need_program("strace")
     scenario = Scenario(build("safety/everything.c"), engine, attached, may_fork, scratch, started)
     run, log = scenario.run("none")

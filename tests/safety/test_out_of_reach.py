@@ -148,8 +148,9 @@ def test_proc_of_another_namespace_is_refused(build, proc, cause):
     assert (run.returncode, run.stdout) == (125, "") and cause in run.stderr and "mount -t proc" in run.stderr
 
 
-def test_plain_program_gets_no_trap_and_no_new_mapping(launch, start, build):
-    hwmon = launch("--verbose", "-f", "work", build("workers.c"), "threads", "wait")
+def test_pfmon_trigger_in_a_plain_program_leaves_no_trap_and_no_new_mapping(launch, start, build):
+    trigger = "--trigger-code-start", "work", "--trigger-code-stop", "work"
+    hwmon = launch("--verbose", *trigger, build("workers.c"), "threads", "wait")
     pid = int(re.search(r"task (\d+)", hwmon.expect("runs", "stderr"))[1])
     hwmon.expect("ready")
     unwatched = start(build("workers.c"), "threads", "wait").pid

@@ -59,12 +59,12 @@ def test_signal_outlives_the_thread_that_it_was_handed_to(measure, build):
 
 FAILS_AFTER_HANDING_OVER = """
 from hwmon.session.traced import signal_routing
-hand_over = signal_routing._hand_over
+hand_over = signal_routing._send_marked
 def hand_over_and_fail(task, *others):
     hand_over(task, *others)
     if not task.deliver:
         raise KeyError
-signal_routing._hand_over = hand_over_and_fail
+signal_routing._send_marked = hand_over_and_fail
 """
 
 

@@ -16,7 +16,7 @@ from hwmon.plan import EventRequest
 from hwmon.result import Status
 from hwmon.session import engine_probe, sample_probe, stop_probe
 from hwmon.session.own_cost import OwnCost
-from hwmon.triggers.breakpoints.engine import EngineCost
+from hwmon.triggers.backend import EngineCost
 from tests.report.samples import FAULTS, region, result, thread
 from tests.report.test_table import table
 
@@ -118,7 +118,7 @@ def test_runs_are_averaged_and_the_latest_rank_stands_for_a_job():
 HIT_NS = 10**12
 FIXED_PRICE = f"""
 from hwmon.session import engine_probe
-from hwmon.triggers.breakpoints.engine import EngineCost
+from hwmon.triggers.backend import EngineCost
 engine_probe.engine_cost = lambda *_: EngineCost({{"task-clock": {HIT_NS}}}, {HIT_NS})
 """
 INNER_PROBES = 2 * (2**13 - 1) - 1

@@ -8,6 +8,8 @@ from tests.support import as_stress, each_way_of_counting, need_program, total, 
 
 SHARES = [100, 200, 300, 400]
 
+ONCE_IN_EACH = "--trigger-code-start", "work", "--trigger-code-stop", "work", "--trigger-code-follow"
+
 
 def assert_exact_shares(run, engine=None):
     assert run.status == 0, run.stderr
@@ -51,8 +53,8 @@ def test_ways_of_linking(measure, build, engine, linking):
     assert_exact_shares(measure("-f", "work", "--engine", engine, build("workers.c", linking)))
 
 
-def test_auto_picks_the_ring_for_a_plain_function(measure, build):
-    assert_exact_shares(measure("-f", "work", build("workers.c")), "ring")
+def test_auto_picks_the_ring_for_a_trigger_that_fires_once(measure, build):
+    assert_exact_shares(measure(*ONCE_IN_EACH, build("workers.c")), "ring")
 
 
 def test_address_as_nm_prints_it(measure, build):
@@ -165,7 +167,7 @@ def test_the_ring_declines_process_scope(measure, build):
 
 
 def test_verbose_tells_the_story(measure, build):
-    story = measure("-v", "-f", "work", build("workers.c")).stderr
+    story = measure("-v", *ONCE_IN_EACH, build("workers.c")).stderr
     assert "found work (function)" in story
     assert story.count("ring engine armed at") == 5
     assert story.count("(pthread)") == 4

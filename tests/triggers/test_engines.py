@@ -7,8 +7,9 @@ from tests.support import total
 
 WITH_ANOTHER_ENGINE = f"""
 import sys
-from hwmon.triggers import breakpoints, engine_names
-breakpoints.__path__.append({str(Path(__file__).with_name("extra_engines"))!r})
+from hwmon.triggers import engine_names
+from hwmon.triggers.breakpoints import engines
+engines.__path__.append({str(Path(__file__).with_name("extra_engines"))!r})
 engine_names.ENGINES += ("totals",)
 engine_names.CHOICES += ("totals",)
 from hwmon import cli

@@ -34,7 +34,9 @@ def test_tail_call_includes_the_callee(ends, engine):
 
 
 def test_auto_leaves_the_ring_for_a_tail_call(measure, build):
-    region = measure("-f", "tail", build("triggers/exits.c", "-O2"), "tail").region
+    region = measure(
+        "--trigger-code-start=tail", "--trigger-code-stop=tail", build("triggers/exits.c", "-O2"), "tail"
+    ).region
     assert (region["engine"], total(region)) == ("ptrace", (1, 30, "counted"))
 
 

@@ -7,10 +7,8 @@ from tests.unnoticed.checks import FAULTS, IS_X86, assert_patched, run_alone
 
 pytestmark = pytest.mark.hardware("patching")
 
-RED_ZONE = 128
 # Depths below the stack pointer, in bytes. arm64 has no register through which to find another stack.
-ALLOWED_AT_A_CALL = set() if IS_X86 else set(range(1, 33))
-ALLOWED_AT_AN_INLINED_EDGE = set(range(RED_ZONE + 1, RED_ZONE + 9)) if IS_X86 else ALLOWED_AT_A_CALL
+ALLOWED = set() if IS_X86 else set(range(1, 33))
 
 
 def test_fiber_with_a_tiny_stack_spares_its_neighbour(measure, program):
@@ -50,15 +48,15 @@ def test_entry_and_return_write_nothing_below_the_stack_pointer(measure, program
     command = program("below_stack_pointer.c"), function
     assert depths_written(run_alone(*command)) == set()
     run = measure(*FAULTS, "-f", function, *command)
-    assert depths_written(run) <= ALLOWED_AT_A_CALL
+    assert depths_written(run) <= ALLOWED
     assert_patched(run.region, 20_000)
 
 
-def test_inlined_edge_writes_a_few_words_at_most(measure, program):
+def test_inlined_edge_writes_no_more(measure, program):
     command = program("below_stack_pointer.c"), "inlined"
     assert depths_written(run_alone(*command)) == set()
     run = measure(*FAULTS, "-f", "inlined", *command)
-    assert depths_written(run) <= ALLOWED_AT_AN_INLINED_EDGE
+    assert depths_written(run) <= ALLOWED
     assert (total(run.region)[0], run.region["engine"]) == (20_000, "patch")
 
 

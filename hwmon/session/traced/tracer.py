@@ -148,6 +148,9 @@ class Tracer:
             self._pause_one()
             stops = {tid: stop.kind for tid, stop in self._stops.postponed if tid in seized}
             idle = [seized[tid] for tid in stops if stops[tid] in _IDLE]
+            for tracee in idle:
+                with contextlib.suppress(ProcessLookupError):
+                    tasks[tracee.tid].resume_wait()
             self._triggers.attach(root, seized[living], next(iter(idle), None))
             self._triggers.arm([self._tasks[tid] for tid in stops], idle)
         for row in self._table.rows[rows_before:]:
@@ -290,9 +293,9 @@ class Tracer:
                         signal_routing.put_back(task, own_mask)
             case StopKind.PAUSED:
                 task.repair_inherited_signal()
+                task.resume_wait()  # First, since a borrowed thread's switches would hide when it began.
                 if task.program:
                     task.program.pause(task.tracee)
-                task.resume_wait()
             case StopKind.SYSCALL if task.watched and task.watched.claim_system_call():
                 pass
             case StopKind.SYSCALL if task.waits:

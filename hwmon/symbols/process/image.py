@@ -154,7 +154,9 @@ class ProcessImage:
 
     @property
     def is_go(self) -> bool:
-        return any(loaded.binary.is_go for loaded in self._loaded)
+        with suppress(*DAMAGE):
+            return any(loaded.binary.is_go for loaded in self._loaded)
+        return False
 
     def is_entry_point(self, site: CodeSite) -> bool:
         """The kernel jumps there, so there is nothing to return to."""

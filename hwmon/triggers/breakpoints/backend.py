@@ -14,8 +14,8 @@ from hwmon.triggers import library_functions, standstill
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.backend import Backend, Counting, Kin, Loading
 from hwmon.triggers.breakpoints import hooks
-from hwmon.triggers.breakpoints.engine import Watch
-from hwmon.triggers.breakpoints.engines import Engines
+from hwmon.triggers.breakpoints.engines.choice import Engines
+from hwmon.triggers.breakpoints.engines.protocol import Watch
 from hwmon.triggers.breakpoints.space import HIDDEN_TASK, TrappedSpace
 from hwmon.triggers.breakpoints.thread import BreakpointThread, Hook, HookFunction
 from hwmon.triggers.breakpoints.trap_signal import Action, TrapSignal
@@ -136,6 +136,8 @@ class BreakpointBackend(Backend[BreakpointThread]):
 
     def _on_load_event(self, thread: BreakpointThread, registers: list[int]) -> None:
         assert self._loading
+        if registers[arch.PC] in self._loading.resolvers:  # It is about to be called for us.
+            self._trapped.traps.release(registers[arch.PC], Hook(self._on_load_event))
         self._loading.on_event(thread.tracee, registers[arch.PC])
 
     def _set_hooks(self, tid: int) -> None:

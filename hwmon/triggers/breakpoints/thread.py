@@ -14,9 +14,9 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.libc import insist
 from hwmon.kernel.ptrace import Tracee
 from hwmon.triggers.backend import Counting, WatchedThread
-from hwmon.triggers.breakpoints.engine import CountedThread, Place, Watch
-from hwmon.triggers.breakpoints.engines import Engines
-from hwmon.triggers.breakpoints.kernel_step import KernelStep
+from hwmon.triggers.breakpoints.engines.choice import Engines
+from hwmon.triggers.breakpoints.engines.kernel_step import KernelStep
+from hwmon.triggers.breakpoints.engines.protocol import CountedThread, Place, Watch
 from hwmon.triggers.breakpoints.regions import Frame
 from hwmon.triggers.breakpoints.stacks import ThreadStack
 from hwmon.triggers.breakpoints.trap_signal import TrapSignal

@@ -203,9 +203,8 @@ class PatchBackend(Backend[PatchedThread]):
                 continue
             remedy = "Use --engine auto." if is_forced else "To count it, name it alone."
             cause = f"hwmon cannot patch {listed(names)}: {reason}."
-            context.mark_partial(
-                f"{cause} It is not counted, and its cost is in its caller's. {remedy}", names
-            )
+            effect = "It is not counted, and its cost is in its caller's."
+            context.mark_partial(f"{cause} {effect} {remedy}", names, code="not-patchable")
 
     def _note_missing_waits(self) -> None:
         image = self.space.image

@@ -193,7 +193,8 @@ class PatchedThread(WatchedThread):
             elif process.served:
                 counting.tallies.is_unwatched = True
                 message = f"Some threads' calls of {listed(sorted(process.served))} are missing: {reason}."
-                self._space.context.refuse(f"{message} {REMEDY}", process.served)
+                remedy = f"Raise `ulimit -l`. {REMEDY}" if isinstance(error, PermissionError) else REMEDY
+                self._space.context.refuse(f"{message} {remedy}", process.served)
             return
         counts = ThreadCounts(self._space, self._patcher, self.tracee, counting, memory, process.columns)
         counts.begin(self._inherited, process.rules)

@@ -178,9 +178,10 @@ def test_stubs_out_of_reach(cases, arm_cases):
     ):
         assemble = functools.partial(machine.assemble, windows, {windows[0].start: [7, 1 << 30]}, (), 0)
         assert len(assemble(reach // 2, reach // 2).code) == len(assemble(reach // 4, reach // 4).code)
-        for at, slot in ((2 * reach, 2 * reach), (0, 2 * reach)):
-            with pytest.raises(OutOfReachError):
-                assemble(at, slot)
+        with pytest.raises(OutOfReachError):
+            assemble(2 * reach, 2 * reach)
+    with pytest.raises(OutOfReachError):  # Only arm64 has a slot.
+        assemble(0, 2 * reach)
 
 
 @pytest.mark.parametrize(

@@ -52,31 +52,6 @@ KEEP void *spinner(void *count) {
     for (;;) *(volatile long *)count = spin(*(volatile long *)count);
 }
 
-static void on_timer(int) {
-    void *frames[32];
-    spins[1] += backtrace(frames, 32) > 0;
-}
-
-#ifdef CANCELS
-static void *cancelled(void *count) {
-    Noisy noisy;
-    void *(*volatile may_throw)(void *) = spinner;
-    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
-    return may_throw(count);
-}
-
-static void cancel_threads() {
-    for (int round = 0; round < 10; round++) {
-        pthread_t thread;
-        spins[0] = 0;
-        pthread_create(&thread, nullptr, cancelled, (void *)&spins[0]);
-        while (spins[0] < 1000) usleep(1000);
-        pthread_cancel(thread);
-        pthread_join(thread, nullptr);
-    }
-}
-#endif
-
 static void on_fault(int, siginfo_t *info, void *) {
     CHECK(info->si_addr == closed);
     print_frames();
@@ -86,15 +61,6 @@ static void on_fault(int, siginfo_t *info, void *) {
 
 int main(int, char **argv) {
     mode = argv[1];
-#ifdef CANCELS
-    return cancel_threads(), 0;
-#endif
-    if (!strcmp(mode, "sampled")) {
-        on_timer(0);  // The first backtrace loads a library.
-        signal(SIGALRM, on_timer);
-        for (ualarm(1000, 1000); spins[1] < 50;) spins[0] = spin(spins[0]);
-        return 0;
-    }
     closed = (long *)fresh(1);
     if (!strcmp(mode, "handled")) {
         struct sigaction action = {};

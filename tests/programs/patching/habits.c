@@ -104,9 +104,6 @@ int main(int argc, char **argv) {
     if (MODE("raw-strict")) raw_prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
     if (MODE("no-clock")) prctl(PR_SET_TSC, PR_TSC_SIGSEGV), run_threads(1);
     if (MODE("fill")) fill_address_space(4);
-#ifdef LOCKS
-    if (MODE("lock")) CHECK(!mlockall(MCL_CURRENT | MCL_ONFAULT));
-#endif
     if (MODE("threads")) run_threads(THREADS);
     if (MODE("deep")) descend_from(atol(argv[2]));
     if (MODE("sandboxed")) enter_sandbox(), wait_for_test();

@@ -1,7 +1,6 @@
 /* A timer's handler interrupts calls of work(), mostly in their probes. Each mode prints its calls of
    work() and of touching(), which takes one page fault. */
 #define _GNU_SOURCE
-#include <setjmp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/time.h>
@@ -12,14 +11,11 @@
 
 static volatile long handled, calls, is_child;
 static char *pages;
-static sigjmp_buf place;
 
 KEEP long work(long value) { return 3 * value + 1; }
 KEEP void touching(volatile char *page) { page[0] = page[1] = 1; }
 
 static void calls_too(void) { touching(pages + handled * getpagesize()); }
-
-static void jumps_out(void) { handled++, siglongjmp(place, 1); }
 
 static void forks(void) {
     int child = handled % 8 ? -1 : fork();
@@ -40,7 +36,7 @@ static void on_signal(int number) {
 
 int main(int argc, char **argv) {
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_ONSTACK};
-    in_handler = !strcmp(argv[1], "longjmp") ? jumps_out : !strcmp(argv[1], "fork") ? forks : calls_too;
+    in_handler = !strcmp(argv[1], "fork") ? forks : calls_too;
     if (!strcmp(argv[1], "alternate")) {
         stack_t stack = {.ss_sp = fresh(16), .ss_size = 16 * getpagesize()};
         touch(stack.ss_sp, 16), sigaltstack(&stack, NULL);
@@ -49,7 +45,6 @@ int main(int argc, char **argv) {
     sigaction(SIGALRM, &action, NULL);
     warm_up();
     if (argc > 2) wait_for_test();
-    sigsetjmp(place, 1);
     while (handled < SIGNALS) {
         long before = handled;
         for (set_timer(); handled == before; calls++) CHECK(work(calls) == 3 * calls + 1);

@@ -8,7 +8,7 @@ import os
 from hwmon.counting.reading import Reading
 from hwmon.kernel import perf
 from hwmon.kernel.arch import arch
-from hwmon.triggers.breakpoints.engine import Engine, Watch
+from hwmon.triggers.breakpoints.engines.protocol import Engine, Watch
 
 
 class TotalsEngine(Engine):

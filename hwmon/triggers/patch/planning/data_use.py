@@ -30,6 +30,7 @@ _READERS = {
 _MEMORY = re.compile(r"\[(.*)\]")
 _STACK_SLOT = re.compile(r"(rsp|rbp|sp|x29)(( [+-] |, #-?)\w+)?")
 _COPIES = ("mov", "movabs", "lea", "add", "sub", "csel", "ldr", "ldur")
+_ODD_WAYS = {"je": "onward", "tbz": "onward", "jne": "taken", "tbnz": "taken"}
 _MASK = re.compile(r", #?(0xf{4,}\w{0,4}000|0xf000|-0x\w+000)$")
 
 Holders = frozenset[str]
@@ -108,6 +109,7 @@ def _leads_to_read(binary: Binary, taker: Instruction) -> bool:
     seen: set[tuple[int, Holders]] = set()
     while paths and len(seen) < _LONGEST_TRAIL:
         start, holders = paths.pop()
+        has_tested_lowest_bit = False
         for step in _steps_from(binary, start, piece.end):
             if not holders or (step.address, holders) in seen:
                 break
@@ -115,11 +117,24 @@ def _leads_to_read(binary: Binary, taker: Instruction) -> bool:
             if _is_read(binary, step, holders, piece):
                 return True
             holders = _after(step, holders)
-            if step.is_branch and step.target is not None and piece.start <= step.target < piece.end:
+            # C++ reads through a pointer to a member function only if an odd word marks it as virtual.
+            has_tested_lowest_bit |= _tests_lowest_bit(step, holders)
+            odd_way = _ODD_WAYS.get(step.mnemonic) if has_tested_lowest_bit else None
+            has_tested_lowest_bit &= not step.is_branch
+            is_local = step.is_branch and step.target is not None and piece.start <= step.target < piece.end
+            if is_local and step.target and odd_way != "taken":
                 paths.append((step.target, holders))
-            if not step.falls_through:
+            if not step.falls_through or odd_way == "onward":
                 break
     return False
+
+
+def _tests_lowest_bit(step: Instruction, holders: Holders) -> bool:
+    """On arm64 the mark is in the word beside the address."""
+    register, *others = step.operands.split(", ")
+    if step.mnemonic == "test":
+        return others == ["1"] and not holders.isdisjoint(registers_in(register))
+    return step.mnemonic in ("tbz", "tbnz") and others[0] == "#0"
 
 
 def _steps_from(binary: Binary, address: int, end: int) -> Iterator[Instruction]:

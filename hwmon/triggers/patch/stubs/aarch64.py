@@ -183,7 +183,8 @@ def assemble_detour(
 
 
 def end_detour(registers: memoryview, read: Callable[[int, int], bytes], exit_instruction: int) -> None:
-    registers[cpu.RESULT], registers[cpu.SYSCALL_NUMBER] = unpack("<QQ", read(registers[cpu.SP], 16))
+    for register, value in zip((0, 8), unpack("<QQ", read(registers[cpu.SP], 16)), strict=True):
+        registers[register] = value
     registers[cpu.SP] += 16
     (word,) = unpack("<I", read(exit_instruction, 4))
     if not _goes_to_a_register(word):

@@ -8,7 +8,7 @@ from hwmon.counting.reading import Reading
 from hwmon.counting.stop_timer import StopTimer
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Point, Watchpoint
-from hwmon.triggers.breakpoints.engine import CannotWatchError, CountedThread, Watch
+from hwmon.triggers.breakpoints.engines.protocol import CannotWatchError, CountedThread, Watch
 from hwmon.triggers.breakpoints.space import TrappedSpace
 
 

@@ -10,7 +10,7 @@ from hwmon.kernel import perf
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ring import PERF_RECORD_LOST, PERF_RECORD_SAMPLE
 from hwmon.result import Status
-from hwmon.triggers.breakpoints.engine import CannotWatchError, CountedThread, Engine, Place, Watch
+from hwmon.triggers.breakpoints.engines.protocol import CannotWatchError, CountedThread, Engine, Place, Watch
 from hwmon.triggers.breakpoints.space import TrappedSpace
 from hwmon.triggers.rules import RuleSet
 

@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 from hwmon.kernel.ptrace import Point, Watchpoint
 from hwmon.phrases import listed
-from hwmon.triggers.breakpoints.engine import CannotWatchError, CountedThread, Engine, Watch
-from hwmon.triggers.breakpoints.stopping import StoppingWatch, check_registers
+from hwmon.triggers.breakpoints.engines.protocol import CannotWatchError, CountedThread, Engine, Watch
+from hwmon.triggers.breakpoints.engines.stopping import StoppingWatch, check_registers
 
 
 class SoftwareEngine(Engine):

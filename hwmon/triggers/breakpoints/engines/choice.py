@@ -2,7 +2,7 @@
 
 import importlib
 
-from hwmon.triggers.breakpoints.engine import CannotWatchError, CountedThread, Engine, Watch
+from hwmon.triggers.breakpoints.engines.protocol import CannotWatchError, CountedThread, Engine, Watch
 from hwmon.triggers.breakpoints.space import TrappedSpace
 from hwmon.triggers.engine_names import PATCH_ENGINE, allowed_engines
 from hwmon.triggers.rules import RuleSet

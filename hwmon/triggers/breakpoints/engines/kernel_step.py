@@ -9,7 +9,7 @@ import signal
 from hwmon.kernel import ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Tracee
-from hwmon.triggers.breakpoints.engine import Place, Watch
+from hwmon.triggers.breakpoints.engines.protocol import Place, Watch
 
 _ENTERED_HANDLER = signal.SIGTRAP.value
 """The si_code of a step that has led into a signal handler."""

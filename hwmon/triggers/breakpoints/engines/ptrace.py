@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from hwmon.kernel.ptrace import Point, Watchpoint
-from hwmon.triggers.breakpoints.engine import CannotWatchError, CountedThread, Engine, Place, Watch
-from hwmon.triggers.breakpoints.stopping import StoppingWatch, check_registers
+from hwmon.triggers.breakpoints.engines.protocol import CannotWatchError, CountedThread, Engine, Place, Watch
+from hwmon.triggers.breakpoints.engines.stopping import StoppingWatch, check_registers
 
 
 class PtraceEngine(Engine):

@@ -1,0 +1,1 @@
+"""The ways to make a thread's passing a point known: each is a module with an `ENGINE`."""
