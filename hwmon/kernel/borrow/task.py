@@ -107,9 +107,9 @@ def _abort_rseq(tracee: Tracee, host: Host, registers: memoryview) -> None:
             registers[arch.PC] = abort
 
 
-def _overflows_goroutine(host: Host, registers: Sequence[int], lowest: int) -> bool:
+def overflows_goroutine(read: Callable[[int, int], bytes], registers: Sequence[int], lowest: int) -> bool:
     """Go's stacks are small and lie side by side. A goroutine's record begins with the bounds of its own."""
-    bounds = host.read(registers[arch.GOROUTINE], 16)
+    bounds = read(registers[arch.GOROUTINE], 16)
     if len(bounds) < 16:
         return False
     low, high = struct.unpack("QQ", bounds)
@@ -224,7 +224,8 @@ class Borrowed:
     def _write_block(self, registers: memoryview) -> int | None:
         if self._host.routine and (block := recovery.block(self._tracee, registers, self._mask)):
             address, data = block
-            if not _overflows_goroutine(self._host, registers, address) and self._host.write(address, data):
+            has_room = not overflows_goroutine(self._host.read, registers, address)
+            if has_room and self._host.write(address, data):
                 return address
         return None
 
