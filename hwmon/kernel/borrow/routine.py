@@ -43,7 +43,8 @@ class Routine:
         slack = self._slack
         if not self._has_looked or (slack and self._read(slack.base, _HEADER.size) != slack.header):
             mappings = procfs.mappings(tid)
-            self._slack, self._has_looked = next(self._slacks(mappings), None), bool(mappings)
+            self._slack = next(slacks(self._read, mappings, recovery.ROUTINE, _SIZE), None)
+            self._has_looked = bool(mappings)
         return self._slack
 
     @contextlib.contextmanager
@@ -69,34 +70,42 @@ class Routine:
     def _read(self, address: int, size: int) -> bytes:
         return insist(self._memory.read, address, size)
 
-    def _slacks(self, mappings: list[procfs.Mapping]) -> Iterator[Slack]:
-        """The vDSO first. Then files from the lowest, which is the program and cannot be unloaded."""
-        base, candidates = None, []
-        for mapping in mappings:
-            if mapping.offset == 0:
-                base = mapping
-            is_image = mapping.inode or mapping.path == "[vdso]"
-            if base and is_image and mapping.permissions == "r-xp" and base.path == mapping.path:
-                candidates.append((base.start, mapping))
-        for start, mapping in sorted(candidates, key=lambda candidate: candidate[1].path != "[vdso]"):
-            header = self._read(start, _HEADER.size)
-            if header.startswith(_ELF_64) and self._ends_unused(mapping, start, header):
-                yield Slack(mapping.end - _SIZE, start, header)
 
-    def _ends_unused(self, mapping: procfs.Mapping, base: int, header: bytes) -> bool:
-        segments_at, sections_at, segment_size, segments, section_size, sections = _HEADER.unpack(header)
-        table = self._read(base + segments_at, segments * _SEGMENT.size)
-        if segment_size != _SEGMENT.size or len(table) != segments * _SEGMENT.size:
-            return False
-        loads = [segment[1:] for segment in _SEGMENT.iter_unpack(table) if segment[0] == PT_LOAD]
-        if not loads or loads[0][0] >= PAGE_SIZE:
-            return False
-        bias, address = base + loads[0][0] - loads[0][1], mapping.end - _SIZE
-        spans = [range(bias + start, bias + start + size) for _, start, size in loads]
-        if any(span.start < mapping.end and address < span.stop for span in spans):
-            return False
-        if mapping.inode:
-            return any(mapping.end - PAGE_SIZE < span.stop <= address for span in spans)
-        # The vDSO is mapped whole, and debuggers read its section headers, which come last.
-        is_empty = self._read(address, _SIZE) in (bytes(_SIZE), recovery.ROUTINE)
-        return is_empty and base + sections_at + sections * section_size <= address
+def slacks(
+    read: Callable[[int, int], bytes], mappings: list[procfs.Mapping], code: bytes, from_end: int
+) -> Iterator[Slack]:
+    """The places for `code` that lie `from_end` bytes before the end of a mapping.
+
+    The vDSO first. Then files from the lowest, which is the program and cannot be unloaded.
+    """
+    base, candidates = None, []
+    for mapping in mappings:
+        if mapping.offset == 0:
+            base = mapping
+        is_image = mapping.inode or mapping.path == "[vdso]"
+        if base and is_image and mapping.permissions == "r-xp" and base.path == mapping.path:
+            candidates.append((base.start, mapping))
+    for start, mapping in sorted(candidates, key=lambda candidate: candidate[1].path != "[vdso]"):
+        slack = Slack(mapping.end - from_end, start, read(start, _HEADER.size))
+        if slack.header.startswith(_ELF_64) and _is_unused(read, mapping, slack, code):
+            yield slack
+
+
+def _is_unused(read: Callable[[int, int], bytes], mapping: procfs.Mapping, slack: Slack, code: bytes) -> bool:
+    address, base, header = slack
+    segments_at, sections_at, segment_size, segments, section_size, sections = _HEADER.unpack(header)
+    table = read(base + segments_at, segments * _SEGMENT.size)
+    if segment_size != _SEGMENT.size or len(table) != segments * _SEGMENT.size:
+        return False
+    loads = [segment[1:] for segment in _SEGMENT.iter_unpack(table) if segment[0] == PT_LOAD]
+    if not loads or loads[0][0] >= PAGE_SIZE:
+        return False
+    bias = base + loads[0][0] - loads[0][1]
+    spans = [range(bias + start, bias + start + size) for _, start, size in loads]
+    if any(span.start < mapping.end and address < span.stop for span in spans):
+        return False
+    if mapping.inode:
+        return any(mapping.end - PAGE_SIZE < span.stop <= address for span in spans)
+    # The vDSO is mapped whole, and debuggers read its section headers, which come last.
+    is_empty = read(address, len(code)) in (bytes(len(code)), code)
+    return is_empty and base + sections_at + sections * section_size <= address
