@@ -18,6 +18,7 @@ from hwmon.kernel.borrow.task import DeclinedError as DeclinedError
 from hwmon.kernel.borrow.task import sandbox_objection as sandbox_objection
 from hwmon.kernel.libc import PAGE_SIZE, insist
 from hwmon.kernel.ptrace import PTRACE_SYSCALL, SignalFrame, Tracee
+from hwmon.kernel.transfers import short_call
 
 MAP_FIXED_NOREPLACE = 0x100000
 CONTEXT = 16
@@ -208,6 +209,7 @@ class Editor(procfs.Memory):
 
         From the stop of an exec, a fork or a clone, it finishes that call first.
         """
+        keep_call_whole(tracee)  # On arm64, a call of ours makes the kernel forget the task's own.
         with self._routine.installed(tracee.tid) as routine:
             instruction = functools.partial(self._syscall_instruction, tracee.tid)
             host = Host(self.launched, instruction, self.read, self._write, routine, self.must_survive_us)
@@ -275,11 +277,25 @@ def remove_inherited_traps(child: Tracee, originals: Mapping[int, bytes]) -> boo
     return True
 
 
+def keep_call_whole(tracee: Tracee) -> short_call.ShortCall | None:
+    """If the task's stop has cut a write or a receive short, it will make the rest when it goes on."""
+    try:
+        return short_call.find(tracee, functools.partial(_poke_words, tracee))
+    except ProcessLookupError:
+        raise
+    except OSError:  # Its memory is closed to us, or we are out of descriptors.
+        return None
+
+
+def _poke_words(tracee: Tracee, address: int, data: bytes) -> None:
+    for at in range(0, len(data), 8):
+        insist(tracee.poke, address + at, data[at : at + 8])
+
+
 def pass_below_stack(tracee: Tracee, argument: int, data: bytes) -> None:
     """Point an argument of the system call that the task will restart at `data`, in its unused stack."""
     address = tracee.registers()[arch.SP] - RED_ZONE - SCRATCH & ~15
-    for at in range(0, len(data), 8):
-        tracee.poke(address + at, data[at : at + 8])
+    _poke_words(tracee, address, data)
     tracee.registers()[arch.SYSCALL_ARGUMENTS[argument]] = address
     tracee.store_registers()
 

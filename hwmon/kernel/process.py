@@ -20,6 +20,9 @@ def signal_bit(number: int) -> int:
     return 1 << (number - 1)
 
 
+IGNORED_BY_DEFAULT = sum(map(signal_bit, (signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH)))
+
+
 def execute(arguments: Sequence[bytes], environment: Sequence[bytes]) -> OSError:
     """execvpe(3), which runs a script without #! and takes the environment as raw as it came."""
     argv, envp = ([ffi.new("char[]", word) for word in words] for words in (arguments, environment))

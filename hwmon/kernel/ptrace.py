@@ -11,7 +11,7 @@ import weakref
 from collections import deque
 from collections.abc import Iterator
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from hwmon.kernel import procfs
 from hwmon.kernel.libc import address_of, ffi, insist, last_error, lib
@@ -216,6 +216,16 @@ class SignalKeeper:
 signal_keeper = SignalKeeper()
 
 
+class Detour(Protocol):
+    """Code of ours that a task goes through when it runs on, and that it is never seen in at a stop."""
+
+    def take(self, deliver: int, is_leaving: bool) -> bool:
+        """The task is about to be resumed or detached. True if it is now in that code."""
+
+    def undo(self, registers: memoryview) -> None:
+        """These have just been read. If they are in that code, take the task out of it."""
+
+
 class Tracee:
     """A seized task. Any call raises ProcessLookupError if the task was killed meanwhile."""
 
@@ -233,9 +243,11 @@ class Tracee:
         self._status_file: procfs.StatusFile | None = None
         self.started_for_us: set[int] = set()
         """The brief threads that it has started in a call of ours."""
+        self.detour: Detour | None = None
         # For architectures that forget which system call a task was in.
         self.blocked_call: list[int] = []
         self.handler_ends_call_at: tuple[int, int] | None = None
+        self.settled_call: SystemCall | None = None
 
     def request(self, request: int, address: int = 0, data: int = 0) -> int:
         result: int = lib.ptrace(request, self.tid, address, data)
@@ -269,6 +281,12 @@ class Tracee:
     def peek(self, address: int) -> bytes:
         return (self.request(PTRACE_PEEKTEXT, address) & _ALL_BITS).to_bytes(8, "little")
 
+    def read(self, address: int, size: int) -> bytes:
+        """For a few words. This takes no descriptor, and raises OSError where nothing is mapped."""
+        skipped = address % 8
+        words = b"".join(insist(self.peek, at) for at in range(address - skipped, address + size, 8))
+        return words[skipped : skipped + size]
+
     def poke(self, address: int, word: bytes) -> None:
         self.request(PTRACE_POKETEXT, address, int.from_bytes(word, "little"))
 
@@ -289,9 +307,14 @@ class Tracee:
         return True
 
     def resume(self, deliver: int = 0, to_system_call: bool = False) -> None:
+        if self.detour and self.detour.take(deliver, is_leaving=False):
+            to_system_call = False  # From such a stop it could not be taken out again.
         self.request(PTRACE_SYSCALL if to_system_call else PTRACE_CONT, 0, deliver)
 
     def step(self, deliver: int = 0) -> None:
+        if self.detour:
+            self.registers()
+            self.detour = None
         self.request(PTRACE_SINGLESTEP, 0, deliver)
 
     def stay_stopped(self) -> None:
@@ -303,6 +326,8 @@ class Tracee:
             self.request(PTRACE_INTERRUPT)
 
     def detach(self, deliver: int = 0) -> None:
+        if self.detour:
+            self.detour.take(deliver, is_leaving=True)
         self.request(PTRACE_DETACH, 0, deliver)
 
     def run_to_stop(self, request: int, deliver: int = 0) -> Stop:
@@ -396,6 +421,8 @@ class Tracee:
         """The general registers, as words. The view is overwritten by the next call."""
         self._register_vector[1] = self.last_registers.nbytes
         self.request(PTRACE_GETREGSET, NT_PRSTATUS, self._vector_at)
+        if self.detour:
+            self.detour.undo(self.last_registers)
         return self.last_registers
 
     def store_registers(self) -> None:

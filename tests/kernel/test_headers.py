@@ -4,8 +4,9 @@ import re
 import subprocess
 
 from hwmon.kernel import editor, perf, process, procfs, ptrace, ring
-from hwmon.kernel.arch import arch, recovery
+from hwmon.kernel.arch import arch, continuation, recovery
 from hwmon.kernel.libc import MACHINE
+from hwmon.kernel.transfers import descriptors, rest
 from hwmon.session import sampling
 from hwmon.session.traced import restarted_waits, signal_routing, task_records, trigger_setup
 from hwmon.triggers import hooks
@@ -14,6 +15,7 @@ from hwmon.triggers.target import trap_signal
 HEADERS = """
 #define _GNU_SOURCE
 #include <elf.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
 #include <stddef.h>
@@ -21,8 +23,10 @@ HEADERS = """
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <asm/perf_regs.h>
@@ -32,7 +36,9 @@ HEADERS = """
 #define WORD(field) (offsetof(struct user_regs_struct, field) / 8)
 #define FLAG(field) (((union { struct perf_event_attr attr; __u64 words[6]; }){.attr.field = 1}).words[5])
 """
-SAME_NAME_IN_C = re.compile(r"(PERF|PTRACE|SYS|NT|AT|SI|SA|PR|MAP|CLONE|HW|TRAP|CAP|SO|SOL|MSG)_\w+")
+SAME_NAME_IN_C = re.compile(
+    r"(PERF|PTRACE|SYS|NT|AT|SI|SA|PR|MAP|CLONE|HW|TRAP|CAP|SO|SOL|MSG|AF|SOCK|IPPROTO|SCM|GRND|UIO)_\w+"
+)
 OUR_OWN = {"PERF_REG_SP", "PERF_BREAKPOINT_LENGTH", "TRAP_CODE", "TRAP_ADVANCE"}
 REGISTERS = {
     "x86_64": {
@@ -71,6 +77,9 @@ def claims():
         ring,
         arch,
         recovery,
+        continuation,
+        descriptors,
+        rest,
         editor,
         sampling,
         restarted_waits,
@@ -85,7 +94,7 @@ def claims():
                 yield f"FLAG({name.removeprefix('ATTR_').lower()})", value
             elif isinstance(value, int) and SAME_NAME_IN_C.fullmatch(name) and name not in OUR_OWN:
                 yield name, value
-    for number, name in arch.WAITS.items():
+    for number, name in (arch.WAITS | continuation.TRANSFERS).items():
         yield f"SYS_{name}", number
     for field in perf.Attr._fields:
         if field != "flags":

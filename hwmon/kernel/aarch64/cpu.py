@@ -164,7 +164,7 @@ def interrupted_call(tracee: Tracee, signal: int) -> SystemCall | None:
     after_handler, tracee.handler_ends_call_at = tracee.handler_ends_call_at == (sp, pc), None
     expected = [number, *others, sp, pc]
     if noted[:1] + noted[2:] != expected and not after_handler and number in WAITS:
-        noted = _recall_arguments(tracee, number, pc)  # A signal woke it, or it began after the note.
+        noted = recall_arguments(tracee, number, pc)  # A signal woke it, or it began after the note.
     if number == _SYS_CLOSE or noted[:1] + noted[2:] != expected:
         return None
     return SystemCall(number, tuple(noted[1:7]), sp, pc)
@@ -176,7 +176,7 @@ def restart_call(tracee: Tracee, call: SystemCall) -> None:
     tracee.store_registers()
 
 
-def _recall_arguments(tracee: Tracee, number: int, pc: int) -> list[int]:
+def recall_arguments(tracee: Tracee, number: int, pc: int) -> list[int]:
     """do_signal has forgotten the call's number, and /proc shows the arguments only with a number."""
     try:
         if not tracee.peek(pc - len(SYSCALL)).startswith(SYSCALL):

@@ -140,6 +140,10 @@ def signal_frames(stack: bytes, address: int) -> Iterator[SignalFrame]:
             yield SignalFrame(address + start + 8, pc, sp, mask)
 
 
+def is_64_bit(tracee: Tracee) -> bool:
+    return tracee.request(ptrace.PTRACE_PEEKUSER, 8 * _CODE_SEGMENT) == _64_BIT_CODE
+
+
 def leave_syscall(registers: memoryview) -> None:
     """Keep the kernel from restarting the call that the task was stopped in."""
     registers[SYSCALL_IN_PROGRESS] = (1 << 64) - 1
@@ -160,7 +164,7 @@ def interrupted_call(tracee: Tracee, _signal: int) -> SystemCall | None:
     number = tracee.request(ptrace.PTRACE_PEEKUSER, 8 * SYSCALL_IN_PROGRESS)
     if number < 0 or number in _SYS_CLOSE:
         return None
-    if tracee.request(ptrace.PTRACE_PEEKUSER, 8 * _CODE_SEGMENT) != _64_BIT_CODE:
+    if not is_64_bit(tracee):
         return SystemCall(-1, (), 0, 0)
     registers = tracee.registers()
     return SystemCall(number, tuple(registers[at] for at in SYSCALL_ARGUMENTS), registers[SP], registers[PC])

@@ -2,6 +2,7 @@
 
 A stop of ours, or a signal that the program ignores, ends calls such as epoll_wait with EINTR. We restart
 them, which begins their timeout again, and so we end them ourselves when the first timeout is up.
+A call that has moved some bytes returns their number instead, and kernel/transfers/ finishes it.
 """
 
 import contextlib
@@ -12,18 +13,17 @@ import struct
 import time
 from typing import NamedTuple
 
-from hwmon.kernel import editor, libc, perf, procfs, ring
-from hwmon.kernel.arch import arch
+from hwmon.kernel import editor, perf, procfs, ring
+from hwmon.kernel.arch import arch, continuation
 from hwmon.kernel.poller import Poller
-from hwmon.kernel.process import open_process
 from hwmon.kernel.ptrace import SystemCall, Tracee
+from hwmon.kernel.transfers import descriptors, short_call
+from hwmon.kernel.transfers.descriptors import SO_RCVTIMEO, SO_SNDTIMEO
+from hwmon.kernel.transfers.rest import MSG_WAITALL
 from hwmon.session.traced.task_records import SmallRings
 
-SYS_pidfd_getfd = 438
 PERF_RECORD_MISC_SWITCH_OUT = 1 << 13
 PERF_RECORD_MISC_SWITCH_OUT_PREEMPT = 1 << 14
-MSG_WAITALL = 0x100
-SOL_SOCKET, SO_RCVTIMEO, SO_SNDTIMEO = 1, 20, 21
 _IORING_EXT_ARG, _IORING_OTHER_CLOCKS = 8, 32 | 64
 
 # Which argument holds the timeout, and what the call returns when that is up.
@@ -68,11 +68,17 @@ class Waits:
         self._recorded_from = 0.0
         self._asleep = asleep
         self._in_call = self._closed = False
+        self._slept_at: float | None = None
+        """From a stop at the exit of a call that may be short, for the stop that follows."""
         poller.after(_BRIEF_LIFE, self._record_switches)
 
     def after_stop(self, signal: int, leaving: bool) -> None:
         """At a stop that may have interrupted a call. `signal` is the one that is to be delivered."""
         tracee = self._tracee
+        slept_at, self._slept_at = self._slept_at, None
+        if short := editor.keep_call_whole(tracee):
+            short.slept_at = lambda: slept_at or self._began()
+            short.end_for(signal)
         if not (call := arch.interrupted_call(tracee, signal)):
             return
         if not (self.current and self.current.call == call):
@@ -93,6 +99,10 @@ class Waits:
     def at_system_call(self) -> None:
         """The stop at the entry of a call, or at its exit."""
         registers = self._tracee.registers()
+        if short_call.may_have_returned_a_part(registers) and continuation.is_syscall_exit(registers):
+            self.current, self._slept_at = None, self._began()
+            arch.interrupt(self._tracee)  # This stop has taken the place of any that cut the call short.
+            return
         is_eintr = registers[arch.RESULT] == -errno.EINTR % (1 << 64)
         if not (wait := self.current):
             if is_eintr and registers[arch.SYSCALL_IN_PROGRESS] in arch.WAITS:
@@ -240,11 +250,4 @@ def _timespec(tracee: Tracee, address: int) -> float:
 
 
 def _socket_timeout(tid: int, first_argument: int, option: int) -> float:
-    descriptor = first_argument & 0x7FFFFFFF
-    value, size = bytearray(16), bytearray(struct.pack("i", 16))
-    with contextlib.ExitStack() as opened:
-        opened.callback(os.close, process := open_process(procfs.lineage(tid).pid or tid))
-        opened.callback(os.close, socket := libc.syscall(SYS_pidfd_getfd, process, descriptor, 0))
-        libc.syscall(arch.SYS_getsockopt, socket, SOL_SOCKET, option, value, size)
-    seconds, microseconds = struct.unpack("qq", value)
-    return float(seconds + microseconds / 1e6)
+    return descriptors.socket_timeout(tid, first_argument & 0x7FFFFFFF, option)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from hwmon.errors import CannotMeasureError
-from hwmon.kernel import procfs, ptrace
+from hwmon.kernel import editor, procfs, ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Stop, StopKind, StopQueue, Tracee
 
@@ -98,6 +98,11 @@ def seize_all(pid: int, seized: dict[int, Tracee], queue: StopQueue) -> None:
             _wait_for_stops(pid, seized, stops, queue)
     finally:
         queue.postponed.extend(stops.items())
+    # Before anything looks at a thread: an earlier hwmon may have left it making the rest of a call.
+    for tid, stop in stops.items():
+        if tid in seized and stop.kind in (StopKind.PAUSED, StopKind.SIGNAL, StopKind.JOB_CONTROL):
+            with contextlib.suppress(ProcessLookupError):
+                editor.keep_call_whole(seized[tid])
 
 
 def _is_ours(tid: int) -> bool:
