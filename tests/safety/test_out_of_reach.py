@@ -165,4 +165,5 @@ def test_only_the_editor_writes_to_a_target():
     writes = re.compile(r"os\.pwrite|\.poke\(|process_vm_writev\(|O_RDWR\)|SYSCALL_NUMBER\] =")
     found = {path for path in (ROOT / "hwmon").rglob("*.py") if writes.search(path.read_text())}
     found.remove(ROOT / "hwmon/counting/calls/trace.py")  # It writes hwmon's own trace file.
-    assert found == {ROOT / "hwmon/kernel/editor.py", ROOT / "hwmon/kernel/borrow/task.py"}
+    parts = ("editor.py", "borrow/task.py", "transfers/frame.py")  # The last two work for the first.
+    assert found == {ROOT / "hwmon/kernel" / part for part in parts}
