@@ -11,10 +11,11 @@ import time
 
 import pytest
 
-from hwmon.kernel import editor
+from hwmon.kernel import editor, procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import PTRACE_SINGLESTEP, StopKind, StopQueue, Tracee
 from hwmon.kernel.transfers import placement
+from hwmon.session.traced import seize
 from tests.safety.tracing import in_a_tracer, next_stop
 from tests.support import DEADLINE, status_field, total, wait_until, wait_until_untraced
 
@@ -253,6 +254,34 @@ def test_python_writes_all_of_its_output(start, attach, engine):
     first = target.process.stdout.read(1)
     attach(target, "-f", "getppid", "--engine", engine).end()
     assert len(first + target.finish().stdout.encode()) == WHOLE
+
+
+def test_next_attach_sees_the_programs_own_call(transfer, attach):
+    target = transfer("write pipe")
+
+    def look():
+        seize.seize_all(target.pid, seized := {}, StopQueue())
+        registers = seized[target.tid].registers()
+        assert [registers[arch.SP], registers[arch.PC]] == own_place
+        for tracee in seized.values():
+            tracee.detach()
+
+    target.begin()
+    own_place = procfs.system_call(target.tid)[-2:]
+    attach(target, "-f", "work").end()
+    target.wait_until_blocked()
+    in_a_tracer(look)
+    target.assert_whole()
+
+
+@pytest.mark.parametrize("call", ["checked pipe", "sendmsg tcp", "recvmsg unix"])
+def test_stream_of_ignored_signals(transfer, attach, call):
+    """One comes with each piece that the peer moves, so at any point of the rest."""
+    target = transfer(f"{call} signals")
+    attach(target, "-f", "work")
+    for _ in range(5):
+        target.begin()
+        target.assert_whole()
 
 
 def test_thread_is_taken_out_at_every_instruction(transfer):

@@ -151,7 +151,7 @@ def _sendfile_goes_on(tid: int, call: SystemCall, target: FileKind) -> bool:
 
 
 def _clear_interruption(tid: int, descriptor: int) -> bool:
-    """do_recvmmsg leaves why it ended early as the socket's error, with which the next call would fail."""
+    """Most kernels' do_recvmmsg leaves an interruption as the socket's error, which fails the next call."""
     return descriptors.take_socket_error(tid, descriptor) in (0, _ERESTARTSYS, errno.EINTR)
 
 

@@ -31,6 +31,12 @@ class ShortCall:
         """When the stopped thread last went to sleep, or else a later time."""
         self._tracee, self._write, self._call, self._moved = tracee, write, call, moved
         self._is_taken = False
+        # These are kept between stops. If each took long, a fast timer would leave the thread no time to run.
+        self._plan: rest.Rest | None = None
+        self._ways: dict[int, tuple[int, int] | None] = {}
+        """The routine and its exit, by return address."""
+        self._ignored = 0
+        """The signal of the present stop, if that is known to be ignored."""
         self._deadline: float | None = None
         self._progress_renews_timeout = False
 
@@ -49,14 +55,17 @@ class ShortCall:
             self._tracee.detour = None
         elif progress.is_over:
             self._settle()
-        else:
-            if progress.moved > self._moved and self._progress_renews_timeout:
+        elif progress.moved > self._moved:
+            self._moved, self._plan = progress.moved, None
+            if self._progress_renews_timeout:
                 self._deadline = None
-            self._moved = progress.moved
 
     def take(self, deliver: int, is_leaving: bool) -> bool:
         if not self.is_current():
             return False
+        if deliver == self._ignored:
+            deliver = 0
+        self._ignored = 0
         try:
             # Once we have left, no stop will tell us of the signals that are pending now.
             if not _notices_a_signal(self._tracee, deliver, or_pending=is_leaving):
@@ -80,6 +89,8 @@ class ShortCall:
         """If the program gets this signal without hwmon too, the part is the right result."""
         if _notices_a_signal(self._tracee, signal, or_pending=False):
             self._settle()
+        else:
+            self._ignored = signal
 
     def _settle(self) -> None:
         self._tracee.detour = None
@@ -89,18 +100,23 @@ class ShortCall:
         tracee, call, address = self._tracee, self._call, self._call.sp - frame.FRAME_BYTES
         if not rest.may_be_short(call.number, call.arguments, self._moved):
             return False
-        is_sandboxed = _is_sandboxed(tracee)
-        if not (plan := rest.plan(tracee, call, self._moved, address + frame.DATA_AT, is_sandboxed)):
+        # A plan without a wait holds only for the file's state when it was made.
+        if not (self._plan and self._plan.readiness):
+            self._plan = rest.plan(tracee, call, self._moved, address + frame.DATA_AT, _is_sandboxed(tracee))
+        if not (plan := self._plan):
             return False
         seconds = self._time_left(plan)
         if seconds == 0 and not plan.readiness:
             return False
-        mappings, registers = procfs.mappings(tracee.tid), tracee.registers()
-        if not _has_room(tracee, mappings, registers, address):
+        registers = tracee.registers()
+        if (pc := registers[arch.PC]) not in self._ways:
+            mappings = procfs.mappings(tracee.tid)
+            if not _has_room(tracee, mappings, registers, address):
+                return False
+            self._ways[pc] = placement.place(tracee, mappings, pc, self._write)
+        if not (way := self._ways[pc]):
             return False
-        if not (found := placement.place(tracee, mappings, registers[arch.PC], self._write)):
-            return False
-        routine, leave_by = found
+        routine, leave_by = way
         self._write(address, frame.contents(registers, call, plan, leave_by, seconds))
         frame.enter(tracee, routine, plan)
         return True

@@ -98,7 +98,11 @@ def seize_all(pid: int, seized: dict[int, Tracee], queue: StopQueue) -> None:
             _wait_for_stops(pid, seized, stops, queue)
     finally:
         queue.postponed.extend(stops.items())
-    # Before anything looks at a thread: an earlier hwmon may have left it making the rest of a call.
+        _keep_calls_whole(seized, stops)
+
+
+def _keep_calls_whole(seized: dict[int, Tracee], stops: dict[int, Stop]) -> None:
+    """Before anything looks at a thread: an earlier hwmon may have left it making the rest of a call."""
     for tid, stop in stops.items():
         if tid in seized and stop.kind in (StopKind.PAUSED, StopKind.SIGNAL, StopKind.JOB_CONTROL):
             with contextlib.suppress(ProcessLookupError):

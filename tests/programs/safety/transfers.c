@@ -27,6 +27,7 @@
 
 enum { WHOLE = 1 << 20, PIECES = 64, PIECE = WHOLE / PIECES, SOME = 20 * PIECE, TIMEOUT_SECONDS = 3 };
 
+static pthread_t thread;
 static char **options;
 static const char *call, *file;
 static int near, far, receives, descriptors_received;
@@ -45,7 +46,7 @@ static int has(const char *option) {
 }
 
 static void open_files(void) {
-    int ends[2], small = 16384;
+    int ends[2], small = 65536;
     if (is(file, "pipe")) {
         if (pipe(ends)) abort();
     } else if (is(file, "tty")) {
@@ -62,6 +63,7 @@ static void open_files(void) {
         int listener = socket(AF_INET, SOCK_STREAM, 0);
         ends[1] = socket(AF_INET, SOCK_STREAM, 0);
         setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &small, sizeof small);
+        setsockopt(listener, SOL_SOCKET, SO_RCVBUF, &small, sizeof small);
         if (bind(listener, (void *)&address, size) || listen(listener, 1) ||
             getsockname(listener, (void *)&address, &size) || connect(ends[1], (void *)&address, size))
             abort();
@@ -188,6 +190,7 @@ static void move_up_to(long limit) {
             moved = readv(far, &piece, 1);
         }
         if (moved > 0) peer_moved += moved;
+        if (has("signals") && peer_moved > PIECE) pthread_kill(thread, SIGWINCH);
     }
 }
 
@@ -200,7 +203,6 @@ static void on_signal(int number) {
 
 int main(int argc, char **argv) {
     char line[4096];
-    pthread_t thread;
     call = argv[1];
     file = argv[2];
     options = argv + 3;
