@@ -108,9 +108,9 @@ def _abort_rseq(tracee: Tracee, host: Host, registers: memoryview) -> None:
             registers[arch.PC] = abort
 
 
-def _overflows_goroutine(host: Host, registers: Sequence[int], lowest: int) -> bool:
+def overflows_goroutine(read: Callable[[int, int], bytes], registers: Sequence[int], lowest: int) -> bool:
     """Go's stacks are small and lie side by side. A goroutine's record begins with the bounds of its own."""
-    bounds = host.read(registers[arch.GOROUTINE], 16)
+    bounds = read(registers[arch.GOROUTINE], 16)
     if len(bounds) < 16:
         return False
     low, high = struct.unpack("QQ", bounds)
@@ -139,9 +139,7 @@ class Borrowed:
         if is_paused:
             _abort_rseq(tracee, host, registers)
         self.scratch: int = registers[arch.SP] - RED_ZONE - SCRATCH & ~15
-        self._stack_in_use_from: int = registers[arch.SP] - RED_ZONE
         self._overwritten: dict[int, bytes] = {}
-        self._keep_stack_down_to(self.scratch)
         self._block = None if recovery.has_shadow_stack(status) else self._write_block(registers)
         if self._block and host.routine:
             self._returns_to, self._instruction = host.routine, host.routine + recovery.SYSCALL_AT
@@ -227,17 +225,18 @@ class Borrowed:
                 tracee.pause_again()
         return True
 
-    def _keep_stack_down_to(self, address: int) -> None:
+    def _keep_stack(self, address: int, size: int) -> None:
         """To be put back, since a fiber's stack may be tiny, with the program's data right below it."""
-        if address < self._stack_in_use_from:
-            self._overwritten[address] = self._host.read(address, self._stack_in_use_from - address)
-            self._stack_in_use_from = address
+        if address not in self._overwritten:
+            self._overwritten[address] = self._host.read(address, size)
 
     def _write_block(self, registers: memoryview) -> int | None:
         if self._host.routine and (block := recovery.block(self._tracee, registers, self._mask)):
             address, data = block
-            self._keep_stack_down_to(address)
-            if not _overflows_goroutine(self._host, registers, address) and self._host.write(address, data):
+            has_room = not overflows_goroutine(self._host.read, registers, address)
+            if has_room:
+                self._keep_stack(address, len(data))
+            if has_room and self._host.write(address, data):
                 return address
         return None
 
@@ -253,7 +252,7 @@ class Borrowed:
         self._vectors = self._vectors or _vector_registers(self._tracee)
         registers = self._registers_at(function)
         top = (self._block or self.scratch) & ~15
-        self._keep_stack_down_to(top - _FRAMES_OF_A_CALL)
+        self._keep_stack(top - _FRAMES_OF_A_CALL, _FRAMES_OF_A_CALL)
         registers[arch.SP] = top - arch.RETURN_POP
         for register, argument in zip(arch.ARGUMENTS[: len(arguments)], arguments, strict=True):
             registers[register] = argument & _ALL_BITS
