@@ -1,7 +1,4 @@
-"""The state machine alone, driven as an engine would drive it."""
-
-import random
-from collections import Counter
+"""The state machine alone, driven as an engine would drive it. test_model.py gives it random runs."""
 
 import pytest
 
@@ -109,38 +106,6 @@ def test_a_span_may_overlap_a_call():
         step()
         thread.work += 1
     assert thread.outcome("f0") == thread.outcome("span") == (1, 2, set())
-
-
-@ENGINE_KINDS
-@pytest.mark.parametrize("seed", range(40))
-def test_random_programs_get_the_work_of_their_outermost_calls(seed, at_returns):
-    generator = random.Random(seed)
-    skip, limit = generator.choice([(0, None), (2, None), (1, 3)])
-    thread = Thread([function(number, skip=skip, limit=limit) for number in range(4)], at_returns)
-    begun, work = Counter(), Counter()
-
-    def counted(calls):
-        return max(0, min(calls - skip, limit or calls))
-
-    for _ in range(300):
-        inside = {number for number, _, _ in thread.calls}
-        for number in inside:
-            work[number] += counted(begun[number]) - counted(begun[number] - 1)
-        thread.work += 1
-        if (choice := generator.random()) < 0.5 or not thread.calls:
-            number = generator.randrange(5)  # The last is no region.
-            begun[number] += number not in inside
-            thread.call(number, place=generator.randrange(3))
-        elif choice < 0.9:
-            thread.finish()
-        else:
-            thread.throw(generator.randrange(len(thread.calls)))
-    while thread.calls:
-        thread.finish()
-    assert not thread.regions.stack
-    assert [thread.outcome(f"f{n}") for n in range(4)] == [
-        (counted(begun[n]), work[n], set()) for n in range(4)
-    ]
 
 
 def test_a_hit_changes_the_same_points_however_many_regions_there_are():
