@@ -57,12 +57,6 @@ class Caveat(Enum):
         "a probe was the first to touch a page of the stack, so a page fault may be in the wrong region. "
         "Use --engine software.",
     )
-    CLOCK_TAKEN = (
-        "clock-taken",
-        Status.PARTIAL,
-        "the thread entered a sandbox that forbids reading the CPU's clock, so later calls are missing. "
-        "Name it alone, with --engine ptrace.",
-    )
     READINGS_DIFFER = (
         "readings-differ",
         Status.PARTIAL,

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from hwmon.kernel import procfs
-from hwmon.kernel.libc import PAGE_SIZE
+from hwmon.kernel.libc import MACHINE, PAGE_SIZE
 from tests.support import need, need_program, total, values, wait_until_it_has_run
 
 PATCH = "--engine", "patch", "-e", "page-faults"
@@ -106,12 +106,13 @@ def test_tail_call_that_is_bound_lazily(measure, habits):
 
 @pytest.mark.parametrize("room", [1400, 2600, 3800])
 def test_growing_stack_keeps_its_page_faults(measure, habits, room):
-    """Probes reach each new page first."""
+    """On arm64 a probe may reach a new page first, and then the count is marked."""
     patched, unpatched = (
         total(measure(*PATCH, "--engine", name, "-f", "descend", habits, "deep", room).region)
         for name in ("patch", "ring")
     )
-    assert patched == unpatched and unpatched[1] > 4
+    assert unpatched[1] > 4
+    assert patched == unpatched or (MACHINE == "aarch64" and patched[::2] == (1, "approximate"))
 
 
 @pytest.mark.parametrize(

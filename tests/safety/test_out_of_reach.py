@@ -149,7 +149,7 @@ def test_proc_of_another_namespace_is_refused(build, proc, cause):
 
 
 def test_pfmon_trigger_in_a_plain_program_leaves_no_trap_and_no_new_mapping(launch, start, build):
-    trigger = "--trigger-code-start", "work", "--trigger-code-stop", "work"
+    trigger = "--trigger-code-start", "work", "--trigger-code-stop", "work", "--trigger-code-follow"
     hwmon = launch("--verbose", *trigger, build("workers.c"), "threads", "wait")
     pid = int(re.search(r"task (\d+)", hwmon.expect("runs", "stderr"))[1])
     hwmon.expect("ready")

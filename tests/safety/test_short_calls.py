@@ -295,13 +295,13 @@ def test_thread_is_taken_out_at_every_instruction(transfer):
         assert next_stop()[1].kind is StopKind.PAUSED
         own = tracee.registers().tolist()
         assert editor.keep_call_whole(tracee).take(0, is_leaving=False)
-        detour, tracee.rest_of_call = tracee.rest_of_call, None
+        rest, tracee.rest_of_call = tracee.rest_of_call, None
         target.process.tell("all")
         for _ in range(steps):
             tracee.run_to_stop(PTRACE_SINGLESTEP)
             tracee.pause_again()  # A step straight after one over popf would leave the trap flag set.
         is_inside = placement.routine_around(tracee, tracee.registers())
-        tracee.rest_of_call = detour
+        tracee.rest_of_call = rest
         now = tracee.registers()
         assert (now[arch.PC], now[arch.SP]) == (own[arch.PC], own[arch.SP])
         tracee.detach()

@@ -54,11 +54,8 @@ def differences(run, machine):
     compare("calls", given.calls, right.calls)
     compare("faults", given.faults, right.faults)
     compare("caveats", given.caveats, right.caveats)
-    lack_calls = (
-        left_unseen if machine == "c" and "the runtime's tree lacks a call left unseen" in KNOWN_BUGS else ()
-    )
     keep_costs = left_unseen if "the tree keeps a part of a call left unseen" in KNOWN_BUGS else ()
-    compare("calls in the tree", by_region(given.node_calls), right.calls, but=lack_calls)
+    compare("calls in the tree", by_region(given.node_calls), right.calls)
     compare("faults in the tree", by_region(given.node_faults), right.faults, but=keep_costs)
     paths = tallies.tree.nodes
     if not tallies.tree.is_unsure:

@@ -35,7 +35,8 @@ def test_handler_on_a_full_signal_stack_spares_its_neighbour(measure, program):
 def test_call_just_above_a_guard_page(measure, program):
     run = measure(*FAULTS, "-f", "work", program("above_guard.c"))
     assert run[:2] == (0, "20000 calls\n")
-    assert_patched(run.region, 20_000)
+    status = "counted" if IS_X86 else "approximate"  # There the probe is first on the page.
+    assert (*total(run.region)[::2], run.region["engine"]) == (20_000, status, "patch")
 
 
 def depths_written(run):

@@ -13,12 +13,11 @@ class C:
     ASK_STACK: Final = 0x3
     ASK_SYSTEM_CALL: Final = 0x4
     ASK_TARGET: Final = 0x2
-    BLOCK_SIZE: Final = 0x770000
+    BLOCK_SIZE: Final = 0x630000
     BODY_IS_IN_A_TASK: Final = 0x20
     BODY_TARGET: Final = 0x2000000000000000
     BUCKETS_PER_OCTAVE: Final = 0x80
-    CLOCK_TAKEN: Final = 0x2
-    COUNTER_UNREADABLE: Final = 0x4
+    COUNTER_UNREADABLE: Final = 0x2
     ENDED_INSIDE: Final = 0x20
     EVENT_SIZE: Final = 0x18
     EXIT_UNSEEN: Final = 0x1
@@ -27,20 +26,18 @@ class C:
     FOLLOWS_LEADER: Final = 0x8
     FROM_PROBE: Final = 0x0
     FULL_HIT: Final = 0x4
-    GATES_AT: Final = 0x620000
+    GATES_AT: Final = 0x4E0000
     GS_ABOVE_GATE: Final = 0x6000000
-    GUARDIAN_AT: Final = 0x720000
+    GUARDIAN_AT: Final = 0x5E0000
     HITS_LOST: Final = 0x1
     JUMPS_AWAY: Final = 0x2
-    KEYS_AT: Final = 0x610000
+    KEYS_AT: Final = 0x4D0000
     LEADER_COUNTED: Final = 0x1
     LEADER_SKIPPED: Final = 0x2
     LEADS_WORKERS: Final = 0x4
     LOOPS_TO_ENTRY: Final = 0x1
-    MAILBOX_AT: Final = 0x730000
-    MOST_AREAS: Final = 0xC000
+    MAILBOX_AT: Final = 0x5F0000
     MOST_COUNTERS: Final = 0xA
-    MOST_FILES: Final = 0x80
     MOST_INHERITED: Final = 0x20
     MOST_JUMPS: Final = 0x10000
     MOST_NODES: Final = 0x1000
@@ -64,7 +61,7 @@ class C:
     PHASE_BODY: Final = 0x2
     PHASE_TEAM: Final = 0x1
     PHASE_WAIT: Final = 0x0
-    PRIVATE_AT: Final = 0x600000
+    PRIVATE_AT: Final = 0x4C0000
     PROBE_BODY: Final = 0x6
     PROBE_CALL: Final = 0x1
     PROBE_COPY: Final = 0x2
@@ -86,7 +83,7 @@ class C:
     RETURN_UNWATCHED: Final = 0x2
     ROOT_NODE: Final = 0x1
     SLOWEST_KEPT: Final = 0xA
-    STACK_FAULT_TAKEN: Final = 0x8
+    STACK_FAULT_TAKEN: Final = 0x4
     STACK_SWITCHED: Final = 0x4
     STREAMED_COST: Final = 0x2
     STREAMED_KIND: Final = 0x0
@@ -143,12 +140,6 @@ class CGate(CStructure):
     kept_registers: CArray[int]
 
 
-class CAddressRange(CStructure):
-    c_name = "struct address_range"
-    start: int
-    end: int
-
-
 class CTables(CStructure):
     c_name = "struct tables"
     layout: int
@@ -157,22 +148,15 @@ class CTables(CStructure):
     jump_count: int
     secret: int
     socket_address: CArray[int]
-    file_count: int
-    patched_code: CArray[CAddressRange]
     targets: CArray[int]
     probes: CArray[CProbe]
     jumps: CArray[CJump]
-    pid: int
-    area_count: int
-    areas: CArray[CAddressRange]
 
 
 class CPrivate(CStructure):
     c_name = "struct private"
     on: int
     mapper_id: int
-    map_count: int
-    latest_maps: CArray[CAddressRange]
     mapper_stack: CArray[int]
 
 
@@ -404,5 +388,5 @@ class CMapRequest(CStructure):
     flags: int
     offset: int
     advice: CArray[int]
-    touch_start: int
-    touch_end: int
+    touch: int
+    also_touch: int

@@ -24,7 +24,7 @@ _Write = Callable[[int, bytes], None]
 
 
 class ShortCall:
-    """A tracee's `detour`."""
+    """A tracee's `rest_of_call`."""
 
     def __init__(self, tracee: Tracee, write: _Write, call: SystemCall, moved: int) -> None:
         self.slept_at: Callable[[], float] = time.monotonic
@@ -130,7 +130,7 @@ class ShortCall:
 
 
 def find(tracee: Tracee, write: _Write) -> ShortCall | None:
-    """At a stop for a signal or an interrupt. What is found becomes the thread's detour."""
+    """At a stop for a signal or an interrupt. What is found becomes the thread's `rest_of_call`."""
     registers = tracee.registers()
     if isinstance(known := tracee.rest_of_call, ShortCall) and known.is_current():
         return known

@@ -3,19 +3,21 @@
 import contextlib
 import os
 import resource
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from hwmon.counting.run_context import RunContext
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch, recovery
 from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import sandbox_objection
-from hwmon.kernel.libc import PAGE_SIZE
 from hwmon.kernel.ptrace import Tracee
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.patch.planning.hazards import GO_OBJECTION
 from hwmon.triggers.patch.runtime import events
+from hwmon.triggers.patch.stubs import machine
 
+WRITABLE_CODE = "the program makes that code writable, as it would to rewrite it"
+NO_CLOCK = "it forbids itself to read the CPU's clock, as a strict sandbox does"
 _CAP_IPC_LOCK = 14
 _SHARE_OF_A_GIVEN_LIMIT, _SHARE_OF_ITS_OWN_LIMIT = 0.02, 0.001
 """What hwmon's memory may take. A program that sets a limit itself may mean to use all of it."""
@@ -68,24 +70,18 @@ def with_given_limits(tid: int, for_threads: int) -> str | None:
     return None
 
 
-def makes_writable(number: int, arguments: Sequence[int], jumps: Iterable[int]) -> bool:
-    """Whether a system call that questions.h has let through is for a page with one of these addresses."""
-    start, size, _ = arguments
-    pages = range(start, start + size + -size % PAGE_SIZE)
-    return number in (arch.SYS_mprotect, arch.SYS_pkey_mprotect) and any(at in pages for at in jumps)
-
-
 def with_system_call(
     space: AddressSpace, tracee: Tracee, number: int, arguments: Sequence[int], mapped: int
 ) -> str | None:
-    """For the other calls that questions.h lets through. `mapped` is the size of all our memory."""
-    if number in (arch.SYS_mprotect, arch.SYS_pkey_mprotect):
-        return None
+    """For a call that questions.h has let through. `mapped` is the size of all our memory."""
+    if number in (arch.SYS_mprotect, arch.SYS_pkey_mprotect):  # A library may have gone, and left its place.
+        is_of_a_file = any(space.image.holder(at) for at in (arguments[0], arguments[0] + arguments[1] - 1))
+        return WRITABLE_CODE if is_of_a_file else None
     if number == arch.SYS_mlockall:
         is_tight = 0 < _lock_limit(tracee) * _SHARE_OF_ITS_OWN_LIMIT < mapped
         return "it locks its memory, and hwmon's would count against its limit" if is_tight else None
     if number not in (arch.SYS_setrlimit, arch.SYS_prlimit64):
-        return "it sets the GS register, which the probes need"
+        return NO_CLOCK if number in (arch.SYS_prctl, arch.SYS_seccomp) else machine.PROBE_FAULT
     pid, kind, limit = arguments if number == arch.SYS_prlimit64 else (0, *arguments[:2])
     ours = mapped if kind & 0xFFFFFFFF == resource.RLIMIT_AS else C.GUARDIAN_AT - C.PRIVATE_AT
     is_for_itself = pid & 0xFFFFFFFF in (0, tracee.tid, procfs.lineage(tracee.tid).pid)

@@ -17,8 +17,6 @@ from hwmon.triggers.patch.runtime.layout import LAYOUT, place_in_tables
 from hwmon.triggers.patch.runtime.shared_memory import FILE_NAME
 from hwmon.triggers.patch.stubs import areas, machine
 
-_SHARED = (FILE_NAME, "anon_inode:[perf_event]")
-
 
 def remove(space: AddressSpace, tid: int, borrowable: Tracee | None) -> set[int]:
     """Returns the addresses at which a thread may yet come back from an old stub."""
@@ -55,7 +53,7 @@ def _remove_one(
     parked.ParkedCode(space, None).redirect(stopped, holes)
     code.undo(memory, jumps)
 
-    shared = {range(m.start, m.end) for m in mappings if m.path in _SHARED}
+    shared = _thread_areas(mappings, old_block)
     stub_areas = dict(areas.find(memory, mappings))
     places = _places(space, stopped)
     in_stubs = [(area, pc) for area in stub_areas for pc, _ in places if pc in area]
@@ -65,15 +63,17 @@ def _remove_one(
         for area, pc in in_stubs
     )
     if borrowable and len(stopped) == len(space.threads) and not is_in_a_probe:
-        pid, recorded = tables.recorded_areas(read)
-        is_own = pid == procfs.lineage(borrowable.tid).pid  # A forked child has none of them.
-        unused = [*shared.intersection([*(recorded if is_own else ()), *tables.latest_maps(read)])]
         with contextlib.suppress(DeclinedError):
-            unused += _retire_stubs(space, stopped, old_block, stub_areas)
-            block.unmap(
-                memory, borrowable, [area for area in unused if area.start not in old_block], old_block
-            )
+            unused = _retire_stubs(space, stopped, old_block, stub_areas)
+            block.unmap(memory, borrowable, [*shared, *unused], old_block)
     return {jump.resumes_at for jump in ever_written} if in_stubs or is_in_a_probe else set()
+
+
+def _thread_areas(mappings: Sequence[procfs.Mapping], old_block: range) -> list[range]:
+    """Each begins and ends with a mapping of one file, and has the thread's events in between."""
+    ours = [mapping for mapping in mappings if mapping.path == FILE_NAME and mapping.start not in old_block]
+    ends = {mapping.inode: mapping.end for mapping in ours}
+    return [range(mapping.start, ends[mapping.inode]) for mapping in ours if not mapping.offset]
 
 
 def _retire_stubs(

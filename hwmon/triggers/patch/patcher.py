@@ -86,7 +86,6 @@ class Patcher:
         """The program may have saved a short jump of ours. Its hole then stays, if that is in padding."""
         self._keep_clear: Set[int] = set()
         self._may_find_old_areas = False
-        self._written_targets = self.version.coverage.targets
         for area in (*self.version.code.spans, self.version.block):
             space.memory.adopt_area(area)
 
@@ -208,8 +207,7 @@ class Patcher:
         """If hwmon is killed at any point of this, each jump that is there leads to a whole stub."""
         assert self.runtime
         memory, patched, write = self._space.memory, self.version.code, self.runtime.write
-        has_new_targets = coverage.targets != self._written_targets
-        if patches or has_new_targets:
+        if patches or coverage.targets != self.version.coverage.targets:
             for area, free in patched.areas.items():
                 areas.write_header(memory, area, self.runtime.entry, free)
             code.write_stubs(memory, patches.values())
@@ -219,9 +217,7 @@ class Patcher:
                 return declined
             coverage.table.write_new(write)
             self._write_jumps(tracee, stopped, patches)
-            if has_new_targets:
-                tables.write_targets(write, coverage.targets)
-                self._written_targets = dict(coverage.targets)
+            tables.write_targets(write, coverage.targets)
         coverage.changed = set()
         self.version = self.version._replace(coverage=coverage)
         return {}
@@ -251,20 +247,8 @@ class Patcher:
         patched.replaced += old
         patched.patches |= patches
         patched.holes = {at: to for patch in patched.patches.values() for at, to in patch.stubs.holes.items()}
-        tables.write_patched_code(self.runtime.write, _patched_ranges(patched))
         moves = {address: place for patch in patches.values() for address, place in patch.moves.items()}
         code.move_threads(stopped, moves)
         self.parked.redirect(stopped, moves)
         if declined := space.memory.write_jumps(tracee.tid, code.as_edits(space.image.mappings, jumps)):
             raise DeclinedError(next(iter(declined.values())))
-
-
-def _patched_ranges(patched: PatchedCode) -> list[range]:
-    """For each file, the pages from its first jump to its last."""
-    ranges: dict[int, range] = {}
-    for patch in patched.patches.values():
-        for jump in patch.jumps:
-            page = jump.address - jump.address % PAGE_SIZE
-            known = ranges.get(patch.bias, range(page, page))
-            ranges[patch.bias] = range(min(known.start, page), max(known.stop, page + PAGE_SIZE))
-    return list(ranges.values())

@@ -98,13 +98,15 @@ class PatchedProcess:
         self.detours.stacks[thread] = counts.memory.in_process.stack
         self.patcher.runtime.gates.open(thread, counts.memory.in_process)
 
-    def remove(self, thread: Tracee) -> ThreadCounts | None:
+    def remove(self, thread: Tracee) -> None:
         self.detours.forget(thread)
         for threads in (self.asking, self.in_vfork, self.not_yet_out):
             threads.discard(thread)
         if self.patcher.runtime and not self.patcher.is_withdrawn:
             with contextlib.suppress(DeclinedError):  # The process may be gone.
                 self.patcher.runtime.gates.release(thread)
+
+    def take_counts(self, thread: Tracee) -> ThreadCounts | None:
         if counts := self.counts.pop(thread, None):
             self._has_ended_counts |= counts.has_begun
             if 0 < counts.memory.state.worker < C.MOST_WORKERS:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 
 from hwmon.counting.caveats import Caveat
-from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import DeclinedError
@@ -149,16 +148,20 @@ class PatchedThread(WatchedThread):
         return True
 
     def stop_counting(self, caveat: Caveat, after_exec: bool = False) -> None:
-        process, counting = self._process, self.counting
-        self.counting, self._needs_memory = None, False
-        if counts := process.remove(self.tracee):
-            assert counting
+        self._finish_counts(caveat, after_exec)
+        if (
+            self.counting and caveat is Caveat.STILL_INSIDE
+        ):  # Should its events stay, they hold no CPU counter.
+            self.counting.counters.groups[0].switch(False)
+        self._process.remove(self.tracee)
+
+    def _finish_counts(self, caveat: Caveat, is_gone: bool) -> None:
+        self._needs_memory = False
+        if self.counting and (counts := self._process.take_counts(self.tracee)):
             with contextlib.closing(counts.memory):
-                counts.finish(caveat, after_exec, process.served)
-            if process.misses_waits:
-                counting.tallies.misses_waits.update(process.served)
-            if caveat is Caveat.STILL_INSIDE:  # Should their pages stay mapped, they hold no CPU counter.
-                counting.counters.groups[0].switch(False)
+                counts.finish(caveat, is_gone, self._process.served)
+            if self._process.misses_waits:
+                self.counting.tallies.misses_waits.update(self._process.served)
         self._release_memory()
 
     @property
@@ -215,7 +218,6 @@ class PatchedThread(WatchedThread):
                 )
                 on_failure.callback(memory.close)
             runtime.thread_areas.update(self._mapped)
-            runtime.record_areas(procfs.lineage(tid).pid)
             memory.match_kernel(runtime.mailbox)
             on_failure.pop_all()
         return memory
@@ -257,10 +259,8 @@ class PatchedThread(WatchedThread):
 
     def _before_system_call(self, number: int, arguments: list[int]) -> None:
         patcher = self._patcher
-        if conflicts.makes_writable(number, arguments, (jump.address for jump in patcher.version.code.jumps)):
-            patcher.keeps_holes = True
-            self._process.give_up("the program makes that code writable, as it would to rewrite it")
-        elif reason := conflicts.with_system_call(self._space, self.tracee, number, arguments, patcher.size):
+        if reason := conflicts.with_system_call(self._space, self.tracee, number, arguments, patcher.size):
+            patcher.keeps_holes = reason == conflicts.WRITABLE_CODE
             self._process.give_up(reason)
 
     def _begin_detour(self, signal_number: int = 0) -> bool:
@@ -288,8 +288,7 @@ class PatchedThread(WatchedThread):
         self._is_out_for_good = True
         self._process.not_yet_out.discard(self.tracee)
         MachineGates.forget_block(self.tracee, self._patcher.version.block.start)
-        if self.counts:
-            self.counts.note_the_end()
+        self._finish_counts(Caveat.STILL_INSIDE, is_gone=False)
 
     def _leave_at_fault(self) -> bool:
         """False if the fault is in the runtime, where the program has passed a bad pointer to a hook."""
@@ -321,15 +320,14 @@ class PatchedThread(WatchedThread):
 
     def _skip_clock_reading(self) -> bool:
         """The thread may have lost the clock where no hook saw it, or have been born without it."""
-        registers, counts = self.tracee.registers(), self.counts
-        instruction = self._space.memory.read(registers[arch.PC], 3)
-        reading = next(filter(instruction.startswith, _CLOCK_READINGS), b"")
-        if not (
-            arch.CLOCK_CAN_BE_FORBIDDEN and reading and counts and self.tracee.signal_cause()[0] == SI_KERNEL
-        ):
+        registers = self.tracee.registers()
+        reading = next(
+            filter(self._space.memory.read(registers[arch.PC], 3).startswith, _CLOCK_READINGS), b""
+        )
+        if not (arch.CLOCK_CAN_BE_FORBIDDEN and reading and self.tracee.signal_cause()[0] == SI_KERNEL):
             return False
         registers[arch.PC] += len(reading)
         registers[arch.RESULT] = registers[arch.ARGUMENTS[2]] = 0  # The vDSO then gives the last tick's time.
         self.tracee.store_registers()
-        counts.memory.state.trouble |= C.CLOCK_TAKEN
+        self._process.give_up(conflicts.NO_CLOCK)
         return True

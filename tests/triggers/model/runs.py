@@ -23,10 +23,9 @@ LONGJMP, EXCEPTION, THREAD_END = 4, 8, 12
 KNOWN_BUGS = {
     "recursion through an inlined copy",
     "thread ends after an unseen exit",
-    "the runtime's tree lacks a call left unseen",
     "the tree keeps a part of a call left unseen",
 }
-"""What a machine gets wrong. The first two are not generated, and the others not compared.
+"""What a machine gets wrong. The first two are not generated, and the last is not compared.
 
 Remove a line to test that case.
 """

@@ -21,7 +21,6 @@ from hwmon.triggers.rules import RuleSet
 
 _TROUBLES = {
     C.HITS_LOST: Caveat.OUT_OF_MEMORY,
-    C.CLOCK_TAKEN: Caveat.CLOCK_TAKEN,
     C.COUNTER_UNREADABLE: Caveat.READINGS_DIFFER,
     C.STACK_FAULT_TAKEN: Caveat.STACK_FAULT_TAKEN,
 }
@@ -44,7 +43,6 @@ class ThreadCounts:
         self._sums = Sums(memory, columns, self._tallies)
         self._inherited: Sequence[OpenVisit] = ()
         self._published: set[str] = set()
-        self._end: tuple[Reading, set[str]] | None = None
         memory.state.is_first_task = counting.regions.is_first_task
 
     @property
@@ -104,20 +102,9 @@ class ThreadCounts:
             self._published.add(visit.region)
         self._tallies.nesting = self._nesting(visits)
 
-    def note_the_end(self, is_gone: bool = False) -> None:
-        """With the thread stopped, when its probes stop working."""
-        if not self._end:
-            now, left = self._counters.read(), set()
-            with contextlib.suppress(ProcessLookupError):
-                calls = [visit for visit in self.open_visits() if visit.kind == C.PROBE_CALL and not is_gone]
-                left = {visit.region for visit in calls if not self._is_on_the_stack(visit)}
-            self._end = now, left
-
     def finish(self, caveat: Caveat, is_gone: bool, regions: Collection[str]) -> None:
-        """Deliver the rest, and close the calls that are open."""
-        self.note_the_end(is_gone)
-        assert self._end
-        state, (now, left_unseen) = self.memory.state, self._end
+        """With the thread stopped or gone: deliver the rest, and close the calls that are open."""
+        state, now = self.memory.state, self._counters.read()
         self._deliver()
         self.take_calls()
         if track := self._tallies.calls.track:
@@ -136,7 +123,7 @@ class ThreadCounts:
         visits = [visit for visit in self.open_visits() if visit.opened]
         nesting = self._nesting(visits)
         for visit in reversed(visits):
-            is_kept = visit.region not in left_unseen and not state.trouble & (C.HITS_LOST | C.CLOCK_TAKEN)
+            is_kept = (is_gone or self._is_on_the_stack(visit)) and not state.trouble & C.HITS_LOST
             self._close(visit, nesting, now, caveat, is_kept)
         self._tallies.nesting = nesting
 
@@ -144,7 +131,7 @@ class ThreadCounts:
         """What is wrong with all of the thread's counts."""
         state = self.memory.state
         troubles = {caveat for bit, caveat in _TROUBLES.items() if state.trouble & bit}
-        if not (state.trouble & C.CLOCK_TAKEN or self.memory.agrees_with_kernel()):
+        if not self.memory.agrees_with_kernel():
             troubles.add(Caveat.READINGS_DIFFER)
         if state.is_summing:
             troubles.add(Caveat.ENDED_IN_A_PROBE)
@@ -153,7 +140,7 @@ class ThreadCounts:
     def _close(self, visit: OpenVisit, nesting: Nesting, now: Reading, caveat: Caveat, is_kept: bool) -> None:
         assert visit.opened
         tally = self._tallies[visit.region]
-        # A probe that was at work when `now` was read may have a later reading.
+        # The runtime's clocks are not quite the kernel's.
         end = Reading(max(now.time, visit.opened.time), tuple(map(max, now.words, visit.opened.words)))
         tally.calls += 1
         tally.fragments += visit.is_fragment
@@ -185,5 +172,15 @@ class ThreadCounts:
 
     def _is_on_the_stack(self, visit: OpenVisit) -> bool:
         """A call may have been left by a longjmp or an exception that has no probe."""
-        has_returned = self._tracee.registers()[arch.SP] > visit.sp
-        return not has_returned and arch.frame_is_intact(self._space.memory, visit.sp, visit.returns_to)
+        with contextlib.suppress(ProcessLookupError):
+            if visit.kind == C.PROBE_CALL:
+                has_returned = self._program_sp() > visit.sp
+                return not has_returned and arch.frame_is_intact(
+                    self._space.memory, visit.sp, visit.returns_to
+                )
+        return True
+
+    def _program_sp(self) -> int:
+        """0 if the thread was ended in a probe."""
+        sp = self._tracee.registers()[arch.SP]
+        return 0 if sp in self.memory.in_process.stack else sp

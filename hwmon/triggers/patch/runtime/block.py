@@ -15,7 +15,7 @@ from hwmon.triggers.patch.runtime.gates import MachineGates
 from hwmon.triggers.patch.runtime.layout import CODE, LAYOUT, SYMBOLS, place_in_tables, size_of
 from hwmon.triggers.patch.runtime.mapper import MAP_FIXED, Mapper, MapRequest, thread_mapper
 from hwmon.triggers.patch.runtime.shared_memory import SharedMemory, new_file, sign_of_life
-from hwmon.triggers.patch.runtime.tables import record_areas, write_targets
+from hwmon.triggers.patch.runtime.tables import write_targets
 
 MADV_WIPEONFORK = 18
 MAILBOX_SIZE = C.BLOCK_SIZE - C.MAILBOX_AT
@@ -86,9 +86,6 @@ class Runtime:
     def write(self, offset: int, data: bytes) -> None:
         self._editor.write_own(self.block.start + offset, data)
 
-    def record_areas(self, pid: int) -> None:
-        record_areas(self.write, pid, self.thread_areas)
-
     def switch(self, on: bool) -> None:
         self.write(C.PRIVATE_AT, bytes([on]))
 
@@ -112,11 +109,7 @@ def unmap(editor: Editor, tracee: Tracee, areas: list[range], block: range) -> N
 
     The block goes last, since a later hwmon finds the rest through it if this one is killed.
     """
-    merged: list[range] = []
-    for area in sorted(filter(None, areas), key=lambda area: area.start):
-        start = merged.pop().start if merged and merged[-1].stop == area.start else area.start
-        merged.append(range(start, area.stop))
     editor.forget_area(block)
     with editor.borrow(tracee) as task:
-        for area in filter(None, (*merged, block)):
+        for area in filter(None, (*areas, block)):
             task.syscall(arch.SYS_munmap, area.start, len(area))

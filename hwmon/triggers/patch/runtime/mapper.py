@@ -25,12 +25,12 @@ _RESULT, _CREDENTIALS = struct.Struct("q"), struct.Struct("i8x")
 
 
 class MapRequest(NamedTuple):
-    """The bytes to touch, at each end, get their page faults at once, and not in the program's threads."""
+    """`touch` bytes, and the page at `also_touch`, get their faults now and not in the program's threads."""
 
     fd: int
     length: int
-    touch_start: int
-    touch_end: int = 0
+    touch: int
+    also_touch: int = 0
     is_writable: bool = False
     address: int = 0
     is_inherited: bool = False
@@ -120,8 +120,8 @@ class _ThreadMapper:
             protection=request.protection,
             flags=request.flags,
             advice=[MADV_DONTDUMP, 0 if request.is_inherited else MADV_DONTFORK],
-            touch_start=request.touch_start,
-            touch_end=request.touch_end,
+            touch=request.touch,
+            also_touch=request.also_touch,
         )
         return range(address, address + request.length)
 

@@ -1,20 +1,20 @@
-"""What hwmon tells the runtime: its probes, what it has patched, and where tail calls have led."""
+"""What hwmon tells the runtime: its probes, its jumps, and where tail calls have led."""
 
 import copy
 import struct
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from hwmon.kernel.built.runtime_types import C, CPrivate
+from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import DeclinedError
-from hwmon.triggers.patch.runtime.layout import offset_of, place_in_tables
+from hwmon.triggers.patch.runtime.layout import place_in_tables
 
 Write = Callable[[int, bytes], None]
 """Writes at an offset of the runtime's block."""
 
 _PROBE = struct.Struct("BBBBHHHHIQQQ")
 _JUMP = struct.Struct("QQB7s8s")
-_WORD, _PAIR = struct.Struct("Q"), struct.Struct("QQ")
+_WORD = struct.Struct("Q")
 
 
 class Probe(NamedTuple):
@@ -81,15 +81,6 @@ def write_targets(write: Write, targets: Mapping[int, bool]) -> None:
     write(place_in_tables("targets"), slots.tobytes())
 
 
-def write_patched_code(write: Write, ranges: Collection[range]) -> None:
-    """With every thread stopped. If there are too many, the last stands for all that are left."""
-    ordered = sorted(ranges, key=lambda each: each.start)
-    bounds = [bound for each in ordered[: C.MOST_FILES] for bound in (each.start, each.stop)]
-    if ordered:
-        bounds[-1] = ordered[-1].stop
-    write(place_in_tables("file_count"), struct.pack(f"{1 + len(bounds)}Q", len(bounds) // 2, *bounds))
-
-
 def record_jumps(write: Write, recorded: int, jumps: Iterable[WrittenJump]) -> int:
     """Before they are written, for a later hwmon that finds them. Returns how many there are now."""
     entries = [_JUMP.pack(j.address, j.resumes_at, len(j.original), j.original, j.written) for j in jumps]
@@ -110,22 +101,3 @@ def recorded_jumps(read: Callable[[int, int], bytes]) -> list[WrittenJump]:
             data[: len(data) // _JUMP.size * _JUMP.size]
         )
     ]
-
-
-def record_areas(write: Write, pid: int, areas: Collection[range]) -> None:
-    """For a later hwmon to unmap."""
-    bounds = [bound for area in list(areas)[: C.MOST_AREAS] for bound in (area.start, area.stop)]
-    write(place_in_tables("pid"), struct.pack(f"{2 + len(bounds)}Q", pid, len(bounds) // 2, *bounds))
-
-
-def recorded_areas(read: Callable[[int, int], bytes]) -> tuple[int, list[range]]:
-    pid, count = _PAIR.unpack(read(place_in_tables("pid"), _PAIR.size).ljust(_PAIR.size, b"\0"))
-    data = read(place_in_tables("areas"), min(count, C.MOST_AREAS) * _PAIR.size)
-    return pid, [range(*bounds) for bounds in _PAIR.iter_unpack(data[: len(data) // _PAIR.size * _PAIR.size])]
-
-
-def latest_maps(read: Callable[[int, int], bytes]) -> list[range]:
-    """Those that the mapper has noted itself. Some may be gone."""
-    start, end = (offset_of(CPrivate, field) for field in ("latest_maps", "mapper_stack"))
-    data = read(C.PRIVATE_AT + start, end - start).ljust(end - start, b"\0")
-    return [range(*bounds) for bounds in _PAIR.iter_unpack(data)]

@@ -30,7 +30,7 @@ from hwmon.triggers.patch.runtime.shared_memory import SharedMemory, new_file
 
 _RING_SIZE = 2 * libc.PAGE_SIZE
 _SMALLEST, _FOR_EACH_REGION, _LARGEST = 2 << 20, 64 << 10, 128 << 20
-_STACK_SIZE, _STACK_TOUCHED = 64 << 10, 8 << 10
+_STACK_SIZE = 64 << 10
 _STATE_SIZE = size_of(CThread) + -size_of(CThread) % 4096
 """It is touched beforehand. The runtime sees to the rest."""
 
@@ -46,7 +46,9 @@ class Distribution(NamedTuple):
 class ThreadMemory:
     """The thread must be stopped, and `group` its own. Hardware counters are shared with that group.
 
-    Call `match_kernel` last thing before the thread runs. `mapped` collects what the process has been given.
+    Call `match_kernel` last thing before the thread runs. `mapped` collects what the process is given.
+    That is one range: the state and sums, the stream, the stack, the events, and a last page of ours.
+    By that a later hwmon tells our events from the program's.
     """
 
     def __init__(
@@ -64,12 +66,12 @@ class ThreadMemory:
         self._offsets = [0] * columns.width
         for_sums = min(_SMALLEST + regions * _FOR_EACH_REGION, _LARGEST)
         self._call_size = 8 * (C.STREAMED_COST + columns.width)
-        # The stack comes last. A signal handler that runs on it once hwmon is dead has all the rest for room.
-        size = for_sums + (C.STREAM_SLOTS * self._call_size if streams else 0) + _STACK_SIZE
+        stack_top = for_sums + (C.STREAM_SLOTS * self._call_size if streams else 0) + _STACK_SIZE
+        size = stack_top + (1 + len(columns.members)) * _RING_SIZE + libc.PAGE_SIZE
+        places = iter(range(stack_top, size, _RING_SIZE))
 
-        def share(request: MapRequest) -> int:
-            mapped.append(mapper.map(request))
-            return mapped[-1].start
+        def share(event: int, length: int) -> int:
+            return mapper.map(MapRequest(event, length, length, address=address + next(places))).start
 
         with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as descriptors:
 
@@ -80,8 +82,11 @@ class ThreadMemory:
             self._memory = SharedMemory(fd := opened(new_file(size)), size)
             self._switches = -1
             on_failure.callback(self.close)
-            address = share(MapRequest(fd, size, _STATE_SIZE, _STACK_TOUCHED, is_writable=True))
-            self.in_process = ProbeMemory(address, range(address + size - _STACK_SIZE, address + size))
+            mapped.append(mapper.map(MapRequest(fd, size, _STATE_SIZE, stack_top - 8, is_writable=True)))
+            address = mapped[-1].start
+            self.in_process = ProbeMemory(
+                address, range(address + stack_top - _STACK_SIZE, address + stack_top)
+            )
             state = self.state
             state.width = columns.width
             state.page_size = libc.PAGE_SIZE
@@ -90,15 +95,15 @@ class ThreadMemory:
             state.is_streaming = streams
             state.phase_sp = (1 << 64) - 1
             self._switches = perf.open_event(events.SWITCHES, tid)
-            state.switches = share(MapRequest(self._switches, _RING_SIZE, _RING_SIZE))
+            state.switches = share(self._switches, _RING_SIZE)
             for number, member in enumerate(columns.members):
                 counter, attr = state.counters[number], columns.attrs[member]
                 counter.is_hardware = events.is_hardware(attr)
                 if counter.is_hardware:
-                    counter.page = share(MapRequest(group.fds[member], libc.PAGE_SIZE, libc.PAGE_SIZE))
+                    counter.page = share(group.fds[member], libc.PAGE_SIZE)
                 else:
                     fd = opened(perf.open_event(events.counting_in_a_ring(attr), tid))
-                    counter.page = share(MapRequest(fd, _RING_SIZE, _RING_SIZE))
+                    counter.page = share(fd, _RING_SIZE)
                     self._rings[C.FIRST_COUNTER + number] = SharedMemory(fd, _RING_SIZE, mmap.PROT_READ)
             on_failure.pop_all()
 

@@ -87,7 +87,7 @@ class Detour(NamedTuple):
 
 
 def way_out(machine: str, signal_mask: int) -> tuple[bytes, int]:
-    """The end of a detour, and how far into it the thread stops. See the runtime's x86_64.h."""
+    """The end of a detour, and how far into it the thread stops. See the runtime's x86_64.s."""
     runtime, symbols = built.load("runtime", machine)
     start = symbols["way_out"]
     code = runtime[start : symbols["way_out_mask"]] + signal_mask.to_bytes(8, "little")

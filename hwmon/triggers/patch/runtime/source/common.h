@@ -8,8 +8,7 @@
 
 _Static_assert(TABLES_AT + sizeof(struct tables) <= PRIVATE_AT, "the tables must fit");
 _Static_assert(sizeof(struct gate) * MOST_THREADS == GUARDIAN_AT - GATES_AT, "the gates must fit");
-_Static_assert(offsetof(struct mailbox, unknown_thread) == 8 && MOST_THREADS == 1 << 13,
-               "as aarch64.h has it");
+_Static_assert(offsetof(struct mailbox, unknown_thread) == 8 && MOST_THREADS == 1 << 13, "as in aarch64.s");
 _Static_assert(MAILBOX_AT + sizeof(struct mailbox) <= BLOCK_SIZE, "the mailbox must fit");
 
 #define HIDDEN __attribute__((visibility("hidden")))
@@ -33,9 +32,9 @@ extern HIDDEN char block[]; /* The first byte of the code. */
 
 #define SMALLEST_PAGE 4096
 
-/* For the assembler: a macro's value as text, and the places of a gate's fields. */
-#define TEXT(value) #value
-#define NUMBER(macro) TEXT(macro)
+#define PR_TSC_SIGSEGV 2
+
+/* The places of a gate's fields, for the assembler. */
 #define GATE_SP 8
 #define GATE_STACK 16
 #define GATE_THREAD 24
@@ -59,3 +58,10 @@ ALWAYS_INLINE void touch_word(uint64_t address) {
 #else
 #include "aarch64.h"
 #endif
+
+#define TEXT(value) #value
+#define SET(name) ".set " #name ", " TEXT(name) "\n"
+__asm__(SET(PRIVATE_AT) SET(KEYS_AT) SET(GATES_AT) SET(GUARDIAN_AT) SET(MAILBOX_AT) SET(GS_ABOVE_GATE));
+__asm__(SET(GATE_SP) SET(GATE_STACK) SET(GATE_THREAD) SET(GATE_TARGET) SET(GATE_KEPT)
+            SET(SYS_rt_sigprocmask));
+__asm__(".include \"" ASSEMBLY "\"");

@@ -4,18 +4,16 @@
 /* One block of the process's memory holds these parts, each at its distance from the code. */
 #define TRIAL_AT 0xF000      /* an empty function with probes, when hwmon tries the runtime in itself */
 #define TABLES_AT 0x10000    /* struct tables, which only hwmon writes */
-#define PRIVATE_AT 0x600000  /* struct private. A fork wipes this and the next two */
-#define KEYS_AT 0x610000     /* arm64: for each gate, the thread pointer that leads to it */
-#define GATES_AT 0x620000    /* a struct gate for each thread */
-#define GUARDIAN_AT 0x720000 /* one word: the guardian's id, until the kernel clears it */
-#define MAILBOX_AT 0x730000  /* struct mailbox, which both sides write */
-#define BLOCK_SIZE 0x770000
+#define PRIVATE_AT 0x4C0000  /* struct private. A fork wipes this and the next two */
+#define KEYS_AT 0x4D0000     /* arm64: for each gate, the thread pointer that leads to it */
+#define GATES_AT 0x4E0000    /* a struct gate for each thread */
+#define GUARDIAN_AT 0x5E0000 /* one word: the guardian's id, until the kernel clears it */
+#define MAILBOX_AT 0x5F0000  /* struct mailbox, which both sides write */
+#define BLOCK_SIZE 0x630000
 
 #define MOST_REGIONS 16384
 #define MOST_PROBES 65536
 #define MOST_JUMPS 65536
-#define MOST_AREAS 49152
-#define MOST_FILES 128
 #define MOST_THREADS 8192
 #define MOST_COUNTERS 10
 #define MOST_NODES 4096
@@ -110,10 +108,6 @@ struct gate {
     uint64_t kept_registers[9];
 };
 
-struct address_range {
-    uint64_t start, end;
-};
-
 /* In `targets`: the returns of that code have no probes. */
 #define UNWATCHED_TARGET 0x4000000000000000
 /* In `targets`: it is an OpenMP body, whose entry needs a probe too. */
@@ -126,21 +120,15 @@ struct tables {
     uint64_t jump_count;
     uint64_t secret; /* in each request to the mapper */
     uint8_t socket_address[32];
-    uint64_t file_count;
-    struct address_range patched_code[MOST_FILES];
     uint64_t targets[TARGET_SLOTS];
     struct probe probes[MOST_PROBES];
     struct jump jumps[MOST_JUMPS];
-    uint64_t pid, area_count;
-    struct address_range areas[MOST_AREAS]; /* the threads' mappings */
 };
 
 struct private {
     uint64_t on; /* hwmon will answer a question */
     uint64_t mapper_id;
-    uint64_t map_count;
-    struct address_range latest_maps[16]; /* in case hwmon is killed before it has listed them */
-    uint64_t mapper_stack[477];
+    uint64_t mapper_stack[510];
 };
 
 enum leader { NO_LEADER, LEADER_COUNTED, LEADER_SKIPPED };
@@ -162,7 +150,7 @@ struct worker {
 
 struct mailbox {
     uint64_t asking;         /* some thread has a question */
-    uint64_t unknown_thread; /* arm64: a thread pointer that has no gate, with its lowest bit set */
+    uint64_t unknown_thread; /* arm64: some thread pointer has no gate */
     uint64_t first_ticks, first_wall;
     uint32_t team_count, unused[7];
     struct work teams[MOST_TEAMS], tasks[MOST_TASK_BODIES];
@@ -280,7 +268,7 @@ struct clock {
 };
 
 enum question { NO_QUESTION, ASK_HOOK, ASK_TARGET, ASK_STACK, ASK_SYSTEM_CALL };
-enum trouble { HITS_LOST = 1, CLOCK_TAKEN = 2, COUNTER_UNREADABLE = 4, STACK_FAULT_TAKEN = 8 };
+enum trouble { HITS_LOST = 1, COUNTER_UNREADABLE = 2, STACK_FAULT_TAKEN = 4 };
 
 /* In a ring: a header, the instruction's address, and for a page fault the data's. */
 #define EVENT_SIZE 24
@@ -323,6 +311,7 @@ struct thread {
 /* To the mapper. With `length` alone, it unmaps. A descriptor travels beside it. */
 struct map_request {
     uint64_t secret, address, length, protection, flags, offset;
-    uint64_t advice[2];              /* for madvise, unless 0 */
-    uint64_t touch_start, touch_end; /* so many bytes at each end get their page faults now */
+    uint64_t advice[2];  /* for madvise, unless 0 */
+    uint64_t touch;      /* so many bytes get their page faults now, */
+    uint64_t also_touch; /* and so does the page at this offset, unless it is 0 */
 };

@@ -19,18 +19,8 @@
 #define MSG_NOSIGNAL 0x4000
 #define PROT_WRITE 2
 #define PR_GET_TSC 25
-#define PR_TSC_SIGSEGV 2
 
 HIDDEN long start_thread(long flags, void *stack, uint64_t *id, void (*function)(void));
-
-static void touch_mapping(const struct map_request *request, uint64_t start, uint64_t size) {
-    for (uint64_t at = start; at < start + size; at += SMALLEST_PAGE) {
-        if (request->protection & PROT_WRITE)
-            touch_word(at);
-        else
-            (void)FRESH(*(uint32_t *)at);
-    }
-}
 
 static long map(const struct map_request *request, int fd) {
     if (!request->flags) return system_call(SYS_munmap, request->address, request->length, 0, 0, 0, 0);
@@ -38,14 +28,16 @@ static long map(const struct map_request *request, int fd) {
                                request->flags, fd, request->offset);
     system_call(SYS_close, fd, 0, 0, 0, 0, 0);
     if (address < 0) return address;
-    struct address_range *bounds = &private->latest_maps[private->map_count++ % 16];
-    bounds->start = address;
-    bounds->end = address + request->length;
     for (int i = 0; i < 2; i++)
         if (request->advice[i])
             system_call(SYS_madvise, address, request->length, request->advice[i], 0, 0, 0);
-    touch_mapping(request, address, request->touch_start);
-    touch_mapping(request, address + request->length - request->touch_end, request->touch_end);
+    for (uint64_t at = 0; at < request->touch; at += SMALLEST_PAGE) {
+        if (request->protection & PROT_WRITE)
+            touch_word(address + at);
+        else
+            (void)FRESH(*(uint32_t *)(address + at));
+    }
+    if (request->also_touch) touch_word(address + request->also_touch);
     return address;
 }
 

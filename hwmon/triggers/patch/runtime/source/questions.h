@@ -2,10 +2,6 @@
    could cost a sandboxed program its life. */
 
 #define FUTEX_TID_MASK 0x3FFFFFFF
-#define PR_SET_SECCOMP 22
-#define PR_SET_TSC 26
-#define SECCOMP_MODE_STRICT 1
-#define SECCOMP_SET_MODE_STRICT 0
 #define RLIMIT_DATA 2
 #define RLIMIT_AS 9
 
@@ -38,18 +34,10 @@ ALWAYS_INLINE uint64_t find_target(uint64_t target) {
     }
 }
 
-/* After these, reading the CPU's ticks on x86-64 is fatal. */
-static bool takes_the_clock(uint64_t number, const uint64_t *arguments) {
-    int option = arguments[0];
-    if (number == SYS_seccomp) return CLOCK_CAN_BE_FORBIDDEN && option == SECCOMP_SET_MODE_STRICT;
-    if (number != SYS_prctl || !CLOCK_CAN_BE_FORBIDDEN) return false;
-    if (option == PR_SET_SECCOMP) return arguments[1] == SECCOMP_MODE_STRICT;
-    return option == PR_SET_TSC && arguments[1] == PR_TSC_SIGSEGV;
-}
-
-static bool unprotects_patched_code(uint64_t start, uint64_t size, uint64_t protection) {
-    for (uint32_t i = 0; protection & PROT_WRITE && i < tables->file_count; i++)
-        if (start < tables->patched_code[i].end && tables->patched_code[i].start < start + size) return true;
+static bool unprotects_a_jump(uint64_t start, uint64_t size, uint64_t protection) {
+    uint64_t end = (start + size + SMALLEST_PAGE - 1) / SMALLEST_PAGE * SMALLEST_PAGE;
+    for (uint32_t i = 0; protection & PROT_WRITE && i < tables->jump_count; i++)
+        if (start <= tables->jumps[i].address && tables->jumps[i].address < end) return true;
     return false;
 }
 
@@ -57,13 +45,13 @@ static bool limits_memory(int resource, uint64_t new_limit) {
     return new_limit && (resource == RLIMIT_AS || resource == RLIMIT_DATA);
 }
 
-/* Only a first sieve. guards.py decides. */
+/* Only a first sieve. conflicts.py decides. */
 static bool may_conflict_with_hwmon(uint64_t number, const uint64_t *arguments) {
     if (number == SYS_mprotect || number == SYS_pkey_mprotect)
-        return unprotects_patched_code(arguments[0], arguments[1], arguments[2]);
+        return unprotects_a_jump(arguments[0], arguments[1], arguments[2]);
     if (number == SYS_setrlimit) return limits_memory(arguments[0], arguments[1]);
     if (number == SYS_prlimit64) return limits_memory(arguments[1], arguments[2]);
-    return number == SYS_mlockall || moves_the_gate(number, arguments);
+    return number == SYS_mlockall || breaks_probes(number, arguments[0], arguments[1]);
 }
 
 static void before_system_call(struct thread *thread, uint64_t number, const uint64_t *arguments) {
@@ -71,7 +59,6 @@ static void before_system_call(struct thread *thread, uint64_t number, const uin
         number = arguments[0];
         arguments++;
     }
-    if (takes_the_clock(number, arguments)) thread->trouble |= CLOCK_TAKEN;
     if (!may_conflict_with_hwmon(number, arguments)) return;
     for (int i = 0; i < 3; i++) thread->arguments[i] = arguments[i];
     ask(thread, ASK_SYSTEM_CALL, number);

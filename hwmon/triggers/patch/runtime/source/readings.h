@@ -52,10 +52,8 @@ static void learn_rate(struct clock *clock) {
     clock->rate = (ns << RATE_BITS) / (ticks | 1) | 1;
 }
 
-/* Not while hwmon skips the thread's readings of the ticks: each such stop is a switch. */
-ALWAYS_INLINE bool may_try_again(const struct thread *thread) {
-    return !(FRESH(thread->trouble) & CLOCK_TAKEN);
-}
+/* Not once hwmon is leaving. It may skip each reading of the ticks then, and each such stop is a switch. */
+ALWAYS_INLINE bool may_try_again(void) { return FRESH(private->on); }
 
 /* When the kernel puts the thread on a CPU, it writes down the time, and the thread's time on CPUs so far.
    Their difference is its time off them, and that holds until the next switch. */
@@ -67,7 +65,7 @@ RARE void anchor_clock(struct thread *thread) {
         head = FRESH(page->data_head);
         off_cpu = ring_word(thread, page, head - 8) - FRESH(page->time_enabled);
         read_both_clocks(&clock->wall, &clock->ticks);
-    } while (head != FRESH(page->data_head) && may_try_again(thread));
+    } while (head != FRESH(page->data_head) && may_try_again());
     if (head != clock->head) {
         clock->head = head;
         clock->off_cpu = off_cpu;
@@ -87,7 +85,7 @@ static uint64_t read_hardware(struct thread *thread, const struct event_page *pa
             value += (int64_t)(read_hardware_counter(index - 1) << unused_bits) >> unused_bits;
         else
             thread->trouble |= COUNTER_UNREADABLE;
-    } while (lock != FRESH(page->lock) && may_try_again(thread));
+    } while (lock != FRESH(page->lock) && may_try_again());
     return value;
 }
 

@@ -109,6 +109,8 @@ ALWAYS_INLINE void count_call(struct thread *thread, struct record *record, cons
     if (has_cost) {
         add_call(thread, record, now, width, time_call(thread, record, now));
         record->inner_hits += thread->hits - record->hits_before;
+    } else if (record->node) {
+        AT(thread, struct node, record->node)->calls++;
     }
     record->calls++;
     record->fragments += record->is_fragment;

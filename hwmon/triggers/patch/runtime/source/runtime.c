@@ -185,7 +185,6 @@ static __attribute__((noinline)) void take_probe(struct thread *thread, uint32_t
 __attribute__((used)) bool on_stub(const struct saved *saved) {
     struct thread *thread = saved->thread;
     if (UNLIKELY(!is_hwmon_alive())) return false;
-    if (UNLIKELY(thread->trouble & CLOCK_TAKEN)) return true;
     look_for_stack_fault(thread, saved);
     if (UNLIKELY(thread->has_history)) take_history(thread);
     uint32_t number;

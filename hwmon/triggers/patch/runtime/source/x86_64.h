@@ -1,8 +1,8 @@
-/* x86-64. A stub has closed the gate and moved to the probe's own stack when it calls `probe_entry`. */
+/* x86-64. The way from a stub into the C code is in x86_64.s. */
 
+#define ASSEMBLY "x86_64.s"
 #define RETURN_POP 8
 #define STACK_BORROWED 0 /* bytes of the program's stack that a stub writes to */
-#define CLOCK_CAN_BE_FORBIDDEN true
 #define SYS_close 3
 #define SYS_mmap 9
 #define SYS_mprotect 10
@@ -22,6 +22,10 @@
 #define SYS_seccomp 317
 #define SYS_pkey_mprotect 329
 #define ARCH_SET_GS 0x1001
+#define PR_SET_SECCOMP 22
+#define PR_SET_TSC 26
+#define SECCOMP_MODE_STRICT 1
+#define SECCOMP_SET_MODE_STRICT 0
 
 /* What `probe_entry` has saved. `stub` is where it returns to. */
 struct saved {
@@ -29,111 +33,6 @@ struct saved {
     struct thread *thread;
     uint64_t sp, target, stub;
 };
-
-#define GATE(field) "%gs:" NUMBER(field) "-" NUMBER(GS_ABOVE_GATE)
-
-/* popf is slow, so the arithmetic flags travel in %ax. The C code leaves the direction flag alone. */
-__asm__(
-    ".globl probe_entry, probe_entry_end\n"
-    "probe_entry:\n"
-    "    endbr64\n"
-    "    push " GATE(
-        GATE_TARGET) "\n"
-                     "    push " GATE(
-                         GATE_SP) "\n"
-                                  "    push " GATE(
-                                      GATE_THREAD) "\n"
-                                                   "    push %rax; lahf; seto %al; push %rax\n"
-                                                   "    push %r11; push %r10; push %r9; push %r8; push %rcx; "
-                                                   "push %rdx; push %rsi; push %rdi\n"
-                                                   "    mov %rsp, %rdi\n"
-                                                   "    call on_stub\n"
-                                                   "    pop %rdi; pop %rsi; pop %rdx; pop %rcx; pop %r8; pop "
-                                                   "%r9; pop %r10; pop %r11\n"
-                                                   "    test %al, %al; jz 1f\n"
-                                                   "    pop %rax; add $0x7f, %al; sahf; pop %rax\n"
-                                                   "    lea 24(%rsp), %rsp\n"
-                                                   "    ret\n"
-                                                   /* hwmon is dead. The stub's last two instructions, which
-                                                      would open the gate again, are skipped. */
-                                                   "1:  mov 40(%rsp), %rax\n"
-                                                   "2:  add $7, %rax; cmpb $0x0f, (%rax); je 2b\n"
-                                                   "    add $21, %rax; mov %rax, " GATE(
-                                                       GATE_TARGET) "\n"
-                                                                    "    pop %rax; add $0x7f, %al; sahf; pop "
-                                                                    "%rax\n"
-                                                                    "    mov " GATE(
-                                                                        GATE_SP) ", %rsp\n"
-                                                                                 "    jmp *" GATE(
-                                                                                     GATE_TARGET) "\n"
-                                                                                                  "probe_"
-                                                                                                  "entry_end:"
-                                                                                                  "\n"
-
-                                                                                                  /* Copied to
-                                                                                                     the end
-                                                                                                     of each
-                                                                                                     detour.
-                                                                                                     hwmon
-                                                                                                     stops the
-                                                                                                     thread at
-                                                                                                     the first
-                                                                                                     system
-                                                                                                     call, and
-                                                                                                     skips it.
-                                                                                                     The rest
-                                                                                                     runs only
-                                                                                                     if hwmon
-                                                                                                     has gone,
-                                                                                                     and gives
-                                                                                                     the
-                                                                                                     thread
-                                                                                                     its
-                                                                                                     signal
-                                                                                                     mask
-                                                                                                     back. */
-                                                                                                  ".globl "
-                                                                                                  "way_out, "
-                                                                                                  "way_out_"
-                                                                                                  "stop, "
-                                                                                                  "way_out_"
-                                                                                                  "mask, "
-                                                                                                  "way_out_"
-                                                                                                  "end\n"
-                                                                                                  "way_out:\n"
-                                                                                                  "    .set "
-                                                                                                  "kept, 0\n"
-                                                                                                  "    .irp "
-                                                                                                  "register, "
-                                                                                                  "rax, rcx, "
-                                                                                                  "r11, rdi, "
-                                                                                                  "rsi, rdx, "
-                                                                                                  "r10\n"
-                                                                                                  "    mov "
-                                                                                                  "%\\registe"
-                                                                                                  "r, " GATE(
-                                                                                                      GATE_KEPT) "+kept; .set kept, kept + 8\n"
-                                                                                                                 "    .endr\n"
-                                                                                                                 "    mov $39, %eax; syscall\n" /* getpid */
-                                                                                                                 "way_out_stop:\n"
-                                                                                                                 "    mov $2, %edi; lea way_out_mask(%rip), %rsi; mov $0, %edx; mov $8, %r10d\n"
-                                                                                                                 "    mov $" NUMBER(
-                                                                                                                     SYS_rt_sigprocmask) ", %eax; syscall\n"
-                                                                                                                                         "    .set kept, 0\n"
-                                                                                                                                         "    .irp register, rax, rcx, r11, rdi, rsi, rdx, r10\n"
-                                                                                                                                         "    mov " GATE(
-                                                                                                                                             GATE_KEPT) "+kept, %\\register; .set kept, kept + 8\n"
-                                                                                                                                                        "    .endr\n"
-                                                                                                                                                        "    jmp way_out_end\n"
-                                                                                                                                                        "way_out_mask: .quad 0\n"
-                                                                                                                                                        "way_out_end:\n"
-
-                                                                                                                                                        /* start_thread(flags, stack, where its id goes, function) */
-                                                                                                                                                        "start_thread:\n"
-                                                                                                                                                        "    mov %rcx, %r9; mov $56, %eax; syscall\n"
-                                                                                                                                                        "    test %rax, %rax; jz 1f\n"
-                                                                                                                                                        "    ret\n"
-                                                                                                                                                        "1:  call *%r9\n");
 
 /* The call is followed by a `nopl NUMBER(%rax)` for each probe. Returns what follows this one, or NULL. */
 ALWAYS_INLINE const uint8_t *read_probe_number(const uint8_t *code, uint32_t *number) {
@@ -173,8 +72,12 @@ ALWAYS_INLINE uint64_t thread_pointer(void) {
     return base;
 }
 
-ALWAYS_INLINE bool moves_the_gate(uint64_t system_call, const uint64_t *arguments) {
-    return system_call == SYS_arch_prctl && (int)arguments[0] == ARCH_SET_GS;
+/* After these, a stub cannot find its gate, or reading the CPU's ticks is fatal. */
+ALWAYS_INLINE bool breaks_probes(uint64_t system_call, int option, uint64_t value) {
+    if (system_call == SYS_arch_prctl) return option == ARCH_SET_GS;
+    if (system_call == SYS_seccomp) return option == SECCOMP_SET_MODE_STRICT;
+    if (system_call == SYS_prctl && option == PR_SET_SECCOMP) return value == SECCOMP_MODE_STRICT;
+    return system_call == SYS_prctl && option == PR_SET_TSC && value == PR_TSC_SIGSEGV;
 }
 
 ALWAYS_INLINE uint64_t read_ticks(void) { return __builtin_ia32_rdtsc(); }
