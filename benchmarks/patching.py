@@ -63,7 +63,10 @@ def beside_alone(command: list, options: list, pattern: str, report: Path, **set
 def describe(report: Path) -> str:
     regions = json.loads(report.read_text())["regions"]
     patched = sum(region["engine"] == "patch" for region in regions)
-    ran, calls = sum(bool(r["total"]["calls"]) for r in regions), sum(r["total"]["calls"] for r in regions)
+    ran, calls = (
+        sum(bool(r["total"]["calls"]) for r in regions),
+        sum(r["total"]["calls"] or 0 for r in regions),
+    )
     return f"{len(regions)} regions, {patched} patched, {ran} ran, {calls:,} calls"
 
 

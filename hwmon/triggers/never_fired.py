@@ -62,7 +62,7 @@ class NeverFired:
                 causes = (self._why_missing(location) for location in absent)
                 yield Note(NEVER_FIRED, " ".join(causes))
             elif fired.isdisjoint(self._finder.names[request.position]):
-                yield Note(NEVER_FIRED, f"{request.name} never fired. {self._why(request, breakpoints_work)}")
+                yield Note(NEVER_FIRED, self._why_no_calls(request, breakpoints_work))
 
     def _locations(self) -> list[Location]:
         return [location for request in self._finder.requests for location in request.locations]
@@ -75,10 +75,13 @@ class NeverFired:
             return f"{location.text} was not found: no program that hwmon could watch got past loading."
         return self._likeliest.why_missing(location)
 
+    def _why_no_calls(self, request: RegionRequest, breakpoints_work: Callable[[], bool]) -> str:
+        if self._finder.is_incomplete(request) or any(note.code in _NOT_WATCHED for note in self._log.notes):
+            return f"No call of {request.name} was counted, but hwmon could not watch it everywhere."
+        return f"{request.name} never fired. {self._why(request, breakpoints_work)}"
+
     def _why(self, request: RegionRequest, breakpoints_work: Callable[[], bool]) -> str:
         plan, span, location = self._plan, request.span, request.locations[0]
-        if self._finder.is_incomplete(request) or any(note.code in _NOT_WATCHED for note in self._log.notes):
-            return "hwmon could not watch it everywhere; see the other notes."
         if plan.triggers.engine not in (TRAP_ENGINE, PATCH_ENGINE) and not breakpoints_work():
             return "This machine accepts hardware breakpoints but does not fire them. Use --engine software."
         kind = "data" if span and span.access else "code"

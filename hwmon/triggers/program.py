@@ -46,6 +46,7 @@ class Program:
         self._resolvers: set[CodeSite] = set()
         self._entry: int | None = None
         """Set while the loader is at work on the libraries that the program was linked with."""
+        self._has_loader_begun = False
         self._is_attached = self._is_starting = self._is_update_due = False
         self._watched: set[int] = set()
         """Every address at which a region has started."""
@@ -218,8 +219,9 @@ class Program:
         if self._entry is not None:
             # musl's loader is its C library too, so nothing more need be mapped.
             has_libc = changed or self._image.addresses_of(["__libc_start_main"])
-            if has_libc or address == self._entry:
+            if has_libc or address == self._entry or self._has_loader_begun:
                 self._settle(tracee, relocated=True)
+            self._has_loader_begun = True  # glibc's tells of its start, and then of its end.
         elif changed:
             self._find_anew(tracee, None, late=True)
 

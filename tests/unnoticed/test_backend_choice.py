@@ -63,7 +63,7 @@ def test_glob_patches_the_others_and_leaves_the_cost_with_the_caller(globbed):
 
 def test_table_does_not_say_that_such_a_function_never_ran(program):
     run = run_hwmon(*FAULTS, "--verbose", "-f", "step_*", program("unpatchable.c"), 100)
-    assert "not counted" in run.stderr and "never ran" not in run.stderr
+    assert "step_unpatchable: not counted." in run.stderr and "never ran" not in run.stderr
 
 
 def test_named_function_that_cannot_be_patched_gives_the_process_breakpoints(measure, program):

@@ -27,7 +27,7 @@ from hwmon.report.view.page import (
     time_cell,
     wall_cell,
 )
-from hwmon.result import NOT_COUNTED, Count, Node, Region, Result
+from hwmon.result import NOT_COUNTED, Count, Node, Region, Result, Status
 
 _DEEPEST_INDENT = 12
 _MOST_IDLE_NAMES = 3
@@ -57,7 +57,8 @@ def ranked(result: Result) -> list[Region]:
         own = region.total.counts.get(lead or "", NOT_COUNTED).self
         return size(region.total, lead) if own is None else own
 
-    return sorted((r for r in result.regions if not never_ran(r.total)), key=own_size, reverse=True)
+    counted = (r for r in result.regions if not (never_ran(r.total) or _is_not_counted(r)))
+    return sorted(counted, key=own_size, reverse=True)
 
 
 def add_overview(page: Page, result: Result) -> None:
@@ -66,9 +67,19 @@ def add_overview(page: Page, result: Result) -> None:
         _add_tree(page, result, lead)
     else:
         _add_ranking(page, result, lead)
-    if idle := [region.name or "" for region in result.regions if never_ran(region.total)]:
-        most = len(idle) if page.style.verbose else _MOST_IDLE_NAMES
-        page.line(Styled(f"{listed(idle, most)}: never ran.", "faint"), indent=2)
+    idle = [region for region in result.regions if never_ran(region.total)]
+    _add_names(page, idle, Styled("never ran", "faint"))
+    _add_names(page, list(filter(_is_not_counted, result.regions)), Styled("not counted", "doubtful"))
+
+
+def _is_not_counted(region: Region) -> bool:
+    return region.calls_status is Status.NOT_COUNTED
+
+
+def _add_names(page: Page, regions: list[Region], verdict: Styled) -> None:
+    if names := [region.name or "" for region in regions]:
+        most = len(names) if page.style.verbose else _MOST_IDLE_NAMES
+        page.line(verdict._replace(text=f"{listed(names, most)}: {verdict.text}."), indent=2)
 
 
 def _add_ranking(page: Page, result: Result, lead: str | None) -> None:

@@ -15,6 +15,7 @@ from hwmon.triggers import standstill
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.backend import Backend, Counting, EngineCost, Kin, Loading
 from hwmon.triggers.engine_names import PATCH_ENGINE
+from hwmon.triggers.library_functions import LOADER
 from hwmon.triggers.patch import code, conflicts, hooks
 from hwmon.triggers.patch.coverage import Coverage
 from hwmon.triggers.patch.parked import ParkedCode
@@ -144,7 +145,7 @@ class PatchBackend(Backend[PatchedThread]):
 
     def _patch(self, rules: RuleSet, loading: Loading, stopped: Tracee | None) -> None:
         process, found = self._process, self.space.context.found
-        probes = hooks.probes(self.space.image, loading, has_regions=bool(rules.rules))
+        probes = hooks.probes(self.space.image, loading.resolvers, has_regions=bool(rules.rules))
         if not stopped:
             raise DeclinedError("none of its threads can be stopped")
         if self._written == (rules.rules, probes):
@@ -160,10 +161,15 @@ class PatchBackend(Backend[PatchedThread]):
         self._unserved |= declined
         process.serve(rules.entries.keys() - self._unserved.keys())
         process.timer.expect_questions()
-        if loading.entry and hooks.loader_addresses(self.space.image, loading) <= self._missing_hooks.keys():
-            raise DeclinedError(f"hwmon cannot wait for its libraries: {self._missing_hooks[loading.entry]}")
+        if loading.entry and self._missing_hooks.keys() & self.space.image.addresses_of([LOADER]).keys():
+            self._wait_at_entry(stopped, loading.entry)
         self._note_unserved(declined)
         self._note_missing_waits()
+
+    def _wait_at_entry(self, stopped: Tracee, entry: int) -> None:
+        """Only as a last resort, since a jump there takes a search of the whole program."""
+        if missing := self._patcher.update(stopped, (), hooks.waiting_at([entry]), set()).hooks:
+            raise DeclinedError(f"hwmon cannot wait for its libraries: {missing[entry]}")
 
     def _start(self, stopped: Tracee) -> None:
         """Each thread must have a gate before the first jump is written, also one that is being born."""

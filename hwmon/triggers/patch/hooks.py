@@ -4,11 +4,12 @@ They are where a call is left without returning, where the program may come into
 where OpenMP runtimes hand out work, and where they and MPI libraries make a thread wait.
 """
 
+from collections.abc import Iterable
+
 from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.triggers import library_functions
-from hwmon.triggers.backend import Loading
 from hwmon.triggers.library_functions import Functions
 from hwmon.triggers.patch.runtime.tables import Probe
 
@@ -70,14 +71,13 @@ def parallel_probes(image: ProcessImage) -> dict[int, Probe]:
     return {address: _PARALLEL[name] for address, name in found.items()}
 
 
-def loader_addresses(image: ProcessImage, loading: Loading | None) -> set[int]:
-    waiting = [*loading.resolvers, loading.entry] if loading else []
-    return {*image.addresses_of([library_functions.LOADER]), *filter(None, waiting)}
+def waiting_at(addresses: Iterable[int]) -> dict[int, Probe]:
+    return {address: Probe(C.PROBE_HOOK, function=address) for address in addresses}
 
 
-def probes(image: ProcessImage, loading: Loading | None, has_regions: bool) -> dict[int, Probe]:
+def probes(image: ProcessImage, resolvers: Iterable[int], has_regions: bool) -> dict[int, Probe]:
     """A jump is safe whatever becomes of hwmon, so there is no need to be sparing."""
-    found = {at: Probe(C.PROBE_HOOK, function=at) for at in loader_addresses(image, loading)}
+    found = waiting_at((*image.addresses_of([library_functions.LOADER]), *resolvers))
     for functions, number in _SYSTEM_CALLS.items():
         found |= dict.fromkeys(functions.where_used(image), Probe(C.PROBE_SYSTEM_CALL, system_call=number))
     if not has_regions:
