@@ -29,6 +29,8 @@ INHERITANCE = [
     "that is not installed.",
     "`hwmon-python` and `python -m hwmon` start without bash. The command then gets the default action for "
     "SIGPIPE and SIGXFSZ, and everything else as it was.",
+    "With GNU env 8.31 or later, the script also holds Ctrl-C back while Python starts. Without that or the "
+    "script, Ctrl-C in about the first 15 ms ends hwmon with Python's own traceback.",
 ]
 
 

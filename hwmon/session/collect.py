@@ -65,11 +65,9 @@ class Collector:
         shared, active_ns = self._shared(name, status)
         for event in dict.fromkeys(event for row in shared for event in row.counts):
             counts[event] = add_counts(row.counts[event] for row in shared if event in row.counts)
-        calls = (
-            None
-            if name is None or status is Status.NOT_COUNTED
-            else sum(thread.calls or 0 for thread in threads)
-        )
+        calls = None if name is None else sum(thread.calls or 0 for thread in threads)
+        if calls == 0 and any(thread.calls is None for thread in threads):  # It may well have run in those.
+            calls, status = None, Status.NOT_COUNTED
         wall_ns = sum(thread.wall_ns for thread in threads) if threads else active_ns or 0
         in_order = {event.name: counts[event.name] for event in run.counters.events if event.name in counts}
         if self._final:

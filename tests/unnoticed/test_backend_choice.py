@@ -73,7 +73,7 @@ def test_named_function_that_cannot_be_patched_gives_the_process_breakpoints(mea
 
 
 def test_frequent_function_that_cannot_be_patched_loses_no_call(measure, program):
-    """A change of engines in mid-run would lose one only if it came at a bad moment, so this tries again."""
+    """A call would be lost only at a bad moment, so this tries again."""
     for _ in range(3):
         run = measure(*FAULTS, "-f", "step_unpatchable", program("unpatchable.c"), 3000)
         assert (run.status, *total(run.region)) == (0, 3000, 3000, "counted")

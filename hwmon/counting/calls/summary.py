@@ -50,8 +50,8 @@ def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final:
         run.log.note(
             "slow-call-held",
             f"{name}: hwmon held the thread for {duration(longest.held_ns)} of the slowest call's "
-            f"{duration(longest.wall_ns)}, as when it changes engines or a library is loaded. Go by the "
-            "other slow calls, or choose the engine with --engine.",
+            f"{duration(longest.wall_ns)}, as it does for a signal or a new library. Go by the "
+            "other slow calls.",
         )
     return region._replace(total=total)
 

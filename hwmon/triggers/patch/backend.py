@@ -23,9 +23,8 @@ from hwmon.triggers.patch.patcher import NeededRegionsError, Patcher
 from hwmon.triggers.patch.process import REMEDY, Declined, PatchedProcess, decline_reason
 from hwmon.triggers.patch.runtime.gates import MachineGates
 from hwmon.triggers.patch.runtime.rehearsal import rehearse
-from hwmon.triggers.patch.runtime.tables import Probe
 from hwmon.triggers.patch.thread import PatchedThread
-from hwmon.triggers.rules import Rule, RuleSet
+from hwmon.triggers.rules import RuleSet
 
 TOPIC = "jumps in code"
 """What the machine must offer, as -I calls it."""
@@ -49,7 +48,6 @@ class PatchBackend(Backend[PatchedThread]):
         self._unserved: dict[str, str] = {}
         """The regions that cannot be patched, each with the reason."""
         self._missing_hooks: dict[int, str] = {}
-        self._written: tuple[tuple[Rule, ...], dict[int, Probe]] | None = None
         space.memory.must_survive_us = True
 
     @classmethod
@@ -148,11 +146,8 @@ class PatchBackend(Backend[PatchedThread]):
         probes = hooks.probes(self.space.image, loading.resolvers, has_regions=bool(rules.rules))
         if not stopped:
             raise DeclinedError("none of its threads can be stopped")
-        if self._written == (rules.rules, probes):
-            return
         if not self._patcher.runtime:
             self._start(stopped)
-        self._written = rules.rules, probes
         wanted = [rule for rule in rules.rules if rule.name not in self._unserved]
         needed = (
             {rule.name for rule in wanted if found[rule.name].is_named} if process.may_give_way else set()

@@ -93,11 +93,13 @@ class Detours:
 
     def abandon(self, thread: Tracee) -> None:
         """After a fault: put the thread where that would have happened in the stub."""
-        taken, registers = self._taken.get(thread), thread.registers()
-        if taken and (pc := registers[arch.PC]) in taken.place:
+        if not (taken := self._taken.get(thread)):
+            return
+        registers = thread.registers()
+        if (pc := registers[arch.PC]) in taken.place:
             origin = taken.detour.origins.get(pc)
             registers[arch.PC] = taken.patch.stubs.after[origin] if origin else pc - taken.offset
-            self._finish(thread)
+        self._finish(thread)
 
     def forget(self, thread: Tracee) -> None:
         self._taken.pop(thread, None)

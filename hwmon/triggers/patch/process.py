@@ -83,6 +83,10 @@ class PatchedProcess:
         has_counted = self._has_ended_counts or any(counts.has_begun for counts in self.counts.values())
         return self.space.context.run.plan.triggers.engine != PATCH_ENGINE and not has_counted
 
+    @property
+    def misses_calls(self) -> bool:
+        return bool(self._declined and self.rules.rules)
+
     def bind(self, thread: Tracee) -> None:
         """See that a stopped thread has a gate, which is open if it is counted."""
         if (runtime := self.patcher.runtime) and not self.patcher.is_withdrawn:
@@ -145,7 +149,7 @@ class PatchedProcess:
 
     def report_missing_calls(self) -> None:
         """Those of the present rules, if the process has been given up and has no other backend."""
-        if not (self._declined and self.rules.rules):
+        if not (self._declined and self.misses_calls):
             return
         context, reason = self.space.context, self._declined.reason
         if self.served:

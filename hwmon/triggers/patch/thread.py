@@ -70,16 +70,14 @@ class PatchedThread(WatchedThread):
         process.finish_withdrawal(self.tracee)
 
     def resume(self, deliver: int = 0, to_system_call: bool = False) -> None:
-        process, tracee = self._process, self.tracee
+        tracee = self.tracee
         self._catch_up()
         self.come_out()
         if self.counting:  # Any stop answers a request to pause.
             self.counting.tallies.paused_at = 0
-        is_on_a_detour = self._detours.is_taken_by(tracee)
-        is_held = process.is_withdrawing and self._is_out_for_good
-        if is_held or self._is_memory_due or tracee in process.asking or tracee in process.in_vfork:
+        if self._needs_a_pause:
             arch.interrupt(tracee)
-        if is_on_a_detour:
+        if self._detours.is_taken_by(tracee):
             tracee.resume_to_skipped_call(deliver)
         else:
             tracee.resume(deliver, to_system_call)
@@ -153,9 +151,14 @@ class PatchedThread(WatchedThread):
             self.counting and caveat is Caveat.STILL_INSIDE
         ):  # Should its events stay, they hold no CPU counter.
             self.counting.counters.groups[0].switch(False)
+        if self.counting and self._process.misses_calls:
+            self.counting.tallies.is_unwatched = True
         self._process.remove(self.tracee)
 
     def _finish_counts(self, caveat: Caveat, is_gone: bool) -> None:
+        if self.counting and self._needs_memory:
+            for visit in self._inherited:
+                self.counting.tallies[visit.region].mark(Caveat.EXIT_UNSEEN)
         self._needs_memory = False
         if self.counting and (counts := self._process.take_counts(self.tracee)):
             with contextlib.closing(counts.memory):
@@ -163,6 +166,14 @@ class PatchedThread(WatchedThread):
             if self._process.misses_waits:
                 self.counting.tallies.misses_waits.update(self._process.served)
         self._release_memory()
+
+    @property
+    def _needs_a_pause(self) -> bool:
+        """Before it runs another instruction. That is also how it is held until the others are out."""
+        process = self._process
+        if self._patcher.is_withdrawn:
+            return self._is_out_for_good and not process.is_gone
+        return self._is_memory_due or self.tracee in process.asking or self.tracee in process.in_vfork
 
     @property
     def _is_memory_due(self) -> bool:
@@ -292,9 +303,9 @@ class PatchedThread(WatchedThread):
 
     def _leave_at_fault(self) -> bool:
         """False if the fault is in the runtime, where the program has passed a bad pointer to a hook."""
+        self._detours.abandon(self.tracee)
         if self._detours.is_in_runtime(self.tracee):
             return False
-        self._detours.abandon(self.tracee)
         pc = self.tracee.registers()[arch.PC]
         if (patch := self._patcher.version.code.patch_at(pc)) and (origin := patch.stubs.origins.get(pc)):
             if origin not in patch.copied:
