@@ -6,7 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import status_field, total, wait_until_it_has_run, wait_until_untraced
+from tests.support import (
+    stat_fields,
+    status_field,
+    total,
+    wait_until,
+    wait_until_it_has_run,
+    wait_until_untraced,
+)
 from tests.unnoticed.checks import FAULTS, ask, assert_patched
 
 pytestmark = pytest.mark.hardware("patching")
@@ -78,3 +85,17 @@ def test_attached_program_outlasts_sigkill_to_all_of_hwmon(start, attach, progra
     kill_hwmon_and_its_guardian(hwmon, target.pid)
     target.tell("serve")
     assert target.finish()[:2] == (0, f"{target.pid}\nright\n")
+
+
+def test_no_event_stays_in_a_stopped_process_whose_threads_are_in_probes(start, attach, build):
+    target = start(build("patching/nonstop.c", "-O2"))
+    for _ in range(3):
+        hwmon = attach(target, *FAULTS, "-f", "work,through")
+        assert ask(target, 1) == "right"
+        target.process.send_signal(signal.SIGSTOP)
+        wait_until(lambda: stat_fields(target.pid)[0] == "t", "the target has stopped")
+        assert hwmon.end().status == 0
+        assert [line for line in mappings(target.pid) if "perf_event" in line] == []
+        wait_until(lambda: stat_fields(target.pid)[0] == "T", "it is still stopped")
+        target.process.send_signal(signal.SIGCONT)
+        assert ask(target, 1) == "right"

@@ -78,9 +78,9 @@ def test_handler_that_leaves_by_siglongjmp(measure, program):
     assert (work["calls_status"], work["engine"]) == ("counted", "patch")
 
 
-@pytest.mark.parametrize("addressee", ["thread", "process"])
+@pytest.mark.parametrize("addressee", ["thread", "process", "thread that-blocks-others"])
 def test_queued_signals_keep_their_order_and_information(measure, program, addressee):
-    run = measure(*FAULTS, "-f", "work", program("queued_signals.c"), addressee)
+    run = measure(*FAULTS, "-f", "work", program("queued_signals.c"), *addressee.split())
     (calls,) = numbers(run)
     assert_patched(run.region, calls)
 

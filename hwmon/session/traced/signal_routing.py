@@ -54,12 +54,14 @@ def put_back(task: Task, own_mask: int) -> None:
     """
     tracee, number, info = task.tracee, task.deliver, task.tracee.signal_info()
     is_real_time = number >= _FIRST_REAL_TIME
-    carrier = _carrier(task, own_mask) if is_real_time else number
+    carrier = _carrier(task) if is_real_time else number
     is_for_thread = _HEAD.unpack_from(info)[2] == SI_TKILL or len(task.process.tasks) == 1
     is_first = not (is_real_time and (carrier != number or tracee.signal_set("ShdPnd") & signal_bit(number)))
     if not (is_for_thread and is_first) and number not in _JOB_CONTROL:
         with contextlib.suppress(PermissionError, BlockingIOError):
             _send_marked(task, task, info, carrier)
+            if carrier != number and own_mask & signal_bit(carrier):
+                task.blocked_carrier = carrier, own_mask
     if task.deliver and not (mask := tracee.signal_mask()) & signal_bit(number):
         tracee.set_signal_mask(mask | signal_bit(number))
         tracee.pause_again(number)
@@ -67,10 +69,17 @@ def put_back(task: Task, own_mask: int) -> None:
         insist(tracee.set_signal_mask, mask)
 
 
-def _carrier(task: Task, own_mask: int) -> int:
+def let_carrier_through(task: Task) -> None:
+    """Once the thread has its own mask again. `restore_code` blocks the carrier as it arrives."""
+    if task.blocked_carrier and task.tracee.signal_mask() == task.blocked_carrier[1]:
+        carrier, own_mask = task.blocked_carrier
+        task.tracee.set_signal_mask(own_mask & ~signal_bit(carrier))
+
+
+def _carrier(task: Task) -> int:
     """To get ahead of others that wait for the thread, it travels as a lower signal that is ignored."""
     pending, caught = task.tracee.signal_sets("SigPnd", "SigCgt")
-    unused = (number for number in _CARRIERS if not (pending | caught | own_mask) & signal_bit(number))
+    unused = (number for number in _CARRIERS if not (pending | caught) & signal_bit(number))
     return next(unused, task.deliver) if pending & signal_bit(task.deliver) else task.deliver
 
 
@@ -102,6 +111,9 @@ def restore_code(task: Task) -> bool:
     """At its stop for a signal. Whether that is one that we have handed over."""
     if not (task.process.has_handed_signals and _is_handed_over(info := insist(task.tracee.signal_info))):
         return False
+    if task.blocked_carrier and task.blocked_carrier[0] == task.deliver:
+        insist(task.tracee.set_signal_mask, insist(task.tracee.signal_mask) | signal_bit(task.deliver))
+        task.blocked_carrier = None
     number, code = divmod(_HEAD.unpack_from(info)[1] - _MARK, 256)
     _HEAD.pack_into(info, 0, number, 0, code + _LOWEST_CODE)
     task.deliver = number

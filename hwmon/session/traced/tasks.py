@@ -75,6 +75,8 @@ class Task:
         """For a forked child, at a pause."""
         self.records: TaskRecords | None = None
         self.waits: Waits | None = None
+        self.blocked_carrier: tuple[int, int] | None = None
+        """A signal that stands for one that we have put back, and the thread's own mask, which blocks it."""
         self.deliver = 0
         """The signal that it is stopped with, which it is to get."""
         process.tasks.add(self)

@@ -158,9 +158,7 @@ class Tracer:
 
     def serve(self) -> None:
         """Handle stops for one turn."""
-        # waitpid favours the same few tasks, so each turn begins with all that are waiting.
-        while found := ptrace.collect():
-            self._stops.postponed.append(found)
+        self._collect_all()
         end = time.monotonic() + _TURN
         while (now := time.monotonic()) < end or self._stops.postponed:
             if found := self._stops.next():
@@ -222,7 +220,13 @@ class Tracer:
         self._turn_booked = False
         self.serve()
 
+    def _collect_all(self) -> None:
+        """waitpid favours the same few tasks, so each turn begins with all that are waiting."""
+        self._stops.postponed.extend(iter(ptrace.collect, None))
+
     def _handle_next(self, deadline: float) -> bool:
+        if not self._stops.postponed:
+            self._collect_all()
         if found := self._stops.next(deadline):
             self._handle(*found)
         return bool(found)
@@ -297,7 +301,7 @@ class Tracer:
                 if task.program:
                     task.program.pause(task.tracee)
             case StopKind.SYSCALL if task.watched and task.watched.claim_system_call():
-                pass
+                signal_routing.let_carrier_through(task)
             case StopKind.SYSCALL if task.waits:
                 task.waits.at_system_call()
                 if task.leaving:  # A wait can be restarted only from another kind of stop.

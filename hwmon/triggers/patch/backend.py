@@ -119,7 +119,7 @@ class PatchBackend(Backend[PatchedThread]):
             except (DeclinedError, OSError) as error:
                 process.give_up(decline_reason(error))
             if stopped:
-                self.threads[stopped].come_out()
+                self.threads[stopped].way_out.come_out()
             process.finish_withdrawal(stopped)
 
     def check_code(self, present: list[procfs.Mapping]) -> None:

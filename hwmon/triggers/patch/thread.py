@@ -1,7 +1,6 @@
-"""One thread of a patched process: its memory, its questions, its signals, and its way out."""
+"""One thread of a patched process: its memory, its questions, and when it may run."""
 
 import contextlib
-import signal
 import time
 from collections.abc import Sequence
 
@@ -9,25 +8,16 @@ from hwmon.counting.caveats import Caveat
 from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import DeclinedError
-from hwmon.kernel.process import signal_bit
-from hwmon.kernel.ptrace import SI_KERNEL, Tracee
+from hwmon.kernel.ptrace import Tracee
 from hwmon.phrases import listed
 from hwmon.triggers.backend import Counting, WatchedThread
 from hwmon.triggers.patch import code, conflicts
 from hwmon.triggers.patch.counts.sums import OpenVisit
 from hwmon.triggers.patch.counts.thread_counts import ThreadCounts
-from hwmon.triggers.patch.detours import FAULTS
 from hwmon.triggers.patch.patcher import Version
 from hwmon.triggers.patch.process import REMEDY, PatchedProcess, decline_reason
-from hwmon.triggers.patch.runtime.gates import MachineGates
 from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
-from hwmon.triggers.patch.stubs import machine
-
-_DUMPING_CORE = {
-    *FAULTS,
-    *(signal.SIGABRT, signal.SIGQUIT, signal.SIGTRAP, signal.SIGSYS, signal.SIGXCPU, signal.SIGXFSZ),
-}
-_CLOCK_READINGS = (b"\x0f\x31", b"\x0f\x01\xf9")  # rdtsc and rdtscp
+from hwmon.triggers.patch.way_out import WayOut
 
 
 class PatchedThread(WatchedThread):
@@ -47,7 +37,9 @@ class PatchedThread(WatchedThread):
         """The code as it was when the thread last ran, and so as a child that it has just forked has it."""
         self._mapped: list[range] = []
         self._needs_memory = bool(counting)
-        self._is_out_for_good = False
+        self.way_out = WayOut(
+            process, tracee, lambda: self._finish_counts(Caveat.STILL_INSIDE, is_gone=False)
+        )
 
     @property
     def counts(self) -> ThreadCounts | None:
@@ -66,13 +58,13 @@ class PatchedThread(WatchedThread):
         process.in_vfork.discard(self.tracee)
         if self.counts and not self._patcher.is_withdrawn:
             self._answer(self.counts)
-        self.come_out()
+        self.way_out.come_out()
         process.finish_withdrawal(self.tracee)
 
     def resume(self, deliver: int = 0, to_system_call: bool = False) -> None:
         tracee = self.tracee
         self._catch_up()
-        self.come_out()
+        self.way_out.come_out()
         if self.counting:  # Any stop answers a request to pause.
             self.counting.tallies.paused_at = 0
         if self._needs_a_pause:
@@ -91,53 +83,19 @@ class PatchedThread(WatchedThread):
             self.counts.charge_open_calls(held_ns)
 
     def claim_signal(self, number: int) -> bool:
-        """A stub faults if the program has moved its GS base, or on arm64 at the very end of a stack."""
-        if number != signal.SIGSEGV or self._is_out_for_good or self.tracee.signal_cause()[0] <= 0:
-            return False
-        if self._detours.is_in_runtime(self.tracee):
-            return self._skip_clock_reading()
-        pc = self.tracee.registers()[arch.PC]
-        if not (
-            self.version.code.is_in_an_area(pc) and machine.is_probe_start(self._space.memory.read(pc, 16))
-        ):
-            return False
-        self._process.give_up(machine.PROBE_FAULT)
-        self._go_to_own_instruction()
-        return True
+        return self.way_out.claim_signal(number)
 
     def before_signal(self, number: int) -> bool:
-        """A handler or a core dump must see the program's own address, and no probe may be half done."""
-        process, tracee = self._process, self.tracee
         self._catch_up()
-        if number in _DUMPING_CORE and not self._is_taken_care_of(number):
-            process.withdraw()
-        if number in FAULTS and not self._is_out_for_good and tracee.signal_cause()[0] > 0:
-            if not self._leave_at_fault():
-                return True
-        elif not (self._is_out_for_good or self._detours.step_out(tracee)):
-            is_seen = self._patcher.is_withdrawn or tracee.signal_set("SigCgt") & signal_bit(number)
-            if is_seen and number != signal.SIGSTOP and self._begin_detour(number):
-                return False
-        self.come_out()
-        if process.is_withdrawing and number in _DUMPING_CORE and not self._is_taken_care_of(number):
-            process.finish_withdrawal(None)
-            return process.is_gone
-        self._patcher.parked.note(tracee.registers()[arch.PC])
-        return True
+        return self.way_out.before_signal(number)
 
     def claim_system_call(self) -> bool:
-        if not self._detours.is_taken_by(self.tracee):
-            return False
-        try:
-            self._detours.end(self.tracee)
-        except DeclinedError as error:
-            self._process.give_up(str(error))
-        return True
+        return self.way_out.claim_system_call()
 
     def step_before_leaving(self, deliver: int, can_borrow: bool) -> bool:
         process = self._process
         process.withdraw()
-        self.come_out()
+        self.way_out.come_out()
         if can_borrow:
             process.finish_withdrawal(self.tracee)
         if process.is_gone and not self._detours.is_taken_by(self.tracee):
@@ -147,12 +105,10 @@ class PatchedThread(WatchedThread):
 
     def stop_counting(self, caveat: Caveat, after_exec: bool = False) -> None:
         self._finish_counts(caveat, after_exec)
-        if (
-            self.counting and caveat is Caveat.STILL_INSIDE
-        ):  # Should its events stay, they hold no CPU counter.
-            self.counting.counters.groups[0].switch(False)
-        if self.counting and self._process.misses_calls:
-            self.counting.tallies.is_unwatched = True
+        if self.counting:
+            self.counting.tallies.is_unwatched |= self._process.misses_calls
+            if caveat is Caveat.STILL_INSIDE:  # Should its events stay, they then hold no CPU counter.
+                self.counting.counters.groups[0].switch(False)
         self._process.remove(self.tracee)
 
     def _finish_counts(self, caveat: Caveat, is_gone: bool) -> None:
@@ -172,7 +128,7 @@ class PatchedThread(WatchedThread):
         """Before it runs another instruction. That is also how it is held until the others are out."""
         process = self._process
         if self._patcher.is_withdrawn:
-            return self._is_out_for_good and not process.is_gone
+            return self.way_out.is_out_for_good and not process.is_gone
         return self._is_memory_due or self.tracee in process.asking or self.tracee in process.in_vfork
 
     @property
@@ -184,8 +140,9 @@ class PatchedThread(WatchedThread):
         if self._patcher.is_withdrawn:
             return
         if self.version is not self._patcher.version:
-            self.version = self._patcher.version
-            if patch := self.version.code.patch_of(self.tracee.registers()[arch.PC]):
+            known, self.version = self.version.code, self._patcher.version
+            pc = self.tracee.registers()[arch.PC]
+            if (patch := self.version.code.patch_of(pc)) and patch is not known.patch_of(pc):
                 code.move_threads([self.tracee], patch.moves)
         try:
             self._process.bind(self.tracee)
@@ -273,72 +230,3 @@ class PatchedThread(WatchedThread):
         if reason := conflicts.with_system_call(self._space, self.tracee, number, arguments, patcher.size):
             patcher.keeps_holes = reason == conflicts.WRITABLE_CODE
             self._process.give_up(reason)
-
-    def _begin_detour(self, signal_number: int = 0) -> bool:
-        """False if the thread could be put into the program's own code after all, or has to stay in ours."""
-        process = self._process
-        try:
-            self._detours.begin(self.tracee, signal_number)
-        except DeclinedError as error:
-            if not self._patcher.is_withdrawn:
-                process.give_up(str(error))
-                return not self._detours.step_out(self.tracee) and self._begin_detour(signal_number)
-            process.may_unmap = False
-            process.not_yet_out.discard(self.tracee)
-            self._is_out_for_good = True
-            return False
-        return True
-
-    def come_out(self) -> None:
-        """Once the jumps are gone. If the thread is in our code, this begins the detour that gets it out."""
-        if self._is_out_for_good or not self._patcher.is_restored:
-            return
-        if not self._detours.step_out(self.tracee):
-            self._begin_detour()
-            return
-        self._is_out_for_good = True
-        self._process.not_yet_out.discard(self.tracee)
-        MachineGates.forget_block(self.tracee, self._patcher.version.block.start)
-        self._finish_counts(Caveat.STILL_INSIDE, is_gone=False)
-
-    def _leave_at_fault(self) -> bool:
-        """False if the fault is in the runtime, where the program has passed a bad pointer to a hook."""
-        self._detours.abandon(self.tracee)
-        if self._detours.is_in_runtime(self.tracee):
-            return False
-        pc = self.tracee.registers()[arch.PC]
-        if (patch := self._patcher.version.code.patch_at(pc)) and (origin := patch.stubs.origins.get(pc)):
-            if origin not in patch.copied:
-                self._process.give_up(
-                    f"it handles a fault of its instruction at {origin:#x}, which hwmon had moved"
-                )
-            self._go_to_own_instruction()
-        return True
-
-    def _go_to_own_instruction(self) -> None:
-        """From a place in a stub where the thread has the program's registers."""
-        self._detours.abandon(self.tracee)
-        registers = self.tracee.registers()
-        if patch := self._patcher.version.code.patch_at(registers[arch.PC]):
-            registers[arch.PC] = patch.instruction_at(registers[arch.PC])
-            self.tracee.store_registers()
-
-    def _is_taken_care_of(self, number: int) -> bool:
-        """The first process of a PID namespace ignores what it does not handle."""
-        status = self.tracee.status()
-        handled = int(status.get("SigCgt", "0"), 16) | int(status.get("SigIgn", "0"), 16)
-        return bool(handled & signal_bit(number)) or status.get("NStgid", "").split()[-1:] == ["1"]
-
-    def _skip_clock_reading(self) -> bool:
-        """The thread may have lost the clock where no hook saw it, or have been born without it."""
-        registers = self.tracee.registers()
-        reading = next(
-            filter(self._space.memory.read(registers[arch.PC], 3).startswith, _CLOCK_READINGS), b""
-        )
-        if not (arch.CLOCK_CAN_BE_FORBIDDEN and reading and self.tracee.signal_cause()[0] == SI_KERNEL):
-            return False
-        registers[arch.PC] += len(reading)
-        registers[arch.RESULT] = registers[arch.ARGUMENTS[2]] = 0  # The vDSO then gives the last tick's time.
-        self.tracee.store_registers()
-        self._process.give_up(conflicts.NO_CLOCK)
-        return True

@@ -1,5 +1,6 @@
 /* Queues 50 bursts of numbered real-time signals for a thread that does nothing but call work(). They are
-   addressed to the "thread" or to the "process". The handler checks each. It prints the calls. */
+   addressed to the "thread" or to the "process". The handler checks each. It prints the calls.
+   With a second argument, the thread blocks every other signal. */
 #include "signals.h"
 
 #define BURSTS 50
@@ -16,16 +17,22 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     received++;
 }
 
-static void *run(void *unused) {
+static void *run(void *blocks_others) {
+    sigset_t mask;
+    sigfillset(&mask), sigdelset(&mask, SIGRTMIN);
+    if (blocks_others) pthread_sigmask(SIG_SETMASK, &mask, NULL);
     while (!is_over) work();
-    return unused;
+    pthread_sigmask(SIG_SETMASK, NULL, &mask);
+    for (int number = SIGTERM; number < SIGSYS; number++)
+        CHECK(number == SIGSTOP || sigismember(&mask, number) == !!blocks_others);
+    return NULL;
 }
 
 int main(int argc, char **argv) {
     pthread_t thread;
     int to_thread = !strcmp(argv[1], "thread");
     handle(SIGRTMIN, on_signal);
-    pthread_create(&thread, NULL, run, NULL);
+    pthread_create(&thread, NULL, run, argv[2]);
     mask_signal(SIG_BLOCK, SIGRTMIN);
     for (int sent = 0; sent < BURSTS * BURST; sent++) {
         union sigval value = {.sival_int = 1000 + sent};
