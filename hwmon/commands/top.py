@@ -14,6 +14,8 @@ from hwmon.session.measure import measure
 _MOST_HOTSPOTS = 10_000
 # Below both, a function is there by chance, and counting it may cost more than it does.
 _LEAST_SHARE, _LEAST_SAMPLES = 0.01, 5
+_RUN_BY_THE_LOADER = "__libc_early_init"
+"""It is over before counting can begin."""
 # Code in no file; the loader; and the OpenMP and MPI runtimes, whose time is spent waiting for the program.
 _NOT_THE_PROGRAMS = re.compile(
     r"\[|ld-(linux|musl)|lib(gomp|omp|iomp5|mpi|mpich|open-pal|pmix|uc[pst])[-.]|mca_"
@@ -68,7 +70,8 @@ def sample_first(plan: Plan, listener: Listener, front: Front) -> tuple[Plan | N
 def _hottest(profile: Profile, number: int) -> dict[str, int]:
     samples: Counter[str] = Counter()
     for spot in profile.hotspots:
-        if spot.function != UNKNOWN and not _NOT_THE_PROGRAMS.match(os.path.basename(spot.object)):
+        is_countable = spot.function not in (UNKNOWN, _RUN_BY_THE_LOADER)
+        if is_countable and not _NOT_THE_PROGRAMS.match(os.path.basename(spot.object)):
             samples[spot.function] += spot.samples
     least = min(_LEAST_SHARE * samples.total(), _LEAST_SAMPLES)
     return {name: found for name, found in samples.most_common(number) if found >= least}

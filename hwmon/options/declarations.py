@@ -114,7 +114,7 @@ GROUPS: dict[str, Sequence[Option]] = {
         Option("--max-calls N", "Count no more than N calls.", values.whole_number(1)),
         Option(
             f"--engine {'|'.join(engine_names.CHOICES)}",
-            "How calls are caught. `auto` picks the cheapest exact way.",
+            "How calls are caught. `auto` patches the code, but takes breakpoints for pfmon's triggers.",
         ),
         Option(
             "--print-syms[=REGEX]",
