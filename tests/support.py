@@ -153,7 +153,9 @@ class Background:
 
     def lines_up_to(self, text, stream):
         pipe, seen = getattr(self.process, stream), []
-        while select.select([pipe], [], [], DEADLINE)[0] and (line := pipe.readline().decode()):
+        waiting = select.poll()  # select() takes no descriptor above 1,023.
+        waiting.register(pipe, select.POLLIN)
+        while waiting.poll(1000 * DEADLINE) and (line := pipe.readline().decode()):
             seen.append(line)
             if text in line:
                 return seen

@@ -119,11 +119,10 @@ class Program:
         self.backend.threads[tracee].stop_counting(caveat, after_exec)
         if self.space.threads == {tracee}:
             self._check_at_end(tracee.tid, is_running=is_stopped and not after_exec)
-        self.space.threads.discard(tracee)
-        del self.backend.threads[tracee]
-        if not self.space.threads:
             self.backend.close()
             self.space.memory.close()
+        self.space.threads.discard(tracee)
+        del self.backend.threads[tracee]
 
     def mapped(self, mapping: procfs.Mapping) -> None:
         """The kernel has recorded this, whether or not the loader tells us of it."""

@@ -169,9 +169,13 @@ setattr(owner, name, lambda *a, **k: real(*a, **k) if next(calls) < 1 else 1 / 0
         "hwmon.triggers.breakpoints.thread:BreakpointThread.handle_claimed_signal",
         "hwmon.triggers.breakpoints.thread:BreakpointThread.stop_counting",
         "hwmon.triggers.breakpoints.traps:Traps.slot_for",
+        "hwmon.triggers.patch.backend:PatchBackend.close",
+        "hwmon.triggers.patch.thread:PatchedThread.stop_counting",
+        "hwmon.triggers.patch.thread:PatchedThread.before_signal",
     ],
 )
 def test_launched_command_outlasts_a_bug_of_ours(build, method):
-    arguments = "-f", "work", "--engine", "software", "sh", "-c", f"{build('safety/everything.c')}; exit 3"
+    engine = "auto" if ".patch." in method else "software"
+    arguments = "-f", "work", "--engine", engine, "sh", "-c", f"{build('safety/everything.c')}; exit 3"
     run = run_hwmon(*arguments, change=BUGGY.format(method=method), may_crash=True)
     assert run[:2] == (3, "ready\nright\n") and "ZeroDivisionError" in run.stderr

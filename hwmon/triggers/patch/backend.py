@@ -84,10 +84,9 @@ class PatchBackend(Backend[PatchedThread]):
         """The child has the code and the tables. All that is the parent's alone, a fork wipes or drops."""
         forker, interrupted_at = self.threads[parent], self._patcher.parked.interrupted_at
         parked = ParkedCode(space, interrupted_at and set(interrupted_at))
-        twin = PatchBackend(
-            space, Patcher(space, parked, None if self._patcher.is_withdrawn else forker.version)
-        )
-        visits = forker.counts.open_visits() if forker.counts and not self._patcher.is_withdrawn else ()
+        version = None if forker.way_out.is_out_for_good else forker.version
+        twin = PatchBackend(space, Patcher(space, parked, version))
+        visits = forker.counts.open_visits() if forker.counts else ()
         calls = [visit for visit in visits if visit.opened and visit.kind != C.PROBE_SPAN]
         twin.threads[child] = PatchedThread(twin._process, child, counting, calls)
         return twin

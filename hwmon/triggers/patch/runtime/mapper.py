@@ -158,7 +158,11 @@ def thread_mapper(editor: Editor, tracee: Tracee, task: Borrowed, block: int) ->
             task.start_call(block + SYMBOLS["run_mapper"])
             has_started = True
             with _accept(listener, thread, pid) as connection:
-                yield _ThreadMapper(connection, thread, int.from_bytes(secret, "little"))
+                try:
+                    yield _ThreadMapper(connection, thread, int.from_bytes(secret, "little"))
+                finally:
+                    with contextlib.suppress(OSError):  # The program waits for this, or else for the close.
+                        connection.shutdown(socket.SHUT_RDWR)
     finally:
         if has_started:
             thread.wait_for_end()
