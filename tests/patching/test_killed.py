@@ -140,7 +140,8 @@ def test_rounds_of_attach_patch_and_leave(build, start, attach, doomed):
     left = [mapping for mapping in procfs.mappings(target.pid) if mapping.start not in starts_at_first]
     assert len(left) <= 2 + 3 * killed
     assert all(not mapping.path and is_empty_or_stubs(target.pid, mapping) for mapping in left), left
-    assert int(status_field(target.pid, "RssAnon")) < resident + 512
+    # After a kill in the middle of writing stubs, each later hwmon adds its own, which take 1.2 KiB here.
+    assert int(status_field(target.pid, "RssAnon")) < resident + 512 + 2 * ROUNDS
     assert target.finish()[:2] == (0, "")
 
 
