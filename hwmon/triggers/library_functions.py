@@ -27,8 +27,15 @@ LANDING = Functions(("_Unwind_SetIP",), ("_Unwind_Resume", "__gcc_personality_v0
 """Each language's personality routine tells the unwinder where an exception is to land."""
 THREAD_END = Functions(("_Unwind_ForcedUnwind",), ENDING_THREADS)
 STACK_SWITCH = Functions(("swapcontext", "setcontext", "jump_fcontext"))
+MEMORY_MAPPING = ("mmap", "munmap", "mremap", "madvise", "shmat", "shmdt", "brk", "sbrk")
+"""UCX, Open MPI and libfabric rewrite these, to learn when a buffer known to the network card goes away."""
 
+_MAPPING_WATCHER_SIGNS = ("ucm_set_event_handler", "opal_mem_hooks_init", "fi_getinfo")
 _OPENMP_SIGNS = ("GOMP_parallel", "__kmpc_fork_call")
+
+
+def watches_memory_mapping(image: ProcessImage) -> bool:
+    return bool(image.addresses_of(_MAPPING_WATCHER_SIGNS))
 
 
 def has_openmp(image: ProcessImage) -> bool:

@@ -107,6 +107,18 @@ def test_ranks_that_work_unevenly_before_an_allreduce(job, build, scratch):
     assert step["wait_ns"] > work["wait_ns"] == 0 and work["work_ns"] > 95_000_000
 
 
+@pytest.mark.parametrize(("second", "stays_patched"), [("work", True), ("munmap", False)])
+def test_library_that_rewrites_the_mapping_functions(job, scratch, second, stays_patched):
+    """MPICH's UCX always does, and Open MPI for a network such as ofi. Only a region there is in its way."""
+    launcher = [word.replace("self,vader", "self,vader,ofi") for word in job.launcher]
+    regions = "-f", "main", "-f", second
+    done = job._replace(launcher=launcher).run(*HWMON, *regions, "-o", "r%r.json", job.program)
+    assert done.returncode == 0, done.stderr
+    main = read_report(scratch / "r0.json")["regions"][0]
+    statuses = {count["status"] for count in main["total"]["counts"].values()}
+    assert (main["engine"] == "patch" and "partial" not in statuses) == stays_patched
+
+
 def test_function_that_no_rank_calls(job, scratch):
     done = job.run(*HWMON, "-f", "work", "-f", "unused", "-o", "job.json", job.program)
     assert done.returncode == 0 and "job.1.json" in done.stderr

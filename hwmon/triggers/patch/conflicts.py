@@ -10,8 +10,13 @@ from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch, recovery
 from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import sandbox_objection
+from hwmon.kernel.libc import PAGE_SIZE
 from hwmon.kernel.ptrace import Tracee
+from hwmon.symbols.process.image import ProcessImage
+from hwmon.triggers import library_functions
 from hwmon.triggers.address_space import AddressSpace
+from hwmon.triggers.patch.code import PatchedCode
+from hwmon.triggers.patch.patcher import Patcher
 from hwmon.triggers.patch.planning.hazards import GO_OBJECTION
 from hwmon.triggers.patch.runtime import events
 from hwmon.triggers.patch.stubs import machine
@@ -71,12 +76,12 @@ def with_given_limits(tid: int, for_threads: int) -> str | None:
 
 
 def with_system_call(
-    space: AddressSpace, tracee: Tracee, number: int, arguments: Sequence[int], mapped: int
+    space: AddressSpace, patcher: Patcher, tracee: Tracee, number: int, arguments: Sequence[int]
 ) -> str | None:
-    """For a call that questions.h has let through. `mapped` is the size of all our memory."""
-    if number in (arch.SYS_mprotect, arch.SYS_pkey_mprotect):  # A library may have gone, and left its place.
-        is_of_a_file = any(space.image.holder(at) for at in (arguments[0], arguments[0] + arguments[1] - 1))
-        return WRITABLE_CODE if is_of_a_file else None
+    """For a call that questions.h has let through."""
+    if number in (arch.SYS_mprotect, arch.SYS_pkey_mprotect):
+        return _with_writable_code(space.image, patcher.version.code, *arguments[:2])
+    mapped = patcher.size
     if number == arch.SYS_mlockall:
         is_tight = 0 < _lock_limit(tracee) * _SHARE_OF_ITS_OWN_LIMIT < mapped
         return "it locks its memory, and hwmon's would count against its limit" if is_tight else None
@@ -87,6 +92,25 @@ def with_system_call(
     is_for_itself = pid & 0xFFFFFFFF in (0, tracee.tid, procfs.lineage(tracee.tid).pid)
     is_tight = is_for_itself and space.memory.word(limit) * _SHARE_OF_ITS_OWN_LIMIT < ours
     return "it limits its own memory, and hwmon's would count against that" if is_tight else None
+
+
+def _with_writable_code(image: ProcessImage, code: PatchedCode, start: int, size: int) -> str | None:
+    if not (image.holder(start) or image.holder(start + size - 1)):
+        return None  # A library has gone, and left its place.
+    pages = range(start, start + size + -size % PAGE_SIZE)
+    patches = (patch for patch in code.patches.values() if any(jump.address in pages for jump in patch.jumps))
+    if _is_for_mapping_functions(image, pages) and all(patch.plan.has_only_hooks for patch in patches):
+        return None  # Our hooks only share a page with those functions.
+    return WRITABLE_CODE
+
+
+def _is_for_mapping_functions(image: ProcessImage, pages: range) -> bool:
+    """The call does not say which bytes will change, so only the libraries whose aim is known are trusted."""
+    return (
+        len(pages) <= 2 * PAGE_SIZE
+        and library_functions.watches_memory_mapping(image)
+        and any(address in pages for address in image.addresses_of(library_functions.MEMORY_MAPPING))
+    )
 
 
 def _lock_limit(tracee: Tracee) -> int:

@@ -51,6 +51,10 @@ class PiecePlan(NamedTuple):
     windows: tuple[Window, ...] = ()
     has_exits: bool = False
 
+    @property
+    def has_only_hooks(self) -> bool:
+        return all(placed.order == (_HOOKED,) for placed in self.probes)
+
 
 class _Addition:
     """What is to be added as a whole, or not at all."""

@@ -227,6 +227,6 @@ class PatchedThread(WatchedThread):
 
     def _before_system_call(self, number: int, arguments: list[int]) -> None:
         patcher = self._patcher
-        if reason := conflicts.with_system_call(self._space, self.tracee, number, arguments, patcher.size):
+        if reason := conflicts.with_system_call(self._space, patcher, self.tracee, number, arguments):
             patcher.keeps_holes = reason == conflicts.WRITABLE_CODE
             self._process.give_up(reason)
