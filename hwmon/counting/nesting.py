@@ -66,7 +66,7 @@ class Nesting:
     def _end_node(self, depth: int, reading: Reading, calls: int) -> None:
         visit = self._visits[depth]
         cost, calls = reading.since(visit.since), 0 if visit.has_node else calls
-        if calls or cost.time:
+        if calls or cost.time or any(cost.words):
             self._tree.add(visit.path, calls, cost)
             visit.has_node = True
             if depth:

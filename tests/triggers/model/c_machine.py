@@ -4,6 +4,7 @@ The stack, the stubs' lists of probes and the counter of page faults are buffers
 """
 
 import ctypes
+import random
 import struct
 import time
 from collections import defaultdict
@@ -45,17 +46,28 @@ else:
 
 def count(run):
     columns = events.Columns([_PAGE_FAULTS])
+    chance = random.Random(run.seed)
     with perf.Group([_PAGE_FAULTS], 0, -1, perf.ATTR_PINNED) as group:
         group.switch(True)
         with rehearsal.own_runtime(group, columns) as (block, memory):
             thread = _Thread(run.program, block, memory)
             counts = _Counts(run, block, memory, columns, thread.read)
             for number, step in enumerate(run.steps, 1):
+                _upset_clock(memory.state, chance)
                 thread.take(step)
                 if number % _STEPS_BETWEEN_DRAINS == 0:  # As a live view does. It must change no total.
                     counts.drain()
             counts.finish(run.ending, is_gone=False, regions=run.program.rules)
             return counts.tallies
+
+
+def _upset_clock(state, chance):
+    """Any hit may find the clock stale, or set back so that time stands still. Neither may change a count."""
+    draw = chance.random()
+    if draw < 0.3:
+        state.clock.lifetime = 0
+    if draw < 0.02:
+        state.latest[C.WALL] = time.monotonic_ns() + 200_000
 
 
 def _probes_by_point(program, table):

@@ -75,6 +75,7 @@ class Run:
     """With one seed, a shorter run is the beginning of a longer one, up to its ending."""
 
     def __init__(self, seed, length, is_plain):
+        self.seed = seed
         self._random = random = Random(seed)
         self.program = Program(random, is_plain)
         self.steps = []

@@ -74,7 +74,7 @@ class Sums:
             path = self._paths.get(offset) or (*self._paths[node.parent], str(names[node.region]))
             self._paths[offset] = path
             calls, *cost = self._growth(offset, [node.calls, *node.sums[0:width]])
-            if calls or cost[C.WALL]:
+            if calls or any(cost):  # The clock may stand still while a counter moves.
                 tallies.tree.add(path, calls, self._reading(cost))
         tallies.tree.is_cut |= bool(state.is_tree_cut)
         return seen
