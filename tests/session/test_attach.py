@@ -111,7 +111,9 @@ def attach_repeatedly(watch_briefly, target, pid, trigger, pages=10, rounds=6):
         if "born-while-attaching" in run.codes:
             assert not trigger and status in ("partial", "not-counted")
         else:
-            assert (value >= 10, status) == (True, "counted"), run.report["notes"]
+            # An exec ends the other threads wherever they are.
+            expected = "approximate" if "ended-in-a-probe" in run.codes else "counted"
+            assert (value >= 10, status) == (True, expected), run.report["notes"]
         if trigger:
             assert run.region["total"]["counts"]["page-faults"]["per_call"]["median"] == pages and calls
     target.tell()

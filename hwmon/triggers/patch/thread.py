@@ -8,7 +8,7 @@ from hwmon.counting.caveats import Caveat
 from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import DeclinedError
-from hwmon.kernel.ptrace import Tracee
+from hwmon.kernel.ptrace import PTRACE_EVENT_EXIT, Tracee
 from hwmon.phrases import listed
 from hwmon.triggers.backend import Counting, WatchedThread
 from hwmon.triggers.patch import code, conflicts
@@ -157,6 +157,8 @@ class PatchedThread(WatchedThread):
         except ProcessLookupError:
             raise
         except (DeclinedError, OSError) as error:
+            if self.tracee.stop_event() == PTRACE_EVENT_EXIT:
+                return  # It was killed meanwhile, as by another thread's exec, so it makes no call.
             reason = decline_reason(error)
             self._space.context.run.log.story(f"thread {tid}: not the patch engine, since {reason}")
             if process.may_give_way or not process.counts:
