@@ -47,7 +47,7 @@ def nginx(port, directory):
 
 
 def node(port, _directory):
-    functions = ["uv_accept", "uv_close", "uv_try_write", "Builtins_ArrayPrototypePush", "Builtins_JSEntry"]
+    functions = ["uv_accept", "uv_close", "uv_try_write", "Builtins_JSEntry"]
     return ("node", "-e", NODE.format(port)), HTTP, functions
 
 
