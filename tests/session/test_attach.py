@@ -102,7 +102,7 @@ def test_target_whose_leader_has_exited(start, attach, build, trigger):
     assert total(run.region)[1] >= 10
 
 
-def attach_repeatedly(watch_briefly, target, pid, trigger, pages=10, rounds=6):
+def attach_repeatedly(watch_briefly, target, pid, trigger, pages=10, rounds=6, may_mark=()):
     """Only without a tracer may a thread slip past, and then the total must say so."""
     runs = [watch_briefly(pid, *trigger, seconds=0.05) for _ in range(rounds)]
     for run in runs:
@@ -110,10 +110,11 @@ def attach_repeatedly(watch_briefly, target, pid, trigger, pages=10, rounds=6):
         calls, value, status = total(run.region)
         if "born-while-attaching" in run.codes:
             assert not trigger and status in ("partial", "not-counted")
+        elif marks := [mark for code, mark in may_mark if code in run.codes]:
+            assert (value >= 10, status) == (True, marks[0]), run.report["notes"]
+            continue
         else:
-            # An exec ends the other threads wherever they are.
-            expected = "approximate" if "ended-in-a-probe" in run.codes else "counted"
-            assert (value >= 10, status) == (True, expected), run.report["notes"]
+            assert (value >= 10, status) == (True, "counted"), run.report["notes"]
         if trigger:
             assert run.region["total"]["counts"]["page-faults"]["per_call"]["median"] == pages and calls
     target.tell()
@@ -134,7 +135,10 @@ def test_every_attach_succeeds_while_threads_come_and_go(start, watch_briefly, b
 @pytest.mark.parametrize("caller", ["leader", "thread"])
 def test_every_attach_succeeds_while_the_target_calls_exec(start, watch_briefly, build, trigger, caller):
     target = start(build("session/restless.c"), caller)
-    attach_repeatedly(watch_briefly, target, target.pid, trigger, pages=1, rounds=15)
+    # An exec ends the other threads wherever they are: also while they are set up, or in a probe.
+    may_mark = ("not-watched", "partial"), ("ended-in-a-probe", "approximate")
+    runs = attach_repeatedly(watch_briefly, target, target.pid, trigger, 1, rounds=15, may_mark=may_mark)
+    assert not trigger or any(total(run.region)[2] == "counted" for run in runs)
 
 
 PAUSING = """
