@@ -5,14 +5,13 @@ import struct
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from hwmon.kernel.built.runtime_types import C
+from hwmon.kernel.built.runtime_types import C, CProbe
 from hwmon.kernel.editor import DeclinedError
-from hwmon.triggers.patch.runtime.layout import place_in_tables
+from hwmon.triggers.patch.runtime.layout import pack, place_in_tables
 
 Write = Callable[[int, bytes], None]
 """Writes at an offset of the runtime's block."""
 
-_PROBE = struct.Struct("BBBBHHHHIQQQ")
 _JUMP = struct.Struct("QQB7s8s")
 _WORD = struct.Struct("Q")
 
@@ -66,7 +65,8 @@ class ProbeTable:
 
     def write_new(self, write: Write) -> None:
         if new := list(self.numbers)[self._written :]:
-            write(place_in_tables("probes", self._written), b"".join(_PROBE.pack(*probe) for probe in new))
+            data = b"".join(pack(CProbe, **probe._asdict()) for probe in new)
+            write(place_in_tables("probes", self._written), data)
             self._written += len(new)
 
 
