@@ -5,6 +5,11 @@ from typing import NamedTuple
 
 from hwmon.result import Cache
 
+NO_LIMIT = float("inf")
+DEFAULT_SLOWDOWN_LIMIT = 10.0
+FREE_NS = 50_000_000
+"""What hwmon may add to a thread before the slowdown limit applies."""
+
 
 class EventRequest(NamedTuple):
     """`sets` holds each -e argument as typed; none means the default events.
@@ -51,7 +56,10 @@ class Span(NamedTuple):
 
 
 class Triggers(NamedTuple):
-    """`regions` holds -f names and pfmon spans, in the order given. `chosen` are those that --top added."""
+    """`regions` holds -f names and pfmon spans, in the order given. `chosen` are those that --top added.
+
+    `slowdown_limit` is in percent, and None where the user gave none.
+    """
 
     regions: tuple[str | Span, ...] = ()
     scope: str = "thread"
@@ -59,6 +67,7 @@ class Triggers(NamedTuple):
     skip_calls: int = 0
     max_calls: int | None = None
     chosen: frozenset[str] = frozenset()
+    slowdown_limit: float | None = None
 
 
 class GateSettings(NamedTuple):
@@ -133,6 +142,13 @@ class Plan(NamedTuple):
     swept: tuple[str, str] | None = None
     """A variable and its value, to set in the command's environment."""
     trace: TraceSettings | None = None
+
+    def slowdown_limit(self, is_named: bool) -> float:
+        """In percent, for a region that the user has named by itself, or for one of a glob or of --top."""
+        if self.triggers.slowdown_limit is not None:
+            return self.triggers.slowdown_limit
+        has_default = self.triggers.engine == "auto" and (self.pids or not is_named)
+        return DEFAULT_SLOWDOWN_LIMIT if has_default else NO_LIMIT
 
     @property
     def counts_parts(self) -> bool:

@@ -224,6 +224,7 @@ class Region(NamedTuple):
     `overhead_ns` estimates how much of the total's `wall_ns` is hwmon's own, and `mostly_overhead` says that
     this, or its part of the time on a CPU, is more than half.
     `handed_off_ns` estimates the CPU time of each thread that worked for the region without entering it.
+    `throttled` says that the slowdown limit cut its measuring short.
     """
 
     name: str | None
@@ -240,6 +241,7 @@ class Region(NamedTuple):
     mostly_overhead: bool = False
     ranks: tuple[RankTotal, ...] = ()
     handed_off_ns: tuple[int, ...] = ()
+    throttled: bool = False
 
 
 class Node(NamedTuple):

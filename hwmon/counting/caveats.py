@@ -62,6 +62,12 @@ class Caveat(Enum):
         Status.PARTIAL,
         "what hwmon read inside the process does not agree with the kernel's count. Use --engine software.",
     )
+    DISARMED = (
+        "throttled",
+        Status.PARTIAL,
+        "its breakpoints cost more than the slowdown limit allows, so hwmon took them out, and later calls "
+        "are missing. Add --slowdown-limit none to count them all, or --max-calls to count fewer.",
+    )
     ENDED_IN_A_PROBE = (
         "ended-in-a-probe",
         Status.APPROXIMATE,

@@ -113,6 +113,12 @@ GROUPS: dict[str, Sequence[Option]] = {
         Option("--skip-calls N", "Leave out the first N calls.", values.whole_number(0)),
         Option("--max-calls N", "Count no more than N calls.", values.whole_number(1)),
         Option(
+            "--slowdown-limit PERCENT",
+            "How much hwmon may add to a thread's time after a first 50 ms, or `none`. Past it, the briefest "
+            "functions are only counted. Default under `auto`: 10 for globs, --top and -p; otherwise none.",
+            values.percent_or_none,
+        ),
+        Option(
             f"--engine {'|'.join(engine_names.CHOICES)}",
             "How calls are caught. `auto` patches the code, but takes breakpoints for pfmon's triggers.",
         ),

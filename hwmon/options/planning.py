@@ -88,6 +88,7 @@ def _triggers(given: Given) -> Triggers:
         engine=given.get("--engine", "auto"),
         skip_calls=given.get("--skip-calls", 0),
         max_calls=given.get("--max-calls"),
+        slowdown_limit=given.get("--slowdown-limit"),
     )
 
 

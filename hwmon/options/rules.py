@@ -41,7 +41,7 @@ ACTIONS: dict[str, Collection[str]] = {
 }
 
 _NEEDS: Sequence[tuple[Sequence[str], Sequence[str]]] = [
-    (("--skip-calls", "--max-calls", "--trigger-scope", "--engine"), _TRIGGERS),
+    (("--skip-calls", "--max-calls", "--trigger-scope", "--engine", "--slowdown-limit"), _TRIGGERS),
     (("--trigger-code-repeat", "--trigger-code-follow"), (*CODE_EDGES, "--function")),
     (
         ("--trigger-data-repeat", "--trigger-data-follow", "--trigger-data-ro", "--trigger-data-wo"),

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from hwmon.counting.caveats import Caveat
 from hwmon.counting.histogram import Histogram
 from hwmon.counting.reading import Reading
 from hwmon.counting.run_context import RunContext
@@ -82,7 +83,8 @@ class Collector:
         if entered and all(thread.work_ns is not None for thread in entered):
             wait_ns, work_ns = sum(t.wait_ns or 0 for t in entered), sum(t.work_ns or 0 for t in entered)
             total = total._replace(wait_ns=wait_ns, work_ns=work_ns)
-        return Region(name, None, (), threads, total, shared, {}, active_ns, status if name else None)
+        region = Region(name, None, (), threads, total, shared, {}, active_ns, status if name else None)
+        return region._replace(throttled=any(Caveat.DISARMED in tally.caveats for tally in tallies))
 
     def _active_ns(self, name: str, threads: Sequence[Thread]) -> int | None:
         active = self._table.active_times[name].total(max((t.wall_ns for t in threads), default=0))
