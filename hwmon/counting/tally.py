@@ -26,7 +26,7 @@ class Tally:
         self.fragments = 0
         """Those of the calls that were a share of another thread's, or of the parent's after a fork."""
         self.untimed_calls = 0
-        """Further calls, which were only counted because of the slowdown limit. Nothing else here has them."""
+        """Further calls, which the slowdown limit had only counted. Nothing else here has them."""
         self.inside = self.in_fragment = False
         self.hits: Counter[str] = Counter()
         """By engine, the hits whose cost is in the sums. A hit is one entry or one exit.
