@@ -6,8 +6,10 @@ from collections import Counter
 import pytest
 
 from hwmon.options.cache_model import parse_caches
-from hwmon.session.simulated.dumps import CallGraph, parse_dump
+from hwmon.session.simulated.call_graph import CallGraph
+from hwmon.session.simulated.dumps import parse_dump
 from hwmon.session.simulated.region_cost import Omission, cost_of
+from hwmon.session.simulated.workers import StartedBodies
 from hwmon.symbols.sites import CodeSite
 
 HEADER = "creator: callgrind-3\ndesc: Trigger: Program termination\nevents: Ir Dr\nsummary: 1\n\nob=/p\n"
@@ -41,7 +43,8 @@ def test_a_region_is_exact_or_else_marked_and_too_low():
         region = set(chance.sample(range(FUNCTIONS), chance.randrange(1, 4)))
         text, truth = random_run(chance, region)
         sites = [CodeSite(number + 1, "", "/p", "function") for number in region]
-        found = cost_of(CallGraph([parse_dump(text)], {("/p", site.address) for site in sites}), sites)
+        graph = CallGraph([parse_dump(text)], {("/p", site.address) for site in sites})
+        found = cost_of(graph, sites, StartedBodies())
         if found.omissions:
             assert found.omissions == {Omission.NESTING} and len(region) > 1
             assert found.calls <= truth["calls"] and found.costs["Ir"] <= truth["cost"], seed

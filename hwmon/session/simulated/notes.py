@@ -1,7 +1,7 @@
 """What the reader of a simulated result should know."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from hwmon.errors import CannotMeasureError
 from hwmon.phrases import listed
@@ -47,6 +47,15 @@ def missed_work(log: str) -> Iterator[Note]:
         )
 
 
+def own_requests(requests: Collection[str]) -> Iterator[Note]:
+    if requests:
+        yield Note(
+            "callgrind-requests",
+            f"The program used {listed(sorted(requests))}, so callgrind left out a part of its work. Build it "
+            "with -DNVALGRIND, which removes such requests, and choose what to count with -f.",
+        )
+
+
 def unknown_calls(log: str) -> Iterator[Note]:
     if numbers := _UNKNOWN_CALL.findall(log):
         yield Note(
@@ -57,6 +66,7 @@ def unknown_calls(log: str) -> Iterator[Note]:
 
 
 def about_threads(rows: Sequence[SimulatedThread]) -> Iterator[Note]:
+    """Why some rows are missing or incomplete."""
     if lost := [f"{row.tid} ({row.comm})" for row in rows if row.has_lost_counts]:
         yield Note(
             "counts-lost",
@@ -70,6 +80,9 @@ def about_threads(rows: Sequence[SimulatedThread]) -> Iterator[Note]:
             f"Without glibc, callgrind cannot tell a new thread from one that has ended. So {listed(merged)} "
             "are counted in the rows of earlier threads. The totals hold.",
         )
+
+
+def about_regions(rows: Sequence[SimulatedThread]) -> Iterator[Note]:
     for name, omission in dict.fromkeys(
         (name, omission) for row in rows for name, own in row.omissions.items() for omission in own
     ):

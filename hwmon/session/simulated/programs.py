@@ -20,6 +20,7 @@ class SimulatedThread:
         self.pid, self.tid, self.ppid, self.command = pid, tid, ppid, command
         self.own_name = ""
         self.calls: Counter[str] = Counter()
+        self.invocations: Counter[str] = Counter()
         self.costs: dict[str | None, Costs] = {}
         self.omissions: dict[str, set[Omission]] = {}
         self.has_lost_counts = False
@@ -82,7 +83,7 @@ class SimulatedProgram:
                 user.is_in_another_row = users[0] is not None
                 user.has_lost_counts |= users[0] is None
             for number, (owner, share) in enumerate(zip(users, shares, strict=False), start=1):
-                is_over = bool(share) and share[-1].before in (EXECS if by_exec else (None,))
+                is_over = bool(share) and (share[-1].before in EXECS if by_exec else share[-1].is_last)
                 if owner:
                     owner.has_lost_counts |= is_damaged or (number == len(shares) and not is_over)
                     yield ThreadDumps(owner, share)

@@ -1,11 +1,13 @@
 """What a region cost one thread: the sum of its outermost calls in callgrind's graph."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from enum import Enum
 from typing import NamedTuple
 
-from hwmon.session.simulated.dumps import Arc, CallGraph, Costs, GraphNode
+from hwmon.session.simulated.call_graph import Arc, CallGraph, GraphNode, Place, reachable
+from hwmon.session.simulated.dumps import Costs
+from hwmon.session.simulated.workers import StartedBodies, is_run_by_its_starter
 from hwmon.symbols.sites import CodeSite
 
 _CALLED = ("function", "clone", "openmp", "coroutine")
@@ -24,8 +26,13 @@ class Omission(Enum):
         "out. Measure a function that it calls."
     )
     NESTING = (
-        "stands for several functions, and some calls may have been inside others, so those are left out. "
-        "Give the name of one function, with its signature."
+        "stands for several functions or OpenMP bodies, and some calls may have been inside others, so those "
+        "are left out. Give the name of one function, with its signature, or keep the program's symbols."
+    )
+    SHARED_BODY = (
+        "starts a parallel region or task that is also started outside it. callgrind adds up a worker's "
+        "shares of both, so they are left out. Measure the function that holds the directive, or simulate "
+        "with OMP_NUM_THREADS=1."
     )
     UNREADABLE = (
         "may be in a file that could not be read when its process ended. "
@@ -38,18 +45,26 @@ class Omission(Enum):
 
 
 class RegionCost(NamedTuple):
+    """`calls` has the thread's shares of OpenMP bodies too, and `invocations` has not."""
+
     calls: int
+    invocations: int
     costs: Costs
     omissions: frozenset[Omission]
 
 
-def cost_of(graph: CallGraph, sites: Sequence[CodeSite]) -> RegionCost:
-    entries = {(site.object, site.address) for site in sites if site.kind in _CALLED}
-    arcs = [arc for place in entries for arc in graph.arcs_to.get(place, ())]
+def entries_of(sites: Sequence[CodeSite]) -> set[Place]:
+    return {(site.object, site.address) for site in sites if site.kind in _CALLED}
+
+
+def cost_of(graph: CallGraph, sites: Sequence[CodeSite], started: StartedBodies) -> RegionCost:
+    entries = entries_of(sites)
+    bodies = {(site.object, site.address) for site in sites if site.kind == "openmp"} | (started.own - entries)
+    arcs = [arc for place in entries | bodies for arc in graph.arcs_to.get(place, ())]
     members = {arc.callee for arc in arcs}
-    inside = _reachable(graph, members)
+    inside = reachable(graph.callees, members)
     if any(node.name.startswith(_STACK_SWITCHES) for node in inside):
-        return RegionCost(0, Counter(), frozenset([Omission.STACKS]))
+        return RegionCost(0, 0, Counter(), frozenset([Omission.STACKS]))
     omissions = set()
     for site in sites:
         place = site.object, site.address
@@ -59,16 +74,21 @@ def cost_of(graph: CallGraph, sites: Sequence[CodeSite]) -> RegionCost:
                 omissions.add(Omission.NOT_CALLED)
         elif site.kind == "inline" and executed.keys() - members:
             omissions.add(Omission.INLINED)
-    calls, costs = 0, Counter[str]()
     nesting = _Nesting(graph, members, inside)
+    for place in started.shared.keys() - entries:
+        for arc in graph.arcs_to.get(place, ()):
+            if not is_run_by_its_starter(arc, started.shared[place]) and not nesting.is_under_a_member(arc):
+                omissions.add(Omission.SHARED_BODY)
+    calls, invocations, costs = 0, 0, Counter[str]()
     for arc in arcs:
         is_outermost = nesting.is_outermost(arc)
         if is_outermost is None:
             omissions.add(Omission.NESTING)
         elif is_outermost:
             calls += graph.calls[arc] or 1  # A forked child finishes a call that its parent made.
+            invocations += 0 if arc.place in bodies else graph.calls[arc]
             costs.update(graph.costs[arc])
-    return RegionCost(calls, costs, frozenset(omissions))
+    return RegionCost(calls, invocations, costs, frozenset(omissions))
 
 
 class _Nesting:
@@ -76,36 +96,26 @@ class _Nesting:
 
     def __init__(self, graph: CallGraph, members: Set[GraphNode], inside: Set[GraphNode]) -> None:
         self._graph, self._members = graph, members
-        self._names = {member.name for member in members}
-        self._outside = (
-            _reachable(graph, graph.callees.keys() - inside, members) if len(members) > 1 else set()
-        )
+        self._outside: Set[GraphNode] = frozenset()
+        if len(members) > 1:
+            self._outside = reachable(graph.callees, graph.callees.keys() - inside, members)
         self._under_others: dict[GraphNode, set[GraphNode]] = {}
+
+    def is_under_a_member(self, arc: Arc) -> bool:
+        return any(frame <= self._members for frame in self._graph.stack_of(arc).frames)
 
     def is_outermost(self, arc: Arc) -> bool | None:
         """None if its caller ran both inside the region and outside it."""
-        if arc.is_recursive or arc.caller in self._members or self._names.intersection(arc.callers):
+        if arc.is_recursive or self.is_under_a_member(arc):
             return False
+        frames, is_whole = self._graph.stack_of(arc)
+        if any(frame & self._members for frame in frames):
+            return None
+        if is_whole:
+            return True
         if arc.callee not in self._under_others:
             others = self._members - {arc.callee}
-            self._under_others[arc.callee] = _reachable(self._graph, others, {arc.callee})
-        under_others = self._under_others[arc.callee]
-        if arc.callers:
-            origins = {node for node in under_others if node.name == arc.callers[-1]}
-        else:
-            origins = under_others & {arc.caller}
-        if not origins:
+            self._under_others[arc.callee] = reachable(self._graph.callees, others, {arc.callee})
+        if not frames[-1] & self._under_others[arc.callee]:
             return True
-        return None if origins & self._outside else False
-
-
-def _reachable(
-    graph: CallGraph, starts: Iterable[GraphNode], avoiding: Set[GraphNode] = frozenset()
-) -> set[GraphNode]:
-    found = set(starts)
-    waiting = list(found)
-    while waiting:
-        new = graph.callees.get(waiting.pop(), set()) - found - avoiding
-        found |= new
-        waiting += new
-    return found
+        return None if frames[-1] & self._outside else False

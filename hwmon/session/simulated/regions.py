@@ -9,9 +9,10 @@ from hwmon.listener import Listener, NoteLog
 from hwmon.phrases import listed
 from hwmon.plan import Plan
 from hwmon.result import NEVER_FIRED, Note, Site, Status
-from hwmon.session.simulated.dumps import CallGraph
+from hwmon.session.simulated.call_graph import CallGraph
 from hwmon.session.simulated.programs import ThreadDumps
-from hwmon.session.simulated.region_cost import Omission, cost_of
+from hwmon.session.simulated.region_cost import Omission, cost_of, entries_of
+from hwmon.session.simulated.workers import OpenMpWork
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.elf.reader import DAMAGE, describe_damage
 from hwmon.symbols.names.location import Location, parse_location
@@ -22,6 +23,7 @@ from hwmon.symbols.search.why_missing import why_missing, why_unreached
 from hwmon.symbols.sites import CodeSite, Match
 
 _SYSTEM_DIRECTORIES = ("/usr/", "/bin/", "/sbin/")
+_NOTES_OF_REAL_RUNS = ("inlined", "go-function", "openmp-in-callee")
 
 
 class SimulatedRegion:
@@ -65,12 +67,22 @@ class RegionFinder:
         watched = {(site.object, site.address) for found in sites.values() for site in found}
         if not watched:
             return
-        for thread, dumps in shares:
-            graph = CallGraph(dumps, watched)
-            for name, found in sites.items():
-                calls, costs, omissions = cost_of(graph, found)
+        graphs = [CallGraph(share.dumps, watched) for share in shares]
+        openmp = OpenMpWork(graphs, {loaded.binary.path: loaded.binary for loaded in objects})
+        for name, found in sites.items():
+            started = openmp.of_region(entries_of(found))
+            if started.has_unknown:
+                self._regions[name].is_partial = True
+                self._log.note(
+                    "workers-unwatched",
+                    f"{name} starts OpenMP code that hwmon could not find, so the workers' shares of it are "
+                    "left out. Simulate with OMP_NUM_THREADS=1, or without -f.",
+                )
+            for (thread, _), graph in zip(shares, graphs, strict=True):
+                calls, invocations, costs, omissions = cost_of(graph, found, started)
                 if calls:
                     thread.calls[name] += calls
+                    thread.invocations[name] += invocations
                     thread.costs.setdefault(name, Counter()).update(costs)
                 if omissions:
                     thread.omissions.setdefault(name, set()).update(omissions)
@@ -113,7 +125,7 @@ class RegionFinder:
                 region = self._regions.setdefault(match.name, SimulatedRegion(location))
                 region.sites |= {Site(site.symbol, site.object, site.kind): None for site in match.sites}
                 region.is_partial |= match.status is Status.PARTIAL
-                self._log.add(*(note for note in match.notes if note.code not in ("inlined", "go-function")))
+                self._log.add(*(note for note in match.notes if note.code not in _NOTES_OF_REAL_RUNS))
                 sites[match.name] = list(self._visible(match, objects))
         return sites
 

@@ -32,12 +32,14 @@ from hwmon.session.simulated import notes, valgrind
 from hwmon.session.simulated.command import check_runnable
 from hwmon.session.simulated.dumps import read_dump
 from hwmon.session.simulated.follower import ValgrindFollower
+from hwmon.session.simulated.log import STOP
 from hwmon.session.simulated.programs import SimulatedProgram, SimulatedThread
 from hwmon.session.simulated.regions import RegionFinder, SimulatedRegion
 from hwmon.session.traced.seize import explain_refusal
 from hwmon.session.traced.task_records import SmallRings
 
 _COMMAND_POLL = 0.02
+_LOG_POLL = 1.0
 _PATIENCE_WITH_CHILDREN = 10.0
 """Seconds. A helper such as Open MPI's daemon ends just after the command, and has no counts until then."""
 
@@ -74,6 +76,7 @@ class SimulatedRun:
         try:
             self._launch((self._valgrind, *options, "--", *plan.command), inheritance)
             began = time.monotonic_ns()
+            self._poller.after(_LOG_POLL, self._read_logs)
             self._poller.run()
             for program in follower.programs.values():
                 for thread in program.threads:
@@ -116,6 +119,10 @@ class SimulatedRun:
         if self._exit and not self._follower.tracees:
             self._poller.stop()
 
+    def _read_logs(self) -> None:
+        self._directory.read_logs()
+        self._poller.after(_LOG_POLL, self._read_logs)
+
     def _ended(self, pid: int, status: int) -> None:
         if pid == self._pid and not self._exit:
             self._exit, self._ended_at = exit_of(status), time.monotonic_ns()
@@ -133,19 +140,23 @@ class SimulatedRun:
                 self._creator = dump.creator
                 thread.costs.setdefault(None, Counter()).update(dump.totals)
         has_exited = program.pid == self._pid and self._exit and not self._exit.signal
-        if has_exited and not any(dump.before is None for share in shares for dump in share.dumps):
+        if has_exited and not any(dump.is_last for share in shares for dump in share.dumps):
             self._failed_in = program.command
         self._finder.add(shares)
 
     def _result(self, elapsed_ns: int, uses_caches: bool) -> Result:
         log, rows = self._log, self._follower.rows
-        said = "\n".join(self._directory.messages())
+        logs = self._directory.read_logs()
+        said = "\n".join(each.messages for each in logs)
         if self._failed_in:
             raise notes.explain_no_counts(self._failed_in, said)
         simulator = Simulator(self._creator or "callgrind", self._caches)
-        missed = list(notes.missed_work(said))
+        requests = {name for each in logs for name in each.requests}
+        missed = [*notes.missed_work(said), *notes.own_requests(requests)]
         log.add(notes.describe_model(simulator, uses_caches), *missed, *notes.unknown_calls(said))
-        log.add(*notes.about_threads(rows))
+        if STOP not in requests:  # Else that is the likely cause: a stopped callgrind sees no fork or thread.
+            log.add(*notes.about_threads(rows))
+        log.add(*notes.about_regions(rows))
         shown = [row for row in rows if not row.is_in_another_row]
         if self._plan.triggers.regions:
             regions = [
@@ -177,11 +188,12 @@ class SimulatedRun:
         threads = tuple(self._thread(row, name, is_partial) for row in rows)
         ran = [thread for thread in threads if thread.calls != 0]
         counts = {event: add_counts(thread.counts[event] for thread in ran) for event in self._events}
-        if found is None:
+        if name is None or found is None:
             return Region(None, None, (), threads, Total(None, 0, counts))
         is_partial |= any(_lacks_some(row, name) for row in rows)
         calls = sum(thread.calls or 0 for thread in threads)
-        total = Total(None if is_partial and not calls else calls, 0, counts)
+        invocations = sum(row.invocations[name] for row in rows) or None
+        total = Total(None if is_partial and not calls else calls, 0, counts, invocations=invocations)
         status = Status.PARTIAL if is_partial else Status.SIMULATED
         return Region(name, "callgrind", tuple(found.sites), threads, total, calls_status=status)
 

@@ -1,6 +1,5 @@
 """Valgrind's command line, and the directory that it writes to."""
 
-import contextlib
 import os
 import re
 import resource
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from hwmon.errors import CannotMeasureError
 from hwmon.result import Cache
+from hwmon.session.simulated.log import ValgrindLog
 
 # callgrind writes a thread's counts out, and starts again from 0, when the thread enters one of these.
 FORKS = ("fork", "_Fork", "vfork", "clone")
@@ -20,12 +20,20 @@ EXECS = ("execve", "execveat", "fexecve")
 THREAD_START = "__ctype_init"
 """A new thread takes over the counts of one that has ended. glibc calls this first in each."""
 
-_CACHE_OPTIONS = {"l1i": "--I1", "l1d": "--D1", "ll": "--LL"}
+# callgrind keeps the calls of these apart, by the functions on the stack.
+OPENMP_STARTS = (
+    *("*GOMP_parallel*", "*GOMP_task*", "*GOMP_teams_reg*", "*GOMP_target*"),
+    *("__kmpc_fork_*", "__kmpc_omp_task_alloc*", "__kmpc_omp_target_task_alloc*"),
+)
+"""Each is given the address of a body. The patterns allow for the prefixes and versions of libomp's names."""
+LLVM_BODY_CALLER = "__kmp_invoke_microtask"
 _OPENMP_BODIES = ("*._omp_fn.*", "*.omp_*")
+CALLERS_KEPT = 16
+"""Recursive tasks have a number of stacks that grows exponentially with this."""
+
+_CACHE_OPTIONS = {"l1i": "--I1", "l1d": "--D1", "ll": "--LL"}
 _USUAL_STACK, _LARGEST_STACK = 16 << 20, 1 << 30
 _DUMP_NAME = re.compile(r"(\d+)(?:\.(\d+))?-(\d+)")
-_LOG_PREFIX = re.compile(r"^(==|--|\*\*)\d+\1 ?", re.MULTILINE)
-_LONGEST_LOG = 1 << 20
 
 
 def find_valgrind() -> str:
@@ -45,7 +53,8 @@ def options(directory: Path, caches: Mapping[str, Cache], parts: Collection[str]
     words = [
         "--tool=callgrind",
         "--command-line-only=yes",
-        "--quiet",
+        "--verbose",
+        "--verbose",  # Twice, for the log to have the program's requests.
         "--sigill-diagnostics=yes",
         "--vgdb=no",
         "--trace-children=yes",
@@ -67,7 +76,10 @@ def options(directory: Path, caches: Mapping[str, Cache], parts: Collection[str]
     if calls:
         words += ["--dump-instr=yes", "--dump-line=no"]
         # The runtime calls every body from one place, so only its callers show whose call it is part of.
-        words += [f"--separate-callers8={pattern}" for pattern in _OPENMP_BODIES]
+        words += [
+            f"--separate-callers{CALLERS_KEPT}={pattern}"
+            for pattern in (*OPENMP_STARTS, f"{LLVM_BODY_CALLER}*", *_OPENMP_BODIES)
+        ]
     stack = resource.getrlimit(resource.RLIMIT_STACK)[0]
     if not 0 <= stack <= _USUAL_STACK:  # Valgrind would give the program less than its limit.
         words.append(f"--main-stacksize={stack if 0 < stack < _LARGEST_STACK else _LARGEST_STACK}")
@@ -86,24 +98,22 @@ class OutputDirectory:
             ) from None
         if os.geteuid() == 0:  # A server's workers may become another user.
             self.path.chmod(0o1733)
-        self._logs: list[Path] = []
+        self._logs: list[ValgrindLog] = []
 
     def new_log(self) -> None:
         """Each program empties the log when it starts. One for each PID would leak a descriptor at a fork."""
         descriptor, name = tempfile.mkstemp(prefix="log", dir=self.path)
         os.fchmod(descriptor, 0o622)
         os.close(descriptor)
-        self._logs.append(Path(name))
+        self._logs.append(ValgrindLog(Path(name)))
         os.link(name, f"{name}.next")
         os.rename(f"{name}.next", self.path / "log")
 
-    def messages(self) -> list[str]:
-        """What Valgrind said in each program, the first first."""
-        texts = []
-        for path in self._logs:
-            with contextlib.suppress(FileNotFoundError), open(path, errors="replace") as log:
-                texts.append(_LOG_PREFIX.sub("", log.read(_LONGEST_LOG)))
-        return texts
+    def read_logs(self) -> list[ValgrindLog]:
+        """What Valgrind has said so far in each program, the first first."""
+        for log in self._logs:
+            log.read_on()
+        return self._logs
 
     def dumps(self, pid: int) -> dict[int, list[Path]]:
         """A process's files in the order written, under Valgrind's number for each thread."""
