@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import mmap
 import os
 import re
 import time
@@ -11,14 +12,13 @@ from typing import BinaryIO
 
 from hwmon.errors import HwmonError, UsageError
 from hwmon.report.destination import Destination
+from hwmon.report.trace_tracks import FIRST_SPARE_ID, arranged
 
 _HEAD = '{"displayTimeUnit":"ns","otherData":{"hwmon":1,"start_unix_ns":%d},"traceEvents":[\n'
 _HEAD_PATTERN = re.escape(_HEAD).replace("%d", r"(\d{1,20})").encode()
 _EVENT = rb',?\{"ph":"(\w)",("s":"g",)?"pid":(\d+),"tid":(\d+),(?:"ts":(-?[\d.]+),)?(.*\}\n)'
 _END = b"]}\n"
 _LINES_AT_A_TIME = 4096
-_FIRST_SPARE_ID = 5_000_000
-"""Above any that the kernel gives."""
 
 
 class Spool:
@@ -35,9 +35,12 @@ class Spool:
 
     def save(self, pid: int | None) -> None:
         self.destination.name_after(pid)
-        with self._file as file:
-            lines = (line for line in file if line.endswith(b"\n"))
-            self.destination.write_all(_framed(self._began_unix, lines))
+        with self._file:
+            self.destination.write_all(_framed(self._began_unix, self._lines()))
+
+    def _lines(self) -> Iterator[bytes]:
+        if os.fstat(self.descriptor).st_size:
+            yield from arranged(mmap.mmap(self.descriptor, 0, access=mmap.ACCESS_READ))
 
 
 def merge_traces(paths: Sequence[str], destination: Destination) -> None:
@@ -49,7 +52,7 @@ def merge_traces(paths: Sequence[str], destination: Destination) -> None:
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise UsageError("a trace is named twice, and its calls would be too.")
     used: set[int] = set()
-    spare = itertools.count(_FIRST_SPARE_ID)
+    spare = itertools.count(FIRST_SPARE_ID)
     files = zip(paths, starts, strict=True)
     lines = (line for path, start in files for line in _moved(path, start - min(starts), used, spare))
     destination.write_all(_framed(min(starts), lines))

@@ -1,12 +1,16 @@
 """Each call's wall time, the slowest calls, invocations, and the trace."""
 
 import json
+import mmap
 import os
+import random
+import shutil
 import time
 from collections import Counter
 
 import pytest
 
+from hwmon.report.trace_tracks import FIRST_SPARE_ID, arranged
 from tests.support import each_way_of_counting, run_hwmon
 
 SLEEP_NS = 50_000_000
@@ -28,7 +32,22 @@ def slices(path):
     found = [event for event in events if event["ph"] == "X"]
     assert {event["ph"] for event in events} <= {"X", "M", "i"}
     assert all(e["ts"] >= 0 and e["dur"] >= 0 and (e["pid"], e["tid"]) in named for e in found)
+    assert_nested(found)
     return found
+
+
+def bounds(event):
+    return (start := round(event["ts"] * 1000)), start + round(event["dur"] * 1000)
+
+
+def assert_nested(events):
+    """Perfetto takes slices by their start, and drops one that outlasts the slice in which it begins."""
+    open_ends = {}
+    for event in sorted(events, key=lambda event: event["ts"]):
+        start, end = bounds(event)
+        track = event["pid"], event["tid"]
+        open_ends[track] = [other for other in open_ends.get(track, []) if other > start] + [end]
+        assert end == min(open_ends[track]), event
 
 
 @each_way_of_counting
@@ -76,6 +95,38 @@ def test_the_trace_has_each_threads_waits(measure, build, scratch):
         waited[event["tid"]] += round(event["dur"] * 1000) if event["cat"] == "wait" else 0
     assert waited == {thread["tid"]: thread["wait_ns"] for thread in run.region["threads"]} and waited.total()
     assert Counter(e["cat"] for e in events if e["name"] == "solve") == {"call": 5, "fragment": 20}
+
+
+@pytest.mark.parametrize("engine", ["patch", "software"])
+def test_a_span_that_crosses_calls_has_a_track_of_its_own(measure, build, engine, scratch):
+    span = "--trigger-code-start", "first", "--trigger-code-stop", "second", "--trigger-code-repeat"
+    trace, program = scratch / "t.json", build("triggers/crossing.c")
+    run = measure("--engine", engine, "--trace", trace, "-f", "before", *span, program)
+    tracks = Counter((event["name"], event["tid"]) for event in slices(trace))
+    assert tracks == {("before", run.report["pid"]): 50, ("first..second", FIRST_SPARE_ID): 50}
+    assert f"crossing {run.report['pid']}, overlapping" in trace.read_text()
+    shutil.copy(trace, scratch / "u.json")
+    run_hwmon("--trace", scratch / "job.json", "--report", trace, scratch / "u.json")
+    assert list(Counter(event["tid"] for event in slices(scratch / "job.json")).values()) == [50] * 4
+
+
+def test_any_slices_are_arranged_to_nest():
+    chance = random.Random(1)
+    line = ',{"ph":"X","pid":1,"tid":%d,"ts":%.3f,"dur":%.3f,"name":"%d"}\n'
+    given = [
+        (chance.choice([1, 2]), chance.randrange(900) / 1000, chance.randrange(30) / 1000, n)
+        for n in range(999)
+    ]
+    text = "".join(line % each for each in given).encode() + b',{"ph":"X","pid":1,"tid":1,"ts":0.000,"du'
+    with mmap.mmap(-1, len(text)) as spool:
+        spool[:] = text
+        events = [json.loads(each[1:]) for each in arranged(spool)]
+    threads = {1: 1, 2: 2} | {
+        e["tid"]: int(e["args"]["name"].split()[1][:-1]) for e in events if e["ph"] == "M"
+    }
+    found = [event for event in events if event["ph"] == "X"]
+    assert sorted((threads[e["tid"]], e["ts"], e["dur"], int(e["name"])) for e in found) == sorted(given)
+    assert_nested(found)
 
 
 def test_runs_pool_their_calls(measure, handler):
