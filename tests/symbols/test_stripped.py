@@ -1,6 +1,7 @@
 """Stripped binaries, and the files that hold their symbols."""
 
 import lzma
+import os
 import shutil
 import subprocess
 
@@ -38,6 +39,47 @@ def test_debug_link_to_another_build_is_not_used(build, measure, split):
     run = measure("-f", "program:work", stripped)
     assert run.status == 125
     assert f"{debug} is from another build" in run.stderr
+
+
+def zero_the_symbols(program, debug):
+    with debug.open("r+b") as file:
+        table = ELFFile(file).get_section_by_name(".symtab")
+        file.seek(table["sh_offset"])
+        file.write(bytes(table["sh_size"]))
+
+
+USELESS = {
+    "is empty": lambda program, debug: os.truncate(debug, 0),
+    "is truncated": lambda program, debug: os.truncate(debug, debug.stat().st_size // 2),
+    "is not an ELF file": lambda program, debug: debug.write_text("404 Not Found"),
+    "has no symbol table": lambda program, debug: objcopy("--strip-all", debug),
+    "has no function in its symbol table": zero_the_symbols,
+}
+
+
+@pytest.mark.parametrize("fault", USELESS)
+def test_a_useless_debug_file_is_passed_over_or_named(measure, split, scratch, fault):
+    program, stripped, debug = split
+    USELESS[fault](program, debug)
+    objcopy(f"--add-gnu-debuglink={debug}", stripped)
+    refused = measure("-f", "program:work", stripped)
+    assert refused.status == 125 and f"{debug} {fault}" in refused.stderr
+    (scratch / ".debug").mkdir()
+    shutil.copy(program, scratch / ".debug" / debug.name)
+    assert total(measure("-e", "page-faults", "-f", "program:work", stripped).region) == WHOLE
+
+
+@pytest.mark.parametrize("strip", ["--strip-all", "--strip-debug"])
+def test_a_file_with_only_symbols_does_not_hide_one_with_debug_information(measure, split, scratch, strip):
+    program, stripped, debug = split
+    objcopy(strip, program, stripped)
+    objcopy("--strip-debug", debug)
+    objcopy(f"--add-gnu-debuglink={debug}", stripped)
+    assert total(measure("-e", "page-faults", "-f", "work", stripped).region)[:2] == WHOLE[:2]
+    (scratch / ".debug").mkdir()
+    shutil.copy(program, scratch / ".debug" / debug.name)
+    inlined = [measure("-e", "page-faults", "-f", "touch", each).region for each in (program, stripped)]
+    assert total(inlined[0]) == total(inlined[1]) and total(inlined[1])[1] > 0
 
 
 @pytest.mark.parametrize("method", ["zlib", "zlib-gnu", "zstd"])
@@ -110,6 +152,12 @@ def test_missing_dwz_file_is_named(measure, packaged, scratch):
     program, name = packaged
     (scratch / "common.debug").unlink()
     assert "common.debug, which is missing" in measure("-f", name, program).note("unreadable-debug-info")
+
+
+def test_empty_dwz_file_is_named(measure, packaged, scratch):
+    program, name = packaged
+    os.truncate(scratch / "common.debug", 0)
+    assert "common.debug is empty" in measure("-f", name, program).note("unreadable-debug-info")
 
 
 def test_dwz_changes_no_name(build, packaged):

@@ -6,14 +6,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hwmon.symbols.elf import debuginfod
+from hwmon.symbols.elf.compression import debug_section
 from hwmon.symbols.elf.reader import (
     DAMAGE,
+    CorruptError,
     ElfFile,
     FileContents,
     UnreadableError,
     describe_damage,
     string_at,
 )
+from hwmon.symbols.elf.symbol_table import SymbolTable
 
 _DEBUG_DIRECTORY = "/usr/lib/debug"
 _CHUNK = 1 << 20
@@ -77,27 +80,53 @@ def _places(elf: ElfFile, path: str) -> Iterator[str]:
         yield downloaded
 
 
+def _why_useless(elf: ElfFile, candidate: ElfFile) -> str:
+    """Empty if it has something that `elf` lacks. Raises DAMAGE."""
+    if not candidate.sections:
+        return "has no sections"
+    if any(
+        section.offset + section.size > candidate.contents.size for section in candidate.sections.values()
+    ):
+        raise CorruptError("a section lies beyond its end")
+    if not same_build(elf, candidate):
+        return "is from another build"
+    if ".symtab" in elf.sections:
+        return "" if _has_dwarf(candidate) else "has no debug information"
+    if ".symtab" not in candidate.sections:
+        return "has no symbol table"
+    return "" if SymbolTable(candidate, ".symtab").has_functions else "has no function in its symbol table"
+
+
+def _has_dwarf(elf: ElfFile) -> bool:
+    section = debug_section(elf, "info")
+    return section is not None and section.size > 0
+
+
 def find_debug_file(elf: ElfFile, path: str, root: str, given: Sequence[DebugFile]) -> DebugSearch:
-    """`root` leads into the file system of the process, which may be a container's."""
+    """The first file with debug information, or else the first with symbols.
+
+    `root` leads into the file system of the process, which may be a container's.
+    """
     rejected, absent, damage = [], [], ""
-    for candidate in given:
-        if same_build(elf, candidate.elf):
-            return DebugSearch(candidate)
-        rejected.append(f"{candidate.path} is from another build")
-    for place in _places(elf, path):
-        reachable = _reachable(place, root)
-        if reachable is None or place == path:
+    symbols_only = None
+    opened = {file.path: file.elf for file in given}
+    for place in dict.fromkeys([*opened, *_places(elf, path)]):
+        reachable = place if place in opened else _reachable(place, root)
+        if reachable is None or (place == path and place not in opened):
             absent.append(place)
             continue
         try:
-            candidate = DebugFile(place, ElfFile(FileContents(reachable)))
-            if candidate.elf.sections and same_build(elf, candidate.elf):
-                return DebugSearch(candidate)
-            rejected.append(f"{place} is from another build")
+            candidate = opened.get(place) or ElfFile(FileContents(reachable))
+            if fault := _why_useless(elf, candidate):
+                rejected.append(f"{place} {fault}")
+            elif _has_dwarf(candidate):
+                return DebugSearch(DebugFile(place, candidate))
+            else:
+                symbols_only = symbols_only or DebugFile(place, candidate)
         except DAMAGE as error:
             damage = describe_damage(place, error)
             rejected.append(damage)
-    return DebugSearch(None, tuple(rejected), tuple(absent), damage)
+    return DebugSearch(symbols_only, tuple(rejected), tuple(absent), damage)
 
 
 def supplement_id(debug: ElfFile) -> str:
@@ -112,9 +141,13 @@ def find_supplement(debug: DebugFile, root: str) -> ElfFile | None:
     if not name:
         return None
     named = os.path.join(os.path.dirname(os.path.realpath(debug.path)), os.fsdecode(name))
+    fault = f"needs {named}, which is missing or from another build"
     for place in (named, _by_build_id(build_id.hex()), debuginfod.cached(build_id.hex())):
         if place and (reachable := _reachable(place, root)):
-            elf = ElfFile(FileContents(reachable))
-            if elf.stored(elf.sections.get(".note.gnu.build-id")).endswith(build_id):
-                return elf
-    raise UnreadableError(f"needs {named}, which is missing or from another build")
+            try:
+                elf = ElfFile(FileContents(reachable))
+                if elf.stored(elf.sections.get(".note.gnu.build-id")).endswith(build_id):
+                    return elf
+            except DAMAGE as error:
+                fault = f"needs a common file, and {describe_damage(place, error)}"
+    raise UnreadableError(fault)

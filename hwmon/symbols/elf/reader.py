@@ -167,6 +167,8 @@ class ElfFile:
     def __init__(self, contents: Contents) -> None:
         self.contents = contents
         start = contents.read(0, min(contents.size, 6))
+        if not start:
+            raise UnreadableError("is empty, and so not an ELF file")
         if not start.startswith(MAGIC):
             raise UnreadableError("is not an ELF file")
         if start[4:] != b"\2\1":

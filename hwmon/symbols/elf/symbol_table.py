@@ -64,6 +64,10 @@ class SymbolTable:
     def __len__(self) -> int:
         return len(self._entries) // _SYMBOL.size
 
+    @property
+    def has_functions(self) -> bool:
+        return any(symbol.is_code and symbol.name for symbol in self._symbols(range(len(self))))
+
     def containing(self, word: str) -> list[Symbol]:
         """The symbols with `word` in their name."""
         if not word:
