@@ -139,7 +139,9 @@ class CallGraph:
                 name, is_recursive, callers = _parse_context(callee_context)
                 if not callers and (further := _parse_context(caller_context)[2]):
                     callers = (caller.name, *further)[:CALLERS_KEPT]
-                arc = Arc(caller, GraphNode(callee_path or path, name), int(address, 0), is_recursive, callers)
+                arc = Arc(
+                    caller, GraphNode(callee_path or path, name), int(address, 0), is_recursive, callers
+                )
                 callee_path = None
                 yield _CallRecord(arc, int(call_site, 0), int(calls), parse_costs(dump.events, numbers))
 

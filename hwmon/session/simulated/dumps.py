@@ -52,7 +52,9 @@ def parse_dump(text: str) -> Dump | None:
     if not totals or len(fields) < 3:
         return None
     events = fields["events"].split()
-    return Dump(fields["creator"], fields["desc: Trigger"], events, parse_costs(events, totals[1].split()), text)
+    return Dump(
+        fields["creator"], fields["desc: Trigger"], events, parse_costs(events, totals[1].split()), text
+    )
 
 
 def parse_costs(events: list[str], numbers: list[str]) -> Costs:

@@ -51,8 +51,8 @@ def own_requests(requests: Collection[str]) -> Iterator[Note]:
     if requests:
         yield Note(
             "callgrind-requests",
-            f"The program used {listed(sorted(requests))}, so callgrind left out a part of its work. Build it "
-            "with -DNVALGRIND, which removes such requests, and choose what to count with -f.",
+            f"The program used {listed(sorted(requests))}, so callgrind left out a part of its work. Build "
+            "it with -DNVALGRIND, which removes such requests, and choose what to count with -f.",
         )
 
 

@@ -59,7 +59,9 @@ def entries_of(sites: Sequence[CodeSite]) -> set[Place]:
 
 def cost_of(graph: CallGraph, sites: Sequence[CodeSite], started: StartedBodies) -> RegionCost:
     entries = entries_of(sites)
-    bodies = {(site.object, site.address) for site in sites if site.kind == "openmp"} | (started.own - entries)
+    bodies = {(site.object, site.address) for site in sites if site.kind == "openmp"} | (
+        started.own - entries
+    )
     arcs = [arc for place in entries | bodies for arc in graph.arcs_to.get(place, ())]
     members = {arc.callee for arc in arcs}
     inside = reachable(graph.callees, members)

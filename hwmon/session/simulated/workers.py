@@ -19,7 +19,9 @@ from hwmon.symbols.code.references import addresses_used
 from hwmon.symbols.elf.reader import DAMAGE
 
 _START = re.compile("|".join(pattern.replace("*", ".*") for pattern in OPENMP_STARTS))
-_STARTS_NOTHING = re.compile(r"GOMP_(parallel_end|taskwait|taskyield|taskgroup|task_reduction|target_[deu][^x])")
+_STARTS_NOTHING = re.compile(
+    r"GOMP_(parallel_end|taskwait|taskyield|taskgroup|task_reduction|target_[deu][^x])"
+)
 _RUNTIME = re.compile(r"(__kmp_api_)?GOMP_|gomp_|__kmp")
 _BODY = re.compile(r"\._?omp_")
 
@@ -32,7 +34,7 @@ class OpenMpStart(NamedTuple):
 
 
 class StartedBodies(NamedTuple):
-    """A region's bodies. `shared` are started both in the region and outside it, and come with their starters.
+    """A region's bodies. `shared` are started outside the region too, and come with their starters.
 
     `has_unknown`: the region starts one that could not be found.
     """
@@ -81,7 +83,9 @@ class OpenMpWork:
         """`entries` are those of the region's functions."""
         if not self._starts:
             return StartedBodies()
-        members = {arc.callee for graph in self._graphs for at in entries for arc in graph.arcs_to.get(at, ())}
+        members = {
+            arc.callee for graph in self._graphs for at in entries for arc in graph.arcs_to.get(at, ())
+        }
         inside = reachable(self._callees, members)
         if inside.isdisjoint(node for start in self._starts for node in start.stack.frames[0]):
             return StartedBodies()
