@@ -11,13 +11,16 @@ from typing import IO, Any, Self, SupportsIndex
 from hwmon.errors import UsageError
 from hwmon.events.planning import plan_counters
 from hwmon.listener import Listener
+from hwmon.options.values import percent_or_none
 from hwmon.plan import EventRequest, Plan, Triggers
 from hwmon.result import Result
 from hwmon.session.guardian.front import Front
 from hwmon.session.measure import measure
+from hwmon.symbols.names.location import parse_exclusions, parse_location
 from hwmon.triggers.engine_names import CHOICES
 
 Names = str | Iterable[str]
+Limit = float | str | None
 Pids = int | Iterable[int]
 Path = str | os.PathLike[str]
 Stream = Path | IO[Any] | int | None
@@ -28,7 +31,9 @@ def run(
     *,
     events: Names = (),
     functions: Names = (),
+    exclude: Names = (),
     engine: str = "auto",
+    slowdown_limit: Limit = None,
     timeout: float | None = None,
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
@@ -47,7 +52,7 @@ def run(
         raise UsageError('The command must be a list of words, such as ["./prog", "512"].')
     if cwd is not None and not (os.path.isdir(cwd) and os.access(cwd, os.X_OK)):
         raise UsageError(f"cwd must be a directory that you can enter, and {os.fsdecode(cwd)!r} is not.")
-    plan = _plan(events, functions, engine, timeout)._replace(
+    plan = _plan(events, _triggers(functions, exclude, engine, slowdown_limit), timeout)._replace(
         command=tuple(map(os.fsdecode, command)),
         environment=dict(os.environ if env is None else env),
         repeat=_positive(repeat, "repeat"),
@@ -70,19 +75,30 @@ def attach(
     *,
     events: Names = (),
     functions: Names = (),
+    exclude: Names = (),
     engine: str = "auto",
+    slowdown_limit: Limit = None,
     timeout: float | None = None,
     children: bool = False,
 ) -> Result:
     """Count running processes until they exit or `timeout` seconds have passed. They are left running."""
-    return measure(_attaching(_plan(events, functions, engine, timeout), pid, children), Listener())
+    triggers = _triggers(functions, exclude, engine, slowdown_limit)
+    return measure(_attaching(_plan(events, triggers, timeout), pid, children), Listener())
 
 
 def watch(
-    pid: Pids, *, events: Names = (), functions: Names = (), engine: str = "auto", children: bool = False
+    pid: Pids,
+    *,
+    events: Names = (),
+    functions: Names = (),
+    exclude: Names = (),
+    engine: str = "auto",
+    slowdown_limit: Limit = None,
+    children: bool = False,
 ) -> "Watching":
     """Count running processes during a `with` block. Counting is on when the block starts."""
-    return Watching(_attaching(_plan(events, functions, engine, None), pid, children))
+    triggers = _triggers(functions, exclude, engine, slowdown_limit)
+    return Watching(_attaching(_plan(events, triggers, None), pid, children))
 
 
 class Watching:
@@ -140,14 +156,28 @@ class Watching:
         self._thread = None
 
 
-def _plan(events: Names, functions: Names, engine: str, timeout: float | None) -> Plan:
+def _triggers(functions: Names, exclude: Names, engine: str, slowdown_limit: Limit) -> Triggers:
     engine = engine.strip().lower()
     if engine not in CHOICES:
         raise UsageError(f"There is no engine {engine!r}. Choose from {', '.join(CHOICES)}.")
+    try:
+        limit = None if slowdown_limit is None else percent_or_none(str(slowdown_limit))
+    except ValueError as error:
+        raise UsageError(f"bad value {slowdown_limit!r} for slowdown_limit: {error}.") from None
+    triggers = Triggers(_listed(functions), engine=engine, slowdown_limit=limit, exclude=_listed(exclude))
+    parse_exclusions(triggers.exclude)
+    if triggers.exclude and not any(parse_location(name).is_glob for name in _listed(functions)):
+        raise UsageError(
+            "exclude has no effect without a glob: a function that is named by itself is always counted. "
+            'Give one, as in functions="program:*".'
+        )
+    return triggers
+
+
+def _plan(events: Names, triggers: Triggers, timeout: float | None) -> Plan:
     if timeout is not None and not 0 < timeout < float("inf"):
         raise UsageError(f"The timeout must be a positive number of seconds, not {timeout}.")
     names = ",".join(_listed(events))
-    triggers = Triggers(_listed(functions), engine=engine)
     return Plan(events=EventRequest((names,) if names else ()), triggers=triggers, timeout=timeout)
 
 

@@ -58,7 +58,8 @@ class Span(NamedTuple):
 class Triggers(NamedTuple):
     """`regions` holds -f names and pfmon spans, in the order given. `chosen` are those that --top added.
 
-    `slowdown_limit` is in percent, and None where the user gave none.
+    `slowdown_limit` is in percent, and None where the user gave none. `exclude` and `no_inlined` narrow
+    the globs. `excluded_from_top` are those of `exclude` that have kept a function from being chosen.
     """
 
     regions: tuple[str | Span, ...] = ()
@@ -68,6 +69,9 @@ class Triggers(NamedTuple):
     max_calls: int | None = None
     chosen: frozenset[str] = frozenset()
     slowdown_limit: float | None = None
+    exclude: tuple[str, ...] = ()
+    no_inlined: bool = False
+    excluded_from_top: frozenset[str] = frozenset()
 
 
 class GateSettings(NamedTuple):

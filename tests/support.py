@@ -127,6 +127,12 @@ def total(region, event="page-faults"):
     return region["total"]["calls"], count["value"], count["status"]
 
 
+def calls_and_value(run, true_calls):
+    """Of the only region. An inlined function may have no calls, if a note says so, but no wrong ones."""
+    calls, value, _ = total(run.region)
+    return true_calls if calls is None and "inlined-calls-unknown" in run.codes else calls, value
+
+
 def status_field(pid, field):
     """A line of /proc/PID/status, or None if the process is gone."""
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):

@@ -107,6 +107,14 @@ GROUPS: dict[str, Sequence[Option]] = {
             values.whole_number(1, 1000),
         ),
         Option(
+            "--exclude GLOB",
+            "Leave these functions out of the globs and of --top, but not one that -f names by itself. "
+            "Repeatable.",
+            values.names,
+            multiple=True,
+        ),
+        Option("--no-inlined", "A glob takes only functions that have code of their own."),
+        Option(
             "--trigger-scope thread|process",
             "With `process`, all threads count while any one is in the region. This serves thread pools.",
         ),

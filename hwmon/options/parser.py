@@ -50,10 +50,12 @@ def parse(arguments: Sequence[str]) -> Request:
         raise UsageError("--outfile and --smpl-outfile name the same file. Give each its own.")
     if "--trace" in given and given["--trace"] in (given.get("--outfile"), given.get("--smpl-outfile")):
         raise UsageError("--trace names the same file as another output. Give each its own.")
+    plan = make_plan(given, rest)
+    rules.check_narrowing(plan.triggers, has_top=bool(plan.top))
     return Request(
         action=action,
         subjects=_subjects(action, given, rest),
-        plan=make_plan(given, rest),
+        plan=plan,
         style=_style(action, given),
         outfile=given.get("--outfile"),
         stacks_file=given.get("--smpl-outfile"),

@@ -89,6 +89,8 @@ def _triggers(given: Given) -> Triggers:
         skip_calls=given.get("--skip-calls", 0),
         max_calls=given.get("--max-calls"),
         slowdown_limit=given.get("--slowdown-limit"),
+        exclude=tuple(dict.fromkeys(name for names in given.get("--exclude", ()) for name in names)),
+        no_inlined="--no-inlined" in given,
     )
 
 

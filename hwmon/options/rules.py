@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 
 from hwmon.errors import UsageError
 from hwmon.options.declarations import GROUPS, OPTIONS
+from hwmon.plan import Triggers
+from hwmon.symbols.names.location import parse_exclusions, parse_location
 
 CODE_EDGES = ("--trigger-code-start", "--trigger-code-stop")
 DATA_EDGES = ("--trigger-data-start", "--trigger-data-stop")
@@ -118,6 +120,20 @@ def check_combination(given: Collection[str]) -> None:
             "with --dont-start alone, nothing could switch counting on. Add --control fifo:FILE and write "
             "enable to that FIFO, or leave --dont-start out: a trigger such as -f waits by itself."
         )
+
+
+def check_narrowing(triggers: Triggers, has_top: bool) -> None:
+    """--exclude and --no-inlined never drop a function that is named by itself, so they need a glob."""
+    if not (triggers.exclude or triggers.no_inlined):
+        return
+    parse_exclusions(triggers.exclude)
+    if any(isinstance(region, str) and parse_location(region).is_glob for region in triggers.regions):
+        return
+    step = "A function that is named by itself is always counted. Give a glob, such as -f 'program:*'."
+    if triggers.no_inlined:
+        raise UsageError(f"--no-inlined has no effect without a glob. {step}")
+    if not has_top:
+        raise UsageError(f"--exclude has no effect without a glob or --top. {step}")
 
 
 def check_target(given: Collection[str], command: Sequence[str]) -> None:

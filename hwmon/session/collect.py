@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from hwmon.counting.calls import unknown as unknown_calls
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.histogram import Histogram
 from hwmon.counting.reading import Reading
@@ -24,6 +25,7 @@ class Collector:
         self._now = {row: row.counters.read() for row in table.rows if row.counters}
         self._shared_now = shared.counters.read()
         self._never_ran = {recipe.event.name: NOT_COUNTED for recipe in run.counters.recipes}
+        self._without_calls: set[str] = set()
 
     def catch_up(self) -> None:
         """After the rings are drained: an open call must last as long as the calls that ended inside it."""
@@ -33,12 +35,19 @@ class Collector:
 
     def nest(self, regions: list[Region]) -> tuple[list[Region], tuple[Node, ...]]:
         """The regions with their self counts, and the call tree. Process scope has neither."""
-        if len(regions) < 2 or self._run.plan.triggers.scope != "thread":
-            return regions, ()
-        collector = TreeCollector(self._run, self._table.rows, self._now)
+        tree: tuple[Node, ...] = ()
+        if len(regions) > 1 and self._run.plan.triggers.scope == "thread":
+            collector = TreeCollector(self._run, self._table.rows, self._now)
+            if self._final:
+                collector.add_notes()
+            regions, tree = collector.add_to(regions)
         if self._final:
-            collector.add_notes()
-        return collector.add_to(regions)
+            self._run.log.add(*unknown_calls.notes(regions, self._without_calls))
+        return unknown_calls.leave_out(regions, tree, self._without_calls)
+
+    def leave_out_calls(self, names: set[str]) -> None:
+        """The times that these regions were entered need not be their calls, so `nest` takes them out."""
+        self._without_calls = names
 
     def region(self, name: str | None, status: Status = Status.COUNTED) -> Region:
         """`status` is the best that what is known of the region's code allows."""

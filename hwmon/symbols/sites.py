@@ -1,10 +1,32 @@
 """What a search returns. Addresses are those of the running process, except in a `FoundCode`."""
 
 from collections.abc import Iterable
+from enum import Enum, auto
 from typing import NamedTuple
 
 from hwmon.result import Note, Status, worst
 from hwmon.symbols.binary import Binary
+from hwmon.symbols.dwarf.entries import Entry
+from hwmon.symbols.elf.symbol_table import Symbol
+
+
+class CopyCode(NamedTuple):
+    """An inlined copy in the function `host`, as sets of instructions at the file's addresses.
+
+    `own` is what debug information credits to it. Of that, `core` are its calls and loops, and `work` also
+    its stores. `code` is what counts as inside it, from `entries` on. `onward` pairs each jump to the
+    function's own .part with an instruction at which that ends.
+    """
+
+    binary: Binary
+    host: Symbol
+    origin: Entry
+    own: frozenset[int]
+    core: frozenset[int]
+    work: frozenset[int]
+    code: frozenset[int]
+    entries: frozenset[int]
+    onward: frozenset[tuple[int, int]] = frozenset()
 
 
 class CodeSite(NamedTuple):
@@ -13,7 +35,7 @@ class CodeSite(NamedTuple):
     A function, clone, openmp, coroutine or ifunc site is entered by a call and lasts until it returns.
     An inline site is over when the thread is about to execute one of its `exits`, which may be the
     entry of the next copy. A line or address site is a point. A lookup gives an ifunc site at
-    its resolver.
+    its resolver. `bias` is what has been added to the file's addresses.
     """
 
     address: int
@@ -22,15 +44,41 @@ class CodeSite(NamedTuple):
     kind: str
     exits: tuple[int, ...] = ()
     status: Status = Status.COUNTED
+    copy: CopyCode | None = None
+    bias: int = 0
+
+    @property
+    def depth(self) -> int:
+        """Of two copies that begin or end at one instruction, the deeper is inside the other."""
+        return sum(1 for _ in self.copy.origin.ancestors()) if self.copy else 0
+
+    def moved(self, distance: int) -> "CodeSite":
+        exits = tuple(address + distance for address in self.exits)
+        return self._replace(address=self.address + distance, exits=exits, bias=self.bias + distance)
+
+
+class LeftOut(Enum):
+    """Why a glob does not take a function, or a part of it."""
+
+    EXCLUDED = auto()
+    ONLY_INLINED = auto()
+    BRIEF = auto()
 
 
 class Match(NamedTuple):
-    """One region's sites, unique by address. If there are none, the notes say why."""
+    """One region's sites, unique by address. If there are none, `left_out` or the notes say why.
+
+    `excluded_by` holds the exclusions that matched, as typed. Without `has_calls`, the times that a thread
+    enters the sites need not be the function's calls.
+    """
 
     name: str
     sites: tuple[CodeSite, ...]
     status: Status
     notes: tuple[Note, ...]
+    left_out: frozenset[LeftOut] = frozenset()
+    excluded_by: frozenset[str] = frozenset()
+    has_calls: bool = True
 
 
 class Variable(NamedTuple):
@@ -64,11 +112,20 @@ class FoundCode:
         self.labels: list[str] = []
         self.notes: list[Note] = []
         self.status = Status.COUNTED
+        self.has_calls = True
+        self.left_out: set[LeftOut] = set()
+        self.excluded_by: set[str] = set()
 
     def add(
-        self, address: int, symbol: str, kind: str, exits: Iterable[int] = (), status: Status = Status.COUNTED
+        self,
+        address: int,
+        symbol: str,
+        kind: str,
+        exits: Iterable[int] = (),
+        status: Status = Status.COUNTED,
+        copy: CopyCode | None = None,
     ) -> None:
-        site = CodeSite(address, symbol, self.binary.path, kind, tuple(sorted(exits)), status)
+        site = CodeSite(address, symbol, self.binary.path, kind, tuple(sorted(exits)), status, copy)
         self.sites.setdefault(address, site)
 
     def note(self, code: str, message: str, status: Status = Status.COUNTED) -> None:

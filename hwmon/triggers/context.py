@@ -21,6 +21,10 @@ class FoundRegion:
         self.sites: dict[Site, None] = {}
         self.status = Status.COUNTED
         self.is_unwatched = False
+        self.is_alias = False
+        """Somewhere, its code is counted under another name."""
+        self.has_calls = True
+        """False if some of its inlined copies do not tell how often they are called."""
         self.engines: Counter[str] = Counter()
         """How many threads or processes have it under each."""
 

@@ -1,7 +1,7 @@
 """Turn the regions that the user asked for into rules, for whatever a process has mapped."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from hwmon.kernel.ptrace import Point, Watchpoint
@@ -10,6 +10,7 @@ from hwmon.plan import Span, Triggers
 from hwmon.result import Site, Status, worst
 from hwmon.symbols.names.location import Location, parse_location
 from hwmon.symbols.process.image import ProcessImage
+from hwmon.symbols.search.selection import Selection, alias_notes, region_names
 from hwmon.symbols.sites import CodeSite, Match, Variable
 from hwmon.triggers.context import FoundRegion
 from hwmon.triggers.engine_names import PATCH_ENGINE
@@ -35,11 +36,11 @@ class RegionRequest(NamedTuple):
         return [location for location in dict.fromkeys((self.start, self.stop)) if location]
 
 
-def parse_requests(triggers: Triggers) -> list[RegionRequest]:
+def parse_requests(triggers: Triggers, selection: Selection) -> list[RegionRequest]:
     requests = []
     for position, region in enumerate(triggers.regions):
         if isinstance(region, str):
-            location = parse_location(region)
+            location = selection.location(region)
             requests.append(RegionRequest(position, location.text, location, location, None))
             continue
         start, stop = (parse_location(text) if text else None for text in (region.start, region.stop))
@@ -57,7 +58,8 @@ def _watchpoint(variable: Variable, access: str) -> Watchpoint:
 
 class Finder:
     def __init__(self, triggers: Triggers, regions: dict[str, FoundRegion], log: NoteLog) -> None:
-        self.requests = parse_requests(triggers)
+        self.selection = Selection(triggers)
+        self.requests = parse_requests(triggers, self.selection)
         self._regions = regions
         self.found: dict[Location, ProcessImage] = {}
         """For each location that has appeared, an image that has it."""
@@ -84,13 +86,19 @@ class Finder:
     def _find_rules(
         self, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]
     ) -> list[Rule]:
+        functions = self._functions(image, choose, refuse)
         found: dict[str, Rule] = {}
         for request in self.requests:
-            for rule in self._rules_for(request, image, choose, refuse):
+            if request.span:
+                rules = [self._span(request, request.span, image, choose)]
+            else:
+                rules = [self._function(m.name, request, [m], image) for m in functions[request.position]]
+            for rule in rules:
                 self.names[request.position].add(rule.name)
                 if rule.starts or rule.open_at_birth or rule.stops:
                     found.setdefault(rule.name, self._with_limits(rule, request.span))
-        return list(found.values())
+        # Where there is no room for every jump, a function's own code comes before the copies in it.
+        return sorted(found.values(), key=lambda rule: any(s.site and s.site.copy for s in rule.starts))
 
     def is_incomplete(self, request: RegionRequest) -> bool:
         """Whether one of its regions was not watched everywhere."""
@@ -105,47 +113,69 @@ class Finder:
             self._with_limits(Rule(r.name, (), frozenset(), open_at_birth=True), r.span) for r in unstarted
         ]
 
-    def _rules_for(
-        self, request: RegionRequest, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]
-    ) -> Iterator[Rule]:
-        if request.span and request.span.access:
-            yield self._data_span(request, image, request.span.access)
-            return
-        starts = self._code(request.start, image, choose)
+    def _functions(
+        self, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]
+    ) -> defaultdict[int, list[Match]]:
+        """The matches of each -f, by its position. A function that several of them find is there once."""
+        found: list[tuple[RegionRequest, Location, Match]] = []
+        for request in self.requests:
+            if request.span or not request.start:
+                continue
+            matches = self._code(request.start, image, choose)
+            if _is_mid_function(matches):
+                refuse(
+                    f"{request.name} is not the start of a function, so it has no return. "
+                    "Give --trigger-code-start and --trigger-code-stop."
+                )
+            else:
+                found += [(request, request.start, match) for match in matches]
+        names = region_names([(location, match) for _, location, match in found])
+        self._log.add(*alias_notes(names))
+        taken: dict[str, tuple[int, Match]] = {}
+        # A name that is given by itself has all of its function, where a glob may leave some out.
+        for request, _, match in sorted(found, key=lambda each: each[1].is_glob):
+            name = names[match.name]
+            self.names[request.position].add(name)
+            if name != match.name:
+                if match.name in self._regions:
+                    self._regions[match.name].is_alias = True
+            else:
+                taken.setdefault(name, (request.position, match))
+        functions = defaultdict[int, list[Match]](list)
+        for match in _nested([match for _, match in taken.values()]):
+            functions[taken[match.name][0]].append(match)
+        return functions
+
+    def _span(self, request: RegionRequest, span: Span, image: ProcessImage, choose: ChooseIfunc) -> Rule:
+        if span.access:
+            return self._data_span(request, image, span.access)
+        starts, stops = (self._code(end, image, choose) for end in (request.start, request.stop))
         sites = [site for match in starts for site in match.sites]
-        mid_function = any(site.kind in _MID_FUNCTION for site in sites)
-        stops = self._code(request.stop, image, choose) if request.span else starts
-        if request.span and (
-            mid_function or not sites or sites != [s for match in stops for s in match.sites]
-        ):
-            yield self._code_span(request, starts, stops)
-        elif mid_function:
-            refuse(
-                f"{request.name} is not the start of a function, so it has no return. "
-                "Give --trigger-code-start and --trigger-code-stop."
-            )
-        elif request.span:
-            yield self._function(request.name, request, starts, image)
-        else:
-            yield from (self._function(match.name, request, [match], image) for match in starts)
+        if _is_mid_function(starts) or not sites or sites != [s for match in stops for s in match.sites]:
+            return self._code_span(request, starts, stops)
+        return self._function(request.name, request, _nested(starts), image)
 
     def _code(self, location: Location | None, image: ProcessImage, choose: ChooseIfunc) -> list[Match]:
         if not location:
             return []
         matches = []
-        for match in image.find_code(location):
+        for match in self.selection.take(location, image.find_code(location)):
             self.found[location] = image
-            # The patch engine follows such loops, and says so itself when it cannot.
-            is_followed = self._triggers.engine in ("auto", PATCH_ENGINE)
-            self._log.add(*(n for n in match.notes if not (is_followed and n.code == "openmp-in-callee")))
             self._depends_on_process |= any(site.kind == "ifunc" for site in match.sites)
             sites = (choose(site) if site.kind == "ifunc" else site for site in match.sites)
             unique = {site.address: site for site in sites if site}
             matches.append(match._replace(sites=tuple(unique.values())))
         return matches
 
+    def _add_notes(self, matches: list[Match]) -> None:
+        # The patch engine follows such loops, and says so itself when it cannot.
+        is_followed = self._triggers.engine in ("auto", PATCH_ENGINE)
+        for match in matches:
+            self._log.add(*(n for n in match.notes if not (is_followed and n.code == "openmp-in-callee")))
+
     def _record(self, name: str, request: RegionRequest, matches: list[Match]) -> FoundRegion:
         findings = self._regions.setdefault(name, FoundRegion(request.position, is_named=False))
+        self._add_notes(matches)
         for match in matches:
             findings.add(status=worst(match.status, *(site.status for site in match.sites)))
             for site in match.sites:
@@ -155,6 +185,7 @@ class Finder:
     def _function(self, name: str, request: RegionRequest, matches: list[Match], image: ProcessImage) -> Rule:
         findings = self._record(name, request, matches)
         sites = [site for match in matches for site in match.sites]
+        findings.has_calls &= all(match.has_calls for match in matches)
         if request.span and not request.span.follow and any(site.kind == "openmp" for site in sites):
             findings.add(status=Status.PARTIAL)
             self._log.note(
@@ -205,6 +236,18 @@ class Finder:
             skip=self._triggers.skip_calls,
             limit=self._triggers.max_calls or once,
         )
+
+
+def _nested(matches: list[Match]) -> list[Match]:
+    if not any(site.copy for match in matches for site in match.sites):
+        return matches
+    from hwmon.symbols.inlining.nesting import nest_copies  # It reads line tables, with a large library.
+
+    return nest_copies(matches)
+
+
+def _is_mid_function(matches: list[Match]) -> bool:
+    return any(site.kind in _MID_FUNCTION for match in matches for site in match.sites)
 
 
 def _beginnings(matches: list[Match]) -> list[CodeSite]:

@@ -34,13 +34,13 @@ class NeverFired:
             return
         for location in self._absent():
             if location.names_program(image.program):
-                raise CannotMeasureError(image.why_missing(location))
-            if self._may_come_later(image, location):
+                raise CannotMeasureError(self._why_missing(location))
+            if self._may_come_later(image, location) and not self._finder.selection.why_empty(location):
                 self._log.story(
                     f"{location.text} is not in {image.program}; an exec or a dlopen may bring it"
                 )
             else:
-                waiting = f"{image.why_missing(location)} hwmon keeps looking, in case it is loaded later."
+                waiting = f"{self._why_missing(location)} hwmon keeps looking, in case it is loaded later."
                 self._log.listener.note(Note("not-found-yet", waiting))
 
     def _may_come_later(self, image: ProcessImage, location: Location) -> bool:
@@ -73,7 +73,7 @@ class NeverFired:
     def _why_missing(self, location: Location) -> str:
         if self._likeliest is None:
             return f"{location.text} was not found: no program that hwmon could watch got past loading."
-        return self._likeliest.why_missing(location)
+        return self._finder.selection.why_empty(location) or self._likeliest.why_missing(location)
 
     def _why_no_calls(self, request: RegionRequest, breakpoints_work: Callable[[], bool]) -> str:
         if self._finder.is_incomplete(request) or any(note.code in _NOT_WATCHED for note in self._log.notes):

@@ -53,6 +53,8 @@ class RuleSet:
         for rule in self.rules:
             for start in rule.starts:
                 self.by_point.setdefault(start.point, []).append((rule, start))
+        for starts in self.by_point.values():  # The outer of two inlined copies begins first.
+            starts.sort(key=lambda pair: pair[1].site.depth if pair[1].site else 0)
         self.entries = {rule.name: frozenset(start.point for start in rule.starts) for rule in self.rules}
         self.call_entries = {
             rule.name: frozenset(start.point for start in rule.starts if start.exits is None)

@@ -11,7 +11,17 @@ from hwmon.errors import UsageError
 from hwmon.options.declarations import OPTIONS
 from hwmon.options.parser import parse
 from hwmon.options.retired import PERF_STAT, REASONS
-from hwmon.plan import FOLLOW_ALL, FOLLOW_NONE, EventRequest, GateSettings, Plan, Sampling, Span, Triggers
+from hwmon.plan import (
+    FOLLOW_ALL,
+    FOLLOW_NONE,
+    NO_LIMIT,
+    EventRequest,
+    GateSettings,
+    Plan,
+    Sampling,
+    Span,
+    Triggers,
+)
 
 
 def plan(line):
@@ -247,3 +257,41 @@ def test_any_words_give_a_request_or_a_usage_error():
             parse([*words, "prog"])
             accepted += 1
     assert 400 < accepted < 1400
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"), [("10", 10), ("2.5%", 2.5), ("' 0 % '", 0), ("none", NO_LIMIT), ("NONE", NO_LIMIT)]
+)
+def test_slowdown_limit(text, limit):
+    given = plan(f"-f work --slowdown-limit {text} prog")
+    assert given.slowdown_limit(is_named=True) == given.slowdown_limit(is_named=False) == limit
+
+
+@pytest.mark.parametrize(
+    ("line", "named", "matched"),
+    [("-f w* prog", NO_LIMIT, 10), ("-f w* -p 1", 10, 10), ("-f w* --engine patch prog", NO_LIMIT, NO_LIMIT)],
+)
+def test_default_slowdown_limit(line, named, matched):
+    assert [plan(line).slowdown_limit(is_named) for is_named in (True, False)] == [named, matched]
+
+
+def test_exclusions_add_up():
+    triggers = plan("-f * --exclude 'a*, f<int, int>' --exclude=b --exclude b --no-inlined prog").triggers
+    assert (triggers.exclude, triggers.no_inlined) == (("a*", "f<int, int>", "b"), True)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        *((f"-f w --slowdown-limit={text}", "expected a percentage") for text in ("-1", "", "nan", "1e9")),
+        ("--slowdown-limit 5", "no effect without --function"),
+        ("--exclude w", "no effect without a glob or --top"),
+        ("-f w --exclude w", "named by itself is always counted"),
+        ("--top 3 --no-inlined", "no effect without a glob"),
+        ("-f w* --exclude ''", "it is empty"),
+        ("-f w* --exclude 0x1139", "none of those"),
+    ],
+)
+def test_limits_and_exclusions_that_are_refused(options, words):
+    with pytest.raises(UsageError, match=words):
+        plan(f"{options} prog")

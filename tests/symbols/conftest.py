@@ -25,12 +25,17 @@ def start(files):
 
 @pytest.fixture
 def totals(measure):
-    """totals(names, program) gives each region's calls, page faults and status, by its name."""
+    """totals(names, program) gives each region's calls, page faults and status, by its name.
+
+    Names of the same code are one region, so those that lack their own are given again.
+    """
 
     def totals(names, program):
         run = measure("-e", "page-faults", *(part for name in names for part in ("-f", name)), program)
         assert run.status == 0, run.stderr
-        return {region["name"]: total(region) for region in run.report["regions"]}
+        found = {region["name"]: total(region) for region in run.report["regions"]}
+        aliases = [name for name in names if name not in found and name in run.note("aliases")]
+        return found | (totals(aliases, program) if aliases else {})
 
     return totals
 

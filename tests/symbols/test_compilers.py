@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import as_stress, total, values
+from tests.support import as_stress, calls_and_value, total, values
 
 LEVELS = ["-O0", "-O2", "-O2 -flto"]
 C_COMPILERS = ["gcc", "clang", *as_stress("g++")]
@@ -14,9 +14,9 @@ def check(run, calls, pages, *, must_be_exact):
         assert "-g" in "".join(note["message"] for note in run.report["notes"])
         return
     assert run.status == 0, run.stderr
-    got_calls, got_pages, status = total(run.region)
+    status = total(run.region)[2]
     if must_be_exact or status == "counted":
-        assert (got_calls, got_pages) == (calls, pages)
+        assert calls_and_value(run, calls) == (calls, pages)
     assert status == "counted" or run.codes & {"inlined", "inlined-not-covered"}
 
 
@@ -77,7 +77,7 @@ def test_rust_method_in_both_manglings(build, measure, mangling):
 )
 def test_kinds_of_debug_information(build, measure, flags):
     program = build("symbols/matrix.c", "-O2", "-DLINKAGE=static", *flags.split())
-    assert total(measure("-e", "page-faults", "-f", "work", program).region)[:2] == (5, 120)
+    assert calls_and_value(measure("-e", "page-faults", "-f", "work", program), 5) == (5, 120)
 
 
 @pytest.mark.parametrize(

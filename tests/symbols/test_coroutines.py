@@ -54,7 +54,7 @@ def test_rust_body_is_counted(build, totals, mangling, level, debug):
         assert found["awaited"][:2] == (3, 80)
         assert {figures[2] for figures in found.values()} == {"counted"}
     elif debug.endswith("2"):
-        assert found["awaited"] == (3, 80, "approximate")
+        assert found["awaited"] in [(3, 80, "approximate"), (None, 80, "approximate")]
         # small follows the advice for that case.
         assert {found[name][2] for name in ("plain", "Grid::method", "small")} == {"counted"}
     else:

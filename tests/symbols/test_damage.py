@@ -17,7 +17,7 @@ from hwmon.symbols.process.loading import Loaded
 from hwmon.symbols.search.all_functions import list_functions
 from hwmon.symbols.search.in_process import find_code, find_variable
 from hwmon.symbols.search.why_missing import why_missing, why_unreached
-from tests.support import as_stress, need_program, run_hwmon, total
+from tests.support import as_stress, calls_and_value, need_program, run_hwmon, total
 
 LOCATIONS = list(map(parse_location, ["work", "tou*", "pointer.c:7", "0x1200", "pointer", "first", "second"]))
 
@@ -129,7 +129,7 @@ def test_split_dwarf_is_partial_until_rebuilt(build, measure, compiler, version)
     split = measure("-e", "page-faults", "-f", "main", build(*flags, "-gsplit-dwarf", compiler=compiler))
     assert total(split.region)[2] == "partial"
     whole = measure("-e", "page-faults", "-f", "work", build(*flags, compiler=compiler))
-    assert total(whole.region)[:2] == (5, 120) and "unreadable-debug-info" not in whole.codes
+    assert calls_and_value(whole, 5) == (5, 120) and "unreadable-debug-info" not in whole.codes
 
 
 @pytest.mark.parametrize(("split", "status"), [("packed", "partial"), ("off", "counted")])

@@ -46,12 +46,10 @@ def test_note_names_the_twin_and_the_remedy(build, measure):
 
 @pytest.mark.parametrize("way", ["alias", "thunk"])
 def test_folded_by_gcc_without_debug_information(build, measure, way):
-    run = measure(
-        "-e", "page-faults", "-f", "first", "-f", "second", build("symbols/twins.c", "-O2", *BY_GCC[way])
-    )
-    assert [total(region)[:2] for region in run.report["regions"]] == [(3, 50), (3, 50)]
-    assert "counted" not in [total(region)[2] for region in run.report["regions"]]
-    assert len(run.note("shared-code").splitlines()) == 2
+    for name in APART:
+        run = measure("-e", "page-faults", "-f", name, build("symbols/twins.c", "-O2", *BY_GCC[way]))
+        assert total(run.region)[:2] == (3, 50) and total(run.region)[2] != "counted"
+        assert "shared-code" in run.codes
 
 
 @pytest.mark.parametrize("debug", ["-g", "-g0"])

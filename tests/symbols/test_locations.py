@@ -38,10 +38,9 @@ def nm(program):
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
-def test_cpp_names(build, measure, compiler):
-    program = build("symbols/overloads.cpp", "-g", compiler=compiler)
-    run = measure("-e", "page-faults", *(part for name in CPP_NAMES for part in ("-f", name)), program)
-    assert {region["name"]: total(region)[1] for region in run.report["regions"]} == CPP_NAMES
+def test_cpp_names(build, totals, compiler):
+    found = totals(CPP_NAMES, build("symbols/overloads.cpp", "-g", compiler=compiler))
+    assert {name: figures[1] for name, figures in found.items()} == CPP_NAMES
 
 
 def test_overloads_are_listed(build, measure):

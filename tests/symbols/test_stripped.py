@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from tests.support import need, need_program, run_hwmon, total
+from tests.support import calls_and_value, need, need_program, run_hwmon, total
 
 WHOLE = (2, 64, "counted")
 
@@ -145,7 +145,7 @@ def packaged(request, build, scratch):
 
 def test_names_that_dwz_moved_are_followed(measure, packaged):
     program, name = packaged
-    assert total(measure("-e", "page-faults", "-f", name, program).region)[:2] == (3, 60)
+    assert calls_and_value(measure("-e", "page-faults", "-f", name, program), 3) == (3, 60)
 
 
 def test_missing_dwz_file_is_named(measure, packaged, scratch):

@@ -16,7 +16,7 @@ _NOTABLE_HOLD, _NOTABLE_HOLD_NS = 0.25, 1_000_000
 
 def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final: bool) -> Region:
     """The region must have its sites. Only a final result has the distribution."""
-    if (name := region.name) is None:
+    if (name := region.name) is None or region.total.calls is None:
         return region
     rows = [row for row in table.rows if name in row.tallies]
     invocations, of_bodies = sum(row.tallies[name].invocations for row in rows), False

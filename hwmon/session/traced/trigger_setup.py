@@ -161,17 +161,26 @@ class TriggerSetup:
 
     def regions(self, collector: Collector, final: bool) -> list[Region]:
         """In the order given. A glob that has matched nothing stands for itself."""
+        without_calls = {name for name, found in self.context.found.items() if not found.has_calls}
+        collector.leave_out_calls(without_calls)
         regions = []
         for request in self.finder.requests:
             own = {
                 name: found for name, found in self.context.found.items() if found.request == request.position
             }
             for name, found in own.items():
+                if found.is_alias and not found.sites:
+                    continue
                 region = collector.region(name, found.best_status)
                 regions.append(region._replace(engine=found.engine, sites=tuple(found.sites)))
             if not own and not self.finder.names[request.position]:
                 regions.append(collector.region(request.name))
-        regions = [add_single_calls(self._run, self._table, region, final) for region in regions]
+        regions = [
+            region
+            if region.name in without_calls
+            else add_single_calls(self._run, self._table, region, final)
+            for region in regions
+        ]
         if not final:
             return regions
         if self._table.trace:
@@ -180,7 +189,7 @@ class TriggerSetup:
             regions = [self._pools.add_to(region, self._table.rows) for region in regions]
         fired = {region.name for region in regions if region.total.calls}
         works = functools.partial(engine_probe.breakpoints_work, regions, self._run.counters)
-        self._run.log.add(*self.never_fired.explain(fired, works))
+        self._run.log.add(*self.never_fired.explain(fired, works), *self.finder.selection.notes())
         return regions
 
     def _can_watch(self, tid: int) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from hwmon.symbols.binary import Binary
+from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.instructions import Body, Effect, Instruction, read_body
 from hwmon.symbols.dwarf.functions import was_optimised
 from hwmon.symbols.elf.reader import EM_X86_64
@@ -13,6 +13,7 @@ _FRAME_SLOT = re.compile(r"\[(rbp -|rsp\b|sp\b|x29\b)")
 _SAVED_REGISTER_AND_CONSTANT = re.compile(r"([er]bx|r1[2-5]d?|[wx](19|2[0-8]))(, \1)?(, #?-?\d\w*)?")
 
 
+@per_binary
 def is_optimised(binary: Binary, function: Symbol) -> bool:
     """The code has a say even with debug information, as a pragma or an attribute can override the flags."""
     body = read_body(binary, function)

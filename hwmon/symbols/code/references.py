@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.code.instructions import Body, Instruction, read_body
+from hwmon.symbols.code.instructions import Body, Instruction, disassemble, read_body
+from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.elf.reader import EM_X86_64, ET_EXEC, PT_LOAD, find_all
 from hwmon.symbols.elf.symbol_table import Symbol
 
@@ -13,6 +14,7 @@ _WINDOW = 1 << 16
 _X86_RELATIVE = re.compile(r"\[rip ([+-]) (\w+)\]")
 _X86_ABSOLUTE = re.compile(r"(?:^|, )(0x[0-9a-f]{5,})$")
 _ARM_OPERANDS = re.compile(r"(x\d+), (?:(x\d+), )?#(\w+)$")
+_PLT_ENTRY = 16
 
 
 class Reference(NamedTuple):
@@ -41,6 +43,16 @@ def addresses_used(binary: Binary, body: Body) -> Iterator[tuple[Instruction, in
                 pages[operands[1]] = int(operands[3], 0)
             elif step.mnemonic == "adr" or operands[2] in pages:
                 yield step, pages.get(operands[2], 0) + int(operands[3], 0)
+
+
+def callee_of(binary: Binary, call: Instruction) -> str:
+    """The symbol that a call leads to, through the PLT or the GOT if need be. Empty if it is not known."""
+    if call.target is not None and (names := binary.names_at(call.target)):
+        return names[0].name
+    steps = [call] if call.target is None else disassemble(binary, call.target, _PLT_ENTRY)
+    body = Body(call.address, {step.address: step for step in steps}, is_complete=True)
+    slots = (pointers_of(binary).symbol_at(address) for _, address in addresses_used(binary, body))
+    return next((symbol.name for symbol in slots if symbol), "")
 
 
 def references_to(binary: Binary, target: int) -> Iterator[Reference]:

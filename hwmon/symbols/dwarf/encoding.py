@@ -41,6 +41,7 @@ class At:
     PRODUCER = 0x25
     ABSTRACT_ORIGIN = 0x31
     ARTIFICIAL = 0x34
+    DECL_COLUMN = 0x39
     DECL_FILE = 0x3A
     DECL_LINE = 0x3B
     DECLARATION = 0x3C
@@ -48,6 +49,7 @@ class At:
     TYPE = 0x49
     ENTRY_PC = 0x52
     RANGES = 0x55
+    CALL_COLUMN = 0x57
     CALL_FILE = 0x58
     CALL_LINE = 0x59
     LINKAGE_NAME = 0x6E

@@ -50,7 +50,8 @@ def _linkage_name(function: Entry) -> str:
 
 @lru_cache(maxsize=1024)
 def _declared_name(declaration: Entry, linkage_name: str, language: int, depth: int) -> SourceName:
-    if linkage_name and (name := origin_of(linkage_name).name):
+    # The demangler gives up on some templates.
+    if linkage_name and (name := origin_of(linkage_name).name) and name.scopes != (linkage_name,):
         return name
     if language in _CPLUSPLUS:  # gcc gives a static function no linkage name
         return SourceName(
@@ -185,14 +186,14 @@ def is_outermost(function: Entry) -> bool:
     return origin.kind in ("function", "clone") and not is_local and not declaration.has(At.ARTIFICIAL)
 
 
-def _is_from_gcc(unit: Unit) -> bool:
+def is_from_gcc(unit: Unit) -> bool:
     return unit.root.string(At.PRODUCER).startswith("GNU ")
 
 
 def _gcc_flags(unit: Unit) -> list[str]:
     """Empty for another compiler, and with -gno-record-gcc-switches."""
     words = unit.root.string(At.PRODUCER).split()
-    return [word for word in words if word.startswith("-")] if _is_from_gcc(unit) else []
+    return [word for word in words if word.startswith("-")] if is_from_gcc(unit) else []
 
 
 def was_optimised(unit: Unit) -> bool:
@@ -200,7 +201,7 @@ def was_optimised(unit: Unit) -> bool:
         levels = [flag for flag in flags if flag.startswith("-O")]
         return bool(levels) and levels[-1] != "-O0"
     fields = {field[:2] for layout in unit.abbreviations.complete().values() for field in layout.fields}
-    if _is_from_gcc(unit) or unit.version < 4:
+    if is_from_gcc(unit) or unit.version < 4:
         # A variable needs a list of locations when it moves between registers.
         return any((At.LOCATION, form) in fields for form in LOCATION_LIST_FORMS)
     # clang describes a function's calls only when it optimises.
@@ -211,7 +212,7 @@ def gcc_may_have_folded(unit: Unit) -> bool:
     """-fipa-icf is on from -O2."""
     flags = _gcc_flags(unit)
     if not flags:
-        return _is_from_gcc(unit)
+        return is_from_gcc(unit)
     if choices := [flag for flag in flags if flag in ("-fipa-icf", "-fno-ipa-icf")]:
         return choices[-1] == "-fipa-icf"
     return any(flag.startswith("-O") and flag not in ("-O0", "-O", "-O1", "-Og") for flag in flags)

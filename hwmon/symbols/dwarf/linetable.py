@@ -2,7 +2,7 @@
 
 import io
 import os
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
@@ -26,6 +26,14 @@ class LineRow(NamedTuple):
     address: int
     file: int
     line: int
+
+
+class Place(NamedTuple):
+    """In the source. `file` is a number in one unit's table."""
+
+    file: int
+    line: int
+    column: int
 
 
 @contextmanager
@@ -97,20 +105,33 @@ class LineTable:
 
     @cached_property
     def rows(self) -> list[LineRow]:
-        with _decoding():
-            entries = self._program.get_entries()
-        states = [entry.state for entry in entries if entry.state]
-        rows, start = [], None
-        for state in states:
-            start = state.address if start is None else start
-            if state.end_sequence:
-                start = None
-            elif state.is_stmt and start:  # a sequence at 0 is code that the linker discarded
-                rows.append(LineRow(state.address, state.file, state.line))
-        return rows
+        return [LineRow(row.address, row.file, row.line) for row, _ in self._states if row.is_stmt]
 
     def row_at(self, address: int) -> LineRow | None:
         """The row that holds any instruction, not only a statement's first."""
+        row = self._state_at(address)
+        return LineRow(row.address, row.file, row.line) if row else None
+
+    def place_at(self, address: int) -> Place | None:
+        row = self._state_at(address)
+        return Place(row.file, row.line, row.column) if row else None
+
+    def statements_in(self, span: range) -> list[Place]:
+        """In the order of the table, which at one address is that of the source."""
+        first, end = (
+            bisect_left(self.statements, at, key=lambda each: each[0]) for at in (span.start, span.stop)
+        )
+        return [place for _, place in self.statements[first:end]]
+
+    @cached_property
+    def statements(self) -> list[tuple[int, Place]]:
+        """Each with its address, also those that have no code."""
+        found = (
+            (row.address, Place(row.file, row.line, row.column)) for row, _ in self._states if row.is_stmt
+        )
+        return sorted(found, key=lambda each: each[0])
+
+    def _state_at(self, address: int) -> Any:
         index = bisect_right(self._spans, address, key=lambda span: span[0].address) - 1
         if index < 0:
             return None
@@ -118,18 +139,24 @@ class LineTable:
         return row if address < end and row.line else None
 
     @cached_property
-    def _spans(self) -> list[tuple[LineRow, int]]:
-        """Each row that covers some code, with the end of that code."""
+    def _spans(self) -> list[tuple[Any, int]]:
+        """The rows that cover some code, by address."""
+        spans = [(row, end) for row, end in self._states if row.address < end]
+        return sorted(spans, key=lambda span: span[0].address)
+
+    @cached_property
+    def _states(self) -> list[tuple[Any, int]]:
+        """Each row, with the address of the next."""
         with _decoding():
             entries = self._program.get_entries()
-        spans, start = [], None
+        states, start = [], None
         for state, following in pairwise(entry.state for entry in entries if entry.state):
             start = state.address if start is None else start
             if state.end_sequence:
                 start = None
-            elif start and state.address < following.address:
-                spans.append((LineRow(state.address, state.file, state.line), following.address))
-        return sorted(spans)
+            elif start:  # A sequence at 0 is code that the linker discarded.
+                states.append((state, following.address))
+        return states
 
 
 @lru_cache(maxsize=16)

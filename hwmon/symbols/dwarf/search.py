@@ -1,4 +1,4 @@
-"""FoundCode a function's inlined copies without decoding the entries around them.
+"""Finding a function's inlined copies without decoding the entries around them.
 
 A name has an offset in .debug_str, an entry with that name holds the offset, and a copy holds the
 offset of that entry. Each step is a search for bytes. It may also find chance matches, so what

@@ -1,25 +1,24 @@
 """A function's inlined copies, from its debug information to sites."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 
 from hwmon.phrases import listed
-from hwmon.result import Status
+from hwmon.result import Status, worst
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.graph import Graph
 from hwmon.symbols.code.instructions import Effect, read_body
 from hwmon.symbols.code.optimisation import is_optimised
-from hwmon.symbols.dwarf.encoding import At, Tag
+from hwmon.symbols.dwarf.encoding import Tag
 from hwmon.symbols.dwarf.entries import DebugInfo, Entry
 from hwmon.symbols.dwarf.functions import function_starting_at, is_async_body, is_library_wrapper, name_of
 from hwmon.symbols.dwarf.search import FindNames, all_copies, copies_named, definitions_named
 from hwmon.symbols.elf.reader import find_all, string_at
 from hwmon.symbols.elf.symbol_table import Symbol
-from hwmon.symbols.inlining.edges import InlinedCopy, Stretch
+from hwmon.symbols.inlining.edges import InlinedCopy, declared_entry, graph_of, is_certain, stretches_of
 from hwmon.symbols.names.pattern import NamePattern
-from hwmon.symbols.names.source_names import normal_forms
+from hwmon.symbols.names.source_names import SourceName, normal_forms
 from hwmon.symbols.parts.openmp import runtime_calls
-from hwmon.symbols.sites import FoundCode
+from hwmon.symbols.sites import CopyCode, FoundCode
 
 _MAX_COPIES = 1000
 # gcc writes a name up to this long into the entry itself, and longer ones into .debug_str.
@@ -48,7 +47,13 @@ def find_copies(info: DebugInfo, pattern: NamePattern) -> list[Entry]:
     candidates = (
         _glob_candidates(info, pattern) if pattern.is_glob else copies_named(info, *_names(info, pattern))
     )
-    return [copy for copy in copies_with_code(candidates) if pattern.matches(name_of(copy))]
+    named = ((copy, name_of(copy)) for copy in copies_with_code(candidates))
+    return [copy for copy, name in named if pattern.matches(name) and not is_generated(name)]
+
+
+def is_generated(name: SourceName) -> bool:
+    """clang inlines an OpenMP body into a wrapper, but it is part of the function around it."""
+    return not name.plain or name.plain.startswith(".omp")
 
 
 def find_definitions(info: DebugInfo, pattern: NamePattern) -> list[Entry]:
@@ -107,17 +112,8 @@ def caller_of(copy: Entry) -> str:
     return name_of(next(callers, copy)).plain or "an unnamed function"
 
 
-def declared_entry(copy: Entry) -> int | None:
-    return copy.address(At.ENTRY_PC, copy.ranges()[0].start)
-
-
 def beginning(copy: Entry) -> int:
     return declared_entry(copy) or copy.ranges()[0].start
-
-
-@lru_cache(maxsize=16)
-def graph_of(binary: Binary, function: Symbol) -> Graph:
-    return Graph(read_body(binary, function))
 
 
 def add_copies(finding: FoundCode, copies: list[Entry]) -> None:
@@ -131,8 +127,10 @@ def add_copies(finding: FoundCode, copies: list[Entry]) -> None:
         if host and host.address in called:
             continue
         if len(covered) == _MAX_COPIES:
+            finding.has_calls = False
             obstacle = f"only {_MAX_COPIES} copies are covered"
         elif host is None or not read_body(binary, host).is_complete:
+            finding.has_calls = False
             obstacle = "the caller's code cannot be decoded"
         else:
             forks = [call for call in runtime_calls(finding, host) if _last_begun(hosts, host, call) is copy]
@@ -169,42 +167,59 @@ def _last_begun(hosts: dict[Entry, Symbol | None], host: Symbol, address: int) -
 
 def _add_copy(finding: FoundCode, copy: Entry, host: Symbol, forks: list[int]) -> str:
     """Returns what kept part of the copy from being covered, if anything."""
-    graph = graph_of(finding.binary, host)
-    # An optimiser can merge two copies into code that its debug information credits to neither.
-    is_plain = not is_optimised(finding.binary, host)
+    binary, graph = finding.binary, graph_of(finding.binary, host)
     ranges = copy.ranges() + [range(call, call + 1) for call in forks]
     inlined = InlinedCopy(graph, ranges, declared_entry(copy))
     cover = inlined.cover()
     # No work of the caller's is moved past a parallel region, so what lies between two is the copy's.
-    if len(cover.stretches) > 1 and finding.of_kind("openmp"):
-        ranges += [range(address, address + 1) for address in inlined.gaps_within_a_call(cover.stretches)]
-        cover = InlinedCopy(graph, ranges, declared_entry(copy)).cover()
-    if cover.is_whole and not cover.stretches:
-        message = (
-            f"A call of {finding.name} in {caller_of(copy)} was optimised away or merged with other code."
-        )
-        finding.note("inlined", f"{message} It is not among the calls. {_remedy([copy])}", Status.APPROXIMATE)
+    if len(cover.entries) > 1 and finding.of_kind("openmp"):
+        ranges += [range(address, address + 1) for address in inlined.gaps_within_a_call(cover.entries)]
+        inlined = InlinedCopy(graph, ranges, declared_entry(copy))
+        cover = inlined.cover()
+    if cover.is_whole and not cover.entries:
+        finding.has_calls = False
+        finding.status = worst(finding.status, Status.APPROXIMATE)
+    onward, is_left = _ends_of_own_parts(finding, graph, cover.code)
+    code = CopyCode(
+        binary,
+        host,
+        copy,
+        own=frozenset(inlined.own),
+        core=frozenset(inlined.loops | inlined.calls),
+        work=frozenset(inlined.work),
+        code=cover.code,
+        entries=frozenset(cover.entries),
+        onward=onward,
+    )
+    stretches = stretches_of(graph, code, code.code, code.entries, code.work)
+    # An optimiser can merge two copies into code that its debug information credits to neither.
+    is_plain = len(stretches) == 1 and not is_optimised(binary, host)
     obstacle = "" if cover.is_whole else "its code is too scattered"
-    for stretch in (_through_own_part(finding, stretch, graph) for stretch in cover.stretches):
-        if stretch.tail_jumps:
+    finding.has_calls &= cover.is_whole
+    for stretch in stretches:
+        if stretch.tail_jumps or is_left:
             obstacle = "it ends by jumping to another function, which is left out"
-        if stretch.entry not in stretch.exits:  # else the copy is that one jump or return
-            status = Status.COUNTED if is_plain and stretch.is_certain else Status.APPROXIMATE
+        if stretch.entry in stretch.exits or stretch.entry in finding.sites:
+            finding.has_calls = False  # The copy is that one jump or return, or was merged with another.
+        else:
+            status = Status.COUNTED if is_plain and is_certain(graph, code, stretch) else Status.APPROXIMATE
             label = f"{name_of(copy).plain} in {caller_of(copy)}"
-            finding.add(stretch.entry, label, "inline", stretch.exits, status)
+            finding.add(stretch.entry, label, "inline", stretch.exits, status, code)
     return obstacle
 
 
-def _through_own_part(finding: FoundCode, stretch: Stretch, graph: Graph) -> Stretch:
-    """A copy that jumps to the function's own .part goes on until that ends, so that the two are one call."""
-    exits, tail_jumps = set(stretch.exits), set(stretch.tail_jumps)
-    for jump in stretch.tail_jumps:
-        target = graph.steps[jump].target
-        if target and target in finding.sites and (part := finding.binary.function_at(target)):
+def _ends_of_own_parts(
+    finding: FoundCode, graph: Graph, code: Iterable[int]
+) -> tuple[frozenset[tuple[int, int]], bool]:
+    """Each jump to the function's own .part, with each end of that; and whether one is a further jump."""
+    pairs, is_left = set(), False
+    for step in (graph.steps[address] for address in code):
+        if not (step.is_branch and step.target and step.target not in graph.steps):
+            continue
+        if step.target in finding.sites and (part := finding.binary.function_at(step.target)):
             steps = read_body(finding.binary, part).instructions
-            onward = {at for at, step in steps.items() if step.is_branch and step.target not in steps}
-            exits = (
-                exits - {jump} | onward | {at for at, step in steps.items() if step.effect is Effect.RETURN}
-            )
-            tail_jumps = tail_jumps - {jump} | onward
-    return stretch._replace(exits=frozenset(exits), tail_jumps=frozenset(tail_jumps))
+            jumps = {at for at, each in steps.items() if each.is_branch and each.target not in steps}
+            returns = {at for at, each in steps.items() if each.effect is Effect.RETURN}
+            pairs |= {(step.address, end) for end in jumps | returns}
+            is_left |= bool(jumps)
+    return frozenset(pairs), is_left

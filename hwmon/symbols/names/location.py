@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from hwmon.errors import UsageError
@@ -17,7 +18,11 @@ _WILDCARD = re.compile(r"[*?]|\[[!\w-]+\]")
 
 
 class Location(NamedTuple):
-    """Exactly one of `name`, `address` and `file` is set."""
+    """Exactly one of `name`, `address` and `file` is set.
+
+    A glob of -f leaves out what its `exclusions` match; with `no_inlined`, functions that are only inlined;
+    and with `no_brief`, inlined copies that are too brief to measure.
+    """
 
     text: str
     object: str | None = None
@@ -27,6 +32,9 @@ class Location(NamedTuple):
     address: int | None = None
     file: str = ""
     line: int = 0
+    exclusions: tuple["Location", ...] = ()
+    no_inlined: bool = False
+    no_brief: bool = False
 
     def names_program(self, path: str) -> bool:
         """Whether the OBJECT part stands for the executable at `path`."""
@@ -63,6 +71,16 @@ def parse_location(text: str) -> Location:
             raise UsageError(f"the address {rest} has more than 64 bits; give it as nm prints it")
         return location._replace(address=int(rest, 16))
     return _with_name(location, rest)
+
+
+def parse_exclusions(texts: Iterable[str]) -> tuple[Location, ...]:
+    exclusions = tuple(map(parse_location, texts))
+    for exclusion in exclusions:
+        if not exclusion.name or exclusion.version:
+            raise UsageError(
+                f"--exclude takes NAME, GLOB or OBJECT:GLOB, and '{exclusion.text}' is none of those"
+            )
+    return exclusions
 
 
 def _with_name(location: Location, text: str) -> Location:

@@ -12,7 +12,7 @@ from hwmon.symbols.elf.symbol_table import STT_GNU_IFUNC, Symbol
 from hwmon.symbols.folding.note import note_folded, note_shared_code
 from hwmon.symbols.folding.thunks import survivors_behind
 from hwmon.symbols.folding.vanished import survivors_of
-from hwmon.symbols.inlining.copies import add_copies, copies_of_lambda, copies_with_code, host_of
+from hwmon.symbols.inlining.copies import add_copies, copies_with_code, host_of
 from hwmon.symbols.inlining.unseen_copies import check_for_hidden_copies
 from hwmon.symbols.names.source_names import SourceName
 from hwmon.symbols.parts.async_bodies import check_for_hidden_body, is_async_fn, only_stores
@@ -30,6 +30,10 @@ class Parts:
         self.copies: list[Entry] = []
         self.declared_names: list[SourceName] = []
         self.survivors: list[SourceName] = []
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self.symbols or self.async_bodies or self.copies)
 
 
 def add_definition(binary: Binary, parts: Parts, definition: Entry) -> None:
@@ -91,8 +95,6 @@ def gather(finding: FoundCode, parts: Parts, versions: Versions) -> FoundCode:
         symbols = [symbol for symbol in symbols if symbol.type != STT_GNU_IFUNC]
     for symbol in symbols:
         finding.add(symbol.address, symbol.name, binary.kind(symbol))
-        if binary.debug_info and "'lambda" in "".join(binary.source_name(symbol).scopes[-2:-1]):
-            copies = list(dict.fromkeys([*copies, *copies_of_lambda(binary.debug_info, symbol)]))
     for body in parts.async_bodies:
         finding.add(body.address, body.name, "coroutine")
     symbols = symbols + parts.async_bodies

@@ -133,9 +133,7 @@ class ProcessImage:
                     if isinstance(loaded, Loaded) and loaded.binary is first.binary
                     if loaded in self._whole or mapping.start <= loaded.in_process(in_file) < mapping.end
                 }
-                for shift in sorted(shifts):
-                    exits = tuple(address + shift for address in site.exits)
-                    yield site._replace(address=site.address + shift, exits=exits)
+                yield from map(site.moved, sorted(shifts))
 
     def file_code(self, address: int) -> FileCode | None:
         mapping, loaded = procfs.mapping_at(self._mappings, address), self.holder(address)

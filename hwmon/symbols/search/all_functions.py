@@ -11,7 +11,7 @@ from hwmon.symbols.binary import Binary
 from hwmon.symbols.dwarf.functions import name_of
 from hwmon.symbols.dwarf.search import all_copies
 from hwmon.symbols.elf.reader import DAMAGE, describe_damage, reading_a_file
-from hwmon.symbols.inlining.copies import beginning, caller_of, copies_with_code, host_of
+from hwmon.symbols.inlining.copies import beginning, caller_of, copies_with_code, host_of, is_generated
 from hwmon.symbols.parts.async_bodies import async_function_of
 from hwmon.symbols.parts.openmp import function_of
 from hwmon.symbols.process.file_cache import SymbolFiles
@@ -71,6 +71,5 @@ def _inlined(binary: Binary) -> Iterator[tuple[str, ListedSite]]:
         return
     for copy in copies_with_code(all_copies(binary.debug_info)):
         name, host = name_of(copy), host_of(binary, copy)
-        is_generated = not name.plain or name.plain.startswith(".omp")
-        if not is_generated and not (host and binary.origin(host).name == name):
+        if not is_generated(name) and not (host and binary.origin(host).name == name):
             yield name.full, ListedSite(name.plain, "inline", beginning(copy), caller_of(copy))

@@ -1,4 +1,4 @@
-"""FoundCode a location in one binary. Addresses are the file's own."""
+"""Finding a location in one binary. Addresses are the file's own."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -8,12 +8,13 @@ from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.dwarf.functions import function_starting_at, name_of
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.elf.symbol_table import Symbol
-from hwmon.symbols.inlining.copies import find_copies, find_definitions
+from hwmon.symbols.inlining.copies import copies_of_lambda, find_copies, find_definitions
 from hwmon.symbols.names.location import Location
 from hwmon.symbols.names.pattern import NamePattern, pattern_of
 from hwmon.symbols.names.source_names import SourceName
 from hwmon.symbols.parts.async_bodies import find_async_bodies, find_async_copies
 from hwmon.symbols.parts.gather import Parts, add_definition, gather
+from hwmon.symbols.parts.narrowing import narrow
 from hwmon.symbols.parts.notes import Versions, note_go
 from hwmon.symbols.sites import FoundCode
 
@@ -108,14 +109,16 @@ def _find_functions(binary: Binary, location: Location) -> list[FoundCode]:
 
     # A glob may match a body under its own name too.
     bodies = {body: name for name, body in find_async_bodies(binary, pattern)}
-    inlined_bodies = {body: name for name, body in find_async_copies(info, pattern)} if info else {}
+    owners = {body: name for name, body in find_async_copies(info, pattern)} if info else {}
     for symbol in symbols:
+        if info and "'lambda" in "".join(binary.source_name(symbol).scopes[-2:-1]):
+            owners |= dict.fromkeys(copies_of_lambda(info, symbol), binary.source_name(symbol))
         if symbol not in bodies:
             region_of(binary.source_name(symbol)).symbols.append(symbol)
     for body, name in bodies.items():
         region_of(name).async_bodies.append(body)
-    for copy in dict.fromkeys([*copies, *inlined_bodies]):
-        region_of(inlined_bodies.get(copy) or name_of(copy)).copies.append(copy)
+    for copy in dict.fromkeys([*copies, *owners]):
+        region_of(owners.get(copy) or name_of(copy)).copies.append(copy)
     if info and (binary.is_fortran or not regions):
         for definition in find_definitions(info, pattern):
             add_definition(binary, region_of(name_of(definition)), definition)
@@ -123,8 +126,9 @@ def _find_functions(binary: Binary, location: Location) -> list[FoundCode]:
     for symbol in binary.symbols(pattern.words(binary.is_go), own_only=True):
         if symbol.version:
             versions.setdefault(symbol.name, []).append(symbol)
-    return [
-        gather(FoundCode(binary, name), parts, versions)
-        for name, parts in regions.items()
-        if parts.symbols or parts.async_bodies or parts.copies
-    ]
+    findings = {FoundCode(binary, name): parts for name, parts in regions.items() if parts.has_code}
+    for finding, parts in findings.items():
+        narrow(finding, parts, location)
+        if parts.has_code:
+            gather(finding, parts, versions)
+    return list(findings)

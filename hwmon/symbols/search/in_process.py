@@ -14,7 +14,7 @@ from hwmon.symbols.names.source_names import SourceName
 from hwmon.symbols.process.file_cache import VDSO
 from hwmon.symbols.process.loading import Loaded
 from hwmon.symbols.search.in_binary import find_in, matching_symbols
-from hwmon.symbols.sites import CodeSite, FoundCode, Match, Variable
+from hwmon.symbols.sites import FoundCode, Match, Variable
 
 
 def in_scope(objects: Sequence[Loaded], location: Location) -> list[Loaded]:
@@ -32,6 +32,12 @@ def _is_named(loaded: Loaded, location: Location) -> bool:
     with suppress(*DAMAGE):
         return location.names_file(loaded.binary.elf.soname)
     return False
+
+
+def _with_exclusions_for(loaded: Loaded, location: Location) -> Location:
+    """Without those that name another object."""
+    kept = (each for each in location.exclusions if each.object is None or _is_named(loaded, each))
+    return location._replace(exclusions=tuple(kept))
 
 
 def _is_loader(binary: Binary) -> bool:
@@ -70,7 +76,11 @@ def search(objects: Sequence[Loaded], location: Location) -> tuple[list[tuple[Lo
     scope, pattern = in_scope(objects, location), pattern_of(location)
 
     def look(chosen: list[Loaded]) -> list[tuple[Loaded, FoundCode]]:
-        return [(loaded, finding) for loaded in chosen for finding in findings(loaded.binary, location)]
+        return [
+            (loaded, finding)
+            for loaded in chosen
+            for finding in findings(loaded.binary, _with_exclusions_for(loaded, location))
+        ]
 
     if location.object is not None:
         return look(scope), []
@@ -98,9 +108,12 @@ def find_code(objects: Sequence[Loaded], location: Location) -> list[Match]:
 def _match(
     name: str, parts: list[tuple[Loaded, FoundCode]], location: Location, passed_over: list[str]
 ) -> Match:
-    sites = [_in_process(site, loaded) for loaded, finding in parts for site in finding.sites.values()]
+    sites = [site.moved(loaded.bias) for loaded, finding in parts for site in finding.sites.values()]
     notes = [note for _, finding in parts for note in finding.notes]
     labels = [label for _, finding in parts for label in finding.labels]
+    left_out = frozenset(reason for _, finding in parts for reason in finding.left_out)
+    excluded_by = frozenset(text for _, finding in parts for text in finding.excluded_by)
+    parts = [(loaded, finding) for loaded, finding in parts if finding.labels or not finding.left_out]
     if len(parts) > 1 and labels:
         places = "; ".join(f"{listed(finding.labels)} in {finding.binary.name}" for _, finding in parts)
         advice = f"All count. To choose, write {parts[0][1].binary.name}:{location.name}."
@@ -110,15 +123,9 @@ def _match(
     if passed_over:
         message = f"{name} does not include {listed(passed_over)}. Give such a name to count it."
         notes.append(Note("other-functions", message))
-    return Match(
-        name, tuple(sites), worst(*(finding.status for _, finding in parts)), tuple(dict.fromkeys(notes))
-    )
-
-
-def _in_process(site: CodeSite, loaded: Loaded) -> CodeSite:
-    return site._replace(
-        address=loaded.in_process(site.address), exits=tuple(map(loaded.in_process, site.exits))
-    )
+    status = worst(*(finding.status for _, finding in parts))
+    has_calls = all(finding.has_calls for _, finding in parts)
+    return Match(name, tuple(sites), status, tuple(dict.fromkeys(notes)), left_out, excluded_by, has_calls)
 
 
 def data_symbols(binary: Binary, location: Location) -> list[Symbol]:

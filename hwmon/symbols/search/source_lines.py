@@ -14,7 +14,8 @@ from hwmon.symbols.dwarf.functions import declared_at, definitions, is_outermost
 from hwmon.symbols.dwarf.linetable import line_table, units_mentioning
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.folding.note import note_shared_code
-from hwmon.symbols.inlining.copies import beginning, copies_with_code, declared_entry, graph_of
+from hwmon.symbols.inlining.copies import beginning, copies_with_code
+from hwmon.symbols.inlining.edges import declared_entry, graph_of
 from hwmon.symbols.names.location import Location
 from hwmon.symbols.parts.notes import note_unread_debug_info
 from hwmon.symbols.sites import FoundCode

@@ -148,7 +148,7 @@ def _surviving_bodies(binary: Binary) -> Iterator[str]:
 
 
 def why_unreached(objects: Sequence[Loaded], location: Location) -> str:
-    found = search(objects, location)[0]
+    found = [pair for pair in search(objects, location)[0] if pair[1].sites or not pair[1].left_out]
     sentences: list[str] = []
     with suppress(*DAMAGE):
         for loaded, finding in found[:1]:

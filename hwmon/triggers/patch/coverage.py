@@ -240,14 +240,14 @@ class Coverage:
         return self._place(addition, where, entry, (_CALLED,), probe._replace(flags=flags))
 
     def _add_copy(self, addition: _Addition, image: ProcessImage, start: Start, probe: Probe) -> int:
-        """Of two copies that begin at one instruction, the one that reaches further is the outer."""
-        assert isinstance(start.point, int)
+        """Of two copies that begin at one instruction, the outer begins first. It also ends last."""
+        assert isinstance(start.point, int) and start.site
         exits = [point for point in start.exits or () if isinstance(point, int)]
-        reach = max(exits, default=0)
-        number = self._place(addition, *_at_entry(image, start.point), (_COPIED, -reach), probe)
+        depth = start.site.depth
+        number = self._place(addition, *_at_entry(image, start.point), (_COPIED, depth), probe)
         for address in exits:
             leave = Probe(C.PROBE_LEAVE, region=probe.region, entry=number)
-            self._place(addition, *_at_entry(image, address), (_LEAVING, -start.point, reach, -number), leave)
+            self._place(addition, *_at_entry(image, address), (_LEAVING, -depth, -number), leave)
         return number
 
     def _add_exits(self, addition: _Addition, first: LoadedPiece) -> None:
