@@ -11,8 +11,7 @@ from typing import IO, Any, Self, SupportsIndex
 from hwmon.errors import UsageError
 from hwmon.events.planning import plan_counters
 from hwmon.listener import Listener
-from hwmon.options.values import percent_or_none
-from hwmon.plan import EventRequest, Plan, Triggers
+from hwmon.plan import EventRequest, Plan, Triggers, parse_slowdown_limit
 from hwmon.result import Result
 from hwmon.session.guardian.front import Front
 from hwmon.session.measure import measure
@@ -161,7 +160,7 @@ def _triggers(functions: Names, exclude: Names, engine: str, slowdown_limit: Lim
     if engine not in CHOICES:
         raise UsageError(f"There is no engine {engine!r}. Choose from {', '.join(CHOICES)}.")
     try:
-        limit = None if slowdown_limit is None else percent_or_none(str(slowdown_limit))
+        limit = None if slowdown_limit is None else parse_slowdown_limit(str(slowdown_limit))
     except ValueError as error:
         raise UsageError(f"bad value {slowdown_limit!r} for slowdown_limit: {error}.") from None
     triggers = Triggers(_listed(functions), engine=engine, slowdown_limit=limit, exclude=_listed(exclude))

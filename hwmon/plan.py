@@ -1,6 +1,7 @@
 """What to measure, as the command line or the Python API asked for it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from hwmon.result import Cache
@@ -9,6 +10,18 @@ NO_LIMIT = float("inf")
 DEFAULT_SLOWDOWN_LIMIT = 10.0
 FREE_NS = 50_000_000
 """What hwmon may add to a thread before the slowdown limit applies."""
+_MAX_SLOWDOWN_LIMIT = 1_000_000
+
+
+def parse_slowdown_limit(text: str) -> float:
+    """A percentage or "none", from the command line or from Python. Raises ValueError."""
+    text = text.strip().lower()
+    if text == "none":
+        return NO_LIMIT
+    with suppress(ValueError):
+        if 0 <= (percent := float(text.removesuffix("%"))) <= _MAX_SLOWDOWN_LIMIT:
+            return percent
+    raise ValueError(f"expected a percentage from 0 to {_MAX_SLOWDOWN_LIMIT:,}, such as 10, or none")
 
 
 class EventRequest(NamedTuple):

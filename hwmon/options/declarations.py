@@ -6,6 +6,7 @@ from typing import Any
 from hwmon.errors import UsageError
 from hwmon.options import values
 from hwmon.options.cache_model import parse_caches
+from hwmon.plan import parse_slowdown_limit
 from hwmon.report.formats import FORMATS
 from hwmon.triggers import engine_names
 
@@ -124,7 +125,7 @@ GROUPS: dict[str, Sequence[Option]] = {
             "--slowdown-limit PERCENT",
             "How much hwmon may add to a thread's time after a first 50 ms, or `none`. Past it, the briefest "
             "functions are only counted. Default under `auto`: 10 for globs, --top and -p; otherwise none.",
-            values.percent_or_none,
+            parse_slowdown_limit,
         ),
         Option(
             f"--engine {'|'.join(engine_names.CHOICES)}",

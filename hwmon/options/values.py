@@ -3,11 +3,10 @@
 import re
 from collections.abc import Callable
 
-from hwmon.plan import NO_LIMIT, Sweep
+from hwmon.plan import Sweep
 
 MAX_CPUS = 8192  # the kernel's largest NR_CPUS
 MAX_SECONDS = 1e9
-MAX_PERCENT = 1_000_000
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
@@ -40,15 +39,6 @@ def duration(unit: str, least: float = 0.001) -> Callable[[str], float]:
         return seconds
 
     return parse
-
-
-def percent_or_none(text: str) -> float:
-    if text.strip().lower() == "none":
-        return NO_LIMIT
-    match = re.fullmatch(rf"\+?({_NUMBER})\s*%?", text.strip().lower())
-    if not match or not float(match[1]) <= MAX_PERCENT:
-        raise ValueError(f"expected a percentage from 0 to {MAX_PERCENT:,}, such as 10, or none")
-    return float(match[1])
 
 
 def pids(text: str) -> tuple[int, ...]:
