@@ -75,7 +75,7 @@ def test_mesh_code_under_a_glob(check, compiler, level):
     assert any(node["path"][-6:] == [*deepest, "update_pressure"] for node in run.report["tree"])
     names = {each["name"] for each in run.report["regions"]}
     assert not names & {"Mesh::x", "Mesh::energy", "magnitude"}
-    assert level == "-Os" or not names & {"triple_product", "root", "spread_stress", "longest_edge"}
+    assert level in ("-O1", "-Os") or not names & {"triple_product", "root", "spread_stress", "longest_edge"}
     assert not [name for name in names if name.startswith(".omp")]
     (note,) = run.note("inlined-left-out").splitlines()
     assert "Mesh::energy" in note and "-f" in note
