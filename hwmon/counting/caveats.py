@@ -65,8 +65,15 @@ class Caveat(Enum):
     DISARMED = (
         "throttled",
         Status.PARTIAL,
-        "its breakpoints cost more than the slowdown limit allows, so hwmon took them out, and later calls "
-        "are missing. Add --slowdown-limit none to count them all, or --max-calls to count fewer.",
+        "breakpoints cost more than the slowdown limit allows, so hwmon disarmed it, and later calls "
+        "may be missing. Add --slowdown-limit none to count them all, or name a function that calls it.",
+    )
+    LOOP_SLOWED = (  # The status is that of events other than times and cycles.
+        "loop-slowed",
+        Status.COUNTED,
+        "a loop that it may run shares a cache line with a hardware breakpoint, which can make that loop "
+        "several times slower. Its times and cycles are approximate, and other counts are not affected. "
+        "Use --engine patch, or --engine software.",
     )
     ENDED_IN_A_PROBE = (
         "ended-in-a-probe",

@@ -72,6 +72,8 @@ class Collector:
             event: add_counts(part[event] for part in parts).at_best(status) for event in self._never_ran
         }
         counts = self._with_per_call(counts, tallies)
+        if any(Caveat.LOOP_SLOWED in tally.caveats for tally in tallies):
+            counts = run.counters.with_doubtful_times(counts)
         shared, active_ns = self._shared(name, status)
         for event in dict.fromkeys(event for row in shared for event in row.counts):
             counts[event] = add_counts(row.counts[event] for row in shared if event in row.counts)
@@ -121,11 +123,15 @@ class Collector:
             status = worst(status, row.status, *(caveat.status for caveat in tally.caveats))
             measured = self._run.counters.thread_counts(sums.words)
             counts = self._with_per_call({event: c.at_best(status) for event, c in measured.items()}, [tally])
+            if Caveat.LOOP_SLOWED in tally.caveats:
+                counts = self._run.counters.with_doubtful_times(counts)
             wall_ns = sums.time
             if name and name not in row.tallies.misses_waits:
                 wait_ns, work_ns = tally.wait_ns, max(sums.cpu_time - tally.wait_on_cpu_ns, 0)
         elif tally and tally.calls and not sums:  # The cost of each call was left out.
             counts = dict.fromkeys(self._never_ran, Count(0, Status.PARTIAL))
+        elif tally and not calls and Caveat.DISARMED in tally.caveats:
+            calls = None
         return Thread(
             row.pid,
             row.tid,

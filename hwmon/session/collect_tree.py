@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from hwmon.counting.call_tree import MOST_NODES, CallTree, RegionPath
+from hwmon.counting.caveats import Caveat
 from hwmon.counting.reading import Reading
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.thread_table import ThreadRow
@@ -83,6 +84,8 @@ class TreeCollector:
 
     def _nodes(self, regions: Mapping[str, Region], around_unsure: set[RegionPath]) -> Iterable[Node]:
         tree = self._tree
+        tallies = (named for row in self._rows for named in row.tallies.items())
+        slowed = {name for name, tally in tallies if Caveat.LOOP_SLOWED in tally.caveats}
         selves = {path: cost for path, (_, cost) in tree.nodes.items()}
         children_ns, calls_in_tree = Counter[str](), Counter[str]()
         for path, (calls, cost) in tree.nodes.items():
@@ -100,6 +103,8 @@ class TreeCollector:
             if tree.is_cut and self._threads > 1 and calls_in_tree[name] != total.calls:
                 status = Status.PARTIAL  # One thread may have had room for this path, and another not.
             counts = {e: c.at_best(status) for e, c in self._run.counters.thread_counts(cost.words).items()}
+            if name in slowed:
+                counts = self._run.counters.with_doubtful_times(counts)
             if not tree.is_cut or children_ns[name] == self._nested_ns[name]:
                 counts = self._with_selves(counts, selves[path], path in around_unsure)
             yield Node(path, calls, cost.time, counts, status)

@@ -1,6 +1,7 @@
 """Which groups to open for one run, and how their readings become counts."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hwmon.errors import CannotMeasureError
@@ -15,6 +16,7 @@ _ENABLED, _RUNNING = 1, 2
 _HYBRID_SLACK = 0.001
 """The groups of two core types are started and read one after the other, so their times differ a little."""
 
+_CYCLES = re.compile("cyc|clk|slots|stall|topdown", re.IGNORECASE)
 _STOP_TRACEPOINTS = ("sched:", "signal:", "context_tracking:", "exceptions:", "ipi:", "rcu:")
 
 # For about 1,000 samples a second. Those of counters are prime, so as not to beat with a loop.
@@ -159,6 +161,15 @@ class CounterPlan(NamedTuple):
             for event, (part,) in self.recipes
             if event.name not in multiplexed and event.definition.scale == 1
         }
+
+    def with_doubtful_times(self, counts: Mapping[str, Count]) -> dict[str, Count]:
+        """The counts, with those that depend on how fast the code ran marked as approximate."""
+        times = {
+            name
+            for (name, definition, *_), _ in self.recipes
+            if definition.unit == "ns" or (definition.family == CORE and _CYCLES.search(definition.name))
+        }
+        return {e: count.at_best(Status.APPROXIMATE) if e in times else count for e, count in counts.items()}
 
     def counts_stops(self) -> tuple[str, ...]:
         """The events that a ptrace stop adds to."""

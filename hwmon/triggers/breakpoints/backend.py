@@ -16,6 +16,7 @@ from hwmon.triggers.backend import Backend, Counting, Kin, Loading
 from hwmon.triggers.breakpoints import hooks
 from hwmon.triggers.breakpoints.engines.choice import Engines
 from hwmon.triggers.breakpoints.engines.protocol import Watch
+from hwmon.triggers.breakpoints.slow_loops import callees_at
 from hwmon.triggers.breakpoints.space import HIDDEN_TASK, TrappedSpace
 from hwmon.triggers.breakpoints.thread import BreakpointThread, Hook, HookFunction
 from hwmon.triggers.breakpoints.trap_signal import Action, TrapSignal
@@ -36,7 +37,7 @@ class BreakpointBackend(Backend[BreakpointThread]):
         self._engines = Engines(self._trapped)
         self._loading: Loading | None = None
         self._hooks: set[tuple[int, HookFunction]] = set()
-        self._is_hooked_for_stops = self._is_parallel = False
+        self._is_hooked_for_stops = self._is_hooked_for_regions = self._is_parallel = False
 
     def watch_threads(self, threads: Mapping[Tracee, Counting | None], idle: Tracee | None) -> None:
         memory = self.space.memory
@@ -59,7 +60,7 @@ class BreakpointBackend(Backend[BreakpointThread]):
     ) -> "BreakpointBackend":
         twin = BreakpointBackend(space)
         ours, theirs = self._trapped, twin._trapped
-        theirs.rules = ours.rules
+        theirs.inherit_rules(ours)
         theirs.stops_at_points = ours.stops_at_points
         theirs.no_stops = ours.no_stops
         theirs.traps.inherit(ours.traps)
@@ -129,7 +130,12 @@ class BreakpointBackend(Backend[BreakpointThread]):
         self.threads[tracee] = BreakpointThread(tracee, counting, self._engines, trap_signal, self._on_armed)
 
     def _on_armed(self, thread: BreakpointThread) -> None:
-        if self._is_hooked_for_stops != self._trapped.stops_at_points:
+        trapped = self._trapped
+        if self._is_hooked_for_regions and trapped.is_all_disarmed:
+            if not any(other.has_old_rules for other in self.threads.values()):
+                trapped.stops_at_points = False
+                self._set_hooks(thread.tracee.tid)
+        elif self._is_hooked_for_stops != trapped.stops_at_points:
             self._set_hooks(thread.tracee.tid)
         if self._is_parallel:
             self._note_unseen_waits(thread)
@@ -143,6 +149,7 @@ class BreakpointBackend(Backend[BreakpointThread]):
     def _set_hooks(self, tid: int) -> None:
         wanted = self._wanted_hooks(self._loading) if self._loading else set()
         self._is_hooked_for_stops = self._trapped.stops_at_points
+        self._is_hooked_for_regions = self._is_hooked_for_stops or bool(self._trapped.armed_rules)
         for address, hook in self._hooks - wanted:
             self._trapped.traps.release(address, Hook(hook))
         for address, hook in wanted:
@@ -168,13 +175,18 @@ class BreakpointBackend(Backend[BreakpointThread]):
             may_load = image.uses(_LOADING + library_functions.ENDING_THREADS)
         waiting = [*loading.resolvers, *(loader if loading.is_name_missing or may_load else ())]
         wanted: set[tuple[int, HookFunction]] = {(address, self._on_load_event) for address in waiting}
-        if any(rule.stops is None for rule in trapped.rules.rules):
+        if any(rule.stops is None for rule in trapped.armed_rules.values()):
             if not spares_the_code:
                 wanted |= where_used(hooks.UNWINDING)
             elif any(functions.are_used(image) for functions in hooks.UNWINDING):
                 trapped.sees_unwinding = False
         if trapped.stops_at_points:
-            wanted |= where_used(hooks.SIGNAL_MASK)
+            setters = where_used(hooks.SIGNAL_MASK)
+            # sigprocmask mostly calls pthread_sigmask. At a second hook, the new mask would seem to be set.
+            addresses = {at for at, _ in setters}
+            wanted |= {
+                (at, hook) for at, hook in setters if addresses.isdisjoint(callees_at(image, at).reached)
+            }
         if wanted or trapped.stops_at_points:
             wanted |= where_used(hooks.GUARDS)
         return wanted

@@ -38,6 +38,8 @@ def _on_longjmp(thread: BreakpointThread, registers: list[int]) -> None:
 
 def _on_landing(thread: BreakpointThread, registers: list[int]) -> None:
     thread.unwind(registers[arch.SP])
+    if thread.space.is_all_disarmed:
+        thread.space.traps.release(registers[arch.PC], Hook(_on_landing))
 
 
 def _on_landing_chosen(thread: BreakpointThread, registers: list[int]) -> None:

@@ -31,6 +31,8 @@ class Frame:
         self.is_fragment = bool(start and start.site and start.site.kind == "openmp")
         self.inner: list[int] = []
         """The stack pointers of the calls inside it that have not returned, where the engine sees that."""
+        self.needs_entries = bool(returns_to)
+        """Whether its region's entries are wanted meanwhile, to notice a lost frame or another fiber."""
         self.recursions = self.hits = self.stops = self.held_ns = self.time = self.goroutine = 0
 
 
@@ -60,10 +62,14 @@ class ThreadRegions:
         self._engine = ""
         self.is_nested: Callable[[Frame], bool] = lambda _: True
         """Asked at an entry inside a call, with the thread stopped: whether both are on one stack."""
+        self.can_ignore_entries: Callable[[Rule], bool] = lambda _: False
+        """Asked as a call begins: whether it can do without them until `watch_entries`."""
+        self.disarmed: Set[str] = frozenset()
+        """The regions that the slowdown limit has ended. It may be set before `adopt`."""
         self._group = group
         self._counts_itself = not (group and group.counts_threads)
         self.is_first_task, self._gated = first_task, gated
-        self._at_returns = False
+        self.at_returns = False
         self.calls_seen = tallies.calls_seen
         self._wants: dict[str, frozenset[Point]] = {}
         self._just_stopped: tuple[str, int] | None = None
@@ -73,23 +79,50 @@ class ThreadRegions:
     def adopt(self, rules: RuleSet, leaders: dict[str, bool], at_returns: bool, reading: Reading) -> None:
         """Take new rules. With `at_returns`, a call ends at a return instruction and not in its caller."""
         self._rules, self._leaders = rules, leaders
-        if at_returns != self._at_returns:
+        if at_returns != self.at_returns:
             for frame in [frame for frame in self.stack if frame.returns_to]:
                 self._abandon(frame, reading, Caveat.EXIT_UNSEEN)
-        self._at_returns = at_returns
+        self.at_returns = at_returns
         for name in list(self._wants):
             call = self._frames.get(name)
             self._want(name, call.exits if call and call.rule.stops is None else _NOTHING)
+        self._close_disarmed(reading)
         for rule in rules.rules:
             if rule.first_task_only and not self.is_first_task:
                 continue
             if open_frame := self._frames.get(rule.name):
                 self._set_exits(open_frame, open_frame.exits if rule.stops is None else rule.stops)
                 self._want_inside(open_frame)
-            elif rule.open_at_birth and (rule.name, None) not in self.calls_seen:
+            elif (
+                rule.open_at_birth
+                and (rule.name, None) not in self.calls_seen
+                and rule.name not in self.disarmed
+            ):
                 self._open(Frame(rule, None, 0, 0), reading)
             else:
                 self._want_outside(rule)
+
+    def disarm(self, regions: Set[str], reading: Reading) -> None:
+        """Their open calls are counted up to the reading, and no point is wanted for them any more."""
+        self.disarmed = regions
+        self._close_disarmed(reading)
+        for rule in self._rules.rules if self._wants else ():
+            if rule.name in self.disarmed and self._wants.get(rule.name):
+                self._want_outside(rule)
+
+    def _close_disarmed(self, reading: Reading) -> None:
+        if (latest := self.tallies.nesting.latest) and latest.time > reading.time:
+            reading = latest
+        for frame in [frame for frame in reversed(self.stack) if frame.rule.name in self.disarmed]:
+            self._mark(frame, Caveat.DISARMED)
+            self._close(frame, reading, has_returned=False)
+
+    def watch_entries(self) -> None:
+        """A signal handler is about to run, which may enter any region."""
+        for frame in self.stack:
+            if frame.returns_to and not (frame.needs_entries or frame.recursions):
+                frame.needs_entries = True
+                self._want_inside(frame)
 
     def count_hit(self, engine: str) -> None:
         """Before `enter` and `leave`, once for each hit."""
@@ -193,7 +226,7 @@ class ThreadRegions:
 
     def inherit(self, parent: "ThreadRegions", leaders: dict[str, bool], reading: Reading) -> None:
         """A forked child is inside the calls that its parent was in."""
-        self.adopt(parent._rules, leaders, parent._at_returns, reading)
+        self.adopt(parent._rules, leaders, parent.at_returns, reading)
         for theirs in parent.stack:
             if theirs.tally and theirs.rule.stops is None and self._wants.get(theirs.rule.name):
                 frame = Frame(theirs.rule, theirs.start, theirs.sp, theirs.returns_to)
@@ -231,7 +264,7 @@ class ThreadRegions:
         """An entry below an open call is recursion, unless it is on another fiber's stack."""
         if not (frame.tally and frame.returns_to) or Caveat.STACK_SWITCHED in frame.tally.caveats:
             return
-        if self._at_returns:
+        if self.at_returns:
             is_nested = not frame.inner or sp < frame.inner[-1]
             frame.inner.append(sp)
         else:
@@ -242,6 +275,7 @@ class ThreadRegions:
     def _note_recursion(self, frame: Frame) -> bool:
         """Entries stay watched to notice a lost frame, but that is not worth a stop for each recursion."""
         frame.recursions += 1
+        frame.needs_entries &= frame.recursions < _RECURSIONS_WATCHED
         self._want_inside(frame)
         return frame.recursions < _RECURSIONS_WATCHED
 
@@ -249,7 +283,7 @@ class ThreadRegions:
         rule, start = frame.rule, frame.start
         if start is None or start.exits is not None:
             self._set_exits(frame, (start.exits if start else rule.stops) or _NOTHING)
-        elif self._at_returns:
+        elif self.at_returns:
             self._set_exits(frame, self._rules.returns[rule.name])
             frame.exit_sp = frame.sp
         else:
@@ -261,6 +295,8 @@ class ThreadRegions:
         frame.time, frame.hits, frame.stops, frame.held_ns = reading.time, self.hits, self.stops, self.held_ns
         self._frames[rule.name] = frame
         self.stack.append(frame)
+        if frame.needs_entries and self.can_ignore_entries(rule):
+            frame.needs_entries = False
         self._want_inside(frame)
         if self._is_counted(frame):
             frame.tally = tally = self.tallies[rule.name]
@@ -340,8 +376,7 @@ class ThreadRegions:
 
     def _want_inside(self, frame: Frame) -> None:
         name = frame.rule.name
-        watch_entries = frame.returns_to and frame.recursions < _RECURSIONS_WATCHED
-        entries = self._rules.call_entries.get(name, _NOTHING) if watch_entries else _NOTHING
+        entries = self._rules.call_entries.get(name, _NOTHING) if frame.needs_entries else _NOTHING
         self._want(name, entries | frame.exits)
 
     def _want_outside(self, rule: Rule) -> None:
@@ -350,6 +385,12 @@ class ThreadRegions:
             and rule.name not in self._rules.sharing_calls
             and self.calls_seen[rule.name, None] >= rule.skip + rule.limit
         )
+        if not done and rule.name in self.disarmed:
+            done = True
+            self.tallies[rule.name].mark(Caveat.DISARMED)
+            if rule.limit is not None:  # An attach waits for each thread that has begun to make its calls.
+                for key in [key for key in self.calls_seen if key[0] == rule.name]:
+                    self.calls_seen[key] = rule.skip + rule.limit
         self._want(rule.name, _NOTHING if done else self._rules.entries.get(rule.name, _NOTHING))
 
     def _want(self, region: str, points: frozenset[Point]) -> None:

@@ -5,19 +5,20 @@ import functools
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from hwmon.counting.caveats import Caveat
 from hwmon.kernel import ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.libc import insist
-from hwmon.kernel.ptrace import Tracee
+from hwmon.kernel.ptrace import Point, Tracee
 from hwmon.triggers.backend import Counting, WatchedThread
 from hwmon.triggers.breakpoints.engines.choice import Engines
 from hwmon.triggers.breakpoints.engines.kernel_step import KernelStep
 from hwmon.triggers.breakpoints.engines.protocol import CountedThread, Place, Watch
 from hwmon.triggers.breakpoints.regions import Frame
+from hwmon.triggers.breakpoints.slowdown_limit import RecentHits
 from hwmon.triggers.breakpoints.stacks import ThreadStack
 from hwmon.triggers.breakpoints.trap_signal import TrapSignal
 from hwmon.triggers.rules import RuleSet
@@ -47,7 +48,8 @@ class BreakpointThread(WatchedThread):
         self.space, self.trap_signal = engines.space, trap_signal
         self._engines, self._after_arming = engines, after_arming
         self._watch = Watch()
-        self._counted = CountedThread(tracee, *counting) if counting else None
+        self.recent_hits = RecentHits(counting.tallies if counting else None)
+        self._counted = CountedThread(tracee, *counting, self.recent_hits) if counting else None
         self._rules: RuleSet | None = None
         self._stack = ThreadStack(tracee, self.space.memory, self.space.image)
         self._cause: tuple[int, ...] = (0, 0)
@@ -56,6 +58,7 @@ class BreakpointThread(WatchedThread):
         self._kernel_step = KernelStep(tracee)
         if counting:
             counting.regions.is_nested = self._stack.is_nested_in
+            counting.regions.disarmed = self.space.limit.disarmed
         trap_signal.action.threads[tracee] = trap_signal
         if trap_signal.action.handler:
             self.space.memory.prepare_to_borrow(tracee)
@@ -63,6 +66,25 @@ class BreakpointThread(WatchedThread):
     @property
     def has_trap_handler(self) -> bool:
         return bool(self.trap_signal.action.handler)
+
+    @property
+    def has_old_rules(self) -> bool:
+        """Whether something may still be armed for rules that have been replaced."""
+        return bool(self._counted) and self._rules not in (None, self.space.rules)
+
+    def update_recent_hits(self) -> None:
+        self._watch.update_recent_hits()
+
+    def regions_at(self, point: Point) -> Collection[str]:
+        return self.space.owners.get(point, ())
+
+    def armed_regions(self) -> Collection[str]:
+        return self.space.armed_rules.keys()
+
+    def drop_disarmed(self) -> None:
+        """The thread may be running."""
+        self.space.drop_disarmed()
+        self._watch.drop_disarmed()
 
     def repair_for_child(self, child: Tracee) -> Callable[[], None]:
         inherited = self.trap_signal.for_child(same_process=False)
@@ -162,6 +184,8 @@ class BreakpointThread(WatchedThread):
             self._on_trap_instruction(pc, sp)
             self._kernel_step.moved_from(pc, self._watch)
         else:
+            if self._stepping_from:
+                self.recent_hits.stops[self._stepping_from[0]] += 1
             if pc != self._uncovered:  # A string instruction takes many steps.
                 self._end_step()
             if self._counted:
@@ -178,6 +202,7 @@ class BreakpointThread(WatchedThread):
         self.trap_signal.delivering(number)
         again = self._stepping_from
         self._end_step()
+        self._watch.before_signal()
         registers = self.tracee.registers()
         if number != signal.SIGSTOP and (origin := self.space.traps.origin(registers[arch.PC])):
             address, will_trap_again = origin
@@ -191,8 +216,11 @@ class BreakpointThread(WatchedThread):
         if self._uncovered is None:
             self._stepping_from = None
         self._close_watch()
+        self.space.drop_disarmed()
         self._rules = self.space.rules
+        self.space.limit.add(self)
         if self._counted:
+            self._counted.regions.disarmed = self.space.limit.disarmed
             self._watch = self._engines.watch(self._counted)
             self._after_arming(self)
 
@@ -202,6 +230,7 @@ class BreakpointThread(WatchedThread):
             self.space.traps.cover(self._uncovered)
         with contextlib.suppress(ProcessLookupError):
             self._close_watch(after_exec)
+        self.space.limit.remove(self)
         if counted := self._counted:
             counted.regions.end_calls(counted.counters.read(), caveat, is_live)
         self._counted = self.counting = None
@@ -246,7 +275,9 @@ class BreakpointThread(WatchedThread):
         space, traps, tracee = self.space, self.space.traps, self.tracee
         traps.hits[address] += 1
         self._end_step()
-        if not self._watch.on_trap(address) and self._counted:
+        if not (is_taken := self._watch.on_trap(address)):
+            self.recent_hits.stops[address] += 1
+        if not is_taken and self._counted:
             began, tallies = time.monotonic_ns(), self._counted.regions.tallies
             tallies.stops += 1
             tallies.trap_stops += 1

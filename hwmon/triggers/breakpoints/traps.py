@@ -33,6 +33,7 @@ class Traps:
         self._slots: dict[int, int | None] = {}
         self._origins: dict[int, tuple[int, bool]] = {}
         self._next_free: list[int] = []
+        self._uncovered: set[int] = set()
 
     def inherit(self, parent: "Traps") -> None:
         """A forked child's memory has whichever traps were set at the instant of the fork."""
@@ -68,16 +69,21 @@ class Traps:
             holders.remove(holder)
             if not holders:
                 del self.holders[address]
-                if not self._editor.remove_trap(address, self.originals[address]):
-                    self.vanished.add(address)
+                self._remove_held(address)
 
     def close(self) -> None:
         """Restore the code, for good. It can be repeated after a failure."""
         self.closed = True
         for address, original in self.originals.items():
-            if not self._editor.remove_trap(address, original) and address in self.holders:
-                self.vanished.add(address)
-            self.holders.pop(address, None)
+            if address in self.holders:
+                self._remove_held(address)
+                del self.holders[address]
+            else:
+                self._editor.remove_trap(address, original)
+
+    def _remove_held(self, address: int) -> None:
+        if not self._editor.remove_trap(address, self.originals[address]) and address not in self._uncovered:
+            self.vanished.add(address)
 
     def forget_unmapped(self) -> None:
         """After the loader has changed what is mapped. A library may be back, with its code as new."""
@@ -112,9 +118,11 @@ class Traps:
 
     def uncover(self, address: int) -> None:
         """For one step."""
+        self._uncovered.add(address)
         self._editor.remove_trap(address, self.originals[address])
 
     def cover(self, address: int) -> None:
+        self._uncovered.discard(address)
         if address in self.holders and not self._set_again(address):
             self.vanished.add(address)
 

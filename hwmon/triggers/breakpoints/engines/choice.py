@@ -25,6 +25,9 @@ class Engines:
         """The thread is stopped. If no engine accepts it, the run is refused or its regions are marked."""
         space, run = self.space, self.space.context.run
         name, reason = "", None
+        if space.is_all_disarmed:
+            thread.regions.adopt(space.rules, space.leaders, False, thread.counters.read())
+            return Watch()
         for name, engine in self._engines.items() if space.rules.rules else ():
             try:
                 if not (reason := engine.objection(run)):

@@ -12,6 +12,7 @@ from hwmon.counting.run_context import RunContext
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Point, Tracee
 from hwmon.triggers.breakpoints.regions import ThreadRegions
+from hwmon.triggers.breakpoints.slowdown_limit import RecentHits
 from hwmon.triggers.breakpoints.space import TrappedSpace
 
 Place = tuple[int, int]
@@ -25,8 +26,11 @@ class CannotWatchError(Exception):
 class CountedThread:
     """What an engine gets of a thread. It outlasts a change of engine."""
 
-    def __init__(self, tracee: Tracee, regions: ThreadRegions, counters: CounterSet) -> None:
+    def __init__(
+        self, tracee: Tracee, regions: ThreadRegions, counters: CounterSet, recent_hits: RecentHits
+    ) -> None:
         self.tracee, self.regions, self.counters = tracee, regions, counters
+        self.recent_hits = recent_hits
         self.handled_hit: Place | None = None
         """One that will come again, as after a signal."""
 
@@ -53,6 +57,15 @@ class Watch:
 
     def rearm(self) -> None:
         """The regions' state was changed from outside, with the thread stopped."""
+
+    def update_recent_hits(self) -> None:
+        """For an engine that does not see each hit as it happens. The thread may be running."""
+
+    def drop_disarmed(self) -> None:
+        """End the regions that the slowdown limit has just disarmed. The thread may be running."""
+
+    def before_signal(self) -> None:
+        """The thread is stopped, and may run a handler next."""
 
     def may_stop_at(self, pc: int) -> bool:
         """Whether a debug register can be what has stopped the thread there."""

@@ -2,12 +2,14 @@
 
 import os
 import time
+from collections.abc import Iterable
 
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.reading import Reading, Readings
 from hwmon.counting.run_context import RunContext
 from hwmon.kernel import perf
 from hwmon.kernel.arch import arch
+from hwmon.kernel.ptrace import Point
 from hwmon.kernel.ring import PERF_RECORD_LOST, PERF_RECORD_SAMPLE
 from hwmon.result import Status
 from hwmon.triggers.breakpoints.engines.protocol import CannotWatchError, CountedThread, Engine, Place, Watch
@@ -53,9 +55,28 @@ class RingEngine(Engine):
     def watch(self, thread: CountedThread) -> Watch:
         if reason := _objection_to_rules(self.space.rules, thread.debug_registers.capacity()):
             raise CannotWatchError(reason)
+        if name := self._better_under_ptrace(thread):
+            raise CannotWatchError(f"its breakpoints would slow a loop of {name}")
         watch = _RingWatch(self, thread)
         thread.regions.adopt(self.space.rules, self.space.leaders, True, thread.counters.read())
         return watch
+
+    def _better_under_ptrace(self, thread: CountedThread) -> str | None:
+        """A region whose loop only that engine leaves at full speed, if we may take it.
+
+        An attached process stays with the ring, whose breakpoints cannot outlive hwmon.
+        """
+        space = self.space
+        if space.context.run.plan.triggers.engine != "auto" or not space.context.launched or space.no_stops:
+            return None
+        would_lose_calls = thread.regions.stack and thread.regions.at_returns
+        if would_lose_calls or not thread.debug_registers.fits(*space.rules.most_needed):
+            return None
+        for name, rule in space.armed_rules.items():
+            is_slowed = any(space.slow_loops.slows(rule, point) for point in _points(space.rules, [name]))
+            if is_slowed and space.slow_loops.is_spared_by_stops(rule):
+                return name
+        return None
 
     def hold_back(self) -> None:
         """Pause each thread that is outrunning us."""
@@ -86,6 +107,10 @@ def _objection_to_rules(rules: RuleSet, slots: int) -> str | None:
     return None
 
 
+def _points(rules: RuleSet, regions: Iterable[str]) -> set[Point]:
+    return {point for name in regions for point in rules.entries[name] | rules.returns[name]}
+
+
 class _RingWatch(Watch):
     """Breakpoint events in the thread's group of counters. Closing them leaves no trace in the thread."""
 
@@ -99,12 +124,20 @@ class _RingWatch(Watch):
         self._budget, self._poller = context.budget, context.run.poller
         smallest_ring = _SAFE_RING if context.run.plan.triggers.engine == "auto" else 0
         self._fds: list[int] = []
-        self.perf_breakpoints = set(rules.by_point).union(*rules.returns.values())
+        self._recent = thread.recent_hits
+        self._counters = thread.counters
+        self._points = sorted(_points(rules, engine.space.armed_rules), key=lambda p: p not in rules.by_point)
+        """Entries come first. Switched off in this order, no call seems to have been left unseen."""
+        self.perf_breakpoints = set(self._points)
+        for name, returns in rules.returns.items():
+            for point in returns:
+                engine.space.owners[point].add(name)
+        self._slowed = self._find_slowed()
         self._last_hit: Place | None = None
         self._repeats: set[Place] = set()
         self._ring = self._budget.open(tid, -1, smallest_ring, LARGEST_RING)
         try:
-            for address in self.perf_breakpoints:
+            for address in self._points:
                 assert isinstance(address, int)
                 self._fds.append(perf.open_event(_breakpoint(address), tid, -1, group.leader))
                 perf.share_ring(self._fds[-1], self._ring.fd)
@@ -115,6 +148,8 @@ class _RingWatch(Watch):
         self._reading_end = _WORDS + len(self._last.words)
         self._stride = self._reading_end + len(self._fds) + _TRAILER
         self._samples = 0
+        self._hits = [0] * len(self._fds)
+        """Each breakpoint's own count, when it was last read."""
         engine.watches.add(self)
         self._poller.watch(self._ring.fd, self._on_filling, edge=True)
 
@@ -132,7 +167,47 @@ class _RingWatch(Watch):
 
     def drain(self) -> None:
         if self._fds:
+            began = time.monotonic_ns()
             self._digest(memoryview(self._ring.take()).cast("Q"))
+            self._recent.reading_ns += time.monotonic_ns() - began
+            for name in self._slowed:
+                if (tally := self._regions.tallies.get(name)) and (tally.calls or tally.inside):
+                    tally.mark(Caveat.LOOP_SLOWED)
+
+    def update_recent_hits(self) -> None:
+        """From the breakpoints' own counts. Reading their records can take longer than the hits did."""
+        if self._fds and (self._ring.waiting() or self._samples > sum(self._hits)):
+            self._read_group()
+
+    def _read_group(self) -> memoryview:
+        """Empty if the counters have been taken from us."""
+        words = memoryview(os.read(self._group.leader, 8 * self._stride)).cast("Q")
+        if len(words) == len(self._last.words) + len(self._fds):
+            hits = words[-len(self._fds) :].tolist()
+            for point, now, before in zip(self._points, hits, self._hits, strict=True):
+                if now > before:
+                    self._recent.records[point] += now - before
+            self._hits = hits
+        return words
+
+    def drop_disarmed(self) -> None:
+        """They are switched off and not closed, which would change the layout of the others' samples."""
+        space, reading = self._engine.space, self._counters.read()  # A call that is open below was open now.
+        for point, fd in zip(self._points, self._fds, strict=False):
+            if space.owners[point] <= space.limit.disarmed:
+                perf.switch(fd, False)
+        self.drain()
+        self._regions.disarm(space.limit.disarmed, reading)
+        self._slowed = self._find_slowed()
+        if not self._regions.wanted:
+            self.close()
+
+    def _find_slowed(self) -> list[str]:
+        space = self._engine.space
+        rules = [rule for rule in self._rules.rules if rule.name in space.armed_rules]
+        points = _points(self._rules, (rule.name for rule in rules))
+        space.note_loops_outside(points)
+        return [rule.name for rule in rules if any(space.slow_loops.slows(rule, point) for point in points)]
 
     def expect_again(self, place: Place) -> None:
         self.drain()
@@ -143,10 +218,10 @@ class _RingWatch(Watch):
         if not self._fds:
             return
         self.drain()
-        words = memoryview(os.read(self._group.leader, 8 * self._stride)).cast("Q")
+        words = self._read_group()
         # A loss at the very end has no later record to announce it, but the breakpoints count their hits.
         if self._regions.wanted and words:
-            if sum(words[-len(self._fds) :]) > self._samples:
+            if sum(self._hits) > self._samples:
                 self._lose(Caveat.RECORDS_LOST)
             if words[2] < words[1]:
                 self._lose(Caveat.HITS_MISSED)

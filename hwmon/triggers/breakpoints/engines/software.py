@@ -3,7 +3,7 @@
 Data takes a debug register. So does code that cannot have a trap, such as a JIT's, while one is free.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Set
 
 from hwmon.kernel.ptrace import Point, Watchpoint
 from hwmon.phrases import listed
@@ -24,16 +24,30 @@ class SoftwareEngine(Engine):
 
 class _TrapWatch(StoppingWatch):
     engine = "software"
-    _in_registers: frozenset[Point] = frozenset()
+    _untrapped: frozenset[Point] = frozenset()
+
+    @property
+    def _in_registers(self) -> Set[Point]:
+        return self._untrapped
 
     def on_trap(self, address: int) -> bool:
         if not self._hit(address):  # An idle thread may be the one that keeps the trap there.
             for holder in list(self._space.traps.holders.get(address, ())):
                 if isinstance(holder, _TrapWatch) and address in holder._stale:
-                    holder._armed.discard(address)
-                    holder._stale.discard(address)
-                    self._space.traps.release(address, holder)
+                    holder._release(address)
         return True
+
+    def drop_disarmed(self) -> None:
+        super().drop_disarmed()
+        for point in self._stale - self._untrapped:
+            if isinstance(point, int):
+                self._release(point)
+
+    def _release(self, address: int) -> None:
+        """For a stale trap. The thread may be running."""
+        self._armed.discard(address)
+        self._stale.discard(address)
+        self._space.traps.release(address, self)
 
     def _needs_room_for(self, added: Collection[Point]) -> bool:
         return bool(self._in_registers)
@@ -43,14 +57,14 @@ class _TrapWatch(StoppingWatch):
         for point in removed:
             if isinstance(point, int):
                 traps.release(point, self)
-        self._in_registers = self._in_registers.difference(removed) | {
+        self._untrapped = self._untrapped.difference(removed) | {
             p for p in added if isinstance(p, Watchpoint)
         }
         watchpoints = [point for point in self._in_registers if isinstance(point, Watchpoint)]
         addresses = (point for point in added if isinstance(point, int))
         for address, reason in traps.hold(self._thread.tracee.tid, addresses, self).items():
             if registers.fits(len(self._in_registers) - len(watchpoints) + 1, watchpoints):
-                self._in_registers |= {address}
+                self._untrapped |= {address}
             else:
                 self._cannot_watch(address, reason)
         registers.arm(self._in_registers)

@@ -1,0 +1,103 @@
+"""Which code may run over and over: the loops in a cache line, and what a function calls from its own."""
+
+import re
+from collections.abc import Container, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from hwmon.symbols.binary import Binary, per_binary
+from hwmon.symbols.code.graph import Graph, reach
+from hwmon.symbols.code.instructions import Effect, Instruction, read_body
+from hwmon.symbols.elf.symbol_table import Symbol
+
+CACHE_LINE = 64
+_MOST_CALLEE_BYTES = 4096
+"""The target stands still while they are read."""
+_SETS_STACK_POINTER = re.compile(r"(?!add|sub|and|cmp)\w+ r?sp(?!, \[?(rbp|x29))\b.*|xchg .*, rsp")
+
+
+class Neighbour(NamedTuple):
+    """A function with code in a cache line. It `has_loop` if some of that code lies on a cycle."""
+
+    function: Symbol
+    has_loop: bool
+
+
+class Callees(NamedTuple):
+    """The addresses of functions that a function calls or jumps to, at any depth.
+
+    They `are_all` if no other code can run before it returns. The `repeated` ones are called from a loop.
+    """
+
+    reached: frozenset[int]
+    repeated: frozenset[int]
+    are_all: bool
+
+
+def neighbours(binary: Binary, address: int, watched: Container[int]) -> Iterator[Neighbour]:
+    """Those in the address's line. A cycle through the address, or a call of a `watched` one, is left out."""
+    start = address - address % CACHE_LINE
+    line = range(start, start + CACHE_LINE)
+    for function in _functions_in(binary, line):
+        graph = _graph(binary, function)
+        stops = {at for at, step in graph.steps.items() if step.target is not None and step.target in watched}
+        stops.add(address)
+        # A cycle that touches the line either branches in it, or runs through its last instruction.
+        inside = [at for at in graph.within(range(start - 15, line.stop)) if graph.steps[at].end > start]
+        ends = {at for at in inside if graph.steps[at].is_branch}.union(inside[-1:]) - stops
+        yield Neighbour(function, any(at in reach(graph.after(at), graph.after, stops) for at in ends))
+
+
+@per_binary
+def callees(binary: Binary, function: Symbol) -> Callees:
+    calls: dict[int, set[int]] = {}
+    in_loops: set[int] = set()
+    are_all, room, queue = True, _MOST_CALLEE_BYTES, [function]
+    for caller in queue:
+        graph = _graph(binary, caller)
+        looping = graph.in_loops(graph.steps)
+        are_all &= read_body(binary, caller).is_complete and not any(
+            map(_may_go_anywhere, graph.steps.values())
+        )
+        calls[caller.address] = set()
+        for step in graph.steps.values():
+            if step.target is None or (step.is_branch and step.target in graph.steps):
+                continue
+            callee = binary.function_at(step.target)
+            if not callee or callee.address != step.target:
+                are_all = False
+                continue
+            calls[caller.address].add(callee.address)
+            if step.address in looping:
+                in_loops.add(callee.address)
+            if callee not in queue and callee.size <= room:
+                room -= callee.size
+                queue.append(callee)
+
+    def called_by(address: int) -> set[int]:
+        return calls.get(address, set())
+
+    reached = frozenset(reach(calls[function.address], called_by))
+    in_loops.update(caller for caller in calls if caller in reach(calls[caller], called_by))  # Recursion.
+    return Callees(reached, frozenset(reach(in_loops, called_by)), are_all and reached <= calls.keys())
+
+
+def _may_go_anywhere(step: Instruction) -> bool:
+    """An indirect call or jump, or a change to another stack, from which a return may lead anywhere."""
+    if step.effect in (Effect.CALL, Effect.JUMP):
+        return step.target is None
+    return "sp" in step.operands and bool(_SETS_STACK_POINTER.fullmatch(f"{step.mnemonic} {step.operands}"))
+
+
+def _functions_in(binary: Binary, line: range) -> Iterator[Symbol]:
+    address = line.start
+    while address < line.stop:
+        function = binary.function_at(address)
+        if function and function.size:
+            yield function
+        address = max(address + 1, function.address + function.size if function else 0)
+
+
+@lru_cache(maxsize=64)
+def _graph(binary: Binary, function: Symbol) -> Graph:
+    return Graph(read_body(binary, function))
