@@ -11,6 +11,7 @@ from benchmarks import (
     regions,
     scale,
     slowdown,
+    stated_slowdown,
     symbols,
     triggers,
     whole_run,
@@ -26,6 +27,7 @@ PARTS = {
     "regions": regions,
     "merging": merging,
     "slowdown": slowdown,
+    "stated-slowdown": stated_slowdown,
     "symbols": symbols,
     "page": page,
 }

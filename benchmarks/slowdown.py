@@ -43,10 +43,10 @@ def main() -> None:
                 under = nanoseconds([*HWMON, "-o", report, *options.split(), *command])
                 runs.append((under, json.loads(report.read_text())))
             under, result = min(runs, key=lambda run: run[0])  # The least disturbed of each.
-            added = under - min(alone)
+            added, percent = under - min(alone), result["slowdown_percent"]
+            estimate = result["added_ns"] - result["setup_ns"]
             print(
-                f"{options:41}{way:21}{added / 1e6:10.0f}{result['added_ns'] / 1e6:10.0f}"
-                f"{100 * added / min(alone):10.0f}{result['slowdown_percent']:10.0f}",
-                "or more" if result["slowdown_status"] == "partial" else "",
+                f"{options:41}{way:21}{added / 1e6:10.0f}{estimate / 1e6:10.0f}"
+                f"{100 * added / min(alone):10.0f}{'unknown' if percent is None else round(percent):>10}",
                 flush=True,
             )

@@ -135,6 +135,8 @@ class Thread(NamedTuple):
 
     `wait_ns` is its time in the region's OpenMP barriers and blocking MPI calls, spinning or asleep, and
     `work_ns` its time on a CPU outside those. Both are None where they were not measured.
+    `wall_status` says how far these times can be trusted. `held_ns` is the part of `wall_ns` for which hwmon
+    is known to have held the thread, for its set-up or at a stop.
     """
 
     pid: int
@@ -150,6 +152,8 @@ class Thread(NamedTuple):
     cpu_ns: int = 0
     wait_ns: int | None = None
     work_ns: int | None = None
+    wall_status: Status = Status.COUNTED
+    held_ns: int | None = None
 
 
 class Shared(NamedTuple):
@@ -205,6 +209,8 @@ class Total(NamedTuple):
     slowest_calls: tuple[SlowCall, ...] = ()
     spreads: Mapping[str, Spread] = {}
     per_thread: Mapping[str, Spread] = {}
+    wall_status: Status = Status.COUNTED
+    held_ns: int | None = None
 
 
 class RankTotal(NamedTuple):
@@ -222,7 +228,7 @@ class Region(NamedTuple):
     `active_ns` is the time during which any thread was inside, where that is known.
     `calls_status` says how far the numbers of calls can be trusted.
     `overhead_ns` estimates how much of the total's `wall_ns` is hwmon's own, and `mostly_overhead` says that
-    this, or its part of the time on a CPU, is more than half.
+    this is more than half. `most_overhead_ns` is the most that hwmon may account for.
     `handed_off_ns` estimates the CPU time of each thread that worked for the region without entering it.
     `throttled` says that the slowdown limit cut its measuring short.
     """
@@ -242,6 +248,7 @@ class Region(NamedTuple):
     ranks: tuple[RankTotal, ...] = ()
     handed_off_ns: tuple[int, ...] = ()
     throttled: bool = False
+    most_overhead_ns: int | None = None
 
 
 class Node(NamedTuple):
@@ -252,6 +259,15 @@ class Node(NamedTuple):
     wall_ns: int
     counts: Mapping[str, Count]
     calls_status: Status = Status.COUNTED
+    wall_status: Status = Status.COUNTED
+
+
+def time_status(region: Region, row: Thread | Total | Node) -> Status:
+    """That of a row's wall time, work and waiting. A time is no surer than the calls that it sums."""
+    calls = row.calls_status if isinstance(row, Node) else region.calls_status or Status.COUNTED
+    if calls is Status.NOT_COUNTED and row.wall_ns:  # Inlined code has a time even without a number of calls.
+        calls = Status.APPROXIMATE
+    return worst(row.wall_status, calls, Status.PARTIAL if region.throttled else Status.COUNTED)
 
 
 class Hotspot(NamedTuple):
@@ -335,8 +351,9 @@ class Simulator(NamedTuple):
 class Result(NamedTuple):
     """`exit` is None while the target still runs; `interrupted` is the signal that ended hwmon early.
 
-    `added_ns` estimates what hwmon added to the busiest thread, and `slowdown_percent` is that against the
-    time that the thread would have taken alone. With a partial `slowdown_status`, it may be far more.
+    `added_ns` estimates what hwmon added to the busiest thread, of which `setup_ns` went on finding and
+    patching functions. `slowdown_percent` is the rest, against the time that the thread would have taken
+    alone. Where that cannot be known it is None, and `slowdown_status` is not-counted.
     `environment` has the settings of OpenMP and other thread pools, and the CPUs allowed as "affinity".
     """
 
@@ -359,6 +376,7 @@ class Result(NamedTuple):
     simulator: Simulator | None = None
     label: str | None = None
     environment: Mapping[str, str] = {}
+    setup_ns: int | None = None
 
 
 UNSAVED_FIELDS = ("cpu_ns", "own_cost", "handed_off_ns", "stacks", "user_only")
@@ -374,5 +392,7 @@ NO_HOT_FUNCTION = "no-hot-function"
 """The code of the note that makes --top exit with status 125."""
 TREE_CUT = "tree-cut"
 """The code of the note that the call tree lacks some paths."""
+TIMES_APPROXIMATE = "times-approximate"
+"""The code of the note that some times are marked because of hwmon's own cost."""
 RANK_FILE = "rank-file"
 """The code of the note that a rank has added its number to the name of a file."""

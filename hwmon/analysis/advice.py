@@ -3,12 +3,16 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from hwmon.phrases import duration
+from hwmon.analysis.findings import TIME_EVENTS
+from hwmon.phrases import duration, plural
 from hwmon.plan import Plan
 from hwmon.result import KERNEL, UNKNOWN, Note, Profile, Region, Result
 
 _OVERHEAD_WORTH_A_WARNING = 0.10
-_MOSTLY_OURS = 0.5
+_MOSTLY_OURS, _NEARLY_ALL = 0.5, 0.9
+_MOST_NAMED = 3
+_SLEEPERS_SHARE = 0.02
+"""A region that is on a CPU for less of its time than this is about its waits, whatever the probes cost."""
 _NOTABLE_HELP = 0.2
 _LEAST_HELP_NS = 5_000_000
 _FEW_SAMPLES = 20
@@ -42,25 +46,38 @@ def _pool_hints(regions: Sequence[Region]) -> Iterator[Note]:
 
 
 def _overhead_warnings(regions: Sequence[Region]) -> Iterator[Note]:
-    heavy = []
-    for region in regions:
-        shares = []
-        for event, own in region.own_cost.items():
-            value = region.total.counts[event].value
-            if value and own > _OVERHEAD_WORTH_A_WARNING * value:
-                share = f"about {own / value:.0%}"
-                if own > _MOSTLY_OURS * value or region.mostly_overhead:  # The estimate may be low.
-                    share = f"an estimated {own / value:.0%}, so perhaps nearly all,"
-                shares.append(f"{share} of {event}")
-        if shares:
-            heavy.append(f"{' and '.join(shares)} in {region.name}")
+    dearest_first = sorted(regions, key=lambda region: -(region.most_overhead_ns or 0))
+    heavy = [text for region in dearest_first if not region.throttled and (text := _own_shares(region))]
     if heavy:
-        more = f", and more than 10% in {len(heavy) - 3} other regions" if len(heavy) > 3 else ""
+        more = (
+            f", and much in {plural(len(heavy) - _MOST_NAMED, 'other region')}" if heavy[_MOST_NAMED:] else ""
+        )
         yield Note(
             "trigger-overhead",
-            f"The trigger's own cost is {'; '.join(heavy[:3])}{more}. It is not subtracted. "
-            "For a truer figure, measure a caller that does more per call.",
+            f"hwmon's own cost is {'; '.join(heavy[:_MOST_NAMED])}{more}. It is not subtracted. "
+            "For a truer figure, measure only callers that do more per call.",
         )
+
+
+def _own_shares(region: Region) -> str:
+    """Empty if they are small. That of a time is a floor, since probes can cost more than their own time."""
+    total, shares = region.total, []
+    held_ns, on_cpu = total.held_ns or 0, sum(thread.cpu_ns for thread in region.threads)
+    most_share = ((region.most_overhead_ns or 0) - held_ns) / max(total.wall_ns - held_ns, 1)
+    mostly_sleeps = on_cpu < _SLEEPERS_SHARE * (total.wall_ns - (region.overhead_ns or 0))
+    for event, own in region.own_cost.items():
+        value, is_time = total.counts[event].value, event in TIME_EVENTS
+        if not value or own <= _OVERHEAD_WORTH_A_WARNING * value or (is_time and mostly_sleeps):
+            continue
+        if own > _MOSTLY_OURS * value or (is_time and most_share > _NEARLY_ALL):
+            shares.append(f"an estimated {_percent(own / value)}, so perhaps nearly all, of {event}")
+        else:
+            shares.append(f"about {_percent(own / value)}{' or more' if is_time else ''} of {event}")
+    return f"{' and '.join(shares)} in {region.name}" if shares else ""
+
+
+def _percent(share: float) -> str:
+    return f"{min(share, 1):.0%}"
 
 
 def _spin_warning(regions: Sequence[Region], plan: Plan) -> Iterator[Note]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from hwmon.analysis.matching import all_keys, mean, spread_of
-from hwmon.result import NOT_COUNTED, Region, Result, Spread, Thread
+from hwmon.result import NOT_COUNTED, Region, Result, Spread, Thread, Total
 
 WORK = "work"
 _IDLE_SHARE = 0.05
@@ -13,7 +13,7 @@ CLOCKS = ("task-clock", "cpu-clock")
 
 def taking_part(threads: Sequence[Thread]) -> list[Thread]:
     """Those that entered. Where threads count without entering, all but idle helpers such as MPI's."""
-    times = list(map(_cpu_time, threads))
+    times = list(map(cpu_time, threads))
     least = _IDLE_SHARE * max((time or 0 for time in times), default=0)
     return [
         thread
@@ -22,7 +22,7 @@ def taking_part(threads: Sequence[Thread]) -> list[Thread]:
     ]
 
 
-def _cpu_time(thread: Thread) -> float | None:
+def cpu_time(thread: Thread | Total) -> float | None:
     if thread.work_ns is not None:
         return thread.work_ns
     return next((thread.counts[name].value for name in CLOCKS if name in thread.counts), None)

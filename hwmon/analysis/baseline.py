@@ -12,6 +12,8 @@ from hwmon.result import NOT_COUNTED, Count, Note, Region, Result, Spread, Statu
 
 # Student's t for 95% confidence, two-sided, from these degrees of freedom upwards.
 _T_95 = {1: 12.71, 2: 4.3, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36, 8: 2.31, 10: 2.23, 15: 2.13, 30: 2.04}
+_CALLS = ("calls", "invocations")
+_NOT_IF_THROTTLED = ("/call", "/invocation", "-imbalance")
 
 
 class Change(NamedTuple):
@@ -46,12 +48,16 @@ class Check(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """`changes` are of the events' totals, and `figures` of times, calls and metrics."""
+    """`changes` are of the events' totals, and `figures` of times, calls and metrics.
+
+    `throttled` names the regions that the slowdown limit cut short on either side.
+    """
 
     changes: tuple[Change, ...]
     checks: tuple[Check, ...]
     notes: tuple[Note, ...]
     figures: tuple[Change, ...] = ()
+    throttled: tuple[str, ...] = ()
 
 
 def check_limits_apply(baseline: Result, limits: Sequence[tuple[str, float]]) -> None:
@@ -74,16 +80,30 @@ def compare(
     old_regions = regions_by_key(baseline)
     for key, region in regions_by_key(result).items():
         old = old_regions.get(key)
-        changes += _changes(region.name, _counts(baseline, old) if old else {}, _counts(result, region))
+        counts = _changes(region.name, _counts(baseline, old) if old else {}, _counts(result, region))
         before, after = _figures(baseline, old) if old else {}, _figures(result, region)
         # A limit must not pass over a region that has lost the figure.
         lost = {name: NOT_COUNTED for name in before if name.lower() not in map(str.lower, after)}
-        others += _changes(region.name, before, after | lost)
-    judge = _Judge(result, baseline, (*changes, *others), ignore_noise)
+        rest = _changes(region.name, before, after | lost)
+        if region.throttled or (old and old.throttled):
+            counts, rest = map(_unless_cut_short, counts), map(_unless_cut_short, rest)
+        changes += counts
+        others += rest
+    throttled = tuple(
+        dict.fromkeys(r.name for r in (*result.regions, *baseline.regions) if r.name and r.throttled)
+    )
+    judge = _Judge(result, baseline, (*changes, *others), ignore_noise, throttled)
     checks = tuple(check for name, limit in limits for check in judge.checks(name, limit))
     limited = [change for change in others if any(change.event.lower() == n.lower() for n, _ in limits)]
     notes = _warnings(result, baseline, changes, others, limited)
-    return Comparison(tuple(changes), checks, tuple(notes), tuple(others))
+    return Comparison(tuple(changes), checks, tuple(notes), tuple(others), throttled)
+
+
+def _unless_cut_short(change: Change) -> Change:
+    """A throttled region's figures say how soon the limit was reached. Only its calls may be whole."""
+    if change.event in _CALLS and change.status is not Status.PARTIAL:
+        return change
+    return change._replace(percent=None, noise=None, verdict="not-compared", status=Status.PARTIAL)
 
 
 def in_reading_order(comparison: Comparison) -> list[list[Change]]:
@@ -93,6 +113,9 @@ def in_reading_order(comparison: Comparison) -> list[list[Change]]:
     for region in dict.fromkeys(change.region for change in comparison.changes):
         counts = [change for change in comparison.changes if change.region == region]
         others = {change.event: change for change in comparison.figures if change.region == region}
+        if region in comparison.throttled and "calls" in others:
+            ordered.append([others["calls"]])
+            continue
         first, last = [WALL, "work-imbalance", "wait"], []
         if calls := _differing_calls(others):
             shared = any(
@@ -183,9 +206,15 @@ def _change(region: str | None, event: str, before: Count, after: Count, noise: 
 
 class _Judge:
     def __init__(
-        self, result: Result, baseline: Result, changes: Sequence[Change], ignore_noise: bool
+        self,
+        result: Result,
+        baseline: Result,
+        changes: Sequence[Change],
+        ignore_noise: bool,
+        throttled: Sequence[str],
     ) -> None:
         self._changes, self._ignore_noise = changes, ignore_noise
+        self._throttled = throttled
         self._has_failed = result.exit is not None and any(result.exit)
         self._is_simulated = bool(result.simulator or baseline.simulator)
 
@@ -194,6 +223,13 @@ class _Judge:
         if self._is_simulated and name.lower() in TIMES:
             yield Check(None, name, limit, "unknown", f"{name} cannot be checked: a simulation has no times.")
             return
+        if name.lower().endswith(_NOT_IF_THROTTLED):  # A limit must not pass over those that lack the figure.
+            having = {change.region for change in matching}
+            lacking = (region for region in self._throttled if region not in having)
+            matching += (
+                Change(region, name, None, None, None, None, "not-compared", Status.PARTIAL)
+                for region in lacking
+            )
         if not matching:
             why = (
                 "neither side has it"
@@ -206,6 +242,11 @@ class _Judge:
             yield Check(change.region, change.event, limit, outcome, f"{change.subject} {reason}.")
 
     def _judge(self, change: Change, limit: float) -> tuple[str, str]:
+        if change.verdict == "not-compared" and change.region in self._throttled:
+            return (
+                "unknown",
+                "cannot be checked: it was throttled. Add --slowdown-limit none, or --exclude it",
+            )
         if change.verdict == "not-compared":
             side = "this run" if change.after is None else "the baseline"
             return "unknown", f"cannot be checked: {side} has no count for it"
@@ -239,7 +280,9 @@ def _in_words(change: Change) -> str:
     if change.verdict == "same":
         return "did not change"
     moved = "rose" if (change.after or 0) > (change.before or 0) else "fell"
-    return f"{moved} from 0" if change.percent is None else f"{moved} by {abs(change.percent):.2f}%"
+    if change.percent is None:
+        return f"{moved} from 0"
+    return f"{moved} by {'about ' if change.status is Status.APPROXIMATE else ''}{abs(change.percent):.2f}%"
 
 
 def _warnings(

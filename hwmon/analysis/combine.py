@@ -10,6 +10,7 @@ from itertools import zip_longest
 
 from hwmon.analysis.matching import all_events, all_keys, mean, mean_of_each, present, same_regions
 from hwmon.analysis.percentiles import pool_calls
+from hwmon.analysis.throttling import throttled_alike
 from hwmon.result import (
     NOT_COUNTED,
     TREE_CUT,
@@ -62,6 +63,7 @@ class Combination(ABC):
 
     def result(self, results: Sequence[Result]) -> Result:
         """It ends as the first one that did not succeed. The notes and the profile are the first one's."""
+        results = throttled_alike(results)
         return self._with_slowdown(results)._replace(
             exit=next((result.exit for result in results if result.exit != Exit(0, None)), results[0].exit),
             interrupted=next((result.interrupted for result in results if result.interrupted), None),
@@ -75,7 +77,7 @@ class Combination(ABC):
         found = present(regions)
         totals = [region.total if region else None for region in regions]
         active, statuses = present(r.active_ns for r in found), present(r.calls_status for r in found)
-        own = present(region.overhead_ns for region in found)
+        own, most = present(r.overhead_ns for r in found), present(r.most_overhead_ns for r in found)
         return found[0]._replace(
             sites=tuple(all_keys(region.sites for region in found)),
             threads=self.threads(found),
@@ -86,22 +88,28 @@ class Combination(ABC):
             ranks=(),
             handed_off_ns=(),
             overhead_ns=self.amount(own) if own else None,
+            most_overhead_ns=self.amount(most) if most else None,
+            throttled=any(region.throttled for region in found),
             mostly_overhead=any(region.mostly_overhead for region in found),
             active_ns=self.duration(active) if active else None,
             calls_status=worst(*statuses) if statuses else None,
         )
 
-    def slowdown(self, results: Sequence[Result]) -> tuple[float, int]:
-        """The percentage and the added time, from the results that have them."""
-        percent = mean([result.slowdown_percent or 0 for result in results])
-        return percent, self.duration([result.added_ns or 0 for result in results])
+    def slowed(self, results: Sequence[Result]) -> Sequence[Result]:
+        """Of those that know hwmon's cost, the ones whose mean stands for all."""
+        return results
 
     def _with_slowdown(self, results: Sequence[Result]) -> Result:
-        if not (known := [result for result in results if result.slowdown_percent is not None]):
+        if not (priced := [r for r in results if r.slowdown_status or r.slowdown_percent is not None]):
             return results[0]
-        percent, added = self.slowdown(known)
-        status = worst(*present(result.slowdown_status for result in known))
-        return results[0]._replace(slowdown_percent=percent, slowdown_status=status, added_ns=added)
+        slowed = self.slowed(priced)
+        percents, setups = present(r.slowdown_percent for r in slowed), present(r.setup_ns for r in slowed)
+        return results[0]._replace(
+            slowdown_percent=mean(percents) if len(percents) == len(slowed) else None,
+            slowdown_status=worst(*present(result.slowdown_status for result in slowed)),
+            added_ns=round(mean([result.added_ns or 0 for result in slowed])),
+            setup_ns=round(mean(setups)) if setups else None,
+        )
 
     def _thread(self, rows: Sequence[Thread | None], events: Sequence[str]) -> Thread:
         fields = self._total(rows, events)._asdict()
@@ -123,6 +131,8 @@ class Combination(ABC):
             metrics=self.metrics([row.metrics for row in present(rows)]),
             wait_ns=_if_measured(self.amount, rows, "wait_ns"),
             work_ns=_if_measured(self.amount, rows, "work_ns"),
+            wall_status=worst(*(row.wall_status for row in present(rows))),
+            held_ns=_if_measured(self.amount, rows, "held_ns"),
         )
 
     def _count_with_self(self, rows: Sequence[Thread | Total | None], event: str) -> Count:
@@ -132,7 +142,7 @@ class Combination(ABC):
         if count.value is None or any(part.self is None and part.value is not None for part in parts):
             return count if count.self is None else count._replace(self=None, self_status=None)
         own = self.count([row and _selves(row, event) for row in rows], event)
-        return count._replace(self=own.value, self_status=worst(count.status, own.status))
+        return count._replace(self=own.value, self_status=own.status)
 
     def _tree(self, results: Sequence[Result]) -> tuple[Node, ...]:
         trees = [{node.path: node for node in result.tree} for result in results]
@@ -141,14 +151,16 @@ class Combination(ABC):
         for path in sorted(all_keys(trees)):
             found = [tree[path] for tree in trees if path in tree]
             rows = [
-                Total(node.calls, node.wall_ns, node.counts) if (node := tree.get(path)) else nothing
+                Total(node.calls, node.wall_ns, node.counts, wall_status=node.wall_status)
+                if (node := tree.get(path))
+                else nothing
                 for tree, nothing in zip(trees, absent, strict=True)
             ]
             total = self._total(rows, all_keys(node.counts for node in found))
             status = worst(*(node.calls_status for node in found))
             if any(row.calls is None for row in rows):
                 status = Status.PARTIAL
-            nodes.append(Node(path, total.calls or 0, total.wall_ns, total.counts, status))
+            nodes.append(Node(path, total.calls or 0, total.wall_ns, total.counts, status, total.wall_status))
         return tuple(nodes)
 
     def _absent_node(self, result: Result) -> Total:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hwmon.analysis.matching import regions_by_key, spread_of
 from hwmon.analysis.metrics import span_ns
 from hwmon.events import ratios
-from hwmon.result import Count, Region, Result, Status, worst
+from hwmon.result import Count, Region, Result, Status, time_status, worst
 
 WALL = "wall"
 TIMES = (WALL, "wall/call", "wall-median", "wall-p99", "wall-p999", "work", "wait")
@@ -22,17 +22,27 @@ def wall_ns(result: Result, region: Region) -> int | None:
 def figures(result: Result, region: Region) -> dict[str, Count]:
     """Those that are known, each with the status of what it was worked out from."""
     total, status = region.total, region.calls_status or Status.COUNTED
-    values: dict[str, float | None] = {"calls": total.calls, "invocations": total.invocations}
+    calls = {"calls": total.calls, "invocations": total.invocations}
+    found = {name: Count(value, status) for name, value in calls.items() if value is not None}
     if not result.simulator:
-        values |= {WALL: wall_ns(result, region), "work": total.work_ns, "wait": total.wait_ns}
-        if total.calls and total.wall_ns:
-            values["wall/call"] = _wall_per_call(region)
+        times: dict[str, float | None] = {
+            WALL: wall_ns(result, region),
+            "work": total.work_ns,
+            "wait": total.wait_ns,
+        }
+        if total.calls and total.wall_ns and not region.throttled:
+            times["wall/call"] = _wall_per_call(region)
         if each := total.wall_per_call:
-            values |= {"wall-median": each.median, "wall-p99": each.p99, "wall-p999": each.p999}
-    found = {name: Count(value, status) for name, value in values.items() if value is not None}
+            times |= {"wall-median": each.median, "wall-p99": each.p99, "wall-p999": each.p999}
+        of_times = time_status(region, total)
+        found |= {name: Count(value, of_times) for name, value in times.items() if value is not None}
     for name, value in total.metrics.items():
-        statuses = (total.counts[event].status for event in _inputs(name, region))
-        found.setdefault(name, Count(value, worst(status, *statuses)))
+        statuses = [total.counts[event].status for event in _inputs(name, region)] or [
+            time_status(region, total)
+        ]
+        found.setdefault(
+            name, Count(value, worst(Status.COUNTED if total.calls is None else status, *statuses))
+        )
     return found
 
 

@@ -1,20 +1,24 @@
 """What a person should read first: a result's notes, folded and ranked, and what its figures suggest."""
 
+import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from hwmon.analysis.balance import CLOCKS, saving_ns
+from hwmon.analysis.balance import CLOCKS, cpu_time, saving_ns
 from hwmon.phrases import duration, listed
 from hwmon.result import (
     FIRED_IN_NO_RANK,
     NEVER_FIRED,
     NO_HOT_FUNCTION,
     NOT_COUNTED,
+    TIMES_APPROXIMATE,
     Note,
     Region,
     Result,
     Status,
+    Thread,
+    Total,
 )
 
 MOST_FINDINGS = 3
@@ -27,6 +31,9 @@ _NOTABLE_IMBALANCE = 1.15
 _NOTABLE_SAVING, _LEAST_SAVING_NS = 0.02, 1_000_000
 _NEARLY_AS_MUCH = 0.8
 _NOTABLE_OFF_CPU = 0.3
+_MOSTLY, _NOTABLE_WAIT, _LEAST_WAIT_NS = 0.5, 0.1, 10_000_000
+_LOCK = re.compile(r"(?<!un)(?<![bc])lock|mutex|sem_(timed|clock)?wait|omp_critical", re.IGNORECASE)
+"""In names such as `pthread_mutex_lock`, `flock` or `RwLock::write`, but not `read_block`."""
 _DOMINANT_SHARE = 0.3
 
 
@@ -57,7 +64,7 @@ _CODES = {
     ),
     Weight.ROUTINE: (
         *("function-found", "kernel-event", "all-levels", "several-runs", "not-patched", "ended-inside"),
-        *("forked-inside", "active-time-estimated", "top-chosen", "slow-call-held"),
+        *("forked-inside", "active-time-estimated", "top-chosen", "slow-call-held", TIMES_APPROXIMATE),
     ),
 }
 _WEIGHTS = {code: weight for weight, codes in _CODES.items() for code in codes}
@@ -90,7 +97,8 @@ def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings
         kinds.setdefault(note.code, []).append(note)
     costliest = sorted(result.regions, key=lambda region: -region.total.wall_ns)
     names = [region.name for region in costliest if region.name]
-    found = [*_imbalance(result), *_off_cpu(result), *_hottest(result)]
+    waits = list(_off_cpu(result)) or list(_longest_wait(result))
+    found = [*_imbalance(result), *waits, *_hottest(result)]
     found += (_fold(notes, names) for notes in kinds.values())
     # hwmon's own cost spoils every time, so it is the first of the caveats.
     found.sort(key=lambda finding: (finding.weight, finding.code != "trigger-overhead"))
@@ -122,7 +130,13 @@ def _place_of_subject(note: Note, names: Sequence[str]) -> int:
 
 def _can_be_judged(region: Region) -> bool:
     """hwmon's own cost and missing calls must not be blamed on the program."""
-    return bool(region.name) and not region.mostly_overhead and region.calls_status is not Status.PARTIAL
+    is_whole = not region.throttled and region.calls_status is not Status.PARTIAL
+    return bool(region.name) and is_whole and not region.mostly_overhead
+
+
+def _program_ns(result: Result) -> int:
+    """The elapsed time, less hwmon's set-up and stops."""
+    return max(result.elapsed_ns - (result.added_ns or 0), 0)
 
 
 def _saving_ns(region: Region) -> float:
@@ -130,7 +144,10 @@ def _saving_ns(region: Region) -> float:
     imbalance = region.total.metrics.get(WORK_IMBALANCE, 1)
     if imbalance < _NOTABLE_IMBALANCE or not _can_be_judged(region):
         return 0
-    return saving_ns(region)
+    probes = (region.overhead_ns or 0) - (
+        region.total.held_ns or 0
+    )  # They are in the work, as stops are not.
+    return saving_ns(region) * max(1 - probes / max(region.total.work_ns or 0, 1), 0)
 
 
 def _imbalance(result: Result) -> Iterator[Finding]:
@@ -155,7 +172,7 @@ def _imbalance(result: Result) -> Iterator[Finding]:
         "work-imbalance",
         f"{region.name} is out of balance: the busiest {who} works "
         f"{region.total.metrics[WORK_IMBALANCE]:.2f} times the mean. Perfect balance would save about "
-        f"{duration(saving)} of {duration(result.elapsed_ns)}. {step}",
+        f"{duration(saving)} of {duration(max(_program_ns(result), saving))}. {step}",
         Weight.PROGRAM,
         region=region.name,
     )
@@ -169,7 +186,9 @@ def _off_cpu(result: Result) -> Iterator[Finding]:
         workers = sum(bool(thread.work_ns) for thread in region.threads)
         if total.work_ns and total.wait_ns and workers > 1 and _can_be_judged(region):
             off = total.wall_ns - total.work_ns - total.wait_ns - (region.overhead_ns or 0)
-            if off > _NOTABLE_OFF_CPU * total.wall_ns and off > _NOTABLE_SAVING * workers * result.elapsed_ns:
+            if off > _NOTABLE_OFF_CPU * total.wall_ns and off > _NOTABLE_SAVING * workers * _program_ns(
+                result
+            ):
                 shares.append((off, off / total.wall_ns, region.name))
     if shares:
         _, share, name = max(shares)
@@ -182,6 +201,67 @@ def _off_cpu(result: Result) -> Iterator[Finding]:
         )
 
 
+class _Wait(NamedTuple):
+    region: Region
+    ns: float
+
+
+def _waits(result: Result) -> Iterator[_Wait]:
+    """Barriers and MPI calls are left to the balance. So is a thread that waits while others do its work."""
+    busy: dict[tuple[int | None, int, int], float] = {}
+    for thread in (thread for region in result.regions for thread in region.threads):
+        busy[_key(thread)] = max(busy.get(_key(thread), 0), cpu_time(thread) or 0)
+    hands_off = [note.message for note in result.notes if note.code == "waits-for-others"]
+    all_busy = sum(busy.values())
+    for region in result.regions:
+        entered = [thread for thread in region.threads if thread.calls != 0]
+        rows: list[Thread | Total] = [*entered] if region.threads else [region.total]
+        if any(cpu_time(row) is None for row in rows):
+            continue
+        wall_ns = sum(row.wall_ns for row in rows)
+        off_ns = wall_ns - sum((cpu_time(row) or 0) + (row.wait_ns or 0) for row in rows)
+        off_ns -= region.overhead_ns or 0
+        if off_ns <= max(_MOSTLY * wall_ns, _LEAST_WAIT_NS):
+            continue
+        others_work = all_busy - sum(busy[key] for key in set(map(_key, entered)))
+        is_relieved = others_work > _MOSTLY * off_ns or any(f"{region.name} " in text for text in hands_off)
+        if _LOCK.search(region.name or "") or not is_relieved:
+            yield _Wait(region, off_ns)
+
+
+def _key(thread: Thread) -> tuple[int | None, int, int]:
+    return thread.rank, thread.pid, thread.tid
+
+
+def _longest_wait(result: Result) -> Iterator[Finding]:
+    """Where a region's time goes on waiting, faster code will not help."""
+    least = _NOTABLE_WAIT * _program_ns(result)
+    waits = [wait for wait in _waits(result) if wait.ns > least and _can_be_judged(wait.region)]
+    if not waits:
+        return
+    # A caller inherits its callee's wait, and the callee tells what it is for.
+    longest = max(wait.ns for wait in waits)
+    causes = [wait for wait in waits if wait.ns >= _NEARLY_AS_MUCH * longest]
+    region, off_ns = min(causes, key=lambda wait: wait.region.total.wall_ns)
+    nodes = [node for node in result.tree if node.path[-1] == region.name]
+    path = max(nodes, key=lambda node: node.wall_ns).path if nodes else ()
+    where = f", called from {path[-2]}," if len(path) > 1 else ""
+    if _LOCK.search(region.name or ""):
+        what, step = "waits for a lock", "Find the thread that holds the lock, and have it let go sooner."
+    else:
+        what = "waits, off the CPU,"
+        step = (
+            "It sleeps, waits for a lock or for I/O, or lacks a CPU. To see which, add -f for what it calls."
+        )
+    yield Finding(
+        "waiting",
+        f"{region.name}{where} {what} for {duration(off_ns)} of its {duration(region.total.wall_ns)}. "
+        f"Faster code will not shorten that. {step}",
+        Weight.PROGRAM,
+        region=path[-2] if len(path) > 1 else region.name,
+    )
+
+
 def _hottest(result: Result) -> Iterator[Finding]:
     """Among several regions, the one to look into."""
     event = next((e.name for e in result.events if e.name in TIME_EVENTS), None)
@@ -190,7 +270,14 @@ def _hottest(result: Result) -> Iterator[Finding]:
     selves = [(region.total.counts.get(event, NOT_COUNTED).self or 0, region) for region in result.regions]
     whole = sum(own for own, _ in selves)
     own, region = max(selves, key=lambda pair: pair[0], default=(0, None))
-    if region and own > _DOMINANT_SHARE * whole > 0 and _can_be_judged(region):
+    if not (region and whole and _can_be_judged(region)):
+        return
+    if any(wait.region is region for wait in _waits(result)):
+        return
+    count = region.total.counts[event]
+    share_ours = (region.most_overhead_ns or 0) / max(region.total.wall_ns, 1)
+    ours = 0 if count.self_status is Status.COUNTED else share_ours * (count.value or 0)
+    if own - ours > max(_DOMINANT_SHARE * whole, ours):
         yield Finding(
             "hottest",
             f"{region.name} itself has {own / whole:.0%} of these regions' {event}. To see its hot lines, "

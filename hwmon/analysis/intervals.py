@@ -26,13 +26,17 @@ def subtract(later: Result, earlier: Result | None) -> Result:
     tree = tuple(node for node in difference.tree if node.path in paths)
     return later._replace(
         elapsed_ns=difference.elapsed_ns,
-        regions=tuple(region._replace(overhead_ns=None, mostly_overhead=False) for region in regions),
+        regions=tuple(
+            region._replace(overhead_ns=None, most_overhead_ns=None, mostly_overhead=False)
+            for region in regions
+        ),
         tree=tree,
         notes=(),
         profile=None,
         slowdown_percent=None,
         slowdown_status=None,
         added_ns=None,
+        setup_ns=None,
     )
 
 

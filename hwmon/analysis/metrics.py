@@ -7,7 +7,7 @@ from hwmon.errors import UsageError
 from hwmon.events import ratios
 from hwmon.events.planning import formulas
 from hwmon.plan import EventRequest
-from hwmon.result import Count, Region, Result, Status, Total
+from hwmon.result import Count, Region, Result, Status, Thread, Total
 
 
 class _Calculator:
@@ -55,12 +55,20 @@ def span_ns(region: Region) -> int | None:
     return None
 
 
+def _measured_calls(region: Region, row: Thread | Total) -> int | None:
+    """The counts of a throttled region are of its first calls only, so they have no mean over all."""
+    return None if region.throttled else row.calls
+
+
 def _add_to_region(region: Region, calculator: _Calculator) -> Region:
     span, total = span_ns(region), region.total
-    metrics = calculator.of(total.counts, total.calls, span) | _per_invocation(total) | imbalances(region)
+    metrics = calculator.of(total.counts, _measured_calls(region, total), span)
+    if not region.throttled:  # Each of its threads was cut short at another point.
+        metrics |= _per_invocation(total) | imbalances(region)
     return region._replace(
         threads=tuple(
-            t._replace(metrics=calculator.of(t.counts, t.calls, t.wall_ns)) for t in region.threads
+            t._replace(metrics=calculator.of(t.counts, _measured_calls(region, t), t.wall_ns))
+            for t in region.threads
         ),
         shared=tuple(row._replace(metrics=calculator.of(row.counts, None, span)) for row in region.shared),
         total=total._replace(metrics=metrics),
@@ -84,7 +92,10 @@ def add_own_metrics(saved: Result, formulas: tuple[str, ...]) -> Result:
 
     def add(region: Region) -> Region:
         total = region.total
-        metrics = {**total.metrics, **calculator.of(total.counts, total.calls, span_ns(region))}
+        metrics = {
+            **total.metrics,
+            **calculator.of(total.counts, _measured_calls(region, total), span_ns(region)),
+        }
         return region._replace(total=total._replace(metrics=metrics))
 
     return saved._replace(regions=tuple(map(add, saved.regions)))

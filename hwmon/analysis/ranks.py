@@ -162,10 +162,10 @@ class _Sum(Combination):
     def duration(self, values: Sequence[int]) -> int:
         return max(values)
 
-    def slowdown(self, results: Sequence[Result]) -> tuple[float, int]:
-        """Ranks wait for each other, so the one that was held up for longest holds up the job."""
-        latest = max(results, key=lambda result: result.added_ns or 0)
-        return latest.slowdown_percent or 0, latest.added_ns or 0
+    def slowed(self, results: Sequence[Result]) -> Sequence[Result]:
+        """Ranks wait for each other, so the one that was slowed for longest holds up the job."""
+        unknown = [result for result in results if result.slowdown_percent is None]
+        return [max(unknown or results, key=lambda result: (result.added_ns or 0) - (result.setup_ns or 0))]
 
     def threads(self, regions: Sequence[Region]) -> tuple[Thread, ...]:
         return tuple(thread for region in regions for thread in region.threads)

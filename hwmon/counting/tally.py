@@ -1,5 +1,6 @@
 """What one thread has spent in one region, and when."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from operator import sub
@@ -26,7 +27,7 @@ class Tally:
         self.fragments = 0
         """Those of the calls that were a share of another thread's, or of the parent's after a fork."""
         self.untimed_calls = 0
-        """Further calls, which the slowdown limit had only counted. Nothing else here has them."""
+        """Further calls, only counted because of the slowdown limit. Nothing else here has them."""
         self.inside = self.in_fragment = False
         self.hits: Counter[str] = Counter()
         """By engine, the hits whose cost is in the sums. A hit is one entry or one exit.
@@ -118,6 +119,8 @@ class Tallies(dict[str | None, Tally]):
         "misses_waits",
         "nesting",
         "paused_at",
+        "set_up_at",
+        "setup_ns",
         "stops",
         "timed_ns",
         "timed_stops",
@@ -144,10 +147,17 @@ class Tallies(dict[str | None, Tally]):
         """Those of them that were at a trap instruction, which costs more."""
         self.held_ns = 0
         """How long it is known to have stood still while hwmon worked, beyond the bare hits and stops."""
+        self.setup_ns = self.set_up_at = 0
+        """The part of that which went on finding and patching functions, and when that last ended."""
         self.paused_at = 0
         """When hwmon asked it to stop, until that stop is handled."""
         self.timed_ns = self.timed_stops = 0
         """How long it was off the CPU for those hits and stops that could be timed, and their number."""
+
+    def add_setup(self, began: int) -> None:
+        """hwmon has spent the time from then until now on finding or patching functions."""
+        self.set_up_at = time.monotonic_ns()
+        self.setup_ns += self.set_up_at - began
 
     def has_had_calls(self, calls: int) -> bool | None:
         """Whether each region that the thread has used has had so many. None if it has used none."""

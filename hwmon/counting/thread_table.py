@@ -33,8 +33,8 @@ class ThreadRow:
     """`counters` is None once the thread has ended, and `status` is the best that its counts can be."""
 
     __slots__ = (
-        "began", "comm", "command", "counters", "cpu_ns", "ended", "pid", "ppid", "queued_ns", "sampler",
-        "status", "tallies", "tid",
+        "began", "comm", "command", "counters", "cpu_ns", "ended", "peak_bytes", "pid", "ppid", "queued_ns",
+        "sampler", "status", "tallies", "tid",
     )  # fmt: skip
 
     def __init__(self, pid: int, tid: int, ppid: int, comm: str, command: str, tallies: Tallies) -> None:
@@ -47,6 +47,8 @@ class ThreadRow:
         """The thread's whole life under hwmon, in regions or not. The last two are set at its end."""
         self.queued_ns = 0
         """Of that, the time spent waiting for a CPU. It is looked up only for a thread that ran for long."""
+        self.peak_bytes = 0
+        """The most memory that its process had had by then. It is looked up only for one that took hits."""
 
     def learn_name(self, tid: int) -> None:
         self.comm = procfs.comm(tid) or self.comm
@@ -112,6 +114,9 @@ class ThreadTable:
             if row.cpu_ns > _LONG_RUN_NS:
                 with contextlib.suppress(OSError):
                     row.queued_ns = round(row.cpu_ns * procfs.queue_ratio(row.tid))
+            if row.tallies.hits:
+                with contextlib.suppress(OSError):
+                    row.peak_bytes = procfs.peak_memory(row.tid)
             for tally in row.tallies.values():
                 tally.stop(reading)
                 tally.fold()

@@ -140,6 +140,11 @@ def queue_ratio(tid: int) -> float:
     return int(fields[1]) / max(int(fields[0]), 1) if fields else 0
 
 
+def peak_memory(tid: int) -> int:
+    """The most bytes that its process has had resident. 0 if it is gone."""
+    return 1024 * int(status(tid).get("VmHWM", "0").split()[0])
+
+
 def scheduling(tid: int) -> dict[str, str]:
     """The scheduler's figures. Not every kernel shows them."""
     return _fields(read(f"/proc/{tid}/task/{tid}/sched"))

@@ -9,11 +9,12 @@ from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.intervals import Interval
 from hwmon.analysis.matching import AnyRow
 from hwmon.report.style import Style, printable, rows_without_overlap
-from hwmon.result import Count, Machine, Result, Shared, Thread, Total
+from hwmon.result import Count, Machine, Result, Shared, Thread, Total, time_status
 
 HEADER = (
     "region,pid,tid,ppid,comm,calls,wall_ns,event,value,unit,status,coverage,row,id,host,rank,start_ns,end_ns,"
-    "stddev,call_min,call_median,call_p99,call_max,metrics,baseline,change_percent,verdict,label"
+    "stddev,call_min,call_median,call_p99,call_max,metrics,baseline,change_percent,verdict,label,"
+    "wall_status,held_ns,throttled"
 )
 
 Fields = dict[str, Any]
@@ -39,6 +40,9 @@ def _records(result: Result, style: Style, comparison: Comparison | None) -> Ite
         *rows, rest = rows_without_overlap(region, style)
         for row in [*rows, region.total if comparison else rest]:
             owner = {"region": region.name, "label": result.label} | _owner(row, result.machine)
+            owner["throttled"] = "true" if region.throttled else "false"
+            if not isinstance(row, Shared):
+                owner["wall_status"] = time_status(region, row).value
             for name, count in row.counts.items():
                 fields = owner | {"event": name, "unit": units.get(name)} | _count(count)
                 if isinstance(row, Total) and (change := changes.get((region.name, name))):

@@ -238,10 +238,8 @@ class Run:
             interrupted=self._interrupted,
             tree=tree,
         )
-        if not final:
-            return result
-        sampled_ns = self._profiler.added_ns() if self._profiler else {}
-        return OwnCost(self._counters, self._table.rows, sampled_ns).add_to(result)
+        sampled_ns = self._profiler.added_ns() if final and self._profiler else {}
+        return OwnCost(self._counters, self._table.rows, sampled_ns, ended=final).add_to(result)
 
     def _add_closing_notes(self) -> None:
         note, stops = self._log.note, self._tracer.stop_count if self._tracer else 0

@@ -1,6 +1,7 @@
 """Keep a process's rules in step with what it has loaded, and give it a backend."""
 
 import functools
+import time
 from collections.abc import Iterable, Mapping
 
 from hwmon.counting.caveats import Caveat
@@ -210,6 +211,12 @@ class Program:
         )
 
     def _on_load_event(self, tracee: Tracee, address: int) -> None:
+        began, counting = time.monotonic_ns(), self.backend.threads[tracee].counting
+        self._follow_loader(tracee, address)
+        if counting:
+            counting.tallies.add_setup(began)
+
+    def _follow_loader(self, tracee: Tracee, address: int) -> None:
         if resolvers := [site for site in self._resolvers if site.address == address]:
             self._implementations[address] = self._call_resolver(resolvers[0], tracee)
             self._find_anew(tracee, None)

@@ -1,7 +1,5 @@
 """The estimate of hwmon's own cost. Prices are fixed here; `make bench` holds real ones against a clock."""
 
-import math
-
 import pytest
 
 from hwmon.analysis.ranks import merge_ranks
@@ -22,6 +20,7 @@ from tests.report.test_table import table
 
 MS = 1_000_000
 PRICES = {
+    "patch": EngineCost({FAULTS: 0}, 40),
     "ring": EngineCost({FAULTS: 0}, 5_000),
     "ptrace": EngineCost({FAULTS: 2}, 50_000, 40_000),
     "software": EngineCost({FAULTS: 3}, 100_000, 80_000),
@@ -71,16 +70,58 @@ def test_a_busy_machine_stretches_the_cost_as_it_does_the_program(estimate):
 def test_a_shell_is_as_late_as_the_children_that_it_waits_for(estimate):
     children = [row(9, 4, pid=2 + n, began_ms=1 + 10 * n, held_ms=5) for n in range(99)]
     waiting = estimate(row(1000, 100), *children)
-    assert (waiting.added_ns, waiting.slowdown_status) == (495 * MS, "partial")
+    assert (waiting.added_ns, waiting.slowdown_status) == (495 * MS, "not-counted")
     assert estimate(row(1000, 1000), *children).added_ns == 0
 
 
 @pytest.mark.parametrize("life_ms", [80, 100, 110])
-def test_a_run_that_is_all_hwmon_stays_finite_and_says_so(estimate, life_ms):
+def test_a_run_that_is_all_hwmon_gets_no_percentage(estimate, life_ms):
     found = estimate(row(life_ms, life_ms, ring=20_000))
-    assert 1000 <= found.slowdown_percent < math.inf and found.slowdown_status == "partial"
+    assert (found.slowdown_percent, found.slowdown_status) == (None, "not-counted")
     assert found.added_ns == 100 * MS
-    assert "or by far more" in table(found)
+    assert "cannot be known" in table(found, width=200) and "%" not in table(found)
+
+
+def with_calls(made, name, calls, cpu_ms, path=None):
+    """As the engines leave a region that has nothing inside it."""
+    spent, tally = Reading(int(cpu_ms * MS), (1, int(cpu_ms * MS))), made.tallies[name]
+    tally.calls += calls
+    tally.add_totals(spent)
+    tally.hits["patch"] += calls
+    made.tallies.hits["patch"] += 2 * calls
+    made.tallies.tree.add(path or (name,), calls, spent)
+    return made
+
+
+@pytest.mark.parametrize(
+    ("call_ns", "megabytes", "is_stated"),
+    [(150, 1, False), (3000, 1, True), (3000, 500, False), (20_000, 500, True)],
+)
+def test_calls_that_may_have_overlapped_their_cache_misses_get_no_percentage(
+    estimate, call_ns, megabytes, is_stated
+):
+    only = with_calls(row(1000, 1000), "look_up", 900 * MS // call_ns, 900)
+    only.peak_bytes = megabytes << 20
+    assert (estimate(only).slowdown_percent is not None) == is_stated
+
+
+def test_a_few_brief_calls_do_not_take_the_percentage_away(estimate):
+    assert estimate(with_calls(row(1000, 1000), "look_up", 1000, 0.1)).slowdown_percent < 1
+
+
+def test_threads_that_take_turns_are_slowed_by_each_others_hits(estimate):
+    rows = [row(1100, 275, ring=5000) for _ in range(4)]
+    assert estimate(*rows).slowdown_percent == 10
+
+
+def test_the_set_up_is_apart_from_the_slowdown_also_of_a_later_thread(estimate):
+    main, worker = row(1400, 1, held_ms=300), row(1100, 1100, began_ms=300, ring=20_000)
+    main.tallies.setup_ns = 300 * MS
+    found = estimate(main, worker)
+    assert (found.added_ns, found.setup_ns, found.slowdown_percent) == (400 * MS, 300 * MS, 10)
+    assert "set-up took 300 ms. Apart from that, it slowed the busiest thread by about 10% (100 ms)" in table(
+        found, width=200
+    )
 
 
 @pytest.mark.parametrize(("wall_ms", "is_marked"), [(15, True), (25, False)])
@@ -112,6 +153,9 @@ def test_runs_are_averaged_and_the_latest_rank_stands_for_a_job():
     ]
     assert "by about 20% (3.00 ms)" in table(average_runs(both))
     assert "by about 10% (4.00 ms)" in table(merge_ranks(both))
+    both[0] = both[0]._replace(slowdown_percent=None, slowdown_status=Status.NOT_COUNTED)
+    for combined in (average_runs(both), merge_ranks(both)):
+        assert (combined.slowdown_percent, combined.slowdown_status) == (None, "not-counted")
 
 
 # So dear that no time which the run really takes adds a hit's worth, however busy the machine.

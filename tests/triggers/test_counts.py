@@ -122,7 +122,8 @@ def test_hot_function_loses_no_call(measure, build, engine, size):
     calls = (50_000 if engine == "ring" else 2_000) // (1 if size == "large" else 5)
     run = measure("-f", "mix", "--engine", engine, build("triggers/hot.c"), 3, calls)
     assert [thread["calls"] for thread in run.region["threads"]] == [0, calls, calls, calls]
-    assert (run.stdout, total(run.region, "task-clock")[2]) == ("right\n", "counted")
+    assert (run.stdout, total(run.region, "task-clock")[2]) == ("right\n", "approximate")
+    assert run.region["calls_status"] == total(run.region, "page-faults")[2] == "counted"
     assert run.region["overhead"]["task-clock"] > 0
     assert run.region["overhead"]["page-faults"] == 0
     assert "task-clock in mix" in run.note("trigger-overhead")

@@ -267,6 +267,7 @@ class CRecord(CStructure):
     unlisted_ns: int
     first_unlisted: int
     last_unlisted: int
+    waited_ns: int
     opened: CArray[int]
     nested_so_far: CArray[int]
     sums: CArray[int]

@@ -16,11 +16,12 @@ from hwmon.analysis.scaling import Series, side_by_side
 from hwmon.phrases import plural
 from hwmon.report.html.comparing import change_bars, scaling_chart
 from hwmon.report.html.hotspots import profile_view
-from hwmon.report.html.overview import region_table, tree_table
+from hwmon.report.html.overview import region_table, throttled_table, tree_table
 from hwmon.report.html.regions import Rows, region_view
 from hwmon.report.html.tables import parts_of
 from hwmon.report.style import Style, command_line, header_fields, printable
 from hwmon.report.view.comparison import add_comparison
+from hwmon.report.view.overview import throttled
 from hwmon.report.view.page import Grid, Page
 from hwmon.report.view.report import add_legend, add_slowdown, most_telling, run_facts
 from hwmon.report.view.series import add_curve
@@ -107,8 +108,11 @@ def _fill(
         changes=changes,
         tree=tree_table(result, style),
         totals=region_table(result, style),
+        throttled=throttled_table(result, style),
         idle=[region.name for region in result.regions if never_ran(region.total)],
-        regions=[region_view(result, region, style) for region in most_telling(result)],
+        regions=[
+            region_view(result, region, style) for region in (*most_telling(result), *throttled(result))
+        ],
         profile=profile_view(result, style),
         series=series,
         **more,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hwmon.phrases import plural
 from hwmon.report.html.tables import marked
 from hwmon.report.style import Style
-from hwmon.result import Bucket, Region
+from hwmon.result import Bucket, Region, Status, time_status
 
 _MOST_BARS = 60
 _MOST_TICKS = 8
@@ -32,7 +32,7 @@ class HistogramChart(NamedTuple):
 
 
 def histogram_chart(region: Region, style: Style) -> HistogramChart | None:
-    total, status = region.total, region.calls_status
+    total = region.total
     if (all_calls := sum(bucket.calls for bucket in total.wall_histogram)) < 2:
         return None
     buckets = _merged(total.wall_histogram)
@@ -43,9 +43,10 @@ def histogram_chart(region: Region, style: Style) -> HistogramChart | None:
         return math.log(max(nanoseconds, 1) / low) / math.log(high / low)
 
     def time(nanoseconds: float) -> str:
-        return marked(nanoseconds, status, style, "ns").text
+        return marked(nanoseconds, time_status(region, total), style, "ns").text
 
     def calls(number: int) -> str:
+        status = Status.PARTIAL if region.throttled else region.calls_status
         return f"{marked(number, status, style).text} {plural(number, 'call').split()[-1]}"
 
     bars = [

@@ -18,9 +18,18 @@ from hwmon.report.html.tables import (
     table_of,
 )
 from hwmon.report.style import Style
-from hwmon.report.view.overview import has_nesting, ranked
-from hwmon.report.view.page import event_header, leading_event, program_calls, region_label, size, wall_cell
-from hwmon.result import NOT_COUNTED, Node, Region, Result
+from hwmon.report.view.overview import has_nesting, ranked, throttled
+from hwmon.report.view.page import (
+    HELD,
+    event_header,
+    is_held_notably,
+    leading_event,
+    program_calls,
+    region_label,
+    size,
+    wall_cell,
+)
+from hwmon.result import NOT_COUNTED, Node, Region, Result, time_status
 
 _ALL_CALLS, _ALL_TIME = "calls, all threads", "time, all threads"
 
@@ -77,6 +86,14 @@ def region_table(result: Result, style: Style) -> Table | None:
     return table_of(_without_repeats(rows), ["region"])
 
 
+def throttled_table(result: Result, style: Style) -> Table | None:
+    rows = [
+        {"region": region_name(region), "calls": marked(program_calls(region), region.calls_status, style)}
+        for region in throttled(result)
+    ]
+    return table_of(rows, ["region"]) if rows else None
+
+
 def region_name(region: Region) -> Datum:
     return datum_of(region_label(region)) if region.name else Datum("whole run")
 
@@ -89,15 +106,18 @@ def total_data(result: Result, region: Region, style: Style) -> dict[str, Datum]
         "calls": marked(program_calls(region), status, style),
         _ALL_CALLS: marked(total.calls, status, style),
         "wall time": datum_of(wall_cell(result, region, style), span_ns(region)) if has_times else BLANK,
-        _ALL_TIME: marked(total.wall_ns or None, status, style, "ns"),
-        "imbalance": metric(imbalance, status, style),
+        _ALL_TIME: marked(total.wall_ns or None, time_status(region, total), style, "ns"),
+        HELD: marked(total.held_ns if is_held_notably(total) else None, None, style, "ns"),
+        "imbalance": metric(imbalance, time_status(region, total), style),
     }
 
 
 def _node_data(node: Node, region: Region | None, style: Style) -> dict[str, Datum]:
     """Wall time and the program's calls are known for a region, not for each place that it is called from."""
     calls = marked(node.calls, node.calls_status, style)
-    time = marked(node.wall_ns or None, node.calls_status, style, "ns")
+    time = marked(
+        node.wall_ns or None, time_status(region, node) if region else node.wall_status, style, "ns"
+    )
     is_shared = region is not None and program_calls(region) != region.total.calls
     has_one_thread = region is not None and sum(bool(thread.calls) for thread in region.threads) == 1
     return {
@@ -106,6 +126,7 @@ def _node_data(node: Node, region: Region | None, style: Style) -> dict[str, Dat
         _ALL_CALLS: calls,
         "wall time": time if has_one_thread else BLANK,
         _ALL_TIME: time,
+        HELD: BLANK,
         "imbalance": BLANK,
     }
 

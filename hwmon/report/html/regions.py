@@ -11,10 +11,10 @@ from hwmon.report.html.tables import Datum, Table, count_data, marked, metric, t
 from hwmon.report.style import Style, printable
 from hwmon.report.view.latency import time_of_day
 from hwmon.report.view.page import event_header
-from hwmon.report.view.report import found_as
+from hwmon.report.view.report import THROTTLED, found_as
 from hwmon.report.view.thread_rows import shared_lines
 from hwmon.report.view.work import split_time
-from hwmon.result import NOT_COUNTED, Region, Result, SlowCall, Status, Thread, worst
+from hwmon.result import NOT_COUNTED, Region, Result, SlowCall, Status, Thread, Total, time_status, worst
 
 _WORK_PARTS = ("work", "waiting", "off CPU")
 _NOTABLE_SHARE = 0.1
@@ -58,7 +58,7 @@ def region_view(result: Result, region: Region, style: Style) -> RegionView:
     return RegionView(
         region=region,
         name=region_name(region).text,
-        found_as=found_as(region, style).removeprefix(" · "),
+        found_as=found_as(region, style).removeprefix(" · ") + (THROTTLED if region.throttled else ""),
         totals=_totals(result, region, style),
         threads=_threads(threads, result, region, style),
         ranks=Rows((), ()) if _is_one_thread_each(threads, region) else _ranks(result, region, style),
@@ -77,7 +77,7 @@ def _totals(result: Result, region: Region, style: Style) -> dict[str, Datum]:
     for single, summed in (("calls", "calls, all threads"), ("wall time", "time, all threads")):
         if data[single].text == data[summed].text:
             del data[summed]
-    data["waiting"] = marked(total.wait_ns or None, region.calls_status, style, "ns")
+    data["waiting"] = marked(total.wait_ns or None, time_status(region, total), style, "ns")
     data |= count_data(total.counts, result.events, style) | _metrics(total, region, style)
     if result.runs > 1:
         for event in result.events:
@@ -97,10 +97,10 @@ def _metrics(row: AnyRow, region: Region, style: Style) -> dict[str, Datum]:
     return {name: metric(row.metrics[name], status, style) for name in names}
 
 
-def _times(row: AnyRow, region: Region, style: Style) -> dict[str, Datum]:
+def _times(row: Thread | Total, region: Region, style: Style) -> dict[str, Datum]:
     split: Sequence[int | None] = split_time(row) or (None, None, None)
     data = {
-        name: marked(time, region.calls_status, style, "ns")
+        name: marked(time, time_status(region, row), style, "ns")
         for name, time in zip(_WORK_PARTS, split, strict=True)
     }
     if region.total.wait_ns is None:  # It was not measured, which is not 0.
@@ -127,7 +127,7 @@ def _threads(threads: Sequence[Thread], result: Result, region: Region, style: S
             {
                 "thread": _who(thread),
                 "calls": marked(thread.calls, region.calls_status, style),
-                "time": marked(thread.wall_ns or None, region.calls_status, style, "ns"),
+                "time": marked(thread.wall_ns or None, time_status(region, thread), style, "ns"),
                 **_times(thread, region, style),
                 **count_data(thread.counts, events, style),
                 **_metrics(thread, region, style),
@@ -151,7 +151,7 @@ def _ranks(result: Result, region: Region, style: Style) -> Rows:
             row["calls"] = Datum("never ran", None, "faint")
         else:
             row["calls"] = marked(rank.total.invocations or rank.total.calls, region.calls_status, style)
-            row["wall time"] = marked(rank.active_ns, region.calls_status, style, "ns")
+            row["wall time"] = marked(rank.active_ns, time_status(region, rank.total), style, "ns")
             row |= _times(rank.total, region, style) | count_data(rank.total.counts, events, style)
         rows.append(row)
     return _compact(rows, ())
@@ -166,7 +166,9 @@ def _compact(rows: Sequence[dict[str, Datum]], places: Sequence[tuple[int, int]]
 def _per_call(result: Result, region: Region, style: Style) -> Table:
     total, rows = region.total, []
     if total.wall_per_call and (total.invocations or 0) > 1:
-        rows.append(_statistics("wall time", total.wall_per_call._asdict(), region.calls_status, "ns", style))
+        rows.append(
+            _statistics("wall time", total.wall_per_call._asdict(), time_status(region, total), "ns", style)
+        )
     # An event's statistics are over each thread's part of a call, where workers share it.
     each = "" if total.invocations in (None, total.calls) else ", in one thread"
     for event in result.events:
@@ -197,7 +199,7 @@ def _slow_call(call: SlowCall, result: Result, region: Region, style: Style) -> 
         "run": marked(call.run, None, style),
         "time of day": Datum(time_of_day(call), call.unix_time),
         "into the run": marked(call.start_ns, None, style, "ns"),
-        "wall time": marked(call.wall_ns, region.calls_status, style, "ns"),
+        "wall time": marked(call.wall_ns, time_status(region, region.total), style, "ns"),
         "held by hwmon": marked(call.held_ns or None, None, style, "ns"),
         **count_data(call.counts, result.events, style),
     }

@@ -72,10 +72,11 @@ def verdict_of(change: Change, is_count: bool) -> Styled:
 
 def _add_speed(page: Page, lead: Change) -> None:
     if lead.event == WALL and lead.verdict in _VERDICT_ROLES and lead.before and lead.after:
+        about = "about " if lead.status in MARKS else ""
         if lead.after < lead.before:
-            text = f"is {lead.before / lead.after:.2f} times as fast"
+            text = f"is {about}{lead.before / lead.after:.2f} times as fast"
         else:
-            text = f"takes {lead.after / lead.before:.2f} times as long"
+            text = f"takes {about}{lead.after / lead.before:.2f} times as long"
         doubt = ", in single runs, whose noise is unknown" if lead.noise is None else ""
         role = "" if doubt else _VERDICT_ROLES[lead.verdict]
         page.line(Styled(f"{lead.region or 'The whole run'} {text}{doubt}.", role), indent=2)

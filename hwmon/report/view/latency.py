@@ -4,7 +4,7 @@ import math
 import time
 
 from hwmon.report.view.page import MARKS, Column, Page, Row, Styled, count_cell, event_header
-from hwmon.result import NOT_COUNTED, Region, Result, SlowCall, Status, Total
+from hwmon.result import NOT_COUNTED, Region, Result, SlowCall, Total, time_status
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _WIDTH = 24
@@ -23,8 +23,10 @@ def add_latency(page: Page, result: Result, region: Region) -> None:
         name: ns for name, ns, few in (("p99", wall.p99, 100), ("p99.9", wall.p999, 1000)) if calls >= few
     }
     text = " · ".join(f"{name} {style.time(ns)}" for name, ns in {**figures, "max": wall.max}.items())
-    status = region.calls_status or Status.COUNTED
+    status = time_status(region, total)
     doubt = Styled(f" ({status})" if status in MARKS else "", "doubtful")
+    if region.throttled:
+        doubt = doubt._replace(text=f" (of the {calls:,} calls that were timed)")
     held_ns = total.slowest_calls[0].held_ns if total.slowest_calls else 0
     held = f", of which hwmon held the thread for {style.time(held_ns)}" if held_ns * 4 > wall.max else ""
     page.line(Styled("wall time per call: ", "faint"), text, Styled(held, "doubtful"), doubt, indent=2)

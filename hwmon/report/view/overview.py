@@ -9,6 +9,7 @@ from hwmon.analysis.matching import never_ran
 from hwmon.phrases import listed, plural
 from hwmon.report.style import Style
 from hwmon.report.view.page import (
+    HELD,
     MARKS,
     Cell,
     Column,
@@ -18,6 +19,7 @@ from hwmon.report.view.page import (
     calls_cell,
     count_cell,
     event_header,
+    is_held_notably,
     leading_event,
     program_calls,
     region_label,
@@ -27,10 +29,11 @@ from hwmon.report.view.page import (
     time_cell,
     wall_cell,
 )
-from hwmon.result import NOT_COUNTED, Count, Node, Region, Result, Status
+from hwmon.result import NOT_COUNTED, Count, Node, Region, Result, Status, time_status, worst
 
 _DEEPEST_INDENT = 12
 _MOST_IDLE_NAMES = 3
+_MOST_THROTTLED = 5
 
 
 class _Entry(NamedTuple):
@@ -42,6 +45,7 @@ class _Entry(NamedTuple):
     summed: str
     counts: Mapping[str, Count]
     imbalance: str = ""
+    held: str = ""
     bar: Cell = ""
 
 
@@ -50,15 +54,21 @@ def has_nesting(result: Result) -> bool:
 
 
 def ranked(result: Result) -> list[Region]:
-    """The regions that ran, those that cost most by themselves first."""
+    """The regions that ran and were measured throughout, those that cost most by themselves first."""
     lead = leading_event(result.events, [region.total for region in result.regions])
 
     def own_size(region: Region) -> float:
         own = region.total.counts.get(lead or "", NOT_COUNTED).self
         return size(region.total, lead) if own is None else own
 
-    counted = (r for r in result.regions if not (never_ran(r.total) or _is_not_counted(r)))
+    counted = (r for r in result.regions if not (never_ran(r.total) or _is_not_counted(r) or r.throttled))
     return sorted(counted, key=own_size, reverse=True)
+
+
+def throttled(result: Result) -> list[Region]:
+    """The most frequent first."""
+    regions = (region for region in result.regions if region.throttled)
+    return sorted(regions, key=lambda region: -(program_calls(region) or 0))
 
 
 def add_overview(page: Page, result: Result) -> None:
@@ -67,13 +77,31 @@ def add_overview(page: Page, result: Result) -> None:
         _add_tree(page, result, lead)
     else:
         _add_ranking(page, result, lead)
+    _add_throttled(page, result)
     idle = [region for region in result.regions if never_ran(region.total)]
     _add_names(page, idle, Styled("never ran", "faint"))
     _add_names(page, list(filter(_is_not_counted, result.regions)), Styled("not counted", "doubtful"))
 
 
 def _is_not_counted(region: Region) -> bool:
-    return region.calls_status is Status.NOT_COUNTED
+    return region.calls_status is Status.NOT_COUNTED and not region.total.wall_ns
+
+
+def _add_throttled(page: Page, result: Result) -> None:
+    if not (regions := throttled(result)):
+        return
+    shown = regions if page.style.verbose else regions[:_MOST_THROTTLED]
+    rows: list[Row] = [
+        [region.name or "", calls_cell(program_calls(region), region, page.style)] for region in shown
+    ]
+    if rest := regions[len(shown) :]:
+        status = worst(*(region.calls_status or Status.COUNTED for region in rest))
+        calls = MARKS.get(status, "") + page.style.figure(sum(program_calls(region) or 0 for region in rest))
+        rows.append([Styled(plural(len(rest), "other"), "summary"), calls])
+        page.left_out.append(plural(len(rest), "throttled region"))
+    facts = " · too brief and frequent to time · their cost is in their callers' self"
+    page.line(Styled("Throttled", "heading"), Styled(facts, "faint"), indent=2)
+    page.grid([Column("region", "name"), Column("calls")], [rows])
 
 
 def _add_names(page: Page, regions: list[Region], verdict: Styled) -> None:
@@ -143,15 +171,23 @@ def _whole(result: Result, region: Region, style: Style) -> _Entry:
     calls = calls_cell(program_calls(region), region, style)
     wall = summed = ""
     if total.wall_ns:  # A simulation has no times.
-        wall, summed = wall_cell(result, region, style), time_cell(total.wall_ns, region, style)
+        wall, summed = wall_cell(result, region, style), time_cell(total.wall_ns, region, total, style)
+    held = style.time(total.held_ns or 0) if is_held_notably(total) else ""
     return _Entry(
-        region_label(region), calls, wall, summed, total.counts, style.figure(imbalance) if imbalance else ""
+        region_label(region),
+        calls,
+        wall,
+        summed,
+        total.counts,
+        style.figure(imbalance) if imbalance else "",
+        held,
     )
 
 
 def _part(node: Node, region: Region | None, style: Style) -> _Entry:
     mark = MARKS.get(node.calls_status, "")
-    summed = mark + style.time(node.wall_ns) if node.wall_ns else ""
+    status = time_status(region, node) if region else node.wall_status
+    summed = MARKS.get(status, "") + style.time(node.wall_ns) if node.wall_ns else ""
     is_shared = region is not None and program_calls(region) != region.total.calls
     has_one_thread = region is not None and sum(bool(thread.calls) for thread in region.threads) == 1
     calls = "" if is_shared else mark + style.figure(node.calls)
@@ -171,6 +207,7 @@ def _add_grid(
     if any(entry.summed != entry.wall for entry in entries):
         spare = 4 if all(entry.wall for entry in entries) else 2
         columns[Column("all threads", spare=spare)] = [entry.summed for entry in entries]
+    columns[Column(HELD, spare=2)] = [entry.held for entry in entries]
     columns[Column("imbalance", spare=1)] = [entry.imbalance for entry in entries]
     cells = [(column, each) for column, each in columns.items() if any(each)]
     for event in result.events:

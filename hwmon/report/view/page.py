@@ -7,7 +7,7 @@ from hwmon.analysis.matching import AnyRow
 from hwmon.analysis.metrics import span_ns
 from hwmon.report.style import Style
 from hwmon.report.view.detail import EVERYTHING, Detail
-from hwmon.result import NOT_COUNTED, Count, Event, Region, Result, Status
+from hwmon.result import NOT_COUNTED, Count, Event, Node, Region, Result, Status, Thread, Total, time_status
 
 _BAR = 12
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -82,6 +82,8 @@ def share_bar(part: float, whole: float, largest: float) -> Cell:
 
 MARKS = {Status.APPROXIMATE: "~", Status.SCALED: "≈", Status.PARTIAL: "≥"}
 OVERHEAD_MARK = "!"
+HELD = "held by hwmon"
+_NOTABLE_HOLD = 0.05
 
 
 def event_header(event: Event) -> str:
@@ -112,25 +114,30 @@ def self_cell(count: Count, style: Style, unit: str | None = None) -> Cell:
 def region_label(region: Region) -> list[Styled]:
     """The mark comes first, where shortening a long name cannot remove it."""
     name = Styled(region.name or "")
-    return [Styled(f"{OVERHEAD_MARK} ", "doubtful"), name] if region.mostly_overhead else [name]
+    is_ours = region.mostly_overhead and not region.throttled
+    return [Styled(f"{OVERHEAD_MARK} ", "doubtful"), name] if is_ours else [name]
 
 
 def calls_cell(calls: int | None, region: Region, style: Style) -> str:
     return "" if calls is None else MARKS.get(region.calls_status or Status.COUNTED, "") + style.figure(calls)
 
 
-def time_cell(nanoseconds: float | None, region: Region, style: Style) -> str:
-    """A time is no surer than the calls that it is the sum of."""
-    mark = MARKS.get(region.calls_status or Status.COUNTED, "")
+def time_cell(nanoseconds: float | None, region: Region, row: Thread | Total | Node, style: Style) -> str:
+    mark = MARKS.get(time_status(region, row), "")
     return "" if nanoseconds is None else mark + style.time(nanoseconds)
 
 
 def wall_cell(result: Result, region: Region, style: Style) -> str:
     """The time during which any thread was inside."""
-    text = time_cell(span_ns(region), region, style)
+    text = time_cell(span_ns(region), region, region.total, style)
     estimates = (note.message for note in result.notes if note.code == "active-time-estimated")
     is_estimate = any(f"{region.name}: " in message for message in estimates)
     return MARKS[Status.APPROXIMATE] + text if is_estimate and text[:1].isdigit() else text
+
+
+def is_held_notably(row: Thread | Total) -> bool:
+    """Whether hwmon's set-up and stops are enough of the wall time to be shown beside it."""
+    return (row.held_ns or 0) > _NOTABLE_HOLD * row.wall_ns
 
 
 def program_calls(region: Region) -> int | None:

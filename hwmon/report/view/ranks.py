@@ -8,6 +8,7 @@ from hwmon.analysis.matching import never_ran
 from hwmon.phrases import plural
 from hwmon.report.style import Style
 from hwmon.report.view.page import (
+    HELD,
     Cell,
     Column,
     Page,
@@ -15,6 +16,7 @@ from hwmon.report.view.page import (
     calls_cell,
     count_cell,
     event_header,
+    is_held_notably,
     leading_event,
     size,
     time_cell,
@@ -45,9 +47,14 @@ def add_ranks(page: Page, result: Result, region: Region) -> None:
         columns[Column("host", "name")] = [*(rank.host for rank in ranks), ""]
     columns[Column("calls")] = [calls_cell(each.invocations or each.calls, region, style) for each in totals]
     if not result.simulator:
-        columns[Column("wall")] = [*(time_cell(rank.active_ns, region, style) for rank in ranks), ""]
-    columns[Column("work")] = [time_cell(each.work_ns, region, style) for each in totals]
-    columns[Column("waiting")] = [time_cell(each.wait_ns, region, style) for each in totals]
+        columns[Column("wall")] = [
+            *(time_cell(rank.active_ns, region, rank.total, style) for rank in ranks),
+            "",
+        ]
+    columns[Column("work")] = [time_cell(each.work_ns, region, each, style) for each in totals]
+    columns[Column("waiting")] = [time_cell(each.wait_ns, region, each, style) for each in totals]
+    if is_held_notably(region.total):
+        columns[Column(HELD)] = [style.time(each.held_ns) if each.held_ns else "" for each in totals]
     columns[Column("█ work  ▒ waiting", "bar")] = [*_bars(ranks), ""]
     for event in result.events:
         counts = [(each.counts.get(event.name, NOT_COUNTED), never_ran(each)) for each in totals]

@@ -65,7 +65,7 @@ def add_counts(page: Page, result: Result, region: Region) -> None:
         )
     columns |= work
     if style.show_time:
-        columns[Column("time")] = [_time(row, style) for row in rows]
+        columns[Column("time")] = [_time(row, region, style) for row in rows]
     suffixes = (_PER_CALL, _PER_INVOCATION, _IMBALANCE)
     under_total = {event.name + suffix for event in result.events for suffix in suffixes} | {WORK_IMBALANCE}
     for name in all_keys(row.metrics for row in rows):
@@ -96,7 +96,10 @@ def _work_columns(
     if region.total.wait_ns:
         splits = [split_time(row) for row in rows]
         for part, column in enumerate((_WORK, Column("waiting", spare=1))):
-            columns[column] = [time_cell(split[part], region, style) if split else "" for split in splits]
+            columns[column] = [
+                time_cell(split[part], region, row, style) if split and not isinstance(row, Shared) else ""
+                for row, split in zip(rows, splits, strict=True)
+            ]
     if any(bars := stacked_bars(rows)):
         columns[Column(LEGEND, "bar", spare_bar)] = bars
     return columns
@@ -114,8 +117,8 @@ def _calls(row: AnyRow, region: Region, style: Style) -> str:
     return _figure(row.calls, style)
 
 
-def _time(row: AnyRow, style: Style) -> str:
-    return "" if isinstance(row, Shared) or never_ran(row) else style.time(row.wall_ns)
+def _time(row: AnyRow, region: Region, style: Style) -> str:
+    return "" if isinstance(row, Shared) or never_ran(row) else time_cell(row.wall_ns, region, row, style)
 
 
 def _count(row: AnyRow, event: Event, style: Style) -> Cell:

@@ -13,12 +13,14 @@ from hwmon.report.view.comparison import add_comparison
 from hwmon.report.view.detail import EVERYTHING, MOST_THREADS, Detail
 from hwmon.report.view.latency import add_latency
 from hwmon.report.view.notes import add_findings
-from hwmon.report.view.overview import add_overview, has_nesting, ranked
+from hwmon.report.view.overview import add_overview, has_nesting, ranked, throttled
 from hwmon.report.view.page import (
+    HELD,
     MARKS,
     OVERHEAD_MARK,
     Page,
     Styled,
+    is_held_notably,
     time_cell,
     wall_cell,
 )
@@ -28,11 +30,12 @@ from hwmon.report.view.region_grid import add_counts
 from hwmon.result import Node, Region, Result, Status, Thread, Total
 from hwmon.symbols.names.source_names import origin_of
 
+THROTTLED = " · throttled: only its first calls were timed"
 _MOST_REGIONS_ALONE = 4
 _MOST_SITES, _MOST_SITES_VERBOSE = 2, 20
 _NEGLIGIBLE_PERCENT, _NOTABLE_PERCENT = 1, 10
 _LEGEND = {
-    Status.APPROXIMATE: "approximate: the region's edges are unsure",
+    Status.APPROXIMATE: "approximate: hwmon may account for over 5% of it, or the edges are unsure",
     Status.SCALED: "scaled: an estimate, from the share of the time in brackets",
     Status.PARTIAL: "partial: a known part is missing",
 }
@@ -63,7 +66,7 @@ def interval_page(result: Result, style: Style, interval: Interval, most_rows: i
         add_overview(page, result._replace(tree=()))
     else:
         for region in result.regions:
-            page.line(span, f"  {region.name or ''}")
+            page.line(span, f"  {region.name or ''}", Styled(_warning(region), "doubtful"))
             add_counts(page, result, region)
     page.line()
     return page
@@ -89,17 +92,27 @@ def run_facts(result: Result, style: Style) -> list[str]:
 
 
 def add_slowdown(page: Page, result: Result) -> None:
-    if (percent := result.slowdown_percent) is None:
+    percent, style = result.slowdown_percent, page.style
+    if percent is None and result.slowdown_status is None:
         return
-    text = "hwmon slowed the busiest thread by "
-    if percent < _NEGLIGIBLE_PERCENT:
-        text += f"less than {_NEGLIGIBLE_PERCENT}%"
+    setup_ns = result.setup_ns or 0
+    added = style.time((result.added_ns or 0) - setup_ns)
+    text = f"hwmon's set-up took {style.time(setup_ns)}. Apart from that, it " if setup_ns else "hwmon "
+    if percent is None:
+        text += (
+            f"added at least {added} to the busiest thread. The true slowdown cannot be known: the calls "
+            "are too brief, or the thread's own time too short, to tell the program's part from hwmon's"
+        )
+    elif percent < _NEGLIGIBLE_PERCENT:
+        text += f"slowed the busiest thread by less than {_NEGLIGIBLE_PERCENT}%"
     else:
-        text += f"about {page.style.figure(round(percent))}%"
-        text += "" if result.added_ns is None else f" ({page.style.time(result.added_ns)})"
-    if result.slowdown_status is Status.PARTIAL:
-        text += ", or by far more: too little of its time is its own to tell"
-    page.line(Styled(text, "doubtful" if percent >= _NOTABLE_PERCENT else "faint"), indent=2)
+        text += f"slowed the busiest thread by about {style.figure(round(percent))}%"
+        text += "" if result.added_ns is None else f" ({added})"
+    if result.slowdown_status is Status.PARTIAL:  # Only in a result that an earlier release saved.
+        text += ", or by far more"
+    page.line(
+        Styled(text, "doubtful" if percent is None or percent >= _NOTABLE_PERCENT else "faint"), indent=2
+    )
 
 
 def _ending(result: Result) -> str:
@@ -118,13 +131,14 @@ def _add_regions(page: Page, result: Result) -> None:
         page.line()
         add_overview(page, result)
         ran = [] if page.style.totals_only and not page.style.verbose else most_telling(result)
+        ran += throttled(result) if page.style.verbose else []
         regions = ran[: page.detail.regions]
         if rest := len(ran) - len(regions):
             page.left_out.append(f"the threads of {plural(rest, 'more region' if regions else 'region')}")
     for region in regions:
         page.line()
         if region.name is not None:
-            ours = Styled(" · mostly hwmon's own cost" if region.mostly_overhead else "", "doubtful")
+            ours = Styled(_warning(region), "doubtful")
             found = Styled(found_as(region, page.style), "faint")
             page.line(Styled(region.name, "heading"), found, ours, indent=2)
             _add_times(page, result, region)
@@ -136,7 +150,13 @@ def _add_regions(page: Page, result: Result) -> None:
         if has_ranks:
             add_ranks(page, result, region)
         add_latency(page, result, region)
-    add_legend(page, result, has_overview)
+    add_legend(page, result, has_overview, shows_throttled=page.style.verbose or not has_overview)
+
+
+def _warning(region: Region) -> str:
+    if region.throttled:
+        return THROTTLED
+    return " · mostly hwmon's own cost" if region.mostly_overhead else ""
 
 
 def most_telling(result: Result) -> list[Region]:
@@ -151,13 +171,19 @@ def _add_times(page: Page, result: Result, region: Region) -> None:
     total, style = region.total, page.style
     if not total.wall_ns:
         return
-    wall, summed = wall_cell(result, region, style), time_cell(total.wall_ns, region, style)
+    wall, summed = wall_cell(result, region, style), time_cell(total.wall_ns, region, total, style)
     facts = [f"wall time {wall}"] if wall else []
     if summed != wall:
         threads = sum(bool(thread.calls) for thread in region.threads)
         facts.append(f"{summed} summed over {plural(threads, 'thread') if threads else 'threads'}")
-    if not region.mostly_overhead and 100 * (region.overhead_ns or 0) > _NOTABLE_PERCENT * total.wall_ns:
-        facts[-1] += f", about {style.time(region.overhead_ns or 0)} of it hwmon's"
+    held_ns = total.held_ns or 0 if is_held_notably(total) else 0
+    probes_ns = min(region.overhead_ns or 0, total.wall_ns) - held_ns
+    if held_ns:
+        facts[-1] += (
+            f": {style.time(total.wall_ns - held_ns)} running or waiting, and {style.time(held_ns)} {HELD}"
+        )
+    if 100 * probes_ns > _NOTABLE_PERCENT * total.wall_ns:
+        facts[-1] += f", {style.time(probes_ns)} or more of it hwmon's probes"
     page.line(" · ".join(facts), indent=2)
 
 
@@ -184,15 +210,18 @@ def _readable(symbol: str) -> str:
     return name.plain if name else symbol
 
 
-def add_legend(page: Page, result: Result, has_overview: bool) -> None:
-    rows: list[Thread | Total | Node] = [row for region in result.regions for row in region.threads]
-    rows += [region.total for region in result.regions]
+def add_legend(page: Page, result: Result, has_overview: bool, shows_throttled: bool = True) -> None:
+    shown = [region for region in result.regions if shows_throttled or not region.throttled]
+    has_names = any(region.name for region in shown)
+    rows: list[Thread | Total | Node] = [row for region in shown for row in region.threads]
+    rows += [region.total for region in shown]
     rows += result.tree
     statuses = {count.status for row in rows for count in row.counts.values()}
-    statuses.update(c.self_status or c.status for node in result.tree for c in node.counts.values())
+    statuses.update(count.self_status or count.status for row in rows for count in row.counts.values())
+    statuses.update(row.wall_status for row in rows if page.style.show_time or has_names)
     for status, meaning in _LEGEND.items():
         if status in statuses:
             page.line(Styled(MARKS[status], "doubtful"), Styled(f" {meaning}", "faint"), indent=2)
-    if has_overview and any(region.mostly_overhead for region in result.regions):
+    if has_overview and any(region.mostly_overhead and not region.throttled for region in shown):
         meaning = " mostly hwmon's own cost: the time says little about the program"
         page.line(Styled(OVERHEAD_MARK, "doubtful"), Styled(meaning, "faint"), indent=2)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from hwmon.analysis.matching import AnyRow, never_ran, present
 from hwmon.phrases import plural
 from hwmon.report.view.page import Cell, Styled, size
-from hwmon.result import NOT_COUNTED, Shared, Thread, Total, add_counts
+from hwmon.result import NOT_COUNTED, Shared, Thread, Total, add_counts, worst
 
 _MOST_IDLE_ROWS = 1
 _BUSIEST_ROWS = 32
@@ -101,6 +101,7 @@ def _sum(threads: Sequence[Thread]) -> Total:
     return Total(
         calls=sum(calls) if calls else None,
         wall_ns=sum(thread.wall_ns for thread in threads),
+        wall_status=worst(*(thread.wall_status for thread in threads)),
         wait_ns=sum(waits) if waits else None,
         work_ns=sum(work) if work else None,
         counts={

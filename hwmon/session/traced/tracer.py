@@ -155,6 +155,8 @@ class Tracer:
             self._triggers.arm([self._tasks[tid] for tid in stops], idle)
         for row in self._table.rows[rows_before:]:
             row.began, row.tallies.held_ns = began, time.monotonic_ns() - began
+            if self._triggers:
+                row.tallies.setup_ns = row.tallies.held_ns
 
     def serve(self) -> None:
         """Handle stops for one turn."""
@@ -328,9 +330,11 @@ class Tracer:
                 if len(task.process.tasks) == 1 and (parent := self._tasks.get(task.process.ppid)):
                     signal_routing.before_child_ends(parent.process, task.process.pid)
                 self._detach(task, Caveat.ENDED_INSIDE, task.tracee.event_message())
-                _charge_stop(row, began)
+                _charge_stop(row, began, is_setup=bool(self._triggers) and not task.process.tasks)
                 return
-        held_ns = _charge_stop(task.row, began)
+        held_ns = _charge_stop(
+            task.row, began, is_setup=bool(self._triggers) and stop.kind is StopKind.EXECUTED
+        )
         if task.watched:
             task.watched.charge_open_calls(held_ns)
         self._resume(task)
@@ -425,14 +429,16 @@ def _guard_other_threads(task: Task, now: float) -> bool:
     return True
 
 
-def _charge_stop(row: ThreadRow | None, began: int) -> int:
-    """Returns how long the thread was held."""
+def _charge_stop(row: ThreadRow | None, began: int, is_setup: bool) -> int:
+    """Returns how long the thread was held. Winding up a process at its exit counts as set-up too."""
     if not row:
         return 0
     tallies, now = row.tallies, time.monotonic_ns()
     tallies.stops += 1
     held = now - min(began, tallies.paused_at or began)
     tallies.held_ns += held
+    if is_setup:
+        tallies.add_setup(began)
     tallies.calls.add_hold(now, held)
     tallies.paused_at = 0
     if row.ended:

@@ -206,6 +206,8 @@ class PatchedThread(WatchedThread):
             process.loading.on_event(self.tracee, state.subject)
         elif question == C.ASK_TARGET:
             state.subject = self._cover_target(state.subject)
+            if self.counting:
+                self.counting.tallies.add_setup(began)
         elif question == C.ASK_SYSTEM_CALL:
             self._before_system_call(state.subject, list(state.arguments))
         else:

@@ -63,6 +63,7 @@ class Sums:
         hits, waited = self._growth(0, [state.hits // C.FULL_HIT, state.waited_ns])
         tallies.hits[PATCH_ENGINE] += hits
         tallies.held_ns += waited - (charged := min(waited, self.charged_ns))
+        tallies.setup_ns += waited - charged  # A probe waits only for hwmon to find or patch code.
         self.charged_ns -= charged
         seen = {}
         for offset, record in self._memory.records():
@@ -134,9 +135,13 @@ class Sums:
             )
 
     def _deliver_waits(self, name: str, offset: int, record: CRecord) -> None:
-        waits = self._growth(-offset, [record.wait_ns + record.closing_ns, record.wait_on_cpu_ns])
+        *waits, for_hwmon = self._growth(
+            -offset, [record.wait_ns + record.closing_ns, record.wait_on_cpu_ns, record.waited_ns]
+        )
         if any(waits):
             self._tallies[name].add_wait(*waits)
+        if for_hwmon:
+            self._tallies[name].held_ns += for_hwmon
 
     def add_open_waits(self, names: Names, now: Reading, mailbox: CMailbox) -> None:
         """Once, at the end: what the runtime would add at its next change of phase."""

@@ -43,6 +43,7 @@ class ThreadCounts:
         self._sums = Sums(memory, columns, self._tallies)
         self._inherited: Sequence[OpenVisit] = ()
         self._published: set[str] = set()
+        self._has_answered = False
         memory.state.is_first_task = counting.regions.is_first_task
 
     @property
@@ -79,8 +80,12 @@ class ThreadCounts:
 
     def answered_in(self, stop_ns: int) -> None:
         self._sums.charged_ns += stop_ns
+        self._has_answered = True
 
     def charge_open_calls(self, held_ns: int) -> None:
+        if self._has_answered:  # The probe has timed all of its wait for the answer, with this stop.
+            self._has_answered = False
+            return
         for visit in self.open_visits():
             if visit.opened:
                 self._tallies[visit.region].held_ns += held_ns

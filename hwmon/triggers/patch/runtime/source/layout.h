@@ -229,6 +229,7 @@ struct record {
     uint64_t fragments, waited_before;
     struct timings timings[2]; /* by `is_fragment` */
     uint64_t unlisted_ns, first_unlisted, last_unlisted;
+    uint64_t waited_ns; /* the part of its wall time that went on the runtime's own work */
     uint64_t opened[WIDEST_READING], nested_so_far[WIDEST_READING];
     uint64_t sums[WIDEST_READING], nested[WIDEST_READING];
     uint32_t histograms[WIDEST_READING];

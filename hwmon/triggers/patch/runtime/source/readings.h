@@ -143,7 +143,12 @@ static void begin_own_work(struct thread *thread, struct own_work *work) {
 static void end_own_work(struct thread *thread, const struct own_work *work) {
     uint64_t now[WIDEST_READING];
     take_reading(thread, now);
-    if (now[WALL] > work->reading[WALL]) thread->waited_ns += now[WALL] - work->reading[WALL];
+    uint64_t waited = now[WALL] > work->reading[WALL] ? now[WALL] - work->reading[WALL] : 0;
+    thread->waited_ns += waited;
+    for (uint32_t open = thread->top; open; open = AT(thread, struct record, open)->below) {
+        struct record *record = AT(thread, struct record, open);
+        if (record->is_counted) record->waited_ns += waited;
+    }
     thread->clock.lifetime = 0; /* So that the next reading is kept in order. */
     for (uint32_t i = ON_CPU; i < thread->width; i++)
         if ((int64_t)(now[i] - work->reading[i]) > 0) thread->bias[i] += now[i] - work->reading[i];

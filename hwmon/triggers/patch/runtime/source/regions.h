@@ -182,6 +182,7 @@ ALWAYS_INLINE void on_entry(struct thread *thread, const struct hit *hit) {
     }
     record->waited_before = waited_ns;
     open_visit(thread, record, hit, false);
+    if (record->is_counted) record->waited_ns += thread->waited_ns - waited_ns; /* since the reading */
 }
 
 /* Tail calls leave several visits with one stack pointer, and one return ends them all. */

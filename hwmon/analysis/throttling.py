@@ -1,0 +1,78 @@
+"""Bring results in which different regions were throttled to one call tree, so that they can be combined."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from hwmon.result import Count, Node, Region, Result, add_counts, worst
+
+Path = tuple[str, ...]
+
+
+def throttled_alike(results: Sequence[Result]) -> list[Result]:
+    """A region that is throttled in one of them gets no node in any, and is in the self of its callers."""
+    names = {region.name for result in results for region in result.regions if region.throttled}
+    return [_without_nodes(result, names) if names else result for result in results]
+
+
+def _without_nodes(result: Result, names: Collection[str | None]) -> Result:
+    dropped = [node for node in result.tree if node.path[-1] in names]
+    if not dropped:
+        return result
+
+    def shortened(path: Path) -> Path:
+        return tuple(name for name in path if name not in names)
+
+    same_path = defaultdict[Path, list[Node]](list)
+    for node in result.tree:
+        if node.path[-1] not in names:
+            same_path[shortened(node.path)].append(node)
+    into_node, into_region = defaultdict[Path, list[Node]](list), defaultdict[str | None, list[Node]](list)
+    for node in dropped:
+        if caller := shortened(node.path):
+            into_node[caller].append(node)
+            into_region[caller[-1]].append(node)
+    tree = (_joined(path, nodes, into_node[path]) for path, nodes in sorted(same_path.items()))
+    regions = (_region(region, region.name in names, into_region[region.name]) for region in result.regions)
+    return result._replace(regions=tuple(regions), tree=tuple(tree))
+
+
+def _joined(path: Path, nodes: Sequence[Node], callees: Sequence[Node]) -> Node:
+    first, *others = nodes
+    counts = {
+        event: add_counts(node.counts[event] for node in nodes)._replace(
+            self=count.self, self_status=count.self_status
+        )
+        for event, count in first.counts.items()
+    }
+    return Node(
+        path,
+        sum(node.calls for node in nodes),
+        sum(node.wall_ns for node in nodes),
+        _with_selves_of([*others, *callees], counts),
+        worst(*(node.calls_status for node in nodes)),
+        worst(*(node.wall_status for node in nodes)),
+    )
+
+
+def _region(region: Region, is_dropped: bool, callees: Sequence[Node]) -> Region:
+    """The tree does not say which thread made the calls, so threads are left without a self."""
+    if not (is_dropped or callees):
+        return region
+    total = region.total
+    counts = _without_selves(total.counts) if is_dropped else _with_selves_of(callees, total.counts)
+    threads = (thread._replace(counts=_without_selves(thread.counts)) for thread in region.threads)
+    return region._replace(threads=tuple(threads), total=total._replace(counts=counts))
+
+
+def _with_selves_of(nodes: Sequence[Node], counts: Mapping[str, Count]) -> dict[str, Count]:
+    joined = _without_selves(counts)
+    for event, count in counts.items():
+        parts = [count, *(node.counts[event] for node in nodes if event in node.counts)]
+        if all(part.self is not None for part in parts):
+            status = worst(*(part.self_status or part.status for part in parts))
+            joined[event] = count._replace(self=sum(part.self or 0 for part in parts), self_status=status)
+    return joined
+
+
+def _without_selves(counts: Mapping[str, Count]) -> dict[str, Count]:
+    return {event: count._replace(self=None, self_status=None) for event, count in counts.items()}

@@ -1,0 +1,1 @@
+"""What hwmon's hits and stops cost, and which figures that puts in doubt."""

@@ -1,0 +1,131 @@
+"""What a thread's hits and stops have cost it, by the prices of brief trial runs."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from operator import add, sub
+from typing import TYPE_CHECKING, NamedTuple
+
+from hwmon.counting.thread_table import ThreadRow
+from hwmon.events.scheduling.counter_plan import CounterPlan
+from hwmon.session import stop_probe
+from hwmon.triggers.engine_names import PATCH_ENGINE, TRAP_ENGINE
+
+if TYPE_CHECKING:
+    from hwmon.triggers.backend import EngineCost
+
+CPU_MARGIN, WAIT_MARGIN = 1.5, 2
+"""How many times its price hwmon may cost, on a CPU and off it. A trial run has the caches to itself."""
+
+_OVERLAP_NS, _OVERLAP_IN_MEMORY_NS = 200, 1000
+_FITS_IN_CACHES = 16 << 20
+_WORTH_A_PROBE = 200
+"""Fewer stops than this get the usual prices below, since a probe would cost more than they did."""
+_USUAL_STOP_NS, _USUAL_TRAP_NS = 25_000, 50_000
+_WAITING_SHARE = 0.75
+"""Of a stop that was not measured more closely, the part that the thread spends off the CPU."""
+_LOOP_FACTOR = 2
+"""Getting round the tracer's loop takes about as long again as the bare stop that the probe sees."""
+_ENOUGH_TIMED = 32
+
+
+class Added(NamedTuple):
+    """What hwmon added, in nanoseconds, and the number of `hits` that are in it.
+
+    `on_cpu` and `waiting` are estimates, and `held` was timed. `doubt` is further time on a CPU that may be
+    hwmon's doing, or may not.
+    """
+
+    on_cpu: float = 0
+    waiting: float = 0
+    held: float = 0
+    doubt: float = 0
+    hits: float = 0
+
+    @property
+    def likely(self) -> float:
+        return self.on_cpu + self.waiting + self.held
+
+    @property
+    def most_on_cpu(self) -> float:
+        return CPU_MARGIN * self.on_cpu + self.doubt
+
+    @property
+    def most(self) -> float:
+        return self.most_on_cpu + WAIT_MARGIN * self.waiting + self.held
+
+    def plus(self, other: "Added") -> "Added":
+        return Added(*map(add, self, other))
+
+    def less(self, other: "Added") -> "Added":
+        """No part goes below 0."""
+        return Added(*[max(part, 0) for part in map(sub, self, other)])
+
+    def at_most(self, other: "Added") -> "Added":
+        return Added(*map(min, self, other))
+
+    def times(self, factor: float) -> "Added":
+        return Added(*[factor * part for part in self])
+
+
+FREE = Added()
+
+
+class Prices:
+    """Until the run has `ended`, no child is started for a trial, since the target would wait meanwhile."""
+
+    def __init__(self, counters: CounterPlan, rows: Sequence[ThreadRow], ended: bool) -> None:
+        self._counters, self._ended = counters, ended
+        self._engines: dict[str, EngineCost | None] = {}
+        traps = sum(row.tallies.trap_stops for row in rows)
+        self._probes_traps = traps >= _WORTH_A_PROBE
+        self._stop_ns: float = _USUAL_STOP_NS
+        if ended and sum(row.tallies.stops for row in rows) - traps >= _WORTH_A_PROBE:
+            with contextlib.suppress(OSError):
+                self._stop_ns = _LOOP_FACTOR * stop_probe.stop_ns()
+
+    def of(self, row: ThreadRow, hits: Mapping[str, float], traps: float = 0, stops: float = 0) -> Added:
+        """So many of a thread's hits by engine, stops at hooks, and bare stops."""
+        thread = row.tallies
+        prices = [(n, self._hit_ns(engine)) for engine, n in hits.items() if n]
+        prices.append((traps, self._hit_ns(TRAP_ENGINE) if self._probes_traps else _split(_USUAL_TRAP_NS)))
+        prices.append((stops, _split(self._stop_ns)))
+        on_cpu = waiting = 0.0
+        for number, (whole, wait) in prices:
+            on_cpu += number * (whole - wait)
+            is_timed = wait and thread.timed_stops >= _ENOUGH_TIMED
+            waiting += number * (thread.timed_ns / thread.timed_stops if is_timed else wait)
+        return Added(on_cpu, waiting + queued_for(row, on_cpu), hits=sum(hits.values()))
+
+    def counted_per_hit(self, engine: str) -> Mapping[str, float]:
+        """By event. It is also what a call of an empty function counts."""
+        return cost.overhead if (cost := self._engine_cost(engine)) else {}
+
+    def _hit_ns(self, engine: str) -> tuple[float, float]:
+        """Where no probe can run, the usual price is nearer the truth than nothing."""
+        cost = self._engine_cost(engine)
+        return (cost.ns_per_hit, cost.wait_ns) if cost else _split(_USUAL_TRAP_NS)
+
+    def _engine_cost(self, engine: str) -> "EngineCost | None":
+        if engine not in self._engines and (self._ended or engine == PATCH_ENGINE):
+            from hwmon.session import engine_probe
+
+            self._engines[engine] = engine_probe.try_engine_cost(engine, self._counters)
+        return self._engines.get(engine)
+
+
+def overlap_ns(row: ThreadRow) -> int:
+    """What one reading may cost beyond its own time.
+
+    It waits for the program's loads, so cache misses before and after it no longer overlap. That costs a
+    memory latency, or several where a process is large enough to have chains of misses, as in a search.
+    """
+    return _OVERLAP_IN_MEMORY_NS if row.peak_bytes > _FITS_IN_CACHES else _OVERLAP_NS
+
+
+def queued_for(row: ThreadRow, on_cpu_ns: float) -> float:
+    """On a busy machine, time on a CPU is paid for with a wait for it. Timed waits have that already."""
+    return max(row.queued_ns - row.tallies.timed_ns, 0) * min(on_cpu_ns / max(row.cpu_ns, 1), 1)
+
+
+def _split(stop_ns: float) -> tuple[float, float]:
+    return stop_ns, _WAITING_SHARE * stop_ns

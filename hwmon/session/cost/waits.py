@@ -1,0 +1,29 @@
+"""How much of a thread's sleep may be a wait for other threads that hwmon has made late."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from itertools import accumulate
+
+from hwmon.counting.thread_table import ThreadRow
+from hwmon.session.cost.prices import Added
+
+
+class Lateness:
+    """`costs` has all that hwmon added to each thread. Who waits for whom is not known, so any may."""
+
+    def __init__(self, costs: Mapping[ThreadRow, Added]) -> None:
+        self._running = {row: max(cost.most - row.tallies.setup_ns, 0) for row, cost in costs.items()}
+        self._all_running = sum(self._running.values())
+        self._all_cpu = sum(row.cpu_ns for row in costs)
+        by_setup = sorted(costs, key=lambda row: row.tallies.set_up_at)
+        self._set_up_at = [row.tallies.set_up_at for row in by_setup]
+        self._setups_before = list(accumulate((row.tallies.setup_ns for row in by_setup), initial=0))
+
+    def most_in(self, row: ThreadRow, asleep_ns: float) -> float:
+        """A set-up that was over before the thread began has delayed nothing that it waited for."""
+        setups = self._setups_before[-1] - self._setups_before[bisect_right(self._set_up_at, row.began)]
+        if row.tallies.set_up_at > row.began:
+            setups -= row.tallies.setup_ns
+        added = self._all_running - self._running[row] + setups
+        share = added / max(added + self._all_cpu - row.cpu_ns, 1)
+        return min(share * max(asleep_ns, 0), added)
