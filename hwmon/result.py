@@ -264,7 +264,9 @@ class Node(NamedTuple):
 
 def time_status(region: Region, row: Thread | Total | Node) -> Status:
     """That of a row's wall time, work and waiting. A time is no surer than the calls that it sums."""
-    calls = row.calls_status if isinstance(row, Node) else region.calls_status or Status.COUNTED
+    calls = region.calls_status or Status.COUNTED
+    if isinstance(row, Node) and row.calls_status is not Status.NOT_COUNTED:
+        calls = row.calls_status
     if calls is Status.NOT_COUNTED and row.wall_ns:  # Inlined code has a time even without a number of calls.
         calls = Status.APPROXIMATE
     return worst(row.wall_status, calls, Status.PARTIAL if region.throttled else Status.COUNTED)

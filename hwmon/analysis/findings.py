@@ -214,7 +214,7 @@ def _waits(result: Result) -> Iterator[_Wait]:
     hands_off = [note.message for note in result.notes if note.code == "waits-for-others"]
     all_busy = sum(busy.values())
     for region in result.regions:
-        entered = [thread for thread in region.threads if thread.calls != 0]
+        entered = [thread for thread in region.threads if thread.wall_ns and thread.calls != 0]
         rows: list[Thread | Total] = [*entered] if region.threads else [region.total]
         if any(cpu_time(row) is None for row in rows):
             continue

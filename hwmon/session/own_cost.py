@@ -119,7 +119,7 @@ class OwnCost:
             self._in_regions[row], nodes = thread.shares()
             for path, share in nodes.items():
                 spent = thread.spent[path]
-                late = self._lateness.most_in(row, spent.wall_ns - spent.cpu_ns)
+                late = self._lateness.most_in(row, spent.wall_ns, spent.cpu_ns)
                 self._in_nodes[path] = self._in_nodes[path].plus(
                     _Part(share, late, spent.cpu_ns, spent.self_cpu_ns)
                 )
@@ -154,7 +154,7 @@ class OwnCost:
         else:
             share = self._in_regions.get(row, {}).get(name, Share())
         nested = tally.nested if (tally := row.tallies.get(name)) else None
-        late = self._lateness.most_in(row, thread.wall_ns - thread.cpu_ns)
+        late = self._lateness.most_in(row, thread.wall_ns, thread.cpu_ns)
         return _Part(share, late, thread.cpu_ns, thread.cpu_ns - (nested.cpu_time if nested else 0))
 
     def _node(self, node: Node, region: Region) -> Node:

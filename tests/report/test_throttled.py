@@ -132,3 +132,7 @@ def test_a_region_without_a_number_of_calls_is_ranked_by_its_counts():
     both = average_runs([add_metrics(result(inlined, *others), EventRequest())] * 2)
     assert ["inlined", "~40.0 ms"] in [line[:2] for line in rows(table(both, width=120))]
     assert "inlined" in document.render(both, Style())
+    outer = timed("outer", 50 * MS, 10 * MS)
+    tree = node(outer), node(inlined, "outer")._replace(calls=0, calls_status=Status.NOT_COUNTED)
+    lines = rows(table(result(outer, inlined, tree=tree), width=120))
+    assert ["└ inlined", "~40.0 ms"] in [line[:2] for line in lines]

@@ -22,14 +22,17 @@ from hwmon.report.view.overview import has_nesting, ranked, throttled
 from hwmon.report.view.page import (
     HELD,
     event_header,
+    has_one_thread,
+    has_own_calls,
     is_held_notably,
+    is_whole_region,
     leading_event,
     program_calls,
     region_label,
     size,
     wall_cell,
 )
-from hwmon.result import NOT_COUNTED, Node, Region, Result, time_status
+from hwmon.result import NOT_COUNTED, Node, Region, Result, Status, time_status
 
 _ALL_CALLS, _ALL_TIME = "calls, all threads", "time, all threads"
 
@@ -53,7 +56,7 @@ def tree_table(result: Result, style: Style) -> TreeTable | None:
     for node in nodes:
         name = node.path[-1]
         row = _node_data(node, regions.get(name), style)
-        if name in regions and places[name] == 1 and node.calls == regions[name].total.calls:
+        if name in regions and places[name] == 1 and is_whole_region(node, regions[name]):
             row |= total_data(result, regions[name], style)
         rows.append(row | count_data(node.counts, result.events, style, with_self=True))
     selves = [row.get(f"self {lead}", BLANK) for row in rows]
@@ -114,17 +117,15 @@ def total_data(result: Result, region: Region, style: Style) -> dict[str, Datum]
 
 def _node_data(node: Node, region: Region | None, style: Style) -> dict[str, Datum]:
     """Wall time and the program's calls are known for a region, not for each place that it is called from."""
-    calls = marked(node.calls, node.calls_status, style)
+    calls = marked(None if node.calls_status is Status.NOT_COUNTED else node.calls, node.calls_status, style)
     time = marked(
         node.wall_ns or None, time_status(region, node) if region else node.wall_status, style, "ns"
     )
-    is_shared = region is not None and program_calls(region) != region.total.calls
-    has_one_thread = region is not None and sum(bool(thread.calls) for thread in region.threads) == 1
     return {
         "region": region_name(region) if region else Datum(node.path[-1]),
-        "calls": BLANK if is_shared else calls,
+        "calls": calls if has_own_calls(node, region) else BLANK,
         _ALL_CALLS: calls,
-        "wall time": time if has_one_thread else BLANK,
+        "wall time": time if has_one_thread(region) else BLANK,
         _ALL_TIME: time,
         HELD: BLANK,
         "imbalance": BLANK,

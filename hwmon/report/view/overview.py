@@ -19,7 +19,10 @@ from hwmon.report.view.page import (
     calls_cell,
     count_cell,
     event_header,
+    has_one_thread,
+    has_own_calls,
     is_held_notably,
+    is_whole_region,
     leading_event,
     program_calls,
     region_label,
@@ -137,7 +140,7 @@ def _add_tree(page: Page, result: Result, lead: str | None) -> None:
         region = regions.get(name)
         label = [Styled(branches, "faint"), *(region_label(region) if region else [Styled(name)])]
         figures = _part(node, region, style)
-        if region and places[name] == 1 and node.calls == region.total.calls:
+        if region and places[name] == 1 and is_whole_region(node, region):
             figures = _whole(result, region, style)
         bar = "" if own is None else share_bar(own, whole, largest)
         return figures._replace(label=label, counts=node.counts, bar=bar)
@@ -188,10 +191,8 @@ def _part(node: Node, region: Region | None, style: Style) -> _Entry:
     mark = MARKS.get(node.calls_status, "")
     status = time_status(region, node) if region else node.wall_status
     summed = MARKS.get(status, "") + style.time(node.wall_ns) if node.wall_ns else ""
-    is_shared = region is not None and program_calls(region) != region.total.calls
-    has_one_thread = region is not None and sum(bool(thread.calls) for thread in region.threads) == 1
-    calls = "" if is_shared else mark + style.figure(node.calls)
-    return _Entry("", calls, summed if has_one_thread else "", summed, node.counts)
+    calls = mark + style.figure(node.calls) if has_own_calls(node, region) else ""
+    return _Entry("", calls, summed if has_one_thread(region) else "", summed, node.counts)
 
 
 def _add_grid(

@@ -135,6 +135,23 @@ def wall_cell(result: Result, region: Region, style: Style) -> str:
     return MARKS[Status.APPROXIMATE] + text if is_estimate and text[:1].isdigit() else text
 
 
+def is_whole_region(node: Node, region: Region) -> bool:
+    """For the only node of a region: whether no call is missing from it."""
+    if region.total.calls is None:
+        return node.wall_ns == region.total.wall_ns
+    return node.calls == region.total.calls
+
+
+def has_own_calls(node: Node, region: Region | None) -> bool:
+    """Not if workers share the calls, or if their number is unknown."""
+    is_shared = region is not None and program_calls(region) != region.total.calls
+    return not is_shared and node.calls_status is not Status.NOT_COUNTED
+
+
+def has_one_thread(region: Region | None) -> bool:
+    return region is not None and sum(bool(thread.calls or thread.wall_ns) for thread in region.threads) == 1
+
+
 def is_held_notably(row: Thread | Total) -> bool:
     """Whether hwmon's set-up and stops are enough of the wall time to be shown beside it."""
     return (row.held_ns or 0) > _NOTABLE_HOLD * row.wall_ns

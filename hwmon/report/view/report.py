@@ -27,7 +27,7 @@ from hwmon.report.view.page import (
 from hwmon.report.view.profile import add_profile
 from hwmon.report.view.ranks import add_ranks
 from hwmon.report.view.region_grid import add_counts
-from hwmon.result import Node, Region, Result, Status, Thread, Total
+from hwmon.result import Node, Region, Result, Status, Total
 from hwmon.symbols.names.source_names import origin_of
 
 THROTTLED = " · throttled: only its first calls were timed"
@@ -101,7 +101,7 @@ def add_slowdown(page: Page, result: Result) -> None:
     if percent is None:
         text += (
             f"added at least {added} to the busiest thread. The true slowdown cannot be known: the calls "
-            "are too brief, or the thread's own time too short, to tell the program's part from hwmon's"
+            "are too brief, or too little of the time is the thread's own."
         )
     elif percent < _NEGLIGIBLE_PERCENT:
         text += f"slowed the busiest thread by less than {_NEGLIGIBLE_PERCENT}%"
@@ -183,7 +183,7 @@ def _add_times(page: Page, result: Result, region: Region) -> None:
             f": {style.time(total.wall_ns - held_ns)} running or waiting, and {style.time(held_ns)} {HELD}"
         )
     if 100 * probes_ns > _NOTABLE_PERCENT * total.wall_ns:
-        facts[-1] += f", {style.time(probes_ns)} or more of it hwmon's probes"
+        facts.append(f"hwmon's probes took {style.time(probes_ns)} or more")
     page.line(" · ".join(facts), indent=2)
 
 
@@ -212,13 +212,15 @@ def _readable(symbol: str) -> str:
 
 def add_legend(page: Page, result: Result, has_overview: bool, shows_throttled: bool = True) -> None:
     shown = [region for region in result.regions if shows_throttled or not region.throttled]
-    has_names = any(region.name for region in shown)
-    rows: list[Thread | Total | Node] = [row for region in shown for row in region.threads]
-    rows += [region.total for region in shown]
-    rows += result.tree
-    statuses = {count.status for row in rows for count in row.counts.values()}
-    statuses.update(count.self_status or count.status for row in rows for count in row.counts.values())
-    statuses.update(row.wall_status for row in rows if page.style.show_time or has_names)
+    threads = [thread for region in shown for thread in region.threads]
+    sums: list[Total | Node] = [*(region.total for region in shown), *result.tree]
+    statuses = {count.status for thread in threads for count in thread.counts.values()}
+    for count in (count for row in sums for count in row.counts.values()):
+        statuses |= {count.status, count.self_status or count.status}
+    if any(region.name for region in shown) or page.style.show_time:
+        statuses.update(row.wall_status for row in sums)
+    if page.style.show_time or any(region.total.wait_ns for region in shown):
+        statuses.update(thread.wall_status for thread in threads)
     for status, meaning in _LEGEND.items():
         if status in statuses:
             page.line(Styled(MARKS[status], "doubtful"), Styled(f" {meaning}", "faint"), indent=2)

@@ -19,8 +19,10 @@ class Lateness:
         self._set_up_at = [row.tallies.set_up_at for row in by_setup]
         self._setups_before = list(accumulate((row.tallies.setup_ns for row in by_setup), initial=0))
 
-    def most_in(self, row: ThreadRow, asleep_ns: float) -> float:
-        """A set-up that was over before the thread began has delayed nothing that it waited for."""
+    def most_in(self, row: ThreadRow, wall_ns: int, cpu_ns: int) -> float:
+        """Of so much of a thread's time."""
+        asleep_ns = wall_ns - cpu_ns * (1 + row.queued_ns / max(row.cpu_ns, 1))
+        # A set-up that was over before the thread began has delayed nothing that it waited for.
         setups = self._setups_before[-1] - self._setups_before[bisect_right(self._set_up_at, row.began)]
         if row.tallies.set_up_at > row.began:
             setups -= row.tallies.setup_ns

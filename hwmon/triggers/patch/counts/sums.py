@@ -39,6 +39,7 @@ class OpenVisit(NamedTuple):
     opened: Reading | None
     nested: Reading | None = None
     is_fragment: bool = False
+    hits: int = 0
 
 
 class Sums:
@@ -104,10 +105,16 @@ class Sums:
                 opened = self._reading(list(map(add, record.opened[0:width], left_out)))
                 nested = self._reading(list(map(add, record.nested_so_far[0:width], covered_from)))
                 covered_from = list(record.opened[0:width])
+            hits = (self._memory.state.hits - record.hits_before) // C.FULL_HIT
             place = record.start, record.kind, record.sp, record.returns_to
             visits.append(
                 OpenVisit(
-                    str(names[record.region]), *place, opened, nested, is_fragment=bool(record.is_fragment)
+                    str(names[record.region]),
+                    *place,
+                    opened,
+                    nested,
+                    is_fragment=bool(record.is_fragment),
+                    hits=hits,
                 )
             )
         return visits[::-1]

@@ -11,6 +11,7 @@ from hwmon.kernel.built.runtime_types import C, CHit
 from hwmon.kernel.ptrace import Tracee
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.backend import Counting
+from hwmon.triggers.engine_names import PATCH_ENGINE
 from hwmon.triggers.patch.counts import single_calls, sums
 from hwmon.triggers.patch.counts.sums import OpenVisit, Sums
 from hwmon.triggers.patch.patcher import Patcher
@@ -58,7 +59,9 @@ class ThreadCounts:
     def begin(self, inherited: Sequence[OpenVisit], rules: RuleSet) -> None:
         """Before the thread runs. A forked child goes on with the calls that its parent was in."""
         now = self._counters.read()
-        self._inherited = [visit._replace(opened=now, nested=None, is_fragment=True) for visit in inherited]
+        self._inherited = [
+            visit._replace(opened=now, nested=None, is_fragment=True, hits=0) for visit in inherited
+        ]
         open_calls = []
         for visit in inherited:
             self._tallies[visit.region].mark(Caveat.FORKED_INSIDE)
@@ -156,6 +159,7 @@ class ThreadCounts:
             tally.mark(Caveat.EXIT_UNSEEN)
             return
         tally.mark(Caveat.STOP_NOT_REACHED if visit.kind == C.PROBE_SPAN else caveat)
+        tally.hits[PATCH_ENGINE] += visit.hits
         tally.opened = visit.opened
         tally.stop(end)
         self._tallies.calls.add(visit.region, visit.opened, end, visit.is_fragment, has_returned=False)
