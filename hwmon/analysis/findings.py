@@ -201,12 +201,12 @@ def _off_cpu(result: Result) -> Iterator[Finding]:
         )
 
 
-class _Wait(NamedTuple):
+class _TimeOffCpu(NamedTuple):
     region: Region
     ns: float
 
 
-def _waits(result: Result) -> Iterator[_Wait]:
+def _waits(result: Result) -> Iterator[_TimeOffCpu]:
     """Barriers and MPI calls are left to the balance. So is a thread that waits while others do its work."""
     busy: dict[tuple[int | None, int, int], float] = {}
     for thread in (thread for region in result.regions for thread in region.threads):
@@ -226,7 +226,7 @@ def _waits(result: Result) -> Iterator[_Wait]:
         others_work = all_busy - sum(busy[key] for key in set(map(_key, entered)))
         is_relieved = others_work > _MOSTLY * off_ns or any(f"{region.name} " in text for text in hands_off)
         if _LOCK.search(region.name or "") or not is_relieved:
-            yield _Wait(region, off_ns)
+            yield _TimeOffCpu(region, off_ns)
 
 
 def _key(thread: Thread) -> tuple[int | None, int, int]:
