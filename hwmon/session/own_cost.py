@@ -112,7 +112,7 @@ class OwnCost:
         }
         dearest = defaultdict[str, float](float)
         for thread in threads.values():
-            for name, cost in thread.costs().items():
+            for name, cost in thread.costs.items():
                 dearest[name] = max(dearest[name], cost.most)
         for row, thread in threads.items():
             thread.add_waits_for(dearest)

@@ -54,14 +54,14 @@ class Added(NamedTuple):
         return self.most_on_cpu + WAIT_MARGIN * self.waiting + self.held
 
     def plus(self, other: "Added") -> "Added":
-        return Added(*map(add, self, other))
+        return self._make(map(add, self, other))
 
     def less(self, other: "Added") -> "Added":
         """No part goes below 0."""
-        return Added(*[max(part, 0) for part in map(sub, self, other)])
+        return self._make(map(max, map(sub, self, other), FREE))
 
     def at_most(self, other: "Added") -> "Added":
-        return Added(*map(min, self, other))
+        return self._make(map(min, self, other))
 
     def times(self, factor: float) -> "Added":
         return Added(*[factor * part for part in self])
@@ -87,7 +87,10 @@ class Prices:
         """So many of a thread's hits by engine, stops at hooks, and bare stops."""
         thread = row.tallies
         prices = [(n, self._hit_ns(engine)) for engine, n in hits.items() if n]
-        prices.append((traps, self._hit_ns(TRAP_ENGINE) if self._probes_traps else _split(_USUAL_TRAP_NS)))
+        if traps:
+            prices.append(
+                (traps, self._hit_ns(TRAP_ENGINE) if self._probes_traps else _split(_USUAL_TRAP_NS))
+            )
         prices.append((stops, _split(self._stop_ns)))
         on_cpu = waiting = 0.0
         for number, (whole, wait) in prices:

@@ -65,16 +65,16 @@ class ThreadShares:
         for path, cost in self._of_nodes.items():
             self._explained[path[-1]] = self._explained[path[-1]].plus(cost)
         self._rest = {name: self._unexplained(name, tally) for name, tally in self._tallies.items()}
-
-    def costs(self) -> dict[str, Added]:
+        self.costs = {name: self._explained[name].plus(rest) for name, rest in self._rest.items()}
         """By region."""
-        return {name: self._explained[name].plus(rest) for name, rest in self._rest.items()}
 
     def add_waits_for(self, dearest: Mapping[str, float]) -> None:
         """In a barrier it spins until the last thread comes. `dearest` is the most that a region cost any."""
-        for name, cost in self.costs().items():
-            late = min(self._tallies[name].wait_on_cpu_ns, dearest[name] - cost.most)
-            self._rest[name] = self._rest[name].plus(Added(doubt=late))
+        for name, tally in self._tallies.items():
+            if tally.wait_on_cpu_ns:
+                late = Added(doubt=min(tally.wait_on_cpu_ns, dearest[name] - self.costs[name].most))
+                self._rest[name] = self._rest[name].plus(late)
+                self.costs[name] = self.costs[name].plus(late)
 
     def shares(self) -> tuple[dict[str, Share], dict[RegionPath, Share]]:
         """By region, and by node."""
@@ -88,14 +88,15 @@ class ThreadShares:
         in_children = defaultdict[RegionPath, Added](Added)
         in_nested = defaultdict[str, Added](Added)
         for path in (path for path in most if len(path) > 1):
-            elsewhere = room[path[-1]].less(most[path])
-            least = self._of_nodes[path].plus(self._rest.get(path[-1], FREE).less(elsewhere))
-            least = least.at_most(self._of_nodes[path].plus(most[path]))
+            rest = most[path]
+            if room[path[-1]] != rest:  # Its other nodes may have some of that.
+                rest = rest.at_most(self._rest[path[-1]].less(room[path[-1]].less(rest)))
+            least = self._of_nodes[path].plus(rest)
             in_children[path[:-1]] = in_children[path[:-1]].plus(least)
             in_nested[path[-2]] = in_nested[path[-2]].plus(least)
 
-        nodes = {path: _share(self._of_nodes[path].plus(most[path]), in_children[path]) for path in most}
-        return {name: _share(cost, in_nested[name]) for name, cost in self.costs().items()}, nodes
+        nodes = {path: _share(self._of_nodes[path].plus(most[path]), in_children.get(path)) for path in most}
+        return {name: _share(cost, in_nested.get(name)) for name, cost in self.costs.items()}, nodes
 
     def _explained_by_the_tree(self) -> dict[RegionPath, Added]:
         below = Counter[RegionPath]()
@@ -116,8 +117,9 @@ class ThreadShares:
         return rest.plus(Added(on_cpu=sampled, held=tally.held_ns, doubt=readings * self._one_hit.doubt))
 
 
-def _share(whole: Added, in_children: Added) -> Share:
-    return Share(whole.plus(_FIRST_CALL), whole.less(in_children).plus(_FIRST_CALL))
+def _share(whole: Added, in_children: Added | None) -> Share:
+    whole = whole.plus(_FIRST_CALL)
+    return Share(whole, whole.less(in_children) if in_children else whole)
 
 
 def _cpu_ns(tally: Tally) -> int:
