@@ -38,11 +38,11 @@ SELECT count(DISTINCT printf('%d:%f', i * 7919 % 100003, i / 3.0)) FROM n;
 """
 PYTHON = """import time
 start = time.perf_counter()
-for n in range(250000): sorted(range(n % 7, 150), reverse=True)
+for n in range(40000): sorted(str(k * 7919 % 101) for k in range(100))
 print("seconds", time.perf_counter() - start)
 """
-PERL = """use Time::HiRes "time"; my ($start, $text) = (time, "some words " x 12);
-for (1 .. 200000) { my @words = sort split " ", $text } print "seconds ", time - $start;
+PERL = """use Time::HiRes "time"; my ($start, $text) = (time, "some words " x 60);
+for (1 .. 40000) { my @words = sort split " ", $text } print "seconds ", time - $start;
 """
 
 
@@ -62,20 +62,25 @@ def cases(bound: Path) -> list[Case]:
         own("arithmetic", "-f compute", "compute 500000 1500"),
         own("arithmetic", "--engine ring -f compute", "compute 50000 15000"),
         own("arithmetic", "--engine ptrace -f compute", "compute 10000 80000"),
-        own("memory: a stream", "-f stream", "stream 500000 2000"),
-        own("memory: overlapping misses", "-f gather", "gather 500000 200"),
-        own("memory: one miss a call", "-f gather", "gather 10000000 1"),
-        own("memory: one miss a call", "-f gath*", "gather 100000000 1"),
-        own("memory: dependent misses", "-f chase", "chase 400000 16"),
-        own("memory: dependent misses", "-f chase", "chase 2000000 4"),
+        own("memory: a stream", "-f stream", "stream 50000 20000"),
+        own("memory: a stream", "--engine ring -f stream", "stream 30000 20000"),
+        own("memory: overlapping misses", "-f gather", "gather 100000 1000"),
+        own("memory: overlapping misses", "--engine ring -f gather", "gather 20000 4000"),
+        own("memory: one miss a call", "-f gather", "gather 5000000 1"),
+        own("memory: one miss a call", "-f gath*", "gather 50000000 1"),
+        own("memory: dependent misses", "-f chase", "chase 200000 16"),
+        own("memory: dependent misses", "-f chase", "chase 1000000 4"),
         own("one mutex, 4 threads", "-f locked", "locked 100000 1500 4"),
-        own("one mutex, 4 threads", "--engine ring -f locked", "locked 10000 15000 4"),
+        own("one mutex, 4 threads", "--engine ring -f locked", "locked 5000 40000 4"),
         own("barriers, 2 threads", "-f compute", "in_step 4000 1500 2"),
         Case("LAMMPS", lammps, ["lmp", "-log", "none"], MELT),
+        Case("LAMMPS", "--engine ring -f PairLJCut::compute", ["lmp", "-log", "none"], MELT),
         Case("SQLite", "-f sqlite3_str_vappendf", ["sqlite3"], QUERY),
         Case("SQLite", "-f sqlite3Btree*", ["sqlite3"], QUERY),
         Case("CPython", "-f PySequence_List", ["/usr/bin/python3", "-c", PYTHON]),
+        Case("CPython", "--engine ring -f PySequence_List", ["/usr/bin/python3", "-c", PYTHON]),
         Case("Perl", "-f Perl_pp_split -f Perl_pp_sort", ["perl", "-e", PERL]),
+        Case("Perl", "--engine ring -f Perl_pp_sort", ["perl", "-e", PERL]),
     ]
 
 

@@ -54,14 +54,14 @@ class Added(NamedTuple):
         return self.most_on_cpu + WAIT_MARGIN * self.waiting + self.held
 
     def plus(self, other: "Added") -> "Added":
-        return self._make(map(add, self, other))
+        return Added._make(map(add, self, other))
 
     def less(self, other: "Added") -> "Added":
         """No part goes below 0."""
-        return self._make(map(max, map(sub, self, other), FREE))
+        return Added._make(map(max, map(sub, self, other), FREE))
 
     def at_most(self, other: "Added") -> "Added":
-        return self._make(map(min, self, other))
+        return Added._make(map(min, self, other))
 
     def times(self, factor: float) -> "Added":
         return Added(*[factor * part for part in self])
