@@ -36,9 +36,9 @@ QUERY = """.timer on
 WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 600000)
 SELECT count(DISTINCT printf('%d:%f', i * 7919 % 100003, i / 3.0)) FROM n;
 """
-PYTHON = """import time
+PYTHON = """import time, zlib
 start = time.perf_counter()
-for n in range(40000): sorted(str(k * 7919 % 101) for k in range(100))
+for n in range(8000): zlib.compress(repr([k * n % 101 for k in range(300)]).encode())
 print("seconds", time.perf_counter() - start)
 """
 PERL = """use Time::HiRes "time"; my ($start, $text) = (time, "some words " x 60);
@@ -74,13 +74,13 @@ def cases(bound: Path) -> list[Case]:
         own("one mutex, 4 threads", "--engine ring -f locked", "locked 5000 40000 4"),
         own("barriers, 2 threads", "-f compute", "in_step 4000 1500 2"),
         Case("LAMMPS", lammps, ["lmp", "-log", "none"], MELT),
-        Case("LAMMPS", "--engine ring -f PairLJCut::compute", ["lmp", "-log", "none"], MELT),
+        Case("LAMMPS", "--engine software -f Neighbor::build", ["lmp", "-log", "none"], MELT),
         Case("SQLite", "-f sqlite3_str_vappendf", ["sqlite3"], QUERY),
         Case("SQLite", "-f sqlite3Btree*", ["sqlite3"], QUERY),
-        Case("CPython", "-f PySequence_List", ["/usr/bin/python3", "-c", PYTHON]),
-        Case("CPython", "--engine ring -f PySequence_List", ["/usr/bin/python3", "-c", PYTHON]),
+        Case("CPython", "-f deflate", ["/usr/bin/python3", "-c", PYTHON]),
+        Case("CPython", "--engine software -f deflate", ["/usr/bin/python3", "-c", PYTHON]),
         Case("Perl", "-f Perl_pp_split -f Perl_pp_sort", ["perl", "-e", PERL]),
-        Case("Perl", "--engine ring -f Perl_pp_sort", ["perl", "-e", PERL]),
+        Case("Perl", "--engine ptrace -f Perl_pp_sort", ["perl", "-e", PERL]),
     ]
 
 
