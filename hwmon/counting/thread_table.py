@@ -34,7 +34,7 @@ class ThreadRow:
 
     __slots__ = (
         "began", "comm", "command", "counters", "cpu_ns", "ended", "peak_bytes", "pid", "ppid", "queued_ns",
-        "sampler", "status", "tallies", "tid",
+        "sampler", "status", "switches", "tallies", "tid",
     )  # fmt: skip
 
     def __init__(self, pid: int, tid: int, ppid: int, comm: str, command: str, tallies: Tallies) -> None:
@@ -47,6 +47,8 @@ class ThreadRow:
         """The thread's whole life under hwmon, in regions or not. The last two are set at its end."""
         self.queued_ns = 0
         """Of that, the time spent waiting for a CPU. It is looked up only for a thread that ran for long."""
+        self.switches = 0
+        """How often it left a CPU meanwhile, which is looked up likewise."""
         self.peak_bytes = 0
         """The most memory that its process had had by then. It is looked up only for one that took hits."""
 
@@ -84,6 +86,9 @@ class ThreadTable:
             for attrs in self._run.counters.groups
         )
         row.counters = CounterSet(groups, self._run.gate, from_exec, self.pinned)
+        if self._run.plan.pids:
+            with contextlib.suppress(OSError):
+                row.switches = -(procfs.context_switches(tid) or 0)
         if not self._run.plan.triggers.regions:
             now = row.counters.read()
             row.tallies[None].opened = now._replace(words=(0,) * len(now.words))
@@ -114,6 +119,8 @@ class ThreadTable:
             if row.cpu_ns > _LONG_RUN_NS:
                 with contextlib.suppress(OSError):
                     row.queued_ns = round(row.cpu_ns * procfs.queue_ratio(row.tid))
+                    row.switches += procfs.context_switches(row.tid) or 0
+            row.switches = max(row.switches, 0)
             if row.tallies.hits:
                 with contextlib.suppress(OSError):
                     row.peak_bytes = procfs.peak_memory(row.tid)

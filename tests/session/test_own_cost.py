@@ -112,6 +112,9 @@ def test_a_few_brief_calls_do_not_take_the_percentage_away(estimate):
 def test_threads_that_take_turns_are_slowed_by_each_others_hits(estimate):
     rows = [row(1100, 275, ring=5000) for _ in range(4)]
     assert estimate(*rows).slowdown_percent == 10
+    for each in rows:
+        each.switches = 60_000
+    assert estimate(*rows).slowdown_percent is None
 
 
 def test_the_set_up_is_apart_from_the_slowdown_also_of_a_later_thread(estimate):

@@ -100,8 +100,8 @@ def add_slowdown(page: Page, result: Result) -> None:
     text = f"hwmon's set-up took {style.time(setup_ns)}. Apart from that, it " if setup_ns else "hwmon "
     if percent is None:
         text += (
-            f"added at least {added} to the busiest thread. The true slowdown cannot be known: the calls "
-            "are too brief, or too little of the time is the thread's own."
+            f"added at least {added} to the busiest thread. The true slowdown cannot be known: its calls, "
+            "or its turns on a CPU, are too brief."
         )
     elif percent < _NEGLIGIBLE_PERCENT:
         text += f"slowed the busiest thread by less than {_NEGLIGIBLE_PERCENT}%"

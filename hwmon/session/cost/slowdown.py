@@ -13,6 +13,8 @@ _CPU_DOUBT, _WAIT_DOUBT = 0.3, 1.0
 """How much more than estimated hwmon may have added: on a CPU, and in waits."""
 _BRIEF = 8
 """A call is brief if it takes less than so many times what a reading may cost in overlap."""
+_SWITCH_NS = 1000
+"""What the kernel may spend on changing the counters when it changes threads. It is often far less."""
 _NOTICEABLE = 0.05
 """A slowdown that is less than this at worst is stated, however loosely it is known."""
 
@@ -59,7 +61,7 @@ def of_busiest_thread(costs: Mapping[ThreadRow, Added], now: int) -> Slowdown:
     least_alone = max(life - added - _WAIT_DOUBT * doubtful_waits, work) - _CPU_DOUBT * own.on_cpu
     is_known = not added or 2 * least_alone >= alone
 
-    unpriced = _lost_overlap_ns(row) + most_inherited - inherited.likely
+    unpriced = _unpriced_ns(row) + most_inherited - inherited.likely
     most = (added + unpriced) / max(alone - unpriced, 1)
     is_known &= most <= max(2 * added / max(alone, 1), _NOTICEABLE)
     # A thread that was started later has had the set-up done for it.
@@ -79,7 +81,8 @@ def _waited_for(
 
     Who it waited for is not known. At most, it is as much of their work as fits into its idle time.
     """
-    ended, children, siblings, work = row.ended or now, Added(), Added(), 0.0
+    ended, children, siblings = row.ended or now, Added(), Added()
+    work = unpriced = 0.0
     for other, cost in costs.items():
         if other is row or not (other.began < ended and row.began < (other.ended or now)):
             continue
@@ -90,17 +93,23 @@ def _waited_for(
         else:
             continue
         work += _work_ns(other) + cost.waiting + cost.held
+        unpriced += _unpriced_ns(other)
     idle_ns = max(idle_ns - row.queued_ns, 0)
     if not (work and idle_ns):
         return Added(), 0
-    most = children.plus(siblings).times(min(idle_ns / work, 1))
+    share = min(idle_ns / work, 1)
     # If the other threads are seldom at work while it is idle, it mostly sleeps for reasons of its own.
-    likely = children.plus(siblings.times(min(work / idle_ns, 1))).times(min(idle_ns / work, 1))
-    return likely, most.likely
+    likely = children.plus(siblings.times(min(work / idle_ns, 1))).times(share)
+    return likely, share * (children.likely + siblings.likely + unpriced)
+
+
+def _unpriced_ns(row: ThreadRow) -> float:
+    """The most that hwmon may have added in ways that no trial run shows."""
+    return _lost_overlap_ns(row) + _SWITCH_NS * max(row.switches, 0)
 
 
 def _lost_overlap_ns(row: ThreadRow) -> float:
-    """The most that brief calls can have lost beyond the probes' own time, which no trial run can show.
+    """The most that brief calls can have lost beyond the probes' own time.
 
     Alone, the CPU begins many such calls while the first still waits for memory. Timed, they take turns.
     """
