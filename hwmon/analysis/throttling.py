@@ -1,9 +1,9 @@
-"""Bring results in which different regions were throttled to one call tree, so that they can be combined."""
+"""Take throttled regions out of the call tree, alike in all the results that are to be combined."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from hwmon.result import Count, Node, Region, Result, add_counts, worst
+from hwmon.result import Count, Node, Region, Result, Status, Thread, add_counts, worst
 
 Path = tuple[str, ...]
 
@@ -55,12 +55,19 @@ def _joined(path: Path, nodes: Sequence[Node], callees: Sequence[Node]) -> Node:
 
 
 def _region(region: Region, is_dropped: bool, callees: Sequence[Node]) -> Region:
-    """The tree does not say which thread made the calls, so threads are left without a self."""
+    """The tree does not say which thread made the calls, so several threads are left without a self."""
     if not (is_dropped or callees):
         return region
     total = region.total
     counts = _without_selves(total.counts) if is_dropped else _with_selves_of(callees, total.counts)
-    threads = (thread._replace(counts=_without_selves(thread.counts)) for thread in region.threads)
+    is_alone = sum(bool(thread.wall_ns) for thread in region.threads) == 1
+
+    def own_counts(thread: Thread) -> dict[str, Count]:
+        if is_alone and thread.wall_ns and not is_dropped:
+            return _with_selves_of(callees, thread.counts)
+        return _without_selves(thread.counts)
+
+    threads = (thread._replace(counts=own_counts(thread)) for thread in region.threads)
     return region._replace(threads=tuple(threads), total=total._replace(counts=counts))
 
 
@@ -69,7 +76,9 @@ def _with_selves_of(nodes: Sequence[Node], counts: Mapping[str, Count]) -> dict[
     for event, count in counts.items():
         parts = [count, *(node.counts[event] for node in nodes if event in node.counts)]
         if all(part.self is not None for part in parts):
-            status = worst(*(part.self_status or part.status for part in parts))
+            statuses = [part.self_status or part.status for part in parts]
+            # The calls that a callee's figure lacks were in its caller's self all along.
+            status = worst(statuses[0], *(each for each in statuses if each is not Status.PARTIAL))
             joined[event] = count._replace(self=sum(part.self or 0 for part in parts), self_status=status)
     return joined
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from hwmon.analysis.throttling import throttled_alike
 from hwmon.counting.gate import Gate
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.shared import SharedCounters
@@ -238,6 +239,7 @@ class Run:
             interrupted=self._interrupted,
             tree=tree,
         )
+        (result,) = throttled_alike([result])
         sampled_ns = self._profiler.added_ns() if final and self._profiler else {}
         return OwnCost(self._counters, self._table.rows, sampled_ns, ended=final).add_to(result)
 

@@ -82,6 +82,7 @@ def test_one_that_was_throttled_in_some_results_leaves_the_tree_of_all(combine, 
     selves = {each.path: each.counts[CLOCK].self for each in both.tree}
     assert selves == {("outer",): 90 * runs, ("outer", "leaf"): 10 * runs}
     assert outer.total.counts[CLOCK].self == 90 * runs
+    assert {each.counts[CLOCK].self for each in outer.threads} == {90}
 
 
 def test_the_interval_in_which_it_was_throttled_has_no_negative_self():
