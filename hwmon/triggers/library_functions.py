@@ -31,7 +31,8 @@ MEMORY_MAPPING = ("mmap", "munmap", "mremap", "madvise", "shmat", "shmdt", "brk"
 """UCX, Open MPI and libfabric rewrite these, to learn when a buffer known to the network card goes away."""
 
 _MAPPING_WATCHER_SIGNS = ("ucm_set_event_handler", "opal_mem_hooks_init", "fi_getinfo")
-_OPENMP_SIGNS = ("GOMP_parallel", "__kmpc_fork_call")
+OPENMP_SIGNS = ("GOMP_parallel", "GOMP_parallel_start", "__kmpc_fork_call")
+MPI_SIGNS = ("PMPI_Barrier", "PMPI_Finalize")
 
 
 def watches_memory_mapping(image: ProcessImage) -> bool:
@@ -39,9 +40,9 @@ def watches_memory_mapping(image: ProcessImage) -> bool:
 
 
 def has_openmp(image: ProcessImage) -> bool:
-    return bool(image.addresses_of(_OPENMP_SIGNS))
+    return bool(image.addresses_of(OPENMP_SIGNS))
 
 
 def is_parallel(image: ProcessImage) -> bool:
     """Whether the process has loaded an OpenMP runtime or an MPI library."""
-    return bool(image.addresses_of((*_OPENMP_SIGNS, "PMPI_Barrier")))
+    return bool(image.addresses_of(OPENMP_SIGNS + MPI_SIGNS))

@@ -9,6 +9,7 @@ from hwmon.kernel import procfs
 from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ptrace import Tracee
 from hwmon.phrases import listed
+from hwmon.result import Status
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.process.loading import read_mappings
 from hwmon.symbols.sites import CodeSite
@@ -19,6 +20,7 @@ from hwmon.triggers.breakpoints.backend import BreakpointBackend
 from hwmon.triggers.context import TriggerContext
 from hwmon.triggers.finder import Finder
 from hwmon.triggers.never_fired import NeverFired
+from hwmon.triggers.parallel.reach import may_lose_workers
 from hwmon.triggers.patch import leftovers
 from hwmon.triggers.patch.backend import PatchBackend
 from hwmon.triggers.patch.coverage import Coverage
@@ -51,6 +53,8 @@ class Program:
         self._is_attached = self._is_starting = self._is_update_due = False
         self._watched: set[int] = set()
         """Every address at which a region has started."""
+        self._losing_workers: list[str] = []
+        """The regions that may hand out work which breakpoints do not see, until they are marked."""
         self._recorded: set[procfs.Mapping] = set()
         self._known = _placements(image.mappings)
 
@@ -92,6 +96,8 @@ class Program:
     def add_child(self, parent: Tracee, child: Tracee, counting: Counting | None, kin: Kin) -> None:
         self.space.threads.add(child)
         self.backend.watch_child(parent, child, counting, kin)
+        if kin is not Kin.VFORK_CHILD:
+            self._mark_lost_workers()
 
     def fork(self, parent: Tracee, child: Tracee, counting: Counting) -> "Program":
         twin = Program(self._context, self._finder, self._never_fired, self._image.copy(), child.tid)
@@ -159,10 +165,33 @@ class Program:
             self.backend.update(self._rules, self._loading(), stopped)
         if self._declined and self._rules.rules:
             self._note_declined(self._declined)
+        self._losing_workers = self._regions_that_may_lose_workers()
+        if len(self.space.threads) > 1:
+            self._mark_lost_workers()
         if stopped and self._is_starting and not self.backend.is_giving_way:
             self.backend.threads[stopped].arm(can_borrow=True)
             if self._entry is None:
                 self._is_starting = self._context.refusable = False
+
+    def _regions_that_may_lose_workers(self) -> list[str]:
+        if isinstance(self.backend, PatchBackend) or self._context.run.plan.triggers.scope != "thread":
+            return []
+        rules = self._rules.rules if library_functions.has_openmp(self._image) else ()
+        return [rule.name for rule in rules if may_lose_workers(self._image, rule)]
+
+    def _mark_lost_workers(self) -> None:
+        """Once the process has a second thread."""
+        names, self._losing_workers = self._losing_workers, []
+        for name in names:
+            self._context.found[name].add(status=Status.PARTIAL)
+        if names:
+            is_auto = self._context.run.plan.triggers.engine == "auto"
+            remedy = "Add --trigger-scope process." if is_auto else "Use --engine auto."
+            self._context.run.log.note(
+                "workers-unwatched",
+                f"{listed(names)} may start OpenMP regions or tasks in other functions, and breakpoints miss "
+                f"the workers' share of those. {remedy}",
+            )
 
     def _has_given_way(self, stopped: Tracee | None) -> bool:
         """Puts breakpoints in the place of a patch backend that has left the process to them."""

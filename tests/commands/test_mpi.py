@@ -221,3 +221,17 @@ def test_the_manuals_recipe(mpi, scratch):
     region = report_of(*scratch.glob("rank*.json")).region
     assert [(row["rank"], row["total"]["calls"]) for row in region["ranks"]] == [(0, 20), (1, 20)]
     assert region["total"]["metrics"]["work-imbalance"] > 1.2
+
+
+@pytest.mark.parametrize(("source", "wrapper", "ways"), [("waits.c", "mpicc", 6), ("waits.f90", "mpif90", 3)])
+def test_each_way_of_waiting(job, mpi, build, source, wrapper, ways):
+    program = build(f"mpi/{source}", "-g", "-fno-inline", compiler=f"{wrapper}.{mpi}")
+    overlapping = ("-f", "overlapping") if source == "waits.c" else ()
+    done = job.run(*HWMON, "-o", "rank%r.json", "-f", "program:in_*", *overlapping, program)
+    assert done.returncode == 0, done.stderr
+    totals = {r["name"]: r["total"] for r in read_report(job.directory / "rank1.json")["regions"]}
+    if overlapping:
+        assert totals.pop("overlapping")["work_ns"] > 30_000_000
+    assert len(totals) == ways
+    for name, found in totals.items():
+        assert found["work_ns"] < 10_000_000 and found["wait_ns"] > 0, name

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.support import each_way_of_counting
+from tests.support import each_way_of_counting, total
 
 MS = 1_000_000
 
@@ -41,3 +41,49 @@ def test_a_program_without_openmp_only_works(measure, build, engine):
     assert region["total"]["work_ns"] == pytest.approx(
         region["total"]["counts"]["task-clock"]["value"], rel=0.05
     )
+
+
+ACTIVE = {**os.environ, "OMP_WAIT_POLICY": "active"}
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags", "variables"),
+    [
+        ("gcc", (), {}),
+        ("gcc", ("-static",), {}),
+        ("clang", (), {}),
+        ("clang", ("-DHINT",), {}),
+        ("clang", (), {"KMP_LOCK_KIND": "tas"}),
+    ],
+    ids=["gcc", "static", "clang", "hinted-lock", "other-locks"],
+)
+def test_each_way_of_waiting(measure, build, compiler, flags, variables):
+    program = build("parallel/waits.c", "-O2", "-fopenmp", *flags, compiler=compiler)
+    run = measure("-f", "program:in_*", "-f", "burn", program, env=ACTIVE | variables)
+    ways = [region for region in run.report["regions"] if region["name"] != "burn"]
+    burnt = {node["path"][0]: node for node in run.report["tree"] if node["path"][1:] == ["burn"]}
+    assert len(ways) == 12 + ("-DHINT" in flags) and burnt.keys() == {way["name"] for way in ways}
+    for way in ways:
+        waiter, worker = sorted((t for t in way["threads"] if t["calls"]), key=lambda t: t["work_ns"])[-2:]
+        assert waiter["work_ns"] < 10 * MS and worker["work_ns"] > 38 * MS, way["name"]
+
+
+@pytest.mark.hardware("x86-64")  # On arm64, libgomp's locks make a call, and so are timed whole.
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_taking_a_free_lock_is_no_wait(measure, build, compiler):
+    """A lock that was timed would show as one."""
+    program = build("parallel/waits.c", "-O2", "-fopenmp", compiler=compiler)
+    assert measure("-f", "free_locks", program).region["total"]["wait_ns"] == 0
+
+
+def test_what_cannot_be_followed_marks_only_its_callers(measure, build):
+    library = build("parallel/newer_runtime.c", "-DRUNTIME", "-shared", "-fPIC")
+    run = measure("-f", "program:calls_*", "-e", "page-faults", build("parallel/newer_runtime.c", library))
+    found = {r["name"]: (total(r)[2], r["total"]["work_ns"] is not None) for r in run.report["regions"]}
+    assert found == {
+        "calls_known": ("counted", True),
+        "calls_new_mpi": ("counted", False),
+        "calls_new_openmp": ("partial", False),
+        "calls_unpatchable": ("counted", os.uname().machine != "x86_64"),
+    }
+    assert "cannot follow PMPI_" in run.note("waits-unwatched")

@@ -1,8 +1,13 @@
 """OpenMP code belongs to the function that started it, in every thread that runs it."""
 
+import functools
+import os
+import resource
+from pathlib import Path
+
 import pytest
 
-from tests.support import total, values
+from tests.support import need, total, values
 
 
 @pytest.fixture(params=["gcc", "clang"])
@@ -61,6 +66,42 @@ def test_call_limits_go_by_the_programs_calls(measure, program):
 def test_an_engine_that_cannot_follow_workers_says_so(measure, program):
     run = faults(measure, "-f", "outer", "--engine", "ptrace", program, "loop")
     assert "--engine auto" in run.note("workers-not-followed") and run.region["total"]["work_ns"] is None
+    assert total(run.region)[2] == "partial" and "workers-unwatched" in run.codes
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_breakpoints_mark_only_what_may_hand_out_other_functions_work(measure, build, compiler):
+    program = build("parallel/callee.c", "-g", "-O2", "-fopenmp", compiler=compiler)
+    run = faults(measure, "-f", "take", "-f", "loop", "-f", "middle", "--engine", "software", program, "loop")
+    statuses = {region["name"]: total(region)[2] for region in run.report["regions"]}
+    assert statuses == {"take": "counted", "loop": "counted", "middle": "partial"}
+
+
+@pytest.mark.parametrize(("compiler", "ways"), [("gcc", 6), ("clang", 3)])
+def test_teams_target_tasks_and_old_forms(measure, build, compiler, ways):
+    program = build("parallel/handing_out.c", "-O2", "-fopenmp", compiler=compiler)
+    run = faults(measure, "-f", "program:by_*", "-f", "take", program)
+    taken = {
+        node["path"][0]: node["counts"]["page-faults"] for node in run.report["tree"] if node["path"][1:]
+    }
+    assert len(taken) == ways and "take" not in taken
+    for way, count in taken.items():
+        assert 1000 <= count["value"] <= 1004 and count["status"] == "counted", way
+
+
+@pytest.mark.parametrize("arguments", [(), ("early",)], ids=["inside", "beforehand"])
+@pytest.mark.parametrize("engine", ["auto", "patch"])
+def test_workers_without_locked_memory(measure, build, ordinary_user, engine, arguments):
+    """A new user has all of the kernel's allowance, which is too little for so many."""
+    need(ordinary_user, "only root can become another user")
+    allowance = int(Path("/proc/sys/kernel/perf_event_mlock_kb").read_text()) * os.cpu_count()
+    need(allowance < 4096, "with so many CPUs, a user has enough without a limit of its own")
+    options = ordinary_user | {"user": (1 << 25) + 4 * os.getpid() + 2 * len(arguments) + (engine == "auto")}
+    command = ("-f", "solve", "--engine", engine, build("parallel/crowd.c", "-fopenmp"), *arguments)
+    options["preexec_fn"] = functools.partial(resource.setrlimit, resource.RLIMIT_MEMLOCK, (0, 0))
+    run = measure("-e", "page-faults", *command, **options)
+    assert total(run.region)[2] == "partial"
+    assert any("`ulimit -l`" in note["message"] for note in run.report["notes"])
 
 
 SHORT_SIGHTED = """

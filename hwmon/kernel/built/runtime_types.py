@@ -17,6 +17,7 @@ class C:
     BODY_IS_IN_A_TASK: Final = 0x20
     BODY_TARGET: Final = 0x2000000000000000
     BUCKETS_PER_OCTAVE: Final = 0x80
+    CLOSES_TEAM: Final = 0x8
     COUNTER_UNREADABLE: Final = 0x2
     ENDED_INSIDE: Final = 0x20
     EVENT_SIZE: Final = 0x18
@@ -29,6 +30,7 @@ class C:
     GATES_AT: Final = 0x4E0000
     GS_ABOVE_GATE: Final = 0x6000000
     GUARDIAN_AT: Final = 0x5E0000
+    HANDS_OUT_WORK: Final = 0x10
     HITS_LOST: Final = 0x1
     JUMPS_AWAY: Final = 0x2
     KEYS_AT: Final = 0x4D0000
@@ -55,28 +57,33 @@ class C:
     OCTAVES: Final = 0x3A
     ON_CPU: Final = 0x1
     OPENMP_BODY: Final = 0x40
+    OPENS_TEAM: Final = 0x4
     OPEN_COUNTED: Final = 0x2
     OPEN_FRAGMENT: Final = 0x3
     OPEN_SKIPPED: Final = 0x1
-    PHASE_BODY: Final = 0x2
-    PHASE_TEAM: Final = 0x1
+    PHASE_BODY: Final = 0x3
+    PHASE_POLL: Final = 0x1
+    PHASE_TEAM: Final = 0x2
     PHASE_WAIT: Final = 0x0
+    POLLS: Final = 0x1
     PRIVATE_AT: Final = 0x4C0000
     PROBE_BODY: Final = 0x6
     PROBE_CALL: Final = 0x1
     PROBE_COPY: Final = 0x2
-    PROBE_HOOK: Final = 0xA
+    PROBE_HOOK: Final = 0xC
     PROBE_JUMP: Final = 0x5
-    PROBE_LANDING: Final = 0xC
+    PROBE_LANDING: Final = 0xE
     PROBE_LEAVE: Final = 0x4
-    PROBE_LONGJMP: Final = 0xB
+    PROBE_LONGJMP: Final = 0xD
     PROBE_RETURN: Final = 0x0
     PROBE_SPAN: Final = 0x3
-    PROBE_STACK_SWITCH: Final = 0xE
-    PROBE_SYSTEM_CALL: Final = 0xF
-    PROBE_TASK: Final = 0x9
-    PROBE_TEAM: Final = 0x8
-    PROBE_THREAD_END: Final = 0xD
+    PROBE_STACK_SWITCH: Final = 0x10
+    PROBE_SYSTEM_CALL: Final = 0x11
+    PROBE_TASK: Final = 0xB
+    PROBE_TEAM: Final = 0xA
+    PROBE_THREAD_END: Final = 0xF
+    PROBE_UNFOLLOWED: Final = 0x9
+    PROBE_UNLOCK: Final = 0x8
     PROBE_WAIT: Final = 0x7
     RECORDS_PER_CHUNK: Final = 0x100
     REENTERED: Final = 0x8
@@ -92,9 +99,12 @@ class C:
     TABLES_AT: Final = 0x10000
     TARGET_SLOTS: Final = 0x4000
     TRIAL_AT: Final = 0xF000
+    TRIES_A_LOCK: Final = 0x2
     UNWATCHED_TARGET: Final = 0x4000000000000000
     UNWOUND_INLINE: Final = 0x10
     VISIT_SLOTS: Final = 0x400
+    WAITS_IF_IT_DEPENDS: Final = 0x40
+    WAITS_UNWATCHED: Final = 0x400
     WAIT_AT_THE_END: Final = 0x2
     WAIT_FOR_TEAM: Final = 0x1
     WAIT_IN_A_CALL: Final = 0x0
@@ -292,6 +302,7 @@ class CHit(CStructure):
     unwinds_to: int
     body: int
     keys: CArray[int]
+    may_wait: int
     reading: CArray[int]
 
 
@@ -371,6 +382,10 @@ class CThread(CStructure):
     closing_count: int
     closing: CArray[int]
     phases: CArray[CPhase]
+    has_just_polled: int
+    has_tried_a_lock: int
+    quickest_poll_ns: int
+    unfollowed: int
     stream: int
     is_streaming: int
     calls_written: int

@@ -15,7 +15,8 @@ from hwmon.triggers import standstill
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.backend import Backend, Counting, EngineCost, Kin, Loading
 from hwmon.triggers.engine_names import PATCH_ENGINE
-from hwmon.triggers.library_functions import LOADER
+from hwmon.triggers.library_functions import LOADER, is_parallel
+from hwmon.triggers.parallel.exports import Export
 from hwmon.triggers.patch import code, conflicts, hooks
 from hwmon.triggers.patch.coverage import Coverage
 from hwmon.triggers.patch.parked import ParkedCode
@@ -142,9 +143,10 @@ class PatchBackend(Backend[PatchedThread]):
 
     def _patch(self, rules: RuleSet, loading: Loading, stopped: Tracee | None) -> None:
         process, found = self._process, self.space.context.found
-        probes = hooks.probes(self.space.image, loading.resolvers, has_regions=bool(rules.rules))
         if not stopped:
             raise DeclinedError("none of its threads can be stopped")
+        parallel = self._parallel_functions(stopped) if rules.rules else {}
+        probes = hooks.probes(self.space.image, loading.resolvers, bool(rules.rules), parallel)
         if not self._patcher.runtime:
             self._start(stopped)
         wanted = [rule for rule in rules.rules if rule.name not in self._unserved]
@@ -158,7 +160,12 @@ class PatchBackend(Backend[PatchedThread]):
         if loading.entry and self._missing_hooks.keys() & self.space.image.addresses_of([LOADER]).keys():
             self._wait_at_entry(stopped, loading.entry)
         self._note_unserved(declined)
-        self._note_missing_waits()
+        self._watch_entries(stopped, {at: parallel[at] for at in self._missing_hooks if at in parallel})
+        process.report_lost_threads()
+
+    def _parallel_functions(self, stopped: Tracee) -> dict[int, Export]:
+        image = self.space.image
+        return hooks.parallel_functions(image, procfs.environment(stopped.tid)) if is_parallel(image) else {}
 
     def _wait_at_entry(self, stopped: Tracee, entry: int) -> None:
         """Only as a last resort, since a jump there takes a search of the whole program."""
@@ -206,19 +213,20 @@ class PatchBackend(Backend[PatchedThread]):
             effect = "It is not counted, and its cost is in its caller's."
             context.mark_partial(f"{cause} {effect} {remedy}", names, code="not-patchable")
 
-    def _note_missing_waits(self) -> None:
-        image = self.space.image
-        if self._missing_hooks and (
-            missing := self._missing_hooks.keys() & hooks.parallel_probes(image).keys()
-        ):
+    def _watch_entries(self, stopped: Tracee, functions: Mapping[int, Export]) -> None:
+        """These cannot be followed to their end. A probe at the entry tells which regions that affects."""
+        if not functions:
+            return
+        probes = {address: hooks.unfollowed(address, export) for address, export in functions.items()}
+        for address, reason in self._patcher.update(stopped, (), probes, set()).hooks.items():
+            if not (export := functions[address]).is_imported:
+                continue
             self._process.misses_waits = True
-            address = min(missing)
-            self.space.context.run.log.note(
-                "waits-unwatched",
-                f"hwmon cannot patch {image.describe(address)[0]}: {self._missing_hooks[address]}. "
-                "So work and waiting are not told apart, and workers may be missing. "
-                "Add --trigger-scope process.",
-            )
+            cause, context = f"hwmon cannot patch {export.name}: {reason}.", self.space.context
+            context.run.log.note("waits-unwatched", f"{cause} So work and waiting are not told apart.")
+            if export.may_hand_out_work:
+                message = f"{cause} So workers may be missing. Add --trigger-scope process."
+                context.mark_partial(message, self._process.served, code="workers-unwatched")
 
     def _check_jumps(self) -> None:
         served = self._process.served

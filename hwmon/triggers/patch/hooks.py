@@ -4,13 +4,16 @@ They are where a call is left without returning, where the program may come into
 where OpenMP runtimes hand out work, and where they and MPI libraries make a thread wait.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.triggers import library_functions
 from hwmon.triggers.library_functions import Functions
+from hwmon.triggers.parallel import locks
+from hwmon.triggers.parallel.exports import Export, Exports
+from hwmon.triggers.parallel.roles import Role
 from hwmon.triggers.patch.runtime.tables import Probe
 
 _LEAVING_CALLS = {
@@ -30,53 +33,56 @@ if arch.CLOCK_CAN_BE_FORBIDDEN:
     _SYSTEM_CALLS[Functions(("prctl",))] = arch.SYS_prctl
     _SYSTEM_CALLS[Functions(("arch_prctl",))] = arch.SYS_arch_prctl
 
-_GNU_SCHEDULES = (
-    *("static", "dynamic", "guided", "runtime"),
-    *("nonmonotonic_dynamic", "nonmonotonic_guided", "nonmonotonic_runtime", "maybe_nonmonotonic_runtime"),
-)
-_GNU_TEAMS = (
-    *("GOMP_parallel", "GOMP_parallel_sections", "GOMP_parallel_reductions"),
-    *(f"GOMP_parallel_loop_{schedule}" for schedule in _GNU_SCHEDULES),
-)
-_LLVM_TEAMS = ("__kmpc_fork_call", "__kmpc_fork_call_if")
-_GNU_TASKS = ("GOMP_task", "GOMP_taskloop", "GOMP_taskloop_ull")
-_LLVM_TASKS = ("__kmpc_omp_task", "__kmpc_omp_task_with_deps", "__kmpc_taskloop", "__kmpc_taskloop_5")
-_BARRIERS = (
-    *("GOMP_barrier", "GOMP_barrier_cancel", "GOMP_loop_end", "GOMP_loop_end_cancel", "GOMP_sections_end"),
-    *("GOMP_sections_end_cancel", "GOMP_single_copy_start", "GOMP_single_copy_end", "GOMP_taskwait"),
-    *("GOMP_taskgroup_end", "__kmpc_barrier", "__kmpc_cancel_barrier", "__kmpc_copyprivate", "__kmpc_reduce"),
-    *("__kmpc_reduce_nowait", "__kmpc_end_reduce", "__kmpc_omp_taskwait", "__kmpc_end_taskgroup"),
-)
-_BLOCKING_MPI = (
-    *("Send", "Ssend", "Rsend", "Recv", "Mrecv", "Sendrecv", "Sendrecv_replace", "Probe", "Mprobe"),
-    *("Wait", "Waitall", "Waitany", "Waitsome", "Barrier", "Bcast", "Reduce", "Allreduce", "Scan", "Exscan"),
-    *("Gather", "Gatherv", "Allgather", "Allgatherv", "Scatter", "Scatterv", "Reduce_scatter"),
-    *("Reduce_scatter_block", "Alltoall", "Alltoallv", "Alltoallw", "Neighbor_allgather"),
-    *("Neighbor_allgatherv", "Neighbor_alltoall", "Neighbor_alltoallv", "Neighbor_alltoallw"),
-    *("Win_fence", "Win_wait", "Win_complete", "Win_flush", "Win_flush_all"),
-)
-_PARALLEL = {
-    # Fortran's bindings and other tools' wrappers all end in the PMPI functions.
-    **dict.fromkeys((*_BARRIERS, *(f"PMPI_{name}" for name in _BLOCKING_MPI)), Probe(C.PROBE_WAIT)),
-    **dict.fromkeys(_GNU_TEAMS, Probe(C.PROBE_TEAM, body_argument=0, key_argument=1)),
-    **dict.fromkeys(_LLVM_TEAMS, Probe(C.PROBE_TEAM, body_argument=2, key_argument=3)),
-    **dict.fromkeys(_GNU_TASKS, Probe(C.PROBE_TASK, body_argument=0)),
-    **dict.fromkeys(_LLVM_TASKS, Probe(C.PROBE_TASK, C.BODY_IS_IN_A_TASK, body_argument=2)),
+_BY_ROLE = {
+    Role.WAIT: Probe(C.PROBE_WAIT),
+    Role.LOCK: Probe(C.PROBE_WAIT),
+    Role.POLL: Probe(C.PROBE_WAIT, C.POLLS),
+    Role.TRY_LOCK: Probe(C.PROBE_WAIT, C.POLLS | C.TRIES_A_LOCK),
+    Role.UNLOCK: Probe(C.PROBE_UNLOCK),
+    Role.GNU_TEAM: Probe(C.PROBE_TEAM, body_argument=0, key_argument=1),
+    Role.GNU_TEAM_START: Probe(C.PROBE_TEAM, C.OPENS_TEAM, body_argument=0, key_argument=1),
+    Role.GNU_TEAM_END: Probe(C.PROBE_WAIT, C.CLOSES_TEAM),
+    Role.GNU_TASK: Probe(C.PROBE_WAIT, C.HANDS_OUT_WORK | C.WAITS_IF_IT_DEPENDS, body_argument=0),
+    Role.GNU_TASK_LOOP: Probe(C.PROBE_WAIT, C.HANDS_OUT_WORK, body_argument=0),
+    Role.GNU_TARGET: Probe(C.PROBE_WAIT, C.HANDS_OUT_WORK, body_argument=1),
+    Role.LLVM_TEAM: Probe(C.PROBE_TEAM, body_argument=2, key_argument=3),
+    Role.LLVM_TASK: Probe(C.PROBE_TASK, C.BODY_IS_IN_A_TASK, body_argument=2),
 }
 
 
-def parallel_probes(image: ProcessImage) -> dict[int, Probe]:
-    """Each lasts until its function returns."""
-    found = image.addresses_of(_PARALLEL) if library_functions.is_parallel(image) else {}
-    return {address: _PARALLEL[name] for address, name in found.items()}
+def parallel_functions(image: ProcessImage, environment: Collection[bytes] = ()) -> dict[int, Export]:
+    """The functions of OpenMP and MPI that need a probe, by the address at which it stands."""
+    exports = Exports(image)
+    roles = {export.role for export in exports.in_use}
+    has_default_locks = not locks.may_choose_locks(exports.openmp_imports, environment)
+    found: dict[int, Export] = {}
+    for export in sorted(
+        exports.in_use, key=lambda export: export.is_imported
+    ):  # Of two aliases, the last stays.
+        places = [export.address]
+        if export.role is Role.LOCK:
+            places = locks.waiting_parts(export.loaded.binary, export.address, has_default_locks)
+        if export.role is not Role.UNLOCK or Role.TRY_LOCK in roles:
+            found |= dict.fromkeys(map(export.loaded.in_process, places), export)
+    return found
+
+
+def unfollowed(address: int, export: Export) -> Probe:
+    """It marks the regions that the function is called in, and needs a jump at the entry alone."""
+    return Probe(C.PROBE_UNFOLLOWED, C.HANDS_OUT_WORK if export.may_hand_out_work else 0, function=address)
 
 
 def waiting_at(addresses: Iterable[int]) -> dict[int, Probe]:
     return {address: Probe(C.PROBE_HOOK, function=address) for address in addresses}
 
 
-def probes(image: ProcessImage, resolvers: Iterable[int], has_regions: bool) -> dict[int, Probe]:
-    """A jump is safe whatever becomes of hwmon, so there is no need to be sparing."""
+def probes(
+    image: ProcessImage,
+    resolvers: Iterable[int],
+    has_regions: bool,
+    parallel: Mapping[int, Export] | None = None,
+) -> dict[int, Probe]:
+    """A jump is safe whatever becomes of hwmon. `parallel` is from `parallel_functions`."""
     found = waiting_at((*image.addresses_of([library_functions.LOADER]), *resolvers))
     for functions, number in _SYSTEM_CALLS.items():
         found |= dict.fromkeys(functions.where_used(image), Probe(C.PROBE_SYSTEM_CALL, system_call=number))
@@ -88,4 +94,6 @@ def probes(image: ProcessImage, resolvers: Iterable[int], has_regions: bool) -> 
     for address in library_functions.LANDING.where_used(image):
         if getter := frame_getters.get(image.holder(address)):
             found[address] = Probe(C.PROBE_LANDING, function=getter)
-    return found | parallel_probes(image)
+    for address, export in (parallel_functions(image) if parallel is None else parallel).items():
+        found[address] = _BY_ROLE.get(export.role) or unfollowed(address, export)
+    return found

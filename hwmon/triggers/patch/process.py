@@ -54,6 +54,7 @@ class PatchedProcess:
         self.loading: Loading | None = None
         self.served: set[str] = set()
         self.misses_waits = False
+        self.why_threads_are_lost = ""
         self.counts: dict[Tracee, ThreadCounts] = {}
         self.asking: set[Tracee] = set()
         """Those that wait for an answer, and that we have interrupted to give it."""
@@ -158,6 +159,12 @@ class PatchedProcess:
         else:
             remedy = "Use --engine auto." if context.run.plan.triggers.engine == PATCH_ENGINE else REMEDY
             context.refuse(f"The patch engine cannot watch this: {reason}. {remedy}", self.rules.entries)
+
+    def report_lost_threads(self) -> None:
+        """Such a thread may work for any region, also for one in a library that comes later."""
+        if self.why_threads_are_lost and self.served:
+            message = f"Some threads' calls of {listed(sorted(self.served))} are missing"
+            self.space.context.refuse(f"{message}: {self.why_threads_are_lost}", self.served)
 
     def serve(self, regions: set[str]) -> None:
         self._set_served(self.served | regions)

@@ -9,8 +9,8 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import DeclinedError
 from hwmon.kernel.ptrace import PTRACE_EVENT_EXIT, Tracee
-from hwmon.phrases import listed
 from hwmon.triggers.backend import Counting, WatchedThread
+from hwmon.triggers.library_functions import has_openmp
 from hwmon.triggers.patch import code, conflicts
 from hwmon.triggers.patch.counts.sums import OpenVisit
 from hwmon.triggers.patch.counts.thread_counts import ThreadCounts
@@ -119,9 +119,23 @@ class PatchedThread(WatchedThread):
         if self.counting and (counts := self._process.take_counts(self.tracee)):
             with contextlib.closing(counts.memory):
                 counts.finish(caveat, is_gone, self._process.served)
+                if any(record.caveats & C.WAITS_UNWATCHED for _, record in counts.memory.records()):
+                    self._note_unseen_waits(counts.memory.state.unfollowed)
             if self._process.misses_waits:
                 self.counting.tallies.misses_waits.update(self._process.served)
         self._release_memory()
+
+    def _note_unseen_waits(self, function: int) -> None:
+        if function:
+            cause = f"hwmon cannot follow {self._space.image.describe(function)[0]}, which may wait"
+        else:
+            cause = (
+                f"hwmon follows the waits of {C.MOST_WORKERS - 1:,} threads at once, "
+                f"in tasks and teams that are nested up to about {C.MOST_PHASES // 2} deep"
+            )
+        self._space.context.run.log.note(
+            "waits-unwatched", f"Work and waiting are not told apart in some regions: {cause}."
+        )
 
     @property
     def _needs_a_pause(self) -> bool:
@@ -160,18 +174,25 @@ class PatchedThread(WatchedThread):
             if self.tracee.stop_event() == PTRACE_EVENT_EXIT:
                 return  # It was killed meanwhile, as by another thread's exec, so it makes no call.
             reason = decline_reason(error)
+            if isinstance(error, PermissionError):
+                reason = "`ulimit -l` allows too little locked memory for so many threads"
             self._space.context.run.log.story(f"thread {tid}: not the patch engine, since {reason}")
             if process.may_give_way or not process.counts:
                 process.give_up(reason)
-            elif process.served:
+            else:
                 counting.tallies.is_unwatched = True
-                message = f"Some threads' calls of {listed(sorted(process.served))} are missing: {reason}."
-                remedy = f"Raise `ulimit -l`. {REMEDY}" if isinstance(error, PermissionError) else REMEDY
-                self._space.context.refuse(f"{message} {remedy}", process.served)
+                process.why_threads_are_lost = f"{reason}. {self._remedy(error)}"
+                process.report_lost_threads()
             return
         counts = ThreadCounts(self._space, self._patcher, self.tracee, counting, memory, process.columns)
         counts.begin(self._inherited, process.rules)
         process.add_counts(self.tracee, counts)
+
+    def _remedy(self, error: Exception) -> str:
+        """Breakpoints would lose OpenMP's workers too."""
+        if isinstance(error, PermissionError):
+            return "Raise that limit, or use fewer threads."
+        return "Use fewer threads." if has_openmp(self._space.image) else REMEDY
 
     def _share_memory(self, counting: Counting) -> ThreadMemory:
         runtime, tid = self._patcher.runtime, self.tracee.tid

@@ -132,6 +132,8 @@ class Sums:
         tally.fragments += fragments
         tally.hits[PATCH_ENGINE] += hits
         tally.caveats |= {caveat for bit, caveat in _CAVEATS.items() if record.caveats & bit}
+        if record.caveats & C.WAITS_UNWATCHED:
+            self._tallies.misses_waits.add(name)
         self._tallies.tree.is_unsure |= bool(record.caveats & C.EXIT_UNSEEN)
         if _has_some_cost(record):
             tally.add_totals(self._reading(cost))
@@ -162,7 +164,7 @@ class Sums:
             for record in (record for offset, record in self._memory.records() if offset in closing):
                 self._tallies[str(names[record.region])].add_wait(max(ended - began, 0), 0)
         if state.phase_count and state.phases[state.phase_count - 1].kind != C.PHASE_BODY:
-            if state.innermost:
+            if state.innermost and state.phases[state.phase_count - 1].kind != C.PHASE_POLL:
                 self._trace_wait(began, now.time, C.WAIT_IN_A_CALL)
             for visit in self.open_visits(names):
                 if visit.opened:

@@ -43,6 +43,8 @@ ALWAYS_INLINE const struct borrowed_stack *borrowed_stack(const struct saved *sa
     return (const struct borrowed_stack *)saved->sp - 1;
 }
 
+ALWAYS_INLINE uint64_t seventh_argument(const struct saved *saved) { return saved->x4_to_x15[2]; }
+
 ALWAYS_INLINE uint64_t jump_target(const struct saved *saved) { return borrowed_stack(saved)->target; }
 
 /* It may be signed, in the upper bits. */

@@ -42,15 +42,18 @@
 #define WIDEST_READING 12
 
 enum probe_kind {
-    PROBE_RETURN, /* before any return instruction that may end a call */
-    PROBE_CALL,   /* a function's entry */
-    PROBE_COPY,   /* an inlined copy's entry */
-    PROBE_SPAN,   /* a span's start */
-    PROBE_LEAVE,  /* an inlined copy's exit, or a span's stop */
-    PROBE_JUMP,   /* before an indirect jump that may be a tail call */
-    PROBE_BODY,   /* the entry of an OpenMP region's or task's code */
-    PROBE_WAIT,   /* the entry of a barrier or a blocking MPI call */
-    PROBE_TEAM,   /* this and the next: the entry of a function that hands out a body */
+    PROBE_RETURN,     /* before any return instruction that may end a call */
+    PROBE_CALL,       /* a function's entry */
+    PROBE_COPY,       /* an inlined copy's entry */
+    PROBE_SPAN,       /* a span's start */
+    PROBE_LEAVE,      /* an inlined copy's exit, or a span's stop */
+    PROBE_JUMP,       /* before an indirect jump that may be a tail call */
+    PROBE_BODY,       /* the entry of an OpenMP region's or task's code */
+    PROBE_WAIT,       /* the entry of a barrier or a blocking MPI call */
+    PROBE_UNLOCK,     /* the entry of a function that gives up an OpenMP lock */
+    PROBE_UNFOLLOWED, /* that of an OpenMP or MPI function that hwmon does not know, or cannot see the end of
+                       */
+    PROBE_TEAM,       /* this and the next: the entry of a function that hands out a body */
     PROBE_TASK,
     PROBE_HOOK, /* waits until hwmon has looked, as after the loader's work */
     PROBE_LONGJMP,
@@ -66,8 +69,18 @@ enum probe_flag {
     LEADS_WORKERS = 4,  /* OpenMP workers follow this call's number */
     FOLLOWS_LEADER = 8, /* an OpenMP body, which does that */
     FIRST_TASK_ONLY = 16,
-    BODY_IS_IN_A_TASK = 32, /* the argument points to libomp's kmp_task_t */
-    OPENMP_BODY = 64        /* a visit that it opens is a fragment of some call */
+    OPENMP_BODY = 64 /* a visit that it opens is a fragment of some call */
+};
+
+/* The flags of the probes from PROBE_WAIT to PROBE_TASK. */
+enum parallel_flag {
+    POLLS = 1,               /* it returns at once, and the program waits by calling it again */
+    TRIES_A_LOCK = 2,        /* it polls only if the try before it has failed */
+    OPENS_TEAM = 4,          /* the team outlasts this call, */
+    CLOSES_TEAM = 8,         /* until this one returns */
+    HANDS_OUT_WORK = 16,     /* PROBE_WAIT: it makes tasks first. PROBE_UNFOLLOWED: it may */
+    BODY_IS_IN_A_TASK = 32,  /* the argument points to libomp's kmp_task_t */
+    WAITS_IF_IT_DEPENDS = 64 /* GOMP_task, which may run the task at once, after those that it depends on */
 };
 
 /* For PROBE_SYSTEM_CALL at syscall(), whose first argument is the number. */
@@ -166,7 +179,8 @@ enum caveat {
     REENTERED = 8,
     UNWOUND_INLINE = 16,
     ENDED_INSIDE = 32,
-    WORKERS_UNWATCHED = 64
+    WORKERS_UNWATCHED = 64,
+    WAITS_UNWATCHED = 1024
 };
 
 /* What follows is in a thread's own shared memory. Each uint32_t that refers to another part is
@@ -246,8 +260,8 @@ enum origin { FROM_PROBE, OPEN_SKIPPED, OPEN_COUNTED, OPEN_FRAGMENT };
 struct hit {
     uint32_t probe, origin;
     uint64_t sp, returns_to;
-    uint64_t unwinds_to;    /* the stack pointer after a longjmp or an exception */
-    uint64_t body, keys[2]; /* OpenMP's */
+    uint64_t unwinds_to;              /* the stack pointer after a longjmp or an exception */
+    uint64_t body, keys[2], may_wait; /* OpenMP's */
     uint64_t reading[WIDEST_READING];
 };
 
@@ -256,7 +270,7 @@ struct earlier_calls {
     uint64_t region, calls;
 };
 
-enum phase_kind { PHASE_WAIT, PHASE_TEAM, PHASE_BODY };
+enum phase_kind { PHASE_WAIT, PHASE_POLL, PHASE_TEAM, PHASE_BODY };
 
 /* It lasts until the function returns that was entered at `sp`. */
 struct phase {
@@ -303,6 +317,9 @@ struct thread {
     uint64_t phase_began[FIRST_COUNTER];
     uint32_t closing_count, closing[MOST_INHERITED]; /* the records that wait at a closing barrier */
     struct phase phases[MOST_PHASES];
+    uint32_t has_just_polled, has_tried_a_lock;
+    uint64_t quickest_poll_ns;
+    uint64_t unfollowed;           /* the function of the latest PROBE_UNFOLLOWED inside a region */
     uint32_t stream, is_streaming; /* a ring of every call, for a trace */
     uint64_t calls_written, calls_read, waits_lost;
     uint32_t record_chunks[64];

@@ -5,6 +5,13 @@
    body: a team's starter waits for its workers before its own share, as well as after. */
 
 #define LARGEST_FRAME (1 << 20)
+#define NO_FRAME UINT64_MAX /* the stack pointer of a phase that no return ends */
+#define POLLING_LOOP_NS 200 /* what a loop may take between two polls, beyond the time of a poll */
+#define GOMP_TASK_FLAG_DEPEND 8
+
+static void mark_visits(struct thread *thread, enum caveat caveat) {
+    FOR_EACH_VISIT(thread, record) mark(record, caveat);
+}
 
 ALWAYS_INLINE struct phase *top_phase(struct thread *thread) {
     return thread->phase_count ? &thread->phases[thread->phase_count - 1] : NULL;
@@ -24,20 +31,29 @@ static void settle_closing_barrier(struct thread *thread, uint64_t now, bool is_
     if (ended_at) thread->closing_count = 0;
 }
 
-/* Call it before any change of phase. */
+/* The time since the last change of phase was waiting. */
+static void add_wait(struct thread *thread, const uint64_t *now) {
+    FOR_EACH_VISIT(thread, record) {
+        const uint64_t *since =
+            record->opened[WALL] > thread->phase_began[WALL] ? record->opened : thread->phase_began;
+        if (!record->is_counted) continue;
+        record->wait_ns += now[WALL] - since[WALL];
+        record->wait_on_cpu_ns += now[ON_CPU] - since[ON_CPU];
+    }
+}
+
+/* Call it before any change of phase. Polls come by the million, and would crowd the calls out of a trace. */
 static void end_stretch(struct thread *thread, const uint64_t *now) {
     const struct phase *phase = top_phase(thread);
+    thread->has_just_polled = phase && phase->kind == PHASE_POLL;
     if (thread->closing_count) settle_closing_barrier(thread, now[WALL], !phase);
     if (phase && phase->kind != PHASE_BODY) {
-        if (thread->innermost)
+        uint64_t took = now[ON_CPU] - thread->phase_began[ON_CPU];
+        if (thread->has_just_polled && took && (took < thread->quickest_poll_ns || !thread->quickest_poll_ns))
+            thread->quickest_poll_ns = took;
+        if (thread->innermost && !thread->has_just_polled)
             stream_wait(thread, phase->kind == PHASE_TEAM ? WAIT_FOR_TEAM : WAIT_IN_A_CALL, now[WALL]);
-        FOR_EACH_VISIT(thread, record) {
-            const uint64_t *since =
-                record->opened[WALL] > thread->phase_began[WALL] ? record->opened : thread->phase_began;
-            if (!record->is_counted) continue;
-            record->wait_ns += now[WALL] - since[WALL];
-            record->wait_on_cpu_ns += now[ON_CPU] - since[ON_CPU];
-        }
+        add_wait(thread, now);
     }
     thread->phase_began[WALL] = now[WALL];
     thread->phase_began[ON_CPU] = now[ON_CPU];
@@ -45,7 +61,10 @@ static void end_stretch(struct thread *thread, const uint64_t *now) {
 
 /* In deep recursion the last room goes to work, so that a task never passes for waiting. */
 static struct phase *begin_phase(struct thread *thread, const struct hit *hit, enum phase_kind kind) {
-    if (thread->phase_count >= MOST_PHASES - (kind != PHASE_BODY)) return NULL;
+    if (thread->phase_count >= MOST_PHASES - (kind != PHASE_BODY)) {
+        mark_visits(thread, WAITS_UNWATCHED);
+        return NULL;
+    }
     end_stretch(thread, hit->reading);
     struct phase *phase = &thread->phases[thread->phase_count++];
     phase->sp = thread->phase_sp = hit->sp;
@@ -67,7 +86,8 @@ static void end_team(struct work *team, uint64_t now) {
 
 /* The visits that the body's return is about to close go on to wait at the barrier. */
 static void reach_closing_barrier(struct thread *thread, struct work *team, uint64_t sp) {
-    if (!thread->worker || thread->closing_count) return;
+    if (!thread->worker) return mark_visits(thread, WAITS_UNWATCHED);
+    if (thread->closing_count) return;
     FOR_EACH_VISIT(thread, record) {
         if (record->sp == sp && record->is_counted && thread->closing_count < MOST_INHERITED)
             thread->closing[thread->closing_count++] = OFFSET(thread, record);
@@ -143,7 +163,7 @@ static bool differ(const struct work *one, const struct work *other, bool is_har
 }
 
 /* `key` comes to each worker as an argument of the body, and tells teams with one body apart. */
-static void start_team(struct thread *thread, const struct hit *hit) {
+static struct phase *start_team(struct thread *thread, const struct hit *hit) {
     struct phase *phase = begin_phase(thread, hit, PHASE_TEAM);
     for (uint32_t number = 0; phase && number < MOST_TEAMS; number++) {
         struct work *team = &mailbox->teams[number];
@@ -158,9 +178,40 @@ static void start_team(struct thread *thread, const struct hit *hit) {
         team->key = hit->keys[0];
         phase->team = number;
         __atomic_store_n(&team->body, hit->body, __ATOMIC_RELEASE);
-        return;
+        return phase;
     }
     mark_calls(thread, WORKERS_UNWATCHED);
+    return phase;
+}
+
+/* The starter waits until this call returns, and then works until it closes the team. */
+static void open_team(struct thread *thread, const struct hit *hit) {
+    if (thread->phase_count + 3 >= MOST_PHASES) return mark_calls(thread, WORKERS_UNWATCHED);
+    start_team(thread, hit)->sp = NO_FRAME;
+    begin_phase(thread, hit, PHASE_BODY)->sp = NO_FRAME;
+    begin_phase(thread, hit, PHASE_WAIT);
+}
+
+/* The newer calls, which start a team and run its body too, may end it through the same function. */
+static void close_team(struct thread *thread, const struct hit *hit) {
+    const struct phase *body = top_phase(thread);
+    if (!body || body->sp != NO_FRAME) return;
+    end_stretch(thread, hit->reading);
+    thread->phase_count--;
+    top_phase(thread)->sp = thread->phase_sp = hit->sp;
+}
+
+/* A loop that does nothing but poll is waiting between its calls too. Much of that time is the probes',
+   which the quickest poll takes as well, so the bound holds on a slow machine and with many counters. */
+static void begin_poll(struct thread *thread, const struct hit *hit) {
+    const struct phase *phase = top_phase(thread);
+    uint64_t since_last = hit->reading[ON_CPU] - thread->phase_began[ON_CPU];
+    if (thread->has_just_polled && (!phase || phase->kind == PHASE_BODY) &&
+        since_last < thread->quickest_poll_ns + POLLING_LOOP_NS) {
+        add_wait(thread, hit->reading);
+        thread->hits -= 2 * FULL_HIT; /* Its probes make the loop turn less often, and last no longer. */
+    }
+    begin_phase(thread, hit, PHASE_POLL);
 }
 
 static struct work *find_task(uint64_t body, bool may_add) {
@@ -251,15 +302,73 @@ static void enter_body(struct thread *thread, const struct hit *hit) {
     }
 }
 
-RARE void on_parallel_hit(struct thread *thread, const struct hit *hit, enum probe_kind kind) {
-    if (kind == PROBE_WAIT)
-        begin_phase(thread, hit, PHASE_WAIT);
-    else if (kind == PROBE_BODY)
-        enter_body(thread, hit);
-    else if (hit->body & UNWATCHED_TARGET)
+/* What the libraries call for themselves in the middle of a wait is part of it. */
+static void pass_unfollowed(struct thread *thread, const struct probe *probe) {
+    const struct phase *phase = top_phase(thread);
+    if (!thread->innermost || (phase && phase->kind != PHASE_BODY)) return;
+    thread->unfollowed = probe->function;
+    mark_visits(thread, WAITS_UNWATCHED);
+    if (probe->flags & HANDS_OUT_WORK) mark_calls(thread, WORKERS_UNWATCHED);
+}
+
+static bool wait_matters(struct thread *thread, const struct probe *probe) {
+    const struct phase *phase = top_phase(thread);
+    if (probe->flags & CLOSES_TEAM) return phase && phase->sp == NO_FRAME;
+    if (probe->flags & TRIES_A_LOCK && !thread->has_tried_a_lock) {
+        thread->has_tried_a_lock = true;
+        return false;
+    }
+    return thread->top || phase;
+}
+
+/* False if no reading is needed. Code that is handed out from inside a region gets its probes now. */
+static bool describe_parallel_hit(struct thread *thread, const struct probe *probe, const struct saved *saved,
+                                  struct hit *hit) {
+    const uint64_t *argument = saved->arguments;
+    if (probe->kind == PROBE_UNLOCK) thread->has_tried_a_lock = thread->has_just_polled = false;
+    if (probe->kind == PROBE_UNFOLLOWED) pass_unfollowed(thread, probe);
+    if (probe->kind == PROBE_UNLOCK || probe->kind == PROBE_UNFOLLOWED) return false;
+    if (probe->kind == PROBE_WAIT && !(probe->flags & HANDS_OUT_WORK)) return wait_matters(thread, probe);
+    if (probe->kind == PROBE_BODY) {
+        hit->returns_to = return_address(saved);
+        hit->keys[0] = argument[0]; /* As libgomp passes it, */
+        hit->keys[1] = argument[2]; /* and as libomp does. */
+        return true;
+    }
+    uint64_t body = argument[probe->body_argument % 4];
+    if (probe->flags & BODY_IS_IN_A_TASK) body = ((const uint64_t *)body)[1];
+    uint64_t known = find_target(body | BODY_TARGET);
+    if (!known && thread->top) known = ask(thread, ASK_TARGET, body | BODY_TARGET);
+    hit->body = known & ~(uint64_t)BODY_TARGET;
+    hit->keys[0] = argument[probe->key_argument % 4];
+    hit->may_wait = probe->kind == PROBE_WAIT;
+    if (probe->flags & WAITS_IF_IT_DEPENDS) hit->may_wait = seventh_argument(saved) & GOMP_TASK_FLAG_DEPEND;
+    return known;
+}
+
+static void hand_out(struct thread *thread, const struct hit *hit, const struct probe *probe) {
+    if (hit->body & UNWATCHED_TARGET) {
         mark_calls(thread, WORKERS_UNWATCHED);
-    else if (kind == PROBE_TEAM)
+    } else if (probe->flags & OPENS_TEAM) {
+        open_team(thread, hit);
+    } else if (probe->kind == PROBE_TEAM) {
         start_team(thread, hit);
-    else
+    } else {
         start_task(thread, hit);
+        if (hit->may_wait) begin_phase(thread, hit, PHASE_WAIT);
+    }
+}
+
+RARE void on_parallel_hit(struct thread *thread, const struct hit *hit, enum probe_kind kind) {
+    const struct probe *probe = &tables->probes[hit->probe];
+    if (kind == PROBE_BODY)
+        enter_body(thread, hit);
+    else if (kind != PROBE_WAIT || probe->flags & HANDS_OUT_WORK)
+        hand_out(thread, hit, probe);
+    else if (probe->flags & CLOSES_TEAM)
+        close_team(thread, hit);
+    else if (probe->flags & POLLS)
+        begin_poll(thread, hit);
+    else
+        begin_phase(thread, hit, PHASE_WAIT);
 }

@@ -8,10 +8,10 @@
 #include "sums.h"
 #include "calls.h"
 #include "regions.h"
-#include "parallel.h"
 #include "quick.h"
 #include "mapper.h"
 #include "questions.h"
+#include "parallel.h"
 
 #define USUAL_WIDTH 3 /* task-clock and page faults */
 #define LARGEST_STACK (1ULL << 32)
@@ -123,27 +123,6 @@ RARE bool describe_library_call(struct thread *thread, const struct probe *probe
     else
         hit->unwinds_to = ((uint64_t (*)(uint64_t))probe->function)(saved->arguments[0]);
     return hit->unwinds_to;
-}
-
-/* False if nothing is to be counted. Code that is handed out from inside a region gets its probes now. */
-RARE bool describe_parallel_hit(struct thread *thread, const struct probe *probe, const struct saved *saved,
-                                struct hit *hit) {
-    const uint64_t *argument = saved->arguments;
-    bool is_inside = thread->top;
-    if (probe->kind == PROBE_WAIT) return is_inside || thread->phase_count;
-    if (probe->kind == PROBE_BODY) {
-        hit->returns_to = return_address(saved);
-        hit->keys[0] = argument[0]; /* As libgomp passes it, */
-        hit->keys[1] = argument[2]; /* and as libomp does. */
-        return true;
-    }
-    uint64_t body = argument[probe->body_argument % 4];
-    if (probe->flags & BODY_IS_IN_A_TASK) body = ((const uint64_t *)body)[1];
-    uint64_t known = find_target(body | BODY_TARGET);
-    if (!known && is_inside) known = ask(thread, ASK_TARGET, body | BODY_TARGET);
-    hit->body = known & ~(uint64_t)BODY_TARGET;
-    hit->keys[0] = argument[probe->key_argument % 4];
-    return known;
 }
 
 static __attribute__((noinline)) void on_any_probe(struct thread *thread, uint32_t number,

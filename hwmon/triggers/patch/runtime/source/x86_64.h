@@ -41,6 +41,10 @@ ALWAYS_INLINE const uint8_t *read_probe_number(const uint8_t *code, uint32_t *nu
     return code + 7;
 }
 
+ALWAYS_INLINE uint64_t seventh_argument(const struct saved *saved) {
+    return ((const uint64_t *)saved->sp)[1];
+}
+
 ALWAYS_INLINE uint64_t jump_target(const struct saved *saved) { return saved->target; }
 
 /* Valid at a function's entry and at its return. */
