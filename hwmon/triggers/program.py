@@ -20,7 +20,7 @@ from hwmon.triggers.breakpoints.backend import BreakpointBackend
 from hwmon.triggers.context import TriggerContext
 from hwmon.triggers.finder import Finder
 from hwmon.triggers.never_fired import NeverFired
-from hwmon.triggers.parallel.reach import may_lose_workers
+from hwmon.triggers.parallel.reach import is_starting_a_worker, may_lose_workers
 from hwmon.triggers.patch import leftovers
 from hwmon.triggers.patch.backend import PatchBackend
 from hwmon.triggers.patch.coverage import Coverage
@@ -53,6 +53,8 @@ class Program:
         self._is_attached = self._is_starting = self._is_update_due = False
         self._watched: set[int] = set()
         """Every address at which a region has started."""
+        self._has_workers = False
+        """An OpenMP runtime has started a thread, or may have before we attached."""
         self._losing_workers: list[str] = []
         """The regions that may hand out work which breakpoints do not see, until they are marked."""
         self._recorded: set[procfs.Mapping] = set()
@@ -82,6 +84,7 @@ class Program:
     ) -> None:
         """With every thread stopped. `idle` can be borrowed, and `planned` was worked out beforehand."""
         self._is_attached = True
+        self._has_workers = len(threads) > 1
         self.space.threads.update(threads)
         old_stubs = leftovers.remove(self.space, tid, idle)
         self._find(idle)
@@ -96,7 +99,8 @@ class Program:
     def add_child(self, parent: Tracee, child: Tracee, counting: Counting | None, kin: Kin) -> None:
         self.space.threads.add(child)
         self.backend.watch_child(parent, child, counting, kin)
-        if kin is not Kin.VFORK_CHILD:
+        if kin is Kin.THREAD and not self._has_workers:
+            self._has_workers = is_starting_a_worker(self._image, self.space.memory, parent)
             self._mark_lost_workers()
 
     def fork(self, parent: Tracee, child: Tracee, counting: Counting) -> "Program":
@@ -166,8 +170,7 @@ class Program:
         if self._declined and self._rules.rules:
             self._note_declined(self._declined)
         self._losing_workers = self._regions_that_may_lose_workers()
-        if len(self.space.threads) > 1:
-            self._mark_lost_workers()
+        self._mark_lost_workers()
         if stopped and self._is_starting and not self.backend.is_giving_way:
             self.backend.threads[stopped].arm(can_borrow=True)
             if self._entry is None:
@@ -180,7 +183,8 @@ class Program:
         return [rule.name for rule in rules if may_lose_workers(self._image, rule)]
 
     def _mark_lost_workers(self) -> None:
-        """Once the process has a second thread."""
+        if not self._has_workers:
+            return
         names, self._losing_workers = self._losing_workers, []
         for name in names:
             self._context.found[name].add(status=Status.PARTIAL)

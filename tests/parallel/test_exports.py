@@ -12,7 +12,7 @@ from hwmon.triggers.patch.coverage import Coverage
 from hwmon.triggers.patch.patcher import cover
 from tests.support import need_program
 
-# libomp's insides, its settings and allocators, and its hook for tools. No compiler calls them for a construct.
+# libomp's insides, settings and allocators, and its hook for tools. No compiler emits a call of these.
 NOT_OPENMP = re.compile(r"(_*kmpc?|ompc|ompt)_(?<!__kmpc_).*", re.IGNORECASE)
 LIBRARIES = {
     "libgomp": ("gcc", "-fopenmp", "-Wl,--no-as-needed", "-lgomp"),

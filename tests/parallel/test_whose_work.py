@@ -77,6 +77,12 @@ def test_breakpoints_mark_only_what_may_hand_out_other_functions_work(measure, b
     assert statuses == {"take": "counted", "loop": "counted", "middle": "partial"}
 
 
+def test_breakpoints_lose_nothing_while_there_are_no_workers(measure, program):
+    alone = os.environ | {"OMP_THREAD_LIMIT": "1"}
+    run = measure("-e", "page-faults", "-f", "outer", "--engine", "software", program, "loop", env=alone)
+    assert total(run.region) == (1, 1000, "counted")
+
+
 @pytest.mark.parametrize(("compiler", "ways"), [("gcc", 6), ("clang", 3)])
 def test_teams_target_tasks_and_old_forms(measure, build, compiler, ways):
     program = build("parallel/handing_out.c", "-O2", "-fopenmp", compiler=compiler)

@@ -8,12 +8,16 @@ import re
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
+from hwmon.kernel.arch import arch
+from hwmon.kernel.editor import Editor
+from hwmon.kernel.ptrace import Tracee
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.instructions import Body, Effect, Instruction
 from hwmon.symbols.code.references import addresses_used
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.process.loading import Loaded
+from hwmon.triggers import library_functions
 from hwmon.triggers.parallel.roles import OPENMP_PREFIXES, Role, openmp_role
 from hwmon.triggers.patch import planning
 from hwmon.triggers.patch.planning import CannotPatchError, Piece
@@ -22,6 +26,8 @@ from hwmon.triggers.patch.planning.listing import listing_of
 from hwmon.triggers.rules import Rule
 
 _MOST_FUNCTIONS = 100
+_INNERMOST_FRAMES = 4096
+"""Bytes of stack. pthread_create takes a tenth of that."""
 _WITHOUT_OPENMP = re.compile(r"ld-|lib(c|m|mvec|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|gfortran|mpi\w*)[.-]")
 
 
@@ -36,6 +42,20 @@ class _Calls(NamedTuple):
 
 class _CannotTellError(Exception):
     pass
+
+
+def is_starting_a_worker(image: ProcessImage, memory: Editor, parent: Tracee) -> bool:
+    """Whether an OpenMP runtime may be among the callers of a thread that has stopped in clone()."""
+    runtimes = set(map(image.holder, image.addresses_of(library_functions.OPENMP_SIGNS)))
+    if not runtimes:
+        return False
+    try:
+        sp = parent.registers()[arch.SP]
+    except OSError:
+        return True
+    stack = memory.read(sp, _INNERMOST_FRAMES)
+    words = memoryview(stack[: len(stack) // 8 * 8]).cast("Q")
+    return not stack or any(image.holder(word) in runtimes for word in set(words))
 
 
 def may_lose_workers(image: ProcessImage, rule: Rule) -> bool:
