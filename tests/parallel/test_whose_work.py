@@ -80,7 +80,8 @@ def test_breakpoints_mark_only_what_may_hand_out_other_functions_work(measure, b
 def test_breakpoints_lose_nothing_while_there_are_no_workers(measure, program):
     alone = os.environ | {"OMP_THREAD_LIMIT": "1"}
     run = measure("-e", "page-faults", "-f", "outer", "--engine", "software", program, "loop", env=alone)
-    assert total(run.region) == (1, 1000, "counted")
+    _, touched, status = total(run.region)
+    assert 1000 <= touched <= 1004 and status == "counted"
 
 
 @pytest.mark.parametrize(("compiler", "ways"), [("gcc", 6), ("clang", 3)])

@@ -59,7 +59,9 @@ class Exports:
 
     def _imports(self, names_in: Callable[[Binary], set[str]], runtime: set[Loaded]) -> set[str]:
         """Those of all files but the runtime's own."""
-        users = self._files - set(filter(_is_only_a_runtime, runtime)) if runtime else set()
+        if not runtime:
+            return set()
+        users = self._files - {loaded for loaded in runtime if _is_only_a_runtime(loaded)}
         return {name for user in users for name in names_in(user.binary)}
 
 
