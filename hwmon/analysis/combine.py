@@ -159,13 +159,13 @@ class Combination(ABC):
             total = self._total(rows, all_keys(node.counts for node in found))
             status = worst(*(node.calls_status for node in found))
             if any(row.calls is None for row in rows):
-                status = Status.PARTIAL
+                status = worst(status, Status.PARTIAL)
             nodes.append(Node(path, total.calls or 0, total.wall_ns, total.counts, status, total.wall_status))
         return tuple(nodes)
 
     def _absent_node(self, result: Result) -> Total:
         """A path that a whole tree lacks was never taken. Of any other, nothing is known."""
-        was_entered = any(region.total.calls for region in result.regions)
+        was_entered = any(region.total.calls or region.total.wall_ns for region in result.regions)
         if (was_entered and not result.tree) or any(note.code == TREE_CUT for note in result.notes):
             return Total(None, 0, {})
         events = all_keys(node.counts for node in result.tree) or [event.name for event in result.events]

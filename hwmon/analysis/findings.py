@@ -60,7 +60,7 @@ _CODES = {
     Weight.HINT: (
         *("no-cpu-counters", "no-debug-info", "openmp-spin", "noise-unknown", "other-functions", "inlined"),
         *("other-versions", "still-inside", "still-running", "line-moved", "simulated", "merged"),
-        "shared-counted-once",
+        *("shared-counted-once", "inlined-left-out", "aliases"),
     ),
     Weight.ROUTINE: (
         *("function-found", "kernel-event", "all-levels", "several-runs", "not-patched", "ended-inside"),

@@ -27,6 +27,7 @@ _SIMULATING = (
     *NUMBER_FORMATS,
     *_ABOUT_A_COMMAND,
     *("--simulate", "--cache-model", "--events", "--user-level", "--metric", "--function", "--symbol-file"),
+    *("--exclude", "--no-inlined"),
     *("--follow-all", "--aggregate-results", "--with-header", "--show-events", "--long-show-events"),
 )
 

@@ -4,12 +4,13 @@ The truth comes from another build of each program, which records its own call g
 """
 
 import os
+import re
 import subprocess
 from collections import Counter
 
 import pytest
 
-from tests.support import PATCH_ENGINE, as_stress, total
+from tests.support import PATCH_ENGINE, as_stress, run_hwmon, total
 
 ALL = ("-f", "program:*")
 PASSIVE = os.environ | {"OMP_WAIT_POLICY": "passive", "OMP_NUM_THREADS": "2"}
@@ -129,6 +130,12 @@ def test_without_calls_there_is_no_figure_for_one_call(check):
     nodes = {tuple(node["path"]): (node["calls"], node["calls_status"]) for node in run.report["tree"]}
     assert nodes == {("triangle",): (1, "counted"), ("triangle", "row"): (0, "not-counted")}
     assert "row" in run.note("inlined-calls-unknown") and "noinline" in run.note("inlined-calls-unknown")
+
+
+def test_table_shows_no_number_for_unknown_calls(build):
+    program = build("symbols/rearranged.c", "-O2", "-g", "-fopenmp", compiler="gcc")
+    table = run_hwmon("-e", "page-faults", "-f", "row,triangle", program).stderr
+    assert re.search(r"└ (! )?row +~[\d.]+ [nµm]?s", table), table
 
 
 @pytest.mark.hardware("patching")

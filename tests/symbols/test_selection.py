@@ -3,7 +3,7 @@
 import pytest
 
 import hwmon
-from tests.support import total
+from tests.support import need_program, total
 
 PARTS = {"part_one", "part_two", "part_inlined", "part_hot"}
 
@@ -93,6 +93,17 @@ def test_aliases_are_one_region(measure, program, given, name):
 
 def test_function_is_excluded_under_all_its_names(measure, program):
     assert names(measure("-f", "program:[bw]a[r]*", "--exclude", "barrier_", program)) == {"warm", "warm_up"}
+
+
+@pytest.mark.integration
+def test_simulation_selects_in_the_same_way(measure, program):
+    need_program("valgrind")
+    options = ("--exclude", "*_two,nothing", "--no-inlined", "-f", "part_*,program:barr*,barrier_")
+    run = measure("--simulate", *options, program)
+    assert names(run) == {"part_one", "part_hot", "barrier_"}
+    assert "nothing" in run.note("exclude-unmatched")
+    run = measure("--simulate", "-f", "part_*", "--exclude", "*", program)
+    assert run.status == 125 and "--exclude leaves out" in run.note("trigger-never-fired")
 
 
 @pytest.mark.parametrize("limit", [None, 10, 2.5, "5%", " None ", "none"])

@@ -15,10 +15,11 @@ from hwmon.session.simulated.region_cost import Omission, cost_of, entries_of
 from hwmon.session.simulated.workers import OpenMpWork
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.elf.reader import DAMAGE, describe_damage
-from hwmon.symbols.names.location import Location, parse_location
+from hwmon.symbols.names.location import Location
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.loading import Loaded
 from hwmon.symbols.search.in_process import find_code
+from hwmon.symbols.search.selection import Selection, alias_notes, region_names
 from hwmon.symbols.search.why_missing import why_missing, why_unreached
 from hwmon.symbols.sites import CodeSite, Match
 
@@ -37,7 +38,9 @@ class SimulatedRegion:
 
 class RegionFinder:
     def __init__(self, plan: Plan, listener: Listener, log: NoteLog) -> None:
-        self._locations = [parse_location(text) for text in plan.triggers.regions if isinstance(text, str)]
+        self.selection = Selection(plan.triggers)
+        texts = (text for text in plan.triggers.regions if isinstance(text, str))
+        self._locations = list(map(self.selection.location, texts))
         for location in self._locations:
             if location.file:
                 raise UsageError(
@@ -46,6 +49,7 @@ class RegionFinder:
         self._files, self._log = SymbolFiles(plan.symbol_files, listener.progress), log
         self._regions = {each.text: SimulatedRegion(each) for each in self._locations if not each.is_glob}
         self._found_in: dict[Location, list[Loaded]] = {}
+        self._names: dict[Location, set[str]] = {each: {each.text} for each in self._locations}
         self._likeliest: list[Loaded] = []
 
     @property
@@ -90,15 +94,16 @@ class RegionFinder:
 
     def never_fired(self, fired: set[str], is_complete: bool) -> Iterator[Note]:
         for location in self._locations:
-            regions = {name: each for name, each in self._regions.items() if each.location == location}
-            if fired.intersection(regions) or location.text in fired:
+            regions = {name: each for name, each in self._regions.items() if name in self._names[location]}
+            if fired.intersection(regions):
                 continue
             if not is_complete or any(region.is_partial for region in regions.values()):
                 yield Note(NEVER_FIRED, f"No call of {location.text} was counted; the other notes say why.")
             elif objects := self._found_in.get(location):
                 yield Note(NEVER_FIRED, f"{location.text} never fired. {why_unreached(objects, location)}")
             else:
-                yield Note(NEVER_FIRED, why_missing(self._likeliest, [], location))
+                cause = self.selection.why_empty(location) or why_missing(self._likeliest, [], location)
+                yield Note(NEVER_FIRED, cause)
 
     def _open(self, paths: set[str]) -> list[Loaded]:
         """The program first. callgrind gives the files' own addresses, so there is no bias."""
@@ -118,10 +123,20 @@ class RegionFinder:
     def _find(self, objects: list[Loaded]) -> dict[str, list[CodeSite]]:
         if not objects:
             return {}
-        sites = {}
-        for location in self._locations:
-            for match in find_code(objects, location):
-                self._found_in[location] = objects
+        found = [
+            (location, match)
+            for location in sorted(self._locations, key=lambda location: location.is_glob)
+            for match in self.selection.take(location, find_code(objects, location))
+        ]
+        names, sites = region_names(found), {}
+        self._log.add(*alias_notes(names))
+        for location, match in found:
+            self._found_in[location] = objects
+            self._names[location].add(names[match.name])
+            if names[match.name] != match.name:
+                if match.name in self._regions and not self._regions[match.name].sites:
+                    del self._regions[match.name]
+            elif match.name not in sites:
                 region = self._regions.setdefault(match.name, SimulatedRegion(location))
                 region.sites |= {Site(site.symbol, site.object, site.kind): None for site in match.sites}
                 region.is_partial |= match.status is Status.PARTIAL

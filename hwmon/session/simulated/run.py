@@ -164,7 +164,7 @@ class SimulatedRun:
             ]
             fired = {name for row in rows for name in row.calls}
             is_complete = not missed and not any(row.has_lost_counts or row.omissions for row in rows)
-            log.add(*self._finder.never_fired(fired, is_complete))
+            log.add(*self._finder.never_fired(fired, is_complete), *self._finder.selection.notes())
         else:
             regions = [self._region(None, None, shown, bool(missed))]
         return Result(
