@@ -54,7 +54,7 @@ class Tally:
     @property
     def invocations(self) -> int:
         """The calls that the thread made itself, with any that is in progress."""
-        return self.calls - self.fragments + (self.inside and not self.in_fragment)
+        return self.calls + self.untimed_calls - self.fragments + (self.inside and not self.in_fragment)
 
     def mark(self, caveat: Caveat) -> None:
         self.caveats |= {caveat}

@@ -13,6 +13,8 @@ from hwmon.counting.tally import Tally
 from hwmon.counting.thread_table import ThreadRow, ThreadTable
 from hwmon.events.diagnosis import false_zeros
 from hwmon.events.diagnosis.count_notes import notes_about_counts
+from hwmon.phrases import listed
+from hwmon.plan import NO_LIMIT
 from hwmon.result import NOT_COUNTED, Count, Node, Region, Shared, Status, Thread, Total, add_counts, worst
 from hwmon.session.collect_tree import TreeCollector
 
@@ -43,6 +45,7 @@ class Collector:
             regions, tree = collector.add_to(regions)
         if self._final:
             self._run.log.add(*unknown_calls.notes(regions, self._without_calls))
+            self._note_untimed()
         return unknown_calls.leave_out(regions, tree, self._without_calls)
 
     def leave_out_calls(self, names: set[str]) -> None:
@@ -89,13 +92,14 @@ class Collector:
             active_ns = None
             if name and self._final:
                 active_ns = self._active_ns(name, threads)
-        total = Total(calls, wall_ns, in_order)
+        total = Total(calls, wall_ns, in_order, wall_status=worst(*(t.wall_status for t in threads)))
         entered = [thread for thread in threads if thread.wall_ns]
         if entered and all(thread.work_ns is not None for thread in entered):
             wait_ns, work_ns = sum(t.wait_ns or 0 for t in entered), sum(t.work_ns or 0 for t in entered)
             total = total._replace(wait_ns=wait_ns, work_ns=work_ns)
         region = Region(name, None, (), threads, total, shared, {}, active_ns, status if name else None)
-        return region._replace(throttled=any(Caveat.DISARMED in tally.caveats for tally in tallies))
+        is_throttled = any(tally.untimed_calls or Caveat.DISARMED in tally.caveats for tally in tallies)
+        return region._replace(throttled=is_throttled)
 
     def _active_ns(self, name: str, threads: Sequence[Thread]) -> int | None:
         active = self._table.active_times[name].total(max((t.wall_ns for t in threads), default=0))
@@ -114,17 +118,20 @@ class Collector:
 
     def _thread(self, row: ThreadRow, name: str | None, status: Status) -> Thread:
         tally = row.tallies.get(name)
-        calls = None if name is None else tally.calls + tally.inside if tally else 0
+        calls = None if name is None else tally.calls + tally.untimed_calls + tally.inside if tally else 0
         sums = tally.sums(self._now.get(row)) if tally else None
         counts, wall_ns, wait_ns, work_ns = self._never_ran, 0, None, None
+        wall_status = Status.COUNTED
         if Status.NOT_COUNTED in (row.status, status) or (name and row.tallies.is_unwatched and not tally):
             calls = None  # Unlike a thread that never ran, it may have made any number.
         elif tally and sums and self._ran(sums):
             status = worst(status, row.status, *(caveat.status for caveat in tally.caveats))
+            if tally.untimed_calls:
+                status = worst(status, Status.PARTIAL)
             measured = self._run.counters.thread_counts(sums.words)
             counts = self._with_per_call({event: c.at_best(status) for event, c in measured.items()}, [tally])
             if Caveat.LOOP_SLOWED in tally.caveats:
-                counts = self._run.counters.with_doubtful_times(counts)
+                counts, wall_status = self._run.counters.with_doubtful_times(counts), Status.APPROXIMATE
             wall_ns = sums.time
             if name and name not in row.tallies.misses_waits:
                 wait_ns, work_ns = tally.wait_ns, max(sums.cpu_time - tally.wait_on_cpu_ns, 0)
@@ -144,6 +151,7 @@ class Collector:
             cpu_ns=sums.cpu_time if sums else 0,
             wait_ns=wait_ns,
             work_ns=work_ns,
+            wall_status=wall_status,
         )
 
     def _with_per_call(self, counts: dict[str, Count], tallies: Sequence[Tally]) -> dict[str, Count]:
@@ -166,6 +174,21 @@ class Collector:
             for row in self._run.counters.shared_counts((sums or self._shared_now).words)
         )
         return rows, sums.time if sums else None
+
+    def _note_untimed(self) -> None:
+        untimed = Counter[str]()
+        for row in self._table.rows:
+            untimed.update({name: each.untimed_calls for name, each in row.tallies.items() if name})
+        if names := [name for name, _ in (+untimed).most_common()]:
+            plan = self._run.plan
+            may_name = plan.slowdown_limit(is_named=True) == NO_LIMIT
+            self._run.log.note(
+                "throttled",
+                f"Timing every call of {listed(names)} would have slowed the program by over "
+                f"{plan.slowdown_limit(is_named=False):g}%, so later calls were only counted, and their cost "
+                f"is in their callers'. To measure one anyway, {'name it with -f, or ' if may_name else ''}"
+                "add --slowdown-limit none.",
+            )
 
     def _note_caveats(self, name: str | None, tallies: Sequence[Tally]) -> None:
         for caveat, threads in Counter(caveat for tally in tallies for caveat in tally.caveats).items():

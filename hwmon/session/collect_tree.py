@@ -107,7 +107,8 @@ class TreeCollector:
                 counts = self._run.counters.with_doubtful_times(counts)
             if not tree.is_cut or children_ns[name] == self._nested_ns[name]:
                 counts = self._with_selves(counts, selves[path], path in around_unsure)
-            yield Node(path, calls, cost.time, counts, status)
+            wall_status = Status.APPROXIMATE if name in slowed else Status.COUNTED
+            yield Node(path, calls, cost.time, counts, status, wall_status)
 
     def _with_selves(self, counts: Mapping[str, Count], own: Reading, is_unsure: bool) -> dict[str, Count]:
         status = Status.APPROXIMATE if is_unsure else Status.COUNTED

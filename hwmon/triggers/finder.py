@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hwmon.kernel.ptrace import Point, Watchpoint
 from hwmon.listener import NoteLog
-from hwmon.plan import Span, Triggers
+from hwmon.plan import NO_LIMIT, Plan, Span, Triggers
 from hwmon.result import Site, Status, worst
 from hwmon.symbols.names.location import Location, parse_location
 from hwmon.symbols.process.image import ProcessImage
@@ -57,7 +57,8 @@ def _watchpoint(variable: Variable, access: str) -> Watchpoint:
 
 
 class Finder:
-    def __init__(self, triggers: Triggers, regions: dict[str, FoundRegion], log: NoteLog) -> None:
+    def __init__(self, plan: Plan, regions: dict[str, FoundRegion], log: NoteLog) -> None:
+        self._plan, triggers = plan, plan.triggers
         self.selection = Selection(triggers)
         self.requests = parse_requests(triggers, self.selection)
         self._regions = regions
@@ -230,11 +231,13 @@ class Finder:
         return watches
 
     def _with_limits(self, rule: Rule, span: Span | None) -> Rule:
+        is_named = rule.name not in self._regions or self._regions[rule.name].is_named
         once = 1 if span and not span.repeat else None
         return rule._replace(
             first_task_only=bool(span and not span.follow),
             skip=self._triggers.skip_calls,
             limit=self._triggers.max_calls or once,
+            has_slowdown_limit=self._plan.slowdown_limit(is_named) != NO_LIMIT,
         )
 
 

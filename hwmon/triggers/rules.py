@@ -29,6 +29,7 @@ class Rule(NamedTuple):
     first_task_only: bool = False
     skip: int = 0
     limit: int | None = None
+    has_slowdown_limit: bool = False
 
     @property
     def code_points(self) -> list[int]:

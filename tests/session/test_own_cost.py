@@ -196,7 +196,7 @@ def test_every_hit_inside_a_real_call_is_paid_for(measure, build, way, engine, l
 
 def test_a_run_without_stops_costs_nothing_and_one_with_a_tracer_does(measure, build):
     assert measure("--aggregate-results", build("workers.c")).report["slowdown_percent"] == 0
-    assert measure(build("workers.c")).report["slowdown_percent"] > 0
+    assert measure(build("workers.c")).report["added_ns"] > 0
 
 
 def test_a_samples_price_is_measured(monkeypatch):

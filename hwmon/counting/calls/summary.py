@@ -40,7 +40,7 @@ def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final:
         return region
     calls = ((call, row) for row, times in parts for call in times.slowest)
     slowest = heapq.nlargest(SLOWEST_KEPT, calls, key=lambda pair: pair[0].wall_ns)
-    status = region.calls_status or Status.COUNTED
+    status = Status.PARTIAL if region.throttled else region.calls_status or Status.COUNTED
     total = region.total._replace(
         wall_per_call=WallPerCall(*histogram.per_mille(0, 500, 990, 999, 1000)),
         wall_histogram=histogram.buckets(),

@@ -14,23 +14,33 @@ class C:
     ASK_SYSTEM_CALL: Final = 0x4
     ASK_TARGET: Final = 0x2
     BLOCK_SIZE: Final = 0x630000
+    BLOCK_SIZE_WITH_SLOTS: Final = 0x1650000
     BODY_IS_IN_A_TASK: Final = 0x20
     BODY_TARGET: Final = 0x2000000000000000
+    BRANCHES_IN_A_HIT: Final = 0x20
     BUCKETS_PER_OCTAVE: Final = 0x80
     CLOSES_TEAM: Final = 0x8
     COUNTER_UNREADABLE: Final = 0x2
+    COUNTS_BRANCHES: Final = 0x3
+    COUNTS_INSTRUCTIONS: Final = 0x2
+    COUNTS_IN_A_RING: Final = 0x0
+    COUNTS_IN_THE_CPU: Final = 0x1
     ENDED_INSIDE: Final = 0x20
     EVENT_SIZE: Final = 0x18
     EXIT_UNSEEN: Final = 0x1
     FIRST_COUNTER: Final = 0x2
+    FIRST_SLOT: Final = 0x3
     FIRST_TASK_ONLY: Final = 0x10
     FOLLOWS_LEADER: Final = 0x8
     FROM_PROBE: Final = 0x0
     FULL_HIT: Final = 0x4
     GATES_AT: Final = 0x4E0000
+    GATES_WITH_SLOTS: Final = 0x100
     GS_ABOVE_GATE: Final = 0x6000000
     GUARDIAN_AT: Final = 0x5E0000
     HANDS_OUT_WORK: Final = 0x10
+    HAS_LIMIT: Final = 0x20
+    HAS_SHORTCUT: Final = 0x1000
     HITS_LOST: Final = 0x1
     JUMPS_AWAY: Final = 0x2
     KEYS_AT: Final = 0x4D0000
@@ -46,6 +56,7 @@ class C:
     MOST_PHASES: Final = 0x80
     MOST_PROBES: Final = 0x10000
     MOST_REGIONS: Final = 0x4000
+    MOST_SLOTS: Final = 0x1000
     MOST_TASK_BODIES: Final = 0x80
     MOST_TEAMS: Final = 0x80
     MOST_THREADS: Final = 0x2000
@@ -89,9 +100,17 @@ class C:
     REENTERED: Final = 0x8
     RETURN_UNWATCHED: Final = 0x2
     ROOT_NODE: Final = 0x1
+    SLOTS_AT: Final = 0x630000
+    SLOTS_IN_A_ROW: Final = 0x8
+    SLOT_IDLE: Final = 0x1
+    SLOT_IN_A_COPY: Final = 0x2
+    SLOT_OFF: Final = 0x0
+    SLOT_ROW_SIZE: Final = 0x8080
     SLOWEST_KEPT: Final = 0xA
     STACK_FAULT_TAKEN: Final = 0x4
     STACK_SWITCHED: Final = 0x4
+    STEPS_AFTER: Final = 0x40
+    STEPS_BASE: Final = 0x8
     STREAMED_COST: Final = 0x2
     STREAMED_KIND: Final = 0x0
     STREAMED_START: Final = 0x1
@@ -109,6 +128,7 @@ class C:
     WAIT_FOR_TEAM: Final = 0x1
     WAIT_IN_A_CALL: Final = 0x0
     WALL: Final = 0x0
+    WHOLE_SHARE: Final = 0x2710
     WIDEST_READING: Final = 0xC
     WORKERS_UNWATCHED: Final = 0x40
 
@@ -148,6 +168,28 @@ class CGate(CStructure):
     target: int
     resume: int
     kept_registers: CArray[int]
+    stack_high: int
+    returns_matter_from: int
+
+
+class CSlot(CStructure):
+    c_name = "struct slot"
+    sp: int
+    calls: int
+
+
+class CSteps(CStructure):
+    c_name = "struct steps"
+    instructions: int
+    branches: int
+
+
+class CShortcutTotals(CStructure):
+    c_name = "struct shortcut_totals"
+    entries: CSteps
+    exits: CSteps
+    stack_low: int
+    unused: int
 
 
 class CTables(CStructure):
@@ -155,6 +197,7 @@ class CTables(CStructure):
     layout: int
     clock_gettime: int
     pointer_guard: int
+    block_size: int
     jump_count: int
     secret: int
     socket_address: CArray[int]
@@ -195,6 +238,7 @@ class CMailbox(CStructure):
     first_ticks: int
     first_wall: int
     team_count: int
+    has_passed_limit: int
     unused: CArray[int]
     teams: CArray[CWork]
     tasks: CArray[CWork]
@@ -261,6 +305,8 @@ class CRecord(CStructure):
     is_enclosed: int
     is_fragment: int
     is_cut_short: int
+    has_limit: int
+    is_untimed: int
     sp: int
     returns_to: int
     inner_sp: int
@@ -268,6 +314,7 @@ class CRecord(CStructure):
     seen: int
     calls: int
     inner_hits: int
+    inner_entries: int
     wait_ns: int
     wait_on_cpu_ns: int
     closing_ns: int
@@ -284,6 +331,10 @@ class CRecord(CStructure):
     nested: CArray[int]
     histograms: CArray[int]
     zeros: CArray[int]
+    untimed_calls: int
+    judged_at: int
+    wall_when_judged: int
+    previous_untimed: int
 
 
 class CVisit(CStructure):
@@ -335,8 +386,21 @@ class CClock(CStructure):
 class CCounter(CStructure):
     c_name = "struct counter"
     page: int
-    is_hardware: int
+    kind: int
     looked_at: int
+    at_probe: int
+    on_the_way: int
+    in_shortcuts: int
+
+
+class CLimit(CStructure):
+    c_name = "struct limit"
+    credit: int
+    most_credit: int
+    share: int
+    call_ns: int
+    hits: int
+    time: int
 
 
 class CThread(CStructure):
@@ -352,6 +416,8 @@ class CThread(CStructure):
     is_first_task: int
     is_summing: int
     trouble: int
+    has_slots: int
+    counts_steps: int
     question: int
     subject: int
     arguments: CArray[int]
@@ -391,6 +457,12 @@ class CThread(CStructure):
     calls_written: int
     calls_read: int
     waits_lost: int
+    limit: CLimit
+    gate: int
+    slots: int
+    shortcut_hits: int
+    last_untimed: int
+    wants_stack: int
     record_chunks: CArray[int]
     node_buckets: CArray[int]
 

@@ -48,7 +48,7 @@ class TriggerSetup:
         self._run, self._table, self._shared, self._files = run, table, shared, files
         self._planned: Coverage | None = None
         self.context = TriggerContext(run)
-        self.finder = Finder(run.plan.triggers, self.context.found, run.log)
+        self.finder = Finder(run.plan, self.context.found, run.log)
         self.never_fired = NeverFired(run.plan, self.finder, run.log)
         self._seen_ahead: list[ProcessImage] = []
         self._pools: PoolWatch | None = None

@@ -46,7 +46,9 @@ class Patch(NamedTuple):
         return max(each for each in starts if each[0] <= stub_address)[1]
 
     def detour(self, window: Window, at: int, signal_mask: int) -> Detour:
-        return machine.assemble_detour(window, *_probes_of(self.plan), self.bias, at, self.area, signal_mask)
+        return machine.assemble_detour(
+            window, *_probes_of(self.plan), self.bias, at, self.area, signal_mask, self.plan.shortcuts
+        )
 
     @property
     def holes_in_padding(self) -> set[int]:
@@ -56,16 +58,17 @@ class Patch(NamedTuple):
 
 def _probes_of(plan: PiecePlan) -> tuple[dict[int, list[int]], set[int]]:
     """The numbers at each address, and the addresses whose probes need the target of a jump."""
-    probes = defaultdict(list)
+    probes = defaultdict[int, list[int]](list)
     for placed in sorted(plan.probes):
-        probes[placed.address].append(placed.number)
+        if placed.number not in probes[placed.address]:  # It is there again for its shortcut.
+            probes[placed.address].append(placed.number)
     return probes, {placed.address for placed in plan.probes if placed.takes_target}
 
 
 @functools.lru_cache(maxsize=1 << 14)
 def _patch(bias: int, plan: PiecePlan, at: int, area: int) -> Patch:
     """Cached, because an attach works it all out once before it stops the program."""
-    stubs = machine.assemble(plan.windows, *_probes_of(plan), bias, at, area)
+    stubs = machine.assemble(plan.windows, *_probes_of(plan), bias, at, area, plan.shortcuts)
     ends = {
         place + bias: w.end + bias
         for w in plan.windows

@@ -16,12 +16,13 @@ from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.process.file_cache import VDSO
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.process.loading import Loaded
+from hwmon.triggers.patch import flags as cpu_flags
 from hwmon.triggers.patch import planning
 from hwmon.triggers.patch.planning import CannotPatchError, Piece
 from hwmon.triggers.patch.planning.hazards import GO_OBJECTION
 from hwmon.triggers.patch.planning.listing import listing_of
 from hwmon.triggers.patch.runtime.tables import Probe, ProbeTable
-from hwmon.triggers.patch.stubs import Window
+from hwmon.triggers.patch.stubs import Shortcut, Shortcuts, Window
 from hwmon.triggers.rules import Rule, Start
 
 _NO_LIMIT = (1 << 64) - 1
@@ -41,6 +42,8 @@ class Placed(NamedTuple):
     order: tuple[int, ...]
     number: int
     takes_target: bool = False
+    shortcut: tuple[Shortcut, ...] = ()
+    """One or none."""
 
 
 class PiecePlan(NamedTuple):
@@ -50,6 +53,10 @@ class PiecePlan(NamedTuple):
     keep: frozenset[int] = frozenset()
     windows: tuple[Window, ...] = ()
     has_exits: bool = False
+
+    @property
+    def shortcuts(self) -> Shortcuts:
+        return {(each.address, each.number): each.shortcut[0] for each in self.probes if each.shortcut}
 
     @property
     def has_only_hooks(self) -> bool:
@@ -215,6 +222,9 @@ class Coverage:
             flags, numbering = flags | C.FOLLOWS_LEADER, self._region((rule.name, start.point))
         elif rule.shares_calls:
             flags |= C.LEADS_WORKERS
+        if rule.has_slowdown_limit and rule.stops is None and not rule.shares_calls:
+            flags |= C.HAS_LIMIT
+        may_shortcut = flags == C.HAS_LIMIT and region < C.MOST_SLOTS and not (rule.skip or rule.limit)
         last = _NO_LIMIT if rule.limit is None else min(rule.skip + rule.limit, _NO_LIMIT)
         probe = Probe(
             C.PROBE_CALL,
@@ -229,7 +239,7 @@ class Coverage:
         if rule.stops is not None:
             return self._place(addition, where, entry, (_CALLED,), probe._replace(kind=C.PROBE_SPAN))
         if start.exits is not None:
-            return self._add_copy(addition, image, start, probe._replace(kind=C.PROBE_COPY))
+            return self._add_copy(addition, image, start, probe._replace(kind=C.PROBE_COPY), may_shortcut)
         self._add_exits(addition, where)
         entries = {where.loaded.in_file(point) for point in rule.code_points}
         if _may_jump_to(where, entries):
@@ -237,17 +247,42 @@ class Coverage:
         branch_targets = listing_of(where.loaded.binary, where.piece).branches_to
         if entry in branch_targets or where.loaded.in_file(start.point) in branch_targets:
             flags |= C.LOOPS_TO_ENTRY
-        return self._place(addition, where, entry, (_CALLED,), probe._replace(flags=flags))
+        number = self._place(addition, where, entry, (_CALLED,), probe._replace(flags=flags))
+        if may_shortcut and (returns := self._own_returns(where, region)):
+            edges = [(where, Placed(entry, (_CALLED,), number), C.PROBE_CALL)]
+            edges += ((where, Placed(address, (_GOING,), 0), C.PROBE_RETURN) for address in returns)
+            _add_shortcuts(addition, region, edges)
+        return number
 
-    def _add_copy(self, addition: _Addition, image: ProcessImage, start: Start, probe: Probe) -> int:
+    def _own_returns(self, where: LoadedPiece, region: int) -> tuple[int, ...]:
+        """A function's returns, if it has no other way out, and no other region's shortcuts are at them."""
+        binary, pieces = where.loaded.binary, [where.piece]
+        taken = self.plans.get(where, PiecePlan()).shortcuts.values()
+        if any(each.kind == C.PROBE_RETURN and each.region != region for each in taken):
+            return ()
+        for piece in pieces:
+            exits = planning.exits_of(binary, piece)
+            if exits.jumps or (exits.returns and piece != where.piece):
+                return ()
+            pieces += {planning.piece_at(binary, to) for to in exits.leads_to}.difference(pieces)
+        return planning.exits_of(binary, where.piece).returns
+
+    def _add_copy(
+        self, addition: _Addition, image: ProcessImage, start: Start, probe: Probe, may_shortcut: bool
+    ) -> int:
         """Of two copies that begin at one instruction, the outer begins first. It also ends last."""
         assert isinstance(start.point, int) and start.site
         exits = [point for point in start.exits or () if isinstance(point, int)]
         depth = start.site.depth
-        number = self._place(addition, *_at_entry(image, start.point), (_COPIED, depth), probe)
-        for address in exits:
-            leave = Probe(C.PROBE_LEAVE, region=probe.region, entry=number)
-            self._place(addition, *_at_entry(image, address), (_LEAVING, -depth, -number), leave)
+        where, entry = _at_entry(image, start.point)
+        number = self._place(addition, where, entry, (_COPIED, depth), probe)
+        edges = [(where, Placed(entry, (_COPIED, depth), number), C.PROBE_COPY)]
+        leave, order = Probe(C.PROBE_LEAVE, region=probe.region, entry=number), (_LEAVING, -depth, -number)
+        for where, address in (_at_entry(image, point) for point in exits):
+            placed = Placed(address, order, self._place(addition, where, address, order, leave))
+            edges.append((where, placed, C.PROBE_LEAVE))
+        if may_shortcut and exits:
+            _add_shortcuts(addition, probe.region, edges)
         return number
 
     def _add_exits(self, addition: _Addition, first: LoadedPiece) -> None:
@@ -265,6 +300,13 @@ class Coverage:
                 )
                 self._place(addition, where, address, (_GOING,), jump)
             waiting += (LoadedPiece(loaded, planning.piece_at(loaded.binary, to)) for to in exits.leads_to)
+
+
+def _add_shortcuts(addition: _Addition, region: int, edges: list[tuple[LoadedPiece, Placed, int]]) -> None:
+    """To a site's entry and all of its exits, each with its kind of probe, or else to none of them."""
+    if all(cpu_flags.are_unused(at.loaded.binary, at.piece, placed.address) for at, placed, _ in edges):
+        for where, placed, kind in edges:
+            addition.probes[where].add(placed._replace(shortcut=(Shortcut(kind, region),)))
 
 
 def _objection(rule: Rule) -> str | None:

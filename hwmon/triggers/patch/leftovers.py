@@ -17,12 +17,16 @@ from hwmon.triggers.patch.runtime.layout import LAYOUT, place_in_tables
 from hwmon.triggers.patch.runtime.shared_memory import FILE_NAME
 from hwmon.triggers.patch.stubs import areas, machine
 
+_BLOCK_SIZES = (C.BLOCK_SIZE, C.BLOCK_SIZE_WITH_SLOTS)
+
 
 def remove(space: AddressSpace, tid: int, borrowable: Tracee | None) -> set[int]:
     """Returns the addresses at which a thread may yet come back from an old stub."""
     mappings, resumes_at = procfs.mappings(tid), set()
     for start in _blocks(space, mappings):
-        resumes_at |= _remove_one(space, range(start, start + C.BLOCK_SIZE), mappings, borrowable)
+        size = space.memory.word(start + place_in_tables("block_size"))
+        if size in _BLOCK_SIZES:
+            resumes_at |= _remove_one(space, range(start, start + size), mappings, borrowable)
     return resumes_at
 
 
@@ -32,7 +36,7 @@ def _blocks(space: AddressSpace, mappings: Sequence[procfs.Mapping]) -> set[int]
     starts = (
         mapping.end - size
         for mapping in unnamed
-        for size in (C.PRIVATE_AT, C.BLOCK_SIZE)
+        for size in (C.PRIVATE_AT, *_BLOCK_SIZES)
         if mapping.end - size >= mapping.start
     )
     return {start for start in starts if space.memory.word(start + place_in_tables("layout")) == LAYOUT}

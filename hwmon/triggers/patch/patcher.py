@@ -14,6 +14,7 @@ from hwmon.triggers import standstill
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.patch import code
 from hwmon.triggers.patch.code import Patch, PatchedCode
+from hwmon.triggers.patch.counts import limit
 from hwmon.triggers.patch.coverage import Coverage, LoadedPiece
 from hwmon.triggers.patch.parked import ParkedCode
 from hwmon.triggers.patch.planning import CannotPatchError
@@ -105,7 +106,10 @@ class Patcher:
         if not self.runtime:
             if not self.version.block:
                 (clock,) = self._space.image.addresses_of([arch.CLOCK_IN_VDSO])
-                self.version = self.version._replace(block=block.install(self._space.memory, tracee, clock))
+                size = limit.block_size(self._space.context.run.plan, tracee.tid)
+                self.version = self.version._replace(
+                    block=block.install(self._space.memory, tracee, clock, size)
+                )
             self.runtime = Runtime(self._space.memory, self.version.block, tracee)
             if self._may_find_old_areas:
                 self.version.code.adopt_old_areas(self._space.memory, tracee)

@@ -15,15 +15,18 @@ from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import DeclinedError
 from hwmon.kernel.ptrace import Tracee
 from hwmon.phrases import listed
+from hwmon.plan import FREE_NS
 from hwmon.triggers import standstill
 from hwmon.triggers.address_space import AddressSpace, own_stack
 from hwmon.triggers.backend import Loading
 from hwmon.triggers.engine_names import PATCH_ENGINE
+from hwmon.triggers.patch.counts import limit
 from hwmon.triggers.patch.counts.thread_counts import ThreadCounts
 from hwmon.triggers.patch.detours import Detours
 from hwmon.triggers.patch.mailbox import MailboxTimer
 from hwmon.triggers.patch.patcher import Patcher
 from hwmon.triggers.patch.runtime.events import Columns
+from hwmon.triggers.patch.runtime.rehearsal import rehearse
 from hwmon.triggers.rules import RuleSet
 
 REMEDY = "Use --engine software."
@@ -68,6 +71,8 @@ class PatchedProcess:
         self._declined: Declined | None = None
         self._has_ended_counts = False
         self._leave_by = 0.0
+        self._credit = FREE_NS
+        """What the last thread to end had left, so that brief threads in turn do not each begin afresh."""
         self._worker_numbers = deque(range(1, C.MOST_WORKERS))
 
     @property
@@ -99,6 +104,11 @@ class PatchedProcess:
         """It gets the worker's number that has been free longest: a team may yet write to one that ended."""
         assert self.patcher.runtime
         counts.memory.state.worker = self._worker_numbers.popleft() if self._worker_numbers else 0
+        cost = rehearse(tuple(self.columns.attrs))
+        for counter, steps in zip(counts.memory.state.counters, cost.on_the_way, strict=False):
+            counter.on_the_way = steps
+        limit.start(counts.memory.state.limit, self.space.context.run.plan, cost.ns, self._credit)
+        self.patcher.runtime.give_slots(thread, counts.memory)
         self.counts[thread] = counts
         self.detours.stacks[thread] = counts.memory.in_process.stack
         self.patcher.runtime.gates.open(thread, counts.memory.in_process)
@@ -114,6 +124,8 @@ class PatchedProcess:
     def take_counts(self, thread: Tracee) -> ThreadCounts | None:
         if counts := self.counts.pop(thread, None):
             self._has_ended_counts |= counts.has_begun
+            if counts.memory.state.limit.hits:
+                self._credit = min(max(counts.memory.state.limit.credit, 0), FREE_NS)
             if 0 < counts.memory.state.worker < C.MOST_WORKERS:
                 self._worker_numbers.append(counts.memory.state.worker)
         return counts
@@ -193,12 +205,14 @@ class PatchedProcess:
 
     def _take_question(self, thread: Tracee, counts: ThreadCounts) -> None:
         state = counts.memory.state
-        if state.question == C.ASK_STACK:
+        is_waiting = state.question == C.ASK_STACK
+        if is_waiting or (state.wants_stack and not state.stack_high):
             stack = own_stack(thread.tid, counts.thread_pointer)
             state.stack_low = stack.start
             state.stack_high = stack.stop or 1
+        if is_waiting:
             state.question = C.NO_QUESTION
-        elif state.question and thread not in self.asking:
+        elif state.question not in (C.NO_QUESTION, C.ASK_STACK) and thread not in self.asking:
             self.asking.add(thread)
             arch.interrupt(thread)
 

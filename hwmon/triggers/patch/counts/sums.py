@@ -61,7 +61,7 @@ class Sums:
         """Returns how many calls each region has seen, skipped ones included."""
         state, tallies, width = self._memory.state, self._tallies, self._columns.width
         self.deliver_visits(names)
-        hits, waited = self._growth(0, [state.hits // C.FULL_HIT, state.waited_ns])
+        hits, waited = self._growth(0, [self._memory.hits() // C.FULL_HIT, state.waited_ns])
         tallies.hits[PATCH_ENGINE] += hits
         tallies.held_ns += waited - (charged := min(waited, self.charged_ns))
         tallies.setup_ns += waited - charged  # A probe waits only for hwmon to find or patch code.
@@ -72,6 +72,9 @@ class Sums:
                 seen[name] = record.seen
                 self._deliver_record(name, offset, record)
                 self._deliver_waits(name, offset, record)
+                if record.is_untimed:
+                    (calls,) = self._growth(offset + 1, [self._memory.untimed_calls(record)])
+                    tallies[name].untimed_calls += calls
         for offset, node in self._memory.nodes():
             path = self._paths.get(offset) or (*self._paths[node.parent], str(names[node.region]))
             self._paths[offset] = path
@@ -105,7 +108,7 @@ class Sums:
                 opened = self._reading(list(map(add, record.opened[0:width], left_out)))
                 nested = self._reading(list(map(add, record.nested_so_far[0:width], covered_from)))
                 covered_from = list(record.opened[0:width])
-            hits = (self._memory.state.hits - record.hits_before) // C.FULL_HIT
+            hits = (self._memory.hits() - record.hits_before) // C.FULL_HIT
             place = record.start, record.kind, record.sp, record.returns_to
             visits.append(
                 OpenVisit(

@@ -104,6 +104,11 @@ class Mentions:
             if target not in starts and bisect_right(bounds, target) != bisect_right(bounds, place)
         )
 
+    @cached_property
+    def calls(self) -> Pairs:
+        """The direct calls of x86-64."""
+        return sorted(self._relative(b"\xe8"))
+
     def computed_between(self, start: int, end: int) -> Pairs:
         """Where an address of this code is computed, or is given as a number. Unsorted."""
         numbers = self._numbers_between(start, end) if self._elf.machine == EM_X86_64 else []

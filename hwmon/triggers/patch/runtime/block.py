@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from hwmon.kernel import libc
 from hwmon.kernel.arch import arch
-from hwmon.kernel.built.runtime_types import C, CMailbox
+from hwmon.kernel.built.runtime_types import C, CGate, CMailbox
 from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ptrace import Tracee
 from hwmon.triggers.patch.runtime.gates import MachineGates
@@ -16,41 +16,39 @@ from hwmon.triggers.patch.runtime.layout import CODE, LAYOUT, SYMBOLS, place_in_
 from hwmon.triggers.patch.runtime.mapper import MAP_FIXED, Mapper, MapRequest, thread_mapper
 from hwmon.triggers.patch.runtime.shared_memory import SharedMemory, new_file, sign_of_life
 from hwmon.triggers.patch.runtime.tables import write_targets
+from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
 
 MADV_WIPEONFORK = 18
-MAILBOX_SIZE = C.BLOCK_SIZE - C.MAILBOX_AT
 _PRIVATE_SIZE = C.GUARDIAN_AT - C.PRIVATE_AT
 
 
-def first_contents(clock_gettime: int, pointer_guard: int = 0) -> dict[int, bytes]:
+def first_contents(size: int, clock_gettime: int, pointer_guard: int = 0) -> dict[int, bytes]:
     """The layout comes first: it is the mark by which a later hwmon finds the block."""
-    return {place_in_tables("layout"): struct.pack("3Q", LAYOUT, clock_gettime, pointer_guard), 0: CODE}
+    return {place_in_tables("layout"): struct.pack("4Q", LAYOUT, clock_gettime, pointer_guard, size), 0: CODE}
 
 
-def share_mailbox(mapper: Mapper, block: int) -> SharedMemory:
+def share_mailbox(mapper: Mapper, block: range) -> SharedMemory:
     """A forked child keeps the sign of life, by which a later hwmon finds the block."""
-    page = libc.PAGE_SIZE
-    mapper.map(MapRequest(sign_of_life().fd, page, page, address=block + C.GUARDIAN_AT, is_inherited=True))
-    with open(new_file(MAILBOX_SIZE), "rb", buffering=0) as file:
-        used, at = size_of(CMailbox), block + C.MAILBOX_AT
-        mapper.map(
-            MapRequest(file.fileno(), MAILBOX_SIZE, used, is_writable=True, address=at, is_inherited=True)
-        )
-        return SharedMemory(file.fileno(), MAILBOX_SIZE)
+    page, size = libc.PAGE_SIZE, len(block) - C.MAILBOX_AT
+    mapper.map(
+        MapRequest(sign_of_life().fd, page, page, address=block.start + C.GUARDIAN_AT, is_inherited=True)
+    )
+    with open(new_file(size), "rb", buffering=0) as file:
+        used, at = size_of(CMailbox), block.start + C.MAILBOX_AT
+        mapper.map(MapRequest(file.fileno(), size, used, is_writable=True, address=at, is_inherited=True))
+        return SharedMemory(file.fileno(), size)
 
 
-def install(editor: Editor, tracee: Tracee, clock_gettime: int) -> range:
+def install(editor: Editor, tracee: Tracee, clock_gettime: int, size: int) -> range:
     """Returns the block. It does nothing until a `Runtime` is started in it."""
     with editor.borrow(tracee) as task:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        start = _checked(
-            task.syscall(arch.SYS_mmap, 0, C.BLOCK_SIZE, mmap.PROT_READ | mmap.PROT_EXEC, flags, -1, 0)
-        )
+        start = _checked(task.syscall(arch.SYS_mmap, 0, size, mmap.PROT_READ | mmap.PROT_EXEC, flags, -1, 0))
         private, protection = start + C.PRIVATE_AT, mmap.PROT_READ | mmap.PROT_WRITE
         _checked(task.syscall(arch.SYS_mmap, private, _PRIVATE_SIZE, protection, flags | MAP_FIXED, -1, 0))
         _checked(task.syscall(arch.SYS_madvise, private, _PRIVATE_SIZE, MADV_WIPEONFORK))
-    editor.adopt_area(block := range(start, start + C.BLOCK_SIZE))
-    for offset, data in first_contents(clock_gettime, arch.pointer_guard(tracee, editor)).items():
+    editor.adopt_area(block := range(start, start + size))
+    for offset, data in first_contents(size, clock_gettime, arch.pointer_guard(tracee, editor)).items():
         editor.write_own(start + offset, data)
     write_targets(lambda offset, data: editor.write_own(start + offset, data), {})
     return block
@@ -74,7 +72,7 @@ class Runtime:
         self.gates = MachineGates(editor, block.start)
         with editor.borrow(tracee) as task:
             with thread_mapper(editor, tracee, task, block.start) as mapper:
-                self._mailbox = share_mailbox(mapper, block.start)
+                self._mailbox = share_mailbox(mapper, block)
             if not task.call(block.start + SYMBOLS["start_clock"]):
                 raise DeclinedError("it has forbidden itself to read the CPU's clock")
         self.switch(True)
@@ -82,6 +80,15 @@ class Runtime:
     @property
     def mailbox(self) -> CMailbox:
         return self._mailbox.at(0, CMailbox)
+
+    def give_slots(self, thread: Tracee, memory: ThreadMemory) -> None:
+        """If the block has any for the thread's gate."""
+        gate = self.gates.address_of(thread)
+        column = gate - self.block.start - C.GATES_AT
+        if len(self.block) == C.BLOCK_SIZE_WITH_SLOTS and column < C.GATES_WITH_SLOTS * size_of(CGate):
+            memory.state.gate = gate
+            memory.state.slots = self.block.start + C.SLOTS_AT + column
+            memory.slots = self._mailbox, C.SLOTS_AT - C.MAILBOX_AT + column
 
     def write(self, offset: int, data: bytes) -> None:
         self._editor.write_own(self.block.start + offset, data)

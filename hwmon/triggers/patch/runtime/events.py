@@ -11,13 +11,19 @@ AT_HWCAP2 = 26
 HWCAP2_FSGSBASE = 2
 SYS_close_range = 436
 _CLOCKS_IN_THE_VDSO = (b"tsc", b"kvm-clock", b"hyperv_clocksource_tsc_page", b"xen", b"arch_sys_counter")
+_STEP_KINDS = {1: C.COUNTS_INSTRUCTIONS, 4: C.COUNTS_BRANCHES}
+"""By perf_hw_id."""
 
 SWITCHES = perf.DUMMY._replace(read_format=perf.TIMES).with_flags(perf.ATTR_CONTEXT_SWITCH).timestamped()
 """Its records tell when the thread came onto a CPU."""
 
 
-def is_hardware(attr: perf.Attr) -> bool:
-    return attr.type not in (perf.PERF_TYPE_SOFTWARE, perf.PERF_TYPE_TRACEPOINT)
+def counter_kind(attr: perf.Attr) -> int:
+    if attr.type in (perf.PERF_TYPE_SOFTWARE, perf.PERF_TYPE_TRACEPOINT):
+        return C.COUNTS_IN_A_RING
+    if attr.type != perf.PERF_TYPE_HARDWARE or attr.flags & perf.ATTR_EXCLUDE_USER:
+        return C.COUNTS_IN_THE_CPU
+    return _STEP_KINDS.get(attr.config & 0xFFFFFFFF, C.COUNTS_IN_THE_CPU)
 
 
 def counting_in_a_ring(attr: perf.Attr) -> perf.Attr:

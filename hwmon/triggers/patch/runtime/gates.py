@@ -28,6 +28,10 @@ class Gates(ABC):
 
     def __init__(self, editor: Editor, block: int) -> None:
         self._editor, self._block = editor, block
+        self._numbers: dict[Tracee, int] = {}
+
+    def address_of(self, thread: Tracee) -> int:
+        return self._address(self._numbers[thread])
 
     @abstractmethod
     def assign(self, thread: Tracee, shares_pointer: bool = False) -> bool:
@@ -75,7 +79,6 @@ class GatesByRegister(Gates):
 
     def __init__(self, editor: Editor, block: int) -> None:
         super().__init__(editor, block)
-        self._numbers: dict[Tracee, int] = {}
         self._free = list(reversed(range(C.MOST_THREADS)))
 
     def assign(self, thread: Tracee, shares_pointer: bool = False) -> bool:
@@ -122,7 +125,6 @@ class GatesByPointer(Gates):
         self._pointers: dict[int, int] = {}
         """The key of each gate that has ever had one."""
         self._owners: dict[int, Tracee] = {}
-        self._numbers: dict[Tracee, int] = {}
 
     def assign(self, thread: Tracee, shares_pointer: bool = False) -> bool:
         pointer = arch.thread_pointer(thread) % (1 << _POINTER_BITS)

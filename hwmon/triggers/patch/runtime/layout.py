@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 from hwmon.kernel import built
 from hwmon.kernel.built import _index, _layout
 from hwmon.kernel.built.c_types import CStructure
-from hwmon.kernel.built.runtime_types import C, CTables
+from hwmon.kernel.built.runtime_types import C, CSlot, CTables
 from hwmon.kernel.libc import MACHINE
 
 Structure = TypeVar("Structure", bound=CStructure)
@@ -27,6 +27,12 @@ def offset_of(structure: type[CStructure], *field: str | int) -> int:
 def place_in_tables(*field: str | int) -> int:
     """How far a field of `struct tables`, or an element of one, is from the start of the block."""
     return C.TABLES_AT + offset_of(CTables, *field)
+
+
+def slot_offset(region: int) -> int:
+    """From a thread's first slot."""
+    row, column = divmod(C.FIRST_SLOT + region, C.SLOTS_IN_A_ROW)
+    return row * C.SLOT_ROW_SIZE + column * size_of(CSlot)
 
 
 def pack(structure: type[CStructure], **fields: object) -> bytes:

@@ -26,10 +26,14 @@ _CLOCK_SLACK_NS = 100_000
 
 
 class CallCost(NamedTuple):
-    """`inside` is what a call of an empty function counts, in a group's words. `ns` is all that it adds."""
+    """`inside` is what a call of an empty function counts, in a group's words. `ns` is all that it adds.
+
+    `on_the_way` has, for each counter of instructions or branches, a probe's steps outside its readings.
+    """
 
     inside: tuple[float, ...]
     ns: float
+    on_the_way: tuple[int, ...] = ()
 
 
 @functools.cache
@@ -42,9 +46,31 @@ def rehearse(attrs: tuple[perf.Attr, ...]) -> CallCost:
             if not process.call(start + SYMBOLS["gates_keep_flags"], 0):
                 raise DeclinedError("this CPU changes flags that the probes must leave alone")
             _check_readings(start, memory, group, columns)
-            return min(
-                (_time_calls(start, memory, columns) for _ in range(_ROUNDS)), key=lambda cost: cost.ns
-            )
+            on_the_way = _learn_steps(start, memory, columns)
+            costs = (_time_calls(start, memory, columns) for _ in range(_ROUNDS))
+            best = min(costs, key=lambda cost: cost.ns)
+            inside = list(best.inside)
+            for member, counter in zip(columns.members, memory.state.counters, strict=False):
+                if counter.kind >= C.COUNTS_INSTRUCTIONS:
+                    inside[perf.GROUP_HEADER_WORDS + member] -= _own_steps(counter.kind)
+            return CallCost(tuple(max(word, 0) for word in inside), best.ns, on_the_way)
+
+
+def _own_steps(kind: int) -> int:
+    branches, others = machine.OWN_STEPS_OF_EMPTY_FUNCTION
+    return branches if kind == C.COUNTS_BRANCHES else branches + others
+
+
+def _learn_steps(start: int, memory: ThreadMemory, columns: events.Columns) -> tuple[int, ...]:
+    """An interrupt can only add to a count, so the least of the rounds is nearest."""
+    if not memory.state.counts_steps:
+        return ()
+    rounds = [_time_calls(start, memory, columns).inside for _ in range(_ROUNDS)]
+    for member, counter in zip(columns.members, memory.state.counters, strict=False):
+        if counter.kind >= C.COUNTS_INSTRUCTIONS:
+            least = min(inside[perf.GROUP_HEADER_WORDS + member] for inside in rounds)
+            counter.on_the_way = max(round(least) - _own_steps(counter.kind), 0)
+    return tuple(counter.on_the_way for counter in memory.state.counters)
 
 
 def _check_readings(start: int, memory: ThreadMemory, group: perf.Group, columns: events.Columns) -> None:
@@ -107,9 +133,9 @@ def own_runtime(group: perf.Group, columns: events.Columns) -> Iterator[tuple[in
         def write(offset: int, data: bytes) -> None:
             editor.write_own(start + offset, data)
 
-        for offset, data in block.first_contents(process.own_clock_gettime()).items():
+        for offset, data in block.first_contents(C.BLOCK_SIZE, process.own_clock_gettime()).items():
             write(offset, data)
-        mailbox = cleanup.enter_context(contextlib.closing(block.share_mailbox(mapper, start)))
+        mailbox = cleanup.enter_context(contextlib.closing(block.share_mailbox(mapper, mapped[0])))
         process.call(start + SYMBOLS["start_clock"], 0)
         memory = cleanup.enter_context(contextlib.closing(ThreadMemory(mapper, mapped, 0, group, columns, 1)))
         memory.match_kernel(mailbox.at(0, CMailbox))

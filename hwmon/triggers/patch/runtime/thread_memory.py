@@ -16,6 +16,8 @@ from hwmon.kernel.built.runtime_types import (
     CMailbox,
     CNode,
     CRecord,
+    CShortcutTotals,
+    CSlot,
     CSlowCall,
     CThread,
     CTimings,
@@ -24,7 +26,7 @@ from hwmon.kernel.built.runtime_types import (
 from hwmon.kernel.ring import DATA_HEAD_OFFSET
 from hwmon.triggers.patch.runtime import events
 from hwmon.triggers.patch.runtime.gates import ProbeMemory
-from hwmon.triggers.patch.runtime.layout import Structure, pack, size_of
+from hwmon.triggers.patch.runtime.layout import Structure, pack, size_of, slot_offset
 from hwmon.triggers.patch.runtime.mapper import Mapper, MapRequest
 from hwmon.triggers.patch.runtime.shared_memory import SharedMemory, new_file
 
@@ -64,6 +66,8 @@ class ThreadMemory:
         self._group, self._columns = group, columns
         self._rings: dict[int, SharedMemory] = {}
         self._offsets = [0] * columns.width
+        self.slots: tuple[SharedMemory, int] | None = None
+        """Where we see the thread's first slot, if it may have any."""
         for_sums = min(_SMALLEST + regions * _FOR_EACH_REGION, _LARGEST)
         self._call_size = 8 * (C.STREAMED_COST + columns.width)
         stack_top = for_sums + (C.STREAM_SLOTS * self._call_size if streams else 0) + _STACK_SIZE
@@ -98,8 +102,9 @@ class ThreadMemory:
             state.switches = share(self._switches, _RING_SIZE)
             for number, member in enumerate(columns.members):
                 counter, attr = state.counters[number], columns.attrs[member]
-                counter.is_hardware = events.is_hardware(attr)
-                if counter.is_hardware:
+                counter.kind = events.counter_kind(attr)
+                state.counts_steps |= counter.kind >= C.COUNTS_INSTRUCTIONS
+                if counter.kind != C.COUNTS_IN_A_RING:
                     counter.page = share(group.fds[member], libc.PAGE_SIZE)
                 else:
                     fd = opened(perf.open_event(events.counting_in_a_ring(attr), tid))
@@ -138,9 +143,39 @@ class ThreadMemory:
 
     def left_out(self) -> list[int]:
         """How far the runtime's readings are behind the kernel's, since they leave its own work out."""
-        return [
+        behind = [
             (bias - offset) % (1 << 64) for bias, offset in zip(self.state.bias, self._offsets, strict=False)
         ]
+        if totals := self._in_slots(0, CShortcutTotals):  # It has yet to hear of the latest shortcuts.
+            entries, exits = totals.entries, totals.exits
+            steps = {
+                C.COUNTS_INSTRUCTIONS: entries.instructions + exits.instructions,
+                C.COUNTS_BRANCHES: entries.branches + exits.branches,
+            }
+            for column, counter in zip(
+                range(C.FIRST_COUNTER, len(behind)), self.state.counters, strict=False
+            ):
+                behind[column] += steps.get(counter.kind, 0) - counter.in_shortcuts
+        return behind
+
+    def hits(self) -> int:
+        """The runtime's, with the shortcuts that it has yet to hear of."""
+        state = self.state
+        if not (totals := self._in_slots(0, CShortcutTotals)):
+            return state.hits
+        all_hits = (totals.entries.branches + totals.exits.branches) // C.BRANCHES_IN_A_HIT
+        return state.hits + max(all_hits - state.shortcut_hits, 0)
+
+    def untimed_calls(self, record: CRecord) -> int:
+        slot = self._in_slots(slot_offset(record.region), CSlot) if record.region < C.MOST_SLOTS else None
+        return record.untimed_calls + (slot.calls if slot else 0)
+
+    def _in_slots(self, offset: int, structure: type[Structure]) -> Structure | None:
+        return (
+            self.slots[0].at(self.slots[1] + offset, structure)
+            if self.slots and self.state.has_slots
+            else None
+        )
 
     def agrees_with_kernel(self) -> bool:
         """With the thread stopped. No ring has missed an event, and no reading was ahead of the truth."""

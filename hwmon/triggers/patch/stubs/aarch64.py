@@ -12,7 +12,16 @@ from struct import pack, unpack
 
 from hwmon.kernel.aarch64 import cpu
 from hwmon.kernel.aarch64.displace import LINK, SlotWriter, rewrite, signed_field
-from hwmon.triggers.patch.stubs.model import Detour, OutOfReachError, Stubs, Window, way_out
+from hwmon.triggers.patch.stubs.model import (
+    Detour,
+    OutOfReachError,
+    Shortcuts,
+    Steps,
+    Stubs,
+    Window,
+    way_out,
+    with_steps,
+)
 
 PROBE_FAULT = "one of its stacks has no room for the 32 bytes that a probe needs"
 _SAVE = 0xA9BE7BF0  # stp x16, x30, [sp, #-32]!
@@ -78,6 +87,17 @@ class _StubSlot(SlotWriter):
             self.words += _NUMBER_LOW | (number & 0xFFFF) << 5, _NUMBER_HIGH | number >> 16 << 5
         self.words.append(_RESTORE)
 
+    def steps_after(self, word: int, address: int, leads_to_a_stub: bool) -> Steps:
+        """The branch to the next stub is that one's way in."""
+        trial = _StubSlot(address)
+        is_rewritten, is_conditional = rewrite(word, address, trial), len(trial.branches) > 1
+        if _goes_to_a_register(word):
+            return Steps(others=max(len(trial.words) - 1, 0))
+        if word & 0x7C000000 == _B:  # or bl
+            return Steps(others=len(trial.words) - 1)
+        others = len(trial.words) - 2 if is_rewritten and not is_conditional else 0
+        return Steps(branches=not leads_to_a_stub, others=max(others, 0))
+
     def add_window(
         self,
         window: Window,
@@ -90,7 +110,12 @@ class _StubSlot(SlotWriter):
         self.piece = window.piece
         self.stubs.before[address] = self.here
         if numbers := probes.get(window.start):
-            self.call_probes(word, numbers, window.start in target_probes, slot)
+            with_target = window.start in target_probes
+            before, after = (
+                Steps(branches=1, others=with_target),
+                self.steps_after(word, address, window.start + 4 in probes),
+            )
+            self.call_probes(word, [with_steps(numbers[0], before, after), *numbers[1:]], with_target, slot)
         self.stubs.after[address] = self.here
         self.stubs.origins[self.here] = address
         if not rewrite(word, address, self):
@@ -113,8 +138,9 @@ def assemble(
     bias: int,
     at: int,
     slot: int,
+    quick: Shortcuts | None = None,
 ) -> Stubs:
-    """As for x86-64. `slot` must be within 1 MB of all of the code."""
+    """As for x86-64, but with no shortcuts. `slot` must be within 1 MB of all of the code."""
     writer, pieces = _StubSlot(at), {}
     stubs = writer.stubs
     for window in sorted(windows, key=lambda window: window.start):
@@ -127,6 +153,9 @@ def assemble(
         place = stubs.before[target] if pieces.get(target) == piece else target
         writer.words[index] = _branch(at + 4 * index, place)
     return stubs._replace(code=pack(f"<{len(writer.words)}I", *writer.words))
+
+
+OWN_STEPS_OF_EMPTY_FUNCTION = Steps(others=1)
 
 
 def empty_function(slot: int) -> bytes:
@@ -164,6 +193,7 @@ def assemble_detour(
     at: int,
     slot: int,
     signal_mask: int,
+    quick: Shortcuts | None = None,
 ) -> Detour:
     """Each exit has its own way out, which is followed by the instruction that leaves."""
     writer = _StubSlot(at)

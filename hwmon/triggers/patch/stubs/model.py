@@ -1,9 +1,11 @@
 """What goes into `assemble`, and what comes out, on any architecture."""
 
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
 from hwmon.kernel import built
+from hwmon.kernel.built.runtime_types import C
 
 
 class OutOfReachError(Exception):
@@ -53,6 +55,33 @@ class Window(NamedTuple):
     piece: int
     jump_at: int | None
     hole_code: bytes = b""
+
+
+class Shortcut(NamedTuple):
+    """For a probe of this kind, whose region may come to be only counted."""
+
+    kind: int
+    region: int
+
+
+Shortcuts = Mapping[tuple[int, int], Shortcut]
+"""By a probe's file address and number."""
+
+
+class Steps(NamedTuple):
+    """Instructions of a stub that the program would not have run."""
+
+    branches: int = 0
+    others: int = 0
+
+    def plus(self, branches: int = 0, others: int = 0) -> "Steps":
+        return Steps(self.branches + branches, self.others + others)
+
+
+def with_steps(number: int, before: Steps, after: Steps, has_shortcut: bool = False) -> int:
+    """A stub's first number, which also tells the runtime what to leave out of the counts."""
+    first, second = (min(s.others, C.STEPS_BASE - 1) * C.STEPS_BASE + s.branches for s in (before, after))
+    return number + (first + second * C.STEPS_AFTER + has_shortcut * C.HAS_SHORTCUT) * C.MOST_PROBES
 
 
 class Stubs(NamedTuple):

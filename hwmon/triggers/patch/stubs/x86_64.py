@@ -8,7 +8,8 @@ Before an instruction that has probes, a stub changes no register, no flag and n
         %rsp = gate.sp;  open the gate
 
 The gate is found through the thread's GS base. Closing it overwrites the carry flag, so that step is there
-twice, once for each value of the flag.
+twice, once for each value of the flag. Both ways are equally long, for the counts of instructions.
+A probe may have a shortcut before it, which shortcuts.py explains.
 """
 
 import struct
@@ -18,7 +19,20 @@ from itertools import zip_longest
 from hwmon.kernel.built.runtime_types import C, CGate
 from hwmon.kernel.x86_64 import cpu
 from hwmon.triggers.patch.runtime.layout import offset_of
-from hwmon.triggers.patch.stubs.model import Detour, Moved, OutOfReachError, Stubs, Transfer, Window, way_out
+from hwmon.triggers.patch.stubs import shortcuts
+from hwmon.triggers.patch.stubs.model import (
+    Detour,
+    Moved,
+    OutOfReachError,
+    Shortcut,
+    Shortcuts,
+    Steps,
+    Stubs,
+    Transfer,
+    Window,
+    way_out,
+    with_steps,
+)
 
 JUMP_SIZE, SHORT_JUMP_SIZE = 5, 2
 PROBE_FAULT = "it has set the GS register, which the probes need"
@@ -40,8 +54,7 @@ _KEPT_REGISTERS = (cpu.RESULT, 11, 6, 14, 13, 12, 7)
 
 def _on_gate(opcode: bytes, register: int, field: str, offset: int = 0) -> bytes:
     """An instruction with a field of the gate for its memory operand."""
-    distance = offset_of(CGate, field) + offset - C.GS_ABOVE_GATE
-    return b"\x65" + opcode + bytes([register << 3 | 4, 0x25]) + _INT32.pack(distance)
+    return shortcuts.on_gate(opcode, register, offset_of(CGate, field) + offset)
 
 
 def _load(register: int, field: str) -> bytes:
@@ -61,6 +74,8 @@ _CLOSE_GATE = b"\xf0" + _on_gate(b"\x0f\xba", 6, "is_open") + b"\0"  # lock btrl
 _FIND_GATE_CLOSED = _CLEAR_CARRY + _SHORT_JUMP + bytes([len(_CLOSE_GATE) - 3]) + _CLOSE_GATE[3:]
 _CALL_RUNTIME = _store(_RSP, "sp") + _load(_RSP, "stack") + _on_gate(b"\xff", 2, "entry")
 _COME_BACK = _load(_RSP, "sp") + _set("is_open", 0, 1)
+_ONE_PROBE_SIZE = 2 * len(_CLOSE_GATE) + 22 + len(_CALL_RUNTIME) + 7 + len(_COME_BACK)
+"""Of `call_probes` for one number and no target."""
 
 
 def can_push_operand(code: bytes) -> bool:
@@ -84,8 +99,8 @@ def _distance(target: int, following: int) -> bytes:
 
 
 class _Writer:
-    def __init__(self, bias: int, at: int) -> None:
-        self.bias, self.at = bias, at
+    def __init__(self, bias: int, at: int, quick: Shortcuts | None) -> None:
+        self.bias, self.at, self.shortcuts = bias, at, quick or {}
         self.code = bytearray()
         self.stubs = Stubs(b"", [], {}, {}, {}, {})
         # Where each branch ends in the code, the piece that it is from, and the file address that it is to.
@@ -103,13 +118,36 @@ class _Writer:
         self.code += operation + bytes(4)
         self.branches.append((len(self.code), piece, target))
 
+    def add_probes(
+        self, step: Moved, numbers: Sequence[int], with_target: bool, before: Steps, after: Steps
+    ) -> None:
+        """They share a call of the runtime, except those that have a shortcut."""
+        groups: list[tuple[Shortcut | None, list[int]]] = []
+        for number in numbers:
+            shortcut = self.shortcuts.get((step.address, number))
+            if shortcut or not groups or groups[-1][0]:
+                groups.append((shortcut, []))
+            groups[-1][1].append(number)
+        for position, (shortcut, (first, *others)) in enumerate(groups):
+            own_before = before if position == 0 else Steps()
+            own_after = after if position == len(groups) - 1 else Steps()
+            if shortcut:
+                self.code += shortcuts.assemble(shortcut, own_before.plus(*own_after), _ONE_PROBE_SIZE)
+                own_before = own_before.plus(*shortcuts.NOT_TAKEN)
+            elif with_target:
+                own_before = own_before.plus(others=4)
+            start, marked = self.here, with_steps(first, own_before, own_after, bool(shortcut))
+            self.call_probes(step, [marked, *others], with_target and not shortcut)
+            assert not shortcut or self.here - start == _ONE_PROBE_SIZE
+
     def call_probes(self, step: Moved, numbers: Sequence[int], with_target: bool) -> None:
         self.code += _IF_CARRY + bytes([len(_CLOSE_GATE) + 9])
         self.code += _CLOSE_GATE + _IF_NO_CARRY + bytes(4)
         first_skip = len(self.code)
-        self.code += _CLEAR_CARRY + _SHORT_JUMP + bytes([len(_CLOSE_GATE) + 8])
+        self.code += _CLEAR_CARRY + _SHORT_JUMP + bytes([len(_CLOSE_GATE) + 11])
         self.code += _CLOSE_GATE + _IF_CARRY + b"\x06" + _SET_CARRY + _JUMP + bytes(4)
         second_skip = len(self.code)
+        self.code += _SET_CARRY + _SHORT_JUMP + b"\0"
         if with_target:
             self.store_operand(step, "target")
         self.code += _CALL_RUNTIME
@@ -186,17 +224,26 @@ class _Writer:
         self.code += _JUMP_BELOW
 
     def add_window(
-        self, window: Window, probes: Mapping[int, Sequence[int]], target_probes: Collection[int]
+        self,
+        window: Window,
+        probes: Mapping[int, Sequence[int]],
+        target_probes: Collection[int],
+        has_next: bool = False,
     ) -> int | None:
         """Returns the file address that its last instruction runs on into, if it does."""
+        last, probed = window.moved[-1], [step for step in window.moved if probes.get(step.address)]
+        runs_on = last.transfer in (Transfer.NONE, Transfer.BRANCH)
+        way_in = Steps(branches=0 if window.jump_at is None else 1 if window.jump_at == window.start else 2)
+        way_back = Steps(branches=runs_on and not has_next, others=last.transfer is Transfer.CALL)
         for step in window.moved:
             self.stubs.before[step.address + self.bias] = self.here
             if numbers := probes.get(step.address):
-                self.call_probes(step, numbers, step.address in target_probes)
+                before = way_in if step is probed[0] else Steps()
+                after = way_back if step is probed[-1] else Steps()
+                self.add_probes(step, numbers, step.address in target_probes, before, after)
             self.stubs.after[step.address + self.bias] = self.here
             self.move(step, window.piece)
-        last = window.moved[-1]
-        return last.address + len(last.code) if last.transfer in (Transfer.NONE, Transfer.BRANCH) else None
+        return last.address + len(last.code) if runs_on else None
 
     def link(self, windows: Sequence[Window]) -> None:
         """A branch to another piece goes to the program's code, since that piece's patch may change."""
@@ -231,6 +278,7 @@ def assemble(
     bias: int,
     at: int,
     slot: int,
+    quick: Shortcuts | None = None,
 ) -> Stubs:
     """Stubs to be written at `at`. Only arm64 needs `slot`, a word that holds the runtime's entry.
 
@@ -238,15 +286,20 @@ def assemble(
     in `target_probes` also get the destination. `bias` turns a file address into the process's.
     """
     ordered = sorted(windows, key=lambda window: window.start)
-    writer = _Writer(bias, at)
+    writer = _Writer(bias, at, quick)
     for window, next_window in zip_longest(ordered, ordered[1:]):
-        following = writer.add_window(window, probes, target_probes)
-        is_next = next_window and (next_window.piece, next_window.start) == (window.piece, following)
+        end = window.moved[-1].address + len(window.moved[-1].code)
+        is_next = bool(next_window and (next_window.piece, next_window.start) == (window.piece, end))
+        following = writer.add_window(window, probes, target_probes, is_next)
         if following is not None and not is_next:
             writer.branch(_JUMP, window.piece, following)
     writer.link(ordered)
     writer.add_jumps(ordered)
     return writer.stubs._replace(code=bytes(writer.code))
+
+
+OWN_STEPS_OF_EMPTY_FUNCTION = Steps(others=1)
+"""What stays in the count of one of its calls."""
 
 
 def empty_function(slot: int) -> bytes:
@@ -257,17 +310,17 @@ def empty_function(slot: int) -> bytes:
 
 def disarm(code: bytes) -> bytes:
     """The same stubs, which no longer look for a gate and so call no probe."""
-    return code.replace(_CLOSE_GATE, _FIND_GATE_CLOSED)
+    return code.replace(_CLOSE_GATE, _FIND_GATE_CLOSED).replace(shortcuts.FIRST_CHECK, shortcuts.FAILED_CHECK)
 
 
 def is_probe_start(code: bytes) -> bool:
     """Whether this is the first instruction of a stub that can fault for hwmon's own reasons."""
-    return code.startswith((_CLOSE_GATE, _FIND_GATE_CLOSED))
+    return code.startswith((_CLOSE_GATE, _FIND_GATE_CLOSED, shortcuts.FIRST_CHECK))
 
 
 def is_past_the_gate(code_before: bytes) -> bool:
     """Whether a thread that stands at the end of this part of the stubs may still use its gate."""
-    closed_at = code_before.rfind(_CLOSE_GATE)
+    closed_at = max(code_before.rfind(_CLOSE_GATE), code_before.rfind(shortcuts.FIRST_CHECK))
     return closed_at >= 0 and _COME_BACK not in code_before[closed_at:]
 
 
@@ -306,8 +359,9 @@ def assemble_detour(
     at: int,
     slot: int,
     signal_mask: int,
+    quick: Shortcuts | None = None,
 ) -> Detour:
-    writer = _DetourWriter(bias, at)
+    writer = _DetourWriter(bias, at, quick)
     if (following := writer.add_window(window, probes, target_probes)) is not None:
         writer.branch(_JUMP, _NO_PIECE, following)
     way_out_at = writer.here

@@ -2,6 +2,7 @@
 
 #define ASSEMBLY "aarch64.s"
 #define RETURN_POP 0
+#define INSTRUCTIONS_IN_A_NUMBER 2
 #define STACK_BORROWED 32
 #define SYS_close 57
 #define SYS_exit 93
@@ -35,7 +36,7 @@ struct borrowed_stack {
 ALWAYS_INLINE const uint8_t *read_probe_number(const uint8_t *code, uint32_t *number) {
     const uint32_t *words = (const uint32_t *)code;
     if (words[0] >> 24 != 0x52) return NULL;
-    *number = words[0] >> 5 & 0xFFFF; /* The runtime has no more probes than fit in the first half. */
+    *number = (words[0] >> 5 & 0xFFFF) | words[1] >> 5 << 16;
     return code + 8;
 }
 
@@ -65,28 +66,28 @@ ALWAYS_INLINE uint64_t thread_pointer(void) { return SYSTEM_REGISTER("tpidr_el0"
 
 #define breaks_probes(system_call, option, value) false
 
+ALWAYS_INLINE void finish_earlier_work(void) { __asm__ volatile("dsb nshld; isb" ::: "memory"); }
+
 ALWAYS_INLINE uint64_t read_ticks(void) {
-    __asm__ volatile("isb");
+    finish_earlier_work();
     return SYSTEM_REGISTER("cntvct_el0");
 }
 
-/* The counter's number is part of the instruction. */
-#define COUNTER(n)                                                                                           \
-    case n:                                                                                                  \
-        return SYSTEM_REGISTER("pmevcntr" #n "_el0");
-
+/* The counter's number is part of the instruction. Each takes the same number of steps, as own_steps.h needs.
+   After the 31 general counters come that of cycles, and the fixed one of instructions. */
 static uint64_t read_hardware_counter(uint32_t number) {
-    switch (number) {
-        /* clang-format off */
-    COUNTER(0) COUNTER(1) COUNTER(2) COUNTER(3) COUNTER(4) COUNTER(5) COUNTER(6) COUNTER(7)
-    COUNTER(8) COUNTER(9) COUNTER(10) COUNTER(11) COUNTER(12) COUNTER(13) COUNTER(14) COUNTER(15)
-    COUNTER(16) COUNTER(17) COUNTER(18) COUNTER(19) COUNTER(20) COUNTER(21) COUNTER(22) COUNTER(23)
-    COUNTER(24) COUNTER(25) COUNTER(26) COUNTER(27) COUNTER(28) COUNTER(29) COUNTER(30)
-        /* clang-format on */
-        case 31:
-        return SYSTEM_REGISTER("pmccntr_el0");
-        default : return SYSTEM_REGISTER("s3_3_c9_c4_0"); /* pmicntr_el0, the fixed instruction counter */
-    }
+    uint64_t value;
+    __asm__ volatile(
+        "adr %0, 1f; add %0, %0, %1, lsl #3; br %0\n"
+        "1: .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30\n"
+        "mrs %0, pmevcntr\\n\\()_el0; b 2f\n"
+        ".endr\n"
+        "mrs %0, pmccntr_el0; b 2f\n"
+        "mrs %0, s3_3_c9_c4_0; b 2f\n"
+        "2:"
+        : "=&r"(value)
+        : "r"((uint64_t)(number < 32 ? number : 32)));
+    return value;
 }
 
 ALWAYS_INLINE void relax(void) { __asm__ volatile("yield"); }

@@ -9,6 +9,11 @@
 _Static_assert(TABLES_AT + sizeof(struct tables) <= PRIVATE_AT, "the tables must fit");
 _Static_assert(sizeof(struct gate) * MOST_THREADS == GUARDIAN_AT - GATES_AT, "the gates must fit");
 _Static_assert(offsetof(struct mailbox, unknown_thread) == 8 && MOST_THREADS == 1 << 13, "as in aarch64.s");
+_Static_assert(SLOTS_AT + ((FIRST_SLOT + MOST_SLOTS) / SLOTS_IN_A_ROW + 1) * SLOT_ROW_SIZE <=
+                   BLOCK_SIZE_WITH_SLOTS,
+               "the slots must fit");
+_Static_assert(sizeof(struct slot) * SLOTS_IN_A_ROW == sizeof(struct gate),
+               "a slot must lie as its gate does");
 _Static_assert(MAILBOX_AT + sizeof(struct mailbox) <= BLOCK_SIZE, "the mailbox must fit");
 
 #define HIDDEN __attribute__((visibility("hidden")))

@@ -10,6 +10,15 @@
 #define GUARDIAN_AT 0x5E0000 /* one word: the guardian's id, until the kernel clears it */
 #define MAILBOX_AT 0x5F0000  /* struct mailbox, which both sides write */
 #define BLOCK_SIZE 0x630000
+/* x86-64, under a slowdown limit: the block goes on with the slots, which both sides write. A row of them has
+   a gate's size for each of the first gates, so a region's slot is equally far from every gate. */
+#define SLOTS_AT 0x630000
+#define BLOCK_SIZE_WITH_SLOTS 0x1650000
+#define GATES_WITH_SLOTS 256
+#define SLOT_ROW_SIZE 0x8080 /* one more than those gates, to spread a thread's slots over the cache */
+#define SLOTS_IN_A_ROW 8
+#define FIRST_SLOT 3 /* after struct shortcut_totals */
+#define MOST_SLOTS 4096
 
 #define MOST_REGIONS 16384
 #define MOST_PROBES 65536
@@ -34,6 +43,7 @@
 
 /* `hits` grows by 1 at each probe, and by this much in all at one that takes a reading. */
 #define FULL_HIT 4
+#define BRANCHES_IN_A_HIT 32 /* so many of the shortcuts' branches take about as long as 1 of `hits` */
 
 /* A reading is wall time, time on a CPU, and then each counter. */
 #define WALL 0
@@ -69,6 +79,7 @@ enum probe_flag {
     LEADS_WORKERS = 4,  /* OpenMP workers follow this call's number */
     FOLLOWS_LEADER = 8, /* an OpenMP body, which does that */
     FIRST_TASK_ONLY = 16,
+    HAS_LIMIT = 32,  /* the slowdown limit applies to it */
     OPENMP_BODY = 64 /* a visit that it opens is a fragment of some call */
 };
 
@@ -118,8 +129,32 @@ struct gate {
     uint64_t entry;  /* x86-64, like the rest: probe_entry */
     uint64_t target; /* of an indirect jump */
     uint64_t resume; /* where the program goes on after a detour */
-    uint64_t kept_registers[9];
+    uint64_t kept_registers[7];
+    uint64_t stack_high, returns_matter_from; /* for shortcuts. The first is 0 until the thread has slots */
 };
+
+/* A region that is only counted, in one thread. `sp` is one of these, or that of the call that is open. */
+enum slot_state { SLOT_OFF, SLOT_IDLE, SLOT_IN_A_COPY /* a bit of the stack pointer */ };
+
+struct slot {
+    uint64_t sp, calls;
+};
+
+struct steps {
+    uint64_t instructions, branches;
+};
+
+/* What shortcuts have added to a thread. Entries and exits are apart, so that neither waits for the other. */
+struct shortcut_totals {
+    struct steps entries, exits;
+    uint64_t stack_low, unused;
+};
+
+/* The upper half of a stub's first number: its own steps before the probes and after them. Each part has two
+   digits, of which the lower counts branches and the upper other instructions. */
+#define STEPS_BASE 8
+#define STEPS_AFTER 64
+#define HAS_SHORTCUT 4096
 
 /* In `targets`: the returns of that code have no probes. */
 #define UNWATCHED_TARGET 0x4000000000000000
@@ -130,6 +165,7 @@ struct tables {
     uint64_t layout;        /* tells this layout from other releases' */
     uint64_t clock_gettime; /* in the vDSO */
     uint64_t pointer_guard; /* with which glibc scrambles a jmp_buf */
+    uint64_t block_size;
     uint64_t jump_count;
     uint64_t secret; /* in each request to the mapper */
     uint8_t socket_address[32];
@@ -165,7 +201,7 @@ struct mailbox {
     uint64_t asking;         /* some thread has a question */
     uint64_t unknown_thread; /* arm64: some thread pointer has no gate */
     uint64_t first_ticks, first_wall;
-    uint32_t team_count, unused[7];
+    uint32_t team_count, has_passed_limit, unused[6];
     struct work teams[MOST_TEAMS], tasks[MOST_TASK_BODIES];
     struct worker workers[MOST_WORKERS];
     uint8_t leaders[MOST_REGIONS];
@@ -235,10 +271,11 @@ struct record {
     uint8_t is_inherited; /* from the thread that handed out the body */
     uint8_t is_enclosed;  /* by the visit of a team's starter, which begins sooner and ends later */
     uint8_t is_fragment, is_cut_short;
+    uint8_t has_limit, is_untimed;
     uint64_t sp, returns_to;
     uint64_t inner_sp; /* of a call inside this one, on a stack that is not the thread's own */
     uint64_t hits_before;
-    uint64_t seen, calls, inner_hits;
+    uint64_t seen, calls, inner_hits, inner_entries;
     uint64_t wait_ns, wait_on_cpu_ns, closing_ns;
     uint64_t fragments, waited_before;
     struct timings timings[2]; /* by `is_fragment` */
@@ -248,6 +285,9 @@ struct record {
     uint64_t sums[WIDEST_READING], nested[WIDEST_READING];
     uint32_t histograms[WIDEST_READING];
     uint64_t zeros[WIDEST_READING]; /* the calls that counted nothing, which are in no histogram */
+    uint64_t untimed_calls;         /* beside those in its slot */
+    uint64_t judged_at, wall_when_judged;
+    uint32_t previous_untimed;
 };
 
 struct visit {
@@ -288,10 +328,23 @@ enum trouble { HITS_LOST = 1, COUNTER_UNREADABLE = 2, STACK_FAULT_TAKEN = 4 };
 /* In a ring: a header, the instruction's address, and for a page fault the data's. */
 #define EVENT_SIZE 24
 
+/* An event of the kernel's writes to its ring each time. The last two kinds leave the probes' own out. */
+enum counter_kind { COUNTS_IN_A_RING, COUNTS_IN_THE_CPU, COUNTS_INSTRUCTIONS, COUNTS_BRANCHES };
+
 struct counter {
-    uint64_t page;        /* the event's perf_event_mmap_page */
-    uint64_t is_hardware; /* otherwise it writes to its ring for each event */
-    uint64_t looked_at;   /* arm64: the ring's head when its latest event was last looked at */
+    uint64_t page; /* the event's perf_event_mmap_page */
+    uint64_t kind;
+    uint64_t looked_at; /* arm64: the ring's head when its latest event was last looked at */
+    uint64_t at_probe, on_the_way, in_shortcuts; /* see own_steps.h */
+};
+
+#define WHOLE_SHARE 10000
+
+/* In ns. `share` is the slowdown limit, and `call_ns` what a timed call may add. */
+struct limit {
+    int64_t credit, most_credit;
+    uint64_t share, call_ns;
+    uint64_t hits, time; /* when the credit was brought up to date */
 };
 
 struct thread {
@@ -302,6 +355,7 @@ struct thread {
     uint32_t top, innermost; /* the latest open visit, and the latest that is counted */
     uint32_t inner_calls, is_first_task;
     uint32_t is_summing, trouble;
+    uint32_t has_slots, counts_steps;
     uint64_t question, subject, arguments[3];
     uint64_t stack_low, stack_high;
     uint64_t switches, page_size; /* the event that records context switches */
@@ -322,6 +376,9 @@ struct thread {
     uint64_t unfollowed;           /* the function of the latest PROBE_UNFOLLOWED inside a region */
     uint32_t stream, is_streaming; /* a ring of every call, for a trace */
     uint64_t calls_written, calls_read, waits_lost;
+    struct limit limit;
+    uint64_t gate, slots, shortcut_hits; /* the addresses of its gate and of its first slot, or 0 */
+    uint32_t last_untimed, wants_stack;
     uint32_t record_chunks[64];
     uint32_t node_buckets[NODE_BUCKETS];
 };

@@ -51,6 +51,30 @@ ALWAYS_INLINE bool leave_quickly(struct thread *thread, struct record *record, u
     return true;
 }
 
+/* These two take no reading, since nothing that is timed begins or ends. */
+static __attribute__((noinline)) void enter_untimed(struct thread *thread, struct record *record,
+                                                    uint32_t number, const struct saved *saved) {
+    const struct probe *probe = &tables->probes[number];
+    open_slots_if_ready(thread);
+    if (continues_in_slot(thread, record, probe, saved->sp)) return;
+    struct hit hit;
+    hit.probe = number;
+    hit.origin = FROM_PROBE;
+    hit.sp = saved->sp;
+    hit.returns_to = probe->kind == PROBE_CALL ? return_address(saved) : 0;
+    open_visit(thread, record, &hit, false);
+}
+
+static __attribute__((noinline)) bool leave_untimed(struct thread *thread, struct record *record) {
+    if (!record->is_untimed || record->is_counted || record->inner_sp) return false;
+    close_visit(thread, record, thread->latest, false);
+    return true;
+}
+
+ALWAYS_INLINE bool leave_top(struct thread *thread, struct record *top, uint32_t width) {
+    return leave_quickly(thread, top, width) || leave_untimed(thread, top);
+}
+
 ALWAYS_INLINE bool take_hit_quickly(struct thread *thread, uint32_t number, const struct saved *saved,
                                     uint32_t width) {
     const struct probe *probe = &tables->probes[number];
@@ -58,11 +82,11 @@ ALWAYS_INLINE bool take_hit_quickly(struct thread *thread, uint32_t number, cons
         return enter_quickly(thread, number, saved, width);
     struct record *top = record_at(thread, thread->top);
     if (!top) return false;
-    if (probe->kind == PROBE_LEAVE) return probe->entry == top->start && leave_quickly(thread, top, width);
+    if (probe->kind == PROBE_LEAVE) return probe->entry == top->start && leave_top(thread, top, width);
     uint64_t sp = saved->sp;
     const struct record *below = record_at(thread, top->below);
     bool ends_only_the_top =
         top->sp == sp && (!below || below->sp > sp) && sp < thread->phase_sp && !thread->inner_calls;
     return probe->kind == PROBE_RETURN && ends_only_the_top && top->kind == PROBE_CALL &&
-           top->returns_to == return_address(saved) && leave_quickly(thread, top, width);
+           top->returns_to == return_address(saved) && leave_top(thread, top, width);
 }

@@ -91,7 +91,8 @@ static uint64_t read_hardware(struct thread *thread, const struct event_page *pa
 
 ALWAYS_INLINE uint64_t read_counter(struct thread *thread, const struct counter *counter) {
     const struct event_page *page = (const void *)counter->page;
-    return counter->is_hardware ? read_hardware(thread, page) : FRESH(page->data_head) / EVENT_SIZE;
+    if (counter->kind == COUNTS_IN_A_RING) return FRESH(page->data_head) / EVENT_SIZE;
+    return counter->kind == COUNTS_IN_THE_CPU ? read_hardware(thread, page) : counter->at_probe;
 }
 
 ALWAYS_INLINE void read_since_anchor(struct thread *thread, uint64_t elapsed, uint64_t *reading,
@@ -161,7 +162,7 @@ ALWAYS_INLINE void look_for_stack_fault(struct thread *thread, const struct save
         struct counter *counter = &thread->counters[i];
         const struct event_page *ring = (const void *)counter->page;
         uint64_t head = FRESH(ring->data_head);
-        if (counter->is_hardware || head == counter->looked_at) continue;
+        if (counter->kind != COUNTS_IN_A_RING || head == counter->looked_at) continue;
         counter->looked_at = head;
         uint64_t pc = ring_word(thread, ring, head - 16);
         uint64_t address = ring_word(thread, ring, head - 8);

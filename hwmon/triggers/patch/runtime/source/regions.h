@@ -5,12 +5,8 @@
     for (struct record *record = record_at(thread, (thread)->top); record;                                   \
          record = record_at(thread, record->below))
 
-ALWAYS_INLINE bool is_own_stack(const struct thread *thread, uint64_t sp) {
-    return thread->stack_low <= sp && sp < thread->stack_high;
-}
-
 ALWAYS_INLINE void mark(struct record *record, enum caveat caveat) {
-    if (record->is_counted) record->caveats |= caveat;
+    if (record->is_counted || record->is_untimed) record->caveats |= caveat;
 }
 
 /* Number the call, and hold the number against the limits. */
@@ -35,6 +31,12 @@ ALWAYS_INLINE void open_visit(struct thread *thread, struct record *record, cons
     else
         record->is_counted = is_counted(thread, record, probe);
     if (UNLIKELY(hit->origin != FROM_PROBE)) record->is_counted = hit->origin != OPEN_SKIPPED;
+    bool is_own_call = hit->origin == FROM_PROBE && !(probe->flags & OPENMP_BODY);
+    if (UNLIKELY(record->is_untimed) && is_own_call) {
+        record->untimed_calls += record->is_counted;
+        record->is_counted = false;
+    }
+    record->has_limit = probe->flags & HAS_LIMIT;
     record->kind = is_inherited ? PROBE_CALL : probe->kind;
     record->is_inherited = is_inherited;
     record->is_enclosed = false;
@@ -59,6 +61,10 @@ ALWAYS_INLINE void open_visit(struct thread *thread, struct record *record, cons
     record->quick_parent = parent ? parent->node : ROOT_NODE;
     record->start = hit->probe;
     thread->top = OFFSET(thread, record);
+    if (UNLIKELY(record->is_untimed)) {
+        record->quick_start = 0;
+        update_slot(thread, record);
+    }
 }
 
 /* Visits that outlast `ending` go on a level up in the tree, so that no node costs less than its children.
@@ -114,6 +120,7 @@ ALWAYS_INLINE void count_call(struct thread *thread, struct record *record, cons
     }
     record->calls++;
     record->fragments += record->is_fragment;
+    judge_if_due(thread, record);
 }
 
 ALWAYS_INLINE void close_visit(struct thread *thread, struct record *record, const uint64_t *now,
@@ -131,6 +138,7 @@ ALWAYS_INLINE void close_visit(struct thread *thread, struct record *record, con
     if (UNLIKELY(tables->probes[record->start].flags & LEADS_WORKERS) && !record->is_inherited)
         mailbox->leaders[record->region] = NO_LEADER;
     record->start = 0;
+    if (UNLIKELY(record->is_untimed)) update_slot(thread, record);
     if (record->is_counted) {
         end_nesting(thread, record, now);
         count_call(thread, record, now, has_cost, thread->width);

@@ -7,6 +7,8 @@
 #include "readings.h"
 #include "sums.h"
 #include "calls.h"
+#include "limit.h"
+#include "own_steps.h"
 #include "regions.h"
 #include "quick.h"
 #include "mapper.h"
@@ -19,6 +21,7 @@
 RARE void on_rare_hit(struct thread *thread, const struct hit *hit, enum probe_kind kind) {
     if (kind == PROBE_LONGJMP || kind == PROBE_LANDING)
         end_phases(thread, hit->unwinds_to - RETURN_POP, hit->reading);
+    if (kind == PROBE_LONGJMP || kind == PROBE_LANDING) unwind_slots(thread, hit->unwinds_to);
     if (kind == PROBE_JUMP) end_phases(thread, hit->sp, hit->reading);
     FOR_EACH_VISIT(thread, record) {
         if (record->kind == PROBE_SPAN) continue;
@@ -79,8 +82,8 @@ ALWAYS_INLINE bool may_end_a_call(struct thread *thread, uint64_t sp) {
 }
 
 /* False for an entry that changes nothing, as in plain recursion. */
-ALWAYS_INLINE bool entry_matters(struct thread *thread, const struct probe *probe, uint64_t sp) {
-    const struct record *record = find_record(thread, probe->region);
+ALWAYS_INLINE bool entry_matters(struct thread *thread, const struct record *record,
+                                 const struct probe *probe, uint64_t sp) {
     if (UNLIKELY(probe->flags & FIRST_TASK_ONLY) && !thread->is_first_task) return false;
     if (!record) return true;
     if (!record->start)
@@ -89,6 +92,13 @@ ALWAYS_INLINE bool entry_matters(struct thread *thread, const struct probe *prob
     if (sp >= record->sp) return true;
     know_stack(thread);
     return !is_own_stack(thread, sp) || !is_own_stack(thread, record->sp);
+}
+
+/* Recursion costs probes too. */
+ALWAYS_INLINE void pass_entry(struct thread *thread, struct record *record) {
+    if (!record || !record->start || !(record->is_counted || record->is_untimed)) return;
+    record->inner_entries++;
+    judge_if_due(thread, record);
 }
 
 /* True if the jump is a tail call into code whose returns cannot have probes. */
@@ -115,7 +125,7 @@ RARE bool describe_library_call(struct thread *thread, const struct probe *probe
     if (probe->kind == PROBE_HOOK) ask(thread, ASK_HOOK, probe->function);
     if (probe->kind == PROBE_SYSTEM_CALL) before_system_call(thread, probe->system_call, saved->arguments);
     if (probe->kind == PROBE_HOOK || probe->kind == PROBE_SYSTEM_CALL) return false;
-    if (!thread->top && !thread->phase_count) return false;
+    if (!thread->top && !thread->phase_count && !thread->has_slots) return false;
     if (probe->kind == PROBE_STACK_SWITCH) know_stack(thread);
     if (probe->kind == PROBE_STACK_SWITCH || probe->kind == PROBE_THREAD_END) return true;
     if (probe->kind == PROBE_LONGJMP)
@@ -139,7 +149,10 @@ static __attribute__((noinline)) void on_any_probe(struct thread *thread, uint32
         if (UNLIKELY(thread->top && sp > record_at(thread, thread->top)->sp)) know_stack(thread);
         hit.returns_to = return_address(saved);
     } else if (probe->kind <= PROBE_SPAN) {
-        if (!entry_matters(thread, probe, sp)) return;
+        struct record *record = find_record(thread, probe->region);
+        if (!entry_matters(thread, record, probe, sp)) return pass_entry(thread, record);
+        if (record && record->is_untimed && !record->start && !(probe->flags & OPENMP_BODY))
+            return enter_untimed(thread, record, number, saved);
         if (probe->kind == PROBE_CALL) hit.returns_to = return_address(saved);
     } else if (probe->kind == PROBE_LEAVE) {
         if (!visit_left_at(thread, probe)) return;
@@ -160,18 +173,41 @@ static __attribute__((noinline)) void take_probe(struct thread *thread, uint32_t
     if (!is_taken) on_any_probe(thread, number, saved);
 }
 
-/* Returns whether the gate is to be opened again. */
-__attribute__((used)) bool on_stub(const struct saved *saved) {
-    struct thread *thread = saved->thread;
-    if (UNLIKELY(!is_hwmon_alive())) return false;
+/* Returns their number. */
+ALWAYS_INLINE uint32_t take_probes(struct thread *thread, const struct saved *saved) {
     look_for_stack_fault(thread, saved);
     if (UNLIKELY(thread->has_history)) take_history(thread);
-    uint32_t number;
+    if (thread->has_slots) charge_shortcuts(thread);
+    uint32_t number, probes = 0;
     for (const uint8_t *code = (const uint8_t *)saved->stub; (code = read_probe_number(code, &number));) {
+        number %= MOST_PROBES;
+        probes++;
         thread->hits++;
         /* Probe 0 is that of every return instruction, and most of those end no call. */
         if (number || may_end_a_call(thread, saved->sp)) take_probe(thread, number, saved);
     }
+    if (thread->has_slots) update_gate(thread);
+    return probes;
+}
+
+static __attribute__((noinline)) void take_probes_uncounted(struct thread *thread,
+                                                            const struct saved *saved) {
+    read_step_counters(thread);
+    uint32_t number = 0;
+    read_probe_number((const uint8_t *)saved->stub, &number);
+    leave_out_steps_before(thread, number / MOST_PROBES);
+    uint32_t probes = take_probes(thread, saved);
+    leave_out_probe(thread, number / MOST_PROBES, probes);
+}
+
+/* Returns whether the gate is to be opened again. */
+__attribute__((used)) bool on_stub(const struct saved *saved) {
+    struct thread *thread = saved->thread;
+    if (UNLIKELY(!is_hwmon_alive())) return false;
+    if (thread->counts_steps)
+        take_probes_uncounted(thread, saved);
+    else
+        take_probes(thread, saved);
     return true;
 }
 
@@ -183,4 +219,7 @@ void call_trial_function(long times) {
 
 uint64_t own_thread_pointer(void) { return thread_pointer(); }
 
-void read_into_latest(struct thread *thread) { take_reading(thread, thread->latest); }
+void read_into_latest(struct thread *thread) {
+    read_step_counters(thread);
+    take_reading(thread, thread->latest);
+}

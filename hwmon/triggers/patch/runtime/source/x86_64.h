@@ -2,6 +2,7 @@
 
 #define ASSEMBLY "x86_64.s"
 #define RETURN_POP 8
+#define INSTRUCTIONS_IN_A_NUMBER 1
 #define STACK_BORROWED 0 /* bytes of the program's stack that a stub writes to */
 #define SYS_close 3
 #define SYS_mmap 9
@@ -84,7 +85,13 @@ ALWAYS_INLINE bool breaks_probes(uint64_t system_call, int option, uint64_t valu
     return system_call == SYS_prctl && option == PR_SET_TSC && value == PR_TSC_SIGSEGV;
 }
 
-ALWAYS_INLINE uint64_t read_ticks(void) { return __builtin_ia32_rdtsc(); }
+/* Otherwise a reading overtakes the loads before it, and their time goes to whatever comes next. */
+ALWAYS_INLINE void finish_earlier_work(void) { __asm__ volatile("lfence" ::: "memory"); }
+
+ALWAYS_INLINE uint64_t read_ticks(void) {
+    finish_earlier_work();
+    return __builtin_ia32_rdtsc();
+}
 
 ALWAYS_INLINE uint64_t read_hardware_counter(uint32_t number) { return __builtin_ia32_rdpmc(number); }
 

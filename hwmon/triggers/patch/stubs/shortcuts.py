@@ -1,0 +1,119 @@
+"""On x86-64, what a stub does by itself for a region that is only counted. limit.h is the other end.
+
+A shortcut stands before a probe. It changes the flags, and no register. Unless the thread has slots and the
+region's slot is in use, it goes on to the probe. The slot holds the stack pointer of the call that is open:
+
+    entry:   if idle, note %rsp and count a call. If a call is open further up the stack, do nothing.
+    return:  if %rsp is the one noted, the slot is idle again. The probe runs only if a visit may end here.
+
+An inlined copy's exit need not have the stack pointer of its entry, so its slot has a bit set instead.
+Each way through also adds its own instructions and branches to the thread's totals.
+"""
+
+import functools
+import struct
+
+from hwmon.kernel.built.runtime_types import C, CGate, CShortcutTotals, CSlot
+from hwmon.triggers.patch.runtime.layout import offset_of, slot_offset
+from hwmon.triggers.patch.stubs.model import Shortcut, Steps
+
+_INT32 = struct.Struct("<i")
+_RSP = 4
+_TOTALS = C.SLOTS_AT - C.GATES_AT
+"""From a gate to its thread's totals, which the slots follow."""
+_ALWAYS, _BELOW, _NOT_BELOW, _EQUAL, _NOT_EQUAL = b"\xe9", b"\x0f\x82", b"\x0f\x83", b"\x0f\x84", b"\x0f\x85"
+_PROBE, _DONE, _NESTED = range(3)
+
+
+def on_gate(opcode: bytes, register: int, offset: int) -> bytes:
+    """An instruction whose memory operand is so far from the thread's gate."""
+    return b"\x65" + opcode + bytes([register << 3 | 4, 0x25]) + _INT32.pack(offset - C.GS_ABOVE_GATE)
+
+
+def _compare_sp(offset: int) -> bytes:
+    return on_gate(b"\x48\x3b", _RSP, offset)
+
+
+def _with_byte(operation: int, offset: int, value: int) -> bytes:
+    """0 is add, 1 is or, and 7 is cmp."""
+    return on_gate(b"\x48\x83", operation, offset) + bytes([value])
+
+
+FIRST_CHECK = _compare_sp(offset_of(CGate, "stack_high"))
+FAILED_CHECK = b"\x48\x39\xe4\x66\x0f\x1f\x44\x00\x00"  # cmp %rsp, %rsp; nopw
+NOT_TAKEN = Steps(branches=1, others=1)
+"""For a thread without slots."""
+
+
+class _Writer:
+    def __init__(self, around: Steps, side: str) -> None:
+        self.code, self.steps = bytearray(), around
+        self._totals = _TOTALS + offset_of(CShortcutTotals, side)
+        self.labels: dict[int, int] = {}
+        self._branches: list[tuple[int, int]] = []
+
+    def add(self, *instructions: bytes) -> None:
+        self.code += b"".join(instructions)
+        self.steps = self.steps.plus(others=len(instructions))
+
+    def branch(self, condition: bytes, label: int) -> None:
+        self.code += condition + bytes(4)
+        self.steps = self.steps.plus(branches=1)
+        self._branches.append((len(self.code), label))
+
+    def check(self, comparison: bytes, condition: bytes, label: int) -> None:
+        self.add(comparison)
+        self.branch(condition, label)
+
+    def finish(self) -> None:
+        branches, others = self.steps.plus(branches=1, others=2)
+        self.add(_with_byte(0, self._totals, branches + others), _with_byte(0, self._totals + 8, branches))
+        self.branch(_ALWAYS, _DONE)
+
+    def linked(self, probe_size: int) -> bytes:
+        self.labels |= {_PROBE: len(self.code), _DONE: len(self.code) + probe_size}
+        for end, label in self._branches:
+            self.code[end - 4 : end] = _INT32.pack(self.labels[label] - end)
+        return bytes(self.code)
+
+
+@functools.lru_cache(maxsize=256)
+def assemble(shortcut: Shortcut, around: Steps, probe_size: int) -> bytes:
+    """`around` are the stub's other steps that the program would not have taken."""
+    slot = _TOTALS + slot_offset(shortcut.region)
+    kind, is_entry = shortcut.kind, shortcut.kind in (C.PROBE_CALL, C.PROBE_COPY)
+    set_idle = on_gate(b"\x48\xc7", 0, slot) + _INT32.pack(C.SLOT_IDLE)
+    may_end_a_visit = _compare_sp(offset_of(CGate, "returns_matter_from")), _NOT_BELOW, _PROBE
+
+    writer = _Writer(around, "entries" if is_entry else "exits")
+    writer.check(FIRST_CHECK, _NOT_BELOW, _PROBE)
+    if kind == C.PROBE_RETURN:
+        writer.check(_compare_sp(slot), _NOT_EQUAL, _NESTED)
+    else:
+        writer.check(_compare_sp(_TOTALS + offset_of(CShortcutTotals, "stack_low")), _BELOW, _PROBE)
+        writer.check(_with_byte(7, slot, C.SLOT_IDLE), _BELOW, _PROBE)
+        if is_entry:
+            writer.branch(_NOT_EQUAL, _NESTED)
+        else:
+            writer.check(on_gate(b"\xf6", 0, slot) + bytes([C.SLOT_IN_A_COPY]), _EQUAL, _NESTED)  # testb
+    steps_so_far = writer.steps
+
+    if is_entry:
+        calls = slot + offset_of(CSlot, "calls")
+        writer.add(on_gate(b"\x48\x89", _RSP, slot), _with_byte(0, calls, 1))
+    else:
+        writer.add(set_idle)
+    if kind == C.PROBE_COPY:
+        writer.add(_with_byte(1, slot, C.SLOT_IN_A_COPY))
+    if kind == C.PROBE_RETURN:
+        writer.check(*may_end_a_visit)
+    writer.finish()
+
+    writer.labels[_NESTED] = len(writer.code)
+    writer.steps = steps_so_far
+    if kind == C.PROBE_CALL:
+        writer.check(_compare_sp(slot), _NOT_BELOW, _PROBE)
+    if kind == C.PROBE_RETURN:
+        writer.check(*may_end_a_visit)
+    writer.finish()
+    return writer.linked(probe_size)

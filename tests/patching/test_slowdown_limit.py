@@ -1,0 +1,90 @@
+"""Past the slowdown limit, brief functions are only counted. And a reading waits for the work before it."""
+
+import subprocess
+
+import pytest
+
+from tests.support import total
+
+CALLS = 3_000_000
+THREADS, PAGES = 2, 200
+
+
+@pytest.fixture
+def brief(build):
+    return build("limit/brief.cpp", "-O2", "-g", "-Wl,-z,now")
+
+
+def regions_of(run):
+    return {region["name"]: region for region in run.report["regions"]}
+
+
+@pytest.mark.parametrize(
+    ("mode", "calls"),
+    [
+        ("leaf", {"brief_leaf": 1}),
+        ("signals", {"brief_leaf": 1}),
+        ("exec", {"brief_leaf": 1}),
+        ("tail", {"brief_tail": 1, "brief_leaf": 1}),
+        ("recursive", {"brief_recursive": 1}),
+        ("throwing", {"brief_throwing": 1}),
+        ("inlined", {"brief_leaf": 2}),
+        ("flags", {"brief_flags": 1}),
+    ],
+)
+def test_calls_stay_exact(measure, brief, mode, calls):
+    run = measure("-e", "page-faults", "-f", "caller", "-f", "program:brief_*", brief, mode, CALLS)
+    assert run.stdout == subprocess.check_output([brief, mode, str(CALLS)], text=True)
+    regions = regions_of(run)
+    for name, each_round in calls.items():
+        region = regions[name]
+        assert (region["throttled"], region["calls_status"]) == (True, "counted")
+        assert [row["calls"] for row in region["threads"] if row["calls"]] == [each_round * CALLS] * THREADS
+        assert region["total"]["invocations"] == each_round * CALLS * THREADS
+        assert total(region)[2] == "partial"
+        assert name in run.note("throttled")
+    assert (regions["caller"]["throttled"], total(regions["caller"])[0]) == (False, THREADS)
+
+
+def test_cost_shows_in_the_caller(measure, brief):
+    options = "-e", "page-faults", "-f", "caller", "-f", "program:brief_fau*"
+    timed = measure(*options, "--slowdown-limit", "none", brief, "faulting", CALLS)
+    limited = measure(*options, brief, "faulting", CALLS)
+    assert not regions_of(timed)["brief_faulting"]["throttled"]
+    assert total(regions_of(timed)["brief_faulting"])[1:] == (
+        pytest.approx(PAGES * THREADS, abs=4),
+        "counted",
+    )
+    faults = regions_of(limited)["caller"]["total"]["counts"]["page-faults"]
+    assert (faults["value"], faults["status"]) == (pytest.approx(PAGES * THREADS, abs=6), "counted")
+    assert faults["self"] == faults["value"]
+    assert [node["path"] for node in limited.report["tree"]] == [["caller"]]
+    assert "--slowdown-limit none" in limited.note("throttled")
+
+
+@pytest.mark.parametrize(
+    ("options", "calls", "is_throttled"),
+    [
+        (("-f", "brief_leaf"), CALLS, False),
+        (("-f", "brief_le*", "--engine", "patch"), CALLS, False),
+        (("-f", "brief_le*"), 20_000, False),
+        (("-f", "brief_leaf", "--slowdown-limit", " 25 % "), CALLS, True),
+        (("-f", "brief_le*", "--slowdown-limit", "0"), CALLS, True),
+    ],
+)
+def test_where_the_limit_applies(measure, brief, options, calls, is_throttled):
+    region = measure(*options, brief, "leaf", calls).region
+    assert (region["throttled"], total(region)[0]) == (is_throttled, THREADS * calls)
+
+
+def test_limits_on_calls_still_hold(measure, brief):
+    region = measure(
+        "-f", "brief_le*", "--skip-calls", 5, "--max-calls", CALLS - 100, brief, "leaf", CALLS
+    ).region
+    assert (region["throttled"], total(region)[0]) == (True, THREADS * (CALLS - 100))
+
+
+def test_function_that_waits_for_memory_gets_that_time(measure, build):
+    regions = regions_of(measure("-f", "search", "-f", "find", build("limit/misses.c", "-O2")))
+    # Without the fence it has about a fifth. The rest is the probes' own, and less where memory is slower.
+    assert total(regions["find"], "task-clock")[1] > 0.6 * total(regions["search"], "task-clock")[1]
