@@ -4,6 +4,7 @@ import compileall
 import sys
 
 from benchmarks import (
+    globs,
     merging,
     page,
     patch_sites,
@@ -21,6 +22,7 @@ from benchmarks.timing import ROOT
 PARTS = {
     "triggers": triggers,
     "patching": patching,
+    "globs": globs,
     "patch-sites": patch_sites,
     "whole-run": whole_run,
     "scale": scale,

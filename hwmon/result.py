@@ -133,7 +133,7 @@ class Site(NamedTuple):
 class Thread(NamedTuple):
     """One row. `command` is the program that the thread ran, and `rank` is set in merged results.
 
-    `wait_ns` is its time in the region's OpenMP barriers and blocking MPI calls, spinning or asleep, and
+    `wait_ns` is its time in the region's OpenMP waits and blocking MPI calls, spinning or asleep, and
     `work_ns` its time on a CPU outside those. Both are None where they were not measured.
     `wall_status` says how far these times can be trusted. `held_ns` is the part of `wall_ns` for which hwmon
     is known to have held the thread, for its set-up or at a stop.

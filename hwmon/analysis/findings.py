@@ -53,14 +53,14 @@ class Weight(IntEnum):
 _CODES = {
     Weight.FAILURE: (
         *(NEVER_FIRED, FIRED_IN_NO_RANK, NO_HOT_FUNCTION, "never-started", "not-watched", "step-failed"),
-        *("not-simulated", "valgrind-failed"),
+        *("not-simulated", "valgrind-failed", "callgrind-requests"),
         *("unknown-instruction", "runs-cut-short", "rerun-in-rank", "left-running", "simulated-and-real"),
     ),
     Weight.PROGRAM: ("stops-scaling",),
     Weight.HINT: (
         *("no-cpu-counters", "no-debug-info", "openmp-spin", "noise-unknown", "other-functions", "inlined"),
         *("other-versions", "still-inside", "still-running", "line-moved", "simulated", "merged"),
-        *("shared-counted-once", "inlined-left-out", "aliases"),
+        *("shared-counted-once", "inlined-left-out", "aliases", "loop-beside-breakpoint"),
     ),
     Weight.ROUTINE: (
         *("function-found", "kernel-event", "all-levels", "several-runs", "not-patched", "ended-inside"),

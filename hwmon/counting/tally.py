@@ -40,7 +40,7 @@ class Tally:
         self.held_ns = 0
         """How long the thread stood still at those while hwmon worked."""
         self.wait_ns = self.wait_on_cpu_ns = 0
-        """In OpenMP barriers and blocking MPI calls; and the part of that in the sums' time on a CPU."""
+        """In OpenMP waits and blocking MPI calls; and the part of that in the sums' time on a CPU."""
         self.nested: Reading | None = None
         self.lacks_per_call: set[str] = set()
         """The events whose histograms miss some of the calls."""

@@ -33,6 +33,8 @@ _STOPS_AT_THE_EDGES = 2
 """A thread's first stop and its last lie outside the counts of a whole run."""
 _USUAL_LOSS_NS = 50
 """What a timed call adds to real code beyond its price in a trial, which has no work for it to hold up."""
+_SLOWED_LOOPS = ("loop-slowed", "loop-beside-breakpoint")
+"""What a breakpoint costs a loop beside it has no price."""
 _MARKED = Note(
     TIMES_APPROXIMATE,
     f"hwmon's own probes and stops may account for over {TOLERATED:.0%} of some times or cycle counts, which "
@@ -96,7 +98,10 @@ class OwnCost:
         if not self._rows:
             most_sampled = max(self._sampled_ns.values(), default=0)
             return slowdown.of_sampling(most_sampled, result.elapsed_ns).add_to(result)
-        return slowdown.of_busiest_thread(self._costs, self._now).add_to(result)
+        estimate = slowdown.of_busiest_thread(self._costs, self._now)
+        if any(note.code in _SLOWED_LOOPS for note in result.notes):
+            estimate = estimate._replace(is_known=False)
+        return estimate.add_to(result)
 
     def _added_to(self, row: ThreadRow, stops: int) -> Added:
         tallies, sampled = row.tallies, self._sampled_ns.get(row.tid, 0)

@@ -1,10 +1,12 @@
 """Past the slowdown limit, brief functions are only counted. And a reading waits for the work before it."""
 
+import os
+import signal
 import subprocess
 
 import pytest
 
-from tests.support import total
+from tests.support import status_field, total, wait_until_it_has_run, wait_until_untraced
 
 CALLS = 3_000_000
 THREADS, PAGES = 2, 200
@@ -82,6 +84,22 @@ def test_limits_on_calls_still_hold(measure, brief):
         "-f", "brief_le*", "--skip-calls", 5, "--max-calls", CALLS - 100, brief, "leaf", CALLS
     ).region
     assert (region["throttled"], total(region)[0]) == (True, THREADS * (CALLS - 100))
+
+
+def test_attaching_leaving_and_dying_while_calls_are_only_counted(start, attach, brief):
+    target = start(brief, "serving", 10_000)
+    pid = target.pid
+    for is_killed in (False, True, False):
+        hwmon = attach(target, "-f", "brief_leaf", "-f", "brief_recursive")
+        wait_until_it_has_run(pid, 0.5)
+        if is_killed:
+            os.kill(int(status_field(pid, "TracerPid")), signal.SIGKILL)
+            hwmon.process.wait()
+        else:
+            assert all(region["throttled"] for region in hwmon.end().report["regions"])
+        wait_until_untraced(pid)
+    target.tell()
+    assert target.finish().status == 0
 
 
 def test_function_that_waits_for_memory_gets_that_time(measure, build):

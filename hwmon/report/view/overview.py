@@ -105,6 +105,7 @@ def _add_throttled(page: Page, result: Result) -> None:
     facts = " · too brief and frequent to time · their cost is in their callers' self"
     page.line(Styled("Throttled", "heading"), Styled(facts, "faint"), indent=2)
     page.grid([Column("region", "name"), Column("calls")], [rows])
+    page.line(Styled("--slowdown-limit none measures every call.", "faint"), indent=2)
 
 
 def _add_names(page: Page, regions: list[Region], verdict: Styled) -> None:

@@ -1,4 +1,6 @@
 // brief MODE CALLS: two threads each call a brief function CALLS times from caller(). Prints a checksum.
+// The mode "serving" does so again and again, and checks each sum, until a line comes.
+#include <atomic>
 #include <csetjmp>
 #include <csignal>
 #include <cstdio>
@@ -13,6 +15,7 @@
 enum { PAGES = 200, RARELY = 4096 };
 static const char *mode;
 static long calls;
+static std::atomic<bool> is_serving;
 static thread_local jmp_buf back;
 static thread_local char *fresh;
 
@@ -65,6 +68,7 @@ OPAQUE long caller() {
     long sum = 0;
     LOOP("leaf", brief_leaf(n))
     LOOP("signals", brief_leaf(n))
+    LOOP("serving", brief_leaf(n) + brief_recursive(n, 2))
     LOOP("exec", brief_leaf(n))
     LOOP("tail", brief_tail(n))
     LOOP("recursive", brief_recursive(n, 3))
@@ -80,18 +84,27 @@ static void run(long *sum) {
     fresh = (char *)mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise(fresh, size, MADV_NOHUGEPAGE);
     *sum = caller();
+    while (is_serving)
+        if (caller() != *sum) abort();
 }
 
 int main(int, char **argv) {
     mode = argv[1];
     calls = atol(argv[2]);
-    if (!strcmp(mode, "signals")) {
+    is_serving = !strcmp(mode, "serving");
+    if (is_serving || !strcmp(mode, "signals")) {
         signal(SIGALRM, [](int) {});
         itimerval often = {{0, 3000}, {0, 3000}};
         setitimer(ITIMER_REAL, &often, nullptr);
     }
     long sums[2];
     std::thread other(run, &sums[0]);
+    if (is_serving) {
+        puts("ready");
+        fflush(stdout);
+        getchar();
+        is_serving = false;
+    }
     run(&sums[1]);
     other.join();
     printf("%ld %ld\n", sums[0], sums[1]);

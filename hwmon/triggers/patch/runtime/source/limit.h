@@ -5,6 +5,7 @@
    Any other call gets a visit that takes no reading. */
 
 #define JUDGED_EVERY 1024  /* calls */
+#define CAUTION 2          /* probes have been seen to cost this many times what they are charged */
 #define MARGIN 4           /* a region is brief if its probes alone add this part of the limit */
 #define NEGLIGIBLE 100     /* and frequent if they add this part of it to the whole thread */
 #define DEBT_STEP 10000000 /* each such debt, in ns, makes longer calls pass for brief */
@@ -104,7 +105,8 @@ static void update_credit(struct thread *thread, uint64_t now) {
     struct limit *limit = &thread->limit;
     int64_t added = (int64_t)(thread->hits - limit->hits) * (int64_t)limit->call_ns / (2 * FULL_HIT);
     int64_t own = (int64_t)(now - limit->time) - added;
-    int64_t earned = own <= 0 ? 0 : (own >> 32 ? 1LL << 32 : own) * (int64_t)limit->share / WHOLE_SHARE;
+    int64_t earned =
+        own <= 0 ? 0 : (own >> 32 ? 1LL << 32 : own) * (int64_t)limit->share / WHOLE_SHARE / CAUTION;
     limit->credit += earned - added;
     if (limit->credit > limit->most_credit) limit->credit = limit->most_credit;
     if (limit->credit < -DEEPEST_DEBT) limit->credit = -DEEPEST_DEBT;
