@@ -1,4 +1,4 @@
-"""Globs under the default slowdown limit, by the programs' own timers; and what a call costs, timed or not."""
+"""Globs under the default slowdown limit, by the programs' own timers, and what a call costs."""
 
 import json
 import os

@@ -6,6 +6,7 @@ import struct
 import subprocess
 import tempfile
 from typing import NamedTuple
+from unittest import mock
 
 from hwmon.triggers.patch.planning import CannotPatchError, entry_point, exits_of, plan_windows
 from hwmon.triggers.patch.planning.pieces import layout_of
@@ -65,7 +66,8 @@ class Patch:
 
     def write(self, pid, bias, room, entry, share):
         probes = {point: [point] for point in self.points}
-        stubs = machine.assemble(self.windows, probes, self.jumps, bias, room + 8, room)
+        with mock.patch.object(machine, "with_steps", lambda number, *_: number):  # These need all 32 bits.
+            stubs = machine.assemble(self.windows, probes, self.jumps, bias, room + 8, room)
         with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
             os.pwrite(memory.fileno(), struct.pack("Q", entry) + stubs.code, room)
             for address, original, new in stubs.jumps[: round(share * len(stubs.jumps))]:

@@ -45,7 +45,7 @@ NOT_TAKEN = Steps(branches=1, others=1)
 """For a thread without slots."""
 
 
-class _Writer:
+class _ShortcutWriter:
     def __init__(self, around: Steps, side: str) -> None:
         self.code, self.steps = bytearray(), around
         self._totals = _TOTALS + offset_of(CShortcutTotals, side)
@@ -85,7 +85,7 @@ def assemble(shortcut: Shortcut, around: Steps, probe_size: int) -> bytes:
     set_idle = on_gate(b"\x48\xc7", 0, slot) + _INT32.pack(C.SLOT_IDLE)
     may_end_a_visit = _compare_sp(offset_of(CGate, "returns_matter_from")), _NOT_BELOW, _PROBE
 
-    writer = _Writer(around, "entries" if is_entry else "exits")
+    writer = _ShortcutWriter(around, "entries" if is_entry else "exits")
     writer.check(FIRST_CHECK, _NOT_BELOW, _PROBE)
     if kind == C.PROBE_RETURN:
         writer.check(_compare_sp(slot), _NOT_EQUAL, _NESTED)
