@@ -86,8 +86,10 @@ def test_breakpoints_lose_nothing_while_there_are_no_workers(measure, program):
 
 @pytest.mark.parametrize(("compiler", "ways"), [("gcc", 6), ("clang", 3)])
 def test_teams_target_tasks_and_old_forms(measure, build, compiler, ways):
+    # libomp 14 aborts, also without hwmon, if an ordinary worker steals a task from its hidden helpers.
+    environment = {**os.environ, "LIBOMP_USE_HIDDEN_HELPER_TASK": "0"}
     program = build("parallel/handing_out.c", "-O2", "-fopenmp", compiler=compiler)
-    run = faults(measure, "-f", "program:by_*", "-f", "take", program)
+    run = measure("-e", "page-faults", "-f", "program:by_*", "-f", "take", program, env=environment)
     taken = {
         node["path"][0]: node["counts"]["page-faults"] for node in run.report["tree"] if node["path"][1:]
     }
