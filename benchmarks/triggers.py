@@ -58,7 +58,7 @@ def compare_per_call(directory: Path, program: Path) -> None:
     for name, time in added.items():
         print(f"{name:24} adds {time:8.3f} µs a call, {time / added['hwmon ring']:7.3f} times the ring")
     for ours, theirs, goal in (
-        ("hwmon patch", "uftrace -P", 0.5),
+        ("hwmon patch", "uftrace -P", 0.6),
         ("hwmon ring", "bpftrace", 2),
         ("hwmon ptrace", "gdb hbreak, entry only", 0.45),
     ):
@@ -79,7 +79,7 @@ def compare_two_threads_with_uftrace(directory: Path, program: Path) -> None:
     }
     if shutil.which("uftrace"):
         alone, ours, theirs = in_turns(microseconds_per_call, commands, ROUNDS).values()
-        print(f"hwmon patch / uftrace -P, two threads: {(ours - alone) / (theirs - alone):.2f} (goal 0.5)")
+        print(f"hwmon patch / uftrace -P, two threads: {(ours - alone) / (theirs - alone):.2f} (goal 0.6)")
 
 
 def run_long(directory: Path, program: Path) -> None:

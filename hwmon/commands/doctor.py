@@ -158,7 +158,7 @@ def _engine(engine: str) -> Diagnosis:
         return Diagnosis(topic, f"cannot be set up: {error.strerror}", False, advice)
     if cost is None:
         return Diagnosis(topic, "accepted, but did not fire in a trial", False, "Use --engine software.")
-    microseconds = cost.overhead["task-clock"] / 1000
+    microseconds = 2 * cost.ns_per_hit / 1000
     return Diagnosis(topic, f"fired in a trial, adding {microseconds:.3g} µs a call", True, None)
 
 

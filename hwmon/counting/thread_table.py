@@ -34,7 +34,7 @@ class ThreadRow:
 
     __slots__ = (
         "began", "comm", "command", "counters", "cpu_ns", "ended", "peak_bytes", "pid", "ppid", "queued_ns",
-        "sampler", "status", "switches", "tallies", "tid",
+        "sampler", "status", "switches", "tallies", "tid", "words",
     )  # fmt: skip
 
     def __init__(self, pid: int, tid: int, ppid: int, comm: str, command: str, tallies: Tallies) -> None:
@@ -45,6 +45,8 @@ class ThreadRow:
         self.status = Status.COUNTED
         self.began, self.ended, self.cpu_ns = time.monotonic_ns(), 0, 0
         """The thread's whole life under hwmon, in regions or not. The last two are set at its end."""
+        self.words: tuple[int, ...] = ()
+        """Its counters at that end."""
         self.queued_ns = 0
         """Of that, the time spent waiting for a CPU. It is looked up only for a thread that ran for long."""
         self.switches = 0
@@ -115,7 +117,7 @@ class ThreadTable:
             row.sampler.close()
         if counters := row.counters:
             reading = counters.read()
-            row.ended, row.cpu_ns = time.monotonic_ns(), reading.cpu_time
+            row.ended, row.cpu_ns, row.words = time.monotonic_ns(), reading.cpu_time, reading.words
             if row.cpu_ns > _LONG_RUN_NS:
                 with contextlib.suppress(OSError):
                     row.queued_ns = round(row.cpu_ns * procfs.queue_ratio(row.tid))

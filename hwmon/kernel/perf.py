@@ -103,8 +103,17 @@ class Attr(NamedTuple):
     def is_clock(self) -> bool:
         return self.type == PERF_TYPE_SOFTWARE and self.config <= PERF_COUNT_SW_TASK_CLOCK
 
+    @property
+    def is_counted_by_the_kernel(self) -> bool:
+        """One by one, as page faults are."""
+        return self.type in (PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT) and not self.is_clock
+
     def with_flags(self, flags: int) -> "Attr":
         return self._replace(flags=self.flags | flags)
+
+    def recording_each(self) -> "Attr":
+        """A twin of one of the kernel's events, which writes a record of 24 bytes each time."""
+        return self._replace(sample_period=1, sample_type=PERF_SAMPLE_IP | PERF_SAMPLE_ADDR)
 
     def monotonic(self) -> "Attr":
         """On Python's clock. Events that share a group or a ring must share their clock."""

@@ -22,7 +22,7 @@ from hwmon.result import (
 )
 from hwmon.session.cost import slowdown
 from hwmon.session.cost.marks import TOLERATED, Marker, status_of
-from hwmon.session.cost.prices import Added, Prices, queued_for
+from hwmon.session.cost.prices import Added, Prices, queued_for, usual_loss_ns
 from hwmon.session.cost.shares import Share, ThreadShares
 from hwmon.session.cost.waits import Lateness
 from hwmon.triggers.engine_names import TRAP_ENGINE
@@ -31,14 +31,13 @@ Row = TypeVar("Row", Thread, Total, Node)
 
 _STOPS_AT_THE_EDGES = 2
 """A thread's first stop and its last lie outside the counts of a whole run."""
-_USUAL_LOSS_NS = 50
-"""What a timed call adds to real code beyond its price in a trial, which has no work for it to hold up."""
 _SLOWED_LOOPS = ("loop-slowed", "loop-beside-breakpoint")
 """What a breakpoint costs a loop beside it has no price."""
 _MARKED = Note(
     TIMES_APPROXIMATE,
-    f"hwmon's own probes and stops may account for over {TOLERATED:.0%} of some times or cycle counts, which "
-    "are marked approximate. For exact ones, measure only functions that do more in each call.",
+    f"hwmon's own probes, stops and counting may account for over {TOLERATED:.0%} of some times or cycle "
+    "counts, which are marked approximate. For exact ones, measure only functions that do more in each call, "
+    "and leave page-faults out of -e where there are very many.",
 )
 
 
@@ -106,7 +105,8 @@ class OwnCost:
     def _added_to(self, row: ThreadRow, stops: int) -> Added:
         tallies, sampled = row.tallies, self._sampled_ns.get(row.tid, 0)
         cost = self._prices.of(row, tallies.hits, tallies.trap_stops, max(stops - tallies.trap_stops, 0))
-        on_cpu = sampled + _USUAL_LOSS_NS * sum(tally.calls for tally in tallies.values())
+        cost = cost.plus(self._prices.of_events(row, row.words))
+        on_cpu = sampled + usual_loss_ns(row)
         return cost.plus(Added(on_cpu, queued_for(row, on_cpu), tallies.held_ns))
 
     def _share_out(self, throttled: set[str]) -> None:

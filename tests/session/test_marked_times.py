@@ -109,6 +109,17 @@ def test_a_call_that_never_returns_pays_for_the_probes_inside_it(measure, grains
     assert statuses(regions_of(run.report)["leaves"]["total"]) == ("approximate", "approximate")
 
 
+@pytest.mark.hardware("patching")
+def test_counting_many_page_faults_is_hwmons_cost_too(measure, grains):
+    run = measure("-f", "faults", "-f", "coarse", *EVENTS, grains, "faults", 20_000)
+    regions = regions_of(run.report)
+    assert regions["faults"]["total"]["counts"]["page-faults"]["status"] == "counted"
+    assert statuses(regions["faults"]["total"]) == ("approximate", "approximate")
+    assert statuses(regions["coarse"]["total"]) == ("counted", "counted")
+    run = measure("-f", "faults", "-e", "task-clock", grains, "faults", 20_000)
+    assert run.region["total"]["counts"]["task-clock"]["status"] == "counted"
+
+
 def test_a_wait_for_a_thread_that_hwmon_slows_is_marked(measure, grains):
     run = measure("-f", "joins", "-f", "tiny", *EVENTS, "--engine", "software", grains, "joins", 3000)
     joins = regions_of(run.report)["joins"]
@@ -168,7 +179,7 @@ def test_a_cost_that_the_tree_does_not_explain_may_be_in_any_node_that_has_room(
     monkeypatch.setattr(engine_probe, "engine_cost", lambda *_: EngineCost({}, 40))
     row = ThreadRow(1, 1, 0, "", "", Tallies({}))
     for path in (("a",), ("b",), ("c",), ("a", "shared"), ("b", "shared"), ("c", "shared")):
-        row.tallies.tree.add(path, 1, Reading(1, (1, 1)))
+        row.tallies.tree.add(path, 1, Reading(1, (1, 1, 1, 0)))
         row.tallies[path[-1]].calls += 1
     # Below a and b, `shared` recurses for 1,000 and 100 hits. Below c it does not.
     for name, hits in (("a", 1003), ("b", 103), ("c", 3), ("shared", 1103)):

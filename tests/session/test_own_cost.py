@@ -78,13 +78,13 @@ def test_a_shell_is_as_late_as_the_children_that_it_waits_for(estimate):
 def test_a_run_that_is_all_hwmon_gets_no_percentage(estimate, life_ms):
     found = estimate(row(life_ms, life_ms, ring=20_000))
     assert (found.slowdown_percent, found.slowdown_status) == (None, "not-counted")
-    assert found.added_ns == 100 * MS
+    assert found.added_ns == min(100, life_ms) * MS
     assert "cannot be known" in table(found, width=200) and "%" not in table(found)
 
 
 def with_calls(made, name, calls, cpu_ms, path=None):
     """As the engines leave a region that has nothing inside it."""
-    spent, tally = Reading(int(cpu_ms * MS), (1, int(cpu_ms * MS))), made.tallies[name]
+    spent, tally = Reading(int(cpu_ms * MS), (1, int(cpu_ms * MS), int(cpu_ms * MS), 0)), made.tallies[name]
     tally.calls += calls
     tally.add_totals(spent)
     tally.hits["patch"] += calls
@@ -103,6 +103,13 @@ def test_calls_that_may_have_overlapped_their_cache_misses_get_no_percentage(
     only = with_calls(row(1000, 1000), "look_up", 900 * MS // call_ns, 900)
     only.peak_bytes = megabytes << 20
     assert (estimate(only).slowdown_percent is not None) == is_stated
+
+
+def test_the_least_that_was_added_has_only_the_probes_price_and_fits_into_the_threads_life(estimate):
+    calls = 1_000_000
+    priced = 2 * calls * PRICES["patch"].ns_per_hit
+    assert estimate(with_calls(row(500, 500), "tiny", calls, 100)).added_ns == priced
+    assert priced > 50 * MS == estimate(with_calls(row(50, 50), "tiny", calls, 20)).added_ns
 
 
 def test_a_few_brief_calls_do_not_take_the_percentage_away(estimate):
@@ -190,7 +197,8 @@ def test_every_hit_inside_a_real_call_is_paid_for(measure, build, way, engine, l
     run = measure(*arguments, change=FIXED_PRICE)
     assert run.region["total"]["calls"] == 1
     assert least <= run.region["overhead_ns"] // HIT_NS <= most
-    assert run.report["added_ns"] >= run.region["overhead_ns"]
+    # At this price the hits are the thread's whole life.
+    assert run.region["total"]["wall_ns"] <= run.report["added_ns"] < HIT_NS
     assert run.region["mostly_overhead"] and "nearly all, of task-clock" in run.note("trigger-overhead")
 
 

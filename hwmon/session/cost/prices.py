@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hwmon.counting.thread_table import ThreadRow
 from hwmon.events.scheduling.counter_plan import CounterPlan
+from hwmon.kernel import perf
 from hwmon.session import stop_probe
+from hwmon.session.cost import fault_trial
 from hwmon.triggers.engine_names import PATCH_ENGINE, TRAP_ENGINE
 
 if TYPE_CHECKING:
@@ -18,9 +20,13 @@ CPU_MARGIN, WAIT_MARGIN = 1.5, 2
 
 _OVERLAP_NS, _OVERLAP_IN_MEMORY_NS = 200, 1000
 _FITS_IN_CACHES = 16 << 20
+_USUAL_LOSS_NS = 50
 _WORTH_A_PROBE = 200
 """Fewer stops than this get the usual prices below, since a probe would cost more than they did."""
 _USUAL_STOP_NS, _USUAL_TRAP_NS = 25_000, 50_000
+_WORTH_A_FAULT_TRIAL = 1000
+_USUAL_EVENT_NS = {False: 130, True: 700}
+"""By whether the thread is patched."""
 _WAITING_SHARE = 0.75
 """Of a stop that was not measured more closely, the part that the thread spends off the CPU."""
 _LOOP_FACTOR = 2
@@ -76,6 +82,10 @@ class Prices:
     def __init__(self, counters: CounterPlan, rows: Sequence[ThreadRow], ended: bool) -> None:
         self._counters, self._ended = counters, ended
         self._engines: dict[str, EngineCost | None] = {}
+        self._event_ns: dict[bool, float] = {}
+        attrs = [attr for group in counters.groups for attr in (None,) * perf.GROUP_HEADER_WORDS + group]
+        self._event_words = [at for at, attr in enumerate(attrs) if attr and attr.is_counted_by_the_kernel]
+        self._tries_faults = sum(self._events_in(row.words) for row in rows) >= _WORTH_A_FAULT_TRIAL
         traps = sum(row.tallies.trap_stops for row in rows)
         self._probes_traps = traps >= _WORTH_A_PROBE
         self._stop_ns: float = _USUAL_STOP_NS
@@ -98,6 +108,22 @@ class Prices:
             is_timed = wait and thread.timed_stops >= _ENOUGH_TIMED
             waiting += number * (thread.timed_ns / thread.timed_stops if is_timed else wait)
         return Added(on_cpu, waiting + queued_for(row, on_cpu), hits=sum(hits.values()))
+
+    def of_events(self, row: ThreadRow, words: Sequence[int]) -> Added:
+        """The kernel's work in counting the page faults, and its other events, that are in a reading."""
+        if not (row.tallies.hits and (events := self._events_in(words))):
+            return FREE
+        is_patched = PATCH_ENGINE in row.tallies.hits
+        if is_patched not in self._event_ns:
+            self._event_ns[is_patched] = _USUAL_EVENT_NS[is_patched]
+            if self._tries_faults:
+                with contextlib.suppress(OSError):
+                    self._event_ns[is_patched] = fault_trial.added_ns(is_patched)
+        on_cpu = events * self._event_ns[is_patched]
+        return Added(on_cpu, queued_for(row, on_cpu))
+
+    def _events_in(self, words: Sequence[int]) -> int:
+        return sum([words[at] for at in self._event_words]) if words else 0
 
     def counted_per_hit(self, engine: str) -> Mapping[str, float]:
         """By event. It is also what a call of an empty function counts."""
@@ -123,6 +149,11 @@ def overlap_ns(row: ThreadRow) -> int:
     memory latency, or several where a process is large enough to have chains of misses, as in a search.
     """
     return _OVERLAP_IN_MEMORY_NS if row.peak_bytes > _FITS_IN_CACHES else _OVERLAP_NS
+
+
+def usual_loss_ns(row: ThreadRow) -> int:
+    """What timed calls add to real code beyond their price in a trial, which has no work to hold up."""
+    return _USUAL_LOSS_NS * sum(tally.calls for tally in row.tallies.values())
 
 
 def queued_for(row: ThreadRow, on_cpu_ns: float) -> float:

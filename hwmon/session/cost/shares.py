@@ -45,6 +45,7 @@ class ThreadShares:
         self._tallies = {name: tally for name, tally in row.tallies.items() if name}
         self._calls = Counter[RegionPath]()
         wall, cpu, cpu_below = Counter[RegionPath](), Counter[RegionPath](), Counter[RegionPath]()
+        of_events = defaultdict[RegionPath, Added](Added)
         for whole_path, (calls, reading) in row.tallies.tree.nodes.items():
             if whole_path[-1] not in throttled:
                 path = tuple(name for name in whole_path if name not in throttled)
@@ -52,6 +53,7 @@ class ThreadShares:
                 wall[path] += reading.time
                 cpu[path] += reading.cpu_time
                 cpu_below[path[:-1]] += reading.cpu_time
+                of_events[path] = of_events[path].plus(prices.of_events(row, reading.words))
         self.spent = {path: Spent(wall[path], cpu[path], cpu[path] - cpu_below[path]) for path in wall}
         self._calls_without_node = max(sum(t.calls for t in self._tallies.values()) - self._calls.total(), 0)
         self._sampled_share = sampled_ns and sampled_ns / max([1, *map(_cpu_ns, self._tallies.values())])
@@ -60,7 +62,7 @@ class ThreadShares:
         self._one_hit = (
             prices.of(row, hits).times(1 / (hits.total() or 1))._replace(doubt=overlap_ns(row), hits=1)
         )
-        self._of_nodes = self._explained_by_the_tree()
+        self._of_nodes = {path: cost.plus(of_events[path]) for path, cost in self._hits_of_nodes().items()}
         self._explained = defaultdict[str, Added](Added)
         for path, cost in self._of_nodes.items():
             self._explained[path[-1]] = self._explained[path[-1]].plus(cost)
@@ -98,7 +100,7 @@ class ThreadShares:
         nodes = {path: _share(self._of_nodes[path].plus(most[path]), in_children.get(path)) for path in most}
         return {name: _share(cost, in_nested.get(name)) for name, cost in self.costs.items()}, nodes
 
-    def _explained_by_the_tree(self) -> dict[RegionPath, Added]:
+    def _hits_of_nodes(self) -> dict[RegionPath, Added]:
         below = Counter[RegionPath]()
         for path in sorted(self._calls, key=len, reverse=True):
             below[path[:-1]] += below[path] + self._calls[path]
@@ -110,6 +112,8 @@ class ThreadShares:
         share_of_stops = min(tally.held_ns / max(thread.held_ns - thread.setup_ns, 1), 1)
         stops = share_of_stops * (thread.stops - thread.trap_stops)
         counted = self._prices.of(self._row, tally.hits, tally.inner_stops, stops)
+        if sums := tally.sums():
+            counted = counted.plus(self._prices.of_events(self._row, sums.words))
         rest = counted.less(self._explained[name])
         # Recursive calls, and those that are only counted, take no reading.
         readings = min(rest.hits, 2 * self._calls_without_node)

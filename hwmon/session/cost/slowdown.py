@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hwmon.counting.thread_table import ThreadRow
 from hwmon.result import Result, Status
-from hwmon.session.cost.prices import Added, overlap_ns
+from hwmon.session.cost.prices import Added, overlap_ns, usual_loss_ns
 
 _HIT_ERROR, _HOLD_ERROR = 0.05, 0.005
 """The shares of the hits' cost, and of the time that a thread was held, below which a remainder is noise."""
@@ -64,6 +64,8 @@ def of_busiest_thread(costs: Mapping[ThreadRow, Added], now: int) -> Slowdown:
     unpriced = _unpriced_ns(row) + most_inherited - inherited.likely
     most = (added + unpriced) / max(alone - unpriced, 1)
     is_known &= most <= max(2 * added / max(alone, 1), _NOTICEABLE)
+    if not is_known:  # Only the least that was added is given then.
+        added = max(min(added - usual_loss_ns(row), life), 0)
     # A thread that was started later has had the set-up done for it.
     setup = max(other.tallies.setup_ns for other in costs if other.pid == row.pid)
     return Slowdown(added, setup, alone, is_known)

@@ -4,6 +4,7 @@
 #include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #define KEEP __attribute__((noipa, aligned(256)))
@@ -58,6 +59,13 @@ KEEP void joins(void) {
     pthread_join(thread, NULL);
 }
 
+/* Reading a fresh page is the cheapest fault, so counting it weighs most. */
+KEEP void faults(void) {
+    volatile char *pages = mmap(NULL, calls * 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise((void *)pages, calls * 4096, MADV_NOHUGEPAGE);
+    for (long page = 0; page < calls; page++) sink += pages[page * 4096];
+}
+
 KEEP void loads(void) { sink += !dlopen("libm.so.6", RTLD_NOW); }
 
 static void *hold(void *unused) {
@@ -80,6 +88,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "top")) top();
     if (!strcmp(argv[1], "leaves")) leaves();
     if (!strcmp(argv[1], "joins")) joins();
+    if (!strcmp(argv[1], "faults")) faults(), coarse();
     if (!strcmp(argv[1], "loads")) loads();
     if (!strcmp(argv[1], "contends")) {
         pthread_t thread;

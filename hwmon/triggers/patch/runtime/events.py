@@ -19,16 +19,11 @@ SWITCHES = perf.DUMMY._replace(read_format=perf.TIMES).with_flags(perf.ATTR_CONT
 
 
 def counter_kind(attr: perf.Attr) -> int:
-    if attr.type in (perf.PERF_TYPE_SOFTWARE, perf.PERF_TYPE_TRACEPOINT):
+    if attr.is_counted_by_the_kernel:
         return C.COUNTS_IN_A_RING
     if attr.type != perf.PERF_TYPE_HARDWARE or attr.flags & perf.ATTR_EXCLUDE_USER:
         return C.COUNTS_IN_THE_CPU
     return _STEP_KINDS.get(attr.config & 0xFFFFFFFF, C.COUNTS_IN_THE_CPU)
-
-
-def counting_in_a_ring(attr: perf.Attr) -> perf.Attr:
-    """A twin of an event of the kernel's, which writes a record of EVENT_SIZE bytes each time."""
-    return attr._replace(sample_period=1, sample_type=perf.PERF_SAMPLE_IP | perf.PERF_SAMPLE_ADDR)
 
 
 @functools.cache

@@ -107,7 +107,7 @@ class ThreadMemory:
                 if counter.kind != C.COUNTS_IN_A_RING:
                     counter.page = share(group.fds[member], libc.PAGE_SIZE)
                 else:
-                    fd = opened(perf.open_event(events.counting_in_a_ring(attr), tid))
+                    fd = opened(perf.open_event(attr.recording_each(), tid))
                     counter.page = share(fd, _RING_SIZE)
                     self._rings[C.FIRST_COUNTER + number] = SharedMemory(fd, _RING_SIZE, mmap.PROT_READ)
             on_failure.pop_all()
