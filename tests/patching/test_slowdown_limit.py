@@ -29,6 +29,7 @@ def regions_of(run):
         ("exec", {"brief_leaf": 1}),
         ("tail", {"brief_tail": 1, "brief_leaf": 1}),
         ("recursive", {"brief_recursive": 1}),
+        ("others", {"brief_mutual": 1, "brief_pointed": 1, "brief_outer": 1, "brief_leaf": 1}),
         ("throwing", {"brief_throwing": 1}),
         ("inlined", {"brief_leaf": 2}),
         ("flags", {"brief_flags": 1}),
@@ -46,6 +47,20 @@ def test_calls_stay_exact(measure, brief, mode, calls):
         assert total(region)[2] == "partial"
         assert name in run.note("throttled")
     assert (regions["caller"]["throttled"], total(regions["caller"])[0]) == (False, THREADS)
+
+
+AS_IF_INSTRUCTIONS_WERE_COUNTED = """
+from hwmon.triggers.patch.runtime import events
+events.counts_steps = lambda _: True
+"""
+
+
+@pytest.mark.parametrize("mode", ["others", "recursive", "inlined"])
+def test_shortcuts_that_add_up_their_steps_count_the_same(measure, brief, mode):
+    arguments = "-e", "page-faults", "-f", "program:brief_*", brief, mode, CALLS // 2
+    runs = measure(*arguments), measure(*arguments, change=AS_IF_INSTRUCTIONS_WERE_COUNTED)
+    plain, adding = ({name: total(region)[0] for name, region in regions_of(run).items()} for run in runs)
+    assert adding == plain and runs[1].stdout == runs[0].stdout and "throttled" in runs[1].codes
 
 
 def test_cost_shows_in_the_caller(measure, brief):

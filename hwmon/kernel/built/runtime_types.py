@@ -34,13 +34,13 @@ class C:
     FOLLOWS_LEADER: Final = 0x8
     FROM_PROBE: Final = 0x0
     FULL_HIT: Final = 0x4
+    FURTHER_COMPARISON: Final = 0x1000
     GATES_AT: Final = 0x4E0000
     GATES_WITH_SLOTS: Final = 0x100
     GS_ABOVE_GATE: Final = 0x6000000
     GUARDIAN_AT: Final = 0x5E0000
     HANDS_OUT_WORK: Final = 0x10
     HAS_LIMIT: Final = 0x20
-    HAS_SHORTCUT: Final = 0x1000
     HITS_LOST: Final = 0x1
     JUMPS_AWAY: Final = 0x2
     KEYS_AT: Final = 0x4D0000

@@ -59,7 +59,8 @@ class TriggerSetup:
         image = ProcessImage(pid, self._files)
         rules = self.finder.rules(image, lambda _: None, self.context.refuse)
         if choice.wants_patch(self._run, RuleSet(rules, image.flow), image, None):
-            self._planned = plan_ahead(image, pid, rules, hooks.probes(image, (), has_regions=bool(rules)))
+            probes = hooks.probes(image, (), has_regions=bool(rules))
+            self._planned = plan_ahead(image, pid, rules, probes, self._run.counters)
             with contextlib.suppress(CannotMeasureError, OSError):  # The engine says so, if it is needed.
                 patch_backend.own_cost(self._run.counters)  # Its rehearsal is kept.
         # If the leader has exited or called exec meanwhile, we may have seen only a part.

@@ -16,12 +16,13 @@ from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.process.file_cache import VDSO
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.process.loading import Loaded
-from hwmon.triggers.patch import flags as cpu_flags
 from hwmon.triggers.patch import planning
 from hwmon.triggers.patch.planning import CannotPatchError, Piece
 from hwmon.triggers.patch.planning.hazards import GO_OBJECTION
 from hwmon.triggers.patch.planning.listing import listing_of
 from hwmon.triggers.patch.runtime.tables import Probe, ProbeTable
+from hwmon.triggers.patch.shortcuts import flags as cpu_flags
+from hwmon.triggers.patch.shortcuts.reentry import may_reenter
 from hwmon.triggers.patch.stubs import Shortcut, Shortcuts, Window
 from hwmon.triggers.rules import Rule, Start
 
@@ -75,7 +76,9 @@ class _Addition:
 class Coverage:
     """The `cover` methods raise CannotPatchError, and have then changed no plan."""
 
-    def __init__(self) -> None:
+    def __init__(self, counts_steps: bool = False) -> None:
+        self.counts_steps = counts_steps
+        """Whether instructions or branches are among the events."""
         self.plans: dict[LoadedPiece, PiecePlan] = {}
         self.changed: set[LoadedPiece] = set()
         """The pieces whose plan is new. Whoever writes the jumps takes them out."""
@@ -251,7 +254,10 @@ class Coverage:
         if may_shortcut and (returns := self._own_returns(where, region)):
             edges = [(where, Placed(entry, (_CALLED,), number), C.PROBE_CALL)]
             edges += ((where, Placed(address, (_GOING,), 0), C.PROBE_RETURN) for address in returns)
-            _add_shortcuts(addition, region, edges)
+            is_simple = not may_reenter(
+                where.loaded.binary, where.piece, where.loaded.in_file(start.point), entries
+            )
+            _add_shortcuts(addition, Shortcut(0, region, self.counts_steps, is_simple), edges)
         return number
 
     def _own_returns(self, where: LoadedPiece, region: int) -> tuple[int, ...]:
@@ -282,7 +288,7 @@ class Coverage:
             placed = Placed(address, order, self._place(addition, where, address, order, leave))
             edges.append((where, placed, C.PROBE_LEAVE))
         if may_shortcut and exits:
-            _add_shortcuts(addition, probe.region, edges)
+            _add_shortcuts(addition, Shortcut(0, probe.region, self.counts_steps), edges)
         return number
 
     def _add_exits(self, addition: _Addition, first: LoadedPiece) -> None:
@@ -302,11 +308,13 @@ class Coverage:
             waiting += (LoadedPiece(loaded, planning.piece_at(loaded.binary, to)) for to in exits.leads_to)
 
 
-def _add_shortcuts(addition: _Addition, region: int, edges: list[tuple[LoadedPiece, Placed, int]]) -> None:
+def _add_shortcuts(
+    addition: _Addition, shortcut: Shortcut, edges: list[tuple[LoadedPiece, Placed, int]]
+) -> None:
     """To a site's entry and all of its exits, each with its kind of probe, or else to none of them."""
     if all(cpu_flags.are_unused(at.loaded.binary, at.piece, placed.address) for at, placed, _ in edges):
         for where, placed, kind in edges:
-            addition.probes[where].add(placed._replace(shortcut=(Shortcut(kind, region),)))
+            addition.probes[where].add(placed._replace(shortcut=(shortcut._replace(kind=kind),)))
 
 
 def _objection(rule: Rule) -> str | None:

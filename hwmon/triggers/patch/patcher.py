@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Collection, Mapping, Set
 from typing import NamedTuple
 
+from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import DeclinedError
 from hwmon.kernel.libc import PAGE_SIZE
@@ -18,7 +19,7 @@ from hwmon.triggers.patch.counts import limit
 from hwmon.triggers.patch.coverage import Coverage, LoadedPiece
 from hwmon.triggers.patch.parked import ParkedCode
 from hwmon.triggers.patch.planning import CannotPatchError
-from hwmon.triggers.patch.runtime import block, tables
+from hwmon.triggers.patch.runtime import block, events, tables
 from hwmon.triggers.patch.runtime.block import Runtime
 from hwmon.triggers.patch.runtime.tables import Probe
 from hwmon.triggers.patch.stubs import areas
@@ -65,10 +66,10 @@ def cover(
 
 
 def plan_ahead(
-    image: ProcessImage, pid: int, rules: Collection[Rule], hooks: Mapping[int, Probe]
+    image: ProcessImage, pid: int, rules: Collection[Rule], hooks: Mapping[int, Probe], counters: CounterPlan
 ) -> Coverage:
     """While a program still runs freely, so that little is left to do when it is stopped."""
-    coverage = Coverage()
+    coverage = Coverage(events.counts_steps(counters.groups))
     cover(coverage, image, rules, hooks)
     with contextlib.suppress(DeclinedError):
         PatchedCode().lay_out(pid, coverage.plans)
@@ -80,7 +81,8 @@ class Patcher:
 
     def __init__(self, space: AddressSpace, parked: ParkedCode, inherited: Version | None = None) -> None:
         self._space, self.parked = space, parked
-        self.version = inherited or Version(Coverage(), PatchedCode(), range(0))
+        counts_steps = events.counts_steps(space.context.run.counters.groups)
+        self.version = inherited or Version(Coverage(counts_steps), PatchedCode(), range(0))
         self.runtime: Runtime | None = None
         self.is_withdrawn = self.is_restored = False
         self.keeps_holes = False
@@ -201,7 +203,7 @@ class Patcher:
             if not (declined := self._apply(tracee, coverage, patches)):
                 return outcome
             if not patched.patches:  # What was planned ahead may rest on those pieces.
-                base, forbidden = Coverage(), base.forbidden
+                base, forbidden = Coverage(base.counts_steps), base.forbidden
                 base.forbidden = forbidden
             base.forbidden |= declined
 

@@ -27,6 +27,15 @@ OPAQUE long brief_recursive(long n, int depth) {
     asm volatile("" : "+r"(sum));
     return sum + brief_recursive(n + 1, 0) * 3;
 }
+// These two recurse through another function, and through a pointer.
+OPAQUE long brief_mutual(long n, int depth);
+OPAQUE long between(long n, int depth) { return brief_mutual(n, depth) + 1; }
+long brief_mutual(long n, int depth) { return depth ? between(n, depth - 1) + 1 : n; }
+OPAQUE long brief_pointed(long n, int depth) {
+    static long (*volatile again)(long, int) = brief_pointed;
+    return depth ? again(n, depth - 1) + 1 : n;
+}
+OPAQUE long brief_outer(long n) { return brief_leaf(n) + 1; }
 OPAQUE long brief_throwing(long n) {
     if (n % RARELY == 7) throw n;
     if (n % RARELY == 9) _longjmp(back, 1);
@@ -72,6 +81,7 @@ OPAQUE long caller() {
     LOOP("exec", brief_leaf(n))
     LOOP("tail", brief_tail(n))
     LOOP("recursive", brief_recursive(n, 3))
+    LOOP("others", brief_mutual(n, 2) + brief_pointed(n, 2) + brief_outer(n))
     LOOP("throwing", leaving(n))
     LOOP("faulting", brief_faulting(n))
     LOOP("inlined", brief_inlined(n))

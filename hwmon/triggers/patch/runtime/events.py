@@ -26,6 +26,11 @@ def counter_kind(attr: perf.Attr) -> int:
     return _STEP_KINDS.get(attr.config & 0xFFFFFFFF, C.COUNTS_IN_THE_CPU)
 
 
+def counts_steps(groups: Sequence[Sequence[perf.Attr]]) -> bool:
+    """Whether any event is of instructions or of branches."""
+    return any(counter_kind(attr) >= C.COUNTS_INSTRUCTIONS for group in groups for attr in group)
+
+
 @functools.cache
 def machine_objection() -> str | None:
     is_x86 = libc.MACHINE == "x86_64"

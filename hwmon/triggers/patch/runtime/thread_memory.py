@@ -97,13 +97,13 @@ class ThreadMemory:
             state.used = _STATE_SIZE
             state.size = state.stream = for_sums
             state.is_streaming = streams
+            state.counts_steps = events.counts_steps([columns.attrs])
             state.phase_sp = (1 << 64) - 1
             self._switches = perf.open_event(events.SWITCHES, tid)
             state.switches = share(self._switches, _RING_SIZE)
             for number, member in enumerate(columns.members):
                 counter, attr = state.counters[number], columns.attrs[member]
                 counter.kind = events.counter_kind(attr)
-                state.counts_steps |= counter.kind >= C.COUNTS_INSTRUCTIONS
                 if counter.kind != C.COUNTS_IN_A_RING:
                     counter.page = share(group.fds[member], libc.PAGE_SIZE)
                 else:

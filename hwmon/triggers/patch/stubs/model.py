@@ -58,10 +58,15 @@ class Window(NamedTuple):
 
 
 class Shortcut(NamedTuple):
-    """For a probe of this kind, whose region may come to be only counted."""
+    """For a probe of this kind, whose region may come to be only counted.
+
+    `counts_steps` is for counts of instructions or branches. A function that `is_simple` cannot recurse.
+    """
 
     kind: int
     region: int
+    counts_steps: bool
+    is_simple: bool = False
 
 
 Shortcuts = Mapping[tuple[int, int], Shortcut]
@@ -78,10 +83,12 @@ class Steps(NamedTuple):
         return Steps(self.branches + branches, self.others + others)
 
 
-def with_steps(number: int, before: Steps, after: Steps, has_shortcut: bool = False) -> int:
+def with_steps(number: int, before: Steps, after: Steps, further_comparisons: int = 0) -> int:
     """A stub's first number, which also tells the runtime what to leave out of the counts."""
     first, second = (min(s.others, C.STEPS_BASE - 1) * C.STEPS_BASE + s.branches for s in (before, after))
-    return number + (first + second * C.STEPS_AFTER + has_shortcut * C.HAS_SHORTCUT) * C.MOST_PROBES
+    return (
+        number + (first + second * C.STEPS_AFTER + further_comparisons * C.FURTHER_COMPARISON) * C.MOST_PROBES
+    )
 
 
 class Stubs(NamedTuple):

@@ -7,7 +7,11 @@ region's slot is in use, it goes on to the probe. The slot holds the stack point
     return:  if %rsp is the one noted, the slot is idle again. The probe runs only if a visit may end here.
 
 An inlined copy's exit need not have the stack pointer of its entry, so its slot has a bit set instead.
-Each way through also adds its own instructions and branches to the thread's totals.
+A function that cannot recurse notes nothing, and its slot stays idle.
+
+Each way through also adds its own instructions and branches to the thread's totals. Unless those are counted,
+the totals only price the shortcuts, and an entry adds the branches for its exit too. Every instruction here
+matters: it takes the place of one with which the CPU could have begun the program's next cache miss.
 """
 
 import functools
@@ -46,9 +50,10 @@ NOT_TAKEN = Steps(branches=1, others=1)
 
 
 class _ShortcutWriter:
-    def __init__(self, around: Steps, side: str) -> None:
+    def __init__(self, around: Steps, is_entry: bool, counts_steps: bool) -> None:
         self.code, self.steps = bytearray(), around
-        self._totals = _TOTALS + offset_of(CShortcutTotals, side)
+        self._is_entry, self._counts_steps = is_entry, counts_steps
+        self._totals = _TOTALS + offset_of(CShortcutTotals, "entries" if is_entry else "exits")
         self.labels: dict[int, int] = {}
         self._branches: list[tuple[int, int]] = []
 
@@ -67,8 +72,22 @@ class _ShortcutWriter:
 
     def finish(self) -> None:
         branches, others = self.steps.plus(branches=1, others=2)
-        self.add(_with_byte(0, self._totals, branches + others), _with_byte(0, self._totals + 8, branches))
+        if self._counts_steps:
+            self.add(
+                _with_byte(0, self._totals, branches + others), _with_byte(0, self._totals + 8, branches)
+            )
+        elif self._is_entry:
+            self.add(_with_byte(0, self._totals + 8, 2 * branches))
         self.branch(_ALWAYS, _DONE)
+
+    def finish_return(self) -> None:
+        """It must be the last of the code, or be followed by a jump to the probe."""
+        comparison = _compare_sp(offset_of(CGate, "returns_matter_from"))
+        if self._counts_steps:
+            self.check(comparison, _NOT_BELOW, _PROBE)
+            self.finish()
+        else:
+            self.check(comparison, _BELOW, _DONE)
 
     def linked(self, probe_size: int) -> bytes:
         self.labels |= {_PROBE: len(self.code), _DONE: len(self.code) + probe_size}
@@ -77,16 +96,36 @@ class _ShortcutWriter:
         return bytes(self.code)
 
 
+def further_comparisons(shortcut: Shortcut | None) -> int:
+    """After the first, on the way to the probe of a region that is still timed."""
+    return 0 if not shortcut else 1 if shortcut.is_simple else 2
+
+
 @functools.lru_cache(maxsize=256)
 def assemble(shortcut: Shortcut, around: Steps, probe_size: int) -> bytes:
     """`around` are the stub's other steps that the program would not have taken."""
-    slot = _TOTALS + slot_offset(shortcut.region)
-    kind, is_entry = shortcut.kind, shortcut.kind in (C.PROBE_CALL, C.PROBE_COPY)
-    set_idle = on_gate(b"\x48\xc7", 0, slot) + _INT32.pack(C.SLOT_IDLE)
-    may_end_a_visit = _compare_sp(offset_of(CGate, "returns_matter_from")), _NOT_BELOW, _PROBE
-
-    writer = _ShortcutWriter(around, "entries" if is_entry else "exits")
+    writer = _ShortcutWriter(around, shortcut.kind in (C.PROBE_CALL, C.PROBE_COPY), shortcut.counts_steps)
     writer.check(FIRST_CHECK, _NOT_BELOW, _PROBE)
+    write = _write_simple if shortcut.is_simple else _write_with_nesting
+    write(writer, shortcut.kind, _TOTALS + slot_offset(shortcut.region))
+    return writer.linked(probe_size)
+
+
+def _count_a_call(slot: int) -> bytes:
+    return _with_byte(0, slot + offset_of(CSlot, "calls"), 1)
+
+
+def _write_simple(writer: _ShortcutWriter, kind: int, slot: int) -> None:
+    if kind == C.PROBE_RETURN:
+        writer.finish_return()
+    else:
+        writer.check(_with_byte(7, slot, C.SLOT_IDLE), _NOT_EQUAL, _PROBE)
+        writer.add(_count_a_call(slot))
+        writer.finish()
+
+
+def _write_with_nesting(writer: _ShortcutWriter, kind: int, slot: int) -> None:
+    is_entry = kind in (C.PROBE_CALL, C.PROBE_COPY)
     if kind == C.PROBE_RETURN:
         writer.check(_compare_sp(slot), _NOT_EQUAL, _NESTED)
     else:
@@ -99,21 +138,22 @@ def assemble(shortcut: Shortcut, around: Steps, probe_size: int) -> bytes:
     steps_so_far = writer.steps
 
     if is_entry:
-        calls = slot + offset_of(CSlot, "calls")
-        writer.add(on_gate(b"\x48\x89", _RSP, slot), _with_byte(0, calls, 1))
+        writer.add(on_gate(b"\x48\x89", _RSP, slot), _count_a_call(slot))
     else:
-        writer.add(set_idle)
+        writer.add(on_gate(b"\x48\xc7", 0, slot) + _INT32.pack(C.SLOT_IDLE))
     if kind == C.PROBE_COPY:
         writer.add(_with_byte(1, slot, C.SLOT_IN_A_COPY))
     if kind == C.PROBE_RETURN:
-        writer.check(*may_end_a_visit)
-    writer.finish()
+        writer.finish_return()
+        writer.branch(_ALWAYS, _PROBE)
+    else:
+        writer.finish()
 
     writer.labels[_NESTED] = len(writer.code)
     writer.steps = steps_so_far
     if kind == C.PROBE_CALL:
         writer.check(_compare_sp(slot), _NOT_BELOW, _PROBE)
     if kind == C.PROBE_RETURN:
-        writer.check(*may_end_a_visit)
-    writer.finish()
-    return writer.linked(probe_size)
+        writer.finish_return()
+    else:
+        writer.finish()

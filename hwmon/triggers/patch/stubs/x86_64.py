@@ -136,7 +136,10 @@ class _Writer:
                 own_before = own_before.plus(*shortcuts.NOT_TAKEN)
             elif with_target:
                 own_before = own_before.plus(others=4)
-            start, marked = self.here, with_steps(first, own_before, own_after, bool(shortcut))
+            start, marked = (
+                self.here,
+                with_steps(first, own_before, own_after, shortcuts.further_comparisons(shortcut)),
+            )
             self.call_probes(step, [marked, *others], with_target and not shortcut)
             assert not shortcut or self.here - start == _ONE_PROBE_SIZE
 

@@ -154,7 +154,8 @@ struct shortcut_totals {
    digits, of which the lower counts branches and the upper other instructions. */
 #define STEPS_BASE 8
 #define STEPS_AFTER 64
-#define HAS_SHORTCUT 4096
+/* Above those: how many more comparisons a shortcut that is not taken makes once the thread has slots. */
+#define FURTHER_COMPARISON 4096
 
 /* In `targets`: the returns of that code have no probes. */
 #define UNWATCHED_TARGET 0x4000000000000000

@@ -4,9 +4,6 @@
    way into the runtime and out again never varies, and hwmon has measured it beforehand. What does vary from
    stub to stub stands beside the first probe's number. */
 
-/* A shortcut that is not taken makes two more comparisons once the thread has slots. */
-#define FURTHER_COMPARISONS 2
-
 ALWAYS_INLINE uint64_t steps_for(const struct counter *counter, uint64_t instructions, uint64_t branches) {
     return counter->kind == COUNTS_BRANCHES ? branches : instructions;
 }
@@ -39,7 +36,7 @@ static __attribute__((noinline)) void leave_out_steps_before(struct thread *thre
                                      totals->entries.branches + totals->exits.branches);
             *bias += all - counter->in_shortcuts;
             counter->in_shortcuts = all;
-            if (steps & HAS_SHORTCUT) *bias += steps_for(counter, 2, 1) * FURTHER_COMPARISONS;
+            *bias += steps_for(counter, 2, 1) * (steps / FURTHER_COMPARISON);
         }
         if ((int64_t)(counter->at_probe - *bias - latest) < 0) *bias = counter->at_probe - latest;
     }
