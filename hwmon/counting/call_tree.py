@@ -2,7 +2,7 @@
 
 from hwmon.counting.reading import Reading
 
-MOST_NODES = 4096
+MOST_NODES = 32768
 
 RegionPath = tuple[str, ...]
 """Names of regions, outermost first."""

@@ -94,6 +94,18 @@ def test_where_the_limit_applies(measure, brief, options, calls, is_throttled):
     assert (region["throttled"], total(region)[0]) == (is_throttled, THREADS * calls)
 
 
+def test_first_thread_has_room_for_the_tree_of_a_glob(measure, build):
+    globs = "-f", "program:left_*", "-f", "program:right_*"
+    run = measure("-e", "page-faults", *globs, "--slowdown-limit", "none", build("limit/paths.c", "-O2"))
+    assert len(run.report["tree"]) == 2**14 - 2
+    assert all(region["total"]["wall_per_call"] for region in run.report["regions"])
+
+
+def test_trace_says_why_it_lacks_throttled_calls(measure, brief, scratch):
+    run = measure("--trace", scratch / "trace.json", "-f", "brief_le*", brief, "leaf", CALLS)
+    assert run.note("trace-incomplete").startswith("The trace has only the first calls of brief_leaf")
+
+
 def test_limits_on_calls_still_hold(measure, brief):
     region = measure(
         "-f", "brief_le*", "--skip-calls", 5, "--max-calls", CALLS - 100, brief, "leaf", CALLS

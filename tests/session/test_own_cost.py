@@ -112,6 +112,13 @@ def test_the_least_that_was_added_has_only_the_probes_price_and_fits_into_the_th
     assert priced > 50 * MS == estimate(with_calls(row(50, 50), "tiny", calls, 20)).added_ns
 
 
+def test_many_calls_that_are_only_counted_take_the_percentage_away(estimate):
+    for calls, is_stated in ((100_000, True), (10_000_000, False)):
+        only = row(1000, 1000, patch=calls // 8)
+        only.tallies["tiny"].untimed_calls = calls
+        assert (estimate(only).slowdown_percent is not None) == is_stated
+
+
 def test_a_few_brief_calls_do_not_take_the_percentage_away(estimate):
     assert estimate(with_calls(row(1000, 1000), "look_up", 1000, 0.1)).slowdown_percent < 1
 
@@ -183,9 +190,9 @@ INNER_PROBES = 2 * (2**13 - 1) - 1
     ("way", "engine", "least", "most"),
     [
         ("recurse_widely", "ring", INNER_PROBES, INNER_PROBES),
-        # An inner probe takes no reading, and so costs a quarter.
-        ("recurse_widely", "patch", INNER_PROBES // 4, INNER_PROBES // 4 + 1),
-        ("recurse_widely", "auto", INNER_PROBES // 4, INNER_PROBES + 1),  # It may change engines on the way.
+        # An inner probe takes no reading, and so costs half.
+        ("recurse_widely", "patch", INNER_PROBES // 2, INNER_PROBES // 2 + 1),
+        ("recurse_widely", "auto", INNER_PROBES // 2, INNER_PROBES + 1),  # It may change engines on the way.
         # These soon stop watching the entry.
         *(("recurse_widely", name, 50, 200) for name in ("ptrace", "software")),
         *(("jump_often", name, 2001, 2001) for name in ("ring", "ptrace", "software", "patch")),

@@ -70,7 +70,7 @@ class Trace:
                 self._flush()
         return self.is_open
 
-    def finish(self, threads: Iterable[Named], regions: Iterable[Region]) -> None:
+    def finish(self, threads: Iterable[Named], regions: Sequence[Region]) -> None:
         """Name the tracks, and say what is missing."""
         rank, processes = mpi_rank(), set()
         for thread in threads:
@@ -79,7 +79,13 @@ class Trace:
                 processes.add(thread.pid)
                 prefix = "" if rank is None else f"rank {rank}: "
                 self._add_name("process_name", thread, prefix + thread.comm)
-        if message := self._what_is_missing(regions):
+        lacks = [self._what_is_missing(region for region in regions if not region.throttled)]
+        if throttled := [region.name for region in regions if region.name and region.throttled]:
+            lacks.append(
+                f"The trace has only the first calls of {listed(throttled)}, since the slowdown limit was "
+                "passed. --slowdown-limit none traces them all."
+            )
+        if message := " ".join(filter(None, lacks)):
             at_the_start = {"ph": "i", "s": "g", "pid": 0, "tid": 0, "ts": 0}
             self._add_event(
                 {**at_the_start, "name": "hwmon: this trace is incomplete", "args": {"note": message}}

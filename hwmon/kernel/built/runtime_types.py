@@ -33,7 +33,7 @@ class C:
     FIRST_TASK_ONLY: Final = 0x10
     FOLLOWS_LEADER: Final = 0x8
     FROM_PROBE: Final = 0x0
-    FULL_HIT: Final = 0x4
+    FULL_HIT: Final = 0x2
     FURTHER_COMPARISON: Final = 0x1000
     GATES_AT: Final = 0x4E0000
     GATES_WITH_SLOTS: Final = 0x100
@@ -52,7 +52,7 @@ class C:
     MOST_COUNTERS: Final = 0xA
     MOST_INHERITED: Final = 0x20
     MOST_JUMPS: Final = 0x10000
-    MOST_NODES: Final = 0x1000
+    MOST_NODES: Final = 0x8000
     MOST_PHASES: Final = 0x80
     MOST_PROBES: Final = 0x10000
     MOST_REGIONS: Final = 0x4000

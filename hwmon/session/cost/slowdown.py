@@ -15,6 +15,8 @@ _BRIEF = 8
 """A call is brief if it takes less than so many times what a reading may cost in overlap."""
 _SWITCH_NS = 1000
 """What the kernel may spend on changing the counters when it changes threads. It is often far less."""
+_COUNTED_CALL_NS = 40
+"""What a call that is only counted may lose in overlap."""
 _NOTICEABLE = 0.05
 """A slowdown that is less than this at worst is stated, however loosely it is known."""
 
@@ -107,7 +109,8 @@ def _waited_for(
 
 def _unpriced_ns(row: ThreadRow) -> float:
     """The most that hwmon may have added in ways that no trial run shows."""
-    return _lost_overlap_ns(row) + _SWITCH_NS * max(row.switches, 0)
+    counted = sum(tally.untimed_calls for tally in row.tallies.values())
+    return _lost_overlap_ns(row) + _COUNTED_CALL_NS * counted + _SWITCH_NS * max(row.switches, 0)
 
 
 def _lost_overlap_ns(row: ThreadRow) -> float:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from hwmon.counting.caveats import Caveat
+from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import DeclinedError
@@ -12,12 +13,16 @@ from hwmon.kernel.ptrace import PTRACE_EVENT_EXIT, Tracee
 from hwmon.triggers.backend import Counting, WatchedThread
 from hwmon.triggers.library_functions import has_openmp
 from hwmon.triggers.patch import code, conflicts
+from hwmon.triggers.patch.counts import limit
 from hwmon.triggers.patch.counts.sums import OpenVisit
 from hwmon.triggers.patch.counts.thread_counts import ThreadCounts
 from hwmon.triggers.patch.patcher import Version
 from hwmon.triggers.patch.process import REMEDY, PatchedProcess, decline_reason
 from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
 from hwmon.triggers.patch.way_out import WayOut
+
+_ROOM_FOR_A_GLOB = 500
+"""Regions. Room that is not used takes only addresses."""
 
 
 class PatchedThread(WatchedThread):
@@ -194,12 +199,19 @@ class PatchedThread(WatchedThread):
             return "Raise that limit, or use fewer threads."
         return "Use fewer threads." if has_openmp(self._space.image) else REMEDY
 
+    def _regions_to_expect(self) -> int:
+        """A thread may get its memory before the files that have its regions are read."""
+        plan = self._space.context.run.plan
+        is_unknown = limit.has_glob(plan) and not procfs.soft_limit(self.tracee.tid, "address space")
+        named = len(plan.triggers.regions)
+        return max(len(self._process.rules.rules), named, _ROOM_FOR_A_GLOB if is_unknown else 0)
+
     def _share_memory(self, counting: Counting) -> ThreadMemory:
         runtime, tid = self._patcher.runtime, self.tracee.tid
         assert runtime
         if reason := conflicts.with_given_limits(tid, sum(map(len, runtime.thread_areas))):
             raise DeclinedError(reason)
-        group, regions = counting.counters.groups[0], len(self._process.rules.rules)
+        group, regions = counting.counters.groups[0], self._regions_to_expect()
         streams = counting.tallies.calls.track is not None
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._release_memory)

@@ -13,13 +13,13 @@ _ROOMY_ADDRESS_SPACE = 100 * C.BLOCK_SIZE_WITH_SLOTS
 def block_size(plan: Plan, tid: int) -> int:
     """Without slots, calls that are only counted cost more."""
     has_limit = plan.slowdown_limit(is_named=False) != NO_LIMIT
-    may_apply = plan.slowdown_limit(is_named=True) != NO_LIMIT or plan.triggers.chosen or _has_glob(plan)
+    may_apply = plan.slowdown_limit(is_named=True) != NO_LIMIT or plan.triggers.chosen or has_glob(plan)
     is_tight = 0 < procfs.soft_limit(tid, "address space") < _ROOMY_ADDRESS_SPACE
     has_slots = libc.MACHINE == "x86_64" and has_limit and may_apply and not is_tight
     return C.BLOCK_SIZE_WITH_SLOTS if has_slots else C.BLOCK_SIZE
 
 
-def _has_glob(plan: Plan) -> bool:
+def has_glob(plan: Plan) -> bool:
     return any(isinstance(name, str) and parse_location(name).is_glob for name in plan.triggers.regions)
 
 

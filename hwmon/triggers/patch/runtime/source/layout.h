@@ -25,7 +25,7 @@
 #define MOST_JUMPS 65536
 #define MOST_THREADS 8192
 #define MOST_COUNTERS 10
-#define MOST_NODES 4096
+#define MOST_NODES 32768
 #define MOST_PHASES 128
 #define MOST_INHERITED 32
 #define MOST_TEAMS 128
@@ -42,7 +42,7 @@
 #define STREAM_SLOTS 131072
 
 /* `hits` grows by 1 at each probe, and by this much in all at one that takes a reading. */
-#define FULL_HIT 4
+#define FULL_HIT 2
 #define BRANCHES_IN_A_HIT 32 /* so many of the shortcuts' branches take about as long as 1 of `hits` */
 
 /* A reading is wall time, time on a CPU, and then each counter. */
