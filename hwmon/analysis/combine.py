@@ -142,6 +142,8 @@ class Combination(ABC):
         if count.value is None or any(part.self is None and part.value is not None for part in parts):
             return count if count.self is None else count._replace(self=None, self_status=None)
         own = self.count([row and _selves(row, event) for row in rows], event)
+        if own.value is not None and not 0 <= own.value <= count.value:  # Snapshots are not of one instant.
+            own = own._replace(value=min(max(own.value, 0), count.value)).at_best(Status.APPROXIMATE)
         return count._replace(self=own.value, self_status=own.status)
 
     def _tree(self, results: Sequence[Result]) -> tuple[Node, ...]:

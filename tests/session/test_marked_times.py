@@ -103,6 +103,29 @@ def test_an_interval_is_marked_as_the_run_so_far(grains):
     assert {total["counts"]["task-clock"]["status"] for total in totals if total["calls"]} == {"approximate"}
 
 
+SLOW_LOOK = """
+import time
+from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
+open_records = ThreadMemory.open_records
+def slowly(memory):
+    found = list(open_records(memory))
+    time.sleep(0.0005)
+    return found
+ThreadMemory.open_records = slowly
+"""
+
+
+@pytest.mark.hardware("patching")
+def test_self_of_an_open_call_holds_while_calls_inside_it_come_and_go(grains):
+    options = "-f", "loop", "-f", "tiny", *EVENTS, "--print-interval", "50", "--format", "json", "-o", "-"
+    run = run_hwmon(*options, grains, "top", 40 * MANY, change=SLOW_LOOK)
+    loops = [regions_of(json.loads(line))["loop"]["total"] for line in run.stdout.splitlines()]
+    clocks = [total["counts"]["task-clock"] for total in loops]
+    shares = [clock["self"] / clock["value"] for clock in clocks if clock["value"] and "self" in clock]
+    # The probes are about half inside `tiny`. A look that hwmon was held up in can be off.
+    assert len(shares) > 4 and sum(0.1 < share < 0.9 for share in shares) > 0.7 * len(shares), shares
+
+
 @pytest.mark.hardware("patching")
 def test_a_call_that_never_returns_pays_for_the_probes_inside_it(measure, grains):
     run = measure("-f", "leaves", "-f", "tiny", *EVENTS, grains, "leaves", MANY)

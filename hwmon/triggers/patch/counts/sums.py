@@ -101,12 +101,12 @@ class Sums:
     def open_visits(self, names: Names) -> list[OpenVisit]:
         """Outermost first."""
         visits, width, left_out = [], self._columns.width, self._memory.left_out()
-        covered_from: Sequence[int] = [0] * width
+        covered_from: Sequence[int] | None = None
         for _, record in self._memory.open_records():
             opened = nested = None
             if record.is_counted:
                 opened = self._reading(list(map(add, record.opened[0:width], left_out)))
-                nested = self._reading(list(map(add, record.nested_so_far[0:width], covered_from)))
+                nested = self._reading(self._nested_in_open(record, covered_from))
                 covered_from = list(record.opened[0:width])
             hits = (self._memory.hits() - record.hits_before) // C.FULL_HIT
             place = record.start, record.kind, record.sp, record.returns_to
@@ -121,6 +121,19 @@ class Sums:
                 )
             )
         return visits[::-1]
+
+    def _nested_in_open(self, record: CRecord, covered_from: Sequence[int] | None) -> list[int]:
+        """A sum lacks its last reading while a visit inside it is open. `covered_from` is that visit's first.
+
+        The thread may have run on since we looked for such a visit, so each sum's own sign decides.
+        """
+        width = self._columns.width
+        sums = list(map(_signed, record.nested_so_far[0:width]))
+        ends = covered_from or self._memory.state.latest[0:width]
+        return [
+            max(so_far + end, 0) if so_far < 0 or (so_far == began == 0 and sums[C.WALL] < 0) else so_far
+            for so_far, began, end in zip(sums, record.opened[0:width], ends, strict=True)
+        ]
 
     def _deliver_record(self, name: str, offset: int, record: CRecord) -> None:
         width = self._columns.width
