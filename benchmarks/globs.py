@@ -13,6 +13,8 @@ from benchmarks.timing import HWMON, build, ratio
 
 ROUNDS = 5
 LAMMPS_ROUNDS = 3
+SOLVER_ROUNDS = 31
+"""The time of two threads depends much on where a host puts their CPUs."""
 
 
 def compare(title: str, command: list, glob: str, report: Path, pattern: str, rounds: int = ROUNDS) -> None:
@@ -64,7 +66,7 @@ def main() -> None:
         lookups = build(PROGRAMS / "lookups.c", directory / "lookups", "-g")
         compare("lookups", [lookups], "program:*", report, took)
         solver = build(PROGRAMS / "solver.c", directory / "solver", "-g", "-fopenmp")
-        compare("solver", [solver, 1000, 15_000], "program:*", report, took)
+        compare("solver", [solver, 1000, 15_000], "program:*", report, took, SOLVER_ROUNDS)
         if shutil.which("lmp"):
             (directory / "melt").write_text(MELT)
             command = ["lmp", "-in", directory / "melt", "-log", "none"]

@@ -1,5 +1,5 @@
 /* bound WAY CALLS SIZE [THREADS]: calls the function WAY so often, each time with SIZE steps of work.
-   The ways are bound by different things. Prints the seconds that the calls took. */
+   The ways are bound by different things. Prints the seconds that it took, with filling its table. */
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -83,11 +83,11 @@ int main(int argc, char **argv) {
     int count = argc > 4 ? atoi(argv[4]) : 1;
     pthread_t threads[count];
     pthread_barrier_init(&barrier, NULL, count);
+    double start = now();
     if (way->needs_table) {
         table = malloc(WORDS * sizeof *table);
         for (uint64_t word = 0; word < WORDS; word++) table[word] = word;
     }
-    double start = now();
     for (int n = 1; n < count; n++) pthread_create(&threads[n], NULL, run, (void *)way);
     run((void *)way);
     for (int n = 1; n < count; n++) pthread_join(threads[n], NULL);
