@@ -62,7 +62,9 @@ def test_each_way_of_waiting(measure, build, compiler, flags, variables):
     run = measure("-f", "program:in_*", "-f", "burn", program, env=ACTIVE | variables)
     ways = [region for region in run.report["regions"] if region["name"] != "burn"]
     burnt = {node["path"][0]: node for node in run.report["tree"] if node["path"][1:] == ["burn"]}
-    assert len(ways) == 12 + ("-DHINT" in flags) and burnt.keys() == {way["name"] for way in ways}
+    assert run.status == 0, run.stderr
+    assert len(ways) == {"gcc": 12, "clang": 10}[compiler] + ("-DHINT" in flags)
+    assert burnt.keys() == {way["name"] for way in ways}
     for way in ways:
         waiter, worker = sorted((t for t in way["threads"] if t["calls"]), key=lambda t: t["work_ns"])[-2:]
         assert waiter["work_ns"] < 10 * MS and worker["work_ns"] > 38 * MS, way["name"]

@@ -47,9 +47,13 @@ HOLDING(in_hinted_critical, PRAGMA(omp critical(hinted) hint(omp_sync_hint_uncon
         }                                                                                                    \
     }
 
-AFTER_A_TASK(in_taskwait_depend, PRAGMA(omp taskwait depend(in : sink)))
+/* libomp 14 still uses the waiter's stack for a moment after such a wait (LLVM issue 85963). So no call may
+   follow at once. The other two ways make one, and libomp serves all three with the same function. */
+AFTER_A_TASK(in_taskwait_depend, PRAGMA(omp taskwait depend(in : sink)) for (volatile int i = 0; i < 300000; i++))
+#ifndef __clang__
 AFTER_A_TASK(in_undeferred_task, PRAGMA(omp task if (0) depend(in : sink)) sink++)
 AFTER_A_TASK(in_target_depend, PRAGMA(omp target depend(in : sink) map(sink)) sink++)
+#endif
 
 KEEP void in_taskloop(void) {
     TWO_THREADS PRAGMA(omp single) {
@@ -113,7 +117,10 @@ int main(void) {
 #ifdef HINT
     in_hinted_critical();
 #endif
-    in_taskwait_depend(), in_undeferred_task(), in_target_depend();
+    in_taskwait_depend();
+#ifndef __clang__
+    in_undeferred_task(), in_target_depend();
+#endif
     in_ordered(), in_ordered_skipped(), in_doacross();
     free_locks();
     return 0;
