@@ -9,7 +9,8 @@ PRECOMPILE := -m compileall -q hwmon
 ON_OTHER_PYTHONS := tests/symbols tests/triggers tests/patching/planning/test_planning.py \
 	$(addprefix --ignore=tests/symbols/,test_compilers.py test_folding.py) \
 	$(addprefix --ignore=tests/triggers/,test_exits.py test_own_sigtrap.py)
-C_FILES := $(wildcard hwmon/triggers/patch/runtime/source/*.[ch] hwmon/commands/self_test/program/*.c)
+C_FILES := $(wildcard hwmon/triggers/patch/runtime/source/*.[ch] hwmon/commands/self_test/program/*.c \
+	hwmon/symbols/scanner/*.c)
 # Any compiler will do here. A test builds with clang for both architectures, under more warnings.
 C_WARNINGS := -Wall -Wextra -Wshadow -Werror -Wno-unknown-pragmas
 

@@ -30,7 +30,7 @@ GOAL = 0.97
 
 
 def open_binary(path: str) -> Binary:
-    return SymbolFiles([], print).open(path, os.path.realpath(path))
+    return SymbolFiles().open(path, os.path.realpath(path))
 
 
 def named_functions(binary: Binary) -> dict[int, str]:

@@ -26,7 +26,7 @@ for name in sys.argv[2:]:
     from hwmon.symbols.names.location import parse_location
     from hwmon.symbols.process.file_cache import SymbolFiles
     from hwmon.symbols.process.image import ProcessImage
-    assert ProcessImage(os.getpid(), SymbolFiles([], print)).find_code(parse_location(name))
+    assert ProcessImage(os.getpid(), SymbolFiles()).find_code(parse_location(name))
 """
 LLVM_USER = """
 void *LLVMContextCreate(void), *LLVMModuleCreateWithNameInContext(const char *, void *);

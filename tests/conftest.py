@@ -50,7 +50,10 @@ def pytest_configure(config):
         directory = tempfile.TemporaryDirectory(prefix="hwmon-test-")
         config.add_cleanup(directory.cleanup)
         os.chmod(name := directory.name, 0o755)
+        os.mkdir(f"{name}/cache")
+        os.chmod(f"{name}/cache", 0o1777)
     config.stash[PUBLIC_DIRECTORY] = Path(name)
+    os.environ["HWMON_CACHE_DIR"] = f"{name}/cache"  # Most tests thus run warm, and none uses the user's.
 
 
 @pytest.hookimpl(optionalhook=True)  # The guest has no xdist.
@@ -102,7 +105,7 @@ def build(public_directory):
 
 @pytest.fixture
 def files():
-    return SymbolFiles([], lambda text, fraction: None)
+    return SymbolFiles()
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from elftools.elf.elffile import ELFFile
 
 KERNEL = Path(__file__).resolve().parent.parent / "hwmon" / "kernel"
 RUNTIME = KERNEL.parent / "triggers" / "patch" / "runtime" / "source"
+SCANNER = KERNEL.parent / "symbols" / "scanner" / "scanner.c"
 # -Wcomma and the last one keep the code to one step for each statement.
 WARNINGS = "-Wall", "-Wextra", "-Wshadow", "-Werror", "-Wcomma", "-Wgnu-conditional-omitted-operand"
 FLAGS = (
@@ -32,7 +33,7 @@ MACHINES = {"x86_64": [], "aarch64": ["-mno-outline-atomics"]}
 
 
 def sources_for(machine: str) -> list[Path]:
-    return [RUNTIME / "runtime.c", *sorted((KERNEL / machine).glob("*.S"))]
+    return [RUNTIME / "runtime.c", SCANNER, *sorted((KERNEL / machine).glob("*.S"))]
 
 
 def digest(*paths: Path) -> str:

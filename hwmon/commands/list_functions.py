@@ -19,8 +19,9 @@ def render(request: Request) -> str:
         raise CommandNotFoundError(f"{program}: no such file, here or on PATH.")
     messenger = Messenger()
     try:
-        files = SymbolFiles(request.plan.symbol_files, messenger.progress, messenger)
-        listed = list_functions(path, compile_pattern(pattern), files)
+        files = SymbolFiles(request.plan.symbol_files, messenger)
+        with files.work.watched(f"Reading {os.path.basename(path)}"):
+            listed = list_functions(path, compile_pattern(pattern), files)
     finally:
         messenger.overlay.clear()
     if not listed and request.style.format != "json":

@@ -128,7 +128,7 @@ def _watch(
     site = CodeSite(code + _SYMBOLS["function_entry"], _NAME, _NAME, "function")
     flow = Flow((code + _SYMBOLS["function_return"],), jumps_away=False, reenters=False)
     rules = RuleSet([Rule(_NAME, (Start(site.address, None, site),), skip=_WARM_UP)], lambda _: flow)
-    no_files = ProcessImage(0, SymbolFiles((), Listener().progress))
+    no_files = ProcessImage(0, SymbolFiles())
     space = AddressSpace(context, no_files, Editor(tracee.tid, launched=True), {tracee})
     backend = BreakpointBackend(space, file_code)
     tallies, stops = Tallies({_ON_CPU: ((1, 1),)} if counters.groups else {}, {_NAME: ActiveTime()}), 0

@@ -35,7 +35,10 @@ from hwmon.session.untraced.follower import Untraced
 if TYPE_CHECKING:
     from hwmon.session.sampling import Profiler
     from hwmon.session.traced.trigger_setup import TriggerSetup
+    from hwmon.symbols.process.file_cache import SymbolFiles
 
+_SAVE_SECONDS = 1.0
+"""Other ranks and runs need not wait for this one's end to start warm."""
 _MAX_CALLS_POLL = 0.25
 _OPEN_CALLS_POLL, _PATIENCE_WITH_OPEN_CALLS = 0.002, 0.1
 _COMMAND_POLL, _PATIENCE_WITH_COMMAND = 0.02, 5.0
@@ -46,6 +49,7 @@ class Run:
         self._plan, self._counters, self._listener, self._poller = plan, counters, listener, poller
         self._log = NoteLog(listener, plan.verbose)
         self._log.add(*counters.notes)
+        self._files: SymbolFiles | None = None
         self._triggers: TriggerSetup | None = None
         self._profiler: Profiler | None = None
         self._child: Child | None = None
@@ -91,6 +95,8 @@ class Run:
             self._count(inheritance)
         except perf.OpenError as error:
             raise explain_open_error(error) from None
+        if self._files:
+            self._files.save()
         return self._result(final=True)
 
     @property
@@ -140,7 +146,8 @@ class Run:
         if plan.triggers.regions or plan.sampling:
             from hwmon.symbols.process.file_cache import SymbolFiles
 
-            files = SymbolFiles(plan.symbol_files, self._listener.progress, self._listener)
+            files = self._files = SymbolFiles(plan.symbol_files, self._listener)
+            poller.every(_SAVE_SECONDS, files.save)
         if plan.sampling:
             from hwmon.session.sampling import Profiler
 

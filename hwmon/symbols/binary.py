@@ -4,10 +4,13 @@ import os
 import struct
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
-from hwmon.symbols.dwarf.entries import DebugInfo, Progress
+from hwmon.symbols.cache.directory import CacheDirectory
+from hwmon.symbols.cache.facts import Facts
+from hwmon.symbols.dwarf.entries import DebugInfo
 from hwmon.symbols.elf.compression import debug_section, unpack_xz
 from hwmon.symbols.elf.debug_files import (
     DebugFile,
@@ -21,12 +24,15 @@ from hwmon.symbols.elf.reader import DAMAGE, PT_GNU_EH_FRAME, Contents, ElfFile,
 from hwmon.symbols.elf.symbol_table import STT_GNU_IFUNC, Symbol, SymbolTable
 from hwmon.symbols.names.location import Location
 from hwmon.symbols.names.source_names import Origin, SourceName, origin_of
+from hwmon.symbols.slow_work import SlowWork
 
 _OPENMP_MARKS = ("._omp_", ".omp_", "__par_", ".DIR.OMP")
 _FORTRAN_MARKS = (b"_gfortran_", b"_MOD_", b"MAIN__", b".f90\0", b".F90\0", b".f\0")
 # Version 1, with a table of 32-bit offsets from the header: the only kind that linkers write.
 _FRAME_INDEX_FORMAT = b"\x01\x1b\x03\x3b"
 _FRAME_EXTENT = struct.Struct("<iI")
+_MISSING = object()
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -39,13 +45,15 @@ class Binary:
         path: str,
         root: str,
         symbol_files: Sequence[DebugFile],
-        progress: Progress,
+        work: SlowWork,
         debuginfod: Debuginfod,
+        cache: CacheDirectory | None,
     ) -> None:
         self.elf = elf
         self.path = path
         self.name = os.path.basename(path)
-        self._progress = progress
+        self.work = work
+        self._cache = cache
         self.damage = ""
         self.debug_damage = ""
         # The results of lookups, kept for every process that maps this file.
@@ -60,16 +68,38 @@ class Binary:
     def fetch_debug_file(self) -> None:
         """Download it if it is not on this machine. Nothing else does, since that may take long."""
         if not self.debug_search.found and self.elf.build_id:
-            self.why_not_fetched = self._debuginfod.fetch(self.elf.build_id, self.name)
+            self.why_not_fetched = self._fetch(self.elf.build_id, self.name)
             if not self.why_not_fetched:
                 for name in ("debug_search", "debug_info", "tables", "has_cold_pieces", "openmp_bodies"):
                     vars(self).pop(name, None)
+                vars(self).pop("facts", None)
                 self.derived.clear()
         if (found := self.debug_search.found) and (common := supplement_id(found.elf)):
             try:
                 find_supplement(found, self._root)
             except DAMAGE:
-                self._debuginfod.fetch(common, f"{self.name}'s package")
+                self._fetch(common, f"{self.name}'s package")
+
+    def _fetch(self, build_id: str, name: str) -> str:
+        with self.work.unwatched():  # A download shows its own progress.
+            return self._debuginfod.fetch(build_id, name)
+
+    @cached_property
+    def facts(self) -> Facts | None:
+        """What earlier runs have learnt. Asking for it reads the whole file once."""
+        if not self._cache:
+            return None
+        self.work.doing(f"Reading {self.name}")
+        files = [self.elf]
+        with suppress(*DAMAGE):
+            if found := self.debug_search.found:
+                files += filter(None, (found.elf, find_supplement(found, self._root)))
+            return Facts(self._cache, [file.contents for file in dict.fromkeys(files)])
+        return None
+
+    @property
+    def facts_in_use(self) -> Facts | None:
+        return vars(self).get("facts")
 
     @cached_property
     def debug_search(self) -> DebugSearch:
@@ -86,7 +116,7 @@ class Binary:
         if found is None or not debug_section(found.elf, "info") or self.is_go:
             return None
         try:
-            return DebugInfo(found.elf, self.name, self._progress, find_supplement(found, self._root))
+            return DebugInfo(found.elf, self.name, self.work, find_supplement(found, self._root))
         except DAMAGE as error:
             self.debug_damage = describe_damage(f"The debug information in {found.path}", error)
             return None
@@ -196,6 +226,11 @@ class Binary:
     def functions(self, words: Iterable[str]) -> list[Symbol]:
         return [symbol for symbol in self.symbols(words) if symbol.is_code]
 
+    def functions_with_stem(self, name: str) -> list[Symbol]:
+        """Those that have the same symbol up to any dot, each once."""
+        found = (symbol for table in self.tables for symbol in table.with_stem(name) if symbol.is_code)
+        return list({(symbol.name, symbol.address): symbol for symbol in found}.values())
+
     @cached_property
     def openmp_bodies(self) -> dict[int, Symbol]:
         """By address, with the helpers that clang puts between a body and the bodies inside it."""
@@ -264,8 +299,8 @@ def per_binary(function: _Function) -> _Function:
     @wraps(function)
     def cached(binary: Binary, *arguments: Any) -> Any:
         key = (function, *arguments)
-        if key not in binary.derived:
-            binary.derived[key] = function(binary, *arguments)
-        return binary.derived[key]
+        if (result := binary.derived.get(key, _MISSING)) is _MISSING:
+            result = binary.derived[key] = function(binary, *arguments)
+        return result
 
     return cast(_Function, cached)

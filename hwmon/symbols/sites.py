@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
+import msgspec
+
 from hwmon.result import Note, Status, worst
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.dwarf.entries import Entry
@@ -102,19 +104,18 @@ class Flow(NamedTuple):
     reenters: bool
 
 
-class FoundCode:
+class FoundCode(msgspec.Struct, eq=False, array_like=True):
     """One region's sites in one file, at the file's addresses. `labels` are its functions, for the user."""
 
-    def __init__(self, binary: Binary, name: str) -> None:
-        self.binary = binary
-        self.name = name
-        self.sites: dict[int, CodeSite] = {}
-        self.labels: list[str] = []
-        self.notes: list[Note] = []
-        self.status = Status.COUNTED
-        self.has_calls = True
-        self.left_out: set[LeftOut] = set()
-        self.excluded_by: set[str] = set()
+    binary: Binary
+    name: str
+    sites: dict[int, CodeSite] = msgspec.field(default_factory=dict)
+    labels: list[str] = msgspec.field(default_factory=list)
+    notes: list[Note] = msgspec.field(default_factory=list)
+    status: Status = Status.COUNTED
+    has_calls: bool = True
+    left_out: set[LeftOut] = msgspec.field(default_factory=set)
+    excluded_by: set[str] = msgspec.field(default_factory=set)
 
     def add(
         self,

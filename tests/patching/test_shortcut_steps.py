@@ -3,7 +3,8 @@
 import pytest
 
 from hwmon.kernel.built.runtime_types import C
-from hwmon.symbols.code.instructions import Effect, decode
+from hwmon.symbols.code.instructions import decode
+from hwmon.symbols.decoding.model import Effect
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.triggers.patch.stubs import shortcuts
 from hwmon.triggers.patch.stubs.model import Shortcut, Steps
@@ -32,7 +33,7 @@ def test_totals_are_the_steps_taken(kind, is_simple):
     ways = list(ways_through({step.address: step for step in decode(EM_X86_64, code, 0)}))
     assert {end for _, end in ways} == {len(code), len(code) + PROBE_SIZE}
     for way in (way for way, end in ways if end != len(code)):
-        added = [int(step.operands.rpartition(" ")[2], 0) for step in way[-3:-1]]
+        added = [step.operands[-1].value for step in way[-3:-1]]
         branches = sum(step.target is not None for step in way)
         assert added == [len(way) + sum(AROUND), branches + AROUND.branches]
     to_the_probe = {len(way) for way, end in ways if end == len(code)}

@@ -7,9 +7,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-# Loaded here once, so that the guardian of each of some forty runs need not.
-import capstone  # noqa: F401
-
 from hwmon.commands.self_test.loops import LOOPS, Loop
 from hwmon.commands.self_test.verdicts import Trial, Verdict, judge_count
 from hwmon.errors import CannotMeasureError

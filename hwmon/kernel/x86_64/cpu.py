@@ -185,7 +185,7 @@ def clear_debug_registers(tracee: Tracee) -> None:
 
 
 def displace(code: bytes, address: int, slot: int) -> tuple[bytes, int] | None:
-    from hwmon.kernel.x86_64.displace import displace  # It loads the disassembler.
+    from hwmon.kernel.x86_64.displace import displace  # It loads the decoder.
 
     return displace(code, address, slot)
 

@@ -1,57 +1,152 @@
-"""Rewrite one x86-64 instruction to run at another address and then go on where it would have."""
+"""Rewrite x86-64 instructions to run at another address: in a stub, or in the slot of a trap."""
 
 import struct
 
-import capstone
-from capstone import x86
+import iced_x86
+from iced_x86 import FlowControl
 
-_disassembler = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
-_disassembler.detail = True
-_MODRM_OPERATION = 0b00111000
-_PUSH = 6 << 3
+from hwmon.kernel.moved import Moved, OutOfReachError, Transfer
+
+PREFIXES = bytes([0x26, 0x2E, 0x36, 0x3E, 0x64, 0x65, 0x66, 0x67, 0xF2, 0xF3, *range(0x40, 0x50)])
+BRANCH_HINTS = b"\x2e\x3e\xf2"  # with notrack and bnd, which mean nothing to a push
+JUMP, SHORT_JUMP = b"\xe9", b"\xeb"
+
+_INT32 = struct.Struct("<i")
+_PUSH_FROM = b"\xff\x35"  # with a distance from rip
+_POP_BELOW = b"\x8f\x44\x24\xf0"  # pop -16(%rsp)
+_JUMP_BELOW = b"\xff\x64\x24\xf8"  # jmp *-8(%rsp)
+_TRANSFERS = {
+    FlowControl.CONDITIONAL_BRANCH: Transfer.BRANCH,
+    FlowControl.UNCONDITIONAL_BRANCH: Transfer.JUMP,
+    FlowControl.INDIRECT_BRANCH: Transfer.JUMP,
+    FlowControl.INDIRECT_CALL: Transfer.CALL,
+    FlowControl.RETURN: Transfer.RETURN,
+}
 
 
-def _jump(target: int) -> bytes:
-    return b"\xff\x25\0\0\0\0" + struct.pack("Q", target)  # jmp [rip]
-
-
-def _call_pushed_target(returns_to: int) -> bytes:
-    """push [rsp]; overwrite the first copy with the return address, in halves; ret."""
-    low, high = struct.pack("I", returns_to & 0xFFFFFFFF), struct.pack("I", returns_to >> 32)
-    return b"\xff\x34\x24" + b"\xc7\x44\x24\x08" + low + b"\xc7\x44\x24\x0c" + high + b"\xc3"
-
-
-def _displace_branch(instruction: capstone.CsInsn, following: int) -> bytes | None:
-    target = instruction.operands[0].imm
-    if instruction.id == x86.X86_INS_JMP:
-        return _jump(target)
-    if instruction.id == x86.X86_INS_CALL:
-        return b"\xff\x35\x0e\0\0\0" + _jump(target) + struct.pack("Q", following)  # push [rip + 14]
-    if instruction.id == x86.X86_INS_XBEGIN:
+def describe(code: bytes, address: int) -> Moved | None:
+    """The instruction that `code` begins with. None if it cannot be rewritten."""
+    decoder = iced_x86.Decoder(64, code, ip=address)
+    found = decoder.decode()
+    if not found or found.mnemonic == iced_x86.Mnemonic.XBEGIN or found.memory_base == iced_x86.Register.EIP:
         return None
-    first, second = instruction.opcode[:2]
-    short_form = bytes([second - 0x10]) if first == 0x0F else bytes(instruction.bytes[:-1])
-    not_taken = _jump(following)
-    return short_form + bytes([len(not_taken)]) + not_taken + _jump(target)
+    code, flow = code[: found.len], found.flow_control
+    if flow in (FlowControl.INDIRECT_BRANCH, FlowControl.INDIRECT_CALL) and not _can_push_operand(code):
+        return None
+    # To iced, a system call is a call too.
+    transfer = Transfer.CALL if found.is_call_near else _TRANSFERS.get(flow, Transfer.NONE)
+    if found.op0_kind == iced_x86.OpKind.NEAR_BRANCH64:
+        return Moved(address, code, transfer, found.near_branch_target)
+    if found.is_ip_rel_memory_operand:
+        return Moved(address, code, transfer, None, decoder.get_constant_offsets(found).displacement_offset)
+    return Moved(address, code, transfer)
+
+
+def _can_push_operand(code: bytes) -> bool:
+    """Whether an indirect jump or call is of the usual kind: near, of 64 bits, and not to %rsp itself."""
+    rest = code.lstrip(PREFIXES)
+    prefixes = code[: -len(rest)]
+    if rest[0] != 0xFF or rest[1] >> 3 & 7 not in (2, 4) or 0x66 in prefixes or 0x67 in prefixes:
+        return False
+    return rest[1] & 0xC7 != 0xC4 or _extends_base(prefixes)
+
+
+def _extends_base(prefixes: bytes) -> bool:
+    """REX.B, which makes r12 of rsp."""
+    return bool(prefixes) and prefixes[-1] & 0xF1 == 0x41
+
+
+def distance(target: int, following: int) -> bytes:
+    if not -(1 << 31) <= target - following < 1 << 31:
+        raise OutOfReachError(f"{target:#x} is more than 2 GB from {following:#x}")
+    return _INT32.pack(target - following)
+
+
+class Relocator:
+    """Writes code that is to stand at `at`. `bias` turns the addresses in a `Moved` into the process's."""
+
+    def __init__(self, at: int, bias: int = 0) -> None:
+        self.at, self.bias = at, bias
+        self.code = bytearray()
+
+    @property
+    def here(self) -> int:
+        return self.at + len(self.code)
+
+    def relative(self, operation: bytes, target: int, rest: bytes = b"") -> None:
+        following = self.here + len(operation) + 4 + len(rest)
+        self.code += operation + distance(target, following) + rest
+
+    def branch(self, operation: bytes, target: int, is_call: bool = False) -> None:
+        """Every direct transfer ends here."""
+        self.relative(operation, target + self.bias)
+
+    def move(self, step: Moved) -> None:
+        if step.transfer is Transfer.CALL:
+            self._move_call(step)
+        elif step.distance_at:
+            rest = step.code[step.distance_at + 4 :]
+            self.relative(step.code[: step.distance_at], self._operand_address(step), rest)
+        elif step.target is None:
+            self.code += step.code
+        elif step.transfer is Transfer.JUMP:
+            self.branch(JUMP, step.target)
+        else:
+            self._move_branch(step.code, step.target)
+
+    def with_operand(self, step: Moved, operation: bytes) -> None:
+        """Another instruction, with the operand of an indirect jump or call."""
+        if step.distance_at:
+            self.relative(operation, self._operand_address(step))
+        else:
+            self.code += operation + step.code.lstrip(PREFIXES)[2:]
+
+    def jump_below(self) -> None:
+        """To the address just below the stack pointer."""
+        self.code += _JUMP_BELOW
+
+    def _operand_address(self, step: Moved) -> int:
+        held: int = _INT32.unpack_from(step.code, step.distance_at)[0]
+        return step.address + self.bias + len(step.code) + held
+
+    def _move_branch(self, code: bytes, target: int) -> None:
+        first, second = code.lstrip(PREFIXES)[:2]
+        if first >> 4 == 0xE:  # jrcxz and loop have no long form, so they branch to a jump
+            self.branch(code[:-1] + b"\x02" + SHORT_JUMP + b"\x05" + JUMP, target)
+        else:
+            condition = (second if first == 0x0F else first) & 15
+            self.branch(bytes([0x0F, 0x80 | condition]), target)
+
+    def _move_call(self, step: Moved) -> None:
+        """The callee returns to the program's own code, where unwinders know their way."""
+        if step.target is None:
+            # The operand is read first, as the call does: it may fault, or lie where the push goes.
+            self._push_operand(step)
+            self.code += _POP_BELOW + _PUSH_FROM + bytes(4)
+            pushed = len(self.code)
+            self.jump_below()
+        else:
+            self.code += _PUSH_FROM + bytes(4)
+            pushed = len(self.code)
+            self.branch(JUMP, step.target, is_call=True)
+        self.code[pushed - 4 : pushed] = _INT32.pack(len(self.code) - pushed)
+        self.code += struct.pack("<Q", step.address + self.bias + len(step.code))
+
+    def _push_operand(self, step: Moved) -> None:
+        rest = step.code.lstrip(PREFIXES)
+        prefixes = step.code[: -len(rest)].translate(None, BRANCH_HINTS)
+        self.with_operand(step, prefixes + bytes([0xFF, rest[1] & 0xC7 | 6 << 3]))
 
 
 def displace(code: bytes, address: int, slot: int) -> tuple[bytes, int] | None:
     """Code for `slot`, and the length of the plain copy that it starts with (0 if it has none)."""
-    instruction = next(_disassembler.disasm(code, address, 1), None)
-    if instruction is None:
+    if not (step := describe(code, address)):
         return None
-    following = address + instruction.size
-    if instruction.group(capstone.CS_GRP_BRANCH_RELATIVE):
-        branch = _displace_branch(instruction, following)
-        return (branch, 0) if branch else None
-    copy = bytearray(instruction.bytes)
-    if any(o.type == x86.X86_OP_MEM and o.mem.base == x86.X86_REG_RIP for o in instruction.operands):
-        at = instruction.modrm_offset + 1
-        distance = struct.unpack_from("i", copy, at)[0] + address - slot
-        if abs(distance) >= 1 << 31:
-            return None
-        struct.pack_into("i", copy, at, distance)
-    if instruction.id == x86.X86_INS_CALL:
-        copy[instruction.modrm_offset] = copy[instruction.modrm_offset] & ~_MODRM_OPERATION | _PUSH
-        return bytes(copy) + _call_pushed_target(following), 0
-    return bytes(copy) + _jump(following), instruction.size
+    writer = Relocator(slot)
+    try:
+        writer.move(step)
+        writer.branch(JUMP, address + len(step.code))
+    except OutOfReachError:
+        return None
+    is_plain = step.target is None and step.transfer is not Transfer.CALL
+    return bytes(writer.code), len(step.code) if is_plain else 0

@@ -46,7 +46,7 @@ class RegionFinder:
                 raise UsageError(
                     f"--simulate counts whole functions, and {location.text} is a line. Name one."
                 )
-        self._files, self._log = SymbolFiles(plan.symbol_files, listener.progress), log
+        self._files, self._log = SymbolFiles(plan.symbol_files, listener), log
         self._regions = {each.text: SimulatedRegion(each) for each in self._locations if not each.is_glob}
         self._found_in: dict[Location, list[Loaded]] = {}
         self._names: dict[Location, set[str]] = {each: {each.text} for each in self._locations}

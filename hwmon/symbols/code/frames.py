@@ -1,7 +1,7 @@
 """What .eh_frame says of each function: its extent, how deep its frame is, and where exceptions land."""
 
 import struct
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -64,7 +64,7 @@ class _Cursor:
         return (value + here) % (1 << 64) if value and encoding & 0x70 == _RELATIVE else value
 
     def extent(self, encoding: int) -> tuple[int, int]:
-        """A start and a size. A large file has 100,000, nearly always in one encoding."""
+        """A start and a size."""
         if encoding != _USUAL_ENCODING:
             return self.pointer(encoding), self.number(encoding)
         here = self.address + self.position
@@ -101,30 +101,46 @@ class FrameTable:
     def __init__(self, elf: ElfFile) -> None:
         self._elf = elf
         self._address, self._data = _find_section(elf)
-        self.entries = sorted(self._read_entries())
-        self._starts = [entry.start for entry in self.entries]
+        self._commons: dict[int, _Common] = {}
+        self._found = sorted(self._read_entries())
+        """The start, end and place of each entry. A large file has 300,000, so the rest waits."""
         self._rows: dict[int, tuple[list[int], list[FrameTop]]] = {}
 
-    def _read_entries(self) -> Iterator[FrameEntry]:
-        commons, position, cursor = {}, 0, _Cursor(self._data, self._address)
-        while position + _HEAD.size <= len(self._data):
-            length, back = _HEAD.unpack_from(self._data, position)
+    @property
+    def extents(self) -> Iterator[tuple[int, int]]:
+        return ((start, end) for start, end, _ in self._found)
+
+    def _read_entries(self) -> Iterator[tuple[int, int, int]]:
+        data, commons, position = self._data, self._commons, 0
+        usual: set[int] = set()
+        while position + _HEAD.size <= len(data):
+            length, back = _HEAD.unpack_from(data, position)
             if not length:
                 return
-            cursor.position, end = position + _HEAD.size, position + 4 + length
+            body, end = position + _HEAD.size, position + 4 + length
             if not back:
-                commons[position] = _read_common(cursor, end)
-            elif common := commons.get(position + 4 - back):
-                start, size = cursor.extent(common.address_encoding)
-                if size:
-                    yield FrameEntry(start, start + size, common, cursor.position, end)
-            else:
-                raise CorruptError("an entry of the unwind table has no header")
+                commons[position] = _read_common(_Cursor(data, self._address, body), end)
+                if commons[position].address_encoding == _USUAL_ENCODING:
+                    usual.add(position)
+            elif position + 4 - back in usual and body + _USUAL_EXTENT.size <= len(data):
+                distance, size = _USUAL_EXTENT.unpack_from(data, body)
+                if distance and size:
+                    yield (start := self._address + body + distance), start + size, position
+            elif (entry := self._entry_at(position)).end != entry.start:
+                yield entry.start, entry.end, position
             position = end
 
+    def _entry_at(self, position: int) -> FrameEntry:
+        length, back = _HEAD.unpack_from(self._data, position)
+        if not (common := self._commons.get(position + 4 - back)):
+            raise CorruptError("an entry of the unwind table has no header")
+        cursor = _Cursor(self._data, self._address, position + _HEAD.size)
+        start, size = cursor.extent(common.address_encoding)
+        return FrameEntry(start, start + size, common, cursor.position, position + 4 + length)
+
     def overlapping(self, start: int, end: int) -> list[FrameEntry]:
-        first = max(bisect_right(self._starts, start) - 1, 0)
-        return [e for e in self.entries[first : bisect_right(self._starts, end - 1)] if e.end > start]
+        first, last = max(bisect_left(self._found, (start + 1,)) - 1, 0), bisect_left(self._found, (end,))
+        return [self._entry_at(position) for _, stop, position in self._found[first:last] if stop > start]
 
     def top_at(self, address: int) -> FrameTop:
         for entry in self.overlapping(address, address + 1):
@@ -165,7 +181,11 @@ class FrameTable:
     @cached_property
     def foreign_pads(self) -> list[int]:
         """The landing pads of the functions that name a base for them, which may be in another entry."""
-        tables = ((entry, self._handlers_address(entry)) for entry in self.entries)
+        with_handlers = {at for at, common in self._commons.items() if common.handlers_encoding != _OMITTED}
+        places = (
+            at for *_, at in self._found if at + 4 - _HEAD.unpack_from(self._data, at)[1] in with_handlers
+        )
+        tables = ((entry, self._handlers_address(entry)) for entry in map(self._entry_at, places))
         based = [entry for entry, address in tables if address and self._elf.loaded(address, 1) != b"\xff"]
         return sorted({pad for entry in based for pad in self.landing_pads(entry)})
 

@@ -1,72 +1,18 @@
-"""Machine code of x86-64 and arm64, reduced to how control flows through it."""
+"""A function's instructions, and how it ends."""
 
-import re
-from enum import Enum, auto
+import importlib
+from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.code.vector_encoding import vector_instruction
+from hwmon.symbols.decoding.model import Effect, Instruction
 from hwmon.symbols.elf.reader import EM_AARCH64, EM_X86_64, UnreadableError
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.sites import Flow
 
 MAX_FUNCTION_SIZE = 4 << 20
-_LONGEST_INSTRUCTION = 15
-_TARGET = re.compile(r"(?:^|#)(0x[0-9a-f]+|\d+)$")
-
-
-class Effect(Enum):
-    PLAIN = auto()
-    PADDING = auto()
-    CALL = auto()
-    BRANCH = auto()
-    JUMP = auto()
-    RETURN = auto()
-    TRAP = auto()
-
-
-_ENDINGS = (Effect.JUMP, Effect.RETURN, Effect.TRAP)
-_MAY_HAVE_TARGET = (Effect.CALL, Effect.BRANCH, Effect.JUMP)
-_X86_EFFECTS = {
-    "callq?": Effect.CALL,
-    "jmpq?": Effect.JUMP,
-    r"j\w+|loop\w*": Effect.BRANCH,
-    "ret[qf]?": Effect.RETURN,
-    "ud2|hlt|int3": Effect.TRAP,
-    "nop": Effect.PADDING,
-}
-_ARM_EFFECTS = {
-    "bl|blr(a[ab]z?)?": Effect.CALL,
-    "b|br(a[ab]z?)?": Effect.JUMP,
-    r"bc?\.\w+|[ct]bn?z": Effect.BRANCH,
-    "ret(a[ab])?": Effect.RETURN,
-    "brk|udf|hlt": Effect.TRAP,
-    "nop": Effect.PADDING,
-}
-
-
-class Instruction(NamedTuple):
-    """`target` is where a direct call, branch or jump goes."""
-
-    address: int
-    size: int
-    mnemonic: str
-    operands: str
-    effect: Effect
-    target: int | None
-
-    @property
-    def end(self) -> int:
-        return self.address + self.size
-
-    @property
-    def falls_through(self) -> bool:
-        return self.effect not in _ENDINGS
-
-    @property
-    def is_branch(self) -> bool:
-        return self.effect in (Effect.JUMP, Effect.BRANCH)
+_DECODERS = {EM_X86_64: "hwmon.symbols.decoding.x86_64", EM_AARCH64: "hwmon.symbols.decoding.aarch64"}
 
 
 class Body(NamedTuple):
@@ -78,65 +24,23 @@ class Body(NamedTuple):
 
 
 @cache
-def _disassembler(machine: int) -> Any:
-    import capstone
-
-    if machine == EM_X86_64:
-        return capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
-    if machine == EM_AARCH64:
-        decoder = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
-        decoder.skipdata = True  # all instructions have four bytes, so an unknown one can be passed
-        return decoder
-    raise UnreadableError("holds code for a machine other than x86-64 and arm64")
-
-
-class _Effects(dict[str, Effect]):
-    """By mnemonic."""
-
-    def __init__(self, forms: dict[str, Effect]) -> None:
-        self._forms = forms
-
-    def __missing__(self, mnemonic: str) -> Effect:
-        operation = mnemonic.rpartition(" ")[2]  # without prefixes such as bnd, notrack and repz
-        found = (effect for form, effect in self._forms.items() if re.fullmatch(form, operation))
-        return self.setdefault(mnemonic, next(found, Effect.PLAIN))
-
-
-_EFFECTS = {EM_X86_64: _Effects(_X86_EFFECTS), EM_AARCH64: _Effects(_ARM_EFFECTS)}
-
-
-def disassemble(binary: Binary, start: int, size: int) -> list[Instruction]:
-    """Stops at the first bytes that it cannot decode."""
-    return decode(binary.elf.machine, binary.elf.loaded(start, min(size, MAX_FUNCTION_SIZE)), start)
+def decoder_for(machine: int) -> Callable[[bytes, int, int], list[Instruction]]:
+    """Each takes tens of milliseconds to load, and a run needs one at most."""
+    if machine not in _DECODERS:
+        raise UnreadableError("holds code for a machine other than x86-64 and arm64")
+    decoder: Callable[[bytes, int, int], list[Instruction]] = importlib.import_module(
+        _DECODERS[machine]
+    ).decode
+    return decoder
 
 
 def decode(machine: int, code: bytes, start: int, most: int = 0) -> list[Instruction]:
-    instructions = _decode_known(machine, code, start, most)
-    while machine == EM_X86_64 and not (most and len(instructions) >= most):
-        at = instructions[-1].end - start if instructions else 0
-        if not (vector := vector_instruction(code[at : at + _LONGEST_INSTRUCTION])):
-            break
-        distance = vector.distance
-        operands = "" if distance is None else f"[rip {'-' if distance < 0 else '+'} {abs(distance):#x}]"
-        instructions.append(Instruction(start + at, vector.size, "(vector)", operands, Effect.PLAIN, None))
-        if len(instructions) != most:
-            at += vector.size
-            instructions += _decode_known(machine, code[at:], start + at, most and most - len(instructions))
-    return instructions
+    """Stops at the first bytes that it cannot decode."""
+    return decoder_for(machine)(code, start, most) if code else []
 
 
-def _decode_known(machine: int, code: bytes, start: int, most: int) -> list[Instruction]:
-    if not code:
-        return []
-    decoder, effects, instructions = _disassembler(machine), _EFFECTS[machine], []
-    # This loop is half of the time that it takes to patch a function, so it skips the class's constructor.
-    new = tuple.__new__
-    for address, length, mnemonic, operands in decoder.disasm_lite(code, start, most):
-        effect = effects[mnemonic]
-        direct = _TARGET.search(operands) if effect in _MAY_HAVE_TARGET else None
-        target = int(direct[1], 0) if direct else None
-        instructions.append(new(Instruction, (address, length, mnemonic, operands, effect, target)))
-    return instructions
+def disassemble(binary: Binary, start: int, size: int) -> list[Instruction]:
+    return decode(binary.elf.machine, binary.elf.loaded(start, min(size, MAX_FUNCTION_SIZE)), start)
 
 
 @lru_cache(maxsize=64)

@@ -1,19 +1,18 @@
 """Which code may run over and over: the loops in a cache line, and what a function calls from its own."""
 
-import re
 from collections.abc import Container, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.graph import Graph, reach
-from hwmon.symbols.code.instructions import Effect, Instruction, read_body
+from hwmon.symbols.code.instructions import read_body
+from hwmon.symbols.decoding.model import FRAME_POINTERS, STACK_POINTERS, Effect, Instruction, registers_of
 from hwmon.symbols.elf.symbol_table import Symbol
 
 CACHE_LINE = 64
 _MOST_CALLEE_BYTES = 4096
 """The target stands still while they are read."""
-_SETS_STACK_POINTER = re.compile(r"(?!add|sub|and|cmp)\w+ r?sp(?!, \[?(rbp|x29))\b.*|xchg .*, rsp")
 
 
 class Neighbour(NamedTuple):
@@ -86,7 +85,11 @@ def _may_go_anywhere(step: Instruction) -> bool:
     """An indirect call or jump, or a change to another stack, from which a return may lead anywhere."""
     if step.effect in (Effect.CALL, Effect.JUMP):
         return step.target is None
-    return "sp" in step.operands and bool(_SETS_STACK_POINTER.fullmatch(f"{step.mnemonic} {step.operands}"))
+    if step.mnemonic == "xchg":
+        return "rsp" in step.registers
+    if step.written not in STACK_POINTERS or step.mnemonic in ("add", "sub", "and"):
+        return False
+    return set(registers_of(*step.operands[1:])).isdisjoint(FRAME_POINTERS)
 
 
 def _functions_in(binary: Binary, line: range) -> Iterator[Symbol]:

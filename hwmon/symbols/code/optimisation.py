@@ -1,16 +1,14 @@
 """Whether a function was optimised. Any sign of it is enough: a doubt must not pass for an exact figure."""
 
-import re
-
 from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.instructions import Body, Effect, Instruction, read_body
+from hwmon.symbols.code.instructions import Body, read_body
+from hwmon.symbols.decoding.model import STACK_POINTERS, Effect, Instruction
 from hwmon.symbols.dwarf.functions import was_optimised
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.symbols.elf.symbol_table import Symbol
 
 _UNOPTIMISED_SHARE = 0.2
-_FRAME_SLOT = re.compile(r"\[(rbp -|rsp\b|sp\b|x29\b)")
-_SAVED_REGISTER_AND_CONSTANT = re.compile(r"([er]bx|r1[2-5]d?|[wx](19|2[0-8]))(, \1)?(, #?-?\d\w*)?")
+_SAVED_REGISTERS = {"rbx", "r12", "r13", "r14", "r15", *(f"x{number}" for number in range(19, 29))}
 
 
 @per_binary
@@ -28,13 +26,22 @@ def is_optimised(binary: Binary, function: Symbol) -> bool:
 def _lives_in_frame(body: Body) -> bool:
     """Without optimisation every variable does. So do many in optimised code that is short of registers."""
     steps = body.instructions.values()
-    in_frame = [s for s in steps if _FRAME_SLOT.search(s.operands) and s.mnemonic not in ("stp", "ldp")]
-    return len(in_frame) >= len(steps) * _UNOPTIMISED_SHARE
+    return sum(map(_uses_frame_slot, steps)) >= len(steps) * _UNOPTIMISED_SHARE
+
+
+def _uses_frame_slot(step: Instruction) -> bool:
+    if not (memory := step.memory) or step.mnemonic in ("stp", "ldp"):
+        return False
+    if memory.base == "rbp":  # Optimised code keeps any pointer in it.
+        return memory.displacement < 0 and not memory.indexed_by
+    return memory.base in (*STACK_POINTERS, "x29")
 
 
 def _counts_in_register(step: Instruction) -> bool:
-    is_count = step.mnemonic in ("add", "sub", "subs", "inc", "dec")
-    return is_count and _SAVED_REGISTER_AND_CONSTANT.fullmatch(step.operands) is not None
+    if step.mnemonic in ("inc", "dec"):
+        return step.written in _SAVED_REGISTERS
+    counted = step.register_and_constant if step.mnemonic in ("add", "sub", "subs") else None
+    return counted is not None and counted[0] in _SAVED_REGISTERS
 
 
 def _aligns_loop(step: Instruction) -> bool:

@@ -1,8 +1,10 @@
 """The pointers in a file's data, as the loader will leave them."""
 
 import struct
+from collections.abc import Callable
 from functools import cached_property
 
+from hwmon.symbols import scanner
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.elf.reader import PT_LOAD, records
 from hwmon.symbols.elf.symbol_table import Symbol, SymbolTable
@@ -20,13 +22,37 @@ class Pointers:
         loaded = [section for section in elf.sections.values() if section.flags & _SHF_ALLOC]
         self.code_spans = sorted((s.address, s.address + s.size) for s in loaded if s.flags & _SHF_CODE)
         self.code = range(self.code_spans[0][0], self.code_spans[-1][1]) if self.code_spans else range(0)
-        self._symbols = SymbolTable(elf, ".dynsym") if ".dynsym" in elf.sections else None
-        self._relocations = {
+        self._binary = binary
+
+    @property
+    def _symbols(self) -> SymbolTable | None:
+        return self._binary.own_tables[0] if ".dynsym" in self._elf.sections else None
+
+    @cached_property
+    def _relocations(self) -> dict[int, tuple[int, int]]:
+        return {
             slot: (symbol, addend)
-            for section in loaded
-            if section.type == _SHT_RELA
-            for slot, _, symbol, addend in records(_RELOCATION, elf.stored(section))
+            for section in self._elf.sections.values()
+            if section.flags & _SHF_ALLOC and section.type == _SHT_RELA
+            for slot, _, symbol, addend in records(_RELOCATION, self._elf.stored(section))
         }
+
+    def _words_in(self, is_wanted: Callable[[str], bool]) -> scanner.PairIndex:
+        """The aligned words that seem to point into the code, in the other sections of these names."""
+        spans = sorted(
+            (section.address + -section.address % 8, section.address + section.size)
+            for name, section in self._elf.sections.items()
+            if section.flags & (_SHF_ALLOC | _SHF_CODE) == _SHF_ALLOC and is_wanted(name)
+        )
+        return scanner.scan(self._elf, "scan_words", spans, self.code)[scanner.Kind.NUMBER_IN_CODE]
+
+    @cached_property
+    def _all_words(self) -> scanner.PairIndex:
+        return self._words_in(lambda name: not name.startswith(".eh_frame"))
+
+    def is_in_data(self, function: int) -> bool:
+        """Whether a table of pointers, a relocation or the dynamic symbol table holds the address."""
+        return self._all_words.has(function)
 
     def is_code(self, address: int) -> bool:
         """By sections, since constants may share the code's segment."""
@@ -43,16 +69,11 @@ class Pointers:
     @cached_property
     def to_code(self) -> dict[int, int]:
         """Each aligned word of data that seems to point into the code, by its address."""
-        found: dict[int, int] = {}
         low, high = self.code.start, self.code.stop
-        for name, section in self._elf.sections.items():
-            if section.flags & (_SHF_ALLOC | _SHF_CODE) == _SHF_ALLOC and not name.startswith(_NOT_DATA):
-                skipped = -section.address % 8
-                data, start = self._elf.stored(section)[skipped:], section.address + skipped
-                words = memoryview(data[: len(data) // 8 * 8]).cast("Q")
-                found |= {start + 8 * index: word for index, word in enumerate(words) if low <= word <= high}
+        words = self._words_in(lambda name: not name.startswith(_NOT_DATA))
+        found = {slot: target for target, slot in words.between(low, high + 1)}
         used = {index for index, _ in self._relocations.values()}
-        addresses = {index: self._symbols.entry(index).address for index in used} if self._symbols else {}
+        addresses = {index: self._symbols.address_of(index) for index in used} if self._symbols else {}
         for slot, (index, addend) in self._relocations.items():
             target = addend + addresses.get(index, 0)
             if low <= target <= high:

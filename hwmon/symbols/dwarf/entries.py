@@ -3,18 +3,15 @@
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Container, Iterator, Sequence
-from functools import cached_property, lru_cache
-from time import monotonic
+from functools import cached_property, lru_cache, wraps
+from typing import Any, TypeVar
 
 from hwmon.symbols.dwarf import encoding
 from hwmon.symbols.dwarf.encoding import Abbreviation, Abbreviations, At, Form, read_ranges, read_rnglist
 from hwmon.symbols.dwarf.sections import DebugSections
 from hwmon.symbols.elf.reader import CorruptError, ElfFile, records, string_at
+from hwmon.symbols.slow_work import SlowWork
 
-Progress = Callable[[str, float | None], None]
-
-_PATIENCE_SECONDS = 1.0
-_UPDATE_SECONDS = 0.1
 _ADDRESS_AND_SIZE = struct.Struct("<QQ")
 _TYPE_UNITS = (2, 6)
 _SPLIT_UNITS = (4, 5)
@@ -22,6 +19,8 @@ _MAX_ORIGINS = 8
 _MAX_PADDING = 8
 # A pass over this much takes about 20 ms.
 _MAX_CHECKED_SIZE = 128 << 10
+
+T = TypeVar("T")
 
 
 @lru_cache(maxsize=16)
@@ -35,6 +34,7 @@ class Unit:
     def __init__(self, info: "DebugInfo", offset: int) -> None:
         self.info, self.offset = info, offset
         self._is_checked = False
+        self.derived: dict[object, Any] = {}
         header = info.read("info", offset, 40)
         self.offset_size, start = (8, 12) if header.startswith(b"\xff" * 4) else (4, 4)
         self.size = start + encoding.read_uint(header, start - self.offset_size, self.offset_size)
@@ -140,6 +140,18 @@ class Unit:
 
     def address(self, index: int) -> int:
         return self.indexed("addr", At.ADDR_BASE, index, 8)
+
+
+def per_unit(function: Callable[[Unit], T]) -> Callable[[Unit], T]:
+    """Keep the result with the unit, so that a pass over it is made once however often it is needed."""
+
+    @wraps(function)
+    def cached(unit: Unit) -> Any:
+        if function not in unit.derived:
+            unit.derived[function] = function(unit)
+        return unit.derived[function]
+
+    return cached
 
 
 class Entry:
@@ -265,12 +277,10 @@ class Entry:
 class DebugInfo(DebugSections):
     """`supplement` holds the names and entries that dwz moved into a file for a whole package."""
 
-    def __init__(self, elf: ElfFile, name: str, progress: Progress, supplement: ElfFile | None) -> None:
-        self.supplement: DebugInfo | None = (
-            DebugInfo(supplement, name, progress, None) if supplement else None
-        )
+    def __init__(self, elf: ElfFile, name: str, work: SlowWork, supplement: ElfFile | None) -> None:
+        self.supplement: DebugInfo | None = DebugInfo(supplement, name, work, None) if supplement else None
         super().__init__(elf)
-        self._name, self._progress = name, progress
+        self._name, self._work = name, work
 
     @cached_property
     def units(self) -> list[Unit]:
@@ -283,17 +293,7 @@ class DebugInfo(DebugSections):
         return units
 
     def with_progress(self, units: Sequence[Unit]) -> Iterator[Unit]:
-        """Yield the units, and tell the user if that takes long."""
-        deadline, is_shown = monotonic() + _PATIENCE_SECONDS, False
-        try:
-            for done, unit in enumerate(units):
-                if monotonic() > deadline:
-                    deadline, is_shown = monotonic() + _UPDATE_SECONDS, True
-                    self._progress(f"Reading the debug information of {self._name}", done / len(units))
-                yield unit
-        finally:
-            if is_shown:
-                self._progress("", None)
+        return self._work.each(f"Reading the debug information of {self._name}", units)
 
     @cached_property
     def has_gnu_split_units(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from hwmon.symbols.dwarf.encoding import LOCATION_LIST_FORMS, At, Tag
-from hwmon.symbols.dwarf.entries import DebugInfo, Entry, Unit
+from hwmon.symbols.dwarf.entries import DebugInfo, Entry, Unit, per_unit
 from hwmon.symbols.elf.reader import CorruptError
 from hwmon.symbols.names.source_names import SourceName, composed, origin_of
 
@@ -136,12 +136,12 @@ def declared_at(function: Entry) -> tuple[Unit, int | None, int]:
     return in_file.unit, in_file.number(At.DECL_FILE), on_line.number(At.DECL_LINE) or 0
 
 
-@lru_cache(maxsize=16)
+@per_unit
 def definitions(unit: Unit) -> list[Entry]:
     return [entry for entry in unit.entries({Tag.SUBPROGRAM}) if not entry.has(At.DECLARATION)]
 
 
-@lru_cache(maxsize=16)
+@per_unit
 def _definitions_by_start(unit: Unit) -> dict[int, list[Entry]]:
     by_start: dict[int, list[Entry]] = {}
     for entry in definitions(unit):
@@ -196,6 +196,7 @@ def _gcc_flags(unit: Unit) -> list[str]:
     return [word for word in words if word.startswith("-")] if is_from_gcc(unit) else []
 
 
+@per_unit
 def was_optimised(unit: Unit) -> bool:
     if flags := _gcc_flags(unit):
         levels = [flag for flag in flags if flag.startswith("-O")]

@@ -16,6 +16,7 @@ from elftools.dwarf.structs import DWARFStructs
 from hwmon.symbols.dwarf.encoding import At, encode_number, read_uint
 from hwmon.symbols.dwarf.entries import DebugInfo, Unit
 from hwmon.symbols.elf.reader import UnreadableError, find_all, string_at
+from hwmon.symbols.slow_work import CutShortError
 
 _DAMAGED = "has a corrupt line table"
 
@@ -41,7 +42,7 @@ def _decoding() -> Iterator[None]:
     """For calls of pyelftools alone, which checks nothing and so raises any kind of error on bad input."""
     try:
         yield
-    except (MemoryError, OSError):
+    except (MemoryError, OSError, CutShortError):
         raise
     except Exception as error:
         raise UnreadableError(_DAMAGED) from error

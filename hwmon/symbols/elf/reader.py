@@ -8,7 +8,7 @@ import os
 import stat
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -136,6 +136,9 @@ class Contents:
             raise CorruptError("it refers to bytes beyond its end")
         return data
 
+    def is_unchanged(self) -> bool:
+        return True
+
     def _fetch(self, offset: int, size: int) -> bytes:
         return self._data[offset : offset + size]
 
@@ -150,11 +153,22 @@ class FileContents(Contents):
             if not stat.S_ISREG(os.stat(path).st_mode):
                 raise UnreadableError("is not a regular file")
             self._descriptor = os.open(path, os.O_RDONLY)
-            self.size = os.fstat(self._descriptor).st_size
+            status = os.fstat(self._descriptor)
+        self.size, self._changed_at = status.st_size, status.st_ctime_ns
+
+    def is_unchanged(self) -> bool:
+        """Since it was opened."""
+        with suppress(OSError):
+            status = os.fstat(self._descriptor)
+            return (status.st_size, status.st_ctime_ns) == (self.size, self._changed_at)
+        return False
 
     def _fetch(self, offset: int, size: int) -> bytes:
-        with reading_a_file():
+        try:
             return os.pread(self._descriptor, size, offset)
+        except OSError:
+            with reading_a_file():  # Entering it for each read would take longer than the read.
+                raise
 
     def __del__(self) -> None:
         if self._descriptor >= 0:
@@ -178,6 +192,8 @@ class ElfFile:
         self._section_count, self._names_index = header[5:]
         table = contents.read(segments_at, segment_count * _SEGMENT.size)
         self.segments = [Segment(*fields) for fields in _SEGMENT.iter_unpack(table)]
+        loaded = (segment for segment in self.segments if segment.type == PT_LOAD)
+        self._stored_spans = [(each.address, each.address + each.file_size, each.offset) for each in loaded]
 
     @cached_property
     def section_list(self) -> list[Section]:
@@ -204,10 +220,9 @@ class ElfFile:
 
     def loaded(self, address: int, size: int) -> bytes:
         """The bytes at an address, cut short at the end of their segment."""
-        for segment in self.segments:
-            inside = address - segment.address
-            if segment.type == PT_LOAD and 0 <= inside < segment.file_size:
-                return self.contents.read(segment.offset + inside, min(size, segment.file_size - inside))
+        for start, end, offset in self._stored_spans:
+            if start <= address < end:
+                return self.contents.read(offset + address - start, min(size, end - address))
         return b""
 
     def is_code(self, address: int) -> bool:

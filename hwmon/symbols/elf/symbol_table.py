@@ -4,9 +4,9 @@ import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import compress, count
 from typing import NamedTuple
 
+from hwmon.symbols import scanner
 from hwmon.symbols.elf.reader import CorruptError, ElfFile, find_all, record_at, string_at
 
 STT_OBJECT, STT_FUNC, STT_TLS, STT_GNU_IFUNC = 1, 2, 6, 10
@@ -15,7 +15,7 @@ _SYMBOL = struct.Struct("<IBxHQQ")
 _VERSION = struct.Struct("<H")
 _VERSION_DEFINITION = struct.Struct("<4xH6xII")
 _VERSION_NAME = struct.Struct("<I")
-_ADDRESS_FIELD, _SIZE_FIELD = 8, 16
+_ADDRESS_FIELD = 8
 _VERSION_HIDDEN = 0x8000
 # Indexing a table costs about as much as searching it this many times.
 _SEARCHES_PER_SORT = 32
@@ -55,9 +55,7 @@ class SymbolTable:
         self.strings = elf.stored(elf.section_at(section.link))
         self._versions = elf.stored(elf.sections.get(".gnu.version")) if section_name == ".dynsym" else b""
         self._by_word: dict[str, list[Symbol]] = {}
-        self._by_name: dict[str, list[Symbol]] = {}
-        self._by_size: dict[int, list[Symbol]] = {}
-        self._searches_left = self._name_searches_left = _SEARCHES_PER_SORT
+        self._searches_left = _SEARCHES_PER_SORT
         if len(self._entries) % _SYMBOL.size:
             raise CorruptError("a symbol table ends in the middle of an entry")
 
@@ -73,53 +71,46 @@ class SymbolTable:
         if not word:
             return list(self._symbols(range(len(self))))
         if word not in self._by_word:
-            # Linkers store a name as the tail of a longer one, so it may start anywhere before the word.
-            starts: set[int] = set()
-            for hit in find_all(self.strings, word.encode()):
-                starts.update(range(self.strings.rfind(0, 0, hit) + 1, hit + 1))
-            self._by_word[word] = list(self._symbols(self._named_from(starts))) if starts else []
+            self._by_word[word] = list(self._symbols(sorted(self._indexes_containing(word.encode()))))
         return self._by_word[word]
 
-    def _named_from(self, starts: set[int]) -> Iterable[int]:
-        """The indexes of the symbols whose names start at these places of the string table."""
-        if self._name_searches_left:
-            self._name_searches_left -= 1
-            return compress(count(), map(starts.__contains__, self._name_starts))
-        return sorted(index for start in starts for index in self._by_name_start.get(start, ()))
+    def _indexes_containing(self, word: bytes) -> Iterator[int]:
+        strings, end = self.strings, 0
+        while (hit := strings.find(word, end)) >= 0:
+            start, end = strings.rfind(0, 0, hit) + 1, strings.find(0, hit) + 1 or len(strings)
+            # Linkers store a name as the tail of a longer one, so it may start anywhere before the word.
+            yield from self._by_name_start.places(start, strings.rfind(word, hit, end) + 1)
 
     @property
     def _name_starts(self) -> memoryview:
         return memoryview(self._entries).cast("I")[:: _SYMBOL.size // 4]
 
     @cached_property
-    def _by_name_start(self) -> dict[int, list[int]]:
-        indexes: dict[int, list[int]] = {}
-        for index, start in enumerate(self._name_starts):
-            indexes.setdefault(start, []).append(index)
-        return indexes
+    def _by_name_start(self) -> scanner.PairIndex:
+        return scanner.PairIndex(scanner.numbered(self._name_starts))
+
+    @cached_property
+    def _by_stem(self) -> scanner.PairIndex:
+        return scanner.PairIndex(scanner.hash_stems(scanner.numbered(self._name_starts), self.strings))
+
+    def with_stem(self, name: str) -> list[Symbol]:
+        """Those that have the same name up to any dot, as a function's clones and parts do."""
+        key, stem = scanner.stem_hash(name.encode()), name.partition(".")[0]
+        found = self._symbols(self._by_stem.places(key, key + 1))
+        return [symbol for symbol in found if symbol.name.partition(".")[0] == stem]
 
     def named(self, name: str) -> list[Symbol]:
-        if name not in self._by_name:
-            offsets = find_all(self.strings, name.encode() + b"\0")
-            self._by_name[name] = [s for at in offsets for s in self._with_field(0, at.to_bytes(4, "little"))]
-        return self._by_name[name]
+        return [symbol for symbol in self.with_stem(name) if symbol.name == name]
 
-    def functions_of_size(self, size: int) -> list[Symbol]:
-        if size not in self._by_size:
-            sized = self._with_field(_SIZE_FIELD, size.to_bytes(8, "little"))
-            self._by_size[size] = [symbol for symbol in sized if symbol.is_code]
-        return self._by_size[size]
-
-    def _with_field(self, position: int, value: bytes) -> Iterator[Symbol]:
-        hits = find_all(self._entries, value)
-        return self._symbols(hit // _SYMBOL.size for hit in hits if hit % _SYMBOL.size == position)
+    def _starting_at(self, address: int) -> Iterator[Symbol]:
+        hits = find_all(self._entries, address.to_bytes(8, "little"))
+        return self._symbols(hit // _SYMBOL.size for hit in hits if hit % _SYMBOL.size == _ADDRESS_FIELD)
 
     def functions_before(self, address: int) -> list[Symbol]:
         """The functions that start closest before `address`, or at it."""
         if self._searches_left and 0 <= address < 1 << 64:
             self._searches_left -= 1
-            there = self._with_field(_ADDRESS_FIELD, address.to_bytes(8, "little"))
-            if functions := [symbol for symbol in there if symbol.is_code]:
+            if functions := [symbol for symbol in self._starting_at(address) if symbol.is_code]:
                 return functions
         starts, indexes = self._by_address
         end = bisect_right(starts, address)
@@ -136,6 +127,11 @@ class SymbolTable:
             for _, kind, section, address, size in _SYMBOL.iter_unpack(self._entries)
             if section and kind & 15 != STT_TLS
         ]
+
+    def address_of(self, index: int) -> int:
+        """As `entry`, without the work on its name."""
+        _, _, section, address, _ = record_at(_SYMBOL, self._entries, index * _SYMBOL.size)
+        return int(address) if section else 0
 
     def entry(self, index: int) -> Symbol:
         """What a relocation refers to. The address is 0 if another file defines it."""

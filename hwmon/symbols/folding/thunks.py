@@ -4,14 +4,15 @@ It leaves a jump to the function that survived, and gcc may then inline the surv
 from the same source file go straight to the survivor.
 """
 
-import re
-from collections.abc import Iterator
-from functools import lru_cache
+from bisect import bisect_left
+from collections.abc import Callable, Hashable
 
-from hwmon.symbols.binary import Binary
-from hwmon.symbols.code.instructions import Effect, read_body
+from hwmon.symbols.binary import Binary, per_binary
+from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.optimisation import is_optimised
-from hwmon.symbols.code.references import addresses_used, is_in_data, references_to
+from hwmon.symbols.code.pointers import pointers_of
+from hwmon.symbols.code.references import references_to
+from hwmon.symbols.decoding.model import Effect, Instruction
 from hwmon.symbols.dwarf.entries import Unit
 from hwmon.symbols.dwarf.functions import function_starting_at
 from hwmon.symbols.elf.symbol_table import STT_FUNC, Symbol
@@ -24,17 +25,26 @@ _MIN_COPY_SIZE = 16
 # Both come from one source file, whose functions the linker keeps together.
 _NEIGHBOURHOOD = 256 << 10
 _BESIDE = 1 << 10
-_RELATIVE = re.compile(r"rip [+-] \w+")
+_MOST_TWINS = 16
+
+Role = Callable[[Binary, Symbol], bool]
 
 
 def thunks_to(binary: Binary, function: Symbol) -> list[Symbol]:
-    candidates = [*_jumps(binary).get(function.address, ()), *_same_code(binary, function)]
+    if not _may_have_thunks(binary):
+        return []
+    jumps = (
+        each for block in _blocks_near(function) for each in _jumps(binary, block).get(function.address, ())
+    )
+    candidates = [*jumps, *_twins(binary, function, _may_be_a_thunk)]
     return [candidate for candidate in candidates if _is_thunk(binary, candidate, function)]
 
 
 def survivors_behind(binary: Binary, function: Symbol) -> list[Symbol]:
     """Empty unless the function is a thunk."""
-    candidates = list(_same_code(binary, function))
+    if not _may_have_thunks(binary):
+        return []
+    candidates = _twins(binary, function, _may_be_a_survivor)
     if target := _jump_target(binary, function):
         candidates += [symbol for symbol in binary.names_at(target) if symbol.address == target][:1]
     return [candidate for candidate in candidates if _is_thunk(binary, function, candidate)]
@@ -42,19 +52,16 @@ def survivors_behind(binary: Binary, function: Symbol) -> list[Symbol]:
 
 def _is_thunk(binary: Binary, thunk: Symbol, survivor: Symbol) -> bool:
     """A function that only calls another has the same code, and so has a twin that was not folded."""
-    if not _may_have_thunks(binary) or abs(thunk.address - survivor.address) > _NEIGHBOURHOOD:
+    if abs(thunk.address - survivor.address) > _NEIGHBOURHOOD:
         return False
     if any(s.type != STT_FUNC or binary.kind(s) not in ("function", "clone") for s in (thunk, survivor)):
         return False
     if binary.source_name(thunk).language == "rust":  # rustc leaves aliases instead
         return False
-    info = binary.debug_info
-    if info and (unit := info.unit_of_code(survivor.address)):
+    if unit := binary.debug_info and binary.debug_info.unit_of_code(survivor.address):
         # The compiler describes the code of every function that was written, and that of no thunk.
         return (
-            _is_beside(unit, thunk)
-            and function_starting_at(info, thunk.address) is None
-            and function_starting_at(info, survivor.address) is not None
+            _is_beside(unit, thunk) and not _is_described(binary, thunk) and _is_described(binary, survivor)
         )
     if _jump_target(binary, thunk) is None:
         return is_optimised(binary, survivor) and _is_unused(binary, thunk) and _is_called(binary, survivor)
@@ -68,18 +75,36 @@ def _may_have_thunks(binary: Binary) -> bool:
     return not binary.is_stripped and not binary.is_go
 
 
+def _may_be_a_thunk(binary: Binary, function: Symbol) -> bool:
+    """For one that is a copy, and not a jump."""
+    if binary.debug_info:
+        return not _is_described(binary, function)
+    return _is_unused(binary, function)
+
+
+def _may_be_a_survivor(binary: Binary, function: Symbol) -> bool:
+    if binary.has_debug_info(function.address):
+        return _is_described(binary, function)
+    return _is_called(binary, function)
+
+
+def _is_described(binary: Binary, function: Symbol) -> bool:
+    return bool(binary.debug_info and function_starting_at(binary.debug_info, function.address))
+
+
 def _is_beside(unit: Unit, function: Symbol) -> bool:
     """Elsewhere, code without a description is from a file that was built without -g."""
     spans = unit.root.ranges()
     return any(span.start - _BESIDE <= function.address < span.stop + _BESIDE for span in spans)
 
 
-@lru_cache(maxsize=4096)
+@per_binary
 def _is_unused(binary: Binary, function: Symbol) -> bool:
-    return not any(references_to(binary, function.address)) and not is_in_data(binary, function.address)
+    address = function.address
+    return not pointers_of(binary).is_in_data(address) and not any(references_to(binary, address))
 
 
-@lru_cache(maxsize=4096)
+@per_binary
 def _is_called(binary: Binary, function: Symbol) -> bool:
     return any(use.is_call for use in references_to(binary, function.address))
 
@@ -92,36 +117,79 @@ def _jump_target(binary: Binary, function: Symbol) -> int | None:
     return steps[0].target if len(steps) == 1 and steps[0].effect is Effect.JUMP else None
 
 
-@lru_cache(maxsize=16)
-def _jumps(binary: Binary) -> dict[int, list[Symbol]]:
+def _blocks_near(function: Symbol) -> range:
+    """The file is indexed in blocks, so that one function does not cost as much as all."""
+    own = function.address // _NEIGHBOURHOOD
+    return range(own - 1, own + 2)
+
+
+@per_binary
+def _by_size(binary: Binary, block: int) -> dict[int, list[Symbol]]:
+    functions: dict[int, list[Symbol]] = {}
+    start = block * _NEIGHBOURHOOD
+    for function in binary.tables[-1].functions_between(start, start + _NEIGHBOURHOOD - 1):
+        functions.setdefault(function.size, []).append(function)
+    return functions
+
+
+@per_binary
+def _jumps(binary: Binary, block: int) -> dict[int, list[Symbol]]:
     """The functions that only jump, by their target."""
     jumps: dict[int, list[Symbol]] = {}
     for size in _JUMP_SIZES:
-        for function in _functions_of_size(binary, size):
+        for function in _by_size(binary, block).get(size, ()):
             if target := _jump_target(binary, function):
                 jumps.setdefault(target, []).append(function)
     return jumps
 
 
-def _functions_of_size(binary: Binary, size: int) -> list[Symbol]:
-    return binary.tables[-1].functions_of_size(size) if _may_have_thunks(binary) else []
+def _twins(binary: Binary, function: Symbol, role: Role) -> list[Symbol]:
+    """The nearest functions with the same code, of those that can have the role."""
+    return [
+        twin
+        for block in _blocks_near(function)
+        for twin in _nearest(_twins_in(binary, block, function, role), function)
+        if twin.address != function.address
+    ]
 
 
-def _same_code(binary: Binary, function: Symbol) -> Iterator[Symbol]:
-    if function.size < _MIN_COPY_SIZE:
-        return
-    for other in _functions_of_size(binary, function.size):
-        is_near = 0 < abs(other.address - function.address) <= _NEIGHBOURHOOD
-        if is_near and _code_hash(binary, other) == _code_hash(binary, function):
-            yield other
+def _twins_in(binary: Binary, block: int, function: Symbol, role: Role) -> list[Symbol]:
+    alike = _by_size(binary, block).get(function.size, ()) if function.size >= _MIN_COPY_SIZE else ()
+    if not alike or alike == [function]:
+        return []
+    code = _code_hash(binary, function)
+    is_alone = _by_code(binary, block, function.size).get(code) in (None, [function])
+    return [] if is_alone else _with_role(binary, block, function.size, code, role)
 
 
-@lru_cache(maxsize=1 << 16)
+@per_binary
+def _by_code(binary: Binary, block: int, size: int) -> dict[int, list[Symbol]]:
+    functions: dict[int, list[Symbol]] = {}
+    for function in _by_size(binary, block)[size]:
+        functions.setdefault(_code_hash(binary, function), []).append(function)
+    return functions
+
+
+@per_binary
+def _with_role(binary: Binary, block: int, size: int, code: int, role: Role) -> list[Symbol]:
+    return [function for function in _by_code(binary, block, size)[code] if role(binary, function)]
+
+
+def _nearest(in_order: list[Symbol], function: Symbol) -> list[Symbol]:
+    middle = bisect_left(in_order, function.address, key=lambda other: other.address)
+    return in_order[max(middle - _MOST_TWINS, 0) : middle + _MOST_TWINS]
+
+
+@per_binary
 def _code_hash(binary: Binary, function: Symbol) -> int:
     """The same for the same instructions, wherever they stand."""
-    body = read_body(binary, function)
-    steps = body.instructions.values()
-    text = [(s.mnemonic, "" if s.target else _RELATIVE.sub("", s.operands)) for s in steps]
-    order = {address: index for index, address in enumerate(body.instructions)}
-    targets = [order.get(address, address) for _, address in addresses_used(binary, body)]
-    return hash((*text, *targets))
+    steps = read_body(binary, function).instructions
+    order = {address: index for index, address in enumerate(steps)}
+
+    def meaning(step: Instruction) -> Hashable:
+        if step.target is not None:
+            return step.mnemonic, order.get(step.target, step.target)
+        hashable: Hashable = step.raw if step.relative is None else (step.mnemonic, step.operands)
+        return hashable
+
+    return hash(tuple(map(meaning, steps.values())))

@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from hwmon.symbols.binary import Binary
+from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.dwarf import functions
 from hwmon.symbols.dwarf.encoding import Abbreviation, At, Tag
-from hwmon.symbols.dwarf.entries import Entry, Unit
+from hwmon.symbols.dwarf.entries import Entry, Unit, per_unit
 from hwmon.symbols.dwarf.functions import gcc_may_have_folded
 from hwmon.symbols.dwarf.search import instances_of
 from hwmon.symbols.elf.symbol_table import Symbol
@@ -38,12 +38,13 @@ def names_folded_into(binary: Binary, symbol: Symbol) -> Iterator[SourceName]:
 def names_folded_by_gcc(binary: Binary, instance: Entry) -> Iterator[SourceName]:
     """`instance` is a clone or an inlined copy of the survivor."""
     survivor = functions.abstract_origin(instance)
-    for other in _without_code(survivor.unit):
-        if _signature(other) == _signature(survivor) and survivor in survivors_of(binary, other):
+    bare = _bare_by_signature(survivor.unit)
+    for other in bare.get(_signature(survivor), ()) if bare else ():
+        if survivor in survivors_of(binary, other):
             yield functions.name_of(other)
 
 
-@lru_cache(maxsize=256)
+@per_binary
 def survivors_of(binary: Binary, function: Entry) -> list[Entry]:
     """What gcc may have folded the function into. Empty if it has code or a symbol after all."""
     unit = function.unit
@@ -79,12 +80,14 @@ def _symbols_of(binary: Binary, function: Entry) -> list[Symbol]:
     name = without_arguments(functions.name_of(function).scopes[-1])
     linkage_name = function.holder_of(At.LINKAGE_NAME).string(At.LINKAGE_NAME)
     if linkage_name:
-        return [s for s in binary.functions([linkage_name]) if s.name.partition(".")[0] == linkage_name]
+        return binary.functions_with_stem(linkage_name)
+    if functions.name_of(function).language == "c" and (symbols := binary.functions_with_stem(name)):
+        return symbols
     symbols = binary.functions([name if name.isidentifier() else "_Z"])
     return [s for s in symbols if without_arguments(binary.source_name(s).scopes[-1]) == name]
 
 
-@lru_cache(maxsize=64)
+@per_unit
 def _without_code(unit: Unit) -> list[Entry]:
     def is_bare(layout: Abbreviation) -> bool:
         return layout.tag == Tag.SUBPROGRAM and layout.places.keys().isdisjoint(_SIGNS_OF_LIFE)
@@ -95,10 +98,18 @@ def _without_code(unit: Unit) -> list[Entry]:
     return list(filter(None, map(unit.entry_at, positions)))
 
 
-@lru_cache(maxsize=4096)
-def _signature(function: Entry) -> list[str]:
+@per_unit
+def _bare_by_signature(unit: Unit) -> dict[tuple[str, ...], list[Entry]]:
+    bare: dict[tuple[str, ...], list[Entry]] = {}
+    for function in _without_code(unit):
+        bare.setdefault(_signature(function), []).append(function)
+    return bare
+
+
+@lru_cache(maxsize=1 << 16)
+def _signature(function: Entry) -> tuple[str, ...]:
     parameters = (child for child in function.children() if child.tag == Tag.PARAMETER)
-    return [functions.plain_type(entry.holder_of(At.TYPE)) for entry in (function, *parameters)]
+    return tuple(functions.plain_type(entry.holder_of(At.TYPE)) for entry in (function, *parameters))
 
 
 def _variables(function: Entry) -> list[str]:

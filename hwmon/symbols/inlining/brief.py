@@ -5,9 +5,10 @@ from collections.abc import Set
 
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.graph import Graph, reach
-from hwmon.symbols.code.instructions import Effect, read_body
+from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.optimisation import is_optimised
 from hwmon.symbols.code.references import callee_of
+from hwmon.symbols.decoding.model import Effect
 from hwmon.symbols.dwarf.entries import Entry
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.inlining.edges import InlinedCopy, graph_of
@@ -17,7 +18,6 @@ _ONLY_ON_ERROR = re.compile(
     r"sqrt[fl]?|abort|_?exit|__assert_fail|__stack_chk_fail|_ZSt\d+__(throw_|glibcxx_assert_fail).*"
 )
 _FEW_ROUNDS = 8
-_REGISTER_AND_CONSTANT = re.compile(r"(\w+)(?:, \1)?, #?(0x[0-9a-f]+|\d+)")
 
 
 def is_brief(binary: Binary, host: Symbol, copy: Entry) -> bool:
@@ -44,8 +44,9 @@ def _ends_after_few_rounds(graph: Graph, test: int, loop: Set[int]) -> bool:
     before = [graph.steps[address] for address in graph.predecessors[test]]
     if graph.steps[test].mnemonic not in ("jne", "b.ne") or [step.mnemonic for step in before] != ["cmp"]:
         return False
-    if not (limit := _REGISTER_AND_CONSTANT.fullmatch(before[0].operands)):
+    if not (limit := before[0].register_and_constant):
         return False
     sums = (graph.steps[address] for address in loop if graph.steps[address].mnemonic == "add")
-    steps = filter(None, (_REGISTER_AND_CONSTANT.fullmatch(step.operands) for step in sums))
-    return any(s[1] == limit[1] and 0 < int(limit[2], 0) <= _FEW_ROUNDS * int(s[2], 0) for s in steps)
+    strides = filter(None, (step.register_and_constant for step in sums))
+    counter, end = limit
+    return any(register == counter and 0 < end <= _FEW_ROUNDS * stride for register, stride in strides)

@@ -6,7 +6,6 @@ graph: a stretch begins at one entry, passes over short runs of the caller's ins
 where no more of the copy follows.
 """
 
-import re
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence, Set
 from functools import lru_cache
@@ -14,7 +13,8 @@ from typing import NamedTuple
 
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.graph import Graph, reach
-from hwmon.symbols.code.instructions import Effect, Instruction, read_body
+from hwmon.symbols.code.instructions import read_body
+from hwmon.symbols.decoding.model import STACK_POINTERS, Effect, Instruction
 from hwmon.symbols.dwarf.encoding import At
 from hwmon.symbols.dwarf.entries import Entry
 from hwmon.symbols.elf.symbol_table import Symbol
@@ -24,8 +24,6 @@ from hwmon.symbols.sites import CopyCode
 _MAX_GAP = 48
 _MAX_STRETCHES = 16
 _STRAIGHT = (Effect.PLAIN, Effect.PADDING, Effect.JUMP)
-_STACK = re.compile(r"\[(rsp|sp)\b")
-_READS_ONLY = ("cmp", "test", "bt", "ucomi", "comi", "push", "prefetch", "nop", "fld", "div", "idiv", "mul")
 
 
 class Stretch(NamedTuple):
@@ -118,9 +116,8 @@ def is_certain(graph: Graph, copy: CopyCode, stretch: Stretch) -> bool:
 
 
 def _stores(step: Instruction) -> bool:
-    if _STACK.search(step.operands) or step.mnemonic.startswith(_READS_ONLY):
-        return False
-    return "[" in step.operands.partition(",")[0] or step.mnemonic.startswith("st")
+    """Other than to the stack."""
+    return step.stores and not (step.memory and step.memory.base in STACK_POINTERS)
 
 
 class InlinedCopy:

@@ -59,12 +59,13 @@ def add_definition(binary: Binary, parts: Parts, definition: Entry) -> None:
 def _add_survivors(binary: Binary, parts: Parts) -> None:
     """Calls of a function that is only a thunk go past it, so count them wherever they arrive."""
     own = set(map(binary.source_name, parts.symbols))
-    for survivor in [s for symbol in parts.symbols for s in survivors_behind(binary, symbol)]:
+    symbols = binary.work.each(f"Looking for folded functions in {binary.name}", parts.symbols)
+    for survivor in dict.fromkeys([s for symbol in symbols for s in survivors_behind(binary, symbol)]):
         name = binary.source_name(survivor)
         if name in own:
             continue
         parts.survivors.append(name)
-        relatives = binary.functions([survivor.name.partition(".")[0]])
+        relatives = binary.functions_with_stem(survivor.name)
         parts.symbols += [s for s in relatives if binary.source_name(s) == name and binary.kind(s) != "piece"]
         entry = binary.debug_info and functions.function_starting_at(binary.debug_info, survivor.address)
         # A function with inlined copies of its own was inlined before it was folded.

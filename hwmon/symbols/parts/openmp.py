@@ -9,15 +9,16 @@ from collections.abc import Collection, Iterable, Iterator
 
 from hwmon.phrases import listed
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.code.instructions import Effect, Instruction, read_body
+from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.references import addresses_used, references_to
+from hwmon.symbols.decoding.model import Effect, Instruction
 from hwmon.symbols.dwarf.functions import enclosing_functions, function_starting_at
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.names.source_names import SourceName
 from hwmon.symbols.sites import FoundCode
 
 _MAX_NESTING = 8
-_FIRST_ARGUMENT = ("rdi,", "edi,", "x0,")
+_FIRST_ARGUMENT = ("rdi", "x0")
 
 
 def _tells_its_function(binary: Binary, body: Symbol) -> bool:
@@ -74,7 +75,7 @@ def runtime_calls(finding: FoundCode, host: Symbol) -> Iterator[int]:
         return
     body = read_body(finding.binary, host)
     for first, address in addresses_used(finding.binary, body):
-        if address in bodies and first.operands.startswith(_FIRST_ARGUMENT):
+        if address in bodies and first.written in _FIRST_ARGUMENT:
             step: Instruction | None = first
             while step and step.effect in (Effect.PLAIN, Effect.PADDING):
                 step = body.instructions.get(step.end)

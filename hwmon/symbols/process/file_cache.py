@@ -1,17 +1,18 @@
 """The files that one measurement has read."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hwmon.errors import UsageError
 from hwmon.kernel import procfs
 from hwmon.listener import Listener
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.dwarf.entries import Progress
+from hwmon.symbols.cache.directory import CacheDirectory, chosen_directory
 from hwmon.symbols.elf import reader
 from hwmon.symbols.elf.debug_files import DebugFile
 from hwmon.symbols.elf.debuginfod import Debuginfod
 from hwmon.symbols.elf.reader import Contents, ElfFile, FileContents, Identity
+from hwmon.symbols.slow_work import SlowWork
 
 VDSO = "[vdso]"
 # Each holds a descriptor. A file that a live process maps stays open through its image.
@@ -21,13 +22,12 @@ _MAX_FILES = 256
 class SymbolFiles:
     """Parsed files by reader.identity, so that a fork, or another exec of the same program, is cheap."""
 
-    def __init__(
-        self, symbol_files: Sequence[str], progress: Progress, listener: Listener | None = None
-    ) -> None:
-        """`listener` hears of downloads."""
+    def __init__(self, symbol_files: Sequence[str] = (), listener: Listener | None = None) -> None:
+        """`listener` hears of downloads and slow work. The cache on disk is used only with one."""
         self.debuginfod = Debuginfod(listener or Listener())
+        self.work = SlowWork(listener)
         self._given = [_open_symbol_file(path) for path in symbol_files]
-        self._progress = progress
+        self._cache = CacheDirectory(path) if listener and (path := chosen_directory()) else None
         self._binaries: dict[tuple[str, Identity | None], Binary] = {}
 
     def open(self, source: str, path: str, root: str = "") -> Binary:
@@ -37,8 +37,18 @@ class SymbolFiles:
         binary = self._binaries.pop(key, None) or self._parse(FileContents(source), path, root)
         self._binaries[key] = binary
         if len(self._binaries) > _MAX_FILES:
-            del self._binaries[next(iter(self._binaries))]
+            self._save([self._binaries.pop(next(iter(self._binaries)))])
         return binary
+
+    def save(self) -> None:
+        """Put what has been learnt into the cache."""
+        self._save(self._binaries.values())
+
+    def _save(self, binaries: Iterable[Binary]) -> None:
+        in_use = filter(None, (binary.facts_in_use for binary in binaries))
+        entries = {facts.name: entry for facts in in_use if (entry := facts.new_entry())}
+        if entries and self._cache:
+            self._cache.write(entries)
 
     def vdso(self) -> Binary:
         """The kernel gives every 64-bit process the same one, so this reads hwmon's own."""
@@ -50,7 +60,7 @@ class SymbolFiles:
         return self._binaries[VDSO, None]
 
     def _parse(self, contents: Contents, path: str, root: str) -> Binary:
-        return Binary(ElfFile(contents), path, root, self._given, self._progress, self.debuginfod)
+        return Binary(ElfFile(contents), path, root, self._given, self.work, self.debuginfod, self._cache)
 
 
 def _open_symbol_file(path: str) -> DebugFile:

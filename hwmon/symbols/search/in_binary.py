@@ -1,9 +1,12 @@
 """Finding a location in one binary. Addresses are the file's own."""
 
+import os
 from collections.abc import Callable
 from typing import TypeVar
 
+from hwmon.result import Note
 from hwmon.symbols.binary import Binary
+from hwmon.symbols.cache.remembered import remembered
 from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.dwarf.functions import function_starting_at, name_of
 from hwmon.symbols.elf.reader import DAMAGE
@@ -17,6 +20,8 @@ from hwmon.symbols.parts.gather import Parts, add_definition, gather
 from hwmon.symbols.parts.narrowing import narrow
 from hwmon.symbols.parts.notes import Versions, note_go
 from hwmon.symbols.sites import FoundCode
+
+_MANY = 1000
 
 T = TypeVar("T")
 
@@ -35,6 +40,30 @@ def find_in(binary: Binary, location: Location) -> list[FoundCode]:
     """One finding, or one for each function that a glob matches."""
     if location.address is not None:
         return list(filter(None, [_find_address(binary, location.text, location.address)]))
+    binary.work.doing(f"Looking for {location.text} in {binary.name}")
+    if not (binary.debug_info or (location.name and _has_candidates(binary, location))):
+        return []  # Most libraries end here, before the cache has to read them.
+    if location.name and not location.is_glob and (count := _count_instances(binary, location)) >= _MANY:
+        message = (
+            f"{location.text} matches {count:,} functions in {binary.name}, and setting them all up takes a "
+            "while. To count fewer, add its scope, template arguments or parameters."
+        )
+        binary.work.tell(Note("many-instances", message))
+    return _find(binary, location, binary.path, location.file and os.path.abspath(location.file))
+
+
+def _has_candidates(binary: Binary, location: Location) -> bool:
+    return bool(binary.symbols({*pattern_of(location).words(binary.is_go), location.name.lower()}))
+
+
+@remembered
+def _count_instances(binary: Binary, location: Location) -> int:
+    return len({symbol.address for symbol in matching_symbols(binary, location)})
+
+
+@remembered
+def _find(binary: Binary, location: Location, *_paths: str) -> list[FoundCode]:
+    """The findings hold the binary's path, and a source file is named from the working directory."""
     if location.file:
         from hwmon.symbols.search.source_lines import find_line
 
@@ -127,7 +156,9 @@ def _find_functions(binary: Binary, location: Location) -> list[FoundCode]:
         if symbol.version:
             versions.setdefault(symbol.name, []).append(symbol)
     findings = {FoundCode(binary, name): parts for name, parts in regions.items() if parts.has_code}
-    for finding, parts in findings.items():
+    for finding, parts in binary.work.each(
+        f"Examining the functions of {binary.name}", list(findings.items())
+    ):
         narrow(finding, parts, location)
         if parts.has_code:
             gather(finding, parts, versions)

@@ -9,7 +9,8 @@ from difflib import SequenceMatcher
 from hwmon.phrases import listed
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.optimisation import is_optimised
-from hwmon.symbols.code.references import is_in_data, references_to
+from hwmon.symbols.code.pointers import pointers_of
+from hwmon.symbols.code.references import references_to
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.elf.symbol_table import STT_TLS, Symbol
 from hwmon.symbols.names.location import Location
@@ -172,7 +173,8 @@ def _signs(finding: FoundCode) -> Iterator[str]:
     )
     if not called or binary.is_stripped or binary.elf.is_library:
         return
-    if any(any(references_to(binary, site.address)) or is_in_data(binary, site.address) for site in called):
+    is_in_data = pointers_of(binary).is_in_data
+    if any(is_in_data(site.address) or any(references_to(binary, site.address)) for site in called):
         return
     function = binary.function_at(called[0].address)
     if function and is_optimised(binary, function) and not binary.has_debug_info(function.address):

@@ -12,8 +12,9 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import Editor
 from hwmon.kernel.ptrace import Tracee
 from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.instructions import Body, Effect, Instruction
+from hwmon.symbols.code.instructions import Body
 from hwmon.symbols.code.references import addresses_used
+from hwmon.symbols.decoding.model import Effect, Instruction
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.process.loading import Loaded

@@ -19,7 +19,6 @@ from hwmon.symbols.process.loading import Loaded
 from hwmon.triggers.patch import planning
 from hwmon.triggers.patch.planning import CannotPatchError, Piece
 from hwmon.triggers.patch.planning.hazards import GO_OBJECTION
-from hwmon.triggers.patch.planning.listing import listing_of
 from hwmon.triggers.patch.runtime.tables import Probe, ProbeTable
 from hwmon.triggers.patch.shortcuts import flags as cpu_flags
 from hwmon.triggers.patch.shortcuts.reentry import may_reenter
@@ -247,15 +246,14 @@ class Coverage:
         entries = {where.loaded.in_file(point) for point in rule.code_points}
         if _may_jump_to(where, entries):
             flags |= C.JUMPS_AWAY
-        branch_targets = listing_of(where.loaded.binary, where.piece).branches_to
-        if entry in branch_targets or where.loaded.in_file(start.point) in branch_targets:
+        if planning.loops_to_entry(where.loaded.binary, where.piece, where.loaded.in_file(start.point)):
             flags |= C.LOOPS_TO_ENTRY
         number = self._place(addition, where, entry, (_CALLED,), probe._replace(flags=flags))
         if may_shortcut and (returns := self._own_returns(where, region)):
             edges = [(where, Placed(entry, (_CALLED,), number), C.PROBE_CALL)]
             edges += ((where, Placed(address, (_GOING,), 0), C.PROBE_RETURN) for address in returns)
             is_simple = not may_reenter(
-                where.loaded.binary, where.piece, where.loaded.in_file(start.point), entries
+                where.loaded.binary, where.piece, where.loaded.in_file(start.point), sorted(entries)
             )
             _add_shortcuts(addition, Shortcut(0, region, self.counts_steps, is_simple), edges)
         return number

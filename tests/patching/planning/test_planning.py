@@ -1,13 +1,11 @@
 """What is found in a piece, and what is declined. The code of both architectures is read on either."""
 
 import functools
-import os
 import platform
 
 import pytest
 
 from hwmon.symbols.code.instructions import disassemble
-from hwmon.symbols.code.pointers import pointers_of
 from hwmon.triggers.patch.planning import (
     CannotPatchError,
     entry_point,
@@ -18,9 +16,7 @@ from hwmon.triggers.patch.planning import (
     piece_at,
     plan_windows,
 )
-from hwmon.triggers.patch.planning.mentions import Mentions
 from hwmon.triggers.patch.stubs import OutOfReachError, aarch64, x86_64
-from tests.support import need_program
 
 ARM = "gcc" if platform.machine() == "aarch64" else "aarch64-linux-gnu-gcc"
 x86_only = pytest.mark.hardware("x86-64")
@@ -235,13 +231,3 @@ def test_program_that_copies_and_moves_a_function(program, compiler, flags):
     with pytest.raises(CannotPatchError, match="reads its code"):
         own.plan("work", 0)
     assert own.plan("main", 0)
-
-
-def test_numbers_sought_block_by_block_are_those_of_a_full_search(files):
-    python = os.path.realpath(need_program("/usr/bin/python3"))
-    binary = files.open(python, python)
-    code, in_blocks, in_full = pointers_of(binary).code, Mentions(binary), Mentions(binary)
-    everything = in_full.computed_between(code.start, code.stop)
-    start = code.start + len(code) // 2 | 0xF000  # across the end of a block
-    expected = sorted(pair for pair in everything if start <= pair[0] < start + 0x10000)
-    assert expected and sorted(in_blocks.computed_between(start, start + 0x10000)) == expected

@@ -5,8 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Set
 from typing import NamedTuple
 
-import capstone  # noqa: F401  # It takes 35 ms to load, which a stopped thread would have to wait for.
-
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.reading import Reading
 from hwmon.counting.stop_timer import StopTimer

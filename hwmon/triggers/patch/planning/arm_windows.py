@@ -1,12 +1,13 @@
 """Choose where the jumps go in an arm64 piece. Any instruction has room for one."""
 
 from hwmon.kernel.aarch64.displace import can_move
+from hwmon.kernel.moved import Moved
 from hwmon.symbols.code.graph import reach
-from hwmon.symbols.code.instructions import Effect
+from hwmon.symbols.decoding.model import Effect
 from hwmon.triggers.patch.planning.exits import ARM_LANDINGS
 from hwmon.triggers.patch.planning.listing import Listing
 from hwmon.triggers.patch.planning.pieces import CannotPatchError
-from hwmon.triggers.patch.stubs.model import Moved, Window
+from hwmon.triggers.patch.stubs.model import Window
 
 _EXCLUSIVE_LOADS, _EXCLUSIVE_STORES = ("ldxr", "ldaxr", "ldxp", "ldaxp"), ("stxr", "stlxr", "stxp", "stlxp")
 _SIGNING = ("paciasp", "pacibsp")

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.frames import frame_table
-from hwmon.symbols.code.instructions import Effect
+from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.pointers import pointers_of
+from hwmon.symbols.decoding.model import Effect
 from hwmon.symbols.elf.reader import find_all
 from hwmon.triggers.patch.planning.indirect import indirect_jumps
-from hwmon.triggers.patch.planning.listing import Listing, instruction_at, names_address
-from hwmon.triggers.patch.planning.mentions import mentions_of
+from hwmon.triggers.patch.planning.listing import Listing, instruction_at
 from hwmon.triggers.patch.planning.pieces import between, layout_of, pairs_between
 
 _SHORT_BRANCH = re.compile(rb"[\x70-\x7f\xe0-\xe3\xeb](?=(.))", re.DOTALL)
@@ -45,7 +45,7 @@ class Arrivals:
         certain.update(target for target in calls if target is not None)
         certain.update(
             target
-            for target, place in pairs_between(mentions.branches, start + 1, end)
+            for target, place in mentions.branches_between(start + 1, end)
             if not listing.holds(place) and (target in boundaries or self._refers(place, target))
         )
         inner = {at for at in (*certain, *listing.branches_to) if start < at < end} - boundaries
@@ -66,7 +66,7 @@ class Arrivals:
         self._suspects: dict[int, list[int]] = {}
         for target, place in (
             *mentions.computed_between(start, end),
-            *pairs_between(mentions.loaded, listing.piece.end, end),
+            *mentions.loaded.between(listing.piece.end, end),
             *self._short_branches(start, end),
         ):
             self._suspects.setdefault(target, []).append(place)
@@ -98,4 +98,4 @@ class Arrivals:
     def _refers(self, place: int, target: int) -> bool:
         """Whether the bytes at `place` are part of an instruction that names `target`. In doubt, they are."""
         step = instruction_at(self._binary, place)
-        return step is None or names_address(step, target)
+        return step is None or step.names_address(target)

@@ -1,24 +1,20 @@
 """The names of the function that a call leads to, through the PLT and the GOT if need be."""
 
-import re
-
 from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.instructions import Instruction, disassemble
+from hwmon.symbols.code.instructions import disassemble
 from hwmon.symbols.code.pointers import pointers_of
+from hwmon.symbols.decoding.model import Instruction, MemoryOperand, Register
 from hwmon.symbols.elf.reader import EM_X86_64
-from hwmon.triggers.patch.planning.listing import relative_operand
 from hwmon.triggers.patch.planning.pieces import is_plt, layout_of
-from hwmon.triggers.patch.planning.registers import register_written
 
 _ARM_LOOK_BACK = 64
-_ARM_LOAD = re.compile(r"x\d+, \[(x\d+)(?:, #(\w+))?\]")
 
 
 def callee_names(binary: Binary, call: Instruction) -> list[str]:
     if call.target is not None:
         return _names_at(binary, call.target)
     pointers = pointers_of(binary)
-    slot = relative_operand(call) if binary.elf.machine == EM_X86_64 else _arm_slot(binary, call)
+    slot = call.relative if binary.elf.machine == EM_X86_64 else _arm_slot(binary, call)
     if slot is None:
         return []
     if symbol := pointers.symbol_at(slot):
@@ -37,16 +33,17 @@ def _names_at(binary: Binary, address: int) -> list[str]:
 
 def _arm_slot(binary: Binary, call: Instruction) -> int | None:
     """The word that an adrp and a load, shortly before, took the destination from."""
-    register, offset = call.operands, None
+    register, offset = next(iter(call.registers), ""), None
     for step in reversed(disassemble(binary, call.address - _ARM_LOOK_BACK, _ARM_LOOK_BACK)):
-        if register_written(step) != register:
+        if step.written != register:
             continue
         if offset is not None:
-            return int(step.operands.partition("#")[2], 0) + offset if step.mnemonic == "adrp" else None
-        if step.mnemonic == "mov":
-            register = step.operands.partition(", ")[2]
-        elif load := _ARM_LOAD.fullmatch(step.operands):
-            register, offset = load[1], int(load[2] or "0", 0)
-        else:
-            break
+            return (step.relative or 0) + offset if step.mnemonic == "adrp" else None
+        match step.operands:
+            case _, Register(source) if step.mnemonic == "mov":
+                register = source
+            case _, MemoryOperand(base, "", _, displacement):
+                register, offset = base, displacement
+            case _:
+                break
     return None

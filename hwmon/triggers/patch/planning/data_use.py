@@ -3,18 +3,26 @@
 This follows an address from where the code takes it, through registers and stack slots, within one function.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 
-from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.instructions import Effect, Instruction, decode, disassemble
+from hwmon.symbols.binary import Binary
+from hwmon.symbols.cache.remembered import remembered
+from hwmon.symbols.code.instructions import decode, disassemble
+from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.pointers import pointers_of
+from hwmon.symbols.decoding.model import (
+    FRAME_POINTERS,
+    STACK_POINTERS,
+    Constant,
+    Effect,
+    Instruction,
+    MemoryOperand,
+    registers_of,
+)
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.triggers.patch.planning.callees import callee_names
-from hwmon.triggers.patch.planning.listing import instruction_at, names_address, relative_operand
-from hwmon.triggers.patch.planning.mentions import mentions_of
+from hwmon.triggers.patch.planning.listing import instruction_at
 from hwmon.triggers.patch.planning.pieces import Piece, declines_damage, is_plt, layout_of, pairs_between
-from hwmon.triggers.patch.planning.registers import register_written, registers_in
 
 _LONGEST_TRAIL = 400
 _CHUNK = 48
@@ -27,30 +35,31 @@ _READERS = {
     **dict.fromkeys(("write", "pwrite", "pwrite64", "send", "crc32", "adler32"), (1,)),
     **dict.fromkeys(("fwrite", "memchr", "memmem", "mremap", "madvise", "mprotect", "munmap"), (0,)),
 }
-_MEMORY = re.compile(r"\[(.*)\]")
-_STACK_SLOT = re.compile(r"(rsp|rbp|sp|x29)(( [+-] |, #-?)\w+)?")
-_COPIES = ("mov", "movabs", "lea", "add", "sub", "csel", "ldr", "ldur")
+_COPIES = ("mov", "lea", "add", "sub", "csel", "ldr", "ldur")
+_ARM_STORES = ("str", "stur")
 _ODD_WAYS = {"je": "onward", "tbz": "onward", "jne": "taken", "tbnz": "taken"}
-_MASK = re.compile(r", #?(0xf{4,}\w{0,4}000|0xf000|-0x\w+000)$")
+_PAGE, _LARGEST_PAGE = 1 << 12, 1 << 30
 
-Holders = frozenset[str]
-"""The registers and stack slots that hold the address."""
+Holder = str | MemoryOperand
+"""A register, or a stack slot."""
+Holders = frozenset[Holder]
+"""Those that hold the address."""
 
 
 @declines_damage
-@per_binary
+@remembered
 def is_read_as_data(binary: Binary, piece: Piece) -> bool:
     """As far as can be told. To take a function's address, to store it and to call it are all fine."""
     if is_plt(binary, piece):
         return False
     mentions = mentions_of(binary)
     immediate = 4 if binary.elf.machine == EM_X86_64 else 0
-    for _, place in pairs_between(mentions.loaded, piece.start - immediate, piece.end):
+    for _, place in mentions.loaded.between(piece.start - immediate, piece.end):
         if _reads(binary, place, piece):
             return True
     takers = mentions.computed_between(*piece)
     for _, slot in pairs_between(pointers_of(binary).by_target, *piece):
-        takers += pairs_between(mentions.loaded, slot, slot + 1)
+        takers += mentions.loaded.between(slot, slot + 1)
     return any(_takes_and_reads(binary, place, address) for address, place in takers)
 
 
@@ -59,7 +68,7 @@ def _reads(binary: Binary, place: int, piece: Piece) -> bool:
         return False
     if binary.elf.machine != EM_X86_64:
         return step.mnemonic.startswith("ld")
-    operand = relative_operand(step)
+    operand = step.relative
     return operand is not None and piece.start <= operand < piece.end and step.mnemonic != "lea"
 
 
@@ -72,12 +81,12 @@ def _takes_and_reads(binary: Binary, place: int, address: int) -> bool:
         step
         for size in _opening_sizes(code[:_LONGEST_OPENING])
         for step in decode(EM_X86_64, code[_LONGEST_OPENING - size :], place - size, most=1)
-        if step.end >= place + 4 and step.target is None and names_address(step, address)
+        if step.end >= place + 4 and step.target is None and step.names_address(address)
     )
     if not any(_starts_read(binary, guess, address) for guess in guesses):
         return False
     step = instruction_at(binary, place)
-    return step is not None and names_address(step, address) and _starts_read(binary, step, address)
+    return step is not None and step.names_address(address) and _starts_read(binary, step, address)
 
 
 def _opening_sizes(before: bytes) -> Sequence[int]:
@@ -92,20 +101,20 @@ def _opening_sizes(before: bytes) -> Sequence[int]:
 
 
 def _starts_read(binary: Binary, step: Instruction, address: int) -> bool:
-    memory = _MEMORY.search(step.operands)
-    if memory and f"{address:#x}" in memory[1] and "rip" not in memory[1] and step.mnemonic != "lea":
+    memory = step.memory
+    if memory and memory.displacement == address and step.relative is None and step.mnemonic != "lea":
         return True
-    if step.mnemonic == "and" and "rip" in step.operands:  # masks a pointer as it loads it
+    if step.mnemonic == "and" and step.relative is not None:  # masks a pointer as it loads it
         return True
     return step.mnemonic in _COPIES and _leads_to_read(binary, step)
 
 
 def _leads_to_read(binary: Binary, taker: Instruction) -> bool:
-    holder = register_written(taker) or _stack_slot(taker.operands.partition(", ")[0])
+    holder = taker.written or (_stack_slot(taker.memory) if taker.stores else None)
     piece = layout_of(binary).find(taker.address)
     if holder is None or piece is None:
         return False
-    paths = [(taker.end, frozenset([holder]))]
+    paths: list[tuple[int, Holders]] = [(taker.end, frozenset([holder]))]
     seen: set[tuple[int, Holders]] = set()
     while paths and len(seen) < _LONGEST_TRAIL:
         start, holders = paths.pop()
@@ -131,10 +140,12 @@ def _leads_to_read(binary: Binary, taker: Instruction) -> bool:
 
 def _tests_lowest_bit(step: Instruction, holders: Holders) -> bool:
     """On arm64 the mark is in the word beside the address."""
-    register, *others = step.operands.split(", ")
+    if step.mnemonic not in ("test", "tbz", "tbnz"):
+        return False
+    tested, bit = step.operands[:2]
     if step.mnemonic == "test":
-        return others == ["1"] and not holders.isdisjoint(registers_in(register))
-    return step.mnemonic in ("tbz", "tbnz") and others[0] == "#0"
+        return bit == Constant(1) and not holders.isdisjoint(registers_of(tested))
+    return bit == Constant(0)
 
 
 def _steps_from(binary: Binary, address: int, end: int) -> Iterator[Instruction]:
@@ -143,9 +154,18 @@ def _steps_from(binary: Binary, address: int, end: int) -> Iterator[Instruction]
         address = steps[-1].end
 
 
-def _stack_slot(text: str) -> str | None:
-    memory = _MEMORY.search(text)
-    return memory[1] if memory and _STACK_SLOT.fullmatch(memory[1]) else None
+def _stack_slot(memory: MemoryOperand | None) -> MemoryOperand | None:
+    is_slot = memory and memory.base in (*STACK_POINTERS, *FRAME_POINTERS) and not memory.indexed_by
+    return memory if is_slot else None
+
+
+def _rounds_down_to_a_page(step: Instruction, holders: Holders) -> bool:
+    *others, mask = step.operands
+    if not isinstance(mask, Constant) or holders.isdisjoint(registers_of(others[-1])):
+        return False
+    # In 16 or 32 bits, the mask comes as a positive number.
+    cleared = {-mask.value, (1 << 32) - mask.value, (1 << 16) - mask.value}
+    return any(_PAGE <= size <= _LARGEST_PAGE and size % _PAGE == 0 for size in cleared)
 
 
 def _is_read(binary: Binary, step: Instruction, holders: Holders, piece: Piece) -> bool:
@@ -155,34 +175,32 @@ def _is_read(binary: Binary, step: Instruction, holders: Holders, piece: Piece) 
             return False
         names = (name.removeprefix("__").removesuffix("_chk") for name in callee_names(binary, step))
         return any(arguments[number] in holders for name in names for number in _READERS.get(name, ()))
-    if step.mnemonic == "and" and _MASK.search(step.operands):
-        return not holders.isdisjoint(registers_in(step.operands)[-1:])
-    memory = _MEMORY.findall(step.operands)
+    if step.mnemonic == "and" and _rounds_down_to_a_page(step, holders):
+        return True
+    memory = step.memory
     if not memory or step.mnemonic in ("lea", "nop") or step.mnemonic.startswith(("prefetch", "prfm")):
         return False
-    return not holders.isdisjoint(registers_in(memory[0]))
+    return not holders.isdisjoint(memory.registers)
 
 
 def _after(step: Instruction, holders: Holders) -> Holders:
     if step.effect is Effect.CALL:
         return holders - _CLOBBERED
-    first, _, rest = step.operands.partition(", ")
-    if step.mnemonic in ("str", "stur"):
-        first, rest = rest, first
-    elif step.mnemonic == "ldp":
-        return holders - set(registers_in(step.operands)[:2])
-    target = register_written(step) or (
-        _stack_slot(first) if step.mnemonic in ("mov", "str", "stur") else None
-    )
+    if step.mnemonic == "ldp":
+        return holders - set(step.registers[:2])
+    is_store = step.stores and step.mnemonic in ("mov", *_ARM_STORES)
+    target = _stack_slot(step.memory) if is_store else step.written
     if target is None:
         return holders
-    is_load = "[" in rest and step.mnemonic != "lea"
-    sources = [_stack_slot(rest)] if is_load else list(registers_in(rest))
-    if step.mnemonic.startswith("cmov") or (step.mnemonic in ("add", "sub") and ", " not in rest):
+    is_choice = step.mnemonic.startswith("cmov")
+    if not (is_store or is_choice or step.mnemonic in _COPIES):
+        return holders - {target}
+    operands = step.operands[:1] if step.mnemonic in _ARM_STORES else step.operands[1:]
+    is_load = not is_store and step.memory and step.mnemonic != "lea"
+    sources: list[Holder | None] = [_stack_slot(step.memory)] if is_load else [*registers_of(*operands)]
+    if is_choice or (step.mnemonic in ("add", "sub") and len(operands) == 1):
         sources.append(target)
-    elif step.mnemonic not in (*_COPIES, "str", "stur"):
-        sources = []
     # The difference of two addresses is a size.
-    if step.mnemonic == "sub" and not holders.isdisjoint(registers_in(rest.rpartition(", ")[2])):
+    if step.mnemonic == "sub" and not holders.isdisjoint(registers_of(operands[-1])):
         sources = []
     return holders - {target} if holders.isdisjoint(sources) else holders | {target}

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.instructions import Effect
+from hwmon.symbols.binary import Binary
+from hwmon.symbols.cache.remembered import remembered
+from hwmon.symbols.decoding.model import Effect, MemoryOperand
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.triggers.patch.planning.indirect import indirect_jumps
 from hwmon.triggers.patch.planning.listing import Listing, listing_of
@@ -37,8 +38,28 @@ def entry_point(binary: Binary, address: int) -> int:
 
 
 @declines_damage
-@per_binary
+@remembered
+def loops_to_entry(binary: Binary, piece: Piece, start: int) -> bool:
+    """Whether one of the piece's own branches goes to the function that starts there."""
+    return not listing_of(binary, piece).branches_to.keys().isdisjoint((start, entry_point(binary, start)))
+
+
+@declines_damage
 def exits_of(binary: Binary, piece: Piece) -> Exits:
+    if isinstance(outcome := _exits_or_reason(binary, piece), str):
+        raise CannotPatchError(outcome)
+    return outcome
+
+
+@remembered
+def _exits_or_reason(binary: Binary, piece: Piece) -> Exits | str:
+    try:
+        return _exits(binary, piece)
+    except CannotPatchError as error:
+        return str(error)
+
+
+def _exits(binary: Binary, piece: Piece) -> Exits:
     listing, layout = listing_of(binary, piece), layout_of(binary)
     _check_calls(listing)
     indirect = indirect_jumps(binary, piece)
@@ -73,5 +94,5 @@ def _check_calls(listing: Listing) -> None:
     for step in listing.transfers:
         if step.effect is Effect.CALL and step.target in listing.index:
             first = listing.steps[listing.index[step.target]]
-            if first.mnemonic == "mov" and first.operands.startswith("qword ptr [rsp],"):
+            if first.mnemonic == "mov" and first.operands[0] == MemoryOperand("rsp"):
                 raise CannotPatchError(f"it jumps through a retpoline at {step.address:#x}")

@@ -2,8 +2,9 @@
 
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.frames import frame_table
-from hwmon.symbols.code.instructions import Effect
+from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.pointers import pointers_of
+from hwmon.symbols.decoding.model import Effect, Register
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.triggers.patch.planning.data_use import is_read_as_data
 from hwmon.triggers.patch.planning.listing import Listing
@@ -36,7 +37,7 @@ def check_hazards(listing: Listing) -> None:
 
 def _signs_of_data(listing: Listing) -> list[int]:
     piece = listing.piece
-    signs = between(layout_of(listing.binary).data_symbols, piece.start + 1, piece.end)
+    signs = list(between(layout_of(listing.binary).data_symbols, piece.start + 1, piece.end))
     # Decoding that passes through data is out of step with the code after it.
     signs += [
         target
@@ -48,12 +49,15 @@ def _signs_of_data(listing: Listing) -> list[int]:
 
 def _unused_labels(listing: Listing) -> list[int]:
     """Places whose address the piece takes, though nothing runs into them, nor could jump there."""
-    inside = {at for _, at in listing.addresses_taken if at in listing.index and at != listing.piece.start}
+    mentions, (start, end) = mentions_of(listing.binary), listing.piece
+    if not any(listing.holds(place) for _, place in mentions.computed_between(start + 1, end)):
+        return []
+    inside = {at for _, at in listing.addresses_taken if at in listing.index and at != start}
     if not inside or any(step.effect is Effect.JUMP and step.target is None for step in listing.transfers):
         return []
     # __builtin_setjmp saves a label with the stack pointer, for another function to jump to.
-    copies = {step.operands for step in listing.steps if step.mnemonic == "mov"} - {"rbp, rsp"}
-    if any(operands.endswith(", rsp") for operands in copies):
+    copies = {step.operands for step in listing.steps if step.mnemonic == "mov"}
+    if any(source == Register("rsp") and target != Register("rbp") for target, source in copies):
         return []
     return [address for address in inside - listing.branches_to.keys() if not _is_run_into(listing, address)]
 

@@ -1,23 +1,26 @@
 """Where a piece's indirect jumps can lead."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.frames import frame_table
-from hwmon.symbols.code.instructions import Effect, Instruction
+from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.pointers import pointers_of
+from hwmon.symbols.decoding.model import (
+    STACK_POINTERS,
+    Constant,
+    Effect,
+    Instruction,
+    MemoryOperand,
+    Register,
+)
 from hwmon.triggers.patch.planning.listing import Listing, listing_of
-from hwmon.triggers.patch.planning.mentions import mentions_of
 from hwmon.triggers.patch.planning.pieces import Piece, is_plt, layout_of
-from hwmon.triggers.patch.planning.registers import register_written, registers_in
 
 _LOOK_BACK = 24
 _X86_STACK, _X86_FRAME, _ARM_STACK, _ARM_FRAME = 7, 6, 31, 29
 _ARITHMETIC = ("add", "sub", "lea", "inc", "dec")
-_INDEXED_TABLE = re.compile(r"qword ptr \[\w+\*8 \+ (0x\w+)\]$")
-_RELEASES_STACK = re.compile(r"(pop|leave)\b.*|(add|lea|mov) r?sp,.*|ld\w+ .*\[sp\], .*")
 
 
 class IndirectJumps(NamedTuple):
@@ -68,31 +71,33 @@ def _leading_up_to(listing: Listing, step: Instruction) -> Iterator[Instruction]
 def _definition(listing: Listing, step: Instruction, register: str) -> Instruction | None:
     """What last set a register before `step`, past any copies between registers."""
     for earlier in _leading_up_to(listing, step):
-        if register_written(earlier) == register:
-            source = earlier.operands.partition(", ")[2]
-            if earlier.mnemonic != "mov" or registers_in(source) != [source]:
+        if earlier.written == register:
+            source = earlier.operands[-1]
+            if earlier.mnemonic != "mov" or not isinstance(source, Register):
                 return earlier
-            register = source
+            register = source.name
     return None
 
 
 def _source(listing: Listing, jump: Instruction) -> Instruction | None:
     """The instruction that loads or computes the destination, which may be the jump itself."""
-    return jump if "[" in jump.operands else _definition(listing, jump, jump.operands.partition(",")[0])
+    operand = jump.operands[0]
+    return _definition(listing, jump, operand.name) if isinstance(operand, Register) else jump
 
 
 def _is_computed(listing: Listing, jump: Instruction) -> bool:
     source = _source(listing, jump)
-    return source is not None and source.mnemonic in _ARITHMETIC and "rip" not in source.operands
+    return source is not None and source.mnemonic in _ARITHMETIC and source.relative is None
 
 
 def _is_arm_switch(listing: Listing, jump: Instruction) -> bool:
     """A label of the piece plus a scaled offset, which the assembler can only compute within a section."""
     source = _source(listing, jump)
-    if source is None or source.mnemonic != "add" or not source.operands.endswith(" #2"):
-        return False
-    base = _definition(listing, source, registers_in(source.operands)[1])
-    return base is not None and base.mnemonic == "adr" and listing.holds(int(base.operands.split("#")[1], 0))
+    match source.operands if source and source.mnemonic == "add" else ():
+        case _, Register(label), Register(_, 2) if source:
+            base = _definition(listing, source, label)
+            return base is not None and base.mnemonic == "adr" and listing.holds(base.relative or 0)
+    return False
 
 
 def _is_inside_frame(listing: Listing, address: int) -> bool:
@@ -106,8 +111,15 @@ def _may_leave(listing: Listing, jump: Instruction) -> bool:
     """Whether the frame may be gone. Some compilers describe no epilogues, so the code has a say too."""
     if not _is_inside_frame(listing, jump.address):
         return True
-    texts = (f"{step.mnemonic} {step.operands}" for step in _leading_up_to(listing, jump))
-    return any(map(_RELEASES_STACK.fullmatch, texts))
+    return any(map(_releases_stack, _leading_up_to(listing, jump)))
+
+
+def _releases_stack(step: Instruction) -> bool:
+    if step.mnemonic.startswith("ld"):  # As in `ldp x29, x30, [sp], #16`.
+        return step.memory == MemoryOperand("sp") and isinstance(step.operands[-1], Constant)
+    if step.mnemonic in ("add", "lea", "mov"):
+        return step.written in STACK_POINTERS
+    return step.mnemonic in ("pop", "leave")
 
 
 class _Tables:
@@ -127,7 +139,7 @@ class _Tables:
             elif cases := self._read_relative(address):
                 self.cases[address] = cases
                 self._relative.add(step.address)
-                self._holders.add(register_written(step))
+                self._holders.add(step.written)
 
     def _read_relative(self, table: int) -> list[int]:
         listing, room = self._listing, self._mentions.room_at(table)
@@ -163,13 +175,13 @@ class _Tables:
         source = _source(self._listing, jump)
         if source is None:
             return False
-        if indexed := _INDEXED_TABLE.search(source.operands):
-            table = int(indexed[1], 16)
+        if (memory := source.memory) and not memory.base and memory.indexed_by and memory.scale == 8:
+            table = memory.displacement
             is_load = source is jump or source.mnemonic == "mov"
             return is_load and table in self.cases and self._pointers.is_constant(table)
         if source.mnemonic not in ("add", "lea"):
             return False
-        terms = registers_in(source.operands)[-2:]
+        terms = [name for name in source.registers if name != "rip"][-2:]
         return len(terms) == 2 and any(self._holds_table(source, register) for register in terms)
 
     def _holds_table(self, step: Instruction, register: str) -> bool:

@@ -1,34 +1,17 @@
 """A piece's instructions, for a piece that is plain code from start to end."""
 
-import re
 from functools import cached_property, lru_cache
 
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.frames import frame_table
-from hwmon.symbols.code.instructions import MAX_FUNCTION_SIZE, Effect, Instruction, decode
+from hwmon.symbols.code.instructions import MAX_FUNCTION_SIZE, decode
+from hwmon.symbols.code.references import LOWEST_ADDRESS
+from hwmon.symbols.decoding.model import Effect, Instruction
 from hwmon.symbols.elf.reader import EM_X86_64, ET_EXEC
 from hwmon.triggers.patch.planning.pieces import CannotPatchError, Piece, layout_of
 
 LONGEST_PADDING = 64
 _MARGIN = 130
-_RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
-_ABSOLUTE = re.compile(r"0x[0-9a-f]{5,}")
-
-
-def relative_operand(step: Instruction) -> int | None:
-    """The address of an operand that is relative to rip."""
-    if not (found := _RELATIVE.search(step.operands)):
-        return None
-    return step.end + (int(found[1] + found[2], 0) if found[1] else 0)
-
-
-def names_address(step: Instruction, address: int) -> bool:
-    """As its target, as an operand relative to rip, or as a number."""
-    return (
-        relative_operand(step) == address
-        or f"{address:#x}" in _ABSOLUTE.findall(_RELATIVE.sub("", step.operands))
-        or step.target == address
-    )
 
 
 class Listing:
@@ -101,17 +84,11 @@ class Listing:
     @cached_property
     def addresses_taken(self) -> list[tuple[Instruction, int]]:
         """The addresses that x86-64 instructions compute, or hold as numbers."""
-        taken = [
-            (step, address)
-            for step in self.steps
-            if step.mnemonic == "lea" and (address := relative_operand(step)) is not None
-        ]
+        taken = [(step, step.relative) for step in self.steps if step.mnemonic == "lea"]
         if self.binary.elf.type == ET_EXEC:
-            for step in self.steps:
-                if step.target is None and "0x" in step.operands:
-                    numbers = _ABSOLUTE.findall(_RELATIVE.sub("", step.operands))
-                    taken += [(step, int(number, 16)) for number in numbers]
-        return taken
+            long_enough = (step for step in self.steps if step.size > 4 and step.target is None)
+            taken += ((step, n) for step in long_enough for n in step.numbers if n >= LOWEST_ADDRESS)
+        return [(step, address) for step, address in taken if address is not None]
 
 
 def is_filler(step: Instruction) -> bool:

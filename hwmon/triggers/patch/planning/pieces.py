@@ -1,12 +1,14 @@
 """A file's code, cut into pieces that do not overlap: functions, cold parts and PLT entries."""
 
+from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar, cast
 
 from hwmon.symbols.binary import Binary, per_binary
+from hwmon.symbols.cache.remembered import remembered
 from hwmon.symbols.code.frames import frame_table
 from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.elf.reader import EM_X86_64, UnreadableError, find_all
@@ -14,6 +16,7 @@ from hwmon.symbols.elf.reader import EM_X86_64, UnreadableError, find_all
 _PLT_SECTIONS = (".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt")
 _ARM_PLT_JUMP, _ARM_NOP = bytes.fromhex("20021fd6"), bytes.fromhex("1f2003d5")
 _DT_PLTGOT, _DT_JMPREL = 3, 23
+_HIGHEST = (1 << 64) - 1
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -39,40 +42,72 @@ class Piece(NamedTuple):
     end: int
 
 
-class Layout:
-    """`symbols` has the address of every symbol in the code, and `data_symbols` of those that are objects."""
+class _Extents(NamedTuple):
+    """Each is a sorted array of addresses, as bytes."""
 
-    def __init__(self, binary: Binary) -> None:
-        pointers = pointers_of(binary)
-        self._spans = pointers.code_spans
-        code = pointers.code
-        symbols = {extent for table in binary.tables for extent in table.extents() if extent[0] in code}
-        self.symbols = sorted({address for address, _, _ in symbols})
-        self.data_symbols = sorted(address for address, size, is_code in symbols if size and not is_code)
-        self.plt = set(_plt_entries(binary))
-        extents = [(entry.start, entry.end) for entry in frame_table(binary).entries]
-        extents += [(address, address + size) for address, size, is_code in symbols if is_code and size]
-        # One unwind entry covers all of a PLT.
-        tables = {section.address for name in _PLT_SECTIONS if (section := binary.elf.sections.get(name))}
-        self._set(_merge([e for e in extents if e[0] not in tables and e[0] in code] + list(self.plt)))
-        bare = sorted({a for a, size, is_code in symbols if is_code and not size and not self.find(a)})
-        # A function without a size runs up to whatever comes next.
-        unsized = [Piece(a, min(after, self.next_start(a + 1))) for a, after in pairwise([*bare, code.stop])]
-        self._set(sorted(self.pieces + [piece for piece in unsized if pointers.is_code(piece.start)]))
+    starts: bytes
+    ends: bytes
+    symbols: bytes
+    data_symbols: bytes
 
-    def _set(self, pieces: list[Piece]) -> None:
-        self.pieces = pieces
-        self._starts = [piece.start for piece in pieces]
+
+def _packed(addresses: Iterable[int]) -> bytes:
+    return array("Q", addresses).tobytes()
+
+
+@remembered
+def _extents(binary: Binary) -> _Extents:
+    binary.work.doing(f"Listing the functions of {binary.name}")
+    pointers = pointers_of(binary)
+    low, high = pointers.code.start, min(pointers.code.stop, _HIGHEST)
+    symbols = [extent for table in binary.tables for extent in table.extents() if low <= extent[0] < high]
+    extents = {*frame_table(binary).extents}
+    extents.update((address, address + size) for address, size, is_code in symbols if is_code and size)
+    # One unwind entry covers all of a PLT.
+    tables = {section.address for name in _PLT_SECTIONS if (section := binary.elf.sections.get(name))}
+    found = [(start, end) for start, end in extents if low <= start < high and start not in tables]
+    pieces = Pieces(pointers.code_spans, *_merge([*found, *_plt_entries(binary)]))
+    bare = sorted({a for a, size, is_code in symbols if is_code and not size and not pieces.find(a)})
+    # A function without a size runs up to whatever comes next.
+    unsized = [(a, min(after, pieces.next_start(a + 1))) for a, after in pairwise([*bare, high])]
+    unsized = [(start, end) for start, end in unsized if pointers.is_code(start)]
+    return _Extents(
+        _packed(sorted([*pieces.starts, *(start for start, _ in unsized)])),
+        _packed(sorted([*pieces.ends, *(end for _, end in unsized)])),
+        _packed(sorted({address for address, _, _ in symbols})),
+        _packed(sorted(address for address, size, is_code in symbols if size and not is_code)),
+    )
+
+
+class Pieces:
+    """`spans` are the sections of code."""
+
+    def __init__(self, spans: list[tuple[int, int]], starts: Sequence[int], ends: Sequence[int]) -> None:
+        self._spans, self.starts, self.ends = spans, starts, ends
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return list(map(Piece, self.starts, self.ends))
 
     def find(self, address: int) -> Piece | None:
-        index = bisect_right(self._starts, address) - 1
-        return self.pieces[index] if index >= 0 and address < self.pieces[index].end else None
+        index = bisect_right(self.starts, address) - 1
+        return (
+            Piece(self.starts[index], self.ends[index]) if index >= 0 and address < self.ends[index] else None
+        )
 
     def next_start(self, address: int) -> int:
         """Where the first piece at or after `address` starts, or else where the section ends."""
-        index = bisect_left(self._starts, address)
+        index = bisect_left(self.starts, address)
         section_end = next((end for start, end in self._spans if start < address <= end), address)
-        return min([section_end, *self._starts[index : index + 1]])
+        return min([section_end, *self.starts[index : index + 1]])
+
+
+class Layout(Pieces):
+    """`symbols` has the address of every symbol in the code, and `data_symbols` of those that are objects."""
+
+    def __init__(self, binary: Binary) -> None:
+        starts, ends, self.symbols, self.data_symbols = (array("Q", each) for each in _extents(binary))
+        super().__init__(pointers_of(binary).code_spans, starts, ends)
 
 
 @per_binary
@@ -80,7 +115,7 @@ def layout_of(binary: Binary) -> Layout:
     return Layout(binary)
 
 
-def between(addresses: list[int], start: int, end: int) -> list[int]:
+def between(addresses: Sequence[int], start: int, end: int) -> Sequence[int]:
     """Of a sorted list."""
     return addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
 
@@ -90,15 +125,19 @@ def pairs_between(pairs: list[tuple[int, int]], start: int, end: int) -> list[tu
     return pairs[bisect_left(pairs, (start,)) : bisect_left(pairs, (end,))]
 
 
-def _merge(extents: list[tuple[int, int]]) -> list[Piece]:
+def _merge(extents: list[tuple[int, int]]) -> tuple[list[int], list[int]]:
     """Assembly may give one function several unwind entries, or put one function inside another."""
-    pieces: list[Piece] = []
+    starts: list[int] = []
+    ends: list[int] = []
     for start, end in sorted(extents):
-        if not pieces or start >= pieces[-1].end:
-            pieces.append(Piece(start, end))
-        elif end > pieces[-1].end:
-            pieces[-1] = Piece(pieces[-1].start, end)
-    return pieces
+        if not start < end <= _HIGHEST:
+            continue
+        if not ends or start >= ends[-1]:
+            starts.append(start)
+            ends.append(end)
+        elif end > ends[-1]:
+            ends[-1] = end
+    return starts, ends
 
 
 def _plt_entries(binary: Binary) -> Iterator[Piece]:
@@ -129,7 +168,13 @@ def piece_at(binary: Binary, address: int) -> Piece:
 
 
 def is_plt(binary: Binary, piece: Piece) -> bool:
-    return piece in layout_of(binary).plt
+    return any(piece.start in span for span in _plt_spans(binary))
+
+
+@per_binary
+def _plt_spans(binary: Binary) -> list[range]:
+    sections = filter(None, map(binary.elf.sections.get, _PLT_SECTIONS))
+    return [range(section.address, section.address + section.size) for section in sections]
 
 
 def lazy_resolver_slot(binary: Binary) -> int | None:

@@ -1,6 +1,7 @@
 """Where to write the jumps of a piece, if it is one that may be changed at all."""
 
-from hwmon.symbols.binary import Binary, per_binary
+from hwmon.symbols.binary import Binary
+from hwmon.symbols.cache.remembered import remembered
 from hwmon.triggers.patch.planning import arm_windows, x86_windows
 from hwmon.triggers.patch.planning.hazards import check_hazards
 from hwmon.triggers.patch.planning.listing import LONGEST_PADDING, listing_of
@@ -24,7 +25,7 @@ def plan_windows(
     return outcome
 
 
-@per_binary
+@remembered
 def _plan_or_reason(
     binary: Binary, piece: Piece, points: frozenset[int], keep: frozenset[int]
 ) -> tuple[Window, ...] | str:

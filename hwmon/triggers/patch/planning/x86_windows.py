@@ -16,12 +16,14 @@ stub gets a copy of the whole loop, which then runs there with no instruction ad
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hwmon.symbols.code.instructions import Effect, Instruction
+from hwmon.kernel.moved import Moved
+from hwmon.kernel.x86_64.displace import describe
+from hwmon.symbols.decoding.model import Effect
 from hwmon.triggers.patch.planning.arrivals import Arrivals
-from hwmon.triggers.patch.planning.listing import Listing, is_filler, relative_operand
+from hwmon.triggers.patch.planning.listing import Listing, is_filler
 from hwmon.triggers.patch.planning.pieces import CannotPatchError
-from hwmon.triggers.patch.stubs.model import Moved, Transfer, Window
-from hwmon.triggers.patch.stubs.x86_64 import JUMP_SIZE, SHORT_JUMP_SIZE, can_push_operand
+from hwmon.triggers.patch.stubs.model import Window
+from hwmon.triggers.patch.stubs.x86_64 import JUMP_SIZE, SHORT_JUMP_SIZE
 
 _PAGE = 4096
 _SHORT_REACH = 128
@@ -32,14 +34,8 @@ _DEEPEST = 4
 # What a choice costs when the program runs, in moved instructions.
 _JUMP_COST, _CALL_COST = 6, 40
 # The kernel, or a handler of the program's, knows these by their address. endbr64 marks a branch target.
-_FIXED = {"syscall", "sysenter", "int", "int1", "xbegin", "xend", "xabort", "endbr64", "lcall", "ljmp"}
-_FIXED |= {"retf", "retfq", "iret", "iretd", "iretq"}
-_TRANSFERS = {
-    Effect.BRANCH: Transfer.BRANCH,
-    Effect.JUMP: Transfer.JUMP,
-    Effect.CALL: Transfer.CALL,
-    Effect.RETURN: Transfer.RETURN,
-}
+_FIXED = {"syscall", "sysenter", "int", "int1", "xbegin", "xend", "xabort", "endbr64"}
+_FIXED |= {"retf", "iret", "iretd", "iretq"}
 
 
 class _Choice(NamedTuple):
@@ -66,8 +62,9 @@ class _Blocks:
         if index not in self._described:
             step = self.steps[index]
             can_move = index < len(self.listing.steps) and step.address not in self.arrivals.split
+            is_fixed = step.effect is Effect.TRAP or step.mnemonic in _FIXED
             code = self.listing.bytes_at(step.address, step.end)
-            self._described[index] = _describe(step, code) if can_move else None
+            self._described[index] = describe(code, step.address) if can_move and not is_fixed else None
         return self._described[index]
 
     def is_label(self, index: int) -> bool:
@@ -138,23 +135,6 @@ class _Blocks:
                 return None
             found.append(index - 1)
         return sorted(found) if found and all(map(self.moved, found)) else None
-
-
-def _describe(step: Instruction, code: bytes) -> Moved | None:
-    if step.effect is Effect.TRAP or step.mnemonic.rpartition(" ")[2] in _FIXED or "eip" in step.operands:
-        return None
-    transfer = _TRANSFERS.get(step.effect, Transfer.NONE)
-    if transfer in (Transfer.JUMP, Transfer.CALL) and step.target is None and not can_push_operand(code):
-        return None
-    if "rip" not in step.operands:
-        return Moved(step.address, code, transfer, step.target)
-    if (operand := relative_operand(step)) is None:
-        return None
-    distance = (operand - step.end).to_bytes(4, "little", signed=True)
-    # The distance follows its ModRM byte, and only an immediate follows it.
-    places = (len(code) - 4 - immediate for immediate in (0, 1, 2, 4))
-    found = [at for at in places if at > 1 and code[at - 1] & 0xC7 == 5 and code.startswith(distance, at)]
-    return Moved(step.address, code, transfer, None, found[0]) if len(found) == 1 else None
 
 
 class _Planner:

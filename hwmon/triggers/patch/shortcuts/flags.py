@@ -1,25 +1,34 @@
 """Whether x86-64 code has any use for the arithmetic flags as they stand before an instruction."""
 
-import re
+from typing import TYPE_CHECKING, cast
 
 from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.instructions import Effect, decode
+from hwmon.symbols.cache.remembered import remembered
+from hwmon.symbols.code.instructions import decode
+from hwmon.symbols.code.mentions import mentions_of
+from hwmon.symbols.decoding.model import Effect
 from hwmon.symbols.elf.reader import EM_X86_64
-from hwmon.triggers.patch.planning.mentions import mentions_of
-from hwmon.triggers.patch.planning.pieces import Piece, pairs_between
+from hwmon.triggers.patch.planning.pieces import Piece
 
-_READS = re.compile(r"set\w+|f?cmov\w+|ad[co]x?|sbb|rc[lr]|pushf\w*|lahf|cmc")
-_SETS_ALL = re.compile(r"add|sub|cmp|test|and|x?or|neg|i?mul|i?div|v?u?comis[sd]|v?ptest|(pop|[lt]z)cnt")
+if TYPE_CHECKING:
+    from hwmon.symbols.decoding.x86_64 import X86Instruction
+
 _AT_A_TIME, _LONGEST_INSTRUCTION, _MOST_STRETCHES = 8, 15, 64
 _CALLERS_EXAMINED = 32
 _MANGLED = ("_Z", "_R")
 
 
+@remembered
 def are_unused(binary: Binary, piece: Piece, address: int) -> bool:
     if binary.elf.machine != EM_X86_64:
         return False
     ending = _first_use(binary, address)
     return ending is None or (ending is Effect.RETURN and _callers_ignore_them(binary, piece))
+
+
+def _next_steps(binary: Binary, address: int) -> "list[X86Instruction]":
+    code = binary.elf.loaded(address, _AT_A_TIME * _LONGEST_INSTRUCTION)
+    return cast("list[X86Instruction]", decode(EM_X86_64, code, address, _AT_A_TIME))
 
 
 def _first_use(binary: Binary, address: int) -> Effect | None:
@@ -29,18 +38,17 @@ def _first_use(binary: Binary, address: int) -> Effect | None:
     """
     is_in_a_callee = False
     for _ in range(_MOST_STRETCHES):
-        code = binary.elf.loaded(address, _AT_A_TIME * _LONGEST_INSTRUCTION)
-        for step in decode(EM_X86_64, code, address, _AT_A_TIME):
-            operation, address = step.mnemonic.rpartition(" ")[2], step.end
-            if step.effect is Effect.BRANCH or _READS.fullmatch(operation):
+        for step in _next_steps(binary, address):
+            address = step.end
+            if step.effect is Effect.BRANCH or step.reads_flags:
                 return Effect.BRANCH
-            if _SETS_ALL.fullmatch(operation) or step.effect is Effect.TRAP:
+            if step.overwrites_flags or step.effect is Effect.TRAP:
                 return None
             if step.effect is Effect.RETURN:
                 return Effect.BRANCH if is_in_a_callee else Effect.RETURN
             if step.effect in (Effect.CALL, Effect.JUMP):
                 if step.target is None:
-                    return None if step.effect is Effect.CALL or "rip" in step.operands else Effect.BRANCH
+                    return None if step.effect is Effect.CALL or step.relative is not None else Effect.BRANCH
                 is_in_a_callee |= step.effect is Effect.CALL
                 address = step.target
                 break
@@ -52,18 +60,16 @@ def _callers_ignore_them(binary: Binary, piece: Piece) -> bool:
     """No compiler keeps flags across a call, but hand-written code may return a result in them."""
     if any(symbol.name.startswith(_MANGLED) for symbol in binary.names_at(piece.start)):
         return True
-    calls = pairs_between(mentions_of(binary).calls, *piece)[:_CALLERS_EXAMINED]
+    calls = mentions_of(binary).calls.between(piece.start, piece.end, _CALLERS_EXAMINED)
     return not any(_is_read_next(binary, place + 4) for _, place in calls)
 
 
 def _is_read_next(binary: Binary, address: int) -> bool:
     """A caller that goes on to another call, or returns, has no use for them."""
-    code = binary.elf.loaded(address, _AT_A_TIME * _LONGEST_INSTRUCTION)
-    for step in decode(EM_X86_64, code, address, _AT_A_TIME):
-        operation = step.mnemonic.rpartition(" ")[2]
-        if step.effect is Effect.BRANCH or _READS.fullmatch(operation):
+    for step in _next_steps(binary, address):
+        if step.effect is Effect.BRANCH or step.reads_flags:
             return True
-        if _SETS_ALL.fullmatch(operation) or step.effect in (Effect.CALL, Effect.RETURN):
+        if step.overwrites_flags or step.effect in (Effect.CALL, Effect.RETURN):
             return False
         if step.effect is Effect.JUMP:
             break

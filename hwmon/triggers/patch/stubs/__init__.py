@@ -6,7 +6,8 @@ A stub calls the probes of each instruction that the jump replaces, runs the ins
 from typing import TYPE_CHECKING
 
 from hwmon.kernel.libc import MACHINE
-from hwmon.triggers.patch.stubs.model import Detour, OutOfReachError, Shortcut, Shortcuts, Stubs, Window
+from hwmon.kernel.moved import OutOfReachError
+from hwmon.triggers.patch.stubs.model import Detour, Shortcut, Shortcuts, Stubs, Window
 
 if TYPE_CHECKING or MACHINE == "x86_64":
     from hwmon.triggers.patch.stubs import x86_64 as machine

@@ -12,9 +12,9 @@ from struct import pack, unpack
 
 from hwmon.kernel.aarch64 import cpu
 from hwmon.kernel.aarch64.displace import LINK, SlotWriter, rewrite, signed_field
+from hwmon.kernel.moved import OutOfReachError
 from hwmon.triggers.patch.stubs.model import (
     Detour,
-    OutOfReachError,
     Shortcuts,
     Steps,
     Stubs,

@@ -1,40 +1,11 @@
 """What goes into `assemble`, and what comes out, on any architecture."""
 
 from collections.abc import Mapping
-from enum import Enum, auto
 from typing import NamedTuple
 
 from hwmon.kernel import built
 from hwmon.kernel.built.runtime_types import C
-
-
-class OutOfReachError(Exception):
-    """The stubs would lie too far from the code, from its data or from the slot."""
-
-
-class Transfer(Enum):
-    NONE = auto()
-    BRANCH = auto()
-    JUMP = auto()
-    CALL = auto()
-    RETURN = auto()
-
-
-class Moved(NamedTuple):
-    """An instruction that runs in a stub. On arm64 its code says it all, and the rest is left out.
-
-    `target` is where a direct transfer goes. `distance_at` is the offset in `code` of the distance to an
-    operand that is relative to rip, or 0. The last of a window may have no code: it is the instruction at
-    the window's end, which stays where it is, and only its probes are in the stub. With `is_copy`, the
-    original can still run, and a thread may be sent back to it at any time.
-    """
-
-    address: int
-    code: bytes
-    transfer: Transfer = Transfer.NONE
-    target: int | None = None
-    distance_at: int = 0
-    is_copy: bool = False
+from hwmon.kernel.moved import Moved
 
 
 class Window(NamedTuple):

@@ -12,23 +12,23 @@ twice, once for each value of the flag. Both ways are equally long, for the coun
 A probe may have a shortcut before it, which shortcuts.py explains.
 """
 
+import functools
 import struct
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import zip_longest
 
 from hwmon.kernel.built.runtime_types import C, CGate
+from hwmon.kernel.moved import Moved, Transfer
 from hwmon.kernel.x86_64 import cpu
+from hwmon.kernel.x86_64.displace import BRANCH_HINTS, JUMP, PREFIXES, SHORT_JUMP, Relocator, distance
 from hwmon.triggers.patch.runtime.layout import offset_of
 from hwmon.triggers.patch.stubs import shortcuts
 from hwmon.triggers.patch.stubs.model import (
     Detour,
-    Moved,
-    OutOfReachError,
     Shortcut,
     Shortcuts,
     Steps,
     Stubs,
-    Transfer,
     Window,
     way_out,
     with_steps,
@@ -38,16 +38,9 @@ JUMP_SIZE, SHORT_JUMP_SIZE = 5, 2
 PROBE_FAULT = "it has set the GS register, which the probes need"
 _NO_PIECE = _WAY_OUT = -1
 _INT32 = struct.Struct("<i")
-_PREFIXES = bytes([0x26, 0x2E, 0x36, 0x3E, 0x64, 0x65, 0x66, 0x67, 0xF2, 0xF3, *range(0x40, 0x50)])
-_BRANCH_HINTS = b"\x2e\x3e\xf2"  # with notrack and bnd, which mean nothing to a push
-
-_JUMP, _SHORT_JUMP = b"\xe9", b"\xeb"
 _IF_CARRY, _IF_NO_CARRY = b"\x72", b"\x0f\x83"
 _CLEAR_CARRY, _SET_CARRY = b"\xf8", b"\xf9"
 _NO_OP_WITH_NUMBER = b"\x0f\x1f\x80"  # nopl NUMBER(%rax)
-_PUSH_FROM = b"\xff\x35"  # with a distance from rip
-_POP_BELOW = b"\x8f\x44\x24\xf0"  # pop -16(%rsp)
-_JUMP_BELOW = b"\xff\x64\x24\xf8"  # jmp *-8(%rsp)
 _KEPT_REGISTERS = (cpu.RESULT, 11, 6, 14, 13, 12, 7)
 """In user_regs_struct: rax, rcx, r11, rdi, rsi, rdx and r10, which `way_out` keeps in the gate."""
 
@@ -71,52 +64,40 @@ def _set(field: str, offset: int, value: int) -> bytes:
 
 _RAX, _RSP = 0, 4
 _CLOSE_GATE = b"\xf0" + _on_gate(b"\x0f\xba", 6, "is_open") + b"\0"  # lock btrl $0
-_FIND_GATE_CLOSED = _CLEAR_CARRY + _SHORT_JUMP + bytes([len(_CLOSE_GATE) - 3]) + _CLOSE_GATE[3:]
+_FIND_GATE_CLOSED = _CLEAR_CARRY + SHORT_JUMP + bytes([len(_CLOSE_GATE) - 3]) + _CLOSE_GATE[3:]
 _CALL_RUNTIME = _store(_RSP, "sp") + _load(_RSP, "stack") + _on_gate(b"\xff", 2, "entry")
 _COME_BACK = _load(_RSP, "sp") + _set("is_open", 0, 1)
 _ONE_PROBE_SIZE = 2 * len(_CLOSE_GATE) + 22 + len(_CALL_RUNTIME) + 7 + len(_COME_BACK)
 """Of `call_probes` for one number and no target."""
 
 
-def can_push_operand(code: bytes) -> bool:
-    """Whether an indirect jump or call is of the usual kind: near, of 64 bits, and not to %rsp itself."""
-    rest = code.lstrip(_PREFIXES)
-    prefixes = code[: -len(rest)]
-    if rest[0] != 0xFF or rest[1] >> 3 & 7 not in (2, 4) or 0x66 in prefixes or 0x67 in prefixes:
-        return False
-    return rest[1] & 0xC7 != 0xC4 or _extends_base(prefixes)
+@functools.cache
+def _way_through_gate(inside: int) -> bytes:
+    """It closes the gate, or skips the `inside` bytes that follow if the gate was closed already."""
+    with_carry = _CLOSE_GATE + _IF_CARRY + b"\x06" + _SET_CARRY + JUMP + _INT32.pack(3 + inside)
+    with_carry += _SET_CARRY + SHORT_JUMP + b"\0"
+    without = _CLOSE_GATE + _IF_NO_CARRY + _INT32.pack(3 + len(with_carry) + inside)
+    without += _CLEAR_CARRY + SHORT_JUMP + bytes([len(with_carry)])
+    return _IF_CARRY + bytes([len(without)]) + without + with_carry
 
 
-def _extends_base(prefixes: bytes) -> bool:
-    """REX.B, which makes r12 of rsp."""
-    return bool(prefixes) and prefixes[-1] & 0xF1 == 0x41
+_GATE_SIZE = len(_way_through_gate(0))
 
 
-def _distance(target: int, following: int) -> bytes:
-    if not -(1 << 31) <= target - following < 1 << 31:
-        raise OutOfReachError(f"{target:#x} is more than 2 GB from {following:#x}")
-    return _INT32.pack(target - following)
-
-
-class _Writer:
+class _Writer(Relocator):
     def __init__(self, bias: int, at: int, quick: Shortcuts | None) -> None:
-        self.bias, self.at, self.shortcuts = bias, at, quick or {}
-        self.code = bytearray()
+        super().__init__(at, bias)
+        self.shortcuts = quick or {}
         self.stubs = Stubs(b"", [], {}, {}, {}, {})
+        self.piece = _NO_PIECE
+        """That of the window which is being written."""
         # Where each branch ends in the code, the piece that it is from, and the file address that it is to.
         self.branches: list[tuple[int, int, int]] = []
 
-    @property
-    def here(self) -> int:
-        return self.at + len(self.code)
-
-    def relative(self, operation: bytes, target: int, rest: bytes = b"") -> None:
-        following = self.here + len(operation) + 4 + len(rest)
-        self.code += operation + _distance(target, following) + rest
-
-    def branch(self, operation: bytes, piece: int, target: int) -> None:
+    def branch(self, operation: bytes, target: int, is_call: bool = False) -> None:
+        """Its distance is filled in at the end, since the target may have moved too."""
         self.code += operation + bytes(4)
-        self.branches.append((len(self.code), piece, target))
+        self.branches.append((len(self.code), _NO_PIECE if is_call else self.piece, target))
 
     def add_probes(
         self, step: Moved, numbers: Sequence[int], with_target: bool, before: Steps, after: Steps
@@ -136,33 +117,26 @@ class _Writer:
                 own_before = own_before.plus(*shortcuts.NOT_TAKEN)
             elif with_target:
                 own_before = own_before.plus(others=4)
-            start, marked = (
-                self.here,
-                with_steps(first, own_before, own_after, shortcuts.further_comparisons(shortcut)),
-            )
+            start = self.here
+            marked = with_steps(first, own_before, own_after, shortcuts.further_comparisons(shortcut))
             self.call_probes(step, [marked, *others], with_target and not shortcut)
             assert not shortcut or self.here - start == _ONE_PROBE_SIZE
 
     def call_probes(self, step: Moved, numbers: Sequence[int], with_target: bool) -> None:
-        self.code += _IF_CARRY + bytes([len(_CLOSE_GATE) + 9])
-        self.code += _CLOSE_GATE + _IF_NO_CARRY + bytes(4)
-        first_skip = len(self.code)
-        self.code += _CLEAR_CARRY + _SHORT_JUMP + bytes([len(_CLOSE_GATE) + 11])
-        self.code += _CLOSE_GATE + _IF_CARRY + b"\x06" + _SET_CARRY + _JUMP + bytes(4)
-        second_skip = len(self.code)
-        self.code += _SET_CARRY + _SHORT_JUMP + b"\0"
+        self.code += bytes(_GATE_SIZE)
+        inside = len(self.code)
         if with_target:
             self.store_operand(step, "target")
         self.code += _CALL_RUNTIME
-        self.code += b"".join(_NO_OP_WITH_NUMBER + _INT32.pack(number) for number in numbers)
+        for number in numbers:
+            self.code += _NO_OP_WITH_NUMBER + _INT32.pack(number)
         self.code += _COME_BACK
-        for end in (first_skip, second_skip):
-            self.code[end - 4 : end] = _INT32.pack(len(self.code) - end)
+        self.code[inside - _GATE_SIZE : inside] = _way_through_gate(len(self.code) - inside)
 
     def store_operand(self, step: Moved, field: str) -> None:
         """Put the destination of an indirect jump into the gate."""
-        rest = step.code.lstrip(_PREFIXES)
-        prefixes = step.code[: -len(rest)].translate(None, _BRANCH_HINTS)
+        rest = step.code.lstrip(PREFIXES)
+        prefixes = step.code[: -len(rest)].translate(None, BRANCH_HINTS)
         has_rex = bool(prefixes) and prefixes[-1] >> 4 == 4
         rex = 0x48 | (prefixes[-1] & 3 if has_rex else 0)
         self.code += _store(_RAX, "kept_registers")
@@ -170,61 +144,9 @@ class _Writer:
         self.with_operand(step, (prefixes[:-1] if has_rex else prefixes) + bytes([rex, 0x8B, rest[1] & 0xC7]))
         self.code += _store(_RAX, field) + _load(_RAX, "kept_registers")
 
-    def push_operand(self, step: Moved) -> None:
-        rest = step.code.lstrip(_PREFIXES)
-        prefixes = step.code[: -len(rest)].translate(None, _BRANCH_HINTS)
-        self.with_operand(step, prefixes + bytes([0xFF, rest[1] & 0xC7 | 6 << 3]))
-
-    def with_operand(self, step: Moved, operation: bytes) -> None:
-        """Another instruction, with the operand of an indirect jump or call."""
-        if step.distance_at:
-            self.relative(operation, self.operand_address(step))
-        else:
-            self.code += operation + step.code.lstrip(_PREFIXES)[2:]
-
-    def operand_address(self, step: Moved) -> int:
-        distance: int = _INT32.unpack_from(step.code, step.distance_at)[0]
-        return step.address + self.bias + len(step.code) + distance
-
-    def move(self, step: Moved, piece: int) -> None:
+    def move(self, step: Moved) -> None:
         self.stubs.origins[self.here] = step.address + self.bias
-        if step.transfer is Transfer.CALL:
-            self.move_call(step)
-        elif step.distance_at:
-            rest = step.code[step.distance_at + 4 :]
-            self.relative(step.code[: step.distance_at], self.operand_address(step), rest)
-        elif step.target is None:
-            self.code += step.code
-        elif step.transfer is Transfer.JUMP:
-            self.branch(_JUMP, piece, step.target)
-        else:
-            self.move_branch(step.code, piece, step.target)
-
-    def move_branch(self, code: bytes, piece: int, target: int) -> None:
-        first, second = code.lstrip(_PREFIXES)[:2]
-        if first >> 4 == 0xE:  # jrcxz and loop have no long form, so they branch to a jump
-            self.branch(code[:-1] + b"\x02" + _SHORT_JUMP + b"\x05" + _JUMP, piece, target)
-        else:
-            condition = (second if first == 0x0F else first) & 15
-            self.branch(bytes([0x0F, 0x80 | condition]), piece, target)
-
-    def move_call(self, step: Moved) -> None:
-        """The callee returns to the program's own code, where unwinders know their way."""
-        if step.target is None:
-            # The operand is read first, as the call does: it may fault, or lie where the push goes.
-            self.push_operand(step)
-            self.code += _POP_BELOW + _PUSH_FROM + bytes(4)
-            pushed = len(self.code)
-            self.jump_below()
-        else:
-            self.code += _PUSH_FROM + bytes(4)
-            pushed = len(self.code)
-            self.branch(_JUMP, _NO_PIECE, step.target)
-        self.code[pushed - 4 : pushed] = _INT32.pack(len(self.code) - pushed)
-        self.code += struct.pack("<Q", step.address + self.bias + len(step.code))
-
-    def jump_below(self) -> None:
-        self.code += _JUMP_BELOW
+        super().move(step)
 
     def add_window(
         self,
@@ -234,6 +156,7 @@ class _Writer:
         has_next: bool = False,
     ) -> int | None:
         """Returns the file address that its last instruction runs on into, if it does."""
+        self.piece = window.piece
         last, probed = window.moved[-1], [step for step in window.moved if probes.get(step.address)]
         runs_on = last.transfer in (Transfer.NONE, Transfer.BRANCH)
         way_in = Steps(branches=0 if window.jump_at is None else 1 if window.jump_at == window.start else 2)
@@ -245,7 +168,7 @@ class _Writer:
                 after = way_back if step is probed[-1] else Steps()
                 self.add_probes(step, numbers, step.address in target_probes, before, after)
             self.stubs.after[step.address + self.bias] = self.here
-            self.move(step, window.piece)
+            self.move(step)
         return last.address + len(last.code) if runs_on else None
 
     def link(self, windows: Sequence[Window]) -> None:
@@ -254,7 +177,7 @@ class _Writer:
         for end, piece, target in self.branches:
             address = target + self.bias
             place = self.stubs.before[address] if pieces.get(target) == piece else address
-            self.code[end - 4 : end] = _distance(place, self.at + end)
+            self.code[end - 4 : end] = distance(place, self.at + end)
 
     def add_jumps(self, windows: Sequence[Window]) -> None:
         """Long jumps come first, as they free the holes. A hole is filled before anything leads to it."""
@@ -263,11 +186,11 @@ class _Writer:
             if window.jump_at is None:
                 continue
             start, jump_at = window.start + self.bias, window.jump_at + self.bias
-            jump = _JUMP + _distance(self.stubs.before[start], jump_at + JUMP_SIZE)
+            jump = JUMP + distance(self.stubs.before[start], jump_at + JUMP_SIZE)
             if jump_at == start:
                 self.stubs.jumps.append((start, window.code[:JUMP_SIZE], jump))
             else:
-                short = _SHORT_JUMP + struct.pack("b", jump_at - start - SHORT_JUMP_SIZE)
+                short = SHORT_JUMP + struct.pack("b", jump_at - start - SHORT_JUMP_SIZE)
                 short_jumps.append((jump_at, window.hole_code, jump))
                 short_jumps.append((start, window.code[:SHORT_JUMP_SIZE], short))
                 self.stubs.holes[jump_at] = start
@@ -295,7 +218,7 @@ def assemble(
         is_next = bool(next_window and (next_window.piece, next_window.start) == (window.piece, end))
         following = writer.add_window(window, probes, target_probes, is_next)
         if following is not None and not is_next:
-            writer.branch(_JUMP, window.piece, following)
+            writer.branch(JUMP, following)
     writer.link(ordered)
     writer.add_jumps(ordered)
     return writer.stubs._replace(code=bytes(writer.code))
@@ -335,23 +258,23 @@ def with_probes_alone(window: Window) -> Window:
 class _DetourWriter(_Writer):
     """Each exit puts its destination into the gate, and goes to the one way out."""
 
-    def move(self, step: Moved, piece: int) -> None:
+    def move(self, step: Moved) -> None:
         if step.transfer is Transfer.RETURN:
-            rest = step.code.lstrip(_PREFIXES)
+            rest = step.code.lstrip(PREFIXES)
             self.stubs.origins[self.here] = step.address + self.bias
             self.code += _on_gate(b"\x8f", 0, "resume")  # pop
             self.code += b"\x48\x8d\xa4\x24" + rest[1:].ljust(4, b"\0")  # lea POPPED_TOO(%rsp), %rsp
-            self.branch(_JUMP, _NO_PIECE, _WAY_OUT)
+            self.branch(JUMP, _WAY_OUT)
         elif step.transfer is Transfer.JUMP and step.target is None:
             self.store_operand(step, "resume")
-            self.branch(_JUMP, _NO_PIECE, _WAY_OUT)
+            self.branch(JUMP, _WAY_OUT)
         else:
-            super().move(step, piece)
+            super().move(step)
 
     def jump_below(self) -> None:
         self.code += _store(_RAX, "kept_registers") + b"\x48\x8b\x44\x24\xf8"  # mov -8(%rsp), %rax
         self.code += _store(_RAX, "resume") + _load(_RAX, "kept_registers")
-        self.branch(_JUMP, _NO_PIECE, _WAY_OUT)
+        self.branch(JUMP, _WAY_OUT)
 
 
 def assemble_detour(
@@ -366,15 +289,15 @@ def assemble_detour(
 ) -> Detour:
     writer = _DetourWriter(bias, at, quick)
     if (following := writer.add_window(window, probes, target_probes)) is not None:
-        writer.branch(_JUMP, _NO_PIECE, following)
+        writer.branch(JUMP, following)
     way_out_at = writer.here
     code, stop = way_out("x86_64", signal_mask)
     writer.code += code + _on_gate(b"\xff", 4, "resume")  # jmp
     for end, _, target in writer.branches:
-        writer.code[end - 4 : end] = _distance(way_out_at if target == _WAY_OUT else writer.here, at + end)
+        writer.code[end - 4 : end] = distance(way_out_at if target == _WAY_OUT else writer.here, at + end)
         if target != _WAY_OUT:
             high, low = divmod(target + bias, 1 << 32)
-            writer.relative(_set("resume", 0, low) + _set("resume", 4, high) + _JUMP, way_out_at)
+            writer.relative(_set("resume", 0, low) + _set("resume", 4, high) + JUMP, way_out_at)
     return Detour(bytes(writer.code), writer.stubs.origins, {way_out_at + stop: 0})
 
 
