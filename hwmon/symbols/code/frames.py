@@ -13,6 +13,7 @@ from hwmon.symbols.elf.reader import PT_GNU_EH_FRAME, CorruptError, ElfFile, rec
 _HEAD = struct.Struct("<II")
 _OMITTED, _RELATIVE, _ULEB, _SLEB = 0xFF, 0x10, 1, 9
 _USUAL_ENCODING, _USUAL_EXTENT = 0x1B, struct.Struct("<ii")
+_USUAL_HANDLERS = struct.Struct("<17xi")  # after the head, the extent and the length of what follows
 _NUMBERS = {
     encoding: struct.Struct("<" + letter)
     for encoding, letter in {0: "Q", 2: "H", 3: "I", 4: "Q", 10: "h", 11: "i", 12: "q"}.items()
@@ -81,6 +82,10 @@ class _Common(NamedTuple):
     address_encoding: int
     handlers_encoding: int
     program: bytes
+
+
+def _has_handlers(common: _Common) -> bool:
+    return common.handlers_encoding != _OMITTED
 
 
 class FrameEntry(NamedTuple):
@@ -181,16 +186,26 @@ class FrameTable:
     @cached_property
     def foreign_pads(self) -> list[int]:
         """The landing pads of the functions that name a base for them, which may be in another entry."""
-        with_handlers = {at for at, common in self._commons.items() if common.handlers_encoding != _OMITTED}
-        places = (
-            at for *_, at in self._found if at + 4 - _HEAD.unpack_from(self._data, at)[1] in with_handlers
-        )
-        tables = ((entry, self._handlers_address(entry)) for entry in map(self._entry_at, places))
-        based = [entry for entry, address in tables if address and self._elf.loaded(address, 1) != b"\xff"]
-        return sorted({pad for entry in based for pad in self.landing_pads(entry)})
+        section = self._elf.sections.get(".gcc_except_table")
+        tables, first = self._elf.stored(section), section.address if section else 0
+        pads: set[int] = set()
+        for _, _, position in self._found:
+            # Nearly all say at once that they name none, which is quickest to see in the usual encoding.
+            common = self._commons[position + 4 - _HEAD.unpack_from(self._data, position)[1]]
+            if not _has_handlers(common):
+                continue
+            if common.address_encoding == common.handlers_encoding == _USUAL_ENCODING:
+                (distance,) = record_at(_USUAL_HANDLERS, self._data, position)
+                offset = self._address + position + _USUAL_HANDLERS.size - 4 + distance - first
+                if not distance or (0 <= offset < len(tables) and tables[offset] == _OMITTED):
+                    continue
+            address = self._handlers_address(entry := self._entry_at(position))
+            if address and self._elf.loaded(address, 1) != bytes([_OMITTED]):
+                pads |= self.landing_pads(entry)
+        return sorted(pads)
 
     def _handlers_address(self, entry: FrameEntry) -> int:
-        if entry.common.handlers_encoding == _OMITTED:
+        if not _has_handlers(entry.common):
             return 0
         cursor = _Cursor(self._data, self._address, entry.rest)
         return cursor.pointer(entry.common.handlers_encoding) if cursor.unsigned() else 0

@@ -1,12 +1,13 @@
 """A function's instructions, and how it ends."""
 
 import importlib
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from hwmon.symbols.binary import Binary
-from hwmon.symbols.decoding.model import Effect, Instruction
+from hwmon.symbols.binary import Binary, per_binary
+from hwmon.symbols.decoding.model import Decoder, Effect, Instruction
 from hwmon.symbols.elf.reader import EM_AARCH64, EM_X86_64, UnreadableError
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.sites import Flow
@@ -24,19 +25,32 @@ class Body(NamedTuple):
 
 
 @cache
-def decoder_for(machine: int) -> Callable[[bytes, int, int], list[Instruction]]:
+def decoder_for(machine: int) -> Decoder:
     """Each takes tens of milliseconds to load, and a run needs one at most."""
     if machine not in _DECODERS:
         raise UnreadableError("holds code for a machine other than x86-64 and arm64")
-    decoder: Callable[[bytes, int, int], list[Instruction]] = importlib.import_module(
-        _DECODERS[machine]
-    ).decode
-    return decoder
+    return cast(Decoder, importlib.import_module(_DECODERS[machine]))
 
 
 def decode(machine: int, code: bytes, start: int, most: int = 0) -> list[Instruction]:
     """Stops at the first bytes that it cannot decode."""
-    return decoder_for(machine)(code, start, most) if code else []
+    return decoder_for(machine).decode(code, start, most)
+
+
+@per_binary
+def bounds_of(binary: Binary, start: int, size: int) -> Sequence[int]:
+    """As `Decoder.bounds`, for a function."""
+    return decoder_for(binary.elf.machine).bounds(
+        binary.elf.loaded(start, min(size, MAX_FUNCTION_SIZE)), start
+    )
+
+
+def instruction_over(binary: Binary, start: int, size: int, place: int) -> Instruction | None:
+    """The instruction of a function that `place` is part of. None if decoding does not get that far."""
+    bounds = bounds_of(binary, start, size)
+    if not 0 < (after := bisect_right(bounds, place)) < len(bounds):
+        return None
+    return disassemble(binary, bounds[after - 1], bounds[after] - bounds[after - 1])[0]
 
 
 def disassemble(binary: Binary, start: int, size: int) -> list[Instruction]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.instructions import Body, disassemble, read_body
+from hwmon.symbols.binary import Binary
+from hwmon.symbols.code.instructions import Body, disassemble, instruction_over
 from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.decoding.model import Constant, Instruction, Register
@@ -59,20 +59,9 @@ def callee_of(binary: Binary, call: Instruction) -> str:
 
 
 def references_to(binary: Binary, target: int) -> Iterator[Reference]:
-    """The mentions give the likely functions, and disassembly settles it."""
-    seen = set()
+    """The mentions give the likely places, and on x86-64 decoding settles it."""
     for place in mentions_of(binary).places_of(target):
         function = binary.function_at(place)
-        if function and function not in seen:
-            seen.add(function)
-            yield from (Reference(function, step) for step in _uses_in(binary, function).get(target, ()))
-
-
-@per_binary
-def _uses_in(binary: Binary, function: Symbol) -> dict[int, list[Instruction]]:
-    """Kept, since one function may refer to thousands of those that are counted."""
-    uses: dict[int, list[Instruction]] = {}
-    for step, address in addresses_used(binary, read_body(binary, function)):
-        if not function.address < address < function.address + function.size:
-            uses.setdefault(address, []).append(step)
-    return uses
+        step = function and instruction_over(binary, function.address, function.size, place)
+        if function and step and (binary.elf.machine != EM_X86_64 or step.names_address(target)):
+            yield Reference(function, step)

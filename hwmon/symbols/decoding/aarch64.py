@@ -1,6 +1,7 @@
 """arm64, through capstone. An instruction's `raw` is its word."""
 
 import re
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -96,6 +97,8 @@ class ArmInstruction(Instruction):
 
 
 def decode(code: bytes, start: int, most: int = 0) -> list[ArmInstruction]:
+    if len(code) < 4:
+        return []
     words = memoryview(code)[: len(code) // 4 * 4].cast("I")
     instructions = []
     for word, (address, _, mnemonic, _) in zip(words, _quick.disasm_lite(code, start, most), strict=False):
@@ -104,3 +107,11 @@ def decode(code: bytes, start: int, most: int = 0) -> list[ArmInstruction]:
             target = address + 4 * signed_field(word, *_DISTANCE_FIELDS.get(mnemonic, (5, 19)))
         instructions.append(ArmInstruction(address, 4, mnemonic, effect, target, word))
     return instructions
+
+
+def bounds(code: bytes, start: int) -> Sequence[int]:
+    return range(start, start + len(code) + 1, 4)
+
+
+def outline(code: bytes, start: int) -> tuple[Sequence[int], list[ArmInstruction]]:
+    return bounds(code, start), [step for step in decode(code, start) if step.effect is not Effect.PLAIN]

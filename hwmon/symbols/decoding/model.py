@@ -1,7 +1,8 @@
 """An instruction's fields. A register goes under the name of its whole width: rax for eax, and x0 for w0."""
 
+from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 STACK_POINTERS, FRAME_POINTERS = ("rsp", "sp"), ("rbp", "x29")
 
@@ -126,6 +127,18 @@ class Instruction(NamedTuple):
 
     def names_address(self, address: int) -> bool:
         return address in (self.target, self.relative) or address in self.numbers
+
+
+class Decoder(Protocol):
+    """A module of this package. Each function stops at the first bytes that are no instruction."""
+
+    def decode(self, code: bytes, start: int, most: int = 0) -> list[Instruction]: ...
+
+    def bounds(self, code: bytes, start: int) -> Sequence[int]:
+        """Where each instruction starts, and then where the last one ends. It is quicker than `decode`."""
+
+    def outline(self, code: bytes, start: int) -> tuple[Sequence[int], list[Instruction]]:
+        """The `bounds`, and the instructions that are not plain."""
 
 
 def registers_of(*operands: Operand) -> list[str]:

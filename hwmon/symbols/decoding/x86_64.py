@@ -1,6 +1,9 @@
 """x86-64, through iced."""
 
-from itertools import islice
+from array import array
+from collections.abc import Iterable, Sequence
+from itertools import compress, islice, takewhile
+from operator import attrgetter
 from typing import Any
 
 import iced_x86
@@ -39,6 +42,7 @@ _ARITHMETIC_FLAGS = (
 _MAY_KEEP_FLAGS = ("shl", "sal", "shr", "sar", "shld", "shrd", "syscall")
 _SIGN = 1 << 63
 
+_END, _MNEMONIC = attrgetter("next_ip"), attrgetter("mnemonic")
 _accesses = iced_x86.InstructionInfoFactory().info
 
 
@@ -46,13 +50,17 @@ def _signed(number: int) -> int:
     return (number ^ _SIGN) - _SIGN
 
 
+def _memory(raw: Any) -> MemoryOperand:
+    base, index = _REGISTERS[raw.memory_base], _REGISTERS[raw.memory_index]
+    return MemoryOperand(base, index, raw.memory_index_scale, _signed(raw.memory_displacement))
+
+
 def _operand(raw: Any, position: int) -> Operand:
     kind = raw.op_kind(position)
     if kind == OpKind.REGISTER:
         return _REGISTER_OPERANDS[raw.op_register(position)]
     if kind == OpKind.MEMORY:
-        base, index = _REGISTERS[raw.memory_base], _REGISTERS[raw.memory_index]
-        return MemoryOperand(base, index, raw.memory_index_scale, _signed(raw.memory_displacement))
+        return _memory(raw)
     if kind in _CONSTANTS:
         return Constant(_signed(raw.immediate(position)))
     if kind in _DISTANCES:
@@ -71,11 +79,10 @@ class X86Instruction(Instruction):
     @property
     def memory(self) -> MemoryOperand | None:
         raw = self.raw
-        for position in range(raw.op_count):
-            if raw.op_kind(position) != OpKind.REGISTER and isinstance(
-                operand := _operand(raw, position), MemoryOperand
-            ):
-                return operand
+        if raw.op1_kind == OpKind.MEMORY or OpKind.MEMORY in (raw.op0_kind, raw.op2_kind, raw.op3_kind):
+            return _memory(raw)
+        if raw.is_string_instruction:
+            return next(operand for operand in self.operands if isinstance(operand, MemoryOperand))
         return None
 
     @property
@@ -107,11 +114,25 @@ class X86Instruction(Instruction):
 
 
 def decode(code: bytes, start: int, most: int = 0) -> list[X86Instruction]:
-    """Up to the first bytes that are no instruction."""
+    return _wrapped(islice(iced_x86.Decoder(64, code, ip=start % (1 << 64)), most or None))
+
+
+def bounds(code: bytes, start: int) -> Sequence[int]:
+    ends = map(_END, takewhile(bool, iced_x86.Decoder(64, code, ip=start)))
+    return array("Q", [start, *ends])
+
+
+def outline(code: bytes, start: int) -> tuple[Sequence[int], list[X86Instruction]]:
+    raws = list(takewhile(bool, iced_x86.Decoder(64, code, ip=start)))
+    special = compress(raws, map(_EFFECTS.__contains__, map(_MNEMONIC, raws)))
+    return array("Q", [start, *map(_END, raws)]), _wrapped(special)
+
+
+def _wrapped(raws: Iterable[Any]) -> list[X86Instruction]:
     instructions = []
-    # This loop sees every instruction of every function that is counted, so it skips the constructor.
+    # This loop sees millions of instructions, so it skips the constructor.
     new, plain = tuple.__new__, Effect.PLAIN
-    for raw in islice(iced_x86.Decoder(64, code, ip=start % (1 << 64)), most or None):
+    for raw in raws:
         mnemonic = raw.mnemonic
         if mnemonic in _PLAIN:
             instructions.append(new(X86Instruction, (raw.ip, raw.len, _PLAIN[mnemonic], plain, None, raw)))

@@ -1,5 +1,6 @@
 """What debug entries say about functions: their names, their source, and how they were compiled."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -162,20 +163,28 @@ def function_starting_at(info: DebugInfo, address: int) -> Entry | None:
 def enclosing_functions(body: Entry) -> list[SourceName]:
     """The function in whose source an outlined body stands: the last to begin before it.
 
-    Instances of a template begin on the same line, so there may be several.
+    There may be several on one line. The instances of a template are given once.
     """
     unit, file, line = declared_at(body)
-    before: dict[int, list[SourceName]] = {}
+    starts = _outermost_by_place(unit).get(file, [])
+    for index in reversed(range(bisect_right(starts, line, key=lambda start: start[0]))):
+        if others := [function for function in starts[index][1] if function not in body.lineage]:
+            return list(map(name_of, others))
+    return []
+
+
+@per_unit
+def _outermost_by_place(unit: Unit) -> dict[int | None, list[tuple[int, list[Entry]]]]:
+    """For each file, the lines on which functions begin, in order, with those functions."""
+    found: dict[int | None, dict[int, dict[str, Entry]]] = {}
     for function in definitions(unit):
-        *place, start = declared_at(function)
-        if (
-            place == [unit, file]
-            and 0 < start <= line
-            and function not in body.lineage
-            and is_outermost(function)
-        ):
-            before.setdefault(start, []).append(name_of(function))
-    return before[max(before)] if before else []
+        declaring, file, line = declared_at(function)
+        if declaring is unit and line > 0 and is_outermost(function):
+            found.setdefault(file, {}).setdefault(line, {}).setdefault(name_of(function).plain, function)
+    return {
+        file: [(line, list(by_line[line].values())) for line in sorted(by_line)]
+        for file, by_line in found.items()
+    }
 
 
 def is_outermost(function: Entry) -> bool:

@@ -4,11 +4,12 @@ It leaves a jump to the function that survived, and gcc may then inline the surv
 from the same source file go straight to the survivor.
 """
 
+import operator
 from bisect import bisect_left
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 
 from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.instructions import read_body
+from hwmon.symbols.code.instructions import bounds_of, read_body
 from hwmon.symbols.code.optimisation import is_optimised
 from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.code.references import references_to
@@ -28,6 +29,7 @@ _BESIDE = 1 << 10
 _MOST_TWINS = 16
 
 Role = Callable[[Binary, Symbol], bool]
+Key = Callable[[Binary, Symbol], int]
 
 
 def thunks_to(binary: Binary, function: Symbol) -> list[Symbol]:
@@ -125,11 +127,9 @@ def _blocks_near(function: Symbol) -> range:
 
 @per_binary
 def _by_size(binary: Binary, block: int) -> dict[int, list[Symbol]]:
-    functions: dict[int, list[Symbol]] = {}
     start = block * _NEIGHBOURHOOD
-    for function in binary.tables[-1].functions_between(start, start + _NEIGHBOURHOOD - 1):
-        functions.setdefault(function.size, []).append(function)
-    return functions
+    functions = binary.tables[-1].functions_between(start, start + _NEIGHBOURHOOD - 1)
+    return _grouped(binary, functions, lambda _, function: function.size)
 
 
 @per_binary
@@ -154,25 +154,41 @@ def _twins(binary: Binary, function: Symbol, role: Role) -> list[Symbol]:
 
 
 def _twins_in(binary: Binary, block: int, function: Symbol, role: Role) -> list[Symbol]:
-    alike = _by_size(binary, block).get(function.size, ()) if function.size >= _MIN_COPY_SIZE else ()
-    if not alike or alike == [function]:
+    """Each test is dearer than the one before: the size, the instructions' lengths, the role, the code."""
+    alike = _by_size(binary, block).get(function.size) if function.size >= _MIN_COPY_SIZE else None
+    if alike in (None, [function]):
         return []
-    code = _code_hash(binary, function)
-    is_alone = _by_code(binary, block, function.size).get(code) in (None, [function])
-    return [] if is_alone else _with_role(binary, block, function.size, code, role)
+    shape = _shape(binary, function)
+    if _by_shape(binary, block, function.size).get(shape) in (None, [function]):
+        return []
+    if role is _may_be_a_survivor and not _may_be_a_thunk(binary, function):
+        return []
+    by_code = _by_code(binary, block, function.size, shape, role)
+    return by_code.get(_code_hash(binary, function), []) if by_code else []
+
+
+def _grouped(binary: Binary, functions: Iterable[Symbol], key: Key) -> dict[int, list[Symbol]]:
+    groups: dict[int, list[Symbol]] = {}
+    for function in functions:
+        groups.setdefault(key(binary, function), []).append(function)
+    return groups
 
 
 @per_binary
-def _by_code(binary: Binary, block: int, size: int) -> dict[int, list[Symbol]]:
-    functions: dict[int, list[Symbol]] = {}
-    for function in _by_size(binary, block)[size]:
-        functions.setdefault(_code_hash(binary, function), []).append(function)
-    return functions
+def _by_shape(binary: Binary, block: int, size: int) -> dict[int, list[Symbol]]:
+    return _grouped(binary, _by_size(binary, block)[size], _shape)
 
 
 @per_binary
-def _with_role(binary: Binary, block: int, size: int, code: int, role: Role) -> list[Symbol]:
-    return [function for function in _by_code(binary, block, size)[code] if role(binary, function)]
+def _by_code(binary: Binary, block: int, size: int, shape: int, role: Role) -> dict[int, list[Symbol]]:
+    alike = _by_shape(binary, block, size)[shape]
+    return _grouped(binary, (function for function in alike if role(binary, function)), _code_hash)
+
+
+@per_binary
+def _shape(binary: Binary, function: Symbol) -> int:
+    bounds = bounds_of(binary, function.address, function.size)
+    return hash(tuple(map(operator.sub, bounds[1:], bounds)))
 
 
 def _nearest(in_order: list[Symbol], function: Symbol) -> list[Symbol]:

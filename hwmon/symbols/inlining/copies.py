@@ -10,7 +10,7 @@ from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.optimisation import is_optimised
 from hwmon.symbols.decoding.model import Effect
 from hwmon.symbols.dwarf.encoding import Tag
-from hwmon.symbols.dwarf.entries import DebugInfo, Entry
+from hwmon.symbols.dwarf.entries import DebugInfo, Entry, Unit, per_unit
 from hwmon.symbols.dwarf.functions import function_starting_at, is_async_body, is_library_wrapper, name_of
 from hwmon.symbols.dwarf.search import FindNames, all_copies, copies_named, definitions_named
 from hwmon.symbols.elf.reader import find_all, string_at
@@ -48,6 +48,10 @@ def find_copies(info: DebugInfo, pattern: NamePattern) -> list[Entry]:
     candidates = (
         _glob_candidates(info, pattern) if pattern.is_glob else copies_named(info, *_names(info, pattern))
     )
+    return matching_copies(candidates, pattern)
+
+
+def matching_copies(candidates: Iterable[Entry], pattern: NamePattern) -> list[Entry]:
     named = ((copy, name_of(copy)) for copy in copies_with_code(candidates))
     return [copy for copy, name in named if pattern.matches(name) and not is_generated(name)]
 
@@ -99,8 +103,15 @@ def _glob_candidates(info: DebugInfo, pattern: NamePattern) -> Iterable[Entry]:
 def copies_of_lambda(info: DebugInfo, symbol: Symbol) -> Iterator[Entry]:
     """gcc numbers a lambda in its symbol but not in debug information, so its name cannot find them."""
     if function := function_starting_at(info, symbol.address):
-        copies = function.unit.entries({Tag.INLINED})
-        yield from copies_with_code(copy for copy in copies if copy.lineage[-1] is function.lineage[-1])
+        yield from copies_with_code(_copies_by_declaration(function.unit).get(function.lineage[-1], ()))
+
+
+@per_unit
+def _copies_by_declaration(unit: Unit) -> dict[Entry, list[Entry]]:
+    copies: dict[Entry, list[Entry]] = {}
+    for copy in unit.entries({Tag.INLINED}):
+        copies.setdefault(copy.lineage[-1], []).append(copy)
+    return copies
 
 
 def host_of(binary: Binary, copy: Entry) -> Symbol | None:

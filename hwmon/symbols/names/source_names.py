@@ -27,6 +27,8 @@ _TOKEN = re.compile(
     r"|\boperator\b\s*(?:\(\)|\[\]|<=>|<<=?(?!\w)|>>=?|->\*?|[<>]=?|[-+*/%^&|~!=,]+|[^(]*)|\w+|.",
     re.DOTALL,
 )
+_TOKEN_IN_BRACKETS = re.compile(r"(?:(?!operator\b)\w++|[^\w()<>\[\]{}-])++|" + _TOKEN.pattern, re.DOTALL)
+_DEPTHS = dict.fromkeys("(<[{", 1) | dict.fromkeys(")>]}", -1)
 _UNSPOKEN_SCOPES = ("(anonymous namespace)", "__cxx11", "__1", "")
 
 
@@ -150,8 +152,12 @@ def split_go_name(text: str) -> SourceName:
 def split_name(text: str) -> SourceName:
     """Split a demangled or typed name into scopes and parameters, without any return type."""
     scopes: list[str] = []
-    scope, parameters, depth = "", "", 0
-    for token in _TOKEN.findall(text):
+    scope, parameters, depth, position = "", "", 0, 0
+    while position < len(text):
+        # Most of a template's name is inside brackets, where only the other brackets matter.
+        found = (_TOKEN_IN_BRACKETS if depth else _TOKEN).match(text, position)
+        assert found
+        token, position = found[0], found.end()
         if depth == 0 and token == "::":
             scopes.append(scope)
             scope, parameters = "", ""
@@ -161,7 +167,7 @@ def split_name(text: str) -> SourceName:
             scopes, scope = [], token
         elif not token.startswith("[abi:"):
             scope += token
-        depth += (token in ("(", "<", "[", "{")) - (token in (")", ">", "]", "}"))
+        depth += _DEPTHS.get(token, 0)
     spoken = (outer.strip() for outer in scopes if outer not in _UNSPOKEN_SCOPES)
     return SourceName((*spoken, scope.strip()), parameters)
 

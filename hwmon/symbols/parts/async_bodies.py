@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from hwmon.result import Status
@@ -62,13 +62,20 @@ def _ways_to_panic(binary: Binary) -> set[int]:
     return panics | slots
 
 
-def find_async_bodies(binary: Binary, pattern: NamePattern) -> Iterator[tuple[SourceName, Symbol]]:
+def find_async_bodies(
+    binary: Binary, pattern: NamePattern, candidates: Iterable[Symbol]
+) -> Iterator[tuple[SourceName, Symbol]]:
     """Each with the name of its function."""
-    for symbol in binary.functions(pattern.words(in_go=False)):
+    for symbol in candidates:
         name, kind = binary.origin(symbol)
         owner = _owner(name)
         if owner and kind != "piece" and pattern.matches(owner) and _is_async(binary, symbol):
             yield owner, symbol
+
+
+@lru_cache(maxsize=256)
+def _has_async_bodies(info: DebugInfo) -> bool:
+    return b"{async_" in info.section("str")
 
 
 def find_async_copies(info: DebugInfo, pattern: NamePattern) -> Iterator[tuple[SourceName, Entry]]:
@@ -84,7 +91,7 @@ def find_async_copies(info: DebugInfo, pattern: NamePattern) -> Iterator[tuple[S
         mangled = (start for start in starts if strings.startswith((b"_ZN", b"_RNC"), start))
         return {start for start in mangled if is_wanted(origin_of(string_at(strings, start)).name)}
 
-    if b"{async_" in info.section("str"):
+    if _has_async_bodies(info):
         for copy in copies_with_code(copies_named(info, find_names, (), At.LINKAGE_NAME)):
             owner = _owner(name_of(copy))
             if owner and is_async_body(copy) and pattern.matches(owner):

@@ -8,8 +8,9 @@ whose source it comes from.
 from collections.abc import Collection, Iterable, Iterator
 
 from hwmon.phrases import listed
-from hwmon.symbols.binary import Binary
+from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.instructions import read_body
+from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.references import addresses_used, references_to
 from hwmon.symbols.decoding.model import Effect, Instruction
 from hwmon.symbols.dwarf.functions import enclosing_functions, function_starting_at
@@ -35,9 +36,18 @@ def _source_functions(binary: Binary, body: Symbol) -> list[SourceName]:
     return [name] if name else []
 
 
+@per_binary
+def _users_of_bodies(binary: Binary) -> set[str]:
+    """The symbols of the functions that seem to refer to one, up to any dot: that may be in a cold piece."""
+    places = (place for body in binary.openmp_bodies for place in mentions_of(binary).places_of(body))
+    return {user.name.partition(".")[0] for user in map(binary.function_at, places) if user}
+
+
 def _bodies_used(binary: Binary, function: Symbol) -> Iterator[Symbol]:
+    if function.name.partition(".")[0] not in _users_of_bodies(binary):
+        return iter(())
     used = {address for _, address in addresses_used(binary, read_body(binary, function))}
-    return (binary.openmp_bodies[address] for address in sorted(used & binary.openmp_bodies.keys()))
+    return (binary.openmp_bodies[address] for address in sorted(used) if address in binary.openmp_bodies)
 
 
 def add_bodies(finding: FoundCode, names: Collection[SourceName], hosts: Iterable[Symbol]) -> None:

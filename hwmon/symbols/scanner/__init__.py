@@ -9,7 +9,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from hwmon.kernel import built
 from hwmon.kernel.libc import ffi
@@ -102,6 +102,7 @@ def hash_stems(pairs: "array[int]", strings: bytes) -> "array[int]":
     return pairs
 
 
+@lru_cache(maxsize=256)  # Each name is sought in every file.
 def stem_hash(name: bytes) -> int:
     return hash_stems(_zeros(1), name)[0] >> _HALF
 

@@ -11,7 +11,7 @@ from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.dwarf.functions import function_starting_at, name_of
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.elf.symbol_table import Symbol
-from hwmon.symbols.inlining.copies import copies_of_lambda, find_copies, find_definitions
+from hwmon.symbols.inlining.copies import copies_of_lambda
 from hwmon.symbols.names.location import Location
 from hwmon.symbols.names.pattern import NamePattern, pattern_of
 from hwmon.symbols.names.source_names import SourceName
@@ -19,6 +19,7 @@ from hwmon.symbols.parts.async_bodies import find_async_bodies, find_async_copie
 from hwmon.symbols.parts.gather import Parts, add_definition, gather
 from hwmon.symbols.parts.narrowing import narrow
 from hwmon.symbols.parts.notes import Versions, note_go
+from hwmon.symbols.search.candidates import copies_of, definitions_of, functions_for
 from hwmon.symbols.sites import FoundCode
 
 _MANY = 1000
@@ -53,7 +54,7 @@ def find_in(binary: Binary, location: Location) -> list[FoundCode]:
 
 
 def _has_candidates(binary: Binary, location: Location) -> bool:
-    return bool(binary.symbols({*pattern_of(location).words(binary.is_go), location.name.lower()}))
+    return bool(functions_for(binary, pattern_of(location)) or matching_symbols(binary, location))
 
 
 @remembered
@@ -76,8 +77,8 @@ def matching_symbols(binary: Binary, location: Location, *, own_only: bool = Fal
     pattern = pattern_of(location)
     candidates = [
         symbol
-        for symbol in binary.symbols(pattern.words(binary.is_go), own_only=own_only)
-        if symbol.is_code and (symbol.version == location.version if location.version else symbol.is_default)
+        for symbol in functions_for(binary, pattern, own_only=own_only)
+        if _is_in_version(symbol, location)
     ]
     matches = []
     for symbol in candidates:
@@ -89,14 +90,18 @@ def matching_symbols(binary: Binary, location: Location, *, own_only: bool = Fal
     # BLAS libraries spell dgemm as dgemm_ for Fortran, and as scipy_dgemm_64_ in NumPy's wheels.
     routine = location.name.lower()
     endings = ("_", "64_", "_64_")
-    spellings = {
+    spellings = [
         f"scipy_{routine}",
         *(f"{start}{routine}{end}" for start in ("", "scipy_") for end in endings),
-    }
-    decorated = candidates if routine == location.name else binary.symbols([routine], own_only=own_only)
-    return [
-        symbol for symbol in decorated if symbol.is_code and symbol.is_global and symbol.name in spellings
     ]
+    tables = binary.own_tables if own_only else binary.tables
+    found = (symbol for table in tables for spelling in spellings for symbol in table.named(spelling))
+    decorated = {(s.name, s.address): s for s in found if s.is_code and s.is_global}
+    return [symbol for symbol in decorated.values() if _is_in_version(symbol, location)]
+
+
+def _is_in_version(symbol: Symbol, location: Location) -> bool:
+    return symbol.version == location.version if location.version else symbol.is_default
 
 
 def _find_address(binary: Binary, text: str, address: int) -> FoundCode | None:
@@ -127,7 +132,7 @@ def _fortran_program(binary: Binary, pattern: NamePattern) -> list[Symbol]:
 def _find_functions(binary: Binary, location: Location) -> list[FoundCode]:
     pattern, info = pattern_of(location), None if location.version else binary.debug_info
     symbols = matching_symbols(binary, location) or _fortran_program(binary, pattern)
-    copies = find_copies(info, pattern) if info else []
+    copies = copies_of(binary, info, pattern) if info else []
     if any(pattern.has_signature_of(binary.source_name(symbol)) for symbol in symbols):
         symbols = [symbol for symbol in symbols if pattern.has_signature_of(binary.source_name(symbol))]
         copies = [copy for copy in copies if pattern.has_signature_of(name_of(copy))]
@@ -137,7 +142,7 @@ def _find_functions(binary: Binary, location: Location) -> list[FoundCode]:
         return regions.setdefault(name.plain if location.is_glob else location.text, Parts())
 
     # A glob may match a body under its own name too.
-    bodies = {body: name for name, body in find_async_bodies(binary, pattern)}
+    bodies = {body: name for name, body in find_async_bodies(binary, pattern, functions_for(binary, pattern))}
     owners = {body: name for name, body in find_async_copies(info, pattern)} if info else {}
     for symbol in symbols:
         if info and "'lambda" in "".join(binary.source_name(symbol).scopes[-2:-1]):
@@ -149,10 +154,10 @@ def _find_functions(binary: Binary, location: Location) -> list[FoundCode]:
     for copy in dict.fromkeys([*copies, *owners]):
         region_of(owners.get(copy) or name_of(copy)).copies.append(copy)
     if info and (binary.is_fortran or not regions):
-        for definition in find_definitions(info, pattern):
+        for definition in definitions_of(binary, info, pattern):
             add_definition(binary, region_of(name_of(definition)), definition)
     versions: Versions = {}
-    for symbol in binary.symbols(pattern.words(binary.is_go), own_only=True):
+    for symbol in functions_for(binary, pattern, own_only=True):
         if symbol.version:
             versions.setdefault(symbol.name, []).append(symbol)
     findings = {FoundCode(binary, name): parts for name, parts in regions.items() if parts.has_code}

@@ -1,14 +1,13 @@
 """Where control can arrive in an x86-64 piece, other than from the instruction before."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator
 
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.frames import frame_table
 from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.pointers import pointers_of
-from hwmon.symbols.decoding.model import Effect
+from hwmon.symbols.decoding.model import Effect, Instruction
 from hwmon.symbols.elf.reader import find_all
 from hwmon.triggers.patch.planning.indirect import indirect_jumps
 from hwmon.triggers.patch.planning.listing import Listing, instruction_at
@@ -25,16 +24,12 @@ def _static_probes(binary: Binary) -> list[int]:
 
 
 class Arrivals:
-    """
-    - `steps`: the piece's instructions, and then its padding.
-    - `split`: the instructions that something jumps into the middle of, as old code does to skip a lock.
-    """
+    """`steps` are the piece's instructions, and then its padding."""
 
     def __init__(self, listing: Listing, keep: frozenset[int]) -> None:
         self._listing = listing
         self._binary = binary = listing.binary
-        self.steps = listing.steps + listing.padding
-        boundaries = listing.index.keys() | {step.address for step in listing.padding}
+        self.steps = listing.with_padding()
         start, end = listing.piece.start, self.steps[-1].end
         mentions, frames = mentions_of(binary), frame_table(binary)
         indirect = indirect_jumps(binary, listing.piece)
@@ -43,15 +38,7 @@ class Arrivals:
         calls = (step.target for step in listing.transfers if step.effect is Effect.CALL)
         certain = {start, *keep, *listing.landing_pads, *between(frames.foreign_pads, start, end)}
         certain.update(target for target in calls if target is not None)
-        certain.update(
-            target
-            for target, place in mentions.branches_between(start + 1, end)
-            if not listing.holds(place) and (target in boundaries or self._refers(place, target))
-        )
-        inner = {at for at in (*certain, *listing.branches_to) if start < at < end} - boundaries
-        addresses = [step.address for step in self.steps] if inner else []
-        self.split = {addresses[bisect_right(addresses, at) - 1] for at in inner}
-
+        self._branched_to = certain | listing.branches_to.keys()
         self._watched = {*keep, *between(_static_probes(binary), start, end)}
         # These include guesses at what is a pointer, so only those to an instruction's start count.
         self._entered = {
@@ -63,13 +50,25 @@ class Arrivals:
             *(target for target, _ in pairs_between(pointers_of(binary).by_target, start, end)),
         }
         # Most of these are parts of other instructions, which is settled only where it matters.
-        self._suspects: dict[int, list[int]] = {}
+        self._far_branches: dict[int, list[int]] = {}
+        for target, place in mentions.branches_between(start + 1, end):
+            if not listing.holds(place):
+                self._far_branches.setdefault(target, []).append(place)
+        self._suspects = {target: list(places) for target, places in self._far_branches.items()}
         for target, place in (
             *mentions.computed_between(start, end),
             *mentions.loaded.between(listing.piece.end, end),
             *self._short_branches(start, end),
         ):
             self._suspects.setdefault(target, []).append(place)
+
+    def is_split(self, step: Instruction) -> bool:
+        """Whether something jumps into the middle of the instruction, as old code does to skip a lock."""
+        inside = range(step.address + 1, step.end)
+        if not self._branched_to.isdisjoint(inside):
+            return True
+        targets = self._far_branches.keys() & inside if self._far_branches else ()
+        return any(self._refers(place, target) for target in targets for place in self._far_branches[target])
 
     def is_watched(self, address: int) -> bool:
         """Whether hwmon or a tracer may need a thread to come to this very address."""

@@ -92,7 +92,12 @@ def _runs_off_the_end(listing: Listing) -> bool:
 def _check_calls(listing: Listing) -> None:
     """A retpoline calls a label of its own, replaces the return address, and so jumps by returning."""
     for step in listing.transfers:
-        if step.effect is Effect.CALL and step.target in listing.index:
+        if (
+            step.effect is Effect.CALL
+            and step.target
+            and listing.holds(step.target)
+            and step.target in listing.index
+        ):
             first = listing.steps[listing.index[step.target]]
             if first.mnemonic == "mov" and first.operands[0] == MemoryOperand("rsp"):
                 raise CannotPatchError(f"it jumps through a retpoline at {step.address:#x}")

@@ -41,8 +41,9 @@ def _signs_of_data(listing: Listing) -> list[int]:
     # Decoding that passes through data is out of step with the code after it.
     signs += [
         target
-        for target in listing.branches_to.keys() - listing.index.keys()
-        if listing.holds(target) and listing.bytes_at(listing.step_over(target).address, target) != _LOCK
+        for target in listing.branches_to
+        if listing.holds(target) and target not in listing.index
+        if listing.bytes_at(listing.step_over(target).address, target) != _LOCK
     ]
     return signs + _unused_labels(listing) if listing.is_x86 else signs
 

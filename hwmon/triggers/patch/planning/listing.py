@@ -1,21 +1,82 @@
 """A piece's instructions, for a piece that is plain code from start to end."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
+from typing import Any, overload
 
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.frames import frame_table
-from hwmon.symbols.code.instructions import MAX_FUNCTION_SIZE, decode
+from hwmon.symbols.code.instructions import MAX_FUNCTION_SIZE, bounds_of, decoder_for, instruction_over
 from hwmon.symbols.code.references import LOWEST_ADDRESS
-from hwmon.symbols.decoding.model import Effect, Instruction
+from hwmon.symbols.decoding.model import Decoder, Effect, Instruction
 from hwmon.symbols.elf.reader import EM_X86_64, ET_EXEC
 from hwmon.triggers.patch.planning.pieces import CannotPatchError, Piece, layout_of
 
 LONGEST_PADDING = 64
 _MARGIN = 130
+_AT_A_TIME = 8
+_RUNNING_ON = (Effect.BRANCH, Effect.PADDING)
+
+
+class _Steps(Sequence[Instruction]):
+    """Instructions that are decoded when asked for, since most are far from any probe."""
+
+    def __init__(self, decoder: Decoder, code: bytes, bounds: Sequence[int]) -> None:
+        self._decoder, self._code, self._bounds = decoder, code, bounds
+        self._decoded: dict[int, Instruction] = {}
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def __iter__(self) -> Iterator[Instruction]:
+        return iter(self._decode(0, len(self)))
+
+    @overload
+    def __getitem__(self, index: int) -> Instruction: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Instruction]: ...
+    def __getitem__(self, index: int | slice) -> Instruction | list[Instruction]:
+        if isinstance(index, slice):
+            return self._decode(*index.indices(len(self))[:2])
+        if index not in self._decoded:
+            if not 0 <= index < len(self):
+                return self[range(len(self))[index]]
+            first = index - index % _AT_A_TIME
+            self._decoded.update(enumerate(self._decode(first, min(first + _AT_A_TIME, len(self))), first))
+        return self._decoded[index]
+
+    def _decode(self, first: int, stop: int) -> list[Instruction]:
+        bounds = self._bounds
+        return self._decoder.decode(
+            self._code[bounds[first] - bounds[0] : bounds[stop] - bounds[0]], bounds[first]
+        )
+
+
+class _Positions(Mapping[int, int]):
+    """From the address at which an instruction starts to its index."""
+
+    def __init__(self, bounds: Sequence[int]) -> None:
+        self._bounds = bounds
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._bounds[:-1])
+
+    def __contains__(self, address: Any) -> bool:
+        index = bisect_left(self._bounds, address)
+        return index < len(self._bounds) - 1 and bool(self._bounds[index] == address)
+
+    def __getitem__(self, address: int) -> int:
+        if address not in self:
+            raise KeyError(address)
+        return bisect_left(self._bounds, address)
 
 
 class Listing:
-    """`index` gives the place in `steps` of the instruction at an address."""
+    """`index` gives the place in `steps` of the instruction at an address. `transfers` are not plain."""
 
     def __init__(self, binary: Binary, piece: Piece) -> None:
         self.binary, self.piece = binary, piece
@@ -28,21 +89,23 @@ class Listing:
         self.code = binary.elf.loaded(
             self.code_start, piece.end + LONGEST_PADDING + _MARGIN - self.code_start
         )
-        self.steps = decode(binary.elf.machine, self.bytes_at(*piece), piece.start)
-        decoded_to = self.steps[-1].end if self.steps else piece.start
-        if decoded_to != piece.end:
-            raise CannotPatchError(f"hwmon cannot decode its instruction at {decoded_to:#x}")
-        self.index = {step.address: index for index, step in enumerate(self.steps)}
-        plain = Effect.PLAIN
-        self.transfers = [step for step in self.steps if step.effect is not plain]
+        self._decoder, code = decoder_for(binary.elf.machine), self.bytes_at(*piece)
+        self._bounds, self.transfers = self._decoder.outline(code, piece.start)
+        if self._bounds[-1] != piece.end:
+            raise CannotPatchError(f"hwmon cannot decode its instruction at {self._bounds[-1]:#x}")
+        self.steps: Sequence[Instruction] = _Steps(self._decoder, code, self._bounds)
+        self.index: Mapping[int, int] = _Positions(self._bounds)
+
+    def with_padding(self) -> Sequence[Instruction]:
+        bounds = [*self._bounds, *(step.end for step in self.padding)]
+        return _Steps(self._decoder, self.bytes_at(bounds[0], bounds[-1]), bounds)
 
     def holds(self, address: int) -> bool:
         return self.piece.start <= address < self.piece.end
 
     def step_over(self, address: int) -> Instruction:
         """The instruction that an address of the piece is part of."""
-        start = next(at for at in range(address, self.piece.start - 1, -1) if at in self.index)
-        return self.steps[self.index[start]]
+        return self.steps[bisect_right(self._bounds, address) - 1]
 
     def bytes_at(self, start: int, end: int) -> bytes:
         return self.code[start - self.code_start : end - self.code_start]
@@ -61,10 +124,12 @@ class Listing:
         """The indexes of each loop that can run straight from its top to its last branch, without a call."""
         loops, straight_from = [], self.piece.start
         for step in self.transfers:
-            if step.is_branch and step.target in self.index and straight_from <= step.target <= step.address:
-                loops.append(range(self.index[step.target], self.index[step.address] + 1))
-            if step.effect is Effect.CALL or not step.falls_through:
-                straight_from = step.end
+            address, size, _, effect, target, _ = step
+            is_back = target is not None and straight_from <= target <= address
+            if is_back and target and step.is_branch and target in self.index:
+                loops.append(range(self.index[target], self.index[address] + 1))
+            if effect not in _RUNNING_ON:
+                straight_from = address + size
         return loops
 
     @cached_property
@@ -72,7 +137,7 @@ class Listing:
         """What fills the gap up to the next function's alignment."""
         end = self.piece.end
         size = min(layout_of(self.binary).next_start(end) - end, -end % LONGEST_PADDING)
-        steps = decode(self.binary.elf.machine, self.bytes_at(end, end + size), end)
+        steps = self._decoder.decode(self.bytes_at(end, end + size), end)
         count = next((n for n, step in enumerate(steps) if not is_filler(step)), len(steps))
         return steps[:count]
 
@@ -84,9 +149,10 @@ class Listing:
     @cached_property
     def addresses_taken(self) -> list[tuple[Instruction, int]]:
         """The addresses that x86-64 instructions compute, or hold as numbers."""
-        taken = [(step, step.relative) for step in self.steps if step.mnemonic == "lea"]
+        steps = list(self.steps)
+        taken = [(step, step.relative) for step in steps if step.mnemonic == "lea"]
         if self.binary.elf.type == ET_EXEC:
-            long_enough = (step for step in self.steps if step.size > 4 and step.target is None)
+            long_enough = (step for step in steps if step.size > 4 and step.target is None)
             taken += ((step, n) for step in long_enough for n in step.numbers if n >= LOWEST_ADDRESS)
         return [(step, address) for step, address in taken if address is not None]
 
@@ -95,7 +161,7 @@ def is_filler(step: Instruction) -> bool:
     return step.effect is Effect.PADDING or step.mnemonic == "int3"
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 14)
 def listing_of(binary: Binary, piece: Piece) -> Listing:
     return Listing(binary, piece)
 
@@ -104,7 +170,6 @@ def instruction_at(binary: Binary, place: int) -> Instruction | None:
     """The instruction that `place` is part of. None if it is in no code that can be decoded."""
     if not (piece := layout_of(binary).find(place)):
         return None
-    try:
-        return listing_of(binary, piece).step_over(place)
-    except CannotPatchError:
-        return None
+    size = piece.end - piece.start
+    is_plain_code = bounds_of(binary, piece.start, size)[-1] == piece.end
+    return instruction_over(binary, piece.start, size, place) if is_plain_code else None

@@ -61,11 +61,12 @@ def _extents(binary: Binary) -> _Extents:
     pointers = pointers_of(binary)
     low, high = pointers.code.start, min(pointers.code.stop, _HIGHEST)
     symbols = [extent for table in binary.tables for extent in table.extents() if low <= extent[0] < high]
-    extents = {*frame_table(binary).extents}
-    extents.update((address, address + size) for address, size, is_code in symbols if is_code and size)
+    extents = list(frame_table(binary).extents)
+    unwound = dict(extents)
+    extents += [(a, a + size) for a, size, is_code in symbols if is_code and unwound.get(a) != a + size]
     # One unwind entry covers all of a PLT.
     tables = {section.address for name in _PLT_SECTIONS if (section := binary.elf.sections.get(name))}
-    found = [(start, end) for start, end in extents if low <= start < high and start not in tables]
+    found = [extent for extent in extents if low <= extent[0] < high and extent[0] not in tables]
     pieces = Pieces(pointers.code_spans, *_merge([*found, *_plt_entries(binary)]))
     bare = sorted({a for a, size, is_code in symbols if is_code and not size and not pieces.find(a)})
     # A function without a size runs up to whatever comes next.

@@ -39,6 +39,6 @@ def _plan_or_reason(
 def _plan(binary: Binary, piece: Piece, points: frozenset[int], keep: frozenset[int]) -> tuple[Window, ...]:
     listing = listing_of(binary, piece)
     check_hazards(listing)
-    if strays := points - listing.index.keys():
+    if strays := [point for point in points if point not in listing.index]:
         raise CannotPatchError(f"none of its instructions starts at {min(strays):#x}")
     return x86_windows.plan(listing, points, keep) if listing.is_x86 else arm_windows.plan(listing, points)

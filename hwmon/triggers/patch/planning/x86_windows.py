@@ -54,6 +54,7 @@ class _Blocks:
         self.listing = listing
         self.arrivals = Arrivals(listing, keep)
         self.steps = self.arrivals.steps
+        self._count = len(listing.steps)
         self._described: dict[int, Moved | None] = {}
         self._continuing: dict[int, bool] = {}
 
@@ -61,7 +62,7 @@ class _Blocks:
         """None for an instruction that must stay where it is."""
         if index not in self._described:
             step = self.steps[index]
-            can_move = index < len(self.listing.steps) and step.address not in self.arrivals.split
+            can_move = index < self._count and not self.arrivals.is_split(step)
             is_fixed = step.effect is Effect.TRAP or step.mnemonic in _FIXED
             code = self.listing.bytes_at(step.address, step.end)
             self._described[index] = describe(code, step.address) if can_move and not is_fixed else None
@@ -73,7 +74,7 @@ class _Blocks:
 
     def only_follows(self, index: int) -> bool:
         """Whether the only way to the instruction is from the one before, which can be moved."""
-        if not 0 < index < len(self.listing.steps):
+        if not 0 < index < self._count:
             return False
         earlier = self.steps[index - 1]
         if not earlier.falls_through or earlier.effect is Effect.CALL or not self.moved(index - 1):
@@ -97,7 +98,7 @@ class _Blocks:
     def is_dead(self, index: int) -> bool:
         """Whether it is padding that nothing runs."""
         while index and is_filler(self.steps[index]):
-            if self.is_label(index) or self.steps[index].address in self.arrivals.split:
+            if self.is_label(index) or self.arrivals.is_split(self.steps[index]):
                 break
             index -= 1
             if self.steps[index].effect in (Effect.JUMP, Effect.RETURN):
