@@ -1,6 +1,7 @@
 """`python -m benchmarks [PART]...` runs the parts that are named, or all."""
 
 import compileall
+import os
 import sys
 
 from benchmarks import (
@@ -11,6 +12,7 @@ from benchmarks import (
     patching,
     regions,
     scale,
+    set_up,
     slowdown,
     stated_slowdown,
     symbols,
@@ -20,6 +22,7 @@ from benchmarks import (
 from benchmarks.timing import ROOT
 
 PARTS = {
+    "set-up": set_up,
     "triggers": triggers,
     "patching": patching,
     "globs": globs,
@@ -36,6 +39,7 @@ PARTS = {
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():
     raise SystemExit(f"There is no part {min(unknown)}. Choose from {', '.join(PARTS)}.")
+os.environ["HWMON_CACHE_DIR"] = ""  # Every run is cold, unless its part gives it a cache.
 compileall.compile_dir(ROOT / "hwmon", quiet=1)  # As pip does at install.
 for name in sys.argv[1:] or PARTS:
     print(f"\n== {name}", flush=True)
