@@ -2,6 +2,7 @@
 
 import errno
 import functools
+import operator
 import os
 import re
 import struct
@@ -20,8 +21,9 @@ CAP_SYS_PTRACE = 19
 STAT_PARENT, STAT_START_TIME = 1, 19
 """Positions in what `stat` returns."""
 DELETED = " (deleted)"
+_START = operator.attrgetter("start")
 _LINEAGE = re.compile(rb"\nTgid:\t(\d+).*?\nPPid:\t(\d+)\nTracerPid:\t(\d+)", re.DOTALL)
-_EXECUTABLE = re.compile(rb"^\S+ ..x.*", re.MULTILINE)
+_EXECUTABLE = re.compile(rb"\n([^ ]+ ..x.*)")
 
 
 class Mapping(NamedTuple):
@@ -217,8 +219,21 @@ def auxiliary_vector(tid: int) -> dict[int, int]:
     return dict(struct.iter_unpack("QQ", read(f"/proc/{tid}/auxv")))
 
 
+class Maps:
+    """A task's memory map at one time."""
+
+    def __init__(self, tid: int) -> None:
+        self._text = read(f"/proc/{tid}/maps")
+
+    def everything(self) -> list[Mapping]:
+        return list(map(_mapping, self._text.split(b"\n")[:-1]))
+
+    def code(self) -> list[Mapping]:
+        return list(map(_mapping, _EXECUTABLE.findall(b"\n" + self._text)))
+
+
 def mappings(tid: int) -> list[Mapping]:
-    return [_mapping(line) for line in read(f"/proc/{tid}/maps").split(b"\n") if line]
+    return Maps(tid).everything()
 
 
 def pages_in_use(tid: int, mapping: Mapping) -> bytes:
@@ -232,10 +247,12 @@ def pages_in_use(tid: int, mapping: Mapping) -> bytes:
 
 
 def code_mappings(tid: int) -> list[Mapping]:
-    return list(map(_mapping, _EXECUTABLE.findall(read(f"/proc/{tid}/maps"))))
+    return Maps(tid).code()
 
 
+@functools.lru_cache(maxsize=1 << 13)
 def _mapping(line: bytes) -> Mapping:
+    """Cached, since few lines change from one look at a process to the next."""
     span, permissions, offset, _device, inode, *name = line.split(maxsplit=5)
     start, end = (int(bound, 16) for bound in span.split(b"-"))
     path = os.fsdecode(b"".join(name)).replace("\\012", "\n").removesuffix(DELETED)
@@ -243,7 +260,7 @@ def _mapping(line: bytes) -> Mapping:
 
 
 def mapping_at(in_order: Sequence[Mapping], address: int) -> Mapping | None:
-    index = bisect_right(in_order, address, key=lambda mapping: mapping.start) - 1
+    index = bisect_right(in_order, address, key=_START) - 1
     return in_order[index] if index >= 0 and address < in_order[index].end else None
 
 

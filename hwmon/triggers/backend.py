@@ -54,8 +54,8 @@ class Loading(NamedTuple):
     entry: int | None = None
     resolvers: frozenset[int] = frozenset()
     is_name_missing: bool = False
-    may_find_more: bool = True
-    """A later library may hold more code of a region that has been found."""
+    may_find_more: Callable[[], bool] = lambda: True
+    """Whether a later library may hold more code of a region that has been found."""
     is_attached: bool = False
 
 

@@ -1,7 +1,7 @@
 """Turn the regions that the user asked for into rules, for whatever a process has mapped."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from hwmon.kernel.ptrace import Point, Watchpoint
@@ -74,15 +74,23 @@ class Finder:
                 is_named = request.name not in triggers.chosen
                 self._regions.setdefault(request.name, FoundRegion(request.position, is_named))
 
+    def sources(self, image: ProcessImage) -> Hashable:
+        """Equal for two images that have the same rules, if their IFUNCs choose alike."""
+        return tuple(
+            tuple(image.find_variable(end)) if request.span and request.span.access else image.sources_of(end)
+            for request in self.requests
+            for end in request.locations
+        )
+
     def rules(self, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]) -> list[Rule]:
         """An attach asks twice, and the second time the target stands still."""
-        mappings = image.searched_mappings
-        if mappings not in self._known:
+        sources = self.sources(image)
+        if sources not in self._known:
             self._depends_on_process = False
             rules = self._find_rules(image, choose, refuse)
-            self._known = {} if self._depends_on_process else {mappings: rules}
+            self._known = {} if self._depends_on_process else {sources: rules}
             return rules
-        return self._known[mappings]
+        return self._known[sources]
 
     def _find_rules(
         self, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]

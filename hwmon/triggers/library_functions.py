@@ -1,7 +1,10 @@
 """Functions of the loader, the C library and the unwinder that either backend must know about."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
+from hwmon.symbols.elf.reader import DAMAGE
+from hwmon.symbols.elf.symbol_table import STT_OBJECT
 from hwmon.symbols.process.image import ProcessImage
 
 
@@ -33,6 +36,17 @@ MEMORY_MAPPING = ("mmap", "munmap", "mremap", "madvise", "shmat", "shmdt", "brk"
 _MAPPING_WATCHER_SIGNS = ("ucm_set_event_handler", "opal_mem_hooks_init", "fi_getinfo")
 OPENMP_SIGNS = ("GOMP_parallel", "GOMP_parallel_start", "__kmpc_fork_call")
 MPI_SIGNS = ("PMPI_Barrier", "PMPI_Finalize")
+
+
+def loader_list(image: ProcessImage) -> tuple[int, int] | None:
+    """The hook of glibc's loader, and the `struct r_debug` in which that lists its objects."""
+    for hook in image.addresses_of([LOADER]):
+        if (loader := image.holder(hook)) and image.is_whole(loader):
+            with suppress(*DAMAGE):
+                for symbol in (s for table in loader.binary.own_tables for s in table.named("_r_debug")):
+                    if symbol.type == STT_OBJECT:
+                        return hook, loader.in_process(symbol.address)
+    return None
 
 
 def watches_memory_mapping(image: ProcessImage) -> bool:

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from hwmon.counting.caveats import Caveat
 from hwmon.kernel import procfs
@@ -11,7 +11,7 @@ from hwmon.kernel.ptrace import Tracee
 from hwmon.phrases import listed
 from hwmon.result import Status
 from hwmon.symbols.process.image import ProcessImage
-from hwmon.symbols.process.loading import read_mappings
+from hwmon.symbols.process.loading import code_of_files
 from hwmon.symbols.sites import CodeSite
 from hwmon.triggers import choice, library_functions
 from hwmon.triggers.address_space import AddressSpace
@@ -44,6 +44,8 @@ class Program:
         self.space = AddressSpace(context, image, Editor(tid, context.launched), set())
         self.backend: Backend[WatchedThread] = BreakpointBackend(self.space)
         self._rules = RuleSet(finder.opening_rules(), image.flow)
+        self._sources: Hashable = None
+        """Those of the rules, from `Finder.sources`."""
         self._declined: Declined | None = None
         self._implementations: dict[int, CodeSite | None] = {}
         self._resolvers: set[CodeSite] = set()
@@ -106,6 +108,7 @@ class Program:
     def fork(self, parent: Tracee, child: Tracee, counting: Counting) -> "Program":
         twin = Program(self._context, self._finder, self._never_fired, self._image.copy(), child.tid)
         twin._rules = self._rules
+        twin._sources = self._sources
         twin._declined = self._declined
         twin._implementations = dict(self._implementations)
         twin._resolvers = set(self._resolvers)
@@ -142,7 +145,7 @@ class Program:
 
     def _check_at_end(self, tid: int, is_running: bool) -> None:
         """Mark the regions whose code has changed or appeared where we were not looking."""
-        present = read_mappings(tid) if is_running else []
+        present = code_of_files(procfs.Maps(tid)) if is_running else []
         late = [m for m in self._recorded.union(present) if not _placements([m]) <= self._known]
         if late and self._entry is None:
             rules = self._finder.rules(self._image.with_mappings(tid, late), lambda _: None, lambda _: None)
@@ -231,17 +234,20 @@ class Program:
         )
 
     def _loading(self) -> Loading:
-        # Another of the attached processes may have loaded a library that this one has yet to.
-        sites = (site for found in self._context.found.values() for site in found.sites)
-        in_library = any(site.object != self._image.program and site.kind != "data" for site in sites)
         return Loading(
             self._on_load_event,
             self._entry,
             frozenset(resolver.address for resolver in self._resolvers),
             is_name_missing=self._never_fired.any_absent(),
-            may_find_more=in_library or self._never_fired.any_glob(),
+            may_find_more=self._may_find_more,
             is_attached=self._is_attached,
         )
+
+    def _may_find_more(self) -> bool:
+        # Another of the attached processes may have loaded a library that this one has yet to.
+        sites = (site for found in self._context.found.values() for site in found.sites)
+        in_libraries = (site.object != self._image.program and site.kind != "data" for site in sites)
+        return self._never_fired.any_glob() or any(in_libraries)
 
     def _on_load_event(self, tracee: Tracee, address: int) -> None:
         began, counting = time.monotonic_ns(), self.backend.threads[tracee].counting
@@ -280,6 +286,11 @@ class Program:
 
     def _find(self, borrowable: Tracee | None, late: bool = False) -> None:
         """An IFUNC resolver is safe to call only after relocation; until then we wait for its first call."""
+        self._known |= _placements(self._image.mappings)
+        sources = self._finder.sources(self._image)
+        if late and sources == self._sources:
+            return
+        self._sources = sources
         present: dict[int, CodeSite | None] = {}
         self._resolvers = set()
 
@@ -297,15 +308,18 @@ class Program:
         if late:
             self._note_late(rules, by_loader=True)
         self._watched.update(start.site.address for rule in rules for start in rule.starts if start.site)
-        self._known |= _placements(self._image.mappings)
+        if self._context.run.log.verbose:
+            self._tell_of_new(rules)
+        if tuple(rules) != self._rules.rules:
+            self._rules = RuleSet(rules, functools.cache(self._image.flow))
+
+    def _tell_of_new(self, rules: list[Rule]) -> None:
         old = set(self._rules.rules)
-        for rule in (rule for rule in rules if self._context.run.log.verbose and rule not in old):
+        for rule in (rule for rule in rules if rule not in old):
             for site in (start.site for start in rule.starts if start.site):
                 self._context.run.log.story(
                     f"{rule.name}: found {site.symbol} ({site.kind}) at {site.address:#x} in {site.object}"
                 )
-        if tuple(rules) != self._rules.rules:
-            self._rules = RuleSet(rules, functools.cache(self._image.flow))
 
     def _call_resolver(self, resolver: CodeSite, tracee: Tracee) -> CodeSite | None:
         capabilities = procfs.auxiliary_vector(tracee.tid).get(procfs.AT_HWCAP, 0)

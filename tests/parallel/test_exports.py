@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from hwmon.symbols.process.image import ProcessImage
+from hwmon.triggers.parallel.exports import Exports
 from hwmon.triggers.parallel.roles import Role, mpi_role, openmp_role
 from hwmon.triggers.patch import hooks
 from hwmon.triggers.patch.coverage import Coverage
@@ -45,7 +46,7 @@ def test_each_export_is_classified_and_can_be_patched(library):
     roles, image = library
     assert len(roles) > 400
     assert sorted(name for name, role in roles.items() if role is Role.UNKNOWN) == []
-    functions = hooks.parallel_functions(image)
+    functions = hooks.parallel_functions(Exports.of(image))
     wanted = [name for name, role in roles.items() if role not in (Role.NONE, Role.LOCK)]
     assert sorted(name for at, name in image.addresses_of(wanted).items() if at not in functions) == []
     missing = cover(Coverage(), image, (), hooks.probes(image, (), True, functions)).hooks

@@ -15,7 +15,7 @@ from hwmon.symbols.elf.traits import program_traits
 from hwmon.symbols.names.location import parse_location
 from hwmon.symbols.process.loading import Loaded
 from hwmon.symbols.search.all_functions import list_functions
-from hwmon.symbols.search.in_process import find_code, find_variable
+from hwmon.symbols.search.in_process import find_code, variables_of
 from hwmon.symbols.search.why_missing import why_missing, why_unreached
 from tests.support import as_stress, calls_and_value, need_program, run_hwmon, total
 
@@ -43,7 +43,8 @@ def try_everything(path, files):
     except DAMAGE:
         objects = []
     for location in LOCATIONS:
-        find_variable(objects, location)
+        for loaded in objects:
+            variables_of(loaded, location)
         explain = (
             why_unreached(objects, location)
             if find_code(objects, location)

@@ -210,6 +210,10 @@ class CPrivate(CStructure):
     c_name = "struct private"
     on: int
     mapper_id: int
+    loader_hook: int
+    loader_list: int
+    loaded_objects: int
+    was_loader_busy: int
     mapper_stack: CArray[int]
 
 

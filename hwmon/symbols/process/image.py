@@ -1,8 +1,9 @@
 """Names and addresses in a running process."""
 
 import copy
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
+from typing import Any, TypeVar
 
 from hwmon.kernel import procfs
 from hwmon.kernel.editor import CONTEXT, FileCode
@@ -16,24 +17,32 @@ from hwmon.symbols.names.location import Location
 from hwmon.symbols.parts.async_bodies import async_function_of
 from hwmon.symbols.parts.openmp import function_of
 from hwmon.symbols.process.file_cache import SymbolFiles
-from hwmon.symbols.process.loading import Loaded, is_whole, load, read_mappings, read_program
+from hwmon.symbols.process.loading import Loaded, code_of_files, is_whole, load, read_program
 from hwmon.symbols.search import in_process
 from hwmon.symbols.search.in_binary import despite_bad_debug_info
 from hwmon.symbols.search.why_missing import why_missing, why_unreached
 from hwmon.symbols.sites import CodeSite, Flow, Match, Variable
+
+_Question = TypeVar("_Question", bound=Hashable)
+_Answer = TypeVar("_Answer")
 
 _ENTRY_FIELD = 24
 _RUNTIME_SIGNS = ("__libc_start_main", "_dl_debug_state", "_Unwind_ForcedUnwind")
 
 
 @per_binary
-def _uses(binary: Binary, is_program: bool, names: tuple[str, ...]) -> bool:
+def _is_runtime(binary: Binary) -> bool:
+    return any(table.named(name) for table in binary.own_tables[:1] for name in _RUNTIME_SIGNS)
+
+
+@per_binary
+def _mentions(binary: Binary, names: tuple[str, ...]) -> bool:
+    return any(name.encode() + b"\0" in table.strings for table in binary.own_tables[:1] for name in names)
+
+
+def _uses(loaded: Loaded, names: tuple[str, ...]) -> bool:
     with suppress(*DAMAGE):
-        tables = binary.own_tables[:1]
-        is_runtime = not is_program and any(table.named(name) for table in tables for name in _RUNTIME_SIGNS)
-        return not is_runtime and any(
-            name.encode() + b"\0" in table.strings for table in tables for name in names
-        )
+        return _mentions(loaded.binary, names) and (loaded.is_program or not _is_runtime(loaded.binary))
     return False
 
 
@@ -47,6 +56,10 @@ def _functions_named(binary: Binary, names: frozenset[str]) -> list[Symbol]:
     return []
 
 
+def _addresses_of(loaded: Loaded, names: frozenset[str]) -> dict[int, str]:
+    return {loaded.in_process(each.address): each.name for each in _functions_named(loaded.binary, names)}
+
+
 class ProcessImage:
     """The ELF objects that one process has mapped. `pid` may be any of its threads."""
 
@@ -54,65 +67,96 @@ class ProcessImage:
         self.program = ""
         self.objects: frozenset[str] = frozenset()
         self._files = files
-        self._mapped: dict[Mapping, Loaded | str] = {}
         self._mappings: list[Mapping] = []
         self._whole: frozenset[Loaded] = frozenset()
         self._names: dict[tuple[str, Symbol], str] = {}
+        self._answers: dict[Hashable, tuple[frozenset[Loaded], dict[Loaded, Any]]] = {}
+        """For each question, the objects that have been asked, and the answers that are not empty."""
+        self._searches: dict[Location, tuple[tuple[Loaded, ...], list[Match]]] = {}
+        """For each location, the files that were last searched, and what was found there."""
+        self._set_mapped({})
         self.refresh(pid)
 
     def refresh(self, pid: int) -> bool:
         """Read the maps again, and tell whether they changed. A process that is gone keeps its objects."""
-        program, mappings = read_program(pid), read_mappings(pid)
+        program, maps = read_program(pid), procfs.Maps(pid)
+        mappings = code_of_files(maps)
         if program == self.program and not any(mapping.path == program for mapping in mappings):
             # It has moved its code onto huge pages, at the same addresses.
             own = [mapping for mapping in self._mappings if mapping.path == program]
             mappings = sorted(own + [m for m in mappings if not procfs.mapping_at(own, m.start)])
         if not program or not mappings or mappings == self._mappings:
             return False
-        self._mapped = {
-            mapping: self._mapped.get(mapping) or load(pid, mapping, mapping.path == program, self._files)
-            for mapping in mappings
-        }
-        everything = procfs.mappings(pid)
-        self._whole = frozenset(
-            loaded
-            for mapping, loaded in self._mapped.items()
-            if isinstance(loaded, Loaded)
-            and (loaded in self._whole or is_whole(loaded, mapping.inode, everything))
+        self._set_mapped(
+            {m: self._mapped.get(m) or load(pid, m, m.path == program, self._files) for m in mappings}, maps
         )
         self._mappings = mappings
         self.program = program
         self.objects = frozenset(mapping.path for mapping in mappings)
         return True
 
+    def _set_mapped(self, mapped: dict[Mapping, Loaded | str], maps: procfs.Maps | None = None) -> None:
+        """It replaces, and never changes, what a copy shares. Without `maps`, no new object is whole."""
+        self._mapped = mapped
+        self._readable: dict[Loaded, tuple[Mapping, ...]] = {}
+        for mapping, entry in mapped.items():
+            if isinstance(entry, Loaded):
+                self._readable[entry] = (*self._readable.get(entry, ()), mapping)
+        self._present = frozenset(self._readable)
+        self._whole &= self._present
+        if maps and (unsure := self._present - self._whole):
+            everything = maps.everything()
+            self._whole |= {new for new in unsure if is_whole(new, self._readable[new][0].inode, everything)}
+        by_file: dict[Binary, Loaded] = {}
+        for loaded in sorted(self._readable, key=lambda each: (not each.is_program, each not in self._whole)):
+            by_file.setdefault(loaded.binary, loaded)
+        self._loaded = list(by_file.values())
+        """Each readable file once, the program first. Of several mappings, it is the loader's."""
+        self._ranks = {loaded: rank for rank, loaded in enumerate(self._loaded)}
+        self._unusual = self._present - self._whole.intersection(self._ranks)
+        """The further mappings of a file, and those that no loader has made."""
+
     @property
     def mappings(self) -> Collection[Mapping]:
         return self._mappings
 
-    @property
-    def searched_mappings(self) -> Hashable:
-        """Equal for two images in which every search has the same answer."""
-        return tuple(self._mapped.items()), self._whole
+    def mappings_of(self, loaded: Loaded) -> tuple[Mapping, ...]:
+        return self._readable.get(loaded, ())
 
     def copy(self) -> "ProcessImage":
         """The image of a forked child."""
-        return copy.copy(self)
+        twin = copy.copy(self)
+        twin._answers = dict(self._answers)
+        twin._searches = dict(self._searches)
+        return twin
 
     def with_mappings(self, pid: int, more: Iterable[Mapping]) -> "ProcessImage":
         """For searching: as if these, which may be gone by now, were there too."""
         image = self.copy()
-        image._mapped = self._mapped | {mapping: load(pid, mapping, False, self._files) for mapping in more}
+        image._set_mapped(self._mapped | {each: load(pid, each, False, self._files) for each in more})
         return image
+
+    def answers(
+        self, ask: Callable[[Loaded, _Question], _Answer], question: _Question
+    ) -> dict[Loaded, _Answer]:
+        """Those that are not empty, in no order. Each object is asked once, however many come and go."""
+        asked, known = self._answers.get((ask, question), (frozenset(), {}))
+        if asked is not self._present:
+            known = {loaded: answer for loaded, answer in known.items() if loaded in self._present}
+            for loaded in self._present - asked:
+                if answer := ask(loaded, question):
+                    known[loaded] = answer
+            self._answers[ask, question] = self._present, known
+        return known
+
+    def _in_order(self, objects: Iterable[Loaded]) -> tuple[Loaded, ...]:
+        """Those that are in `_loaded`, in its order."""
+        return tuple(sorted(filter(self._ranks.__contains__, objects), key=self._ranks.__getitem__))
 
     def find_code(self, location: Location) -> list[Match]:
         """One match over all objects, or one for each function that a glob matches. None if absent."""
-        searched = self._loaded
-        matches = in_process.find_code(searched, location)
-        if (
-            {entry for entry in self._mapped.values() if isinstance(entry, Loaded)}
-            == self._whole
-            == set(searched)
-        ):
+        searched, matches = self._search(location)
+        if not self._unusual_among(searched):
             return matches
         return [
             match._replace(
@@ -120,6 +164,30 @@ class ProcessImage:
             )
             for match in matches
         ]
+
+    def sources_of(self, location: Location) -> Hashable:
+        """Equal for two images in which `find_code` has the same answer."""
+        searched, _ = self._search(location)
+        return searched, self._unusual_among(searched)
+
+    def _search(self, location: Location) -> tuple[tuple[Loaded, ...], list[Match]]:
+        """The files that decide what the location means, and its matches there."""
+        files = self._in_order(self.answers(in_process.is_searched_first, location))
+        if location not in self._searches or self._searches[location][0] != files:
+            self._searches[location] = files, in_process.find_code(files, location)
+        if self._searches[location][1]:
+            return self._searches[location]
+        files = self._in_order(self.answers(in_process.is_searched_last, location))
+        return files, in_process.find_code(files, location)
+
+    def _unusual_among(self, searched: Iterable[Loaded]) -> frozenset[Hashable]:
+        """Whatever `_places` goes by, beside the files themselves."""
+        binaries = {loaded.binary for loaded in searched}
+        return frozenset(
+            (loaded, self._readable[loaded], loaded in self._whole)
+            for loaded in self._unusual
+            if loaded.binary in binaries
+        )
 
     def _places(self, site: CodeSite, searched: Iterable[Loaded]) -> Iterator[CodeSite]:
         """The site wherever that part of its file is mapped, which may be nowhere."""
@@ -177,11 +245,12 @@ class ProcessImage:
 
     def uses(self, names: Iterable[str]) -> bool:
         """Whether the program or a library, other than the C library, loader and unwinder, names any."""
-        names = tuple(names)
-        return any(_uses(loaded.binary, loaded.is_program, names) for loaded in self._loaded)
+        return bool(self.answers(_uses, tuple(names)))
 
     def find_variable(self, location: Location) -> list[Variable]:
-        return in_process.find_variable(self._loaded, location)
+        """From the first object that has it, as the loader chooses: the program may hold a library's."""
+        found = self.answers(in_process.variables_of, location)
+        return next((found[loaded] for loaded in self._in_order(found)), [])
 
     def why_missing(self, location: Location) -> str:
         unreadable = [entry for entry in self._mapped.values() if isinstance(entry, str)]
@@ -192,12 +261,8 @@ class ProcessImage:
 
     def addresses_of(self, names: Collection[str]) -> dict[int, str]:
         """Where the functions with exactly these symbols are, in any object."""
-        wanted = frozenset(names)
-        return {
-            loaded.in_process(symbol.address): symbol.name
-            for loaded in self._loaded
-            for symbol in _functions_named(loaded.binary, wanted)
-        }
+        found = self.answers(_addresses_of, frozenset(names))
+        return {at: name for loaded in self._in_order(found) for at, name in found[loaded].items()}
 
     def site_at(self, address: int, chosen_by: CodeSite) -> CodeSite:
         """The implementation that an IFUNC resolver returned."""
@@ -236,15 +301,6 @@ class ProcessImage:
             )
             self._names[key] = source.plain if source else symbol.name
         return self._names[key]
-
-    @property
-    def _loaded(self) -> list[Loaded]:
-        """Each readable file once, the program first. Of several mappings, it is the loader's."""
-        readable = [entry for entry in self._mapped.values() if isinstance(entry, Loaded)]
-        by_file: dict[Binary, Loaded] = {}
-        for loaded in sorted(readable, key=lambda loaded: (not loaded.is_program, loaded not in self._whole)):
-            by_file.setdefault(loaded.binary, loaded)
-        return list(by_file.values())
 
     def holder(self, address: int) -> Loaded | None:
         mapping = procfs.mapping_at(self._mappings, address)

@@ -31,9 +31,8 @@ def read_program(pid: int) -> str:
     return procfs.executable(pid).removesuffix(DELETED)
 
 
-def read_mappings(pid: int) -> list[Mapping]:
-    """The executable parts of files."""
-    return [m for m in procfs.code_mappings(pid) if m.path.startswith("/") or m.path == VDSO]
+def code_of_files(maps: procfs.Maps) -> list[Mapping]:
+    return [m for m in maps.code() if m.path.startswith("/") or m.path == VDSO]
 
 
 def is_whole(loaded: Loaded, inode: int, mappings: Sequence[Mapping]) -> bool:

@@ -66,6 +66,20 @@ def _own_names(binary: Binary, location: Location) -> set[SourceName]:
     return binary.own_names[location]
 
 
+def is_searched_first(loaded: Loaded, location: Location) -> bool:
+    """If `search` finds anything among such files, no other file can change its answer."""
+    if not in_scope([loaded], location):
+        return False
+    return location.object is not None or loaded.is_program or bool(_own_names(loaded.binary, location))
+
+
+def is_searched_last(loaded: Loaded, location: Location) -> bool:
+    """Whether `search` finds anything in this file, once it has found nothing in the first ones."""
+    if not in_scope([loaded], location) or _is_loader(loaded.binary):
+        return False
+    return bool(findings(loaded.binary, _with_exclusions_for(loaded, location)))
+
+
 def search(objects: Sequence[Loaded], location: Location) -> tuple[list[tuple[Loaded, FoundCode]], list[str]]:
     """The findings, and the namesakes in libraries that were passed over.
 
@@ -138,17 +152,15 @@ def data_symbols(binary: Binary, location: Location) -> list[Symbol]:
     ]
 
 
-def find_variable(objects: Sequence[Loaded], location: Location) -> list[Variable]:
-    """From the first object that has it, as the loader chooses: the program may hold a library's variable."""
-    if location.file:
+def variables_of(loaded: Loaded, location: Location) -> list[Variable]:
+    if location.file or not in_scope([loaded], location):
         return []
-    for loaded in in_scope(objects, location):
-        with suppress(*DAMAGE):
-            if variables := _variables_in(loaded.binary, location):
-                return [
-                    Variable(loaded.in_process(symbol.address), symbol.size, symbol.name, loaded.binary.path)
-                    for symbol in {symbol.address: symbol for symbol in variables}.values()
-                ]
+    with suppress(*DAMAGE):
+        by_address = {symbol.address: symbol for symbol in _variables_in(loaded.binary, location)}
+        return [
+            Variable(loaded.in_process(symbol.address), symbol.size, symbol.name, loaded.binary.path)
+            for symbol in by_address.values()
+        ]
     return []
 
 

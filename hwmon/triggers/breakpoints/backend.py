@@ -170,7 +170,7 @@ class BreakpointBackend(Backend[BreakpointThread]):
 
         spares_the_code = loading.is_attached and not trapped.stops_at_points
         if spares_the_code:
-            may_load = loading.may_find_more and image.uses(_LOADING)
+            may_load = loading.may_find_more() and image.uses(_LOADING)
         else:
             may_load = image.uses(_LOADING + library_functions.ENDING_THREADS)
         waiting = [*loading.resolvers, *(loader if loading.is_name_missing or may_load else ())]

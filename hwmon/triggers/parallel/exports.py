@@ -5,7 +5,7 @@ that no other file imports are left out, wherever the imports are the whole stor
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -24,6 +24,8 @@ _C_BINDING = re.compile(r"P?MPIX?_[A-Z]+_?[a-z]\w*(?<!_f)(?<!_f08)")
 _RESERVED = ("GOMP_", "__kmpc_", "PMPI")
 _MPI_STARTS = frozenset(("init", "init_thread", "session_init"))
 
+_NamesIn = Callable[[Binary], set[str]]
+
 
 class Export(NamedTuple):
     """`address` is the file's. If not `is_imported`, there is no sign that the program ever calls it."""
@@ -39,33 +41,44 @@ class Export(NamedTuple):
         return self.role.hands_out_work or (self.role is Role.UNKNOWN and "MPI" not in self.name)
 
 
-class Exports:
-    """`in_use` are those that have some role. `openmp_imports` may hold a few other names too."""
+class Exports(NamedTuple):
+    """All that decides which functions are in use. `openmp_imports` may hold a few other names too."""
 
-    def __init__(self, image: ProcessImage) -> None:
-        self._files = set(filter(None, (image.holder(mapping.start) for mapping in image.mappings)))
-        runtimes = self._defining(library_functions.OPENMP_SIGNS)
-        libraries = self._defining(library_functions.MPI_SIGNS)
-        self.openmp_imports = self._imports(_openmp_names, runtimes)
-        self.in_use: list[Export] = []
-        for runtime in runtimes:
-            self.in_use += _of_openmp(runtime, self.openmp_imports)
-        for library in libraries:
-            imports = self._imports(_mpi_operations, libraries | self._defining(_FORTRAN_BINDINGS))
-            self.in_use += _of_mpi(library, imports)
+    runtimes: frozenset[Loaded] = frozenset()
+    openmp_imports: frozenset[str] = frozenset()
+    libraries: frozenset[Loaded] = frozenset()
+    mpi_imports: frozenset[str] = frozenset()
 
-    def _defining(self, names: tuple[str, ...]) -> set[Loaded]:
-        return {loaded for loaded in self._files if _defines(loaded.binary, names)}
+    @classmethod
+    def of(cls, image: ProcessImage) -> "Exports":
+        runtimes = frozenset(image.answers(_defines, library_functions.OPENMP_SIGNS))
+        libraries = frozenset(image.answers(_defines, library_functions.MPI_SIGNS))
+        bindings = libraries.union(image.answers(_defines, _FORTRAN_BINDINGS)) if libraries else libraries
+        openmp_imports = _imports(image, _openmp_names, runtimes)
+        return cls(runtimes, openmp_imports, libraries, _imports(image, _mpi_operations, bindings))
 
-    def _imports(self, names_in: Callable[[Binary], set[str]], runtime: set[Loaded]) -> set[str]:
-        """Those of all files but the runtime's own."""
-        if not runtime:
-            return set()
-        users = self._files - {loaded for loaded in runtime if _is_only_a_runtime(loaded)}
-        return {name for user in users for name in names_in(user.binary)}
+    def in_use(self) -> list[Export]:
+        """Those that have some role."""
+        return [
+            *(export for runtime in self.runtimes for export in _of_openmp(runtime, self.openmp_imports)),
+            *(export for library in self.libraries for export in _of_mpi(library, self.mpi_imports)),
+        ]
 
 
-def _of_openmp(runtime: Loaded, imports: set[str]) -> Iterator[Export]:
+def _imports(image: ProcessImage, names_in: _NamesIn, runtime: Set[Loaded]) -> frozenset[str]:
+    """Those of all files but the runtime's own."""
+    if not runtime:
+        return frozenset()
+    own = set(filter(_is_only_a_runtime, runtime))
+    users = image.answers(_names_of, names_in)
+    return frozenset().union(*(names for user, names in users.items() if user not in own))
+
+
+def _names_of(loaded: Loaded, names_in: _NamesIn) -> set[str]:
+    return names_in(loaded.binary)
+
+
+def _of_openmp(runtime: Loaded, imports: Set[str]) -> Iterator[Export]:
     """What hands out work is never left out, since a JIT's code imports nothing."""
     functions, is_linked_in = _openmp_functions(runtime.binary), not _is_only_a_runtime(runtime)
     are_imports_known = not is_linked_in and any(symbol.name in imports for symbol, _ in functions)
@@ -76,15 +89,15 @@ def _of_openmp(runtime: Loaded, imports: set[str]) -> Iterator[Export]:
             yield Export(runtime, symbol.address, symbol.name, role, is_imported or is_linked_in)
 
 
-def _of_mpi(library: Loaded, imports: set[str]) -> Iterator[Export]:
+def _of_mpi(library: Loaded, imports: Set[str]) -> Iterator[Export]:
     """If nothing imports MPI_Init, the program looks its functions up by name, as Julia and ctypes do."""
     is_linked_in = not _is_only_a_runtime(library)
     is_possible = is_linked_in or imports.isdisjoint(_MPI_STARTS)
     for symbol, operation in _mpi_functions(library.binary):
-        is_imported = operation in imports and not is_linked_in
-        role = mpi_role(symbol.name) if is_imported or is_possible else Role.NONE
-        if role is not Role.NONE and (is_imported or _is_the_runtimes(symbol.name, role)):
-            yield Export(library, symbol.address, symbol.name, role, is_imported or is_linked_in)
+        if is_possible or operation in imports:
+            is_imported, role = operation in imports and not is_linked_in, mpi_role(symbol.name)
+            if role is not Role.NONE and (is_imported or _is_the_runtimes(symbol.name, role)):
+                yield Export(library, symbol.address, symbol.name, role, is_imported or is_linked_in)
 
 
 def _is_the_runtimes(name: str, role: Role) -> bool:
@@ -96,8 +109,12 @@ def _is_only_a_runtime(loaded: Loaded) -> bool:
     return not loaded.is_program and bool(_ONLY_A_RUNTIME.match(loaded.binary.name))
 
 
+def _defines(loaded: Loaded, names: tuple[str, ...]) -> bool:
+    return _has_any(loaded.binary, names)
+
+
 @per_binary
-def _defines(binary: Binary, names: tuple[str, ...]) -> bool:
+def _has_any(binary: Binary, names: tuple[str, ...]) -> bool:
     with suppress(*DAMAGE):
         return any(table.named(name) for table in binary.own_tables for name in names)
     return False

@@ -15,8 +15,8 @@ from hwmon.triggers import standstill
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.backend import Backend, Counting, EngineCost, Kin, Loading
 from hwmon.triggers.engine_names import PATCH_ENGINE
-from hwmon.triggers.library_functions import LOADER, is_parallel
-from hwmon.triggers.parallel.exports import Export
+from hwmon.triggers.library_functions import LOADER, loader_list
+from hwmon.triggers.parallel.exports import Export, Exports
 from hwmon.triggers.patch import code, conflicts, hooks
 from hwmon.triggers.patch.coverage import Coverage
 from hwmon.triggers.patch.parked import ParkedCode
@@ -24,6 +24,7 @@ from hwmon.triggers.patch.patcher import NeededRegionsError, Patcher
 from hwmon.triggers.patch.process import REMEDY, Declined, PatchedProcess, decline_reason
 from hwmon.triggers.patch.runtime.gates import MachineGates
 from hwmon.triggers.patch.runtime.rehearsal import rehearse
+from hwmon.triggers.patch.runtime.tables import Probe
 from hwmon.triggers.patch.thread import PatchedThread
 from hwmon.triggers.rules import RuleSet
 
@@ -48,7 +49,10 @@ class PatchBackend(Backend[PatchedThread]):
         self._process = PatchedProcess(space, self._patcher)
         self._unserved: dict[str, str] = {}
         """The regions that cannot be patched, each with the reason."""
-        self._missing_hooks: dict[int, str] = {}
+        self._exports = Exports()
+        self._parallel: dict[int, Export] = {}
+        """The functions of those exports that need a probe."""
+        self._patched_for: tuple[RuleSet, dict[int, Probe], dict[int, Export]] | None = None
         space.memory.must_survive_us = True
 
     @classmethod
@@ -142,30 +146,49 @@ class PatchBackend(Backend[PatchedThread]):
             self._patcher.runtime.close()
 
     def _patch(self, rules: RuleSet, loading: Loading, stopped: Tracee | None) -> None:
-        process, found = self._process, self.space.context.found
         if not stopped:
             raise DeclinedError("none of its threads can be stopped")
+        image = self.space.image
         parallel = self._parallel_functions(stopped) if rules.rules else {}
-        probes = hooks.probes(self.space.image, loading.resolvers, bool(rules.rules), parallel)
+        probes = hooks.probes(image, loading.resolvers, bool(rules.rules), parallel)
         if not self._patcher.runtime:
             self._start(stopped)
+        wanted = rules, probes, parallel
+        if wanted != self._patched_for or self._patcher.version.coverage.has_lost_code(image):
+            self._change_jumps(stopped, *wanted, loading.entry)
+            self._patched_for = wanted
+        # At the start, even an event that changes nothing tells us something.
+        if loading.entry is None and (loader := loader_list(image)):
+            self._patcher.watch_loader_list(*loader)
+        self._process.timer.expect_questions()
+
+    def _change_jumps(
+        self,
+        stopped: Tracee,
+        rules: RuleSet,
+        probes: Mapping[int, Probe],
+        parallel: Mapping[int, Export],
+        entry: int | None,
+    ) -> None:
+        process, found = self._process, self.space.context.found
         wanted = [rule for rule in rules.rules if rule.name not in self._unserved]
         needed = (
             {rule.name for rule in wanted if found[rule.name].is_named} if process.may_give_way else set()
         )
-        declined, self._missing_hooks = self._patcher.update(stopped, wanted, probes, needed)
+        declined, missing_hooks = self._patcher.update(stopped, wanted, probes, needed)
         self._unserved |= declined
         process.serve(rules.entries.keys() - self._unserved.keys())
-        process.timer.expect_questions()
-        if loading.entry and self._missing_hooks.keys() & self.space.image.addresses_of([LOADER]).keys():
-            self._wait_at_entry(stopped, loading.entry)
+        if entry and missing_hooks.keys() & self.space.image.addresses_of([LOADER]).keys():
+            self._wait_at_entry(stopped, entry)
         self._note_unserved(declined)
-        self._watch_entries(stopped, {at: parallel[at] for at in self._missing_hooks if at in parallel})
+        self._watch_entries(stopped, {at: parallel[at] for at in missing_hooks if at in parallel})
         process.report_lost_threads()
 
     def _parallel_functions(self, stopped: Tracee) -> dict[int, Export]:
-        image = self.space.image
-        return hooks.parallel_functions(image, procfs.environment(stopped.tid)) if is_parallel(image) else {}
+        if (exports := Exports.of(self.space.image)) != self._exports:
+            self._parallel = hooks.parallel_functions(exports, procfs.environment(stopped.tid))
+            self._exports = exports
+        return self._parallel
 
     def _wait_at_entry(self, stopped: Tracee, entry: int) -> None:
         """Only as a last resort, since a jump there takes a search of the whole program."""

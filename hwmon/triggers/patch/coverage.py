@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import DeclinedError
+from hwmon.kernel.procfs import Mapping
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.process.file_cache import VDSO
 from hwmon.symbols.process.image import ProcessImage
@@ -82,12 +83,14 @@ class Coverage:
         self.plans: dict[LoadedPiece, PiecePlan] = {}
         self.changed: set[LoadedPiece] = set()
         """The pieces whose plan is new. Whoever writes the jumps takes them out."""
+        self._files: dict[Loaded, tuple[Mapping, ...]] = {}
+        """Those that have plans, and where their code was mapped."""
         self.table = ProbeTable()
         self.regions: dict[str | tuple[str, int], int] = {}
         """The runtime's numbers: of regions, and of OpenMP bodies that number their own calls."""
         self._names: list[str | tuple[str, int]] = []
-        self.starts: dict[tuple[str, Start], int] = {}
-        """The probe at each start that is covered."""
+        self.starts: dict[tuple[str, Start], LoadedPiece] = {}
+        """The piece of each start that is covered."""
         self.targets: dict[int, bool] = {}
         self.forbidden: dict[LoadedPiece, str] = {}
         """The pieces that the editor has declined to change, with the reason."""
@@ -96,6 +99,7 @@ class Coverage:
         twin = copy.copy(self)
         twin.plans = dict(self.plans)
         twin.changed = set(self.changed)
+        twin._files = dict(self._files)
         twin.table = self.table.copy()
         twin.regions = dict(self.regions)
         twin.starts = dict(self.starts)
@@ -116,20 +120,22 @@ class Coverage:
         new = [start for start in rule.starts if (rule.name, start) not in self.starts]
         if not (new or rule.stops):
             return
-        with self._adding() as addition:
-            numbers = {(rule.name, start): self._add_start(addition, image, rule, start) for start in new}
+        with self._adding(image) as addition:
+            pieces = [_piece(image, start.point)[0] for start in new]
+            for start in new:
+                self._add_start(addition, image, rule, start)
             for stop in rule.stops or ():
                 assert isinstance(stop, int)
                 leave = Probe(C.PROBE_LEAVE, region=self._region(rule.name))
                 self._place(addition, *_at_entry(image, stop), (_LEAVING,), leave)
-        self.starts |= numbers
+        self.starts |= {(rule.name, start): where for start, where in zip(new, pieces, strict=True)}
         for start in new:  # This spares each body's first run the wait for us.
             if start.site and start.site.kind == "openmp":
                 with contextlib.suppress(CannotPatchError):
                     self.cover_target(image, start.site.address | C.BODY_TARGET)
 
     def cover_hook(self, image: ProcessImage, address: int, probe: Probe) -> None:
-        with self._adding() as addition:
+        with self._adding(image) as addition:
             if probe.kind in (C.PROBE_WAIT, C.PROBE_TEAM):  # It falls inside a region that begins there too.
                 self._place(addition, *(entry := _at_entry(image, address)), (_INSIDE,), probe)
                 self._add_exits(addition, entry[0])
@@ -139,7 +145,7 @@ class Coverage:
     def cover_target(self, image: ProcessImage, target: int) -> None:
         """Code that a tail call leads to or, with BODY_TARGET, that an OpenMP runtime is given to run."""
         self.targets[target], address = False, target & ~C.BODY_TARGET
-        with self._adding() as addition:
+        with self._adding(image) as addition:
             self._add_exits(addition, _piece(image, address)[0])
             if target & C.BODY_TARGET:
                 self._place(
@@ -149,21 +155,25 @@ class Coverage:
 
     def keep_clear(self, image: ProcessImage, addresses: Iterable[int]) -> None:
         """No window is to swallow these, since a thread may come back there from an old stub."""
-        with self._adding() as addition:
+        with self._adding(image) as addition:
             for address in addresses:
                 with contextlib.suppress(CannotPatchError):  # What is in no piece is in no window.
                     where, in_file = _piece(image, address)
                     addition.keep[where].add(in_file)
 
+    def has_lost_code(self, image: ProcessImage) -> bool:
+        """Whether a file that has plans is no longer mapped as it was."""
+        return any(image.mappings_of(loaded) != mappings for loaded, mappings in self._files.items())
+
     def forget_unloaded(self, image: ProcessImage) -> set[LoadedPiece]:
+        if not self.has_lost_code(image):
+            return set()
         gone = {where for where in self.plans if image.holder(_start_of(where)) != where.loaded}
+        self._files = {loaded: now for loaded in self._files if (now := image.mappings_of(loaded))}
         if gone:
             self.plans = {where: plan for where, plan in self.plans.items() if where not in gone}
             self.changed -= gone
-            spans = [range(_start_of(where), where.loaded.in_process(where.piece.end)) for where in gone]
-            self.starts = {
-                key: n for key, n in self.starts.items() if not any(key[1].point in s for s in spans)
-            }
+            self.starts = {key: where for key, where in self.starts.items() if where not in gone}
             self.targets = {}
         return gone
 
@@ -179,7 +189,7 @@ class Coverage:
                 yield loaded.in_process(slot)
 
     @contextlib.contextmanager
-    def _adding(self) -> Iterator[_Addition]:
+    def _adding(self, image: ProcessImage) -> Iterator[_Addition]:
         addition, plans = _Addition(), {}
         try:
             yield addition
@@ -201,6 +211,8 @@ class Coverage:
             raise CannotPatchError("its file is damaged") from None
         self.changed.update(where for where, plan in plans.items() if plan != self.plans.get(where))
         self.plans |= plans
+        for where in plans:
+            self._files.setdefault(where.loaded, image.mappings_of(where.loaded))
 
     def _region(self, key: str | tuple[str, int]) -> int:
         if len(self.regions) >= C.MOST_REGIONS and key not in self.regions:

@@ -50,15 +50,13 @@ _BY_ROLE = {
 }
 
 
-def parallel_functions(image: ProcessImage, environment: Collection[bytes] = ()) -> dict[int, Export]:
+def parallel_functions(exports: Exports, environment: Collection[bytes] = ()) -> dict[int, Export]:
     """The functions of OpenMP and MPI that need a probe, by the address at which it stands."""
-    exports = Exports(image)
-    roles = {export.role for export in exports.in_use}
+    in_use = exports.in_use()
+    roles = {export.role for export in in_use}
     has_default_locks = not locks.may_choose_locks(exports.openmp_imports, environment)
     found: dict[int, Export] = {}
-    for export in sorted(
-        exports.in_use, key=lambda export: export.is_imported
-    ):  # Of two aliases, the last stays.
+    for export in sorted(in_use, key=lambda export: export.is_imported):  # Of two aliases, the last stays.
         places = [export.address]
         if export.role is Role.LOCK:
             places = locks.waiting_parts(export.loaded.binary, export.address, has_default_locks)
@@ -94,6 +92,6 @@ def probes(
     for address in library_functions.LANDING.where_used(image):
         if getter := frame_getters.get(image.holder(address)):
             found[address] = Probe(C.PROBE_LANDING, function=getter)
-    for address, export in (parallel_functions(image) if parallel is None else parallel).items():
+    for address, export in (parallel_functions(Exports.of(image)) if parallel is None else parallel).items():
         found[address] = _BY_ROLE.get(export.role) or unfollowed(address, export)
     return found

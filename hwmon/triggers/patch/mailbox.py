@@ -7,6 +7,8 @@ from hwmon.kernel.poller import Poller
 
 _SOONEST, _LATEST, _SHARE_OF_SILENCE = 0.001, 0.02, 0.02
 """Seconds between looks. One question is soon followed by others, so they grow with the silence."""
+_EAGER_FOR, _NAP = 0.003, 0.000_03
+"""For so many seconds after an answer we only nap between looks, as epoll waits for whole milliseconds."""
 
 
 class MailboxTimer:
@@ -14,26 +16,34 @@ class MailboxTimer:
 
     def __init__(self, poller: Poller, look: Callable[[], bool]) -> None:
         self._poller, self._look = poller, look
-        self._asked_at, self._turn = 0.0, 0
+        self._asked_at = self._eager_until = 0.0
+        self._turn = 0
         self._is_stopped = False
 
     def expect_questions(self) -> None:
-        interval, self._asked_at = self._interval(), time.monotonic()
-        if interval > _SOONEST:
-            self._book()
+        self._asked_at = time.monotonic()
+        self._eager_until = self._asked_at + _EAGER_FOR
+        self._book()
 
     def stop(self) -> None:
         self._is_stopped = True
 
     def _interval(self) -> float:
-        return min(max(_SOONEST, (time.monotonic() - self._asked_at) * _SHARE_OF_SILENCE), _LATEST)
+        now = time.monotonic()
+        if now < self._eager_until:
+            return 0
+        return min(max(_SOONEST, (now - self._asked_at) * _SHARE_OF_SILENCE), _LATEST)
 
     def _book(self) -> None:
         self._turn = turn = self._turn + 1
         self._poller.after(self._interval(), lambda: self._on_time(turn))
 
     def _on_time(self, turn: int) -> None:
-        if turn == self._turn and not self._is_stopped:
-            if self._look():
-                self._asked_at = time.monotonic()
-            self._book()
+        if turn != self._turn or self._is_stopped:
+            return
+        if time.monotonic() < self._eager_until:
+            time.sleep(_NAP)
+        if self._look():
+            self._asked_at = time.monotonic()
+            self._eager_until = 0  # The thread's stop will wake us.
+        self._book()

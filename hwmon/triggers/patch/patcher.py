@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import struct
 from collections.abc import Callable, Collection, Mapping, Set
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from hwmon.triggers.patch.parked import ParkedCode
 from hwmon.triggers.patch.planning import CannotPatchError
 from hwmon.triggers.patch.runtime import block, events, tables
 from hwmon.triggers.patch.runtime.block import Runtime
+from hwmon.triggers.patch.runtime.layout import place_in_private
 from hwmon.triggers.patch.runtime.tables import Probe
 from hwmon.triggers.patch.stubs import areas
 from hwmon.triggers.rules import Rule
@@ -132,6 +134,11 @@ class Patcher:
             return outcome
 
         return self._change(tracee, extend)
+
+    def watch_loader_list(self, hook: int, loader_list: int) -> None:
+        """That hook then waits for us only when the list has changed."""
+        assert self.runtime
+        self.runtime.write(place_in_private("loader_hook"), struct.pack("QQ", hook, loader_list))
 
     def cover_target(self, tracee: Tracee, address: int) -> str | None:
         """Returns the reason if the returns of that code cannot have probes."""

@@ -186,6 +186,12 @@ class PatchedProcess:
             self.space.context.found[name].engines[PATCH_ENGINE] += 1 if name in regions else -1
         self.served = regions
 
+    def after_answer(self) -> None:
+        """The thread has kept raising the flag until its stop. Any other that waits raises it again."""
+        if self.patcher.runtime:
+            self.patcher.runtime.mailbox.asking = False
+        self.timer.expect_questions()
+
     def _look(self) -> bool:
         """Returns whether there was anything in the mailbox."""
         assert self.patcher.runtime

@@ -247,7 +247,7 @@ class PatchedThread(WatchedThread):
             return
         state.question = C.NO_QUESTION
         counts.answered_in(time.monotonic_ns() - began)
-        process.timer.expect_questions()
+        process.after_answer()
 
     def _cover_target(self, address: int) -> int:
         try:

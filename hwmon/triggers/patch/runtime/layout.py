@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 from hwmon.kernel import built
 from hwmon.kernel.built import _index, _layout
 from hwmon.kernel.built.c_types import CStructure
-from hwmon.kernel.built.runtime_types import C, CSlot, CTables
+from hwmon.kernel.built.runtime_types import C, CPrivate, CSlot, CTables
 from hwmon.kernel.libc import MACHINE
 
 Structure = TypeVar("Structure", bound=CStructure)
@@ -27,6 +27,10 @@ def offset_of(structure: type[CStructure], *field: str | int) -> int:
 def place_in_tables(*field: str | int) -> int:
     """How far a field of `struct tables`, or an element of one, is from the start of the block."""
     return C.TABLES_AT + offset_of(CTables, *field)
+
+
+def place_in_private(field: str) -> int:
+    return C.PRIVATE_AT + offset_of(CPrivate, field)
 
 
 def slot_offset(region: int) -> int:

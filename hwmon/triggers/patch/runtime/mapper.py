@@ -13,10 +13,10 @@ from typing import NamedTuple, Protocol
 
 from hwmon.kernel import libc, procfs, ptrace
 from hwmon.kernel.arch import arch
-from hwmon.kernel.built.runtime_types import C, CMapRequest, CPrivate
+from hwmon.kernel.built.runtime_types import CMapRequest
 from hwmon.kernel.editor import Borrowed, DeclinedError, Editor
 from hwmon.kernel.ptrace import StopQueue, Tracee
-from hwmon.triggers.patch.runtime.layout import SYMBOLS, offset_of, pack, place_in_tables
+from hwmon.triggers.patch.runtime.layout import SYMBOLS, pack, place_in_private, place_in_tables
 
 MAP_FIXED = 0x10
 MADV_DONTFORK, MADV_DONTDUMP = 10, 16
@@ -67,7 +67,7 @@ class _MapperThread:
 
     def __init__(self, editor: Editor, starter: Tracee, pid: int, block: int) -> None:
         self._editor, self._starter, self._pid = editor, starter, pid
-        self._id_at = block + C.PRIVATE_AT + offset_of(CPrivate, "mapper_id")
+        self._id_at = block + place_in_private("mapper_id")
         editor.write_own(self._id_at, bytes(8))
 
     def wait_for(self, readable: socket.socket) -> bool:

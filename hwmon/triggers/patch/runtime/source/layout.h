@@ -178,7 +178,9 @@ struct tables {
 struct private {
     uint64_t on; /* hwmon will answer a question */
     uint64_t mapper_id;
-    uint64_t mapper_stack[510];
+    uint64_t loader_hook, loader_list;        /* _dl_debug_state and the r_debug of the same file, or 0 */
+    uint64_t loaded_objects, was_loader_busy; /* as of the loader's last event. The first is a hash */
+    uint64_t mapper_stack[506];
 };
 
 enum leader { NO_LEADER, LEADER_COUNTED, LEADER_SKIPPED };

@@ -25,6 +25,40 @@ ALWAYS_INLINE void know_stack(struct thread *thread) {
     if (UNLIKELY(!thread->stack_high)) ask(thread, ASK_STACK, 0);
 }
 
+/* The beginnings of link_map and r_debug, as in <link.h>. */
+struct loaded_object {
+    uint64_t bias, name, dynamic_section;
+    const struct loaded_object *next;
+};
+
+struct loader_list {
+    int32_t version;
+    const struct loaded_object *first;
+    uint64_t hook;
+    int32_t is_busy;
+};
+
+/* The loader calls its hook twice for each change, with its lock held, and at one of those calls nothing has
+   come or gone. Which one depends on the release. The list is only that of the first namespace, so a call
+   for which it neither is nor was busy is dlmopen's. */
+static bool is_same_as_last_load_event(uint64_t hook) {
+    const struct loader_list *list = (const struct loader_list *)private->loader_list;
+    if (hook != private->loader_hook || list->hook != hook || !list->first) return false;
+    uint64_t objects = 0;
+    for (const struct loaded_object *object = list->first; object; object = object->next)
+        objects = objects * 31 + object->dynamic_section;
+    bool is_same = objects == private->loaded_objects && (list->is_busy || private->was_loader_busy);
+  private
+    ->loaded_objects = objects;
+  private
+    ->was_loader_busy = list->is_busy;
+    return is_same;
+}
+
+static void at_hook(struct thread *thread, uint64_t hook) {
+    if (!is_same_as_last_load_event(hook)) ask(thread, ASK_HOOK, hook);
+}
+
 /* The target as it stands in the table of hwmon's earlier answers, or 0. */
 ALWAYS_INLINE uint64_t find_target(uint64_t target) {
     for (uint32_t slot = (target * 0x9E3779B97F4A7C15 >> 40) % TARGET_SLOTS;;

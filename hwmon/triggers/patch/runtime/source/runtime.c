@@ -122,7 +122,7 @@ static uint64_t longjmp_sp(const struct saved *saved) {
 /* False if no visit is concerned. */
 RARE bool describe_library_call(struct thread *thread, const struct probe *probe, const struct saved *saved,
                                 struct hit *hit) {
-    if (probe->kind == PROBE_HOOK) ask(thread, ASK_HOOK, probe->function);
+    if (probe->kind == PROBE_HOOK) at_hook(thread, probe->function);
     if (probe->kind == PROBE_SYSTEM_CALL) before_system_call(thread, probe->system_call, saved->arguments);
     if (probe->kind == PROBE_HOOK || probe->kind == PROBE_SYSTEM_CALL) return false;
     if (!thread->top && !thread->phase_count && !thread->has_slots) return false;
