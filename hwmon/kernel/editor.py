@@ -7,7 +7,7 @@ import itertools
 import mmap
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
@@ -42,6 +42,9 @@ class FileCode(NamedTuple):
 
 Jump = tuple[int, FileCode, bytes]
 """An address, what the file holds there, and as many bytes to put in its place."""
+Replacement = tuple[int, bytes, bytes]
+"""An address, what should be there, and as many bytes to put in its place."""
+_Change = TypeVar("_Change", Jump, Replacement)
 
 
 def same_but_for_traps(present: bytes, original: bytes) -> bool:
@@ -69,7 +72,7 @@ class Editor(procfs.Memory):
         mappings = procfs.code_mappings(tid)
         declined = {}
         for address, expected in places.items():
-            if objection := _mapping_objection(mappings, address, expected):
+            if objection := _mapping_objection(procfs.mapping_at(mappings, address), address, expected):
                 declined[address] = objection
             elif not same_but_for_traps(self.read(address, len(expected.code)), expected.code):
                 declined[address] = "the code there differs from the file's"
@@ -81,15 +84,15 @@ class Editor(procfs.Memory):
 
     def check_jumps(self, tid: int, jumps: Sequence[Jump]) -> dict[int, str]:
         """Returns the addresses that `write_jumps` would decline, each with the reason."""
-        mappings = procfs.code_mappings(tid)
+        mappings = procfs.code_mappings(tid) if jumps else []
         declined = {}
         for start, size, neighbours in _by_page(jumps):
-            present = self.read(start, size)
+            present, mapping = self.read(start, size), procfs.mapping_at(mappings, start)
             for address, expected, wanted in neighbours:
                 assert len(wanted) == len(expected.code)
-                if objection := _mapping_objection(mappings, address, expected):
+                if objection := _mapping_objection(mapping, address, expected):
                     declined[address] = objection
-                elif (mapping := procfs.mapping_at(mappings, address)) and "w" in mapping.permissions:
+                elif mapping and "w" in mapping.permissions:
                     declined[address] = "the program has made that code writable"
                 elif not present.startswith(expected.code, address - start):
                     declined[address] = "the code there differs from the file's"
@@ -99,21 +102,38 @@ class Editor(procfs.Memory):
         """Writes all of them, in order, or none. Returns the declined addresses, each with the reason."""
         if declined := self.check_jumps(tid, jumps):
             return declined
-        for done, (address, _, wanted) in enumerate(jumps):
-            if not self._write(address, wanted):
+        before: list[tuple[int, bytes]] = []
+        for start, size, neighbours in _by_page(jumps):
+            code = bytearray(present := self.read(start, size))
+            for address, _, wanted in neighbours:
+                code[address - start : address - start + len(wanted)] = wanted
+            before.append((start, present))
+            if len(present) != size or not self._write(start, bytes(code)):
                 # The last may have been written in part, up to the end of a page.
-                for written, expected, _ in reversed(jumps[: done + 1]):
-                    self._write(written, expected.code)
-                return {address: "the kernel does not let its code be changed"}
+                for written, original in reversed(before):
+                    self._write(written, original)
+                return {start: "the kernel does not let its code be changed"}
         return {}
 
     def replace_code(self, address: int, present: bytes, wanted: bytes) -> bool:
         """False if `present` is not there. The memory may have been unmapped, and used for something else."""
-        assert len(wanted) == len(present)
-        if insist(self.read, address, len(present)) != present:
-            return False
-        insist(os.pwrite, self._fd, wanted, address)
-        return True
+        return self.replace_each([(address, present, wanted)]) == 1
+
+    def replace_each(self, replacements: Iterable[Replacement]) -> int:
+        """As `replace_code`, in order, with every thread stopped. Returns how many were there."""
+        replaced = 0
+        for start, size, neighbours in _by_page(replacements):
+            code = bytearray(insist(self.read, start, size))
+            places: list[int] = []
+            for address, present, wanted in neighbours:
+                assert len(wanted) == len(present)
+                if code.startswith(present, at := address - start):
+                    code[at : at + len(wanted)] = wanted
+                    places += at, at + len(wanted)
+                    replaced += 1
+            if places:
+                insist(os.pwrite, self._fd, bytes(code[min(places) : max(places)]), start + min(places))
+        return replaced
 
     def redirect_signal_frame(self, frame: SignalFrame, address: int) -> None:
         """The interrupted code will go on there instead."""
@@ -359,16 +379,15 @@ def _lowest_stack(tid: int, stack: procfs.Mapping) -> int:
     return min(stack.start, stack.end - limit) - _STACK_GUARD_GAP if limit else 0
 
 
-def _by_page(jumps: Sequence[Jump]) -> Iterator[tuple[int, int, list[Jump]]]:
-    """Runs of jumps that begin on one page, with the start and size of the bytes that they span."""
-    for _, run in itertools.groupby(jumps, key=lambda jump: jump[0] // PAGE_SIZE):
+def _by_page(changes: Iterable[_Change]) -> Iterator[tuple[int, int, list[_Change]]]:
+    """Runs of changes that begin on one page, with the start and size of the bytes that they span."""
+    for _, run in itertools.groupby(changes, key=lambda change: change[0] // PAGE_SIZE):
         neighbours = list(run)
-        start = min(address for address, _, _ in neighbours)
-        yield start, max(address + len(wanted) for address, _, wanted in neighbours) - start, neighbours
+        start = min([address for address, _, _ in neighbours])
+        yield start, max([address + len(wanted) for address, _, wanted in neighbours]) - start, neighbours
 
 
-def _mapping_objection(mappings: Sequence[procfs.Mapping], address: int, expected: FileCode) -> str | None:
-    mapping = procfs.mapping_at(mappings, address)
+def _mapping_objection(mapping: procfs.Mapping | None, address: int, expected: FileCode) -> str | None:
     if not mapping or (mapping.inode, mapping.offset_of(address)) != expected[:2]:
         return "the file's code is no longer mapped there"
     return None if mapping.permissions.endswith("p") else "the code is shared with other processes"
