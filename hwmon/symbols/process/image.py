@@ -60,6 +60,11 @@ def _addresses_of(loaded: Loaded, names: frozenset[str]) -> dict[int, str]:
     return {loaded.in_process(each.address): each.name for each in _functions_named(loaded.binary, names)}
 
 
+@per_binary
+def _entry_point(binary: Binary) -> int:
+    return int.from_bytes(binary.elf.contents.read(_ENTRY_FIELD, 8), "little")
+
+
 class ProcessImage:
     """The ELF objects that one process has mapped. `pid` may be any of its threads."""
 
@@ -229,8 +234,7 @@ class ProcessImage:
         loaded = self.holder(site.address)
         if not (loaded and loaded.is_program):
             return False
-        entry = int.from_bytes(loaded.binary.elf.contents.read(_ENTRY_FIELD, 8), "little")
-        return loaded.in_process(entry) == site.address
+        return loaded.in_process(_entry_point(loaded.binary)) == site.address
 
     def is_inside(self, site: CodeSite, address: int) -> bool:
         """Whether the address is in the function that starts at the site, or in a cold piece of it."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hwmon.kernel import editor, procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import DeclinedError, Editor, FileCode
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import PAGE_SIZE, insist
 from hwmon.kernel.ptrace import Tracee
 from hwmon.triggers.patch.coverage import LoadedPiece, PiecePlan
 from hwmon.triggers.patch.runtime.tables import WrittenJump
@@ -18,6 +18,8 @@ from hwmon.triggers.patch.stubs import Detour, OutOfReachError, Stubs, Window, a
 
 _ALIGNMENT = 16
 _TRIES = 5
+_ROOM_WORTH_TRYING = 4096
+"""With less, an area counts as full once a patch has failed to fit. Each try assembles the patch."""
 
 
 class Patch(NamedTuple):
@@ -34,6 +36,14 @@ class Patch(NamedTuple):
     jumps: tuple[WrittenJump, ...]
     moves: dict[int, int]
     copied: set[int]
+
+    @property
+    def moved_pages(self) -> set[int]:
+        return {address // PAGE_SIZE for address in self.stubs.before}
+
+    @property
+    def stub_pages(self) -> range:
+        return range(self.at // PAGE_SIZE, (self.at + len(self.stubs.code) - 1) // PAGE_SIZE + 1)
 
     def instruction_at(self, stub_address: int) -> int:
         """The program's instruction that this part of a stub is for."""
@@ -65,7 +75,7 @@ def _probes_of(plan: PiecePlan) -> tuple[dict[int, list[int]], set[int]]:
     return probes, {placed.address for placed in plan.probes if placed.takes_target}
 
 
-@functools.lru_cache(maxsize=1 << 14)
+@functools.lru_cache(maxsize=1 << 16)
 def _patch(bias: int, plan: PiecePlan, at: int, area: int) -> Patch:
     """Cached, because an attach works it all out once before it stops the program."""
     stubs = machine.assemble(plan.windows, *_probes_of(plan), bias, at, area, plan.shortcuts)
@@ -82,14 +92,32 @@ def _patch(bias: int, plan: PiecePlan, at: int, area: int) -> Patch:
     return Patch(plan, bias, area, at, stubs, jumps, moves, copied)
 
 
+class _ByPage(dict[int, tuple[Patch, ...]]):
+    """The patches that concern each page. A copy shares the tuples."""
+
+    def add(self, patch: Patch, pages: Iterable[int]) -> None:
+        for page in pages:
+            self[page] = (*self.get(page, ()), patch)
+
+    def remove(self, patch: Patch, pages: Iterable[int]) -> None:
+        for page in pages:
+            self[page] = tuple(other for other in self[page] if other is not patch)
+
+    def near(self, address: int) -> tuple[Patch, ...]:
+        return self.get(address // PAGE_SIZE, ())
+
+
 class PatchedCode:
     """Stubs are never overwritten, since a thread may be in any of them."""
 
     def __init__(self) -> None:
         self.patches: dict[LoadedPiece, Patch] = {}
-        self.replaced: list[Patch] = []
+        self._by_moved_code = _ByPage()
+        self._by_stubs = _ByPage()
+        """Also the patches that have been replaced."""
         self.areas: dict[int, int] = {}
         """Where each area starts, and where its free part does."""
+        self._full_areas: frozenset[int] = frozenset()
         self.holes: dict[int, int] = {}
         """From each hole of the present patches to the start of its window."""
         self.recorded_jumps = 0
@@ -99,10 +127,33 @@ class PatchedCode:
     def copy(self) -> "PatchedCode":
         twin = copy.copy(self)
         twin.patches = dict(self.patches)
-        twin.replaced = list(self.replaced)
+        twin._by_moved_code = _ByPage(self._by_moved_code)
+        twin._by_stubs = _ByPage(self._by_stubs)
+        twin.holes = dict(self.holes)
         twin.areas = dict(self.areas)
         twin._old_stubs = dict(self._old_stubs)
         return twin
+
+    def add(self, where: LoadedPiece, patch: Patch) -> None:
+        """It takes the place of any that the piece has."""
+        self._take_out(where)
+        self.patches[where] = patch
+        self.holes |= patch.stubs.holes
+        self._by_moved_code.add(patch, patch.moved_pages)
+        self._by_stubs.add(patch, patch.stub_pages)
+
+    def forget(self, where: LoadedPiece) -> None:
+        """For a piece that is no longer mapped."""
+        if patch := self._take_out(where):
+            self._by_stubs.remove(patch, patch.stub_pages)
+
+    def _take_out(self, where: LoadedPiece) -> Patch | None:
+        if patch := self.patches.pop(where, None):
+            self._by_moved_code.remove(patch, patch.moved_pages)
+            for hole, start in patch.stubs.holes.items():
+                if self.holes.get(hole) == start:
+                    del self.holes[hole]
+        return patch
 
     def adopt_old_areas(self, memory: Editor, tracee: Tracee) -> None:
         """Those that an earlier hwmon has left, where they can have their full size again."""
@@ -118,13 +169,17 @@ class PatchedCode:
     ) -> dict[LoadedPiece, Patch]:
         """Another thread may take the place of a new area first."""
         for _ in range(_TRIES):
-            trial = self.copy()
+            trial = copy.copy(self)
+            trial.areas = dict(self.areas)
+            trial._old_stubs = dict(self._old_stubs)
             patches = trial.lay_out(tracee.tid, plans)
             for area in trial.areas.keys() - self.areas.keys():
                 start = memory.map_area(tracee, area, areas.SIZE, at=area)
                 self.areas[start] = start + areas.STUBS_AT
             if trial.areas.keys() == self.areas.keys():
-                self.areas, self._old_stubs = trial.areas, trial._old_stubs
+                self.areas = trial.areas
+                self._full_areas = trial._full_areas
+                self._old_stubs = trial._old_stubs
                 return patches
         raise DeclinedError("it has no room for hwmon's code")
 
@@ -141,7 +196,8 @@ class PatchedCode:
     def _lay_out_one(self, tid: int, where: LoadedPiece, plan: PiecePlan) -> Patch:
         near = where.loaded.in_process(where.piece.start)
         for area in self.areas:
-            if abs(area - near) < arch.BRANCH_REACH and (patch := self._try_area(area, where, plan)):
+            may_fit = area not in self._full_areas and abs(area - near) < arch.BRANCH_REACH
+            if may_fit and (patch := self._try_area(area, where, plan)):
                 return patch
         for gap in editor.free_areas(tid, near, areas.SIZE):
             area = gap
@@ -162,6 +218,8 @@ class PatchedCode:
             return None
         end = patch.at + len(patch.stubs.code)
         if end > area + areas.DETOURS_AT:
+            if area + areas.DETOURS_AT - patch.at < _ROOM_WORTH_TRYING:
+                self._full_areas |= {area}
             return None
         self.areas[area] = end + -end % _ALIGNMENT
         return patch
@@ -192,13 +250,13 @@ class PatchedCode:
 
     def patch_of(self, address: int) -> Patch | None:
         """The one that has moved the instruction at an address."""
-        return next((patch for patch in self.patches.values() if address in patch.stubs.before), None)
+        return next(
+            (each for each in self._by_moved_code.near(address) if address in each.stubs.before), None
+        )
 
     def patch_at(self, stub_address: int) -> Patch | None:
-        patches = (*self.patches.values(), *self.replaced)
-        return next(
-            (patch for patch in patches if 0 <= stub_address - patch.at < len(patch.stubs.code)), None
-        )
+        patches = self._by_stubs.near(stub_address)
+        return next((each for each in patches if 0 <= stub_address - each.at < len(each.stubs.code)), None)
 
     def way_back(self, address: int, is_restored: bool) -> int | None:
         """The program's own instruction, for a thread in a stub or a hole that may go on there instead."""
@@ -249,6 +307,6 @@ def as_edits(mappings: Collection[procfs.Mapping], jumps: Iterable[WrittenJump])
     return edits
 
 
-def undo(memory: Editor, jumps: Iterable[WrittenJump]) -> list[WrittenJump]:
-    """In the reverse of the order given. Returns those that were not there."""
-    return [j for j in reversed(list(jumps)) if not memory.replace_code(j.address, j.written, j.original)]
+def undo(memory: Editor, jumps: Iterable[WrittenJump]) -> None:
+    """Those that are there, in the reverse of the order given."""
+    memory.replace_each((jump.address, jump.written, jump.original) for jump in reversed(list(jumps)))

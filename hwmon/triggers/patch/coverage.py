@@ -21,7 +21,7 @@ from hwmon.triggers.patch import planning
 from hwmon.triggers.patch.planning import CannotPatchError, Piece
 from hwmon.triggers.patch.planning.hazards import GO_OBJECTION
 from hwmon.triggers.patch.planning.listing import listing_of
-from hwmon.triggers.patch.runtime.tables import Probe, ProbeTable
+from hwmon.triggers.patch.runtime.tables import Probe, ProbeTable, TargetTable
 from hwmon.triggers.patch.shortcuts import flags as cpu_flags
 from hwmon.triggers.patch.shortcuts.reentry import may_reenter
 from hwmon.triggers.patch.stubs import Shortcut, Shortcuts, Window
@@ -65,6 +65,25 @@ class PiecePlan(NamedTuple):
         return all(placed.order == (_HOOKED,) for placed in self.probes)
 
 
+_NO_PLAN = PiecePlan()
+_Edges = list[tuple[LoadedPiece, Placed, int]]
+"""A site's entry and all of its exits, each with its kind of probe."""
+
+
+class _RuleFacts:
+    """What each start needs to know about all the others of its rule."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule, self.shares_calls = rule, rule.shares_calls
+        self._points: dict[Loaded, set[int]] = {}
+
+    def points_in(self, loaded: Loaded) -> set[int]:
+        """At that file's addresses."""
+        if loaded not in self._points:
+            self._points[loaded] = set(map(loaded.in_file, self.rule.code_points))
+        return self._points[loaded]
+
+
 class _Addition:
     """What is to be added as a whole, or not at all."""
 
@@ -91,7 +110,7 @@ class Coverage:
         self._names: list[str | tuple[str, int]] = []
         self.starts: dict[tuple[str, Start], LoadedPiece] = {}
         """The piece of each start that is covered."""
-        self.targets: dict[int, bool] = {}
+        self.targets = TargetTable()
         self.forbidden: dict[LoadedPiece, str] = {}
         """The pieces that the editor has declined to change, with the reason."""
 
@@ -103,7 +122,7 @@ class Coverage:
         twin.table = self.table.copy()
         twin.regions = dict(self.regions)
         twin.starts = dict(self.starts)
-        twin.targets = dict(self.targets)
+        twin.targets = self.targets.copy()
         twin.forbidden = dict(self.forbidden)
         return twin
 
@@ -121,14 +140,13 @@ class Coverage:
         if not (new or rule.stops):
             return
         with self._adding(image) as addition:
-            pieces = [_piece(image, start.point)[0] for start in new]
-            for start in new:
-                self._add_start(addition, image, rule, start)
+            facts = _RuleFacts(rule)
+            pieces = {(rule.name, start): self._add_start(addition, image, facts, start) for start in new}
             for stop in rule.stops or ():
                 assert isinstance(stop, int)
                 leave = Probe(C.PROBE_LEAVE, region=self._region(rule.name))
                 self._place(addition, *_at_entry(image, stop), (_LEAVING,), leave)
-        self.starts |= {(rule.name, start): where for start, where in zip(new, pieces, strict=True)}
+        self.starts |= pieces
         for start in new:  # This spares each body's first run the wait for us.
             if start.site and start.site.kind == "openmp":
                 with contextlib.suppress(CannotPatchError):
@@ -144,14 +162,15 @@ class Coverage:
 
     def cover_target(self, image: ProcessImage, target: int) -> None:
         """Code that a tail call leads to or, with BODY_TARGET, that an OpenMP runtime is given to run."""
-        self.targets[target], address = False, target & ~C.BODY_TARGET
+        address = target & ~C.BODY_TARGET
+        self.targets.put(target, is_watched=False)
         with self._adding(image) as addition:
             self._add_exits(addition, _piece(image, address)[0])
             if target & C.BODY_TARGET:
                 self._place(
                     addition, *_at_entry(image, address), (_HOOKED,), Probe(C.PROBE_BODY, function=address)
                 )
-        self.targets[target] = True
+        self.targets.put(target, is_watched=True)
 
     def keep_clear(self, image: ProcessImage, addresses: Iterable[int]) -> None:
         """No window is to swallow these, since a thread may come back there from an old stub."""
@@ -166,15 +185,13 @@ class Coverage:
         return any(image.mappings_of(loaded) != mappings for loaded, mappings in self._files.items())
 
     def forget_unloaded(self, image: ProcessImage) -> set[LoadedPiece]:
-        if not self.has_lost_code(image):
-            return set()
         gone = {where for where in self.plans if image.holder(_start_of(where)) != where.loaded}
         self._files = {loaded: now for loaded in self._files if (now := image.mappings_of(loaded))}
         if gone:
             self.plans = {where: plan for where, plan in self.plans.items() if where not in gone}
             self.changed -= gone
             self.starts = {key: where for key, where in self.starts.items() if where not in gone}
-            self.targets = {}
+            self.targets.clear()
         return gone
 
     def resolvers_needed(self, image: ProcessImage) -> Iterator[int]:
@@ -194,7 +211,7 @@ class Coverage:
         try:
             yield addition
             for where in {*addition.probes, *addition.keep, *addition.with_exits}:
-                old = self.plans.get(where, PiecePlan())
+                old = self.plans.get(where, _NO_PLAN)
                 probes, keep = old.probes | addition.probes[where], old.keep | addition.keep[where]
                 if probes and where in self.forbidden:
                     raise CannotPatchError(self.forbidden[where])
@@ -211,8 +228,9 @@ class Coverage:
             raise CannotPatchError("its file is damaged") from None
         self.changed.update(where for where, plan in plans.items() if plan != self.plans.get(where))
         self.plans |= plans
-        for where in plans:
-            self._files.setdefault(where.loaded, image.mappings_of(where.loaded))
+        for loaded, _ in plans:
+            if loaded not in self._files:
+                self._files[loaded] = image.mappings_of(loaded)
 
     def _region(self, key: str | tuple[str, int]) -> int:
         if len(self.regions) >= C.MOST_REGIONS and key not in self.regions:
@@ -226,18 +244,22 @@ class Coverage:
         addition.probes[where].add(Placed(address, order, number, probe.kind == C.PROBE_JUMP))
         return number
 
-    def _add_start(self, addition: _Addition, image: ProcessImage, rule: Rule, start: Start) -> int:
+    def _add_start(
+        self, addition: _Addition, image: ProcessImage, facts: _RuleFacts, start: Start
+    ) -> LoadedPiece:
+        """Returns the piece that it is in."""
         assert isinstance(start.point, int) and start.site
+        rule = facts.rule
         region = self._region(rule.name)
         flags = C.FIRST_TASK_ONLY if rule.first_task_only else 0
         if start.site.kind == "openmp":
             flags |= C.OPENMP_BODY
         numbering = region
-        if rule.shares_calls and start.site.kind == "openmp":
+        if facts.shares_calls and start.site.kind == "openmp":
             flags, numbering = flags | C.FOLLOWS_LEADER, self._region((rule.name, start.point))
-        elif rule.shares_calls:
+        elif facts.shares_calls:
             flags |= C.LEADS_WORKERS
-        if rule.has_slowdown_limit and rule.stops is None and not rule.shares_calls:
+        if rule.has_slowdown_limit and rule.stops is None and not facts.shares_calls:
             flags |= C.HAS_LIMIT
         may_shortcut = flags == C.HAS_LIMIT and region < C.MOST_SLOTS and not (rule.skip or rule.limit)
         last = _NO_LIMIT if rule.limit is None else min(rule.skip + rule.limit, _NO_LIMIT)
@@ -252,11 +274,13 @@ class Coverage:
         )
         where, entry = _at_entry(image, start.point)
         if rule.stops is not None:
-            return self._place(addition, where, entry, (_CALLED,), probe._replace(kind=C.PROBE_SPAN))
+            self._place(addition, where, entry, (_CALLED,), probe._replace(kind=C.PROBE_SPAN))
+            return where
         if start.exits is not None:
-            return self._add_copy(addition, image, start, probe._replace(kind=C.PROBE_COPY), may_shortcut)
+            self._add_copy(addition, image, start, probe._replace(kind=C.PROBE_COPY), may_shortcut)
+            return where
         self._add_exits(addition, where)
-        entries = {where.loaded.in_file(point) for point in rule.code_points}
+        entries = facts.points_in(where.loaded)
         if _may_jump_to(where, entries):
             flags |= C.JUMPS_AWAY
         branch_targets = listing_of(where.loaded.binary, where.piece).branches_to
@@ -266,16 +290,17 @@ class Coverage:
         if may_shortcut and (returns := self._own_returns(where, region)):
             edges = [(where, Placed(entry, (_CALLED,), number), C.PROBE_CALL)]
             edges += ((where, Placed(address, (_GOING,), 0), C.PROBE_RETURN) for address in returns)
-            is_simple = not may_reenter(
-                where.loaded.binary, where.piece, where.loaded.in_file(start.point), entries
-            )
-            _add_shortcuts(addition, Shortcut(0, region, self.counts_steps, is_simple), edges)
-        return number
+            if _allow_shortcuts(edges):
+                is_simple = not may_reenter(
+                    where.loaded.binary, where.piece, where.loaded.in_file(start.point), entries
+                )
+                _add_shortcuts(addition, Shortcut(0, region, self.counts_steps, is_simple), edges)
+        return where
 
     def _own_returns(self, where: LoadedPiece, region: int) -> tuple[int, ...]:
         """A function's returns, if it has no other way out, and no other region's shortcuts are at them."""
         binary, pieces = where.loaded.binary, [where.piece]
-        taken = self.plans.get(where, PiecePlan()).shortcuts.values()
+        taken = self.plans.get(where, _NO_PLAN).shortcuts.values()
         if any(each.kind == C.PROBE_RETURN and each.region != region for each in taken):
             return ()
         for piece in pieces:
@@ -287,7 +312,7 @@ class Coverage:
 
     def _add_copy(
         self, addition: _Addition, image: ProcessImage, start: Start, probe: Probe, may_shortcut: bool
-    ) -> int:
+    ) -> None:
         """Of two copies that begin at one instruction, the outer begins first. It also ends last."""
         assert isinstance(start.point, int) and start.site
         exits = [point for point in start.exits or () if isinstance(point, int)]
@@ -299,9 +324,8 @@ class Coverage:
         for where, address in (_at_entry(image, point) for point in exits):
             placed = Placed(address, order, self._place(addition, where, address, order, leave))
             edges.append((where, placed, C.PROBE_LEAVE))
-        if may_shortcut and exits:
+        if may_shortcut and exits and _allow_shortcuts(edges):
             _add_shortcuts(addition, Shortcut(0, probe.region, self.counts_steps), edges)
-        return number
 
     def _add_exits(self, addition: _Addition, first: LoadedPiece) -> None:
         loaded, waiting = first.loaded, [first]
@@ -320,13 +344,14 @@ class Coverage:
             waiting += (LoadedPiece(loaded, planning.piece_at(loaded.binary, to)) for to in exits.leads_to)
 
 
-def _add_shortcuts(
-    addition: _Addition, shortcut: Shortcut, edges: list[tuple[LoadedPiece, Placed, int]]
-) -> None:
-    """To a site's entry and all of its exits, each with its kind of probe, or else to none of them."""
-    if all(cpu_flags.are_unused(at.loaded.binary, at.piece, placed.address) for at, placed, _ in edges):
-        for where, placed, kind in edges:
-            addition.probes[where].add(placed._replace(shortcut=(shortcut._replace(kind=kind),)))
+def _allow_shortcuts(edges: _Edges) -> bool:
+    """A shortcut changes the CPU's flags, and a site has one at all of its edges or at none."""
+    return all(cpu_flags.are_unused(at.loaded.binary, at.piece, placed.address) for at, placed, _ in edges)
+
+
+def _add_shortcuts(addition: _Addition, shortcut: Shortcut, edges: _Edges) -> None:
+    for where, placed, kind in edges:
+        addition.probes[where].add(placed._replace(shortcut=(shortcut._replace(kind=kind),)))
 
 
 def _objection(rule: Rule) -> str | None:

@@ -91,6 +91,8 @@ class Patcher:
         """The program may have saved a short jump of ours. Its hole then stays, if that is in padding."""
         self._keep_clear: Set[int] = set()
         self._may_find_old_areas = False
+        self._headers: dict[int, int] = {}
+        """Where each area's free part starts, as we last wrote it there."""
         for area in (*self.version.code.spans, self.version.block):
             space.memory.adopt_area(area)
 
@@ -196,9 +198,11 @@ class Patcher:
     def _change(self, tracee: Tracee, extend: Callable[[Coverage], Outcome]) -> Outcome:
         """Each piece that the editor declines is forbidden, and the change is worked out again."""
         image, memory = self._space.image, self._space.memory
-        base, patched = self.version.coverage.copy(), self.version.code.copy()
-        for where in base.forget_unloaded(image):
-            patched.patches.pop(where, None)
+        base, patched = self.version.coverage, self.version.code.copy()
+        if base.has_lost_code(image):
+            base = base.copy()
+            for where in base.forget_unloaded(image):
+                patched.forget(where)
         while True:
             outcome = extend(coverage := base.copy())
             for resolver in filter(None, map(memory.word, list(coverage.resolvers_needed(image)))):
@@ -209,10 +213,10 @@ class Patcher:
             patches = patched.map_and_lay_out(memory, tracee, plans)
             if not (declined := self._apply(tracee, coverage, patches)):
                 return outcome
-            if not patched.patches:  # What was planned ahead may rest on those pieces.
-                base, forbidden = Coverage(base.counts_steps), base.forbidden
-                base.forbidden = forbidden
-            base.forbidden |= declined
+            forbidden = base.forbidden | declined
+            # What was planned ahead may rest on those pieces.
+            base = base.copy() if patched.patches else Coverage(base.counts_steps)
+            base.forbidden = forbidden
 
     def _apply(
         self, tracee: Tracee, coverage: Coverage, patches: dict[LoadedPiece, Patch]
@@ -220,9 +224,11 @@ class Patcher:
         """If hwmon is killed at any point of this, each jump that is there leads to a whole stub."""
         assert self.runtime
         memory, patched, write = self._space.memory, self.version.code, self.runtime.write
-        if patches or coverage.targets != self.version.coverage.targets:
+        if patches or coverage.targets.has_news:
             for area, free in patched.areas.items():
-                areas.write_header(memory, area, self.runtime.entry, free)
+                if self._headers.get(area) != free:
+                    areas.write_header(memory, area, self.runtime.entry, free)
+                    self._headers[area] = free
             code.write_stubs(memory, patches.values())
             stopped = standstill.stop_all(self._space.threads)
             new = {where: patch for where, patch in patches.items() if where not in patched.patches}
@@ -230,14 +236,16 @@ class Patcher:
                 return declined
             coverage.table.write_new(write)
             self._write_jumps(tracee, stopped, patches)
-            tables.write_targets(write, coverage.targets)
+            coverage.targets.write_new(write)
         coverage.changed = set()
         self.version = self.version._replace(coverage=coverage)
         return {}
 
     def _declined(self, tracee: Tracee, patches: dict[LoadedPiece, Patch]) -> dict[LoadedPiece, str]:
         jumps = (jump for patch in patches.values() for jump in patch.jumps)
-        reasons = self._space.memory.check_jumps(tracee.tid, code.as_edits(self._space.image.mappings, jumps))
+        edits = code.as_edits(self._space.image.mappings, jumps)
+        if not (reasons := self._space.memory.check_jumps(tracee.tid, edits)):
+            return {}
         return {
             where: reasons[jump.address]
             for where, patch in patches.items()
@@ -257,9 +265,8 @@ class Patcher:
             stopped, {hole: start for patch in old for hole, start in patch.stubs.holes.items()}
         )
         code.undo(space.memory, (jump for patch in old for jump in patch.jumps))
-        patched.replaced += old
-        patched.patches |= patches
-        patched.holes = {at: to for patch in patched.patches.values() for at, to in patch.stubs.holes.items()}
+        for where, patch in patches.items():
+            patched.add(where, patch)
         moves = {address: place for patch in patches.values() for address, place in patch.moves.items()}
         code.move_threads(stopped, moves)
         self.parked.redirect(stopped, moves)

@@ -15,7 +15,7 @@ from hwmon.triggers.patch.runtime.gates import MachineGates
 from hwmon.triggers.patch.runtime.layout import CODE, LAYOUT, SYMBOLS, place_in_tables, size_of
 from hwmon.triggers.patch.runtime.mapper import MAP_FIXED, Mapper, MapRequest, thread_mapper
 from hwmon.triggers.patch.runtime.shared_memory import SharedMemory, new_file, sign_of_life
-from hwmon.triggers.patch.runtime.tables import write_targets
+from hwmon.triggers.patch.runtime.tables import TargetTable
 from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
 
 MADV_WIPEONFORK = 18
@@ -50,7 +50,7 @@ def install(editor: Editor, tracee: Tracee, clock_gettime: int, size: int) -> ra
     editor.adopt_area(block := range(start, start + size))
     for offset, data in first_contents(size, clock_gettime, arch.pointer_guard(tracee, editor)).items():
         editor.write_own(start + offset, data)
-    write_targets(lambda offset, data: editor.write_own(start + offset, data), {})
+    TargetTable().write_new(lambda offset, data: editor.write_own(start + offset, data))
     return block
 
 

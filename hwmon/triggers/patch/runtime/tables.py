@@ -1,8 +1,9 @@
 """What hwmon tells the runtime: its probes, its jumps, and where tail calls have led."""
 
 import copy
+import itertools
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from hwmon.kernel.built.runtime_types import C, CProbe
@@ -14,6 +15,7 @@ Write = Callable[[int, bytes], None]
 
 _JUMP = struct.Struct("QQB7s8s")
 _WORD = struct.Struct("Q")
+_MOST_SINGLE_WRITES = 32
 
 
 class Probe(NamedTuple):
@@ -64,21 +66,54 @@ class ProbeTable:
         return self.numbers.setdefault(probe, len(self.numbers))
 
     def write_new(self, write: Write) -> None:
-        if new := list(self.numbers)[self._written :]:
-            data = b"".join(pack(CProbe, **probe._asdict()) for probe in new)
+        if new := list(itertools.islice(reversed(self.numbers), len(self.numbers) - self._written)):
+            data = b"".join(pack(CProbe, **probe._asdict()) for probe in reversed(new))
             write(place_in_tables("probes", self._written), data)
             self._written += len(new)
 
 
-def write_targets(write: Write, targets: Mapping[int, bool]) -> None:
-    """With every thread stopped. The value says whether the returns of that code have probes."""
-    slots = memoryview(bytearray(8 * C.TARGET_SLOTS)).cast("Q")
-    for target, is_watched in list(targets.items())[-C.TARGET_SLOTS // 2 :]:  # Others are asked again.
-        slot = _first_slot(target, len(slots))
-        while slots[slot]:
-            slot = (slot + 1) % len(slots)
-        slots[slot] = target if is_watched else target | C.UNWATCHED_TARGET
-    write(place_in_tables("targets"), slots.tobytes())
+class TargetTable:
+    """Where tail calls have led, and whether the returns of that code have probes. See `find_target`."""
+
+    def __init__(self) -> None:
+        self._slots: dict[int, int] = {}
+        self._unwritten: frozenset[int] | None = None
+        """The slots that the process has yet to get, or None if that is the whole table."""
+
+    def copy(self) -> "TargetTable":
+        twin = copy.copy(self)
+        twin._slots = dict(self._slots)
+        return twin
+
+    @property
+    def has_news(self) -> bool:
+        return self._unwritten is None or bool(self._unwritten)
+
+    def clear(self) -> None:
+        """The runtime asks again about those that it still needs."""
+        self._slots = {}
+        self._unwritten = None
+
+    def put(self, target: int, is_watched: bool) -> None:
+        if len(self._slots) >= C.TARGET_SLOTS // 2:
+            self.clear()
+        slot = _first_slot(target, C.TARGET_SLOTS)
+        while self._slots.get(slot, target) & ~C.UNWATCHED_TARGET != target:
+            slot = (slot + 1) % C.TARGET_SLOTS
+        self._slots[slot] = target if is_watched else target | C.UNWATCHED_TARGET
+        if self._unwritten is not None:
+            self._unwritten = self._unwritten | {slot} if len(self._unwritten) < _MOST_SINGLE_WRITES else None
+
+    def write_new(self, write: Write) -> None:
+        """With every thread stopped."""
+        if self._unwritten is None:
+            table = memoryview(bytearray(_WORD.size * C.TARGET_SLOTS)).cast("Q")
+            for slot, value in self._slots.items():
+                table[slot] = value
+            write(place_in_tables("targets"), table.tobytes())
+        for slot in self._unwritten or ():
+            write(place_in_tables("targets", slot), _WORD.pack(self._slots[slot]))
+        self._unwritten = frozenset()
 
 
 def record_jumps(write: Write, recorded: int, jumps: Iterable[WrittenJump]) -> int:
