@@ -75,3 +75,17 @@ def test_program_started_through_its_loader(measure, build, engine):
     loader = next(m.path for m in procfs.code_mappings(os.getpid()) if "/ld-" in m.path)
     run = measure("-f", "work", "--engine", engine, loader, build("triggers/from_memory.c"))
     assert total(run.region) == (2, 20, "counted")
+
+
+@pytest.mark.parametrize("way", ["dlopen", "dlmopen"])
+@pytest.mark.parametrize("is_a_dependency", [False, True])
+@each_way_of_counting
+def test_library_that_comes_again_after_a_failed_load(measure, build, engine, way, is_a_dependency):
+    def plugin(name, *flags):
+        return build("triggers/plugin.c", "-shared", "-fPIC", f"-DNAME={name}", *flags)
+
+    library = plugin("bbb", "-Wl,--no-as-needed", plugin("aaa")) if is_a_dependency else plugin("aaa")
+    lost = plugin("lost", "-Wl,-soname,libnowhere.so")
+    broken = plugin("broken", "-Wl,--no-as-needed", lost)
+    run = measure("-f", "aaa", "--engine", engine, build("triggers/loads.c"), way, library, broken)
+    assert (run.status, total(run.region)) == (0, (2, 20, "counted"))
