@@ -21,7 +21,7 @@ from hwmon.triggers.patch.process import REMEDY, PatchedProcess, decline_reason
 from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
 from hwmon.triggers.patch.way_out import WayOut
 
-_ROOM_FOR_A_GLOB = 500
+_ROOM_FOR_A_GLOB, _ROOM_FOR_AN_UNREAD_GLOB = 500, C.MOST_REGIONS
 """Regions. Room that is not used takes only addresses."""
 
 
@@ -202,9 +202,11 @@ class PatchedThread(WatchedThread):
     def _regions_to_expect(self) -> int:
         """A thread may get its memory before the files that have its regions are read."""
         plan = self._space.context.run.plan
-        is_unknown = limit.has_glob(plan) and not procfs.soft_limit(self.tracee.tid, "address space")
-        named = len(plan.triggers.regions)
-        return max(len(self._process.rules.rules), named, _ROOM_FOR_A_GLOB if is_unknown else 0)
+        known = max(len(self._process.rules.rules), len(plan.triggers.regions))
+        if not limit.has_glob(plan) or procfs.soft_limit(self.tracee.tid, "address space"):
+            return known
+        is_loading = self._process.loading and self._process.loading.entry is not None
+        return max(known, _ROOM_FOR_AN_UNREAD_GLOB if is_loading else _ROOM_FOR_A_GLOB)
 
     def _share_memory(self, counting: Counting) -> ThreadMemory:
         runtime, tid = self._patcher.runtime, self.tracee.tid

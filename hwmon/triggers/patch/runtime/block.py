@@ -12,7 +12,7 @@ from hwmon.kernel.built.runtime_types import C, CGate, CMailbox
 from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ptrace import Tracee
 from hwmon.triggers.patch.runtime.gates import MachineGates
-from hwmon.triggers.patch.runtime.layout import CODE, LAYOUT, SYMBOLS, place_in_tables, size_of
+from hwmon.triggers.patch.runtime.layout import CODE, LAYOUT, SYMBOLS, offset_of, place_in_tables, size_of
 from hwmon.triggers.patch.runtime.mapper import MAP_FIXED, Mapper, MapRequest, thread_mapper
 from hwmon.triggers.patch.runtime.shared_memory import SharedMemory, new_file, sign_of_life
 from hwmon.triggers.patch.runtime.tables import TargetTable
@@ -34,7 +34,7 @@ def share_mailbox(mapper: Mapper, block: range) -> SharedMemory:
         MapRequest(sign_of_life().fd, page, page, address=block.start + C.GUARDIAN_AT, is_inherited=True)
     )
     with open(new_file(size), "rb", buffering=0) as file:
-        used, at = size_of(CMailbox), block.start + C.MAILBOX_AT
+        used, at = offset_of(CMailbox, "is_confused"), block.start + C.MAILBOX_AT
         mapper.map(MapRequest(file.fileno(), size, used, is_writable=True, address=at, is_inherited=True))
         return SharedMemory(file.fileno(), size)
 

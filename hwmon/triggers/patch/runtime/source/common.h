@@ -14,6 +14,9 @@ _Static_assert(SLOTS_AT + ((FIRST_SLOT + MOST_SLOTS) / SLOTS_IN_A_ROW + 1) * SLO
                "the slots must fit");
 _Static_assert(sizeof(struct slot) * SLOTS_IN_A_ROW == sizeof(struct gate),
                "a slot must lie as its gate does");
+_Static_assert(sizeof((struct thread *)0)->record_chunks / sizeof(uint32_t) * RECORDS_PER_CHUNK ==
+                   MOST_REGIONS,
+               "each region must have a place for its record");
 _Static_assert(MAILBOX_AT + sizeof(struct mailbox) <= BLOCK_SIZE, "the mailbox must fit");
 
 #define HIDDEN __attribute__((visibility("hidden")))

@@ -4,25 +4,25 @@
 /* One block of the process's memory holds these parts, each at its distance from the code. */
 #define TRIAL_AT 0xF000      /* an empty function with probes, when hwmon tries the runtime in itself */
 #define TABLES_AT 0x10000    /* struct tables, which only hwmon writes */
-#define PRIVATE_AT 0x4C0000  /* struct private. A fork wipes this and the next two */
-#define KEYS_AT 0x4D0000     /* arm64: for each gate, the thread pointer that leads to it */
-#define GATES_AT 0x4E0000    /* a struct gate for each thread */
-#define GUARDIAN_AT 0x5E0000 /* one word: the guardian's id, until the kernel clears it */
-#define MAILBOX_AT 0x5F0000  /* struct mailbox, which both sides write */
-#define BLOCK_SIZE 0x630000
+#define PRIVATE_AT 0x6C0000  /* struct private. A fork wipes this and the next two */
+#define KEYS_AT 0x6D0000     /* arm64: for each gate, the thread pointer that leads to it */
+#define GATES_AT 0x6E0000    /* a struct gate for each thread */
+#define GUARDIAN_AT 0x7E0000 /* one word: the guardian's id, until the kernel clears it */
+#define MAILBOX_AT 0x7F0000  /* struct mailbox, which both sides write */
+#define BLOCK_SIZE 0x830000
 /* x86-64, under a slowdown limit: the block goes on with the slots, which both sides write. A row of them has
    a gate's size for each of the first gates, so a region's slot is equally far from every gate. */
-#define SLOTS_AT 0x630000
-#define BLOCK_SIZE_WITH_SLOTS 0x1650000
+#define SLOTS_AT 0x830000
+#define BLOCK_SIZE_WITH_SLOTS 0x1850000
 #define GATES_WITH_SLOTS 256
 #define SLOT_ROW_SIZE 0x8080 /* one more than those gates, to spread a thread's slots over the cache */
 #define SLOTS_IN_A_ROW 8
 #define FIRST_SLOT 3 /* after struct shortcut_totals */
 #define MOST_SLOTS 4096
 
-#define MOST_REGIONS 16384
+#define MOST_REGIONS 32768
 #define MOST_PROBES 65536
-#define MOST_JUMPS 65536
+#define MOST_JUMPS 131072
 #define MOST_THREADS 8192
 #define MOST_COUNTERS 10
 #define MOST_NODES 32768
@@ -208,7 +208,8 @@ struct mailbox {
     struct work teams[MOST_TEAMS], tasks[MOST_TASK_BODIES];
     struct worker workers[MOST_WORKERS];
     uint8_t leaders[MOST_REGIONS];
-    uint8_t is_confused[MOST_REGIONS]; /* its bodies may have been taken for another region's */
+    /* Its bodies may have been taken for another region's. Only these pages are not touched beforehand. */
+    uint8_t is_confused[MOST_REGIONS];
 };
 
 enum caveat {
@@ -382,7 +383,7 @@ struct thread {
     struct limit limit;
     uint64_t gate, slots, shortcut_hits; /* the addresses of its gate and of its first slot, or 0 */
     uint32_t last_untimed, wants_stack;
-    uint32_t record_chunks[64];
+    uint32_t record_chunks[128];
     uint32_t node_buckets[NODE_BUCKETS];
 };
 

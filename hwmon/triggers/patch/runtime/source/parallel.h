@@ -146,20 +146,28 @@ ALWAYS_INLINE bool has_entry(const struct work *work, uint32_t entry) {
     return false;
 }
 
+RARE void mark_confused(struct thread *thread, uint32_t region) {
+    struct own_work work; /* It may take a page fault. */
+    begin_own_work(thread, &work);
+    FRESH(mailbox->is_confused[region % MOST_REGIONS]) = true;
+    end_own_work(thread, &work);
+}
+
 /* Whether `one` has regions that `other` lacks. If `is_harmful`, their counts can no longer be trusted. */
-static bool has_more(const struct work *one, const struct work *other, bool is_harmful) {
+static bool has_more(struct thread *thread, const struct work *one, const struct work *other,
+                     bool is_harmful) {
     bool found = false;
     for (uint32_t i = 0; i < one->count && i < MOST_INHERITED; i++) {
         if (has_entry(other, one->entries[i])) continue;
         found = true;
-        if (is_harmful) mailbox->is_confused[region_of(one->entries[i]) % MOST_REGIONS] = true;
+        if (is_harmful) mark_confused(thread, region_of(one->entries[i]));
     }
     return found;
 }
 
-static bool differ(const struct work *one, const struct work *other, bool is_harmful) {
-    bool has_extra = has_more(one, other, is_harmful);
-    return has_more(other, one, is_harmful) || has_extra;
+static bool differ(struct thread *thread, const struct work *one, const struct work *other, bool is_harmful) {
+    bool has_extra = has_more(thread, one, other, is_harmful);
+    return has_more(thread, other, one, is_harmful) || has_extra;
 }
 
 /* `key` comes to each worker as an argument of the body, and tells teams with one body apart. */
@@ -232,7 +240,7 @@ static void start_task(struct thread *thread, const struct hit *hit) {
     if (!task) return mark_calls(thread, WORKERS_UNWATCHED);
     struct work own;
     write_down_regions(thread, &own);
-    if (differ(&own, task, FRESH(task->unstarted) > 0)) write_down_regions(thread, task);
+    if (differ(thread, &own, task, FRESH(task->unstarted) > 0)) write_down_regions(thread, task);
     __atomic_fetch_add(&task->unstarted, 1, __ATOMIC_RELEASE);
 }
 
@@ -241,7 +249,7 @@ ALWAYS_INLINE bool runs(const struct work *team, uint64_t body) {
 }
 
 /* Returns its number. A body that takes no argument has no key, and then any team that runs it will do. */
-static uint32_t find_team(uint64_t body, const uint64_t *keys) {
+static uint32_t find_team(struct thread *thread, uint64_t body, const uint64_t *keys) {
     uint32_t found = NO_TEAM, count = FRESH(mailbox->team_count) % (MOST_TEAMS + 1);
     for (int needs_key = true; needs_key >= 0 && found == NO_TEAM; needs_key--) {
         for (uint32_t number = 0; number < count; number++) {
@@ -250,7 +258,7 @@ static uint32_t find_team(uint64_t body, const uint64_t *keys) {
             if (found == NO_TEAM)
                 found = number;
             else
-                differ(team, &mailbox->teams[found], true);
+                differ(thread, team, &mailbox->teams[found], true);
         }
     }
     return found;
@@ -287,7 +295,7 @@ static void enter_body(struct thread *thread, const struct hit *hit) {
     if (below && below->kind == PHASE_BODY && below->sp == hit->sp) return; /* It loops to its entry. */
     bool is_own = below && below->kind == PHASE_TEAM && !below->has_run_body && below->team != NO_TEAM &&
                   mailbox->teams[below->team % MOST_TEAMS].body == body;
-    uint32_t team = is_own ? below->team : find_team(body, hit->keys);
+    uint32_t team = is_own ? below->team : find_team(thread, body, hit->keys);
     struct phase *phase = begin_phase(thread, hit, PHASE_BODY);
     struct work *task;
     if (phase) phase->team = team;
