@@ -170,25 +170,29 @@ class Finder:
         matches = []
         for match in self.selection.take(location, image.find_code(location)):
             self.found[location] = image
+            if len(match.sites) == 1 and match.sites[0].kind != "ifunc":  # As nearly all of a glob's are.
+                matches.append(match)
+                continue
             self._depends_on_process |= any(site.kind == "ifunc" for site in match.sites)
             sites = (choose(site) if site.kind == "ifunc" else site for site in match.sites)
             unique = {site.address: site for site in sites if site}
             matches.append(match._replace(sites=tuple(unique.values())))
         return matches
 
-    def _add_notes(self, matches: list[Match]) -> None:
+    def _add_notes(self, match: Match) -> None:
         # The patch engine follows such loops, and says so itself when it cannot.
         is_followed = self._triggers.engine in ("auto", PATCH_ENGINE)
-        for match in matches:
-            self._log.add(*(n for n in match.notes if not (is_followed and n.code == "openmp-in-callee")))
+        self._log.add(*(n for n in match.notes if not (is_followed and n.code == "openmp-in-callee")))
 
     def _record(self, name: str, request: RegionRequest, matches: list[Match]) -> FoundRegion:
-        findings = self._regions.setdefault(name, FoundRegion(request.position, is_named=False))
-        self._add_notes(matches)
+        if name not in self._regions:
+            self._regions[name] = FoundRegion(request.position, is_named=False)
+        findings = self._regions[name]
         for match in matches:
-            findings.add(status=worst(match.status, *(site.status for site in match.sites)))
-            for site in match.sites:
-                findings.add([Site(site.symbol, site.object, site.kind)])
+            if match.notes:
+                self._add_notes(match)
+            status = worst(match.status, *[site.status for site in match.sites])
+            findings.add([Site(site.symbol, site.object, site.kind) for site in match.sites], status)
         return findings
 
     def _function(self, name: str, request: RegionRequest, matches: list[Match], image: ProcessImage) -> Rule:

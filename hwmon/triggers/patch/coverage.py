@@ -6,6 +6,7 @@ reaches by tail calls. Where such a call is indirect, the runtime asks for its t
 
 import contextlib
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.process.loading import Loaded
 from hwmon.triggers.patch import planning
 from hwmon.triggers.patch.planning import CannotPatchError, Piece
+from hwmon.triggers.patch.planning.exits import Exits
 from hwmon.triggers.patch.planning.hazards import GO_OBJECTION
 from hwmon.triggers.patch.planning.listing import listing_of
 from hwmon.triggers.patch.runtime.tables import Probe, ProbeTable, TargetTable
@@ -211,26 +213,29 @@ class Coverage:
         try:
             yield addition
             for where in {*addition.probes, *addition.keep, *addition.with_exits}:
-                old = self.plans.get(where, _NO_PLAN)
-                probes, keep = old.probes | addition.probes[where], old.keep | addition.keep[where]
-                if probes and where in self.forbidden:
-                    raise CannotPatchError(self.forbidden[where])
-                if (probes, keep) != old[:2]:
-                    if where not in self.changed:  # Its old stubs may be in use.
-                        keep |= {window.end for window in old.windows}
-                    old = old._replace(windows=_windows(where, probes, keep))
-                plans[where] = PiecePlan(
-                    probes, keep, old.windows, old.has_exits or where in addition.with_exits
-                )
+                old = self.plans.get(where)
+                if (plan := self._extended(where, old or _NO_PLAN, addition)) != old:
+                    plans[where] = plan
         except DeclinedError as error:
             raise CannotPatchError(str(error)) from None
         except DAMAGE:
             raise CannotPatchError("its file is damaged") from None
-        self.changed.update(where for where, plan in plans.items() if plan != self.plans.get(where))
+        self.changed.update(plans)
         self.plans |= plans
         for loaded, _ in plans:
             if loaded not in self._files:
                 self._files[loaded] = image.mappings_of(loaded)
+
+    def _extended(self, where: LoadedPiece, old: PiecePlan, addition: _Addition) -> PiecePlan:
+        probes = old.probes.union(addition.probes.get(where, ()))
+        keep, windows = old.keep.union(addition.keep.get(where, ())), old.windows
+        if probes and where in self.forbidden:
+            raise CannotPatchError(self.forbidden[where])
+        if len(probes) > len(old.probes) or len(keep) > len(old.keep):
+            if windows and where not in self.changed:  # Its old stubs may be in use.
+                keep |= {window.end for window in windows}
+            windows = _windows(where, probes, keep)
+        return PiecePlan(probes, keep, windows, old.has_exits or where in addition.with_exits)
 
     def _region(self, key: str | tuple[str, int]) -> int:
         if len(self.regions) >= C.MOST_REGIONS and key not in self.regions:
@@ -263,9 +268,8 @@ class Coverage:
             flags |= C.HAS_LIMIT
         may_shortcut = flags == C.HAS_LIMIT and region < C.MOST_SLOTS and not (rule.skip or rule.limit)
         last = _NO_LIMIT if rule.limit is None else min(rule.skip + rule.limit, _NO_LIMIT)
-        probe = Probe(
-            C.PROBE_CALL,
-            flags,
+        probe = functools.partial(
+            Probe,
             region=region,
             numbering=numbering,
             function=start.point,
@@ -274,10 +278,10 @@ class Coverage:
         )
         where, entry = _at_entry(image, start.point)
         if rule.stops is not None:
-            self._place(addition, where, entry, (_CALLED,), probe._replace(kind=C.PROBE_SPAN))
+            self._place(addition, where, entry, (_CALLED,), probe(C.PROBE_SPAN, flags))
             return where
         if start.exits is not None:
-            self._add_copy(addition, image, start, probe._replace(kind=C.PROBE_COPY), may_shortcut)
+            self._add_copy(addition, image, start, probe(C.PROBE_COPY, flags), may_shortcut)
             return where
         self._add_exits(addition, where)
         entries = facts.points_in(where.loaded)
@@ -286,7 +290,7 @@ class Coverage:
         branch_targets = listing_of(where.loaded.binary, where.piece).branches_to
         if entry in branch_targets or where.loaded.in_file(start.point) in branch_targets:
             flags |= C.LOOPS_TO_ENTRY
-        number = self._place(addition, where, entry, (_CALLED,), probe._replace(flags=flags))
+        number = self._place(addition, where, entry, (_CALLED,), probe(C.PROBE_CALL, flags))
         if may_shortcut and (returns := self._own_returns(where, region)):
             edges = [(where, Placed(entry, (_CALLED,), number), C.PROBE_CALL)]
             edges += ((where, Placed(address, (_GOING,), 0), C.PROBE_RETURN) for address in returns)
@@ -299,16 +303,12 @@ class Coverage:
 
     def _own_returns(self, where: LoadedPiece, region: int) -> tuple[int, ...]:
         """A function's returns, if it has no other way out, and no other region's shortcuts are at them."""
-        binary, pieces = where.loaded.binary, [where.piece]
-        taken = self.plans.get(where, _NO_PLAN).shortcuts.values()
+        taken = self.plans[where].shortcuts.values() if where in self.plans else ()
         if any(each.kind == C.PROBE_RETURN and each.region != region for each in taken):
             return ()
-        for piece in pieces:
-            exits = planning.exits_of(binary, piece)
-            if exits.jumps or (exits.returns and piece != where.piece):
-                return ()
-            pieces += {planning.piece_at(binary, to) for to in exits.leads_to}.difference(pieces)
-        return planning.exits_of(binary, where.piece).returns
+        reached = _exits_from(where)
+        own = next(reached)
+        return () if own.jumps or any(exits.jumps or exits.returns for exits in reached) else own.returns
 
     def _add_copy(
         self, addition: _Addition, image: ProcessImage, start: Start, probe: Probe, may_shortcut: bool
@@ -335,7 +335,7 @@ class Coverage:
                 continue
             addition.with_exits.add(where)
             exits = planning.exits_of(loaded.binary, where.piece)
-            addition.probes[where].update(Placed(address, (_GOING,), 0) for address in exits.returns)
+            addition.probes[where].update([Placed(address, (_GOING,), 0) for address in exits.returns])
             for address in exits.jumps:
                 jump = Probe(
                     C.PROBE_JUMP, function=_start_of(where), function_size=where.piece.end - where.piece.start
@@ -350,8 +350,9 @@ def _allow_shortcuts(edges: _Edges) -> bool:
 
 
 def _add_shortcuts(addition: _Addition, shortcut: Shortcut, edges: _Edges) -> None:
-    for where, placed, kind in edges:
-        addition.probes[where].add(placed._replace(shortcut=(shortcut._replace(kind=kind),)))
+    by_kind = {kind: (Shortcut(kind, *shortcut[1:]),) for kind in {kind for _, _, kind in edges}}
+    for where, (address, order, number, takes_target, _), kind in edges:
+        addition.probes[where].add(Placed(address, order, number, takes_target, by_kind[kind]))
 
 
 def _objection(rule: Rule) -> str | None:
@@ -367,13 +368,16 @@ def _objection(rule: Rule) -> str | None:
 
 def _may_jump_to(first: LoadedPiece, entries: Set[int]) -> bool:
     """Whether tail calls can lead from a piece to one of these addresses of its file."""
+    return any(exits.jumps or not entries.isdisjoint(exits.leads_to) for exits in _exits_from(first))
+
+
+def _exits_from(first: LoadedPiece) -> Iterator[Exits]:
+    """Those of a piece, and then of each that its direct jumps lead to."""
     binary, pieces = first.loaded.binary, [first.piece]
     for piece in pieces:
-        exits = planning.exits_of(binary, piece)
-        if exits.jumps or not entries.isdisjoint(exits.leads_to):
-            return True
-        pieces += {planning.piece_at(binary, to) for to in exits.leads_to}.difference(pieces)
-    return False
+        yield (exits := planning.exits_of(binary, piece))
+        if exits.leads_to:
+            pieces += {planning.piece_at(binary, to) for to in exits.leads_to}.difference(pieces)
 
 
 def _start_of(where: LoadedPiece) -> int:
