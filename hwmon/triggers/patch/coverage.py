@@ -8,7 +8,7 @@ import contextlib
 import copy
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hwmon.kernel.built.runtime_types import C
@@ -22,7 +22,7 @@ from hwmon.triggers.patch import planning
 from hwmon.triggers.patch.planning import CannotPatchError, Piece
 from hwmon.triggers.patch.planning.exits import Exits
 from hwmon.triggers.patch.planning.hazards import GO_OBJECTION
-from hwmon.triggers.patch.planning.listing import listing_of
+from hwmon.triggers.patch.planning.pieces import between
 from hwmon.triggers.patch.runtime.tables import Probe, ProbeTable, TargetTable
 from hwmon.triggers.patch.shortcuts import flags as cpu_flags
 from hwmon.triggers.patch.shortcuts.reentry import may_reenter
@@ -77,12 +77,12 @@ class _RuleFacts:
 
     def __init__(self, rule: Rule) -> None:
         self.rule, self.shares_calls = rule, rule.shares_calls
-        self._points: dict[Loaded, set[int]] = {}
+        self._points: dict[Loaded, list[int]] = {}
 
-    def points_in(self, loaded: Loaded) -> set[int]:
-        """At that file's addresses."""
+    def points_in(self, loaded: Loaded) -> list[int]:
+        """In order, at that file's addresses."""
         if loaded not in self._points:
-            self._points[loaded] = set(map(loaded.in_file, self.rule.code_points))
+            self._points[loaded] = sorted(map(loaded.in_file, self.rule.code_points))
         return self._points[loaded]
 
 
@@ -287,8 +287,7 @@ class Coverage:
         entries = facts.points_in(where.loaded)
         if _may_jump_to(where, entries):
             flags |= C.JUMPS_AWAY
-        branch_targets = listing_of(where.loaded.binary, where.piece).branches_to
-        if entry in branch_targets or where.loaded.in_file(start.point) in branch_targets:
+        if planning.loops_to_entry(where.loaded.binary, where.piece, where.loaded.in_file(start.point)):
             flags |= C.LOOPS_TO_ENTRY
         number = self._place(addition, where, entry, (_CALLED,), probe(C.PROBE_CALL, flags))
         if may_shortcut and (returns := self._own_returns(where, region)):
@@ -366,9 +365,12 @@ def _objection(rule: Rule) -> str | None:
     return None
 
 
-def _may_jump_to(first: LoadedPiece, entries: Set[int]) -> bool:
-    """Whether tail calls can lead from a piece to one of these addresses of its file."""
-    return any(exits.jumps or not entries.isdisjoint(exits.leads_to) for exits in _exits_from(first))
+def _may_jump_to(first: LoadedPiece, entries: Sequence[int]) -> bool:
+    """Whether tail calls can lead from a piece to one of these addresses of its file, which are in order."""
+    return any(
+        exits.jumps or any(between(entries, to, to + 1) for to in exits.leads_to)
+        for exits in _exits_from(first)
+    )
 
 
 def _exits_from(first: LoadedPiece) -> Iterator[Exits]:
