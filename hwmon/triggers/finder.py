@@ -1,7 +1,7 @@
 """Turn the regions that the user asked for into rules, for whatever a process has mapped."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from hwmon.kernel.ptrace import Point, Watchpoint
@@ -74,15 +74,23 @@ class Finder:
                 is_named = request.name not in triggers.chosen
                 self._regions.setdefault(request.name, FoundRegion(request.position, is_named))
 
+    def sources(self, image: ProcessImage) -> Hashable:
+        """Equal for two images that have the same rules, if their IFUNCs choose alike."""
+        return tuple(
+            tuple(image.find_variable(end)) if request.span and request.span.access else image.sources_of(end)
+            for request in self.requests
+            for end in request.locations
+        )
+
     def rules(self, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]) -> list[Rule]:
         """An attach asks twice, and the second time the target stands still."""
-        mappings = image.searched_mappings
-        if mappings not in self._known:
+        sources = self.sources(image)
+        if sources not in self._known:
             self._depends_on_process = False
             rules = self._find_rules(image, choose, refuse)
-            self._known = {} if self._depends_on_process else {mappings: rules}
+            self._known = {} if self._depends_on_process else {sources: rules}
             return rules
-        return self._known[mappings]
+        return self._known[sources]
 
     def _find_rules(
         self, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]
@@ -162,25 +170,29 @@ class Finder:
         matches = []
         for match in self.selection.take(location, image.find_code(location)):
             self.found[location] = image
+            if len(match.sites) == 1 and match.sites[0].kind != "ifunc":  # As nearly all of a glob's are.
+                matches.append(match)
+                continue
             self._depends_on_process |= any(site.kind == "ifunc" for site in match.sites)
             sites = (choose(site) if site.kind == "ifunc" else site for site in match.sites)
             unique = {site.address: site for site in sites if site}
             matches.append(match._replace(sites=tuple(unique.values())))
         return matches
 
-    def _add_notes(self, matches: list[Match]) -> None:
+    def _add_notes(self, match: Match) -> None:
         # The patch engine follows such loops, and says so itself when it cannot.
         is_followed = self._triggers.engine in ("auto", PATCH_ENGINE)
-        for match in matches:
-            self._log.add(*(n for n in match.notes if not (is_followed and n.code == "openmp-in-callee")))
+        self._log.add(*(n for n in match.notes if not (is_followed and n.code == "openmp-in-callee")))
 
     def _record(self, name: str, request: RegionRequest, matches: list[Match]) -> FoundRegion:
-        findings = self._regions.setdefault(name, FoundRegion(request.position, is_named=False))
-        self._add_notes(matches)
+        if name not in self._regions:
+            self._regions[name] = FoundRegion(request.position, is_named=False)
+        findings = self._regions[name]
         for match in matches:
-            findings.add(status=worst(match.status, *(site.status for site in match.sites)))
-            for site in match.sites:
-                findings.add([Site(site.symbol, site.object, site.kind)])
+            if match.notes:
+                self._add_notes(match)
+            status = worst(match.status, *[site.status for site in match.sites])
+            findings.add([Site(site.symbol, site.object, site.kind) for site in match.sites], status)
         return findings
 
     def _function(self, name: str, request: RegionRequest, matches: list[Match], image: ProcessImage) -> Rule:

@@ -13,8 +13,8 @@ class C:
     ASK_STACK: Final = 0x3
     ASK_SYSTEM_CALL: Final = 0x4
     ASK_TARGET: Final = 0x2
-    BLOCK_SIZE: Final = 0x630000
-    BLOCK_SIZE_WITH_SLOTS: Final = 0x1650000
+    BLOCK_SIZE: Final = 0x830000
+    BLOCK_SIZE_WITH_SLOTS: Final = 0x1850000
     BODY_IS_IN_A_TASK: Final = 0x20
     BODY_TARGET: Final = 0x2000000000000000
     BRANCHES_IN_A_HIT: Final = 0x20
@@ -35,27 +35,27 @@ class C:
     FROM_PROBE: Final = 0x0
     FULL_HIT: Final = 0x2
     FURTHER_COMPARISON: Final = 0x1000
-    GATES_AT: Final = 0x4E0000
+    GATES_AT: Final = 0x6E0000
     GATES_WITH_SLOTS: Final = 0x100
     GS_ABOVE_GATE: Final = 0x6000000
-    GUARDIAN_AT: Final = 0x5E0000
+    GUARDIAN_AT: Final = 0x7E0000
     HANDS_OUT_WORK: Final = 0x10
     HAS_LIMIT: Final = 0x20
     HITS_LOST: Final = 0x1
     JUMPS_AWAY: Final = 0x2
-    KEYS_AT: Final = 0x4D0000
+    KEYS_AT: Final = 0x6D0000
     LEADER_COUNTED: Final = 0x1
     LEADER_SKIPPED: Final = 0x2
     LEADS_WORKERS: Final = 0x4
     LOOPS_TO_ENTRY: Final = 0x1
-    MAILBOX_AT: Final = 0x5F0000
+    MAILBOX_AT: Final = 0x7F0000
     MOST_COUNTERS: Final = 0xA
     MOST_INHERITED: Final = 0x20
-    MOST_JUMPS: Final = 0x10000
+    MOST_JUMPS: Final = 0x20000
     MOST_NODES: Final = 0x8000
     MOST_PHASES: Final = 0x80
     MOST_PROBES: Final = 0x10000
-    MOST_REGIONS: Final = 0x4000
+    MOST_REGIONS: Final = 0x8000
     MOST_SLOTS: Final = 0x1000
     MOST_TASK_BODIES: Final = 0x80
     MOST_TEAMS: Final = 0x80
@@ -77,7 +77,7 @@ class C:
     PHASE_TEAM: Final = 0x2
     PHASE_WAIT: Final = 0x0
     POLLS: Final = 0x1
-    PRIVATE_AT: Final = 0x4C0000
+    PRIVATE_AT: Final = 0x6C0000
     PROBE_BODY: Final = 0x6
     PROBE_CALL: Final = 0x1
     PROBE_COPY: Final = 0x2
@@ -100,7 +100,7 @@ class C:
     REENTERED: Final = 0x8
     RETURN_UNWATCHED: Final = 0x2
     ROOT_NODE: Final = 0x1
-    SLOTS_AT: Final = 0x630000
+    SLOTS_AT: Final = 0x830000
     SLOTS_IN_A_ROW: Final = 0x8
     SLOT_IDLE: Final = 0x1
     SLOT_IN_A_COPY: Final = 0x2
@@ -210,6 +210,10 @@ class CPrivate(CStructure):
     c_name = "struct private"
     on: int
     mapper_id: int
+    loader_hook: int
+    loader_list: int
+    loaded_objects: int
+    was_loader_busy: int
     mapper_stack: CArray[int]
 
 

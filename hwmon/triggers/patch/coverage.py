@@ -6,20 +6,24 @@ reaches by tail calls. Where such a call is indirect, the runtime asks for its t
 
 import contextlib
 import copy
+import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import DeclinedError
+from hwmon.kernel.procfs import Mapping
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.process.file_cache import VDSO
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.process.loading import Loaded
 from hwmon.triggers.patch import planning
 from hwmon.triggers.patch.planning import CannotPatchError, Piece
+from hwmon.triggers.patch.planning.exits import Exits
 from hwmon.triggers.patch.planning.hazards import GO_OBJECTION
-from hwmon.triggers.patch.runtime.tables import Probe, ProbeTable
+from hwmon.triggers.patch.planning.pieces import between
+from hwmon.triggers.patch.runtime.tables import Probe, ProbeTable, TargetTable
 from hwmon.triggers.patch.shortcuts import flags as cpu_flags
 from hwmon.triggers.patch.shortcuts.reentry import may_reenter
 from hwmon.triggers.patch.stubs import Shortcut, Shortcuts, Window
@@ -63,6 +67,25 @@ class PiecePlan(NamedTuple):
         return all(placed.order == (_HOOKED,) for placed in self.probes)
 
 
+_NO_PLAN = PiecePlan()
+_Edges = list[tuple[LoadedPiece, Placed, int]]
+"""A site's entry and all of its exits, each with its kind of probe."""
+
+
+class _RuleFacts:
+    """What each start needs to know about all the others of its rule."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule, self.shares_calls = rule, rule.shares_calls
+        self._points: dict[Loaded, list[int]] = {}
+
+    def points_in(self, loaded: Loaded) -> list[int]:
+        """In order, at that file's addresses."""
+        if loaded not in self._points:
+            self._points[loaded] = sorted(map(loaded.in_file, self.rule.code_points))
+        return self._points[loaded]
+
+
 class _Addition:
     """What is to be added as a whole, or not at all."""
 
@@ -81,13 +104,15 @@ class Coverage:
         self.plans: dict[LoadedPiece, PiecePlan] = {}
         self.changed: set[LoadedPiece] = set()
         """The pieces whose plan is new. Whoever writes the jumps takes them out."""
+        self._files: dict[Loaded, tuple[Mapping, ...]] = {}
+        """Those that have plans, and where their code was mapped."""
         self.table = ProbeTable()
         self.regions: dict[str | tuple[str, int], int] = {}
         """The runtime's numbers: of regions, and of OpenMP bodies that number their own calls."""
         self._names: list[str | tuple[str, int]] = []
-        self.starts: dict[tuple[str, Start], int] = {}
-        """The probe at each start that is covered."""
-        self.targets: dict[int, bool] = {}
+        self.starts: dict[tuple[str, Start], LoadedPiece] = {}
+        """The piece of each start that is covered."""
+        self.targets = TargetTable()
         self.forbidden: dict[LoadedPiece, str] = {}
         """The pieces that the editor has declined to change, with the reason."""
 
@@ -95,10 +120,11 @@ class Coverage:
         twin = copy.copy(self)
         twin.plans = dict(self.plans)
         twin.changed = set(self.changed)
+        twin._files = dict(self._files)
         twin.table = self.table.copy()
         twin.regions = dict(self.regions)
         twin.starts = dict(self.starts)
-        twin.targets = dict(self.targets)
+        twin.targets = self.targets.copy()
         twin.forbidden = dict(self.forbidden)
         return twin
 
@@ -115,20 +141,21 @@ class Coverage:
         new = [start for start in rule.starts if (rule.name, start) not in self.starts]
         if not (new or rule.stops):
             return
-        with self._adding() as addition:
-            numbers = {(rule.name, start): self._add_start(addition, image, rule, start) for start in new}
+        with self._adding(image) as addition:
+            facts = _RuleFacts(rule)
+            pieces = {(rule.name, start): self._add_start(addition, image, facts, start) for start in new}
             for stop in rule.stops or ():
                 assert isinstance(stop, int)
                 leave = Probe(C.PROBE_LEAVE, region=self._region(rule.name))
                 self._place(addition, *_at_entry(image, stop), (_LEAVING,), leave)
-        self.starts |= numbers
+        self.starts |= pieces
         for start in new:  # This spares each body's first run the wait for us.
             if start.site and start.site.kind == "openmp":
                 with contextlib.suppress(CannotPatchError):
                     self.cover_target(image, start.site.address | C.BODY_TARGET)
 
     def cover_hook(self, image: ProcessImage, address: int, probe: Probe) -> None:
-        with self._adding() as addition:
+        with self._adding(image) as addition:
             if probe.kind in (C.PROBE_WAIT, C.PROBE_TEAM):  # It falls inside a region that begins there too.
                 self._place(addition, *(entry := _at_entry(image, address)), (_INSIDE,), probe)
                 self._add_exits(addition, entry[0])
@@ -137,33 +164,36 @@ class Coverage:
 
     def cover_target(self, image: ProcessImage, target: int) -> None:
         """Code that a tail call leads to or, with BODY_TARGET, that an OpenMP runtime is given to run."""
-        self.targets[target], address = False, target & ~C.BODY_TARGET
-        with self._adding() as addition:
+        address = target & ~C.BODY_TARGET
+        self.targets.put(target, is_watched=False)
+        with self._adding(image) as addition:
             self._add_exits(addition, _piece(image, address)[0])
             if target & C.BODY_TARGET:
                 self._place(
                     addition, *_at_entry(image, address), (_HOOKED,), Probe(C.PROBE_BODY, function=address)
                 )
-        self.targets[target] = True
+        self.targets.put(target, is_watched=True)
 
     def keep_clear(self, image: ProcessImage, addresses: Iterable[int]) -> None:
         """No window is to swallow these, since a thread may come back there from an old stub."""
-        with self._adding() as addition:
+        with self._adding(image) as addition:
             for address in addresses:
                 with contextlib.suppress(CannotPatchError):  # What is in no piece is in no window.
                     where, in_file = _piece(image, address)
                     addition.keep[where].add(in_file)
 
+    def has_lost_code(self, image: ProcessImage) -> bool:
+        """Whether a file that has plans is no longer mapped as it was."""
+        return any(image.mappings_of(loaded) != mappings for loaded, mappings in self._files.items())
+
     def forget_unloaded(self, image: ProcessImage) -> set[LoadedPiece]:
         gone = {where for where in self.plans if image.holder(_start_of(where)) != where.loaded}
+        self._files = {loaded: now for loaded in self._files if (now := image.mappings_of(loaded))}
         if gone:
             self.plans = {where: plan for where, plan in self.plans.items() if where not in gone}
             self.changed -= gone
-            spans = [range(_start_of(where), where.loaded.in_process(where.piece.end)) for where in gone]
-            self.starts = {
-                key: n for key, n in self.starts.items() if not any(key[1].point in s for s in spans)
-            }
-            self.targets = {}
+            self.starts = {key: where for key, where in self.starts.items() if where not in gone}
+            self.targets.clear()
         return gone
 
     def resolvers_needed(self, image: ProcessImage) -> Iterator[int]:
@@ -178,28 +208,34 @@ class Coverage:
                 yield loaded.in_process(slot)
 
     @contextlib.contextmanager
-    def _adding(self) -> Iterator[_Addition]:
+    def _adding(self, image: ProcessImage) -> Iterator[_Addition]:
         addition, plans = _Addition(), {}
         try:
             yield addition
             for where in {*addition.probes, *addition.keep, *addition.with_exits}:
-                old = self.plans.get(where, PiecePlan())
-                probes, keep = old.probes | addition.probes[where], old.keep | addition.keep[where]
-                if probes and where in self.forbidden:
-                    raise CannotPatchError(self.forbidden[where])
-                if (probes, keep) != old[:2]:
-                    if where not in self.changed:  # Its old stubs may be in use.
-                        keep |= {window.end for window in old.windows}
-                    old = old._replace(windows=_windows(where, probes, keep))
-                plans[where] = PiecePlan(
-                    probes, keep, old.windows, old.has_exits or where in addition.with_exits
-                )
+                old = self.plans.get(where)
+                if (plan := self._extended(where, old or _NO_PLAN, addition)) != old:
+                    plans[where] = plan
         except DeclinedError as error:
             raise CannotPatchError(str(error)) from None
         except DAMAGE:
             raise CannotPatchError("its file is damaged") from None
-        self.changed.update(where for where, plan in plans.items() if plan != self.plans.get(where))
+        self.changed.update(plans)
         self.plans |= plans
+        for loaded, _ in plans:
+            if loaded not in self._files:
+                self._files[loaded] = image.mappings_of(loaded)
+
+    def _extended(self, where: LoadedPiece, old: PiecePlan, addition: _Addition) -> PiecePlan:
+        probes = old.probes.union(addition.probes.get(where, ()))
+        keep, windows = old.keep.union(addition.keep.get(where, ())), old.windows
+        if probes and where in self.forbidden:
+            raise CannotPatchError(self.forbidden[where])
+        if len(probes) > len(old.probes) or len(keep) > len(old.keep):
+            if windows and where not in self.changed:  # Its old stubs may be in use.
+                keep |= {window.end for window in windows}
+            windows = _windows(where, probes, keep)
+        return PiecePlan(probes, keep, windows, old.has_exits or where in addition.with_exits)
 
     def _region(self, key: str | tuple[str, int]) -> int:
         if len(self.regions) >= C.MOST_REGIONS and key not in self.regions:
@@ -213,24 +249,27 @@ class Coverage:
         addition.probes[where].add(Placed(address, order, number, probe.kind == C.PROBE_JUMP))
         return number
 
-    def _add_start(self, addition: _Addition, image: ProcessImage, rule: Rule, start: Start) -> int:
+    def _add_start(
+        self, addition: _Addition, image: ProcessImage, facts: _RuleFacts, start: Start
+    ) -> LoadedPiece:
+        """Returns the piece that it is in."""
         assert isinstance(start.point, int) and start.site
+        rule = facts.rule
         region = self._region(rule.name)
         flags = C.FIRST_TASK_ONLY if rule.first_task_only else 0
         if start.site.kind == "openmp":
             flags |= C.OPENMP_BODY
         numbering = region
-        if rule.shares_calls and start.site.kind == "openmp":
+        if facts.shares_calls and start.site.kind == "openmp":
             flags, numbering = flags | C.FOLLOWS_LEADER, self._region((rule.name, start.point))
-        elif rule.shares_calls:
+        elif facts.shares_calls:
             flags |= C.LEADS_WORKERS
-        if rule.has_slowdown_limit and rule.stops is None and not rule.shares_calls:
+        if rule.has_slowdown_limit and rule.stops is None and not facts.shares_calls:
             flags |= C.HAS_LIMIT
         may_shortcut = flags == C.HAS_LIMIT and region < C.MOST_SLOTS and not (rule.skip or rule.limit)
         last = _NO_LIMIT if rule.limit is None else min(rule.skip + rule.limit, _NO_LIMIT)
-        probe = Probe(
-            C.PROBE_CALL,
-            flags,
+        probe = functools.partial(
+            Probe,
             region=region,
             numbering=numbering,
             function=start.point,
@@ -239,41 +278,40 @@ class Coverage:
         )
         where, entry = _at_entry(image, start.point)
         if rule.stops is not None:
-            return self._place(addition, where, entry, (_CALLED,), probe._replace(kind=C.PROBE_SPAN))
+            self._place(addition, where, entry, (_CALLED,), probe(C.PROBE_SPAN, flags))
+            return where
         if start.exits is not None:
-            return self._add_copy(addition, image, start, probe._replace(kind=C.PROBE_COPY), may_shortcut)
+            self._add_copy(addition, image, start, probe(C.PROBE_COPY, flags), may_shortcut)
+            return where
         self._add_exits(addition, where)
-        entries = {where.loaded.in_file(point) for point in rule.code_points}
+        entries = facts.points_in(where.loaded)
         if _may_jump_to(where, entries):
             flags |= C.JUMPS_AWAY
         if planning.loops_to_entry(where.loaded.binary, where.piece, where.loaded.in_file(start.point)):
             flags |= C.LOOPS_TO_ENTRY
-        number = self._place(addition, where, entry, (_CALLED,), probe._replace(flags=flags))
+        number = self._place(addition, where, entry, (_CALLED,), probe(C.PROBE_CALL, flags))
         if may_shortcut and (returns := self._own_returns(where, region)):
             edges = [(where, Placed(entry, (_CALLED,), number), C.PROBE_CALL)]
             edges += ((where, Placed(address, (_GOING,), 0), C.PROBE_RETURN) for address in returns)
-            is_simple = not may_reenter(
-                where.loaded.binary, where.piece, where.loaded.in_file(start.point), sorted(entries)
-            )
-            _add_shortcuts(addition, Shortcut(0, region, self.counts_steps, is_simple), edges)
-        return number
+            if _allow_shortcuts(edges):
+                is_simple = not may_reenter(
+                    where.loaded.binary, where.piece, where.loaded.in_file(start.point), entries
+                )
+                _add_shortcuts(addition, Shortcut(0, region, self.counts_steps, is_simple), edges)
+        return where
 
     def _own_returns(self, where: LoadedPiece, region: int) -> tuple[int, ...]:
         """A function's returns, if it has no other way out, and no other region's shortcuts are at them."""
-        binary, pieces = where.loaded.binary, [where.piece]
-        taken = self.plans.get(where, PiecePlan()).shortcuts.values()
+        taken = self.plans[where].shortcuts.values() if where in self.plans else ()
         if any(each.kind == C.PROBE_RETURN and each.region != region for each in taken):
             return ()
-        for piece in pieces:
-            exits = planning.exits_of(binary, piece)
-            if exits.jumps or (exits.returns and piece != where.piece):
-                return ()
-            pieces += {planning.piece_at(binary, to) for to in exits.leads_to}.difference(pieces)
-        return planning.exits_of(binary, where.piece).returns
+        reached = _exits_from(where)
+        own = next(reached)
+        return () if own.jumps or any(exits.jumps or exits.returns for exits in reached) else own.returns
 
     def _add_copy(
         self, addition: _Addition, image: ProcessImage, start: Start, probe: Probe, may_shortcut: bool
-    ) -> int:
+    ) -> None:
         """Of two copies that begin at one instruction, the outer begins first. It also ends last."""
         assert isinstance(start.point, int) and start.site
         exits = [point for point in start.exits or () if isinstance(point, int)]
@@ -285,9 +323,8 @@ class Coverage:
         for where, address in (_at_entry(image, point) for point in exits):
             placed = Placed(address, order, self._place(addition, where, address, order, leave))
             edges.append((where, placed, C.PROBE_LEAVE))
-        if may_shortcut and exits:
+        if may_shortcut and exits and _allow_shortcuts(edges):
             _add_shortcuts(addition, Shortcut(0, probe.region, self.counts_steps), edges)
-        return number
 
     def _add_exits(self, addition: _Addition, first: LoadedPiece) -> None:
         loaded, waiting = first.loaded, [first]
@@ -297,7 +334,7 @@ class Coverage:
                 continue
             addition.with_exits.add(where)
             exits = planning.exits_of(loaded.binary, where.piece)
-            addition.probes[where].update(Placed(address, (_GOING,), 0) for address in exits.returns)
+            addition.probes[where].update([Placed(address, (_GOING,), 0) for address in exits.returns])
             for address in exits.jumps:
                 jump = Probe(
                     C.PROBE_JUMP, function=_start_of(where), function_size=where.piece.end - where.piece.start
@@ -306,13 +343,15 @@ class Coverage:
             waiting += (LoadedPiece(loaded, planning.piece_at(loaded.binary, to)) for to in exits.leads_to)
 
 
-def _add_shortcuts(
-    addition: _Addition, shortcut: Shortcut, edges: list[tuple[LoadedPiece, Placed, int]]
-) -> None:
-    """To a site's entry and all of its exits, each with its kind of probe, or else to none of them."""
-    if all(cpu_flags.are_unused(at.loaded.binary, at.piece, placed.address) for at, placed, _ in edges):
-        for where, placed, kind in edges:
-            addition.probes[where].add(placed._replace(shortcut=(shortcut._replace(kind=kind),)))
+def _allow_shortcuts(edges: _Edges) -> bool:
+    """A shortcut changes the CPU's flags, and a site has one at all of its edges or at none."""
+    return all(cpu_flags.are_unused(at.loaded.binary, at.piece, placed.address) for at, placed, _ in edges)
+
+
+def _add_shortcuts(addition: _Addition, shortcut: Shortcut, edges: _Edges) -> None:
+    by_kind = {kind: (Shortcut(kind, *shortcut[1:]),) for kind in {kind for _, _, kind in edges}}
+    for where, (address, order, number, takes_target, _), kind in edges:
+        addition.probes[where].add(Placed(address, order, number, takes_target, by_kind[kind]))
 
 
 def _objection(rule: Rule) -> str | None:
@@ -326,15 +365,21 @@ def _objection(rule: Rule) -> str | None:
     return None
 
 
-def _may_jump_to(first: LoadedPiece, entries: Set[int]) -> bool:
-    """Whether tail calls can lead from a piece to one of these addresses of its file."""
+def _may_jump_to(first: LoadedPiece, entries: Sequence[int]) -> bool:
+    """Whether tail calls can lead from a piece to one of these addresses of its file, which are in order."""
+    return any(
+        exits.jumps or any(between(entries, to, to + 1) for to in exits.leads_to)
+        for exits in _exits_from(first)
+    )
+
+
+def _exits_from(first: LoadedPiece) -> Iterator[Exits]:
+    """Those of a piece, and then of each that its direct jumps lead to."""
     binary, pieces = first.loaded.binary, [first.piece]
     for piece in pieces:
-        exits = planning.exits_of(binary, piece)
-        if exits.jumps or not entries.isdisjoint(exits.leads_to):
-            return True
-        pieces += {planning.piece_at(binary, to) for to in exits.leads_to}.difference(pieces)
-    return False
+        yield (exits := planning.exits_of(binary, piece))
+        if exits.leads_to:
+            pieces += {planning.piece_at(binary, to) for to in exits.leads_to}.difference(pieces)
 
 
 def _start_of(where: LoadedPiece) -> int:
