@@ -55,6 +55,7 @@ _CODES = {
         *(NEVER_FIRED, FIRED_IN_NO_RANK, NO_HOT_FUNCTION, "never-started", "not-watched", "step-failed"),
         *("not-simulated", "valgrind-failed", "callgrind-requests"),
         *("unknown-instruction", "runs-cut-short", "rerun-in-rank", "left-running", "simulated-and-real"),
+        "set-up-cut-short",
     ),
     Weight.PROGRAM: ("stops-scaling",),
     Weight.HINT: (

@@ -22,6 +22,14 @@ def signal_bit(number: int) -> int:
 
 
 IGNORED_BY_DEFAULT = sum(map(signal_bit, (signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH)))
+_ENDING = sum(map(signal_bit, (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)))
+
+
+def is_told_to_end(pid: int) -> bool:
+    """Whether SIGINT, SIGTERM or SIGKILL is pending, and the process neither blocks nor ignores it."""
+    status = procfs.status(pid)
+    pending, blocked, ignored = (int(status.get(field, "0"), 16) for field in ("ShdPnd", "SigBlk", "SigIgn"))
+    return bool(pending & ~blocked & ~ignored & _ENDING)
 
 
 def execute(arguments: Sequence[bytes], environment: Sequence[bytes]) -> OSError:

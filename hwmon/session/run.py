@@ -170,6 +170,8 @@ class Run:
             attachment = Attachment(self._run, self._table, follower)
             self._awaited = {pid: tid == self._pid for pid, tid in attachment.named.items()}
             attachment.prepare()
+        if self._files:
+            self._files.work.has_held_signal = lambda: any(map(process.is_told_to_end, self._awaited))
         children = process.child_signals()
         poller.watch(children, lambda: self._serve(children))
         if self._profiler and plan.events.cpus is not None:

@@ -23,7 +23,7 @@ from hwmon.symbols.elf.debuginfod import Debuginfod
 from hwmon.symbols.elf.reader import DAMAGE, PT_GNU_EH_FRAME, Contents, ElfFile, describe_damage, record_at
 from hwmon.symbols.elf.symbol_table import STT_GNU_IFUNC, Symbol, SymbolTable
 from hwmon.symbols.names.location import Location
-from hwmon.symbols.names.source_names import Origin, SourceName, origin_of
+from hwmon.symbols.names.source_names import Origin, SourceName, kind_of, origin_of
 from hwmon.symbols.slow_work import SlowWork
 
 _OPENMP_MARKS = ("._omp_", ".omp_", "__par_", ".DIR.OMP")
@@ -233,9 +233,15 @@ class Binary:
 
     @cached_property
     def openmp_bodies(self) -> dict[int, Symbol]:
-        """By address, with the helpers that clang puts between a body and the bodies inside it."""
-        candidates = self.functions(_OPENMP_MARKS)
-        return {s.address: s for s in candidates if self.origin(s).kind == "openmp" or "_debug__" in s.name}
+        """By address."""
+        return {
+            symbol.address: symbol for symbol in self.functions(_OPENMP_MARKS) if self.is_openmp_body(symbol)
+        }
+
+    def is_openmp_body(self, symbol: Symbol) -> bool:
+        """So are the helpers that clang puts between a body and the bodies inside it."""
+        is_helper = "_debug__" in symbol.name and any(mark in symbol.name for mark in _OPENMP_MARKS)
+        return is_helper or kind_of(symbol.name) == "openmp"
 
     def names_at(self, address: int) -> list[Symbol]:
         """The symbols of the function that holds `address`, the most public name first."""

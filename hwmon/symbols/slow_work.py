@@ -17,14 +17,12 @@ _TICK_SECONDS = 0.1
 _SHOWN_AFTER_SECONDS = 1.0
 # Briefer work is finished, since the program may well handle its signal and go on.
 _CUT_AFTER_SECONDS = 0.2
-# Stretches of work with less than this between them are one wait for the user.
-_BREAK_SECONDS = 0.25
 
 T = TypeVar("T")
 
 
 class CutShortError(Exception):
-    """From then on, all watched work raises it at once."""
+    """From then on, all work that may be cut raises it at once."""
 
 
 class SlowWork:
@@ -37,7 +35,7 @@ class SlowWork:
         self._listener = listener
         self._text = ""
         self._fraction: float | None = None
-        self._is_watching = self._is_shown = self._was_blocked = False
+        self._is_watching = self._is_shown = self._was_blocked = self._may_be_cut = False
         self._began = self._ended = self._ticked = 0.0
 
     def doing(self, text: str, fraction: float | None = None) -> None:
@@ -55,13 +53,13 @@ class SlowWork:
                 self._listener.note(note)
 
     @contextlib.contextmanager
-    def watched(self, text: str) -> Iterator[None]:
+    def watched(self, text: str, may_be_cut: bool = True) -> Iterator[None]:
+        """Raises CutShortError. Inside other watched work, it only changes the text."""
         self.doing(text)
         if self._is_watching or not self._listener:
             yield
             return
-        if time.monotonic() - self._ended > _BREAK_SECONDS:
-            self._began = time.monotonic()
+        self._may_be_cut = may_be_cut
         self._start()
         try:
             yield
@@ -78,8 +76,10 @@ class SlowWork:
             self._start()
 
     def _start(self) -> None:
-        if self.is_cut_short:
+        if self.is_cut_short and self._may_be_cut:
             raise CutShortError
+        # Stretches of work add up to one wait, less the pauses between them.
+        self._began = min(self._began + 2 * (time.monotonic() - self._ended), time.monotonic())
         signal.signal(signal.SIGALRM, self._tick)
         self._was_blocked = signal.SIGALRM in signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
         self._is_watching = True
@@ -104,7 +104,8 @@ class SlowWork:
             return
         self._ticked = time.monotonic()
         taken = self._ticked - self._began
-        if taken > _CUT_AFTER_SECONDS and (self._listener.wants_to_stop() or self.has_held_signal()):
+        is_due = self._may_be_cut and taken > _CUT_AFTER_SECONDS
+        if is_due and (self._listener.wants_to_stop() or self.has_held_signal()):
             self.is_cut_short = True
             self._stop()
             raise CutShortError

@@ -18,6 +18,7 @@ from hwmon.triggers.rules import Rule, Start
 
 _MID_FUNCTION = ("line", "address")
 _WIDEST_WATCH = 8
+_FINDING = "Finding the functions"
 
 ChooseIfunc = Callable[[CodeSite], CodeSite | None]
 
@@ -76,18 +77,22 @@ class Finder:
 
     def sources(self, image: ProcessImage) -> Hashable:
         """Equal for two images that have the same rules, if their IFUNCs choose alike."""
-        return tuple(
-            tuple(image.find_variable(end)) if request.span and request.span.access else image.sources_of(end)
-            for request in self.requests
-            for end in request.locations
-        )
+        with image.work.watched(_FINDING):
+            return tuple(
+                tuple(image.find_variable(end))
+                if request.span and request.span.access
+                else image.sources_of(end)
+                for request in self.requests
+                for end in request.locations
+            )
 
     def rules(self, image: ProcessImage, choose: ChooseIfunc, refuse: Callable[[str], None]) -> list[Rule]:
-        """An attach asks twice, and the second time the target stands still."""
+        """An attach asks twice, and the second time the target stands still. Raises CutShortError."""
         sources = self.sources(image)
         if sources not in self._known:
             self._depends_on_process = False
-            rules = self._find_rules(image, choose, refuse)
+            with image.work.watched(_FINDING):
+                rules = self._find_rules(image, choose, refuse)
             self._known = {} if self._depends_on_process else {sources: rules}
             return rules
         return self._known[sources]

@@ -1,5 +1,6 @@
 """Never a silent zero: say why a location is not there, or why a trigger did not fire."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Set
 
 from hwmon.errors import CannotMeasureError
@@ -8,6 +9,7 @@ from hwmon.plan import Plan
 from hwmon.result import NEVER_FIRED, Note
 from hwmon.symbols.names.location import Location
 from hwmon.symbols.process.image import ProcessImage
+from hwmon.symbols.slow_work import CutShortError
 from hwmon.triggers.engine_names import PATCH_ENGINE, TRAP_ENGINE
 from hwmon.triggers.finder import Finder, RegionRequest
 
@@ -16,6 +18,7 @@ _BRINGING_CODE = (
     *("execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "fexecve"),
     *("posix_spawn", "posix_spawnp", "dlopen", "dlmopen"),
 )
+_LOOKING = "Looking for similar names"
 _SYSTEM_DIRECTORIES = ("/usr/", "/bin/", "/sbin/")
 
 
@@ -30,18 +33,22 @@ class NeverFired:
         # Among a shell, env and the user's own program, it is the last that the user means.
         if not self._likeliest or _is_stock(self._likeliest) or not _is_stock(image):
             self._likeliest = image
-        if not first:
-            return
+        if first:
+            with contextlib.suppress(CutShortError), image.work.watched(_LOOKING):
+                self._tell_what_is_missing(image)
+
+    def _tell_what_is_missing(self, image: ProcessImage) -> None:
         for location in self._absent():
             if location.names_program(image.program):
                 raise CannotMeasureError(self._why_missing(location))
             if self._may_come_later(image, location) and not self._finder.selection.why_empty(location):
-                self._log.story(
-                    f"{location.text} is not in {image.program}; an exec or a dlopen may bring it"
-                )
+                with image.work.unwatched():
+                    self._log.story(
+                        f"{location.text} is not in {image.program}; an exec or a dlopen may bring it"
+                    )
             else:
                 waiting = f"{self._why_missing(location)} hwmon keeps looking, in case it is loaded later."
-                self._log.listener.note(Note("not-found-yet", waiting))
+                image.work.tell(Note("not-found-yet", waiting))
 
     def _may_come_later(self, image: ProcessImage, location: Location) -> bool:
         """As behind env, a shell, mpirun or Python. A running server has loaded what it will load."""

@@ -1,5 +1,6 @@
 """Keep a process's rules in step with what it has loaded, and give it a backend."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Hashable, Iterable, Mapping
@@ -13,6 +14,7 @@ from hwmon.result import Status
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.process.loading import code_of_files
 from hwmon.symbols.sites import CodeSite
+from hwmon.symbols.slow_work import CutShortError
 from hwmon.triggers import choice, library_functions
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.backend import Backend, Counting, Kin, Loading, WatchedThread
@@ -28,6 +30,7 @@ from hwmon.triggers.patch.process import Declined
 from hwmon.triggers.rules import Rule, RuleSet
 
 _MOST_MAPPINGS = 4096
+_FOLLOWING = "Looking for calls of OpenMP"
 
 
 class Program:
@@ -148,8 +151,11 @@ class Program:
         present = code_of_files(procfs.Maps(tid)) if is_running else []
         late = [m for m in self._recorded.union(present) if not _placements([m]) <= self._known]
         if late and self._entry is None:
-            rules = self._finder.rules(self._image.with_mappings(tid, late), lambda _: None, lambda _: None)
-            self._note_late(rules, by_loader=False)
+            with contextlib.suppress(CutShortError):
+                rules = self._finder.rules(
+                    self._image.with_mappings(tid, late), lambda _: None, lambda _: None
+                )
+                self._note_late(rules, by_loader=False)
         self.backend.check_code(present)
 
     def _note_late(self, rules: list[Rule], by_loader: bool) -> None:
@@ -183,7 +189,10 @@ class Program:
         if isinstance(self.backend, PatchBackend) or self._context.run.plan.triggers.scope != "thread":
             return []
         rules = self._rules.rules if library_functions.has_openmp(self._image) else ()
-        return [rule.name for rule in rules if may_lose_workers(self._image, rule)]
+        work = self._image.work
+        with contextlib.suppress(CutShortError), work.watched(_FOLLOWING):
+            return [rule.name for rule in work.each(_FOLLOWING, rules) if may_lose_workers(self._image, rule)]
+        return []
 
     def _mark_lost_workers(self) -> None:
         if not self._has_workers:
@@ -285,6 +294,11 @@ class Program:
         self._update(stopped)
 
     def _find(self, borrowable: Tracee | None, late: bool = False) -> None:
+        """If it is cut short, the rules stay as they are, and the result marks every region."""
+        with contextlib.suppress(CutShortError):
+            self._find_rules(borrowable, late)
+
+    def _find_rules(self, borrowable: Tracee | None, late: bool) -> None:
         """An IFUNC resolver is safe to call only after relocation; until then we wait for its first call."""
         self._known |= _placements(self._image.mappings)
         sources = self._finder.sources(self._image)
@@ -298,7 +312,8 @@ class Program:
             if resolver.address in self._implementations:
                 present[resolver.address] = self._implementations[resolver.address]
             elif borrowable:
-                present[resolver.address] = self._call_resolver(resolver, borrowable)
+                with self._image.work.unwatched():
+                    present[resolver.address] = self._call_resolver(resolver, borrowable)
             else:
                 self._resolvers.add(resolver)
             return present.get(resolver.address)

@@ -20,7 +20,7 @@ from hwmon.kernel import perf
 from hwmon.session import launch
 
 LARGEST_REQUEST = 1 << 18
-_LOADED_LATE = ["capstone", "elftools.elf.elffile", "pycxxfilt"]
+_LOADED_LATE = ["elftools.elf.elffile", "pycxxfilt"]
 
 
 def import_hwmon():

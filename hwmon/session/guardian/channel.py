@@ -21,6 +21,8 @@ class Channel(Listener):
         self._fd, self._requests = fd, requests
         self.poller: Poller
         self._unsent = bytearray()
+        self.undecided_signals = 0
+        """Those that were read from the front, and wait to be told from a signal to the whole group."""
 
     def note(self, note: Note) -> None:
         self._send("note", note)
@@ -43,7 +45,7 @@ class Channel(Listener):
         """Whatever the front says is a request to end, and so is its own end."""
         waiting = select.poll()
         waiting.register(self._requests, select.POLLIN)
-        return bool(waiting.poll(0))
+        return bool(self.undecided_signals or waiting.poll(0))
 
     def finish(self, outcome: Result | Exception, stays: bool) -> None:
         """`stays` tells the front not to wait for the guardian's end."""

@@ -64,7 +64,7 @@ def guard(job: Job) -> NoReturn:
             run = _new_run(plan, counters, channel, poller)
             if not plan.command:
                 os.setsid()
-            poller.watch(requests, _Requests(plan, run, poller, requests).read)
+            poller.watch(requests, _Requests(plan, run, channel, requests).read)
             outcome: Result | Exception = run.measure(Inheritance(blocked))
         except Exception as error:
             outcome = failure = explain_failure(error)
@@ -101,8 +101,9 @@ def _new_run(
 
 
 class _Requests:
-    def __init__(self, plan: Plan, run: "Run | SimulatedRun", poller: Poller, fd: int) -> None:
-        self._plan, self._run, self._poller, self._fd = plan, run, poller, fd
+    def __init__(self, plan: Plan, run: "Run | SimulatedRun", channel: Channel, fd: int) -> None:
+        self._plan, self._run, self._channel, self._fd = plan, run, channel, fd
+        self._poller = channel.poller
         self._shared_at: dict[int, float] = {}
 
     def read(self) -> None:
@@ -111,11 +112,13 @@ class _Requests:
         elif max(numbers) == END and isinstance(self._run, Run):
             self._run.end_soon()
         elif self._plan.command:
+            self._channel.undecided_signals += 1
             self._poller.after(_GROUP_SIGNAL_SECONDS, lambda: self._interrupt_unless_shared(numbers[0]))
         else:
             self._run.interrupt(next(number for number in numbers if number != END))
 
     def _interrupt_unless_shared(self, number: int) -> None:
+        self._channel.undecided_signals -= 1
         # We stay in the command's process group. If we have the signal too, so has the command,
         # and what happens next is up to it. timeout(1) signals hwmon and then the group.
         if signal.sigtimedwait([number], 0):

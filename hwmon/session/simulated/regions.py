@@ -63,7 +63,9 @@ class RegionFinder:
             return
         paths = {path for share in shares for dump in share.dumps for path in dump.objects}
         objects = self._open(paths)
-        sites = self._find(objects)
+        with self._files.work.watched("Finding the functions", may_be_cut=False):
+            sites = self._find(objects)
+        self._files.save()
         if len(objects) < len(paths):
             for name in self._regions.keys() - sites.keys():
                 for share in shares:

@@ -18,14 +18,16 @@ from hwmon.session import engine_probe
 from hwmon.session.collect import Collector
 from hwmon.session.traced.pool_watch import PoolWatch
 from hwmon.session.traced.tasks import Process, Task
+from hwmon.symbols.code.instructions import load_own_decoder
 from hwmon.symbols.elf.traits import program_traits
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.image import ProcessImage
+from hwmon.symbols.slow_work import CutShortError
 from hwmon.triggers import choice
 from hwmon.triggers.backend import Counting, Kin
 from hwmon.triggers.breakpoints.hooks import SYS_clone3
 from hwmon.triggers.breakpoints.regions import ThreadRegions
-from hwmon.triggers.context import TriggerContext
+from hwmon.triggers.context import FoundRegion, TriggerContext
 from hwmon.triggers.finder import Finder
 from hwmon.triggers.never_fired import NeverFired
 from hwmon.triggers.patch import backend as patch_backend
@@ -44,6 +46,7 @@ class TriggerSetup:
         self, run: RunContext, table: ThreadTable, shared: SharedCounters, files: SymbolFiles
     ) -> None:
         table.pinned = any(map(choice.pins_counters, choice.usable_engines(run)))
+        load_own_decoder()
         self.may_patch = choice.may_patch(run)
         self._run, self._table, self._shared, self._files = run, table, shared, files
         self._planned: Coverage | None = None
@@ -55,12 +58,17 @@ class TriggerSetup:
 
     def look_ahead(self, pid: int) -> None:
         """Before attaching, read the files while the target still runs freely."""
+        with contextlib.suppress(CutShortError):
+            self._look_ahead(pid)
+
+    def _look_ahead(self, pid: int) -> None:
         self._can_watch(pid)
         image = ProcessImage(pid, self._files)
         rules = self.finder.rules(image, lambda _: None, self.context.refuse)
         if choice.wants_patch(self._run, RuleSet(rules, image.flow), image, None):
-            probes = hooks.probes(image, (), has_regions=bool(rules))
-            self._planned = plan_ahead(image, pid, rules, probes, self._run.counters)
+            with self._files.work.watched("Reading the libraries"):
+                probes = hooks.probes(image, (), has_regions=bool(rules))
+                self._planned = plan_ahead(image, pid, rules, probes, self._run.counters)
             with contextlib.suppress(CannotMeasureError, OSError):  # The engine says so, if it is needed.
                 patch_backend.own_cost(self._run.counters)  # Its rehearsal is kept.
         # If the leader has exited or called exec meanwhile, we may have seen only a part.
@@ -162,6 +170,8 @@ class TriggerSetup:
 
     def regions(self, collector: Collector, final: bool) -> list[Region]:
         """In the order given. A glob that has matched nothing stands for itself."""
+        if is_cut_short := self._files.work.is_cut_short:
+            self._mark_cut_short()
         without_calls = {name for name, found in self.context.found.items() if not found.has_calls}
         collector.leave_out_calls(without_calls)
         regions = []
@@ -190,8 +200,22 @@ class TriggerSetup:
             regions = [self._pools.add_to(region, self._table.rows) for region in regions]
         fired = {region.name for region in regions if region.total.calls}
         works = functools.partial(engine_probe.breakpoints_work, regions, self._run.counters)
-        self._run.log.add(*self.never_fired.explain(fired, works), *self.finder.selection.notes())
+        if not is_cut_short:
+            self._run.log.add(*self.never_fired.explain(fired, works), *self.finder.selection.notes())
         return regions
+
+    def _mark_cut_short(self) -> None:
+        found = self.context.found
+        with_regions = {region.request for region in found.values()}
+        for request in self.finder.requests:
+            if request.position not in with_regions:
+                found.setdefault(request.name, FoundRegion(request.position))
+        self.context.mark_partial(
+            "A signal came while hwmon was setting up, so it gave that up and let the program go on. Calls "
+            "from then on are missing. Run again, or name fewer functions.",
+            found,
+            code="set-up-cut-short",
+        )
 
     def _can_watch(self, tid: int) -> bool:
         if program_traits(f"/proc/{tid}/exe").bits != 32:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple, cast
 
+from hwmon.kernel.libc import MACHINE
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.decoding.model import Decoder, Effect, Instruction
 from hwmon.symbols.elf.reader import EM_AARCH64, EM_X86_64, UnreadableError
@@ -30,6 +31,11 @@ def decoder_for(machine: int) -> Decoder:
     if machine not in _DECODERS:
         raise UnreadableError("holds code for a machine other than x86-64 and arm64")
     return cast(Decoder, importlib.import_module(_DECODERS[machine]))
+
+
+def load_own_decoder() -> None:
+    """Ahead of time, where a stopped thread or many guardians would otherwise wait for that."""
+    decoder_for(EM_X86_64 if MACHINE == "x86_64" else EM_AARCH64)
 
 
 def decode(machine: int, code: bytes, start: int, most: int = 0) -> list[Instruction]:

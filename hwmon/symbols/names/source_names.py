@@ -15,6 +15,7 @@ _FORTRAN_MODULE = re.compile(
 )
 _FORTRAN_SUBMODULE = re.compile(r"__\w+\.\w+?_MOD_\w+")
 _FORTRAN_EXTERNAL = re.compile(r"([a-z][a-z0-9_]*?)_?")
+_NAMELESS_BODIES = (".omp_outlined.", ".omp_task_entry.")
 _OPENMP_SUFFIX = re.compile(r"\.(_omp_fn|omp_outlined|omp_par|DIR\.OMP)")
 _COROUTINE_SUFFIX = re.compile(r"\.(actor|resume|destroy|cleanup)\b")
 # g++ names a coroutine's body after the type of its frame, and that after the coroutine's symbol.
@@ -73,20 +74,26 @@ def origin_of(symbol: str, dialect: str = "c") -> Origin:
     if dialect == "go" and "." in symbol:
         base = symbol.removesuffix(".abi0")
         return Origin(split_go_name(base), "function" if base == symbol else "clone")
-    if symbol.startswith((".omp_outlined.", ".omp_task_entry.")):
-        return Origin(None, "piece" if "_debug__" in symbol else "openmp")
-    if body := _ICC_BODY.fullmatch(symbol):
-        return Origin(_source_name(body[1], dialect), "openmp")
+    if symbol.startswith(_NAMELESS_BODIES):
+        return Origin(None, kind_of(symbol))
+    body = _ICC_BODY.fullmatch(symbol)
+    return Origin(_source_name(body[1] if body else _split_suffix(symbol)[0], dialect), kind_of(symbol))
+
+
+def kind_of(symbol: str) -> str:
+    """That of its `Origin`, outside Go. It takes no demangling."""
+    if symbol.startswith(_NAMELESS_BODIES):
+        return "piece" if "_debug__" in symbol else "openmp"
+    if _ICC_BODY.fullmatch(symbol):
+        return "openmp"
     base, suffix = _split_suffix(symbol)
     if _PIECE_SUFFIX.search(suffix) or base.startswith(("_ZTh", "_ZTv", "_ZTc")):  # thunks only jump
-        kind = "piece"
-    elif _OPENMP_SUFFIX.search(suffix):
-        kind = "openmp"
-    elif _COROUTINE_SUFFIX.search(suffix):
-        kind = "coroutine"
-    else:
-        kind = "clone" if suffix else "function"
-    return Origin(_source_name(base, dialect), kind)
+        return "piece"
+    if _OPENMP_SUFFIX.search(suffix):
+        return "openmp"
+    if _COROUTINE_SUFFIX.search(suffix):
+        return "coroutine"
+    return "clone" if suffix else "function"
 
 
 def _split_suffix(symbol: str) -> tuple[str, str]:

@@ -96,7 +96,7 @@ def runtime_calls(finding: FoundCode, host: Symbol) -> Iterator[int]:
 def function_of(binary: Binary, symbol: Symbol) -> SourceName | None:
     """The source function of any symbol, under which -f would count it."""
     for _ in range(_MAX_NESTING):
-        if symbol.address not in binary.openmp_bodies:
+        if not binary.is_openmp_body(symbol):
             return binary.origin(symbol).name
         if owners := _source_functions(binary, symbol):
             return owners[0]

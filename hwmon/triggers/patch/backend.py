@@ -11,6 +11,7 @@ from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ptrace import StopQueue, Tracee
 from hwmon.phrases import listed
+from hwmon.symbols.slow_work import CutShortError
 from hwmon.triggers import standstill
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.backend import Backend, Counting, EngineCost, Kin, Loading
@@ -118,6 +119,8 @@ class PatchBackend(Backend[PatchedThread]):
                 self._patch(rules, loading, stopped)
             except ProcessLookupError:
                 raise
+            except CutShortError:
+                process.withdraw()
             except NeededRegionsError as error:
                 process.give_up(next(iter(error.reasons.values())), tuple(error.reasons))
             except (DeclinedError, OSError) as error:
@@ -149,8 +152,9 @@ class PatchBackend(Backend[PatchedThread]):
         if not stopped:
             raise DeclinedError("none of its threads can be stopped")
         image = self.space.image
-        parallel = self._parallel_functions(stopped) if rules.rules else {}
-        probes = hooks.probes(image, loading.resolvers, bool(rules.rules), parallel)
+        with image.work.watched("Reading the libraries"):
+            parallel = self._parallel_functions(stopped) if rules.rules else {}
+            probes = hooks.probes(image, loading.resolvers, bool(rules.rules), parallel)
         if not self._patcher.runtime:
             self._start(stopped)
         wanted = rules, probes, parallel

@@ -12,12 +12,14 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import DeclinedError, Editor, FileCode
 from hwmon.kernel.libc import PAGE_SIZE, insist
 from hwmon.kernel.ptrace import Tracee
+from hwmon.symbols.slow_work import SlowWork
 from hwmon.triggers.patch.coverage import LoadedPiece, PiecePlan
 from hwmon.triggers.patch.runtime.tables import WrittenJump
 from hwmon.triggers.patch.stubs import Detour, OutOfReachError, Stubs, Window, areas, machine
 
 _ALIGNMENT = 16
 _TRIES = 5
+_ASSEMBLING = "Assembling the probes"
 _ROOM_WORTH_TRYING = 4096
 """With less, an area counts as full once a patch has failed to fit. Each try assembles the patch."""
 
@@ -165,14 +167,15 @@ class PatchedCode:
                 self._old_stubs[area.start] = first, memory.read(first, free - first)
 
     def map_and_lay_out(
-        self, memory: Editor, tracee: Tracee, plans: dict[LoadedPiece, PiecePlan]
+        self, memory: Editor, tracee: Tracee, plans: dict[LoadedPiece, PiecePlan], work: SlowWork
     ) -> dict[LoadedPiece, Patch]:
         """Another thread may take the place of a new area first."""
         for _ in range(_TRIES):
             trial = copy.copy(self)
             trial.areas = dict(self.areas)
             trial._old_stubs = dict(self._old_stubs)
-            patches = trial.lay_out(tracee.tid, plans)
+            with work.watched(_ASSEMBLING):
+                patches = trial.lay_out(tracee.tid, plans, work)
             for area in trial.areas.keys() - self.areas.keys():
                 start = memory.map_area(tracee, area, areas.SIZE, at=area)
                 self.areas[start] = start + areas.STUBS_AT
@@ -183,10 +186,14 @@ class PatchedCode:
                 return patches
         raise DeclinedError("it has no room for hwmon's code")
 
-    def lay_out(self, tid: int, plans: dict[LoadedPiece, PiecePlan]) -> dict[LoadedPiece, Patch]:
+    def lay_out(
+        self, tid: int, plans: dict[LoadedPiece, PiecePlan], work: SlowWork
+    ) -> dict[LoadedPiece, Patch]:
         """This chooses new areas where it needs them, and maps none."""
         patches = {}
-        for where in sorted(plans, key=lambda where: (where.loaded.bias, where.piece)):
+        for where in work.each(
+            _ASSEMBLING, sorted(plans, key=lambda where: (where.loaded.bias, where.piece))
+        ):
             plan, old = plans[where], self.patches.get(where)
             is_unchanged = old and (old.plan.probes, old.plan.windows) == (plan.probes, plan.windows)
             if plan.windows and not is_unchanged:

@@ -27,6 +27,8 @@ from hwmon.triggers.patch.runtime.tables import Probe
 from hwmon.triggers.patch.stubs import areas
 from hwmon.triggers.rules import Rule
 
+_PLANNING = "Planning the jumps"
+
 
 class NeededRegionsError(Exception):
     """No jump was written, because these regions cannot be patched."""
@@ -59,7 +61,7 @@ def cover(
             coverage.cover_hook(image, address, probe)
         except CannotPatchError as error:
             outcome.hooks[address] = str(error)
-    for rule in rules:
+    for rule in image.work.each(_PLANNING, list(rules)):
         try:
             coverage.cover_rule(image, rule)
         except CannotPatchError as error:
@@ -74,12 +76,15 @@ def plan_ahead(
     coverage = Coverage(events.counts_steps(counters.groups))
     cover(coverage, image, rules, hooks)
     with contextlib.suppress(DeclinedError):
-        PatchedCode().lay_out(pid, coverage.plans)
+        PatchedCode().lay_out(pid, coverage.plans, image.work)
     return coverage
 
 
 class Patcher:
-    """The methods that take a `tracee` borrow it. They raise DeclinedError or OSError if that fails."""
+    """The methods that take a `tracee` borrow it. They raise DeclinedError or OSError if that fails.
+
+    A change raises CutShortError only before it has written anything.
+    """
 
     def __init__(self, space: AddressSpace, parked: ParkedCode, inherited: Version | None = None) -> None:
         self._space, self.parked = space, parked
@@ -204,13 +209,14 @@ class Patcher:
             for where in base.forget_unloaded(image):
                 patched.forget(where)
         while True:
-            outcome = extend(coverage := base.copy())
-            for resolver in filter(None, map(memory.word, list(coverage.resolvers_needed(image)))):
-                with contextlib.suppress(CannotPatchError):
-                    coverage.cover_target(image, resolver)
+            with image.work.watched(_PLANNING):
+                outcome = extend(coverage := base.copy())
+                for resolver in filter(None, map(memory.word, list(coverage.resolvers_needed(image)))):
+                    with contextlib.suppress(CannotPatchError):
+                        coverage.cover_target(image, resolver)
             self.version = self.version._replace(code=patched)  # So that no new area is forgotten.
             plans = {where: coverage.plans[where] for where in coverage.changed}
-            patches = patched.map_and_lay_out(memory, tracee, plans)
+            patches = patched.map_and_lay_out(memory, tracee, plans, image.work)
             if not (declined := self._apply(tracee, coverage, patches)):
                 return outcome
             forbidden = base.forbidden | declined

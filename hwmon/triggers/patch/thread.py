@@ -10,6 +10,7 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import DeclinedError
 from hwmon.kernel.ptrace import PTRACE_EVENT_EXIT, Tracee
+from hwmon.symbols.slow_work import CutShortError
 from hwmon.triggers.backend import Counting, WatchedThread
 from hwmon.triggers.library_functions import has_openmp
 from hwmon.triggers.patch import code, conflicts
@@ -256,6 +257,9 @@ class PatchedThread(WatchedThread):
             reason = self._patcher.cover_target(self.tracee, address)
         except ProcessLookupError:
             raise
+        except CutShortError:
+            self._process.withdraw()
+            return 0
         except (DeclinedError, OSError) as error:
             self._process.give_up(decline_reason(error))
             return 0

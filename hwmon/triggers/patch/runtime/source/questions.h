@@ -47,11 +47,10 @@ static bool is_same_as_last_load_event(uint64_t hook) {
     uint64_t objects = 0;
     for (const struct loaded_object *object = list->first; object; object = object->next)
         objects = objects * 31 + object->dynamic_section;
-    bool is_same = objects == private->loaded_objects && (list->is_busy || private->was_loader_busy);
-  private
-    ->loaded_objects = objects;
-  private
-    ->was_loader_busy = list->is_busy;
+    uint64_t *last_objects = &private->loaded_objects, *was_busy = &private->was_loader_busy;
+    bool is_same = objects == *last_objects && (list->is_busy || *was_busy);
+    *last_objects = objects;
+    *was_busy = list->is_busy;
     return is_same;
 }
 
