@@ -68,7 +68,7 @@ def test_no_two_classes_share_a_name():
 
 def test_only_the_terminal_uses_rich():
     users = {module for module in PATHS if any(name.split(".")[0] == "rich" for name in imported(module))}
-    assert users == {"hwmon.report.terminal.table"}
+    assert users == {"hwmon.report.terminal.text"}
 
 
 def test_the_page_names_files_that_exist():

@@ -1,17 +1,13 @@
-"""The table format: a page drawn with rich. Names may be shortened to fit; numbers never are."""
+"""The table format: a page drawn as text. Names may be shortened to fit; numbers never are."""
 
-import io
 from collections.abc import Iterator, Sequence
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from typing import NamedTuple
 
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.intervals import Interval
 from hwmon.analysis.scaling import side_by_side
 from hwmon.report.style import Style, printable
+from hwmon.report.terminal.text import Text
 from hwmon.report.view.detail import ever_less, most_lines
 from hwmon.report.view.page import Cell, Column, Grid, Page, Row, Styled
 from hwmon.report.view.report import interval_page, report_page
@@ -20,19 +16,7 @@ from hwmon.result import Result
 
 _GAP = 2
 _SHORTEST_NAME, _READABLE_NAME = 18, 32
-_STYLES = {
-    "title": "bold",
-    "heading": "bold cyan",
-    "strong": "bold",
-    "faint": "dim",
-    "summary": "italic",
-    "doubtful": "yellow",
-    "bar": "cyan",
-    "good": "green",
-    "bad": "red",
-    "failure": "bold red",
-    "": "",
-}
+_RIGHT_ALIGNED = ("number", "metric", "beside")
 
 
 def render(
@@ -66,26 +50,30 @@ def render_live(result: Result, style: Style, interval: Interval, height: int) -
     return text
 
 
-def _shortened(text: Text, width: int) -> Text:
-    """In the middle: the branches of a tree are at the start, and a C++ name says most at its end."""
-    if text.cell_len <= width or text.cell_len != len(text):  # rich cuts wide letters itself, at the end.
-        return text
-    branches = len(text) - len(text.plain.lstrip(" │├└!"))
-    head = min(branches + (width - branches) // 4, width - 2)
-    return text[:head] + "…" + text[len(text) - (width - head - 1) :]
+class _Place(NamedTuple):
+    """A column as it is drawn. `at` says which cell of a row it shows."""
+
+    at: int
+    kind: str
+    width: int
+
+
+def _line(places: Sequence[_Place], row: Sequence[Text]) -> Text:
+    parts: list[Styled] = []
+    for at, kind, width in places:
+        text = row[at].cut_in_middle(width) if kind == "name" else row[at].cut_at_end(width)
+        if kind in _RIGHT_ALIGNED:
+            text = text.rstrip()
+            parts += [Styled(" " * (width - text.cells)), *text.parts, Styled(" " * _GAP)]
+        else:
+            parts += [*text.parts, Styled(" " * (width - text.cells + _GAP))]
+    return Text(parts)
 
 
 class _Screen:
     def __init__(self, style: Style) -> None:
         self.style = style
-        self._output = io.StringIO()
-        self._console = Console(
-            file=self._output,
-            width=style.width,
-            height=25,
-            color_system="standard" if style.colour else None,
-            force_terminal=style.colour,
-        )
+        self._lines: list[Text] = []
 
     def draw(self, page: Page) -> str:
         for block in page.blocks:
@@ -93,56 +81,46 @@ class _Screen:
                 self._grid(*block)
             else:
                 self._paragraph(*block)
-        return "".join(line.rstrip() + "\n" for line in self._output.getvalue().splitlines())
+        return "".join(line.rstrip().shown(self.style.colour) + "\n" for line in self._lines)
 
     def _paragraph(self, parts: Sequence[Cell], indent: int) -> None:
         """One paragraph, wrapped between words only, with later lines indented."""
-        whole = Text.assemble(*map(self._text, parts))
-        width = max(self.style.width - indent, *(word.cell_len for word in whole.split(" ")), 1)
-        for number, line in enumerate(whole.wrap(self._console, width)):
-            self._console.print(Text(" " * indent * (number > 0)) + line, soft_wrap=True)
+        whole = Text(piece for part in parts for piece in self._text(part).parts)
+        first, *later = whole.wrapped(self.style.width - indent)
+        self._lines += [first, *(Text([Styled(" " * indent), *line.parts]) for line in later)]
 
     def _grid(self, columns: Sequence[Column], sections: Sequence[Sequence[Row]], labels: int) -> None:
         """Columns that do not fit continue in another grid below, which repeats the first `labels`."""
+        headers = [self._text(Styled(column.header, "strong")) for column in columns]
         cells = [[[self._text(cell) for cell in row] for row in section] for section in sections]
-        rows = [row for section in cells for row in section]
-        widths = [
-            max([self._text(column.header).cell_len, *(row[index].cell_len for row in rows)])
-            for index, column in enumerate(columns)
-        ]
+        rows = [headers, *(row for section in cells for row in section)]
+        widths = [max([row[index].cells for row in rows]) for index in range(len(columns))]
         kept = self._without_spares(columns, widths)
         columns, widths = [columns[index] for index in kept], [widths[index] for index in kept]
         self._shorten_names(columns, widths)
-        cells = [
-            [
-                [
-                    _shortened(row[index], width) if column.kind == "name" else row[index]
-                    for index, column, width in zip(kept, columns, widths, strict=True)
-                ]
-                for row in section
-            ]
-            for section in cells
-        ]
         for number, chosen in enumerate(self._fit(columns, widths, labels)):
-            table = Table(
-                box=box.HORIZONTALS, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), border_style="dim"
-            )
-            for index in chosen:
-                table.add_column(
-                    self._text(columns[index].header),
-                    justify="right" if columns[index].kind in ("number", "metric", "beside") else "left",
-                    width=widths[index],
-                    no_wrap=True,
-                )
-            for section in cells:
-                for row in section:
-                    if any(row[index] for index in chosen[labels:]):
-                        table.add_row(*(row[index] for index in chosen))
-                table.add_section()
             if number:
                 self._paragraph((), 0)
-            self._console.width = sum(widths[index] + _GAP for index in chosen)
-            self._console.print(table)
+            places = [_Place(kept[index], columns[index].kind, widths[index]) for index in chosen]
+            self._table(places, labels, headers, cells)
+
+    def _table(
+        self,
+        places: Sequence[_Place],
+        labels: int,
+        headers: Sequence[Text],
+        sections: Sequence[Sequence[Sequence[Text]]],
+    ) -> None:
+        """A row that has nothing here but its labels is left out."""
+        rule = Text([Styled("─" * (sum(place.width + _GAP for place in places) - _GAP), "faint")])
+        self._lines += [_line(places, headers), rule]
+        is_first = True
+        for section in sections:
+            rows = [row for row in section if any(row[place.at].plain for place in places[labels:])]
+            if rows and not is_first:
+                self._lines.append(rule)
+            self._lines += (_line(places, row) for row in rows)
+            is_first = is_first and not rows
 
     def _without_spares(self, columns: Sequence[Column], widths: Sequence[int]) -> list[int]:
         """The columns to draw. Spare ones go if that leaves names readable, or saves a second grid."""
@@ -183,9 +161,7 @@ class _Screen:
 
     def _text(self, cell: Cell) -> Text:
         if isinstance(cell, list):
-            return Text.assemble(*map(self._text, cell))
+            return Text(part for each in cell for part in self._text(each).parts)
         words, role = Styled(cell) if isinstance(cell, str) else cell
-        text = Text(printable(words), _STYLES[role])
-        if role == "title":
-            text.truncate(max(self.style.width // 2, 30), overflow="ellipsis")
-        return text
+        text = Text([Styled(printable(words), role)])
+        return text.cut_at_end(max(self.style.width // 2, 30)) if role == "title" else text
