@@ -33,6 +33,8 @@ def add_advice(result: Result, plan: Plan) -> Result:
 
 def _pool_hints(regions: Sequence[Region]) -> Iterator[Note]:
     for region in regions:
+        if not region.handed_off_ns:
+            continue
         theirs, own = sum(region.handed_off_ns), sum(thread.cpu_ns for thread in region.threads)
         if region.name and theirs > max(_NOTABLE_HELP * own, _LEAST_HELP_NS):
             threads = len(region.handed_off_ns)
@@ -61,6 +63,8 @@ def _overhead_warnings(regions: Sequence[Region]) -> Iterator[Note]:
 
 def _own_shares(region: Region) -> str:
     """Empty if they are small. That of a time is a floor, since probes can cost more than their own time."""
+    if not region.own_cost:
+        return ""
     total, shares = region.total, []
     held_ns, on_cpu = total.held_ns or 0, sum(thread.cpu_ns for thread in region.threads)
     most_share = ((region.most_overhead_ns or 0) - held_ns) / max(total.wall_ns - held_ns, 1)

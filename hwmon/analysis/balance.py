@@ -47,7 +47,8 @@ def _spread(values: Sequence[float]) -> Spread:
 
 def imbalances(region: Region) -> dict[str, float]:
     """The largest over the mean, by the name of its metric."""
-    spreads = over_threads(region).items()
+    is_alone = len(region.threads) == 1 and not region.total.per_thread
+    spreads = () if is_alone else over_threads(region).items()
     found = {f"{name}-imbalance": s.max / s.mean for name, s in spreads if s.n > 1 and s.mean}
     # If the busiest thread is another in each run, the threads' means look more even than any run was.
     if over_runs := region.total.spreads.get(f"{WORK}-imbalance"):

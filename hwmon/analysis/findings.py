@@ -1,7 +1,8 @@
 """What a person should read first: a result's notes, folded and ranked, and what its figures suggest."""
 
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -97,20 +98,22 @@ def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings
         kinds.setdefault(note.code, []).append(note)
     costliest = sorted(result.regions, key=lambda region: -region.total.wall_ns)
     names = [region.name for region in costliest if region.name]
-    waits = list(_off_cpu(result)) or list(_longest_wait(result))
-    found = [*_imbalance(result), *waits, *_hottest(result)]
-    found += (_fold(notes, names) for notes in kinds.values())
+    places = {name: place for place, name in reversed(list(enumerate(names)))}
+    waits = list(_waits(result))
+    about_waits = list(_off_cpu(result)) or list(_longest_wait(result, waits))
+    found = [*_imbalance(result), *about_waits, *_hottest(result, waits)]
+    found += (_fold(notes, names, places) for notes in kinds.values())
     # hwmon's own cost spoils every time, so it is the first of the caveats.
     found.sort(key=lambda finding: (finding.weight, finding.code != "trigger-overhead"))
     first = [finding for finding in found if finding.weight < Weight.ROUTINE][:MOST_FINDINGS]
     return Findings(tuple(first), tuple(found[len(first) :]))
 
 
-def _fold(notes: Sequence[Note], names: Sequence[str]) -> Finding:
+def _fold(notes: Sequence[Note], names: Sequence[str], places_of_names: Mapping[str, int]) -> Finding:
     """The note about the costliest region speaks for its kind. `names` are the regions, costliest first."""
     code = notes[0].code
     weight = _WEIGHTS.get(code, Weight.CAVEAT)
-    places = {note: _place_of_subject(note, names) for note in notes}
+    places = {note: min(_places_of_subjects(note, places_of_names), default=len(names)) for note in notes}
     ranked = sorted(notes, key=places.__getitem__)
     keep = _MOST_FAILURES_OF_A_KIND if weight is Weight.FAILURE else 1  # Each failure has its own cause.
     message = "\n".join(note.message for note in ranked[:keep])
@@ -121,11 +124,14 @@ def _fold(notes: Sequence[Note], names: Sequence[str]) -> Finding:
     return Finding(code, message, weight, tuple(notes))
 
 
-def _place_of_subject(note: Note, names: Sequence[str]) -> int:
-    """Past the end of `names` if the note begins with none of them."""
+def _places_of_subjects(note: Note, places: Mapping[str, int]) -> Iterator[int]:
+    """Of the names that the note begins with. A name may have spaces in it, so each may be its end."""
     text = note.message.removeprefix("Part of ")
-    starts = ((f"{name} ", f"{name}, ", f"{name}: ") for name in names)
-    return next((place for place, start in enumerate(starts) if text.startswith(start)), len(names))
+    for before_space in itertools.accumulate(text.split(" ")[:-1], "{} {}".format):
+        if before_space in places:
+            yield places[before_space]
+        if before_space.endswith((",", ":")) and before_space[:-1] in places:
+            yield places[before_space[:-1]]
 
 
 def _can_be_judged(region: Region) -> bool:
@@ -216,9 +222,9 @@ def _waits(result: Result) -> Iterator[_TimeOffCpu]:
     for region in result.regions:
         entered = [thread for thread in region.threads if thread.wall_ns and thread.calls != 0]
         rows: list[Thread | Total] = [*entered] if region.threads else [region.total]
-        if any(cpu_time(row) is None for row in rows):
-            continue
         wall_ns = sum(row.wall_ns for row in rows)
+        if wall_ns <= _LEAST_WAIT_NS or any(cpu_time(row) is None for row in rows):
+            continue
         off_ns = wall_ns - sum((cpu_time(row) or 0) + (row.wait_ns or 0) for row in rows)
         off_ns -= region.overhead_ns or 0
         if off_ns <= max(_MOSTLY * wall_ns, _LEAST_WAIT_NS):
@@ -233,10 +239,10 @@ def _key(thread: Thread) -> tuple[int | None, int, int]:
     return thread.rank, thread.pid, thread.tid
 
 
-def _longest_wait(result: Result) -> Iterator[Finding]:
+def _longest_wait(result: Result, all_waits: Sequence[_TimeOffCpu]) -> Iterator[Finding]:
     """Where a region's time goes on waiting, faster code will not help."""
     least = _NOTABLE_WAIT * _program_ns(result)
-    waits = [wait for wait in _waits(result) if wait.ns > least and _can_be_judged(wait.region)]
+    waits = [wait for wait in all_waits if wait.ns > least and _can_be_judged(wait.region)]
     if not waits:
         return
     # A caller inherits its callee's wait, and the callee tells what it is for.
@@ -262,7 +268,7 @@ def _longest_wait(result: Result) -> Iterator[Finding]:
     )
 
 
-def _hottest(result: Result) -> Iterator[Finding]:
+def _hottest(result: Result, waits: Sequence[_TimeOffCpu]) -> Iterator[Finding]:
     """Among several regions, the one to look into."""
     event = next((e.name for e in result.events if e.name in TIME_EVENTS), None)
     if not event or result.simulator or (result.profile and any(s.line for s in result.profile.hotspots)):
@@ -272,7 +278,7 @@ def _hottest(result: Result) -> Iterator[Finding]:
     own, region = max(selves, key=lambda pair: pair[0], default=(0, None))
     if not (region and whole and _can_be_judged(region)):
         return
-    if any(wait.region is region for wait in _waits(result)):
+    if any(wait.region is region for wait in waits):
         return
     count = region.total.counts[event]
     share_ours = (region.most_overhead_ns or 0) / max(region.total.wall_ns, 1)

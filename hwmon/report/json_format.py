@@ -1,5 +1,6 @@
 """JSON, schema 1. Each result is one line, so appended runs and intervals make a JSON Lines file."""
 
+import functools
 import json
 import math
 from typing import Any
@@ -8,17 +9,18 @@ from hwmon.analysis.balance import without_threads
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.intervals import Interval
 from hwmon.report.style import Style
-from hwmon.result import UNSAVED_FIELDS, Result
+from hwmon.result import UNSAVED_FIELDS, Result, Status
 
 SCHEMA = 1
 
 # Fields that most results do not use are left out, rather than null in each of thousands of rows.
 _OPTIONAL = {"per_call", "spread", "self", "self_status", "levels", "simulator", "load"}
 _UNLESS_EMPTY = {"wall_histogram", "slowest_calls", "spreads", "per_thread", "ranks"}
+_SCALARS = {type(None), bool, int, float, str, Status}
 
 
 def to_json(value: object) -> str:
-    return json.dumps(plain(value)) + "\n"
+    return json.dumps(plain(value), check_circular=False) + "\n"
 
 
 def render(
@@ -32,21 +34,33 @@ def render(
 
 def plain(value: Any) -> Any:
     """Named tuples as objects, without the infinite metrics that JSON has no number for."""
-    if value is None or isinstance(value, int | float | str):
+    kind: type = type(value)
+    if hasattr(kind, "_fields"):
+        fields = {}
+        for at, name, may_be_none, may_be_empty in _saved_fields(kind):
+            part = value[at]
+            if type(part) in _SCALARS:
+                if may_be_none or part is not None:
+                    fields[name] = part
+            elif part or may_be_empty:
+                fields[name] = plain(part)
+        return fields
+    if isinstance(value, (tuple, list)):
+        return [part if type(part) in _SCALARS else plain(part) for part in value]
+    if value is None or isinstance(value, (int, float, str)):
         return value
-    if hasattr(value, "_fields"):
-        fields = zip(value._fields, value, strict=True)
-        return {
-            name: plain(part)
-            for name, part in fields
-            if name not in UNSAVED_FIELDS
-            and (part is not None or name not in _OPTIONAL)
-            and (part or name not in _UNLESS_EMPTY)
-        }
-    if isinstance(value, tuple | list):
-        return [plain(part) for part in value]
     return {
-        name: plain(part)
+        name: part if type(part) in _SCALARS else plain(part)
         for name, part in value.items()
         if not isinstance(part, float) or math.isfinite(part)
     }
+
+
+@functools.cache
+def _saved_fields(kind: Any) -> list[tuple[int, str, bool, bool]]:
+    """The position and name of each, and whether it is written if it is None, and if it is empty."""
+    return [
+        (at, name, name not in _OPTIONAL, name not in _UNLESS_EMPTY)
+        for at, name in enumerate(kind._fields)
+        if name not in UNSAVED_FIELDS
+    ]

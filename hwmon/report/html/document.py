@@ -98,6 +98,7 @@ def _fill(
             add_comparison(page, comparison, title="")
             changes.append((title, change_bars(comparison), page))
     setting = header_fields(result) | dict(result.environment)
+    in_detail = [*most_telling(result, choose_findings(result)), *throttled(result)]
     return _template().render(
         command=command_line(result),
         setting=setting,
@@ -110,9 +111,7 @@ def _fill(
         totals=region_table(result, style),
         throttled=throttled_table(result, style),
         idle=[region.name for region in result.regions if never_ran(region.total)],
-        regions=[
-            region_view(result, region, style) for region in (*most_telling(result), *throttled(result))
-        ],
+        regions=[region_view(result, region, style) for region in in_detail],
         profile=profile_view(result, style),
         series=series,
         **more,

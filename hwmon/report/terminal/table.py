@@ -10,7 +10,7 @@ from hwmon.report.style import Style, printable
 from hwmon.report.terminal.text import Text
 from hwmon.report.view.detail import ever_less, most_lines
 from hwmon.report.view.page import Cell, Column, Grid, Page, Row, Styled
-from hwmon.report.view.report import interval_page, report_page
+from hwmon.report.view.report import ReportPages, interval_page
 from hwmon.report.view.series import series_page
 from hwmon.result import Result
 
@@ -24,15 +24,16 @@ def render(
 ) -> str:
     if interval:
         return _Screen(style).draw(interval_page(result, style, interval))
+    pages = ReportPages(result, style, comparison)
     if style.verbose:
-        return _Screen(style).draw(report_page(result, style, comparison))
+        return _Screen(style).draw(pages.page())
     *richer, least = ever_less(result)
     lines = most_lines(result)
     for detail in richer:
-        page = report_page(result, style, comparison, detail)
+        page = pages.page(detail)
         if page.least_lines() <= lines and (text := _Screen(style).draw(page)).count("\n") <= lines:
             return text
-    return _Screen(style).draw(report_page(result, style, comparison, least))
+    return _Screen(style).draw(pages.page(least))
 
 
 def render_several(results: Sequence[Result], style: Style, comparisons: Sequence[Comparison | None]) -> str:

@@ -1,18 +1,15 @@
 """The end of the report: its findings, and what --verbose would add."""
 
-from collections.abc import Sequence
-
-from hwmon.analysis.findings import Finding, Weight, choose_findings
+from hwmon.analysis.findings import Finding, Findings, Weight
 from hwmon.phrases import listed, plural
 from hwmon.report.view.page import Page, Styled
-from hwmon.result import Note, Result
 
 _MOST_CODES = 3
 _ROLES = {Weight.FAILURE: "failure", Weight.PROGRAM: "heading", Weight.CAVEAT: "doubtful"}
 
 
-def add_findings(page: Page, result: Result, more_notes: Sequence[Note]) -> None:
-    first, rest = choose_findings(result, more_notes)
+def add_findings(page: Page, findings: Findings) -> None:
+    first, rest = findings
     shown = (*first, *rest) if page.style.verbose else first
     hidden = [] if page.style.verbose else [f for f in rest if f.weight < Weight.ROUTINE]
     left_out = [] if page.style.verbose else list(dict.fromkeys(page.left_out))

@@ -66,6 +66,10 @@ class Page:
     def grid(self, columns: Sequence[Column], sections: Sequence[Sequence[Row]], labels: int = 1) -> None:
         self.blocks.append(Grid(columns, sections, labels))
 
+    def extend(self, other: "Page") -> None:
+        self.blocks += other.blocks
+        self.left_out += other.left_out
+
     def least_lines(self) -> int:
         """On a screen of any width."""
         grids = [block for block in self.blocks if isinstance(block, Grid)]

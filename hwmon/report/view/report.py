@@ -1,10 +1,12 @@
 """The report for people."""
 
+import functools
 import os
 import signal
+from collections.abc import Sequence
 
 from hwmon.analysis.baseline import Comparison
-from hwmon.analysis.findings import Weight, choose_findings
+from hwmon.analysis.findings import Findings, Weight, choose_findings
 from hwmon.analysis.intervals import Interval
 from hwmon.analysis.matching import never_ran
 from hwmon.phrases import plural
@@ -41,21 +43,56 @@ _LEGEND = {
 }
 
 
-def report_page(
-    result: Result, style: Style, comparison: Comparison | None = None, detail: Detail = EVERYTHING
-) -> Page:
-    page = Page(style, detail)
-    page.line()
-    add_header(page, result)
-    _add_title(page, result)
-    add_slowdown(page, result)
-    _add_regions(page, result)
-    if result.profile:
-        add_profile(page, result.profile, result.events)
-    if comparison:
-        add_comparison(page, comparison)
-    add_findings(page, result, comparison.notes if comparison else ())
-    return page
+class ReportPages:
+    """One result in more or less detail. What takes a pass over all its regions is worked out once."""
+
+    def __init__(self, result: Result, style: Style, comparison: Comparison | None = None) -> None:
+        self._result, self._style, self._comparison = result, style, comparison
+        self._findings = findings = choose_findings(result)
+        if comparison and comparison.notes:
+            self._findings = choose_findings(result, comparison.notes)
+        self._in_detail = [] if style.totals_only and not style.verbose else most_telling(result, findings)
+        self._in_detail += throttled(result) if style.verbose else []
+        self._has_nesting = has_nesting(result)
+        self._overview = functools.cache(self._new_overview)
+        self._legend = functools.cache(self._new_legend)
+
+    def page(self, detail: Detail = EVERYTHING) -> Page:
+        page, result = Page(self._style, detail), self._result
+        page.line()
+        add_header(page, result)
+        _add_title(page, result)
+        add_slowdown(page, result)
+        self._add_regions(page)
+        if result.profile:
+            add_profile(page, result.profile, result.events)
+        if self._comparison:
+            add_comparison(page, self._comparison)
+        add_findings(page, self._findings)
+        return page
+
+    def _add_regions(self, page: Page) -> None:
+        regions: Sequence[Region] = self._result.regions
+        has_overview = self._has_nesting or len(regions) > min(page.detail.regions, _MOST_REGIONS_ALONE)
+        if has_overview:
+            page.line()
+            page.extend(self._overview(page.detail.overview))
+            regions = self._in_detail[: page.detail.regions]
+            if rest := len(self._in_detail) - len(regions):
+                page.left_out.append(f"the threads of {plural(rest, 'more region' if regions else 'region')}")
+        for region in regions:
+            _add_region(page, self._result, region)
+        page.extend(self._legend(has_overview))
+
+    def _new_overview(self, rows: int) -> Page:
+        page = Page(self._style, Detail(overview=rows))
+        add_overview(page, self._result)
+        return page
+
+    def _new_legend(self, has_overview: bool) -> Page:
+        page = Page(self._style)
+        add_legend(page, self._result, has_overview, shows_throttled=page.style.verbose or not has_overview)
+        return page
 
 
 def interval_page(result: Result, style: Style, interval: Interval, most_rows: int = MOST_THREADS) -> Page:
@@ -124,33 +161,21 @@ def _ending(result: Result) -> str:
     return "ended" if result.exit.code is None else f"exit {result.exit.code}"
 
 
-def _add_regions(page: Page, result: Result) -> None:
-    regions = list(result.regions)
-    has_overview = has_nesting(result) or len(regions) > min(page.detail.regions, _MOST_REGIONS_ALONE)
-    if has_overview:
-        page.line()
-        add_overview(page, result)
-        ran = [] if page.style.totals_only and not page.style.verbose else most_telling(result)
-        ran += throttled(result) if page.style.verbose else []
-        regions = ran[: page.detail.regions]
-        if rest := len(ran) - len(regions):
-            page.left_out.append(f"the threads of {plural(rest, 'more region' if regions else 'region')}")
-    for region in regions:
-        page.line()
-        if region.name is not None:
-            ours = Styled(_warning(region), "doubtful")
-            found = Styled(found_as(region, page.style), "faint")
-            page.line(Styled(region.name, "heading"), found, ours, indent=2)
-            _add_times(page, result, region)
-        has_ranks = bool(region.ranks) and not never_ran(region.total)
-        if has_ranks and not page.detail.statistics:
-            page.left_out.append("each rank's threads")
-        else:
-            add_counts(page, result, region)
-        if has_ranks:
-            add_ranks(page, result, region)
-        add_latency(page, result, region)
-    add_legend(page, result, has_overview, shows_throttled=page.style.verbose or not has_overview)
+def _add_region(page: Page, result: Result, region: Region) -> None:
+    page.line()
+    if region.name is not None:
+        ours = Styled(_warning(region), "doubtful")
+        found = Styled(found_as(region, page.style), "faint")
+        page.line(Styled(region.name, "heading"), found, ours, indent=2)
+        _add_times(page, result, region)
+    has_ranks = bool(region.ranks) and not never_ran(region.total)
+    if has_ranks and not page.detail.statistics:
+        page.left_out.append("each rank's threads")
+    else:
+        add_counts(page, result, region)
+    if has_ranks:
+        add_ranks(page, result, region)
+    add_latency(page, result, region)
 
 
 def _warning(region: Region) -> str:
@@ -159,11 +184,9 @@ def _warning(region: Region) -> str:
     return " · mostly hwmon's own cost" if region.mostly_overhead else ""
 
 
-def most_telling(result: Result) -> list[Region]:
+def most_telling(result: Result, findings: Findings) -> list[Region]:
     """The regions that ran: first any that a finding is about, and then the costliest."""
-    subjects = {
-        finding.region for finding in choose_findings(result).first if finding.weight is Weight.PROGRAM
-    }
+    subjects = {finding.region for finding in findings.first if finding.weight is Weight.PROGRAM}
     return sorted(ranked(result), key=lambda region: region.name not in subjects)
 
 
@@ -215,8 +238,8 @@ def add_legend(page: Page, result: Result, has_overview: bool, shows_throttled: 
     threads = [thread for region in shown for thread in region.threads]
     sums: list[Total | Node] = [*(region.total for region in shown), *result.tree]
     statuses = {count.status for thread in threads for count in thread.counts.values()}
-    for count in (count for row in sums for count in row.counts.values()):
-        statuses |= {count.status, count.self_status or count.status}
+    counts = [count for row in sums for count in row.counts.values()]
+    statuses |= {count.status for count in counts} | {c.self_status for c in counts if c.self_status}
     if any(region.name for region in shown) or page.style.show_time:
         statuses.update(row.wall_status for row in sums)
     if page.style.show_time or any(region.total.wait_ns for region in shown):

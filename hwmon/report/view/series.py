@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from hwmon.analysis.baseline import Comparison
+from hwmon.analysis.findings import choose_findings
 from hwmon.analysis.matching import all_events, never_ran
 from hwmon.analysis.scaling import Curve, Series, Step
 from hwmon.report.style import Style, command_line
@@ -33,7 +34,7 @@ def series_page(series: Series, style: Style, comparisons: Mapping[str | None, C
             add_comparison(page, comparison, f"{result.label} against the baseline")
             notes += comparison.notes
     # The figures of one step suggest nothing about the series.
-    add_findings(page, results[0]._replace(regions=(), notes=()), notes)
+    add_findings(page, choose_findings(results[0]._replace(regions=(), notes=()), notes))
     return page
 
 
