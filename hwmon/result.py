@@ -4,6 +4,7 @@ These are named tuples because a dataclass takes five times as long to define, a
 Read them by field name: later releases add fields.
 """
 
+import functools
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import NamedTuple
@@ -23,6 +24,7 @@ class Status(StrEnum):
 _SEVERITY = {status: severity for severity, status in enumerate(Status)}
 
 
+@functools.lru_cache(maxsize=512)  # Every figure of every row asks, and few ask anything new.
 def worst(*statuses: Status) -> Status:
     return max(statuses, key=_SEVERITY.__getitem__, default=Status.COUNTED)
 
@@ -87,7 +89,13 @@ class Count(NamedTuple):
 
     def at_best(self, status: Status) -> "Count":
         """This count, marked no better than `status`."""
-        return self if status is Status.COUNTED else self._replace(status=worst(self.status, status))
+        if _SEVERITY[status] <= _SEVERITY[self.status]:
+            return self
+        return Count(self.value, status, *self[2:])
+
+    def with_self(self, own: float | None, status: Status | None) -> "Count":
+        """As `_replace`, which takes three times as long."""
+        return Count(self.value, self.status, self.coverage, self.per_call, self.spread, own, status)
 
 
 NOT_COUNTED = Count(None, Status.NOT_COUNTED, 0.0)
@@ -96,6 +104,8 @@ NOT_COUNTED = Count(None, Status.NOT_COUNTED, 0.0)
 def add_counts(counts: Iterable[Count]) -> Count:
     """Add the counts of rows that ran. A row without a value makes the sum partial."""
     counts = list(counts)
+    if len(counts) == 1 and (only := counts[0]).value is not None and only.coverage == 1:
+        return Count(only.value, only.status, only.coverage)
     values = [count.value for count in counts if count.value is not None]
     if not values:
         return NOT_COUNTED

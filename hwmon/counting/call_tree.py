@@ -25,21 +25,28 @@ class CallTree:
 
     def add(self, path: RegionPath, calls: int, cost: Reading) -> None:
         """Every counted call belongs in one node, also one that is nested in nothing."""
-        if node := self.nodes.get(path) or self._grow(path, cost):
+        if node := self.nodes.get(path):
             self.nodes[path] = node[0] + calls, node[1].plus(cost)
+        elif self._make_room(path, cost):
+            self.nodes[path] = calls, cost
 
     def merge(self, other: "CallTree") -> None:
-        for path, (calls, cost) in other.nodes.items():
-            self.add(path, calls, cost)
+        if self.nodes:
+            for path, (calls, cost) in other.nodes.items():
+                self.add(path, calls, cost)
+        else:
+            self.nodes.update(other.nodes)
         self.is_cut |= other.is_cut
         self.is_unsure |= other.is_unsure
 
-    def _grow(self, path: RegionPath, like: Reading) -> tuple[int, Reading] | None:
-        """Callees end before their callers, and must not take the last room from them."""
-        empty = 0, like.since(like)
-        for depth in range(1, len(path) + 1):
-            if len(self.nodes) >= MOST_NODES:
-                self.is_cut = True
-                return None
-            self.nodes.setdefault(path[:depth], empty)
-        return empty
+    def _make_room(self, path: RegionPath, like: Reading) -> bool:
+        """Add the missing nodes above it. Callees end first, and must not take the last room from callers."""
+        known = len(path) - 1
+        while known and path[:known] not in self.nodes:
+            known -= 1
+        for depth in range(known + 1, len(path)):
+            if len(self.nodes) < MOST_NODES:
+                self.nodes[path[:depth]] = 0, like.since(like)
+        has_room = len(self.nodes) < MOST_NODES
+        self.is_cut |= not has_room
+        return has_room

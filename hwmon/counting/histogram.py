@@ -44,10 +44,14 @@ class Histogram:
 
     def add_counts(self, counts: Mapping[int, int], lowest: int, highest: int) -> None:
         """How many more calls had each value. The values may be rounded, but the two extremes are exact."""
-        if counts := {value: calls for value, calls in counts.items() if calls}:
-            self._counts.update(counts)
-            self._lowest, self._highest = min(self._lowest, lowest), max(self._highest, highest)
-            self._compact()
+        if not any(counts.values()):
+            return
+        known = self._counts
+        for value, calls in counts.items():
+            if calls:
+                known[value] = known.get(value, 0) + calls
+        self._lowest, self._highest = min(self._lowest, lowest), max(self._highest, highest)
+        self._compact()
 
     def __bool__(self) -> bool:
         return bool(self._counts)
@@ -68,20 +72,29 @@ class Histogram:
     def per_mille(self, *shares: int) -> list[float]:
         """By nearest rank, so that each is the cost of a call that happened."""
         values = sorted(self._counts)
-        calls = list(itertools.accumulate(self._counts[value] for value in values))
-        found = (values[bisect.bisect_left(calls, -(-calls[-1] * share // 1000))] for share in shares)
-        ends = {0: self._lowest, 1000: self._highest}
-        return [
-            ends.get(share, min(max(value, self._lowest), self._highest))
-            for share, value in zip(shares, found, strict=True)
-        ]
+        calls = list(itertools.accumulate(map(self._counts.__getitem__, values)))
+        found = []
+        for share in shares:
+            value = values[bisect.bisect_left(calls, -(-calls[-1] * share // 1000))]
+            if share == 0 or (value < self._lowest and share < 1000):
+                found.append(self._lowest)
+            elif share == 1000 or value > self._highest:
+                found.append(self._highest)
+            else:
+                found.append(value)
+        return found
 
     def buckets(self) -> tuple[Bucket, ...]:
-        calls: Counter[tuple[int, int]] = Counter()
-        for value, count in self._counts.items():
-            dropped = max(value.bit_length() - _SAVED_BITS, 0)
-            calls[value >> dropped << dropped, (value >> dropped) + 1 << dropped] += count
-        return tuple(Bucket(*edges, calls[edges]) for edges in sorted(calls))
+        buckets = []
+        values, at = sorted(self._counts), 0
+        while at < len(values):
+            dropped = max(values[at].bit_length() - _SAVED_BITS, 0)
+            low = values[at] >> dropped << dropped
+            high = low + (1 << dropped)
+            end = bisect.bisect_left(values, high, at)
+            buckets.append(Bucket(low, high, sum(map(self._counts.__getitem__, values[at:end]))))
+            at = end
+        return tuple(buckets)
 
     def _compact(self) -> None:
         if len(self._counts) > self._limit:

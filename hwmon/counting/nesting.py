@@ -67,7 +67,7 @@ class Nesting:
         visit = self._visits[depth]
         cost, calls = reading.since(visit.since), 0 if visit.has_node else calls
         if calls or cost.time or any(cost.words):
-            self._tree.add(visit.path, calls, cost)
+            self._tree.add(visit.path, int(calls), cost)
             visit.has_node = True
             if depth:
                 self._visits[depth - 1].add_nested(cost)

@@ -28,6 +28,8 @@ class Collector:
         self._shared_now = shared.counters.read()
         self._never_ran = {recipe.event.name: NOT_COUNTED for recipe in run.counters.recipes}
         self._without_calls: set[str] = set()
+        self._idle: dict[Status, Region] = {}
+        """Regions that nothing has entered differ in their names only, and a glob may have thousands."""
 
     def catch_up(self) -> None:
         """After the rings are drained: an open call must last as long as the calls that ended inside it."""
@@ -54,6 +56,16 @@ class Collector:
 
     def region(self, name: str | None, status: Status = Status.COUNTED) -> Region:
         """`status` is the best that what is known of the region's code allows."""
+        if name and not self._has_tally(name):
+            if status not in self._idle:
+                self._idle[status] = self._checked_region(name, status)
+            return self._idle[status]._replace(name=name)
+        return self._checked_region(name, status)
+
+    def _has_tally(self, name: str) -> bool:
+        return name in self._shared_counters.tallies or any(name in row.tallies for row in self._table.rows)
+
+    def _checked_region(self, name: str | None, status: Status) -> Region:
         region = self._region(name, status)
         doubted = false_zeros.suspects(self._run.counters, region.total.counts)
         if self._final:
@@ -97,9 +109,11 @@ class Collector:
         if entered and all(thread.work_ns is not None for thread in entered):
             wait_ns, work_ns = sum(t.wait_ns or 0 for t in entered), sum(t.work_ns or 0 for t in entered)
             total = total._replace(wait_ns=wait_ns, work_ns=work_ns)
-        region = Region(name, None, (), threads, total, shared, {}, active_ns, status if name else None)
         is_throttled = any(tally.untimed_calls or Caveat.DISARMED in tally.caveats for tally in tallies)
-        return region._replace(throttled=is_throttled)
+        calls_status = status if name else None
+        return Region(
+            name, None, (), threads, total, shared, {}, active_ns, calls_status, throttled=is_throttled
+        )
 
     def _active_ns(self, name: str, threads: Sequence[Thread]) -> int | None:
         active = self._table.active_times[name].total(max((t.wall_ns for t in threads), default=0))
@@ -191,6 +205,8 @@ class Collector:
             )
 
     def _note_caveats(self, name: str | None, tallies: Sequence[Tally]) -> None:
+        if not any(tally.caveats for tally in tallies):
+            return
         for caveat, threads in Counter(caveat for tally in tallies for caveat in tally.caveats).items():
             where = "1 thread" if threads == 1 else f"{threads} threads"
             rows = (row.tallies for row in self._table.rows if name in row.tallies)

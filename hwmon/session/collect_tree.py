@@ -1,7 +1,8 @@
 """What nesting adds to a result with several regions: the call tree, and each count's self."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from hwmon.counting.call_tree import MOST_NODES, CallTree, RegionPath
 from hwmon.counting.caveats import Caveat
@@ -18,6 +19,14 @@ _UNSURE = (
     "Some calls may be under the wrong region in the call tree, since the end of a call was not seen or two "
     "regions begin at one instruction. The tree and the self counts are approximate."
 )
+
+
+class _NodeKind(NamedTuple):
+    """What the nodes of one region have in common."""
+
+    calls_status: Status
+    wall_status: Status
+    has_self: bool
 
 
 class TreeCollector:
@@ -57,6 +66,8 @@ class TreeCollector:
 
     def _region(self, region: Region, is_unsure: bool) -> Region:
         name = region.name or ""
+        if not any(name in row.tallies for row in self._rows):
+            return region
         threads = tuple(
             self._thread(thread, row, name, is_unsure) if name in row.tallies else thread
             for thread, row in zip(region.threads, self._rows, strict=True)
@@ -67,7 +78,7 @@ class TreeCollector:
             if parts and all(part.self is not None for part in parts):
                 status = worst(counts[event].status, *{part.self_status or part.status for part in parts})
                 own = sum(part.self or 0 for part in parts)
-                counts[event] = counts[event]._replace(self=own, self_status=status)
+                counts[event] = counts[event].with_self(own, status)
         return region._replace(threads=threads, total=region.total._replace(counts=counts))
 
     def _thread(self, thread: Thread, row: ThreadRow, name: str, is_unsure: bool) -> Thread:
@@ -87,37 +98,50 @@ class TreeCollector:
         tallies = (named for row in self._rows for named in row.tallies.items())
         slowed = {name for name, tally in tallies if Caveat.LOOP_SLOWED in tally.caveats}
         selves = {path: cost for path, (_, cost) in tree.nodes.items()}
-        children_ns, calls_in_tree = Counter[str](), Counter[str]()
+        children_ns, calls_in_tree = defaultdict[str, int](int), defaultdict[str, int](int)
         for path, (calls, cost) in tree.nodes.items():
             calls_in_tree[path[-1]] += calls
-            if len(path) > 1:
-                selves[path[:-1]] = selves[path[:-1]].since(cost)
-                children_ns[path[-2]] += cost.time
-        for path, (calls, cost) in sorted(tree.nodes.items()):
-            name = path[-1]
-            total = regions[name].total
-            status = worst(
-                Status.APPROXIMATE if tree.is_unsure else Status.COUNTED,
-                regions[name].calls_status or Status.COUNTED,
+            if parent := path[:-1]:
+                selves[parent] = selves[parent].since(cost)
+                children_ns[parent[-1]] += cost.time
+        kinds = {
+            name: _NodeKind(
+                self._status_of_nodes(regions[name], calls),
+                Status.APPROXIMATE if name in slowed else Status.COUNTED,
+                has_self=not tree.is_cut or children_ns[name] == self._nested_ns[name],
             )
-            if tree.is_cut and self._threads > 1 and calls_in_tree[name] != total.calls:
-                status = Status.PARTIAL  # One thread may have had room for this path, and another not.
-            counts = {e: c.at_best(status) for e, c in self._run.counters.thread_counts(cost.words).items()}
-            if name in slowed:
-                counts = self._run.counters.with_doubtful_times(counts)
-            if not tree.is_cut or children_ns[name] == self._nested_ns[name]:
+            for name, calls in calls_in_tree.items()
+        }
+        counters = self._run.counters
+        for path in sorted(tree.nodes):
+            calls, cost = tree.nodes[path]
+            status, wall_status, has_self = kinds[path[-1]]
+            counts = counters.thread_counts(cost.words)
+            for event, count in counts.items():
+                counts[event] = count.at_best(status)
+            if path[-1] in slowed:
+                counts = counters.with_doubtful_times(counts)
+            if has_self:
                 counts = self._with_selves(counts, selves[path], path in around_unsure)
-            wall_status = Status.APPROXIMATE if name in slowed else Status.COUNTED
             yield Node(path, calls, cost.time, counts, status, wall_status)
 
+    def _status_of_nodes(self, region: Region, calls_in_tree: int) -> Status:
+        if self._tree.is_cut and self._threads > 1 and calls_in_tree != region.total.calls:
+            return Status.PARTIAL  # One thread may have had room for a path, and another not.
+        status = region.calls_status or Status.COUNTED
+        return worst(status, Status.APPROXIMATE) if self._tree.is_unsure else status
+
     def _with_selves(self, counts: Mapping[str, Count], own: Reading, is_unsure: bool) -> dict[str, Count]:
-        status = Status.APPROXIMATE if is_unsure else Status.COUNTED
-        selves = self._run.counters.thread_counts(own.words)
-        return {event: _with_self(count, selves[event].at_best(status)) for event, count in counts.items()}
+        joined = self._run.counters.thread_counts(own.words)
+        for event, count in joined.items():
+            joined[event] = _with_self(
+                counts[event], count.at_best(Status.APPROXIMATE) if is_unsure else count
+            )
+        return joined
 
 
 def _with_self(count: Count, own: Count) -> Count:
     """A multiplexed event's self is scaled by its own coverage, so it could come out above the whole."""
     if count.value is None or own.value is None:
         return count
-    return count._replace(self=min(own.value, count.value), self_status=worst(count.status, own.status))
+    return count.with_self(min(own.value, count.value), worst(count.status, own.status))

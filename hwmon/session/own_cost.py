@@ -1,15 +1,16 @@
 """Put hwmon's own cost into a result: the slowdown, each region's part, and the marks that follow."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.thread_table import ThreadRow
 from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.result import (
     TIMES_APPROXIMATE,
+    Count,
     Node,
     Note,
     Region,
@@ -26,8 +27,6 @@ from hwmon.session.cost.prices import Added, Prices, queued_for, usual_loss_ns
 from hwmon.session.cost.shares import Share, ThreadShares
 from hwmon.session.cost.waits import Lateness
 from hwmon.triggers.engine_names import TRAP_ENGINE
-
-Row = TypeVar("Row", Thread, Total, Node)
 
 _STOPS_AT_THE_EDGES = 2
 """A thread's first stop and its last lie outside the counts of a whole run."""
@@ -65,6 +64,9 @@ class _Part(NamedTuple):
         )
 
 
+_NO_PART = _Part()
+
+
 class OwnCost:
     """`sampled_ns` has what sampling added to each thread, by its id. A run that goes on gets marks only."""
 
@@ -81,7 +83,7 @@ class OwnCost:
         self._costs = {row: self._added_to(row, row.tallies.stops) for row in rows}
         self._lateness = Lateness(self._costs)
         self._in_regions: dict[ThreadRow, dict[str, Share]] = {}
-        self._in_nodes = defaultdict[RegionPath, _Part](_Part)
+        self._in_nodes: dict[RegionPath, _Part] = {}
 
     def add_to(self, result: Result) -> Result:
         self._share_out({region.name for region in result.regions if region.name and region.throttled})
@@ -121,35 +123,31 @@ class OwnCost:
                 dearest[name] = max(dearest[name], cost.most)
         for row, thread in threads.items():
             thread.add_waits_for(dearest)
-            self._in_regions[row], nodes = thread.shares()
-            for path, share in nodes.items():
-                spent = thread.spent[path]
-                late = self._lateness.most_in(row, spent.wall_ns, spent.cpu_ns)
-                self._in_nodes[path] = self._in_nodes[path].plus(
-                    _Part(share, late, spent.cpu_ns, spent.self_cpu_ns)
-                )
+            self._in_regions[row] = thread.share_out()
+            for path, node in thread.nodes.items():
+                late = self._lateness.most_in(row, node.wall_ns, node.cpu_ns)
+                part = _Part(node.share, late, node.cpu_ns, node.self_cpu_ns)
+                self._in_nodes[path] = others.plus(part) if (others := self._in_nodes.get(path)) else part
 
     def _region(self, region: Region) -> Region:
-        per_hit = (
-            self._prices.counted_per_hit(region.engine) if region.engine and region.total.wall_ns else {}
-        )
+        if not region.total.wall_ns:
+            return region
+        per_hit = self._prices.counted_per_hit(region.engine) if region.engine else {}
         status = time_status(region, region.total)
-        threads, whole = list(region.threads), _Part()
+        threads, whole = list(region.threads), _NO_PART
         for at, (thread, row) in enumerate(zip(region.threads, self._rows, strict=True)):
             if thread.wall_ns:
                 part = self._part(region.name, thread, row)
                 held_ns = min(round(part.share.whole.held), thread.wall_ns)
-                threads[at] = self._marked(thread, part, per_hit, status)._replace(held_ns=held_ns)
+                counts, wall_status = self._marks(thread, part, per_hit, status)
+                threads[at] = thread._replace(counts=counts, wall_status=wall_status, held_ns=held_ns)
                 whole = whole.plus(part)
         if not self._rows and region.name is None:
             whole = _Part(Share(Added(sum(self._sampled_ns.values()))))
-        if not region.total.wall_ns:
-            return region
-        total = self._marked(region.total, whole, per_hit, status)
-        slowest = (
-            call._replace(counts=self._marker.like(total.counts, call.counts)) for call in total.slowest_calls
-        )
-        total = total._replace(held_ns=sum(t.held_ns or 0 for t in threads), slowest_calls=tuple(slowest))
+        counts, wall_status = self._marks(region.total, whole, per_hit, status)
+        held_ns = sum(thread.held_ns or 0 for thread in threads)
+        total = region.total._replace(counts=counts, wall_status=wall_status, held_ns=held_ns)
+        total = total._replace(slowest_calls=self._marker.slowest_calls(total))
         region = region._replace(threads=tuple(threads), total=total)
         return self._with_estimates(region, whole, per_hit) if region.engine and self._ended else region
 
@@ -164,19 +162,23 @@ class OwnCost:
 
     def _node(self, node: Node, region: Region) -> Node:
         per_hit = self._prices.counted_per_hit(region.engine) if region.engine else {}
-        return self._marked(node, self._in_nodes[node.path], per_hit, time_status(region, node))
+        part = self._in_nodes.get(node.path, _NO_PART)
+        counts, wall_status = self._marks(node, part, per_hit, time_status(region, node))
+        return Node(node.path, node.calls, node.wall_ns, counts, node.calls_status, wall_status)
 
-    def _marked(self, row: Row, part: _Part, per_hit: Mapping[str, float], best: Status) -> Row:
-        return row._replace(
-            counts=self._marker.counts(row.counts, part.share, per_hit, (part.cpu_ns, part.self_cpu_ns)),
-            wall_status=worst(best, status_of(part.most_of_wall, row.wall_ns)),
-        )
+    def _marks(
+        self, row: Thread | Total | Node, part: _Part, per_hit: Mapping[str, float], best: Status
+    ) -> tuple[Mapping[str, Count], Status]:
+        """The row's counts, and the status of its wall time."""
+        counts = self._marker.counts(row.counts, part.share, per_hit, (part.cpu_ns, part.self_cpu_ns))
+        return counts, worst(best, status_of(part.most_of_wall, row.wall_ns))
 
     def _with_estimates(self, region: Region, part: _Part, per_hit: Mapping[str, float]) -> Region:
-        hits = Counter[str]()
+        hits = defaultdict[str, int](int)
         for row in self._rows:
             if tally := row.tallies.get(region.name):
-                hits.update(tally.hits)
+                for engine, number in tally.hits.items():
+                    hits[engine] += number
                 hits[TRAP_ENGINE] += tally.inner_stops
         by_engine = [(n, self._prices.counted_per_hit(engine)) for engine, n in hits.items() if n]
         likely = part.share.whole.likely

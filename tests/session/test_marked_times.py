@@ -209,6 +209,7 @@ def test_a_cost_that_the_tree_does_not_explain_may_be_in_any_node_that_has_room(
         row.tallies[name].hits["patch"] = hits
     row.tallies.hits["patch"] = 1112
     prices = Prices(*plan_counters(EventRequest(("page-faults",))), [row], ended=True)
-    regions, nodes = ThreadShares(row, prices, 0, ()).shares()
-    assert [nodes[caller, "shared"].whole.hits for caller in "abc"] == [1001, 101, 1]
+    thread = ThreadShares(row, prices, 0, ())
+    regions = thread.share_out()
+    assert [thread.nodes[caller, "shared"].share.whole.hits for caller in "abc"] == [1001, 101, 1]
     assert [regions[caller].own.hits for caller in "abc"] == [2, 2, 2]

@@ -1,5 +1,6 @@
 """Where the engines report each call of one thread."""
 
+import bisect
 import heapq
 from collections import defaultdict
 from operator import sub
@@ -16,7 +17,7 @@ _HOLDS_KEPT = 256
 class CallLog:
     """A fragment is a thread's share of a call that it did not make, as in an OpenMP body or after a fork."""
 
-    __slots__ = ("_holds", "gate", "times", "track")
+    __slots__ = ("_holds", "_holds_by_end", "gate", "times", "track")
 
     def __init__(self) -> None:
         self.times: defaultdict[tuple[str, bool], CallTimes] = defaultdict(CallTimes)
@@ -25,6 +26,8 @@ class CallLog:
         self.gate: Gate | None = None
         """Set if counting may be switched off."""
         self._holds: list[tuple[int, int]] = []
+        self._holds_by_end: list[tuple[int, int]] = []
+        """The end and the start of each, sorted when they are first asked for."""
 
     def add(self, region: str, start: Reading, end: Reading, is_fragment: bool, has_returned: bool) -> None:
         is_whole = has_returned and not (self.gate and self.gate.was_off(start.time, end.time))
@@ -60,8 +63,13 @@ class CallLog:
         """hwmon kept the thread stopped. The longest holds are kept, since they can pass for slow calls."""
         push = heapq.heappush if len(self._holds) < _HOLDS_KEPT else heapq.heappushpop
         push(self._holds, (duration, end))
+        self._holds_by_end.clear()
 
     def held_during(self, call: TimedCall) -> int:
-        ended = call.start + call.wall_ns
-        overlaps = (min(end, ended) - max(end - duration, call.start) for duration, end in self._holds)
-        return min(max(sum(ns for ns in overlaps if ns > 0), call.held_ns), call.wall_ns)
+        if not self._holds_by_end:
+            self._holds_by_end = sorted((end, end - duration) for duration, end in self._holds)
+        began, ended, held_ns = call.start, call.start + call.wall_ns, 0
+        for end, start in self._holds_by_end[bisect.bisect_left(self._holds_by_end, (began,)) :]:
+            if start < ended:
+                held_ns += max(min(end, ended) - max(start, began), 0)
+        return min(max(held_ns, call.held_ns), call.wall_ns)

@@ -1,6 +1,5 @@
 """From the threads' logs of single calls to the fields of a region's total."""
 
-import heapq
 import time
 from collections.abc import Sequence
 
@@ -30,16 +29,18 @@ def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final:
                 "one invocation. If the function was inlined, build with -g or mark it noinline.",
             )
     region = region._replace(total=region.total._replace(invocations=invocations))
+    if not (rows and final):
+        return region
     found = ((row, row.tallies.calls.times.get((name, of_bodies))) for row in rows)
-    parts = [(row, times) for row, times in found if times and final]
+    parts = [(row, times) for row, times in found if times]
     if any(times.is_incomplete for _, times in parts):
         message = f"{name} has no times of single calls: hwmon's memory in a thread ran out."
         run.log.note("no-call-times", f"{message} Name fewer functions.")
         return region
     if not (histogram := Histogram.merge(times.histogram for _, times in parts)):
         return region
-    calls = ((call, row) for row, times in parts for call in times.slowest)
-    slowest = heapq.nlargest(SLOWEST_KEPT, calls, key=lambda pair: pair[0].wall_ns)
+    calls = [(call, row) for row, times in parts for call in times.slowest]
+    slowest = sorted(calls, key=lambda pair: pair[0].wall_ns, reverse=True)[:SLOWEST_KEPT]
     status = Status.PARTIAL if region.throttled else region.calls_status or Status.COUNTED
     total = region.total._replace(
         wall_per_call=WallPerCall(*histogram.per_mille(0, 500, 990, 999, 1000)),
@@ -69,6 +70,8 @@ def _slow_call(
     run: RunContext, table: ThreadTable, row: ThreadRow, call: TimedCall, best: Status
 ) -> SlowCall:
     counts = run.counters.thread_counts(call.words) if call.words else {}
+    if best is not Status.COUNTED:
+        counts = {event: count.at_best(best) for event, count in counts.items()}
     return SlowCall(
         call.start - table.began,
         round((call.start + time.time_ns() - time.monotonic_ns()) / 1e9, 6),
@@ -76,6 +79,6 @@ def _slow_call(
         row.pid,
         row.tid,
         row.comm,
-        {event: count.at_best(best) for event, count in counts.items()},
+        counts,
         row.tallies.calls.held_during(call),
     )

@@ -1,6 +1,5 @@
 """The wall times of one thread's calls of one region, in bounded memory."""
 
-import heapq
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -29,6 +28,6 @@ class CallTimes:
         """The memory inside the target ran out."""
 
     def add_slow(self, calls: Iterable[TimedCall]) -> None:
-        self.slowest = heapq.nlargest(SLOWEST_KEPT, (*self.slowest, *calls))
+        self.slowest = sorted((*self.slowest, *calls), reverse=True)[:SLOWEST_KEPT]
         if len(self.slowest) == SLOWEST_KEPT:
             self.slow_above = self.slowest[-1].wall_ns

@@ -10,6 +10,8 @@ def leave_out(
     regions: Sequence[Region], tree: Sequence[Node], names: Set[str]
 ) -> tuple[list[Region], tuple[Node, ...]]:
     """A node's calls are a number in every saved result, so there its status says that there are none."""
+    if not names:
+        return list(regions), tuple(tree)
     nodes = (
         node._replace(calls=0, calls_status=Status.NOT_COUNTED) if node.path[-1] in names else node
         for node in tree

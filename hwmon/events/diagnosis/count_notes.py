@@ -12,6 +12,8 @@ def notes_about_counts(plan: CounterPlan, rows: Iterable[Mapping[str, Count]]) -
     doubtful = [
         (n, c) for row in rows for n, c in row.items() if c.status is not Status.COUNTED and n in events
     ]
+    if not doubtful:
+        return ()
     recipes = [*plan.recipes, *(recipe for row in plan.rows for recipe in row.recipes)]
     blind = {event.name for event, parts in recipes if parts[0].blind}  # Some core type lacks these.
     if any(slot.multiplexed for slot in plan.slots):

@@ -47,7 +47,9 @@ class Part(NamedTuple):
     blind: tuple[int, ...] = ()
 
     def read(self, words: Sequence[int]) -> Count:
-        value = sum([words[index] * factor for index, factor in self.terms])
+        value = 0
+        for index, factor in self.terms:
+            value += words[index] * factor
         if len(self.groups) == 1:
             enabled, running = words[self.groups[0] + _ENABLED], words[self.groups[0] + _RUNNING]
         else:

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from hwmon.events.definition import CORE, Wanted
 from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.kernel import libc, perf
-from hwmon.result import Count, Status, worst
+from hwmon.result import Count, SlowCall, Status, Total, worst
 from hwmon.session.cost.prices import CPU_MARGIN, Added
 from hwmon.session.cost.shares import Share
 
 TOLERATED = 0.05
+_APPROXIMATE, _COUNTED = Status.APPROXIMATE, Status.COUNTED
+"""Python 3.11 is slow to look a member up in its enum."""
 
 _CYCLES_IN_A_NAME = re.compile(r"cyc|clk|clock|slots|stall|topdown", re.IGNORECASE)
 _GENERIC_CYCLES = {0, 6, 7, 8, 9}
@@ -19,7 +21,7 @@ _RAW_CYCLES = {"x86_64": {0x3C, 0x13C, 0x76}, "aarch64": {0x11}}
 
 
 def status_of(ours: float, whole: float) -> Status:
-    return Status.APPROXIMATE if ours > TOLERATED * whole else Status.COUNTED
+    return _APPROXIMATE if ours > TOLERATED * whole else _COUNTED
 
 
 class Marker:
@@ -27,38 +29,47 @@ class Marker:
         self._clocks = {event.name for event in counters.events if event.unit == "ns"}
         wanted = (recipe.event for recipe in counters.recipes)
         self._cycles = {event.name for event in wanted if _counts_cycles(event)}
+        self._timed = self._clocks | self._cycles
         self.has_marked = False
 
     def counts(
         self, counts: Mapping[str, Count], share: Share, per_hit: Mapping[str, float], cpu_ns: tuple[int, int]
     ) -> Mapping[str, Count]:
         """`per_hit` is what a hit adds to each event. `cpu_ns` is the time of the whole, and of the self."""
-
-        def status(event: str, value: float, cost: Added, time_ns: int) -> Status:
-            if event in self._clocks:
-                found = status_of(cost.most_on_cpu, value)
-            else:  # Cycles at user level can be a small part of the time, and the probes a large one of them.
-                probes = CPU_MARGIN * cost.hits * per_hit.get(event, 0)
-                found = worst(status_of(cost.most_on_cpu, time_ns), status_of(probes, value))
-            self.has_marked |= found is Status.APPROXIMATE
-            return found
-
         marked = dict(counts)
-        for event in (self._clocks | self._cycles) & counts.keys():
-            count = counts[event]
-            if count.value is None:
+        for event in self._timed:
+            if (count := counts.get(event)) is None or count.value is None:
                 continue
             if count.self is not None:
-                own = status(event, count.self, share.own, cpu_ns[1])
-                count = count._replace(self_status=worst(count.self_status or count.status, own))
-            marked[event] = count.at_best(status(event, count.value or 0, share.whole, cpu_ns[0]))
+                own = self._status(event, count.self, share.own, per_hit, cpu_ns[1])
+                count = count.with_self(count.self, worst(count.self_status or count.status, own))
+            marked[event] = count.at_best(
+                self._status(event, count.value or 0, share.whole, per_hit, cpu_ns[0])
+            )
         return marked
 
-    def like(self, total: Mapping[str, Count], counts: Mapping[str, Count]) -> dict[str, Count]:
-        """The counts of a single call, marked where those of all calls are."""
-        timed = (self._clocks | self._cycles) & total.keys()
-        marked = {event for event in timed if total[event].status is Status.APPROXIMATE}
-        return {e: count.at_best(Status.APPROXIMATE) if e in marked else count for e, count in counts.items()}
+    def _status(
+        self, event: str, value: float, cost: Added, per_hit: Mapping[str, float], time_ns: int
+    ) -> Status:
+        if event in self._clocks:
+            found = status_of(cost.most_on_cpu, value)
+        else:  # Cycles at user level can be a small part of the time, and the probes a large one of them.
+            probes = CPU_MARGIN * cost.hits * per_hit.get(event, 0)
+            found = worst(status_of(cost.most_on_cpu, time_ns), status_of(probes, value))
+        self.has_marked |= found is _APPROXIMATE
+        return found
+
+    def slowest_calls(self, total: Total) -> tuple[SlowCall, ...]:
+        """With their counts marked where those of all calls are."""
+        marked = {e for e, count in total.counts.items() if e in self._timed and count.status is _APPROXIMATE}
+        if not marked:
+            return total.slowest_calls
+        return tuple(
+            call._replace(
+                counts={e: c.at_best(_APPROXIMATE) if e in marked else c for e, c in call.counts.items()}
+            )
+            for call in total.slowest_calls
+        )
 
 
 def _counts_cycles(event: Wanted) -> bool:

@@ -2,8 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from operator import add, sub
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from hwmon.counting.thread_table import ThreadRow
 from hwmon.events.scheduling.counter_plan import CounterPlan
@@ -34,18 +33,23 @@ _LOOP_FACTOR = 2
 _ENOUGH_TIMED = 32
 
 
-class Added(NamedTuple):
+class Added:
     """What hwmon added, in nanoseconds, and the number of `hits` that are in it.
 
     `on_cpu` and `waiting` are estimates, and `held` was timed. `doubt` is further time on a CPU that may be
-    hwmon's doing, or may not.
+    hwmon's doing, or may not. It is never changed. A named tuple would take twice as long to make and read.
     """
 
-    on_cpu: float = 0
-    waiting: float = 0
-    held: float = 0
-    doubt: float = 0
-    hits: float = 0
+    __slots__ = ("doubt", "held", "hits", "on_cpu", "waiting")
+
+    def __init__(
+        self, on_cpu: float = 0, waiting: float = 0, held: float = 0, doubt: float = 0, hits: float = 0
+    ) -> None:
+        self.on_cpu = on_cpu
+        self.waiting = waiting
+        self.held = held
+        self.doubt = doubt
+        self.hits = hits
 
     @property
     def likely(self) -> float:
@@ -59,18 +63,51 @@ class Added(NamedTuple):
     def most(self) -> float:
         return self.most_on_cpu + WAIT_MARGIN * self.waiting + self.held
 
+    def without_setup(self, setup_ns: int) -> "Added":
+        return self.less(Added(held=setup_ns))
+
+    # These run a dozen times for each node of the tree, so they spell the fields out.
+
     def plus(self, other: "Added") -> "Added":
-        return Added._make(map(add, self, other))
+        if self is FREE or other is FREE:
+            return other if self is FREE else self
+        return Added(
+            self.on_cpu + other.on_cpu,
+            self.waiting + other.waiting,
+            self.held + other.held,
+            self.doubt + other.doubt,
+            self.hits + other.hits,
+        )
 
     def less(self, other: "Added") -> "Added":
         """No part goes below 0."""
-        return Added._make(map(max, map(sub, self, other), FREE))
+        if other is FREE:
+            return self
+        return Added(
+            self.on_cpu - other.on_cpu if self.on_cpu > other.on_cpu else 0,
+            self.waiting - other.waiting if self.waiting > other.waiting else 0,
+            self.held - other.held if self.held > other.held else 0,
+            self.doubt - other.doubt if self.doubt > other.doubt else 0,
+            self.hits - other.hits if self.hits > other.hits else 0,
+        )
 
     def at_most(self, other: "Added") -> "Added":
-        return Added._make(map(min, self, other))
+        return Added(
+            self.on_cpu if self.on_cpu < other.on_cpu else other.on_cpu,
+            self.waiting if self.waiting < other.waiting else other.waiting,
+            self.held if self.held < other.held else other.held,
+            self.doubt if self.doubt < other.doubt else other.doubt,
+            self.hits if self.hits < other.hits else other.hits,
+        )
 
     def times(self, factor: float) -> "Added":
-        return Added(*[factor * part for part in self])
+        return Added(
+            factor * self.on_cpu,
+            factor * self.waiting,
+            factor * self.held,
+            factor * self.doubt,
+            factor * self.hits,
+        )
 
 
 FREE = Added()
@@ -123,7 +160,7 @@ class Prices:
         return Added(on_cpu, queued_for(row, on_cpu))
 
     def _events_in(self, words: Sequence[int]) -> int:
-        return sum([words[at] for at in self._event_words]) if words else 0
+        return sum(map(words.__getitem__, self._event_words)) if words else 0
 
     def counted_per_hit(self, engine: str) -> Mapping[str, float]:
         """By event. It is also what a call of an empty function counts."""

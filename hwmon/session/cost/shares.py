@@ -6,7 +6,7 @@ recursion, stops, and calls that have no node. That may be in any of the region'
 given as much as it could have, and the self of each parent is relieved only of what the child must have.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -29,12 +29,25 @@ class Share(NamedTuple):
         return Share(self.whole.plus(other.whole), self.own.plus(other.own))
 
 
-class Spent(NamedTuple):
-    """The time of a node."""
+class NodeCost:
+    """A node of one thread's tree. Its `share` is set by `ThreadShares.share_out`."""
 
-    wall_ns: int
-    cpu_ns: int
-    self_cpu_ns: int
+    __slots__ = (
+        "calls", "calls_below", "cpu_ns", "explained", "in_children", "of_rest", "parent", "region",
+        "self_cpu_ns", "share", "wall_ns",
+    )  # fmt: skip
+
+    share: Share
+
+    def __init__(self, region: str, parent: "NodeCost | None") -> None:
+        self.region, self.parent = region, parent
+        self.calls = self.calls_below = self.wall_ns = self.cpu_ns = self.self_cpu_ns = 0
+        self.explained = FREE
+        """The cost of its hits, and of counting its events."""
+        self.of_rest = FREE
+        """The most that it can have of the rest of its region's cost."""
+        self.in_children = FREE
+        """The least that its children must have."""
 
 
 class ThreadShares:
@@ -43,29 +56,20 @@ class ThreadShares:
     def __init__(self, row: ThreadRow, prices: Prices, sampled_ns: float, throttled: Collection[str]) -> None:
         self._row, self._prices = row, prices
         self._tallies = {name: tally for name, tally in row.tallies.items() if name}
-        self._calls = Counter[RegionPath]()
-        wall, cpu, cpu_below = Counter[RegionPath](), Counter[RegionPath](), Counter[RegionPath]()
-        of_events = defaultdict[RegionPath, Added](Added)
-        for whole_path, (calls, reading) in row.tallies.tree.nodes.items():
-            if whole_path[-1] not in throttled:
-                path = tuple(name for name in whole_path if name not in throttled)
-                self._calls[path] += calls
-                wall[path] += reading.time
-                cpu[path] += reading.cpu_time
-                cpu_below[path[:-1]] += reading.cpu_time
-                of_events[path] = of_events[path].plus(prices.of_events(row, reading.words))
-        self.spent = {path: Spent(wall[path], cpu[path], cpu[path] - cpu_below[path]) for path in wall}
-        self._calls_without_node = max(sum(t.calls for t in self._tallies.values()) - self._calls.total(), 0)
+        self.nodes: dict[RegionPath, NodeCost] = {}
+        """Each after its parent."""
+        self._read_tree(throttled)
+        with_node = sum(node.calls for node in self.nodes.values())
+        self._calls_without_node = max(sum(t.calls for t in self._tallies.values()) - with_node, 0)
         self._sampled_share = sampled_ns and sampled_ns / max([1, *map(_cpu_ns, self._tallies.values())])
 
         hits = row.tallies.hits
-        self._one_hit = (
-            prices.of(row, hits).times(1 / (hits.total() or 1))._replace(doubt=overlap_ns(row), hits=1)
-        )
-        self._of_nodes = {path: cost.plus(of_events[path]) for path, cost in self._hits_of_nodes().items()}
-        self._explained = defaultdict[str, Added](Added)
-        for path, cost in self._of_nodes.items():
-            self._explained[path[-1]] = self._explained[path[-1]].plus(cost)
+        mean = prices.of(row, hits).times(1 / (hits.total() or 1))
+        self._one_hit = Added(mean.on_cpu, mean.waiting, doubt=overlap_ns(row), hits=1)
+        self._explained = dict.fromkeys(self._tallies, FREE)
+        for node in self.nodes.values():
+            node.explained = self._one_hit.times(node.calls + 2 * node.calls_below).plus(node.explained)
+            self._explained[node.region] = self._explained.get(node.region, FREE).plus(node.explained)
         self._rest = {name: self._unexplained(name, tally) for name, tally in self._tallies.items()}
         self.costs = {name: self._explained[name].plus(rest) for name, rest in self._rest.items()}
         """By region."""
@@ -78,33 +82,46 @@ class ThreadShares:
                 self._rest[name] = self._rest[name].plus(late)
                 self.costs[name] = self.costs[name].plus(late)
 
-    def shares(self) -> tuple[dict[str, Share], dict[RegionPath, Share]]:
-        """By region, and by node."""
-        most: dict[RegionPath, Added] = {}
-        room = defaultdict[str, Added](Added)
-        for path in sorted(self._calls, key=len):
-            rest = self._rest.get(path[-1], FREE)
-            most[path] = rest.at_most(most.get(path[:-1], rest))
-            room[path[-1]] = room[path[-1]].plus(most[path])
+    def share_out(self) -> dict[str, Share]:
+        """Gives each node its share, and returns those of the regions."""
+        room = defaultdict[str, Added](lambda: FREE)
+        for node in self.nodes.values():
+            rest = self._rest.get(node.region, FREE)
+            node.of_rest = rest.at_most(node.parent.of_rest) if node.parent else rest
+            room[node.region] = room[node.region].plus(node.of_rest)
 
-        in_children = defaultdict[RegionPath, Added](Added)
-        in_nested = defaultdict[str, Added](Added)
-        for path in (path for path in most if len(path) > 1):
-            rest = most[path]
-            if room[path[-1]] != rest:  # Its other nodes may have some of that.
-                rest = rest.at_most(self._rest[path[-1]].less(room[path[-1]].less(rest)))
-            least = self._of_nodes[path].plus(rest)
-            in_children[path[:-1]] = in_children[path[:-1]].plus(least)
-            in_nested[path[-2]] = in_nested[path[-2]].plus(least)
+        in_nested = defaultdict[str, Added](lambda: FREE)
+        for node in self.nodes.values():
+            if parent := node.parent:
+                rest, all_room = node.of_rest, room[node.region]
+                if all_room is not rest:  # Its other nodes may have some of that.
+                    rest = rest.at_most(self._rest.get(node.region, FREE).less(all_room.less(rest)))
+                least = node.explained.plus(rest)
+                parent.in_children = parent.in_children.plus(least)
+                in_nested[parent.region] = in_nested[parent.region].plus(least)
 
-        nodes = {path: _share(self._of_nodes[path].plus(most[path]), in_children.get(path)) for path in most}
-        return {name: _share(cost, in_nested.get(name)) for name, cost in self.costs.items()}, nodes
+        for node in self.nodes.values():
+            node.share = _share(node.explained.plus(node.of_rest), node.in_children)
+        return {name: _share(cost, in_nested[name]) for name, cost in self.costs.items()}
 
-    def _hits_of_nodes(self) -> dict[RegionPath, Added]:
-        below = Counter[RegionPath]()
-        for path in sorted(self._calls, key=len, reverse=True):
-            below[path[:-1]] += below[path] + self._calls[path]
-        return {path: self._one_hit.times(calls + 2 * below[path]) for path, calls in self._calls.items()}
+    def _read_tree(self, throttled: Collection[str]) -> None:
+        for path, (calls, reading) in self._row.tallies.tree.nodes.items():
+            if path[-1] in throttled:
+                continue
+            kept = tuple([name for name in path if name not in throttled]) if throttled else path
+            if not (node := self.nodes.get(kept)):
+                node = self.nodes[kept] = NodeCost(kept[-1], self.nodes.get(kept[:-1]))
+            cpu_ns = reading.cpu_time
+            node.calls += calls
+            node.wall_ns += reading.time
+            node.cpu_ns += cpu_ns
+            node.self_cpu_ns += cpu_ns
+            node.explained = node.explained.plus(self._prices.of_events(self._row, reading.words))
+            if node.parent:
+                node.parent.self_cpu_ns -= cpu_ns
+        for node in reversed(self.nodes.values()):
+            if node.parent:
+                node.parent.calls_below += node.calls + node.calls_below
 
     def _unexplained(self, name: str, tally: Tally) -> Added:
         thread = self._row.tallies
@@ -121,9 +138,9 @@ class ThreadShares:
         return rest.plus(Added(on_cpu=sampled, held=tally.held_ns, doubt=readings * self._one_hit.doubt))
 
 
-def _share(whole: Added, in_children: Added | None) -> Share:
+def _share(whole: Added, in_children: Added) -> Share:
     whole = whole.plus(_FIRST_CALL)
-    return Share(whole, whole.less(in_children) if in_children else whole)
+    return Share(whole, whole.less(in_children))
 
 
 def _cpu_ns(tally: Tally) -> int:

@@ -50,7 +50,7 @@ def of_busiest_thread(costs: Mapping[ThreadRow, Added], now: int) -> Slowdown:
     row = max(costs, key=lambda row: (_work_ns(row), costs[row].likely))
     own, setup = costs[row], row.tallies.setup_ns
     life = (row.ended or now) - row.began - setup
-    own = own._replace(held=max(own.held - setup, 0))
+    own = own.without_setup(setup)
     work = _work_ns(row) - own.on_cpu
     idle = life - _work_ns(row) - own.waiting - own.held
     inherited, most_inherited = _waited_for(row, idle, costs, now)
@@ -91,7 +91,7 @@ def _waited_for(
         if other is row or not (other.began < ended and row.began < (other.ended or now)):
             continue
         if other.pid == row.pid:
-            siblings = siblings.plus(cost._replace(held=max(cost.held - other.tallies.setup_ns, 0)))
+            siblings = siblings.plus(cost.without_setup(other.tallies.setup_ns))
         elif row.began < other.began and 0 < other.ended < ended:
             children = children.plus(cost)
         else:

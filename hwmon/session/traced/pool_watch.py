@@ -104,6 +104,8 @@ class PoolWatch:
         name = region.name or ""
         callers = {row.pid for row in rows if _has_entered(row, name)}
         others = [row for row in rows if row.pid in callers and not _has_entered(row, name)]
+        if not others:
+            return region
         return region._replace(handed_off_ns=tuple(self._time_for(region, others)))
 
     def _time_for(self, region: Region, others: Sequence[ThreadRow]) -> Iterator[int]:

@@ -164,12 +164,14 @@ class TriggerSetup:
         """In the order given. A glob that has matched nothing stands for itself."""
         without_calls = {name for name, found in self.context.found.items() if not found.has_calls}
         collector.leave_out_calls(without_calls)
+        by_request = defaultdict[int, list[str]](list)
+        for name, found in self.context.found.items():
+            by_request[found.request].append(name)
         regions = []
         for request in self.finder.requests:
-            own = {
-                name: found for name, found in self.context.found.items() if found.request == request.position
-            }
-            for name, found in own.items():
+            own = by_request[request.position]
+            for name in own:
+                found = self.context.found[name]
                 if found.is_alias and not found.sites:
                     continue
                 region = collector.region(name, found.best_status)

@@ -1,6 +1,6 @@
 """Carry a thread's sums from the runtime's memory into its tallies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import add, sub
 from typing import NamedTuple
 
@@ -105,8 +105,8 @@ class Sums:
         for _, record in self._memory.open_records():
             opened = nested = None
             if record.is_counted:
-                opened = self._reading(list(map(add, record.opened[0:width], left_out)))
-                nested = self._reading(self._nested_in_open(record, covered_from))
+                opened = self._reading(_signed(map(add, record.opened[0:width], left_out)))
+                nested = self._reading(_signed(self._nested_in_open(record, covered_from)))
                 covered_from = list(record.opened[0:width])
             hits = (self._memory.hits() - record.hits_before) // C.FULL_HIT
             place = record.start, record.kind, record.sp, record.returns_to
@@ -128,7 +128,7 @@ class Sums:
         The thread may have run on since we looked for such a visit, so each sum's own sign decides.
         """
         width = self._columns.width
-        sums = list(map(_signed, record.nested_so_far[0:width]))
+        sums = _signed(record.nested_so_far[0:width])
         ends = covered_from or self._memory.state.latest[0:width]
         return [
             max(so_far + end, 0) if so_far < 0 or (so_far == began == 0 and sums[C.WALL] < 0) else so_far
@@ -147,7 +147,8 @@ class Sums:
         tally.calls += calls
         tally.fragments += fragments
         tally.hits[PATCH_ENGINE] += hits
-        tally.caveats |= {caveat for bit, caveat in _CAVEATS.items() if record.caveats & bit}
+        if record.caveats:
+            tally.caveats |= {caveat for bit, caveat in _CAVEATS.items() if record.caveats & bit}
         if record.caveats & C.WAITS_UNWATCHED:
             self._tallies.misses_waits.add(name)
         self._tallies.tree.is_unsure |= bool(record.caveats & C.EXIT_UNSEEN)
@@ -196,11 +197,10 @@ class Sums:
     def _growth(self, key: int, values: list[int]) -> list[int]:
         """How much these have grown since the last call with this key."""
         before, self._delivered[key] = self._delivered.get(key), values
-        return list(map(_signed, map(sub, values, before) if before else values))
+        return _signed(map(sub, values, before) if before else values)
 
     def _reading(self, columns: Sequence[int]) -> Reading:
-        signed = list(map(_signed, columns))
-        return Reading(signed[C.WALL], self._columns.to_words(signed))
+        return Reading(columns[C.WALL], self._columns.to_words(columns))
 
 
 def _has_some_cost(record: CRecord) -> bool:
@@ -209,6 +209,8 @@ def _has_some_cost(record: CRecord) -> bool:
     return bool(record.lacks_histograms) or any(places)
 
 
-def _signed(value: int) -> int:
+def _signed(values: Iterable[int]) -> list[int]:
     """The runtime's arithmetic wraps round."""
-    return (value + (1 << 63)) % (1 << 64) - (1 << 63)
+    return [
+        value if 0 <= value < 1 << 63 else (value + (1 << 63)) % (1 << 64) - (1 << 63) for value in values
+    ]

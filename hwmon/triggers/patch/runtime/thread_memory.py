@@ -35,6 +35,9 @@ _SMALLEST, _FOR_EACH_REGION, _LARGEST = 2 << 20, 64 << 10, 128 << 20
 _STACK_SIZE = 64 << 10
 _STATE_SIZE = size_of(CThread) + -size_of(CThread) % 4096
 """It is touched beforehand. The runtime sees to the rest."""
+_OCTAVE_SIZE = C.BUCKETS_PER_OCTAVE * size_of(CBucket)
+_COUNT_WORDS = tuple(range(0, 2 * C.BUCKETS_PER_OCTAVE, 2))
+"""A bucket is two words: its number of calls, and the cost of one of them."""
 
 
 class Distribution(NamedTuple):
@@ -235,9 +238,9 @@ class ThreadMemory:
         histogram = self._memory.at(place, CHistogram)
         calls: dict[int, int] = {}
         for offset in filter(None, histogram.octaves):
-            words = self._memory.bytes_at(offset, C.BUCKETS_PER_OCTAVE * size_of(CBucket)).cast("Q")
-            counts, costs = words[::2].tolist(), words[1::2].tolist()
-            calls.update(itertools.compress(zip(costs, counts, strict=True), counts))
+            words = self._memory.bytes_at(offset, _OCTAVE_SIZE).cast("Q")
+            for at in itertools.compress(_COUNT_WORDS, words[::2].tolist()):
+                calls[words[at + 1]] = words[at]
         return Distribution(calls, histogram.lowest, histogram.highest) if calls else None
 
     def close(self) -> None:
