@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from types import ModuleType
 
 from hwmon._version import __version__
 from hwmon.commands.report import destination_of, report
@@ -14,7 +15,7 @@ from hwmon.report.destination import say
 from hwmon.report.reporter import raise_failures
 
 _COMPLETE = "_HWMON_COMPLETE"
-# The module in hwmon/commands that renders each listing. Only the one that is asked for is loaded.
+# The module in hwmon/commands that renders each listing.
 _LISTINGS = {
     "--help": "help",
     "--info": "doctor",
@@ -29,15 +30,11 @@ def main() -> int:
     debug = False
     try:
         if instruction := os.environ.get(_COMPLETE):
-            from hwmon.commands.completion import complete
-
-            return complete(_COMPLETE, instruction)
+            return int(_command("completion").complete(_COMPLETE, instruction))
         request = parse(sys.argv[1:])
         debug = request.debug
         if request.action == "--self-test":
-            from hwmon.commands.self_test.command import self_test
-
-            return self_test(request)
+            return int(_command("self_test.command").self_test(request))
         return report(request) if request.action in (None, "--report") else _list(request)
     except Exception as error:
         exit_if_signalled()
@@ -48,10 +45,15 @@ def main() -> int:
         return failure.status
 
 
+def _command(module: str) -> ModuleType:
+    """Only the one that is asked for is loaded."""
+    return importlib.import_module(f"hwmon.commands.{module}")
+
+
 def _list(request: Request) -> int:
     destination = destination_of(request)
     if module := _LISTINGS.get(request.action or ""):
-        destination.write(importlib.import_module(f"hwmon.commands.{module}").render(request))
+        destination.write(_command(module).render(request))
     else:
         destination.write(f"hwmon {__version__}\n")
     raise_failures([destination])

@@ -66,9 +66,11 @@ def test_no_two_classes_share_a_name():
     assert [name for name, times in names.items() if times > 1] == []
 
 
-def test_only_the_terminal_uses_rich():
-    users = {module for module in PATHS if any(name.split(".")[0] == "rich" for name in imported(module))}
-    assert users == {"hwmon.report.terminal.text"}
+def test_nothing_uses_rich():
+    """It is for the tests and the pictures. Loading it would add half to a short run."""
+    assert [
+        module for module in PATHS if any(name.split(".")[0] == "rich" for name in imported(module))
+    ] == []
 
 
 def test_the_page_names_files_that_exist():

@@ -7,7 +7,6 @@ from hwmon.analysis.baseline import Comparison, check_limits_apply, compare
 from hwmon.analysis.metrics import add_metrics, add_own_metrics
 from hwmon.commands.signals import exit_if_signalled
 from hwmon.commands.sweep import run_sweep
-from hwmon.commands.top import sample_first
 from hwmon.errors import HwmonError, UsageError
 from hwmon.failure import command_status, keeping_status
 from hwmon.kernel.machine import is_one_of_several_ranks
@@ -16,7 +15,6 @@ from hwmon.phrases import listed
 from hwmon.plan import TraceSettings
 from hwmon.report.destination import STDERR, STDOUT, Destination, open_destination, standard
 from hwmon.report.reporter import Reporter, raise_failures, write_stacks
-from hwmon.report.saved import load_labelled
 from hwmon.report.trace_file import Spool, merge_traces
 from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NO_HOT_FUNCTION, Note, Result
 from hwmon.session.guardian.front import Front
@@ -77,10 +75,16 @@ def _job_status(result: Result, last_signal: int | None) -> int:
     return status
 
 
+def _load(paths: Sequence[str], formulas: tuple[str, ...] = ()) -> list[Result]:
+    from hwmon.report.saved import load_labelled
+
+    return load_labelled(paths, formulas)
+
+
 def _load_results(request: Request) -> list[Result]:
     """One for each label."""
     plan = request.plan
-    results = load_labelled(request.subjects, plan.events.metrics)
+    results = _load(request.subjects, plan.events.metrics)
     if plan.label and len(results) > 1:
         labels = listed(result.label or "" for result in results)
         raise UsageError(f"--label names one result, and these files hold several: {labels}.")
@@ -94,6 +98,8 @@ def _measure(request: Request, reporter: Reporter, front: Front) -> list[Result]
     with front.catching_signals(plan):
         exit_if_signalled()
         if plan.top:
+            from hwmon.commands.top import sample_first
+
             second, sampled = sample_first(plan, reporter, front)
             if not second:
                 return [sampled]
@@ -108,9 +114,7 @@ def _measure(request: Request, reporter: Reporter, front: Front) -> list[Result]
 def _load_baselines(request: Request) -> list[Result]:
     if not request.baseline:
         return []
-    baselines = [
-        add_own_metrics(each, request.plan.events.metrics) for each in load_labelled([request.baseline])
-    ]
+    baselines = [add_own_metrics(each, request.plan.events.metrics) for each in _load([request.baseline])]
     for baseline in baselines:
         check_limits_apply(baseline, request.limits)
     return baselines

@@ -3,7 +3,6 @@
 click cannot: it has no unique prefixes, and takes the next word for a value that is optional.
 """
 
-import difflib
 from collections.abc import Iterator, Sequence
 
 from hwmon.errors import UsageError
@@ -81,6 +80,8 @@ def _find(spelling: str) -> Option:
             raise UsageError(f"pfmon's {full} is not supported: {reason}.")
     if spelling in PERF_STAT:
         raise UsageError(f"{spelling} is perf stat's option. In hwmon, {PERF_STAT[spelling]}.")
+    import difflib
+
     near = difflib.get_close_matches(spelling.lower(), _BY_SPELLING, n=2, cutoff=0.7)
     advice = f"Did you mean {' or '.join(near)}?" if near else "hwmon --help lists the options."
     raise UsageError(f"unknown option {spelling}. {advice}")

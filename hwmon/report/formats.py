@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Sequence
+from types import ModuleType
 
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.intervals import Interval
@@ -19,14 +20,22 @@ SUFFIXES = {"json": "json", "jsonl": "json", "csv": "csv", "html": "html", "htm"
 
 
 def render(result: Result, style: Style, comparison: Comparison | None, interval: Interval | None) -> str:
-    module = importlib.import_module(f"hwmon.report.{FORMATS[style.format]}")
-    return str(module.render(result, style, comparison, interval))
+    return str(_module(style).render(result, style, comparison, interval))
+
+
+def render_live(result: Result, style: Style, interval: Interval, height: int) -> str:
+    """Only the table has a live view."""
+    return str(_module(style).render_live(result, style, interval, height))
 
 
 def render_several(results: Sequence[Result], style: Style, comparisons: Sequence[Comparison | None]) -> str:
     """Results with different labels. A format that does not set them side by side has one after another."""
-    module = importlib.import_module(f"hwmon.report.{FORMATS[style.format]}")
+    module = _module(style)
     if hasattr(module, "render_several"):
         return str(module.render_several(results, style, comparisons))
     styles = [style, *[style._replace(header=False)] * (len(results) - 1)]
     return "".join(map(module.render, results, styles, comparisons))
+
+
+def _module(style: Style) -> ModuleType:
+    return importlib.import_module(f"hwmon.report.{FORMATS[style.format]}")

@@ -9,7 +9,7 @@ from hwmon.errors import HwmonError
 from hwmon.limits import explain_exhaustion
 from hwmon.listener import Listener
 from hwmon.report.destination import STDERR, Destination, say, standard
-from hwmon.report.formats import render, render_several
+from hwmon.report.formats import render, render_live, render_several
 from hwmon.report.style import Style, printable
 from hwmon.report.terminal.overlay import Overlay
 from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NO_HOT_FUNCTION, RANK_FILE, Note, Result
@@ -59,8 +59,6 @@ class Reporter(Messenger):
         counts = self._add_metrics(subtract(so_far, self._previous))
         self._previous = so_far
         if self._style.format == "table" and (size := self._live.size()):
-            from hwmon.report.terminal.table import render_live
-
             style = self._fitted(self._destination)
             self._live.show_frame(render_live(counts, style, interval, size.lines - _TARGET_LINES))
         else:

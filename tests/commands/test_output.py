@@ -45,13 +45,15 @@ def test_json_goes_to_stderr(workers):
     assert values(json.loads(run_hwmon("--format=json", *workers).stderr)["regions"][0]) == EXACT
 
 
-def test_json_imports_neither_rich_nor_csv():
+@pytest.mark.parametrize("format", ["json", "table"])
+def test_a_plain_run_loads_only_what_it_needs(format):
     run = run_hwmon(
-        "--format=json", "true", may_fork=False, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+        f"--format={format}", "true", may_fork=False, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     )
-    imported = set(re.findall(r"\| +(\w+)$", run.stderr, re.MULTILINE))
-    assert "json" in imported
-    assert not imported & {"rich", "csv", "click"}
+    imported = set(re.findall(r"\| +([\w.]+)$", run.stderr, re.MULTILINE))
+    assert "hwmon.result" in imported
+    assert not imported & {"csv", "click", "jinja2", "difflib", "inspect", "subprocess", "capstone"}
+    assert not imported & {"hwmon.report.saved", "hwmon.symbols.names.source_names", "hwmon.triggers.backend"}
 
 
 @pytest.mark.parametrize(("option", "text"), [("us", "1,000"), ("eu", "1.000"), ("hex", "0x3e8")])

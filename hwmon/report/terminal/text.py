@@ -1,9 +1,10 @@
 """One line of text in several colours, measured in the cells of a terminal."""
 
+import functools
+import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
-
-from rich.cells import cell_len, set_cell_size
 
 from hwmon.report.view.page import Styled
 
@@ -22,8 +23,21 @@ _SGR_CODES = {
 _WORD = re.compile(r" *[^ ]+ *")
 
 
+def cell_len(text: str) -> int:
+    """Of printable text."""
+    return len(text) if text.isascii() else sum(map(_cells_of_letter, text))
+
+
+@functools.cache
+def _cells_of_letter(letter: str) -> int:
+    """An accent takes none, nor does the vowel or the end of a Korean syllable that is spelled in parts."""
+    if unicodedata.category(letter).startswith("M") or "\u1160" <= letter <= "\u11ff":
+        return 0
+    return 2 if unicodedata.east_asian_width(letter) in ("W", "F") else 1
+
+
 class Text:
-    """rich has such a class too, but loading it and its console takes longer than a short run."""
+    """The libraries that have such a class take longer to load than a short run takes."""
 
     __slots__ = ("cells", "parts", "plain")
 
@@ -53,10 +67,10 @@ class Text:
     def cut_at_end(self, width: int) -> "Text":
         if self.cells <= width:
             return self
-        kept = set_cell_size(self.plain, width - 1)  # Half of a wide letter becomes a space.
-        letters = len(kept) if self.plain.startswith(kept) else len(kept) - 1
-        role = self.between(letters, letters + 1).parts[0].role
-        return Text([*self.between(0, letters).parts, Styled(kept[letters:] + "…", role)])
+        letters = sum(end < width for end in itertools.accumulate(map(_cells_of_letter, self.plain)))
+        kept, role = self.between(0, letters), self.between(letters, letters + 1).parts[0].role
+        # Half of a wide letter becomes a space.
+        return Text([*kept.parts, Styled("…".rjust(width - kept.cells), role)])
 
     def cut_in_middle(self, width: int) -> "Text":
         """The branches of a tree are at the start, and a C++ name says most at its end."""

@@ -30,7 +30,6 @@ from hwmon.report.view.profile import add_profile
 from hwmon.report.view.ranks import add_ranks
 from hwmon.report.view.region_grid import add_counts
 from hwmon.result import Node, Region, Result, Status, Total
-from hwmon.symbols.names.source_names import origin_of
 
 THROTTLED = " · throttled: only its first calls were timed"
 _MOST_REGIONS_ALONE = 4
@@ -229,6 +228,8 @@ def found_as(region: Region, style: Style) -> str:
 def _readable(symbol: str) -> str:
     if not symbol.startswith(("_Z", "_R")):
         return symbol
+    from hwmon.symbols.names.source_names import origin_of
+
     name = origin_of(symbol).name
     return name.plain if name else symbol
 
