@@ -15,7 +15,6 @@ from hwmon.phrases import listed
 from hwmon.plan import TraceSettings
 from hwmon.report.destination import STDERR, STDOUT, Destination, open_destination, standard
 from hwmon.report.reporter import Reporter, raise_failures, write_stacks
-from hwmon.report.trace_file import Spool, merge_traces
 from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NO_HOT_FUNCTION, Note, Result
 from hwmon.session.guardian.front import Front
 from hwmon.session.measure import measure
@@ -26,11 +25,15 @@ LIMIT_PASSED = 123
 def report(request: Request) -> int:
     """Everything that can be refused is looked at before the target starts."""
     trace = open_destination(request.trace_file, append=False) if request.trace_file else None
-    if trace and request.action:
-        merge_traces(request.subjects, trace)
-        raise_failures([trace])
-        return 0
-    if spool := Spool(trace) if trace else None:
+    spool = None
+    if trace:
+        from hwmon.report.trace_file import Spool, merge_traces
+
+        if request.action:
+            merge_traces(request.subjects, trace)
+            raise_failures([trace])
+            return 0
+        spool = Spool(trace)
         settings = TraceSettings(spool.descriptor, request.trace_limit, spool.began)
         request = request._replace(plan=request.plan._replace(trace=settings))
     plan = request.plan

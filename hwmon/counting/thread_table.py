@@ -7,7 +7,6 @@ from collections import defaultdict
 from typing import Protocol
 
 from hwmon.counting.active_time import ActiveTime
-from hwmon.counting.calls.trace import Trace, Track
 from hwmon.counting.counter_set import CounterSet
 from hwmon.counting.reading import Reading
 from hwmon.counting.run_context import RunContext
@@ -69,7 +68,11 @@ class ThreadTable:
         self.active_times: defaultdict[str, ActiveTime] = defaultdict(ActiveTime)
         self.profiler: SamplerSource | None = None
         self.began = time.monotonic_ns()
-        self.trace = Trace(run, run.plan.trace) if run.plan.trace else None
+        self.trace = None
+        if run.plan.trace:
+            from hwmon.counting.calls.trace import Trace
+
+            self.trace = Trace(run, run.plan.trace)
         self._run = run
         triggers = run.plan.triggers
         self._terms = run.counters.terms() if triggers.regions and triggers.scope == "thread" else {}
@@ -78,7 +81,7 @@ class ThreadTable:
         self.rows.append(ThreadRow(pid, tid, ppid, comm, command, Tallies(self._terms, self.active_times)))
         calls = self.rows[-1].tallies.calls
         calls.gate = self._run.gate if self._run.gate.in_use else None
-        calls.track = Track(self.trace, pid, tid) if self.trace else None
+        calls.track = self.trace.new_track(pid, tid) if self.trace else None
         return self.rows[-1]
 
     def open(self, row: ThreadRow, tid: int, from_exec: bool = False) -> None:

@@ -16,6 +16,7 @@ from hwmon.plan import Plan
 from hwmon.result import NEVER_FIRED, Exit, Note, Result
 from hwmon.session.guardian.front import Front
 from hwmon.session.launch import command_environment, find_program
+from hwmon.session.load import LoadRunner
 from hwmon.symbols.elf.reader import DAMAGE, ElfFile, FileContents
 
 
@@ -25,11 +26,7 @@ def measure(
     """With `catch_signals`, the caller is the hwmon command: Ctrl-C ends the run with a result."""
     passes = (None,) if plan.simulate else plan_counters(plan.events, plan.counts_parts)
     front = front or Front(listener, owns_process=catch_signals)
-    run = front.run
-    if plan.load:
-        from hwmon.session.load import LoadRunner
-
-        run = LoadRunner(front).run
+    run = LoadRunner(front).run if plan.load else front.run
     planned = plan.repeat * len(passes)
     if plan.command and (planned > 1 or plan.swept or plan.top):
         refuse_mpi_program(plan)

@@ -51,7 +51,7 @@ def test_a_plain_run_loads_only_what_it_needs(format):
         f"--format={format}", "true", may_fork=False, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     )
     imported = set(re.findall(r"\| +([\w.]+)$", run.stderr, re.MULTILINE))
-    assert "hwmon.result" in imported
+    assert "hwmon.result" in imported and ("json" in imported) == (format == "json")
     assert not imported & {"csv", "click", "jinja2", "difflib", "inspect", "subprocess", "capstone"}
     assert not imported & {"hwmon.report.saved", "hwmon.symbols.names.source_names", "hwmon.triggers.backend"}
 

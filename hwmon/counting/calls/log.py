@@ -4,12 +4,15 @@ import bisect
 import heapq
 from collections import defaultdict
 from operator import sub
+from typing import TYPE_CHECKING
 
-from hwmon.counting.calls.times import CallTimes, TimedCall
-from hwmon.counting.calls.trace import CUT_SHORT, FRAGMENT, Track
+from hwmon.counting.calls.times import CUT_SHORT, FRAGMENT, CallTimes, TimedCall
 from hwmon.counting.gate import Gate
 from hwmon.counting.reading import Reading, Readings
 from hwmon.result import SLOWEST_KEPT
+
+if TYPE_CHECKING:
+    from hwmon.counting.calls.trace import Track
 
 _HOLDS_KEPT = 256
 

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from hwmon.counting.histogram import Histogram
 from hwmon.result import SLOWEST_KEPT
 
+FRAGMENT, CUT_SHORT = 1, 2
+"""The bits of a call's kind, in a trace."""
+
 
 class TimedCall(NamedTuple):
     """`words` is its cost, or empty if unknown. `held_ns` is the time in the patch engine's own work."""

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from hwmon.counting.calls.times import CUT_SHORT, FRAGMENT
 from hwmon.counting.run_context import RunContext
 from hwmon.kernel.machine import mpi_rank
 from hwmon.kernel.perf import TIME_ENABLED_WORD, TIME_RUNNING_WORD
@@ -13,7 +14,6 @@ from hwmon.phrases import listed
 from hwmon.plan import TraceSettings
 from hwmon.result import Region, Status
 
-FRAGMENT, CUT_SHORT = 1, 2
 _LINES_AT_A_TIME = 4096
 
 
@@ -41,6 +41,9 @@ class Trace:
         self._plain = self._plain_words()
         self._template = ",".join(f"{key.replace('%', '%%')}:%d" for key in self._keys)
         os.ftruncate(settings.descriptor, 0)
+
+    def new_track(self, pid: int, tid: int) -> "Track":
+        return Track(self, pid, tid)
 
     def label(self, region: str, kind: int) -> str:
         if not (label := self._labels.get((region, kind))):

@@ -3,6 +3,7 @@
 import errno
 import os
 import resource
+from collections.abc import Iterable
 
 from hwmon.errors import CannotMeasureError
 from hwmon.events.definition import OR_SIMULATE, Definition, Filtering, missing_counters
@@ -138,10 +139,8 @@ def event_cause(error: perf.OpenError, definition: Definition) -> str:
     if error.attr.type in _CORE_TYPES and not sysfs.core_pmus():
         return _unsupported(error)  # More permission would not help.
     if definition.cpumask:
-        from hwmon.events.diagnosis import suggestions
-
         owner = "its counter belongs to a whole socket or cache, not to a thread"
-        return f"{owner}, and {cause(error)}. {suggestions.per_thread([definition])}".rstrip(". ")
+        return f"{owner}, and {cause(error)}. {per_thread_advice([definition])}".rstrip(". ")
     if definition.filtering == Filtering.IN_KERNEL:
         return f"it happens in the kernel, so user level would read a false 0, and {cause(error)}"
     if definition.filtering == Filtering.UNFILTERED:
@@ -153,3 +152,10 @@ def too_big_a_group(remedy: str) -> str:
     if sysfs.setting("nmi_watchdog"):
         remedy += "; or free the NMI watchdog's counter with `sudo sysctl kernel.nmi_watchdog=0`"
     return f"it needs more counters at once than are free. {remedy}"
+
+
+def per_thread_advice(definitions: Iterable[Definition]) -> str:
+    """Events to count instead of these shared ones. Finding them loads every source of events."""
+    from hwmon.events.diagnosis import suggestions
+
+    return suggestions.per_thread(definitions)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from hwmon.events.definition import CORE, Filtering, Wanted, missing_counters
+from hwmon.events.diagnosis.open_errors import per_thread_advice
 from hwmon.events.scheduling.counter_plan import Slot
 from hwmon.events.sources.generic import DEFAULT_HARDWARE
 from hwmon.kernel import sysfs
@@ -31,13 +32,11 @@ def _about_levels(wanted: Sequence[Wanted]) -> Iterator[Note]:
 
 def _about_sharing(wanted: Sequence[Wanted]) -> Iterator[Note]:
     if shared := [event for event in wanted if event.definition.cpumask]:
-        from hwmon.events.diagnosis import suggestions
-
         message = (
             f"{listed(event.name for event in shared)}: the counter belongs to a socket or a shared cache, "
             "so it is read once there, includes other programs, and is credited to no thread. "
         )
-        yield Note("shared-counter", (message + suggestions.per_thread(e.definition for e in shared)).strip())
+        yield Note("shared-counter", (message + per_thread_advice(e.definition for e in shared)).strip())
 
 
 def _about_multiplexing(slots: Sequence[Slot], asked_ms: float | None) -> Iterator[Note]:

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.intervals import Interval
-from hwmon.analysis.scaling import side_by_side
 from hwmon.report.style import Style, printable
 from hwmon.report.terminal.text import Text
 from hwmon.report.view.detail import ever_less, most_lines
 from hwmon.report.view.page import Cell, Column, Grid, Page, Row, Styled
 from hwmon.report.view.report import ReportPages, interval_page
-from hwmon.report.view.series import series_page
 from hwmon.result import Result
 
 _GAP = 2
@@ -23,28 +21,23 @@ def render(
     result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
 ) -> str:
     if interval:
-        return _Screen(style).draw(interval_page(result, style, interval))
+        return Screen(style).draw(interval_page(result, style, interval))
     pages = ReportPages(result, style, comparison)
     if style.verbose:
-        return _Screen(style).draw(pages.page())
+        return Screen(style).draw(pages.page())
     *richer, least = ever_less(result)
     lines = most_lines(result)
     for detail in richer:
         page = pages.page(detail)
-        if page.least_lines() <= lines and (text := _Screen(style).draw(page)).count("\n") <= lines:
+        if page.least_lines() <= lines and (text := Screen(style).draw(page)).count("\n") <= lines:
             return text
-    return _Screen(style).draw(pages.page(least))
-
-
-def render_several(results: Sequence[Result], style: Style, comparisons: Sequence[Comparison | None]) -> str:
-    by_label = {result.label: each for result, each in zip(results, comparisons, strict=True) if each}
-    return _Screen(style).draw(series_page(side_by_side(results), style, by_label))
+    return Screen(style).draw(pages.page(least))
 
 
 def render_live(result: Result, style: Style, interval: Interval, height: int) -> str:
     """An interval with as many of its busiest threads as fit in `height` lines."""
     rows = max(height, 1)
-    while (text := _Screen(style).draw(interval_page(result, style, interval, rows))).count(
+    while (text := Screen(style).draw(interval_page(result, style, interval, rows))).count(
         "\n"
     ) > height and rows > 1:
         rows = rows * 2 // 3
@@ -71,7 +64,7 @@ def _line(places: Sequence[_Place], row: Sequence[Text]) -> Text:
     return Text(parts)
 
 
-class _Screen:
+class Screen:
     def __init__(self, style: Style) -> None:
         self.style = style
         self._lines: list[Text] = []
