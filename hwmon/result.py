@@ -4,6 +4,7 @@ These are named tuples because a dataclass takes five times as long to define, a
 Read them by field name: later releases add fields.
 """
 
+import copyreg
 import functools
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
@@ -91,7 +92,9 @@ class Count(NamedTuple):
         """This count, marked no better than `status`."""
         if _SEVERITY[status] <= _SEVERITY[self.status]:
             return self
-        return Count(self.value, status, *self[2:])
+        return Count(
+            self.value, status, self.coverage, self.per_call, self.spread, self.self, self.self_status
+        )
 
     def with_self(self, own: float | None, status: Status | None) -> "Count":
         """As `_replace`, which takes three times as long."""
@@ -390,6 +393,14 @@ class Result(NamedTuple):
     environment: Mapping[str, str] = {}
     setup_ns: int | None = None
 
+
+def _reduced(row: tuple[object, ...]) -> tuple[type, tuple[object, ...]]:
+    return type(row), row[:]
+
+
+# The guardian sends these by the thousand, and pickle's own way with a named tuple takes twice as long.
+for _kind in (Bucket, Count, Node, PerCall, Region, Site, SlowCall, Thread, Total):
+    copyreg.pickle(_kind, _reduced)
 
 UNSAVED_FIELDS = ("cpu_ns", "own_cost", "handed_off_ns", "stacks", "user_only")
 """Those that JSON leaves out. `own_cost` estimates all that hwmon added to each of a region's events."""

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from operator import sub
 from typing import NamedTuple
 
 from hwmon.counting.call_tree import MOST_NODES, CallTree, RegionPath
@@ -91,18 +92,19 @@ class TreeCollector:
         if not own:
             return thread._replace(counts={event: _with_self(c, c) for event, c in thread.counts.items()})
         is_unsure = is_unsure or row.tallies.tree.is_unsure
-        return thread._replace(counts=self._with_selves(thread.counts, own, is_unsure))
+        selves = self._run.counters.thread_counts(own.words)
+        return thread._replace(counts=_with_selves(thread.counts, selves, is_unsure))
 
     def _nodes(self, regions: Mapping[str, Region], around_unsure: set[RegionPath]) -> Iterable[Node]:
         tree = self._tree
         tallies = (named for row in self._rows for named in row.tallies.items())
         slowed = {name for name, tally in tallies if Caveat.LOOP_SLOWED in tally.caveats}
-        selves = {path: cost for path, (_, cost) in tree.nodes.items()}
+        selves = {path: cost.words for path, (_, cost) in tree.nodes.items()}
         children_ns, calls_in_tree = defaultdict[str, int](int), defaultdict[str, int](int)
         for path, (calls, cost) in tree.nodes.items():
             calls_in_tree[path[-1]] += calls
             if parent := path[:-1]:
-                selves[parent] = selves[parent].since(cost)
+                selves[parent] = tuple(map(sub, selves[parent], cost.words))
                 children_ns[parent[-1]] += cost.time
         kinds = {
             name: _NodeKind(
@@ -112,17 +114,18 @@ class TreeCollector:
             )
             for name, calls in calls_in_tree.items()
         }
-        counters = self._run.counters
-        for path in sorted(tree.nodes):
-            calls, cost = tree.nodes[path]
+        counters, paths = self._run.counters, sorted(tree.nodes)
+        sums = [tree.nodes[path] for path in paths]
+        all_counts = counters.counts_of_each([cost.words for _, cost in sums])
+        all_selves = counters.counts_of_each([selves[path] for path in paths])
+        for path, (calls, cost), counts, own in zip(paths, sums, all_counts, all_selves, strict=True):
             status, wall_status, has_self = kinds[path[-1]]
-            counts = counters.thread_counts(cost.words)
-            for event, count in counts.items():
-                counts[event] = count.at_best(status)
+            if status is not Status.COUNTED:
+                counts = {event: count.at_best(status) for event, count in counts.items()}
             if path[-1] in slowed:
                 counts = counters.with_doubtful_times(counts)
             if has_self:
-                counts = self._with_selves(counts, selves[path], path in around_unsure)
+                counts = _with_selves(counts, own, path in around_unsure)
             yield Node(path, calls, cost.time, counts, status, wall_status)
 
     def _status_of_nodes(self, region: Region, calls_in_tree: int) -> Status:
@@ -131,13 +134,13 @@ class TreeCollector:
         status = region.calls_status or Status.COUNTED
         return worst(status, Status.APPROXIMATE) if self._tree.is_unsure else status
 
-    def _with_selves(self, counts: Mapping[str, Count], own: Reading, is_unsure: bool) -> dict[str, Count]:
-        joined = self._run.counters.thread_counts(own.words)
-        for event, count in joined.items():
-            joined[event] = _with_self(
-                counts[event], count.at_best(Status.APPROXIMATE) if is_unsure else count
-            )
-        return joined
+
+def _with_selves(
+    counts: Mapping[str, Count], selves: Mapping[str, Count], is_unsure: bool
+) -> dict[str, Count]:
+    if is_unsure:
+        selves = {event: own.at_best(Status.APPROXIMATE) for event, own in selves.items()}
+    return {event: _with_self(count, selves[event]) for event, count in counts.items()}
 
 
 def _with_self(count: Count, own: Count) -> Count:

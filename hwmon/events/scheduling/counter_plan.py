@@ -88,6 +88,18 @@ class Recipe(NamedTuple):
             count = count._replace(value=value * self.event.definition.scale)
         return count.at_best(Status.PARTIAL) if self.event.lacks_kernel else count
 
+    def read_all(self, rows: Sequence[Sequence[int]]) -> list[Count]:
+        """As `read` for each. Most events are one word as it stands, and a tree has thousands of rows."""
+        (terms, groups, blind), *other_parts = self.parts
+        is_adjusted = self.event.lacks_kernel or self.event.definition.scale != 1
+        if other_parts or blind or is_adjusted or len(groups) > 1 or [by for _, by in terms] != [1]:
+            return list(map(self.read, rows))
+        at, enabled, running = terms[0][0], groups[0] + _ENABLED, groups[0] + _RUNNING
+        return [
+            Count(words[at]) if words[running] >= words[enabled] and words[at] >= 0 else self.read(words)
+            for words in rows
+        ]
+
 
 class SharedRecipes(NamedTuple):
     scope: str
@@ -143,6 +155,15 @@ class CounterPlan(NamedTuple):
     def thread_counts(self, words: Sequence[int]) -> dict[str, Count]:
         """`words` joins the readings of `groups`, or is a sum of differences between such readings."""
         return {recipe.event.name: recipe.read(words) for recipe in self.recipes}
+
+    def counts_of_each(self, rows: Sequence[Sequence[int]]) -> list[dict[str, Count]]:
+        """As `thread_counts` for each."""
+        all_counts: list[dict[str, Count]] = [{} for _ in rows]
+        for recipe in self.recipes:
+            name = recipe.event.name
+            for counts, count in zip(all_counts, recipe.read_all(rows), strict=True):
+                counts[name] = count
+        return all_counts
 
     @property
     def thread_words(self) -> int:

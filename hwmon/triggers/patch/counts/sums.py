@@ -59,7 +59,7 @@ class Sums:
 
     def deliver(self, names: Names) -> dict[str, int]:
         """Returns how many calls each region has seen, skipped ones included."""
-        state, tallies, width = self._memory.state, self._tallies, self._columns.width
+        state, tallies = self._memory.state, self._tallies
         self.deliver_visits(names)
         hits, waited = self._growth(0, [self._memory.hits() // C.FULL_HIT, state.waited_ns])
         tallies.hits[PATCH_ENGINE] += hits
@@ -75,12 +75,11 @@ class Sums:
                 if record.is_untimed:
                     (calls,) = self._growth(offset + 1, [self._memory.untimed_calls(record)])
                     tallies[name].untimed_calls += calls
-        for offset, node in self._memory.nodes():
-            path = self._paths.get(offset) or (*self._paths[node.parent], str(names[node.region]))
-            self._paths[offset] = path
-            calls, *cost = self._growth(offset, [node.calls, *node.sums[0:width]])
-            if calls or any(cost):  # The clock may stand still while a counter moves.
-                tallies.tree.add(path, calls, self._reading(cost))
+        for offset, parent, region, sums in self._memory.nodes():
+            if not (path := self._paths.get(offset)):
+                path = self._paths[offset] = (*self._paths[parent], str(names[region]))
+            if any(growth := self._growth(offset, sums)):  # The clock may stand still while a counter moves.
+                tallies.tree.add(path, growth[0], self._reading(growth[1:]))
         tallies.tree.is_cut |= bool(state.is_tree_cut)
         return seen
 

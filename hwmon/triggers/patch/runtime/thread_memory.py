@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import mmap
 import os
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -194,9 +195,18 @@ class ThreadMemory:
         """Innermost first."""
         return itertools.islice(self._chain(self.state.top, CRecord, "below"), C.MOST_REGIONS)
 
-    def nodes(self) -> list[tuple[int, CNode]]:
-        """Each after its parent."""
-        return list(self._chain(self.state.last_node, CNode, "previous"))[::-1]
+    def nodes(self) -> list[tuple[int, int, int, list[int]]]:
+        """The offset, parent and region of each, and its calls followed by its sums. Parents come first."""
+        nodes, offset = [], self.state.last_node
+        unpack = struct.Struct(f"4I{1 + self._columns.width}q").unpack_from  # A view of each takes longer.
+        memory = self._memory.bytes_at(0, self._memory.size)
+        for _ in range(self._memory.size // size_of(CNode)):  # The target could have made a loop.
+            if not offset:
+                break
+            parent, region, _, previous, *sums = unpack(memory, offset)
+            nodes.append((offset, parent, region, sums))
+            offset = previous
+        return nodes[::-1]
 
     def take_visits(self) -> Iterator[CVisit]:
         state = self.state
