@@ -102,6 +102,8 @@ class Count(NamedTuple):
 
 
 NOT_COUNTED = Count(None, Status.NOT_COUNTED, 0.0)
+ZERO = Count(0)
+"""Most calls and nodes have none of a rare event, such as a page fault, and they share this."""
 
 
 def add_counts(counts: Iterable[Count]) -> Count:

@@ -15,7 +15,19 @@ from hwmon.events.diagnosis import false_zeros
 from hwmon.events.diagnosis.count_notes import notes_about_counts
 from hwmon.phrases import listed
 from hwmon.plan import NO_LIMIT
-from hwmon.result import NOT_COUNTED, Count, Node, Region, Shared, Status, Thread, Total, add_counts, worst
+from hwmon.result import (
+    NOT_COUNTED,
+    Count,
+    Node,
+    PerCall,
+    Region,
+    Shared,
+    Status,
+    Thread,
+    Total,
+    add_counts,
+    worst,
+)
 from hwmon.session.collect_tree import TreeCollector
 
 
@@ -28,6 +40,8 @@ class Collector:
         self._shared_now = shared.counters.read()
         self._never_ran = {recipe.event.name: NOT_COUNTED for recipe in run.counters.recipes}
         self._without_calls: set[str] = set()
+        self._summaries: dict[Histogram, PerCall] = {}
+        """Of the region in hand. That of its only thread serves for its total too."""
         self._idle: dict[Status, Region] = {}
         """Regions that nothing has entered differ in their names only, and a glob may have thousands."""
 
@@ -74,6 +88,7 @@ class Collector:
 
     def _region(self, name: str | None, status: Status) -> Region:
         run, table = self._run, self._table
+        self._summaries.clear()
         threads = tuple(self._thread(row, name, status) for row in table.rows)
         tallies = [row.tallies[name] for row in table.rows if name in row.tallies]
         parts = [thread.counts for thread in threads if thread.counts is not self._never_ran]
@@ -177,7 +192,9 @@ class Collector:
                 continue
             parts = [tally.histograms[event] for tally in measured]
             histogram = parts[0] if len(parts) == 1 else Histogram.merge(parts)
-            counts[event] = counts[event]._replace(per_call=histogram.summary())
+            if histogram not in self._summaries:
+                self._summaries[histogram] = histogram.summary()
+            counts[event] = counts[event]._replace(per_call=self._summaries[histogram])
         return counts
 
     def _shared(self, name: str | None, status: Status) -> tuple[tuple[Shared, ...], int | None]:

@@ -10,8 +10,9 @@ from hwmon.counting.caveats import Caveat
 from hwmon.counting.reading import Reading
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.thread_table import ThreadRow
-from hwmon.result import TREE_CUT, Count, Node, Region, Status, Thread, worst
+from hwmon.result import TREE_CUT, ZERO, Count, Node, Region, Status, Thread, worst
 
+_ZERO_WITH_SELF = ZERO.with_self(0, Status.COUNTED)
 _CUT = (
     f"The call tree is cut: it has room for a limited number of paths, at most {MOST_NODES:,}, and those "
     "that came later are missing. The regions' own counts are whole. Name fewer functions."
@@ -145,6 +146,8 @@ def _with_selves(
 
 def _with_self(count: Count, own: Count) -> Count:
     """A multiplexed event's self is scaled by its own coverage, so it could come out above the whole."""
+    if count is own is ZERO:
+        return _ZERO_WITH_SELF
     if count.value is None or own.value is None:
         return count
     return count.with_self(min(own.value, count.value), worst(count.status, own.status))

@@ -9,7 +9,7 @@ from hwmon.events import probing, ratios
 from hwmon.events.definition import CORE, SOFTWARE, Counter, Definition, Filtering, Wanted
 from hwmon.kernel import perf
 from hwmon.kernel.perf import Attr
-from hwmon.result import NOT_COUNTED, Count, Event, Note, Shared, Status, add_counts
+from hwmon.result import NOT_COUNTED, ZERO, Count, Event, Note, Shared, Status, add_counts
 
 _ENABLED, _RUNNING = 1, 2
 
@@ -58,7 +58,7 @@ class Part(NamedTuple):
             if running >= enabled * (1 - _HYBRID_SLACK):
                 enabled = running
         if running >= enabled:
-            count = Count(value)
+            count = Count(value) if value else ZERO
         elif running <= 0:
             return NOT_COUNTED
         else:
@@ -96,7 +96,11 @@ class Recipe(NamedTuple):
             return list(map(self.read, rows))
         at, enabled, running = terms[0][0], groups[0] + _ENABLED, groups[0] + _RUNNING
         return [
-            Count(words[at]) if words[running] >= words[enabled] and words[at] >= 0 else self.read(words)
+            self.read(words)
+            if words[running] < words[enabled] or words[at] < 0
+            else Count(words[at])
+            if words[at]
+            else ZERO
             for words in rows
         ]
 

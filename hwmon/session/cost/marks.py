@@ -40,11 +40,13 @@ class Marker:
         for event in self._timed:
             if (count := counts.get(event)) is None or count.value is None:
                 continue
+            status = worst(count.status, self._status(event, count.value, share.whole, per_hit, cpu_ns[0]))
+            self_status = count.self_status
             if count.self is not None:
                 own = self._status(event, count.self, share.own, per_hit, cpu_ns[1])
-                count = count.with_self(count.self, worst(count.self_status or count.status, own))
-            marked[event] = count.at_best(
-                self._status(event, count.value or 0, share.whole, per_hit, cpu_ns[0])
+                self_status = worst(self_status or count.status, own)
+            marked[event] = Count(
+                count.value, status, count.coverage, count.per_call, count.spread, count.self, self_status
             )
         return marked
 

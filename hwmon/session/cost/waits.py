@@ -12,20 +12,25 @@ class Lateness:
     """`costs` has all that hwmon added to each thread. Who waits for whom is not known, so any may."""
 
     def __init__(self, costs: Mapping[ThreadRow, Added]) -> None:
-        self._running = {row: max(cost.most - row.tallies.setup_ns, 0) for row, cost in costs.items()}
-        self._all_running = sum(self._running.values())
-        self._all_cpu = sum(row.cpu_ns for row in costs)
+        running = {row: max(cost.most - row.tallies.setup_ns, 0) for row, cost in costs.items()}
+        all_running, all_cpu = sum(running.values()), sum(row.cpu_ns for row in costs)
         by_setup = sorted(costs, key=lambda row: row.tallies.set_up_at)
-        self._set_up_at = [row.tallies.set_up_at for row in by_setup]
-        self._setups_before = list(accumulate((row.tallies.setup_ns for row in by_setup), initial=0))
+        set_up_at = [row.tallies.set_up_at for row in by_setup]
+        setups_before = list(accumulate((row.tallies.setup_ns for row in by_setup), initial=0))
+        self._of_others: dict[ThreadRow, tuple[float, float]] = {}
+        """What hwmon added to all the other threads, and its share of their time."""
+        for row in costs:
+            # A set-up that was over before the thread began has delayed nothing that it waited for.
+            setups = setups_before[-1] - setups_before[bisect_right(set_up_at, row.began)]
+            if row.tallies.set_up_at > row.began:
+                setups -= row.tallies.setup_ns
+            added = all_running - running[row] + setups
+            self._of_others[row] = added, added / max(added + all_cpu - row.cpu_ns, 1)
 
     def most_in(self, row: ThreadRow, wall_ns: int, cpu_ns: int) -> float:
         """Of so much of a thread's time."""
+        added, share = self._of_others[row]
+        if not added:
+            return 0
         asleep_ns = wall_ns - cpu_ns * (1 + row.queued_ns / max(row.cpu_ns, 1))
-        # A set-up that was over before the thread began has delayed nothing that it waited for.
-        setups = self._setups_before[-1] - self._setups_before[bisect_right(self._set_up_at, row.began)]
-        if row.tallies.set_up_at > row.began:
-            setups -= row.tallies.setup_ns
-        added = self._all_running - self._running[row] + setups
-        share = added / max(added + self._all_cpu - row.cpu_ns, 1)
         return min(share * max(asleep_ns, 0), added)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from hwmon.counting.calls.log import CallLog
-from hwmon.counting.calls.times import TimedCall
-from hwmon.kernel.built.runtime_types import C
+from hwmon.counting.calls.times import CallTimes, TimedCall
+from hwmon.kernel.built.runtime_types import C, CTimings
 from hwmon.triggers.patch.runtime.events import Columns
-from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
+from hwmon.triggers.patch.runtime.thread_memory import Distribution, ThreadMemory
 
 WAITS = {
     C.WAIT_IN_A_CALL: "wait: barrier or MPI",
@@ -15,20 +15,17 @@ WAITS = {
 }
 
 
-def deliver_times(memory: ThreadMemory, columns: Columns, names: Sequence[object], log: CallLog) -> None:
-    """Once, at the end."""
-    for _, record in memory.records():
-        for is_fragment, timings in enumerate(record.timings):
-            if not ((parts := memory.wall_times(timings)) or timings.is_incomplete):
-                continue
-            times = log.times[str(names[record.region]), bool(is_fragment)]
-            times.is_incomplete |= bool(timings.is_incomplete)
-            for part in parts:
-                times.histogram.add_counts(*part)
-            times.add_slow(
-                TimedCall(call.cost[C.WALL], call.start, columns.to_words(list(call.cost)), call.waited_ns)
-                for call in memory.slow_calls(timings)
-            )
+def deliver_times(
+    memory: ThreadMemory, columns: Columns, timings: CTimings, unbroken: Distribution | None, times: CallTimes
+) -> None:
+    """Once, at the end. `unbroken` has the calls that never left the CPU."""
+    times.is_incomplete |= bool(timings.is_incomplete)
+    for part in filter(None, (memory.histogram_at(timings.histogram), unbroken)):
+        times.histogram.add_counts(*part)
+    times.add_slow(
+        TimedCall(cost[C.WALL], start, columns.to_words(cost), waited_ns)
+        for start, waited_ns, *cost in memory.slow_calls(timings)
+    )
 
 
 def deliver_stream(memory: ThreadMemory, columns: Columns, names: Sequence[object], log: CallLog) -> bool:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.reading import Reading
-from hwmon.counting.tally import Tallies, Terms
+from hwmon.counting.tally import Tallies, Tally, Terms
 from hwmon.kernel.built.runtime_types import C, CMailbox, CRecord
 from hwmon.triggers.engine_names import PATCH_ENGINE
-from hwmon.triggers.patch.counts.single_calls import WAITS
+from hwmon.triggers.patch.counts.single_calls import WAITS, deliver_times
 from hwmon.triggers.patch.runtime.events import Columns
-from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
+from hwmon.triggers.patch.runtime.thread_memory import Distribution, ThreadMemory
 
 _CAVEATS = {
     C.EXIT_UNSEEN: Caveat.EXIT_UNSEEN,
@@ -84,18 +84,30 @@ class Sums:
         return seen
 
     def deliver_distributions(self, names: Names, terms: Terms) -> None:
-        """Once, at the end. There is one for each counter, so an event that is made of several has none."""
+        """Once, at the end: those of the calls' wall times, and of their costs."""
         for _, record in self._memory.records():
-            if not (isinstance(name := names[record.region], str) and record.sums[C.WALL]):
-                continue
-            tally = self._tallies[name]
-            for event, ((word, factor), *others) in terms.items():
-                found = self._memory.costs_of_calls(record, self._columns.of_word[word])
-                if others or factor != 1 or record.lacks_histograms or not found:
-                    tally.lacks_per_call.add(event)
-                else:
-                    for part in found:
-                        tally.histograms[event].add_counts(*part)
+            name = names[record.region]
+            # Their wall time is also their time on a CPU.
+            unbroken = [self._memory.histogram_at(timings.unbroken) for timings in record.timings]
+            for is_fragment, timings in enumerate(record.timings):
+                if unbroken[is_fragment] or timings.histogram or timings.is_incomplete:
+                    times = self._tallies.calls.times[str(name), bool(is_fragment)]
+                    deliver_times(self._memory, self._columns, timings, unbroken[is_fragment], times)
+            if isinstance(name, str) and record.sums[C.WALL]:
+                self._deliver_costs(self._tallies[name], record, terms, list(filter(None, unbroken)))
+
+    def _deliver_costs(
+        self, tally: Tally, record: CRecord, terms: Terms, unbroken: list[Distribution]
+    ) -> None:
+        """There is a distribution for each counter, so an event that is made of several has none."""
+        for event, ((word, factor), *others) in terms.items():
+            column = self._columns.of_word[word]
+            found = self._memory.costs_of_calls(record, column) + (unbroken if column == C.ON_CPU else [])
+            if others or factor != 1 or record.lacks_histograms or not found:
+                tally.lacks_per_call.add(event)
+            else:
+                for part in found:
+                    tally.histograms[event].add_counts(*part)
 
     def open_visits(self, names: Names) -> list[OpenVisit]:
         """Outermost first."""

@@ -102,6 +102,8 @@ class ThreadCounts:
 
     def drain(self) -> None:
         """The thread may be running, and a call that ends meanwhile is then left for the next time."""
+        if not (self.has_begun or self.memory.hits() or self.memory.state.waited_ns):
+            return  # Idle helper threads are looked at hundreds of times a second.
         self._deliver()
         visits = [visit for visit in self.open_visits() if visit.opened]
         for visit in visits:
@@ -117,7 +119,6 @@ class ThreadCounts:
         self.take_calls()
         if track := self._tallies.calls.track:
             track.trace.waits_lost += state.waits_lost
-        single_calls.deliver_times(self.memory, self._columns, self._names, self._tallies.calls)
         self._sums.deliver_distributions(self._names, self._space.context.run.counters.terms())
         assert self._patcher.runtime
         mailbox = self._patcher.runtime.mailbox

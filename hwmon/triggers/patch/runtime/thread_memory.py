@@ -13,7 +13,6 @@ from hwmon.kernel.built.runtime_types import (
     C,
     CBucket,
     CEarlierCalls,
-    CHistogram,
     CMailbox,
     CNode,
     CRecord,
@@ -36,6 +35,9 @@ _SMALLEST, _FOR_EACH_REGION, _LARGEST = 2 << 20, 64 << 10, 128 << 20
 _STACK_SIZE = 64 << 10
 _STATE_SIZE = size_of(CThread) + -size_of(CThread) % 4096
 """It is touched beforehand. The runtime sees to the rest."""
+# What is read by the thousand is unpacked, which is several times as quick as a view of each structure.
+_HISTOGRAM = struct.Struct(f"2Q{C.OCTAVES}I")
+_SLOW_CALL = struct.Struct(f"{size_of(CSlowCall) // 8}Q")
 _OCTAVE_SIZE = C.BUCKETS_PER_OCTAVE * size_of(CBucket)
 _COUNT_WORDS = tuple(range(0, 2 * C.BUCKETS_PER_OCTAVE, 2))
 """A bucket is two words: its number of calls, and the cost of one of them."""
@@ -198,7 +200,7 @@ class ThreadMemory:
     def nodes(self) -> list[tuple[int, int, int, list[int]]]:
         """The offset, parent and region of each, and its calls followed by its sums. Parents come first."""
         nodes, offset = [], self.state.last_node
-        unpack = struct.Struct(f"4I{1 + self._columns.width}q").unpack_from  # A view of each takes longer.
+        unpack = struct.Struct(f"4I{1 + self._columns.width}q").unpack_from
         memory = self._memory.bytes_at(0, self._memory.size)
         for _ in range(self._memory.size // size_of(CNode)):  # The target could have made a loop.
             if not offset:
@@ -216,20 +218,16 @@ class ThreadMemory:
         state.visits_read = written
 
     def costs_of_calls(self, record: CRecord, column: int) -> list[Distribution]:
-        places = [record.histograms[column]]
-        if column == C.ON_CPU:
-            places += (timings.unbroken for timings in record.timings)
-        zeros = [Distribution({0: record.zeros[column]}, 0, 0)] if record.zeros[column] else []
-        return [*filter(None, map(self._histogram_at, places)), *zeros]
+        """For the time on a CPU, the `unbroken` calls of its timings are left out."""
+        zeros = Distribution({0: record.zeros[column]}, 0, 0) if record.zeros[column] else None
+        return list(filter(None, (self.histogram_at(record.histograms[column]), zeros)))
 
-    def wall_times(self, timings: CTimings) -> list[Distribution]:
-        return list(filter(None, map(self._histogram_at, (timings.histogram, timings.unbroken))))
-
-    def slow_calls(self, timings: CTimings) -> list[CSlowCall]:
+    def slow_calls(self, timings: CTimings) -> list[tuple[int, ...]]:
+        """The start of each, its wait for hwmon, and then its cost."""
         if not timings.slowest:
             return []
-        kept = self._memory.array_at(timings.slowest, CSlowCall, C.SLOWEST_KEPT)
-        return [call for call in kept if call.start]
+        kept = self._memory.bytes_at(timings.slowest, C.SLOWEST_KEPT * _SLOW_CALL.size)
+        return [call for call in _SLOW_CALL.iter_unpack(kept) if call[0]]
 
     def take_stream(self) -> list[int]:
         """The words of the calls that have ended since the last time."""
@@ -242,16 +240,16 @@ class ThreadMemory:
         state.calls_read += calls
         return memoryview(data).cast("Q").tolist()
 
-    def _histogram_at(self, place: int) -> Distribution | None:
+    def histogram_at(self, place: int) -> Distribution | None:
         if not place:
             return None
-        histogram = self._memory.at(place, CHistogram)
+        lowest, highest, *octaves = _HISTOGRAM.unpack(self._memory.bytes_at(place, _HISTOGRAM.size))
         calls: dict[int, int] = {}
-        for offset in filter(None, histogram.octaves):
+        for offset in filter(None, octaves):
             words = self._memory.bytes_at(offset, _OCTAVE_SIZE).cast("Q")
             for at in itertools.compress(_COUNT_WORDS, words[::2].tolist()):
                 calls[words[at + 1]] = words[at]
-        return Distribution(calls, histogram.lowest, histogram.highest) if calls else None
+        return Distribution(calls, lowest, highest) if calls else None
 
     def close(self) -> None:
         self._close_switches()
