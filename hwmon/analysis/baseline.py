@@ -1,6 +1,7 @@
 """How a result differs from a saved one, and whether that passes the user's limits."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -109,11 +110,11 @@ def _unless_cut_short(change: Change) -> Change:
 def in_reading_order(comparison: Comparison) -> list[list[Change]]:
     """For each region, the changes worth showing. The wall time leads, or else the change per call."""
     limited = {check.event for check in comparison.checks}
+    all_figures, throttled = _by_region(comparison.figures), set(comparison.throttled)
     ordered = []
-    for region in dict.fromkeys(change.region for change in comparison.changes):
-        counts = [change for change in comparison.changes if change.region == region]
-        others = {change.event: change for change in comparison.figures if change.region == region}
-        if region in comparison.throttled and "calls" in others:
+    for region, counts in _by_region(comparison.changes).items():
+        others = {change.event: change for change in all_figures[region]}
+        if region in throttled and "calls" in others:
             ordered.append([others["calls"]])
             continue
         first, last = [WALL, "work-imbalance", "wait"], []
@@ -133,6 +134,13 @@ def in_reading_order(comparison: Comparison) -> list[list[Change]]:
         rest = [each for name, each in others.items() if name in limited and each not in (*before, *after)]
         ordered.append([*before, *counts, *after, *rest])
     return ordered
+
+
+def _by_region(changes: Sequence[Change]) -> defaultdict[str | None, list[Change]]:
+    grouped = defaultdict[str | None, list[Change]](list)
+    for change in changes:
+        grouped[change.region].append(change)
+    return grouped
 
 
 def _is_built_in(name: str) -> bool:
@@ -214,7 +222,8 @@ class _Judge:
         throttled: Sequence[str],
     ) -> None:
         self._changes, self._ignore_noise = changes, ignore_noise
-        self._throttled = throttled
+        self._by_region = _by_region(changes)
+        self._throttled = dict.fromkeys(throttled)
         self._has_failed = result.exit is not None and any(result.exit)
         self._is_simulated = bool(result.simulator or baseline.simulator)
 
@@ -269,7 +278,7 @@ class _Judge:
 
     def _per_call_warning(self, total: Change, limit: float) -> str:
         """A total can hold steady while each call gets dearer, if fewer calls fit into a fixed time."""
-        own = {change.event: change for change in self._changes if change.region == total.region}
+        own = {change.event: change for change in self._by_region[total.region]}
         each = own.get(f"{total.event}/call")
         if each and _differing_calls(own) and each.verdict == "higher" and (each.percent or 0) > limit:
             return f". But there were fewer calls, and {each.event} {_in_words(each)}: give that a limit too"
@@ -309,8 +318,8 @@ def _warnings(
         yield Note(
             "regions-differ", f"Only one side has {', '.join(sorted(odd))}. Give both runs the same -f."
         )
-    for name in dict.fromkeys(change.region for change in others):
-        if calls := _differing_calls({change.event: change for change in others if change.region == name}):
+    for name, own in _by_region(others).items():
+        if calls := _differing_calls({change.event: change for change in own}):
             message = f"The calls of {name} went from {calls.before} to {calls.after}."
             yield Note(
                 "calls-differ", f"{message} Its totals change with them, so go by the change per call."

@@ -1,8 +1,7 @@
 """What a person should read first: a result's notes, folded and ranked, and what its figures suggest."""
 
-import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -35,6 +34,7 @@ _NOTABLE_OFF_CPU = 0.3
 _MOSTLY, _NOTABLE_WAIT, _LEAST_WAIT_NS = 0.5, 0.1, 10_000_000
 _LOCK = re.compile(r"(?<!un)(?<![bc])lock|mutex|sem_(timed|clock)?wait|omp_critical", re.IGNORECASE)
 """In names such as `pthread_mutex_lock`, `flock` or `RwLock::write`, but not `read_block`."""
+_AFTER_A_NAME = re.compile(r"(?=[,:]? )")
 _DOMINANT_SHARE = 0.3
 
 
@@ -91,29 +91,44 @@ class Findings(NamedTuple):
     rest: tuple[Finding, ...]
 
 
+class _Subjects:
+    """The regions that notes may be about. `names` has the costliest first."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._places = {names[place]: place for place in reversed(range(len(names)))}
+        self._longest = max(map(len, names), default=0)
+
+    def place_of(self, note: Note) -> int:
+        """Past the end of `names` if the note begins with none of them. A name may have spaces in it."""
+        text = note.message.removeprefix("Part of ")[: self._longest + len(", ")]
+        starts = (text[: end.start()] for end in _AFTER_A_NAME.finditer(text))
+        return min((self._places[name] for name in starts if name in self._places), default=len(self.names))
+
+
 def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings:
     """`more_notes` are those that the result does not hold, such as a comparison's."""
     kinds: dict[str, list[Note]] = {}
     for note in dict.fromkeys((*result.notes, *more_notes)):
         kinds.setdefault(note.code, []).append(note)
     costliest = sorted(result.regions, key=lambda region: -region.total.wall_ns)
-    names = [region.name for region in costliest if region.name]
-    places = {name: place for place, name in reversed(list(enumerate(names)))}
+    subjects = _Subjects([region.name for region in costliest if region.name])
     waits = list(_waits(result))
     about_waits = list(_off_cpu(result)) or list(_longest_wait(result, waits))
     found = [*_imbalance(result), *about_waits, *_hottest(result, waits)]
-    found += (_fold(notes, names, places) for notes in kinds.values())
+    found += (_fold(notes, subjects) for notes in kinds.values())
     # hwmon's own cost spoils every time, so it is the first of the caveats.
     found.sort(key=lambda finding: (finding.weight, finding.code != "trigger-overhead"))
     first = [finding for finding in found if finding.weight < Weight.ROUTINE][:MOST_FINDINGS]
     return Findings(tuple(first), tuple(found[len(first) :]))
 
 
-def _fold(notes: Sequence[Note], names: Sequence[str], places_of_names: Mapping[str, int]) -> Finding:
-    """The note about the costliest region speaks for its kind. `names` are the regions, costliest first."""
+def _fold(notes: Sequence[Note], regions: _Subjects) -> Finding:
+    """The note about the costliest region speaks for its kind."""
+    names = regions.names
     code = notes[0].code
     weight = _WEIGHTS.get(code, Weight.CAVEAT)
-    places = {note: min(_places_of_subjects(note, places_of_names), default=len(names)) for note in notes}
+    places = {note: regions.place_of(note) for note in notes}
     ranked = sorted(notes, key=places.__getitem__)
     keep = _MOST_FAILURES_OF_A_KIND if weight is Weight.FAILURE else 1  # Each failure has its own cause.
     message = "\n".join(note.message for note in ranked[:keep])
@@ -122,16 +137,6 @@ def _fold(notes: Sequence[Note], names: Sequence[str], places_of_names: Mapping[
         about = f", for {listed(subjects, _MOST_NAMES)}" if len(subjects) == len(others) else ""
         message += f" ({len(others)} more like this{about})"
     return Finding(code, message, weight, tuple(notes))
-
-
-def _places_of_subjects(note: Note, places: Mapping[str, int]) -> Iterator[int]:
-    """Of the names that the note begins with. A name may have spaces in it, so each may be its end."""
-    text = note.message.removeprefix("Part of ")
-    for before_space in itertools.accumulate(text.split(" ")[:-1], "{} {}".format):
-        if before_space in places:
-            yield places[before_space]
-        if before_space.endswith((",", ":")) and before_space[:-1] in places:
-            yield places[before_space[:-1]]
 
 
 def _can_be_judged(region: Region) -> bool:

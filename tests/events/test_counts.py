@@ -148,3 +148,10 @@ def test_formulas_agree_with_arithmetic():
     for _ in range(200):
         text, value = expression(4)
         assert formula.parse("x", text, {"a": "a", "a-b": "a-b"}).evaluate({"a": 5.0, "a-b": 3.0}) == value
+
+
+def test_many_readings_at_once_give_the_same_counts_as_one_by_one():
+    (counters,) = plan_counters(EventRequest(("page-faults",)))
+    # Exact, zero, scaled, never scheduled, and below zero.
+    rows = [(0, 10, 10, 7), (0, 10, 10, 0), (0, 10, 5, 7), (0, 10, 0, 0), (0, 10, 10, -1)]
+    assert counters.counts_of_each(rows) == list(map(counters.thread_counts, rows))

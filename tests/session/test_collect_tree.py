@@ -14,6 +14,9 @@ from hwmon.kernel.poller import Poller
 from hwmon.listener import Listener, NoteLog
 from hwmon.plan import EventRequest, Plan
 from hwmon.session.collect import Collector
+from hwmon.session.own_cost import OwnCost
+from tests.lines_run import lines_run
+from tests.report.samples import result
 
 
 class Delivery:
@@ -35,9 +38,16 @@ class Delivery:
                 tallies[path[-2]].add_nested(cost)
         return tallies
 
-    def collect(self):
+    def regions_and_tree(self, names):
         collector = Collector(self._run, self._table, SharedCounters(self._run), final=True)
-        regions, tree = collector.nest([collector.region(name) for name in "abc"])
+        return collector.nest([collector.region(name) for name in names])
+
+    def with_own_cost(self, names):
+        regions, tree = self.regions_and_tree(names)
+        return OwnCost(self._run.counters, self._table.rows, {}).add_to(result(*regions, tree=tree))
+
+    def collect(self):
+        regions, tree = self.regions_and_tree("abc")
         self.regions = {region.name: region.total.counts["page-faults"] for region in regions}
         self.nodes = {"".join(node.path): node.counts["page-faults"] for node in tree}
         return [note.code for note in self.log.notes]
@@ -79,3 +89,23 @@ def test_a_partial_child_makes_its_parents_self_approximate(delivery):
     for count in (delivery.regions["a"], delivery.nodes["a"]):
         assert (count.status, count.self_status) == ("counted", "approximate")
     assert delivery.nodes["ab"].status == "partial"
+
+
+@pytest.mark.parametrize("have_run", [True, False])
+def test_collecting_takes_linear_work(have_run):
+    def lines(number):
+        delivery, names = Delivery(), [chr(0x100 + each) for each in range(number)]
+        paths = [names[0], *(names[0] + name for name in names[1:])] if have_run else []
+        delivery.thread(**dict.fromkeys(paths, 1))
+        return lines_run(delivery.with_own_cost, names)
+
+    assert lines(500) <= 10.5 * lines(50)
+
+
+def test_a_path_is_added_without_visiting_the_nodes_above_it():
+    def lines(depth):
+        tree, cost, path = call_tree.CallTree(), Reading(1, ()), tuple(map(str, range(depth)))
+        tree.add(path, 1, cost)
+        return lines_run(lambda: tree.add((*path, str(len(tree.nodes))), 1, cost))
+
+    assert lines(200) == lines(2)

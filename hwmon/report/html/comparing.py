@@ -91,9 +91,9 @@ def change_bars(comparison: Comparison) -> list[ChangeBar]:
     leads = [changes[0] for changes in in_reading_order(comparison) if changes[0].percent is not None]
     noises = [100 * abs((change.noise or 0) / (change.before or 1)) for change in leads]
     scale = max([*(abs(change.percent or 0) for change in leads), *noises, 10])
-    bars = []
+    bars, counts = [], set(comparison.changes)
     for change, noise in zip(leads, noises, strict=True):
-        verdict, percent = verdict_of(change, change in comparison.changes), change.percent or 0
+        verdict, percent = verdict_of(change, change in counts), change.percent or 0
         text = f"{percent:+.1f}%, {verdict.text}"
         bars.append(ChangeBar(change.subject, text, verdict.role, percent / scale, noise / scale))
     return bars

@@ -36,6 +36,7 @@ _STACK_SIZE = 64 << 10
 _STATE_SIZE = size_of(CThread) + -size_of(CThread) % 4096
 """It is touched beforehand. The runtime sees to the rest."""
 # What is read by the thousand is unpacked, which is several times as quick as a view of each structure.
+_NODE_START = "4Iq"
 _HISTOGRAM = struct.Struct(f"2Q{C.OCTAVES}I")
 _SLOW_CALL = struct.Struct(f"{size_of(CSlowCall) // 8}Q")
 _OCTAVE_SIZE = C.BUCKETS_PER_OCTAVE * size_of(CBucket)
@@ -200,7 +201,7 @@ class ThreadMemory:
     def nodes(self) -> list[tuple[int, int, int, list[int]]]:
         """The offset, parent and region of each, and its calls followed by its sums. Parents come first."""
         nodes, offset = [], self.state.last_node
-        unpack = struct.Struct(f"4I{1 + self._columns.width}q").unpack_from
+        unpack = struct.Struct(f"{_NODE_START}{self._columns.width}q").unpack_from
         memory = self._memory.bytes_at(0, self._memory.size)
         for _ in range(self._memory.size // size_of(CNode)):  # The target could have made a loop.
             if not offset:

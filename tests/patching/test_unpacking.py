@@ -1,0 +1,24 @@
+"""The structures that are unpacked in bulk are laid out as the runtime has them."""
+
+import struct
+
+from hwmon.kernel.built.runtime_types import C, CBucket, CHistogram, CNode, CSlowCall
+from hwmon.triggers.patch.runtime import thread_memory
+from hwmon.triggers.patch.runtime.layout import pack
+
+
+def test_a_node():
+    node = pack(CNode, parent=1, region=2, next_in_bucket=3, previous=4, calls=5, sums=[6, (1 << 64) - 7])
+    assert struct.unpack_from(f"{thread_memory._NODE_START}2q", node) == (1, 2, 3, 4, 5, 6, -7)
+
+
+def test_a_histogram_and_its_buckets():
+    octaves = range(3, 3 + C.OCTAVES)
+    histogram = pack(CHistogram, lowest=1, highest=2, octaves=list(octaves))
+    assert thread_memory._HISTOGRAM.unpack(histogram) == (1, 2, *octaves)
+    assert struct.unpack("2Q", pack(CBucket, calls=1, latest=2)) == (1, 2)
+
+
+def test_a_slow_call():
+    call = pack(CSlowCall, start=1, waited_ns=2, cost=[3, 4])
+    assert thread_memory._SLOW_CALL.unpack(call)[:4] == (1, 2, 3, 4)
