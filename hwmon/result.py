@@ -4,6 +4,8 @@ These are named tuples because a dataclass takes five times as long to define, a
 Read them by field name: later releases add fields.
 """
 
+import copyreg
+import functools
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import NamedTuple
@@ -23,6 +25,7 @@ class Status(StrEnum):
 _SEVERITY = {status: severity for severity, status in enumerate(Status)}
 
 
+@functools.lru_cache(maxsize=512)  # Every figure of every row asks, and few ask anything new.
 def worst(*statuses: Status) -> Status:
     return max(statuses, key=_SEVERITY.__getitem__, default=Status.COUNTED)
 
@@ -87,15 +90,27 @@ class Count(NamedTuple):
 
     def at_best(self, status: Status) -> "Count":
         """This count, marked no better than `status`."""
-        return self if status is Status.COUNTED else self._replace(status=worst(self.status, status))
+        if _SEVERITY[status] <= _SEVERITY[self.status]:
+            return self
+        return Count(
+            self.value, status, self.coverage, self.per_call, self.spread, self.self, self.self_status
+        )
+
+    def with_self(self, own: float | None, status: Status | None) -> "Count":
+        """As `_replace`, which takes three times as long."""
+        return Count(self.value, self.status, self.coverage, self.per_call, self.spread, own, status)
 
 
 NOT_COUNTED = Count(None, Status.NOT_COUNTED, 0.0)
+ZERO = Count(0)
+"""Most calls and nodes have none of a rare event, such as a page fault, and they share this."""
 
 
 def add_counts(counts: Iterable[Count]) -> Count:
     """Add the counts of rows that ran. A row without a value makes the sum partial."""
     counts = list(counts)
+    if len(counts) == 1 and (only := counts[0]).value is not None and only.coverage == 1:
+        return Count(only.value, only.status, only.coverage)
     values = [count.value for count in counts if count.value is not None]
     if not values:
         return NOT_COUNTED
@@ -380,6 +395,14 @@ class Result(NamedTuple):
     environment: Mapping[str, str] = {}
     setup_ns: int | None = None
 
+
+def _reduced(row: tuple[object, ...]) -> tuple[type, tuple[object, ...]]:
+    return type(row), row[:]
+
+
+# The guardian sends these by the thousand, and pickle's own way with a named tuple takes twice as long.
+for _kind in (Bucket, Count, Node, PerCall, Region, Site, SlowCall, Thread, Total):
+    copyreg.pickle(_kind, _reduced)
 
 UNSAVED_FIELDS = ("cpu_ns", "own_cost", "handed_off_ns", "stacks", "user_only")
 """Those that JSON leaves out. `own_cost` estimates all that hwmon added to each of a region's events."""

@@ -34,6 +34,7 @@ _NOTABLE_OFF_CPU = 0.3
 _MOSTLY, _NOTABLE_WAIT, _LEAST_WAIT_NS = 0.5, 0.1, 10_000_000
 _LOCK = re.compile(r"(?<!un)(?<![bc])lock|mutex|sem_(timed|clock)?wait|omp_critical", re.IGNORECASE)
 """In names such as `pthread_mutex_lock`, `flock` or `RwLock::write`, but not `read_block`."""
+_AFTER_A_NAME = re.compile(r"(?=[,:]? )")
 _DOMINANT_SHARE = 0.3
 
 
@@ -91,27 +92,44 @@ class Findings(NamedTuple):
     rest: tuple[Finding, ...]
 
 
+class _Subjects:
+    """The regions that notes may be about. `names` has the costliest first."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._places = {names[place]: place for place in reversed(range(len(names)))}
+        self._longest = max(map(len, names), default=0)
+
+    def place_of(self, note: Note) -> int:
+        """Past the end of `names` if the note begins with none of them. A name may have spaces in it."""
+        text = note.message.removeprefix("Part of ")[: self._longest + len(", ")]
+        starts = (text[: end.start()] for end in _AFTER_A_NAME.finditer(text))
+        return min((self._places[name] for name in starts if name in self._places), default=len(self.names))
+
+
 def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings:
     """`more_notes` are those that the result does not hold, such as a comparison's."""
     kinds: dict[str, list[Note]] = {}
     for note in dict.fromkeys((*result.notes, *more_notes)):
         kinds.setdefault(note.code, []).append(note)
     costliest = sorted(result.regions, key=lambda region: -region.total.wall_ns)
-    names = [region.name for region in costliest if region.name]
-    waits = list(_off_cpu(result)) or list(_longest_wait(result))
-    found = [*_imbalance(result), *waits, *_hottest(result)]
-    found += (_fold(notes, names) for notes in kinds.values())
+    subjects = _Subjects([region.name for region in costliest if region.name])
+    waits = list(_waits(result))
+    about_waits = list(_off_cpu(result)) or list(_longest_wait(result, waits))
+    found = [*_imbalance(result), *about_waits, *_hottest(result, waits)]
+    found += (_fold(notes, subjects) for notes in kinds.values())
     # hwmon's own cost spoils every time, so it is the first of the caveats.
     found.sort(key=lambda finding: (finding.weight, finding.code != "trigger-overhead"))
     first = [finding for finding in found if finding.weight < Weight.ROUTINE][:MOST_FINDINGS]
     return Findings(tuple(first), tuple(found[len(first) :]))
 
 
-def _fold(notes: Sequence[Note], names: Sequence[str]) -> Finding:
-    """The note about the costliest region speaks for its kind. `names` are the regions, costliest first."""
+def _fold(notes: Sequence[Note], regions: _Subjects) -> Finding:
+    """The note about the costliest region speaks for its kind."""
+    names = regions.names
     code = notes[0].code
     weight = _WEIGHTS.get(code, Weight.CAVEAT)
-    places = {note: _place_of_subject(note, names) for note in notes}
+    places = {note: regions.place_of(note) for note in notes}
     ranked = sorted(notes, key=places.__getitem__)
     keep = _MOST_FAILURES_OF_A_KIND if weight is Weight.FAILURE else 1  # Each failure has its own cause.
     message = "\n".join(note.message for note in ranked[:keep])
@@ -120,13 +138,6 @@ def _fold(notes: Sequence[Note], names: Sequence[str]) -> Finding:
         about = f", for {listed(subjects, _MOST_NAMES)}" if len(subjects) == len(others) else ""
         message += f" ({len(others)} more like this{about})"
     return Finding(code, message, weight, tuple(notes))
-
-
-def _place_of_subject(note: Note, names: Sequence[str]) -> int:
-    """Past the end of `names` if the note begins with none of them."""
-    text = note.message.removeprefix("Part of ")
-    starts = ((f"{name} ", f"{name}, ", f"{name}: ") for name in names)
-    return next((place for place, start in enumerate(starts) if text.startswith(start)), len(names))
 
 
 def _can_be_judged(region: Region) -> bool:
@@ -217,9 +228,9 @@ def _waits(result: Result) -> Iterator[_TimeOffCpu]:
     for region in result.regions:
         entered = [thread for thread in region.threads if thread.wall_ns and thread.calls != 0]
         rows: list[Thread | Total] = [*entered] if region.threads else [region.total]
-        if any(cpu_time(row) is None for row in rows):
-            continue
         wall_ns = sum(row.wall_ns for row in rows)
+        if wall_ns <= _LEAST_WAIT_NS or any(cpu_time(row) is None for row in rows):
+            continue
         off_ns = wall_ns - sum((cpu_time(row) or 0) + (row.wait_ns or 0) for row in rows)
         off_ns -= region.overhead_ns or 0
         if off_ns <= max(_MOSTLY * wall_ns, _LEAST_WAIT_NS):
@@ -234,10 +245,10 @@ def _key(thread: Thread) -> tuple[int | None, int, int]:
     return thread.rank, thread.pid, thread.tid
 
 
-def _longest_wait(result: Result) -> Iterator[Finding]:
+def _longest_wait(result: Result, all_waits: Sequence[_TimeOffCpu]) -> Iterator[Finding]:
     """Where a region's time goes on waiting, faster code will not help."""
     least = _NOTABLE_WAIT * _program_ns(result)
-    waits = [wait for wait in _waits(result) if wait.ns > least and _can_be_judged(wait.region)]
+    waits = [wait for wait in all_waits if wait.ns > least and _can_be_judged(wait.region)]
     if not waits:
         return
     # A caller inherits its callee's wait, and the callee tells what it is for.
@@ -263,7 +274,7 @@ def _longest_wait(result: Result) -> Iterator[Finding]:
     )
 
 
-def _hottest(result: Result) -> Iterator[Finding]:
+def _hottest(result: Result, waits: Sequence[_TimeOffCpu]) -> Iterator[Finding]:
     """Among several regions, the one to look into."""
     event = next((e.name for e in result.events if e.name in TIME_EVENTS), None)
     if not event or result.simulator or (result.profile and any(s.line for s in result.profile.hotspots)):
@@ -273,7 +284,7 @@ def _hottest(result: Result) -> Iterator[Finding]:
     own, region = max(selves, key=lambda pair: pair[0], default=(0, None))
     if not (region and whole and _can_be_judged(region)):
         return
-    if any(wait.region is region for wait in _waits(result)):
+    if any(wait.region is region for wait in waits):
         return
     count = region.total.counts[event]
     share_ours = (region.most_overhead_ns or 0) / max(region.total.wall_ns, 1)

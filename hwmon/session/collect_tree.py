@@ -1,15 +1,18 @@
 """What nesting adds to a result with several regions: the call tree, and each count's self."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from operator import sub
+from typing import NamedTuple
 
 from hwmon.counting.call_tree import MOST_NODES, CallTree, RegionPath
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.reading import Reading
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.thread_table import ThreadRow
-from hwmon.result import TREE_CUT, Count, Node, Region, Status, Thread, worst
+from hwmon.result import TREE_CUT, ZERO, Count, Node, Region, Status, Thread, worst
 
+_ZERO_WITH_SELF = ZERO.with_self(0, Status.COUNTED)
 _CUT = (
     f"The call tree is cut: it has room for a limited number of paths, at most {MOST_NODES:,}, and those "
     "that came later are missing. The regions' own counts are whole. Name fewer functions."
@@ -18,6 +21,14 @@ _UNSURE = (
     "Some calls may be under the wrong region in the call tree, since the end of a call was not seen or two "
     "regions begin at one instruction. The tree and the self counts are approximate."
 )
+
+
+class _NodeKind(NamedTuple):
+    """What the nodes of one region have in common."""
+
+    calls_status: Status
+    wall_status: Status
+    has_self: bool
 
 
 class TreeCollector:
@@ -57,6 +68,8 @@ class TreeCollector:
 
     def _region(self, region: Region, is_unsure: bool) -> Region:
         name = region.name or ""
+        if not any(name in row.tallies for row in self._rows):
+            return region
         threads = tuple(
             self._thread(thread, row, name, is_unsure) if name in row.tallies else thread
             for thread, row in zip(region.threads, self._rows, strict=True)
@@ -67,7 +80,7 @@ class TreeCollector:
             if parts and all(part.self is not None for part in parts):
                 status = worst(counts[event].status, *{part.self_status or part.status for part in parts})
                 own = sum(part.self or 0 for part in parts)
-                counts[event] = counts[event]._replace(self=own, self_status=status)
+                counts[event] = counts[event].with_self(own, status)
         return region._replace(threads=threads, total=region.total._replace(counts=counts))
 
     def _thread(self, thread: Thread, row: ThreadRow, name: str, is_unsure: bool) -> Thread:
@@ -80,44 +93,61 @@ class TreeCollector:
         if not own:
             return thread._replace(counts={event: _with_self(c, c) for event, c in thread.counts.items()})
         is_unsure = is_unsure or row.tallies.tree.is_unsure
-        return thread._replace(counts=self._with_selves(thread.counts, own, is_unsure))
+        selves = self._run.counters.thread_counts(own.words)
+        return thread._replace(counts=_with_selves(thread.counts, selves, is_unsure))
 
     def _nodes(self, regions: Mapping[str, Region], around_unsure: set[RegionPath]) -> Iterable[Node]:
         tree = self._tree
         tallies = (named for row in self._rows for named in row.tallies.items())
         slowed = {name for name, tally in tallies if Caveat.LOOP_SLOWED in tally.caveats}
-        selves = {path: cost for path, (_, cost) in tree.nodes.items()}
-        children_ns, calls_in_tree = Counter[str](), Counter[str]()
+        selves = {path: cost.words for path, (_, cost) in tree.nodes.items()}
+        children_ns, calls_in_tree = defaultdict[str, int](int), defaultdict[str, int](int)
         for path, (calls, cost) in tree.nodes.items():
             calls_in_tree[path[-1]] += calls
-            if len(path) > 1:
-                selves[path[:-1]] = selves[path[:-1]].since(cost)
-                children_ns[path[-2]] += cost.time
-        for path, (calls, cost) in sorted(tree.nodes.items()):
-            name = path[-1]
-            total = regions[name].total
-            status = worst(
-                Status.APPROXIMATE if tree.is_unsure else Status.COUNTED,
-                regions[name].calls_status or Status.COUNTED,
+            if parent := path[:-1]:
+                selves[parent] = tuple(map(sub, selves[parent], cost.words))
+                children_ns[parent[-1]] += cost.time
+        kinds = {
+            name: _NodeKind(
+                self._status_of_nodes(regions[name], calls),
+                Status.APPROXIMATE if name in slowed else Status.COUNTED,
+                has_self=not tree.is_cut or children_ns[name] == self._nested_ns[name],
             )
-            if tree.is_cut and self._threads > 1 and calls_in_tree[name] != total.calls:
-                status = Status.PARTIAL  # One thread may have had room for this path, and another not.
-            counts = {e: c.at_best(status) for e, c in self._run.counters.thread_counts(cost.words).items()}
-            if name in slowed:
-                counts = self._run.counters.with_doubtful_times(counts)
-            if not tree.is_cut or children_ns[name] == self._nested_ns[name]:
-                counts = self._with_selves(counts, selves[path], path in around_unsure)
-            wall_status = Status.APPROXIMATE if name in slowed else Status.COUNTED
+            for name, calls in calls_in_tree.items()
+        }
+        counters, paths = self._run.counters, sorted(tree.nodes)
+        sums = [tree.nodes[path] for path in paths]
+        all_counts = counters.counts_of_each([cost.words for _, cost in sums])
+        all_selves = counters.counts_of_each([selves[path] for path in paths])
+        for path, (calls, cost), counts, own in zip(paths, sums, all_counts, all_selves, strict=True):
+            status, wall_status, has_self = kinds[path[-1]]
+            if status is not Status.COUNTED:
+                counts = {event: count.at_best(status) for event, count in counts.items()}
+            if path[-1] in slowed:
+                counts = counters.with_doubtful_times(counts)
+            if has_self:
+                counts = _with_selves(counts, own, path in around_unsure)
             yield Node(path, calls, cost.time, counts, status, wall_status)
 
-    def _with_selves(self, counts: Mapping[str, Count], own: Reading, is_unsure: bool) -> dict[str, Count]:
-        status = Status.APPROXIMATE if is_unsure else Status.COUNTED
-        selves = self._run.counters.thread_counts(own.words)
-        return {event: _with_self(count, selves[event].at_best(status)) for event, count in counts.items()}
+    def _status_of_nodes(self, region: Region, calls_in_tree: int) -> Status:
+        if self._tree.is_cut and self._threads > 1 and calls_in_tree != region.total.calls:
+            return Status.PARTIAL  # One thread may have had room for a path, and another not.
+        status = region.calls_status or Status.COUNTED
+        return worst(status, Status.APPROXIMATE) if self._tree.is_unsure else status
+
+
+def _with_selves(
+    counts: Mapping[str, Count], selves: Mapping[str, Count], is_unsure: bool
+) -> dict[str, Count]:
+    if is_unsure:
+        selves = {event: own.at_best(Status.APPROXIMATE) for event, own in selves.items()}
+    return {event: _with_self(count, selves[event]) for event, count in counts.items()}
 
 
 def _with_self(count: Count, own: Count) -> Count:
     """A multiplexed event's self is scaled by its own coverage, so it could come out above the whole."""
+    if count is own is ZERO:
+        return _ZERO_WITH_SELF
     if count.value is None or own.value is None:
         return count
-    return count._replace(self=min(own.value, count.value), self_status=worst(count.status, own.status))
+    return count.with_self(min(own.value, count.value), worst(count.status, own.status))

@@ -9,7 +9,7 @@ from hwmon.events import probing, ratios
 from hwmon.events.definition import CORE, SOFTWARE, Counter, Definition, Filtering, Wanted
 from hwmon.kernel import perf
 from hwmon.kernel.perf import Attr
-from hwmon.result import NOT_COUNTED, Count, Event, Note, Shared, Status, add_counts
+from hwmon.result import NOT_COUNTED, ZERO, Count, Event, Note, Shared, Status, add_counts
 
 _ENABLED, _RUNNING = 1, 2
 
@@ -47,7 +47,9 @@ class Part(NamedTuple):
     blind: tuple[int, ...] = ()
 
     def read(self, words: Sequence[int]) -> Count:
-        value = sum([words[index] * factor for index, factor in self.terms])
+        value = 0
+        for index, factor in self.terms:
+            value += words[index] * factor
         if len(self.groups) == 1:
             enabled, running = words[self.groups[0] + _ENABLED], words[self.groups[0] + _RUNNING]
         else:
@@ -56,7 +58,7 @@ class Part(NamedTuple):
             if running >= enabled * (1 - _HYBRID_SLACK):
                 enabled = running
         if running >= enabled:
-            count = Count(value)
+            count = Count(value) if value else ZERO
         elif running <= 0:
             return NOT_COUNTED
         else:
@@ -85,6 +87,22 @@ class Recipe(NamedTuple):
         elif self.event.definition.scale != 1:
             count = count._replace(value=value * self.event.definition.scale)
         return count.at_best(Status.PARTIAL) if self.event.lacks_kernel else count
+
+    def read_all(self, rows: Sequence[Sequence[int]]) -> list[Count]:
+        """As `read` for each. Most events are one word as it stands, and a tree has thousands of rows."""
+        (terms, groups, blind), *other_parts = self.parts
+        is_adjusted = self.event.lacks_kernel or self.event.definition.scale != 1
+        if other_parts or blind or is_adjusted or len(groups) > 1 or [by for _, by in terms] != [1]:
+            return list(map(self.read, rows))
+        at, enabled, running = terms[0][0], groups[0] + _ENABLED, groups[0] + _RUNNING
+        return [
+            self.read(words)
+            if words[running] < words[enabled] or words[at] < 0
+            else Count(words[at])
+            if words[at]
+            else ZERO
+            for words in rows
+        ]
 
 
 class SharedRecipes(NamedTuple):
@@ -141,6 +159,15 @@ class CounterPlan(NamedTuple):
     def thread_counts(self, words: Sequence[int]) -> dict[str, Count]:
         """`words` joins the readings of `groups`, or is a sum of differences between such readings."""
         return {recipe.event.name: recipe.read(words) for recipe in self.recipes}
+
+    def counts_of_each(self, rows: Sequence[Sequence[int]]) -> list[dict[str, Count]]:
+        """As `thread_counts` for each."""
+        all_counts: list[dict[str, Count]] = [{} for _ in rows]
+        for recipe in self.recipes:
+            name = recipe.event.name
+            for counts, count in zip(all_counts, recipe.read_all(rows), strict=True):
+                counts[name] = count
+        return all_counts
 
     @property
     def thread_words(self) -> int:

@@ -1,18 +1,18 @@
 """Carry a thread's sums from the runtime's memory into its tallies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import add, sub
 from typing import NamedTuple
 
 from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.reading import Reading
-from hwmon.counting.tally import Tallies, Terms
+from hwmon.counting.tally import Tallies, Tally, Terms
 from hwmon.kernel.built.runtime_types import C, CMailbox, CRecord
 from hwmon.triggers.engine_names import PATCH_ENGINE
-from hwmon.triggers.patch.counts.single_calls import WAITS
+from hwmon.triggers.patch.counts.single_calls import WAITS, deliver_times
 from hwmon.triggers.patch.runtime.events import Columns
-from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
+from hwmon.triggers.patch.runtime.thread_memory import Distribution, ThreadMemory
 
 _CAVEATS = {
     C.EXIT_UNSEEN: Caveat.EXIT_UNSEEN,
@@ -59,7 +59,7 @@ class Sums:
 
     def deliver(self, names: Names) -> dict[str, int]:
         """Returns how many calls each region has seen, skipped ones included."""
-        state, tallies, width = self._memory.state, self._tallies, self._columns.width
+        state, tallies = self._memory.state, self._tallies
         self.deliver_visits(names)
         hits, waited = self._growth(0, [self._memory.hits() // C.FULL_HIT, state.waited_ns])
         tallies.hits[PATCH_ENGINE] += hits
@@ -75,28 +75,39 @@ class Sums:
                 if record.is_untimed:
                     (calls,) = self._growth(offset + 1, [self._memory.untimed_calls(record)])
                     tallies[name].untimed_calls += calls
-        for offset, node in self._memory.nodes():
-            path = self._paths.get(offset) or (*self._paths[node.parent], str(names[node.region]))
-            self._paths[offset] = path
-            calls, *cost = self._growth(offset, [node.calls, *node.sums[0:width]])
-            if calls or any(cost):  # The clock may stand still while a counter moves.
-                tallies.tree.add(path, calls, self._reading(cost))
+        for offset, parent, region, sums in self._memory.nodes():
+            if not (path := self._paths.get(offset)):
+                path = self._paths[offset] = (*self._paths[parent], str(names[region]))
+            if any(growth := self._growth(offset, sums)):  # The clock may stand still while a counter moves.
+                tallies.tree.add(path, growth[0], self._reading(growth[1:]))
         tallies.tree.is_cut |= bool(state.is_tree_cut)
         return seen
 
     def deliver_distributions(self, names: Names, terms: Terms) -> None:
-        """Once, at the end. There is one for each counter, so an event that is made of several has none."""
+        """Once, at the end: those of the calls' wall times, and of their costs."""
         for _, record in self._memory.records():
-            if not (isinstance(name := names[record.region], str) and record.sums[C.WALL]):
-                continue
-            tally = self._tallies[name]
-            for event, ((word, factor), *others) in terms.items():
-                found = self._memory.costs_of_calls(record, self._columns.of_word[word])
-                if others or factor != 1 or record.lacks_histograms or not found:
-                    tally.lacks_per_call.add(event)
-                else:
-                    for part in found:
-                        tally.histograms[event].add_counts(*part)
+            name = names[record.region]
+            # Their wall time is also their time on a CPU.
+            unbroken = [self._memory.histogram_at(timings.unbroken) for timings in record.timings]
+            for is_fragment, timings in enumerate(record.timings):
+                if unbroken[is_fragment] or timings.histogram or timings.is_incomplete:
+                    times = self._tallies.calls.times[str(name), bool(is_fragment)]
+                    deliver_times(self._memory, self._columns, timings, unbroken[is_fragment], times)
+            if isinstance(name, str) and record.sums[C.WALL]:
+                self._deliver_costs(self._tallies[name], record, terms, list(filter(None, unbroken)))
+
+    def _deliver_costs(
+        self, tally: Tally, record: CRecord, terms: Terms, unbroken: list[Distribution]
+    ) -> None:
+        """There is a distribution for each counter, so an event that is made of several has none."""
+        for event, ((word, factor), *others) in terms.items():
+            column = self._columns.of_word[word]
+            found = self._memory.costs_of_calls(record, column) + (unbroken if column == C.ON_CPU else [])
+            if others or factor != 1 or record.lacks_histograms or not found:
+                tally.lacks_per_call.add(event)
+            else:
+                for part in found:
+                    tally.histograms[event].add_counts(*part)
 
     def open_visits(self, names: Names) -> list[OpenVisit]:
         """Outermost first."""
@@ -105,8 +116,8 @@ class Sums:
         for _, record in self._memory.open_records():
             opened = nested = None
             if record.is_counted:
-                opened = self._reading(list(map(add, record.opened[0:width], left_out)))
-                nested = self._reading(self._nested_in_open(record, covered_from))
+                opened = self._reading(_signed(map(add, record.opened[0:width], left_out)))
+                nested = self._reading(_signed(self._nested_in_open(record, covered_from)))
                 covered_from = list(record.opened[0:width])
             hits = (self._memory.hits() - record.hits_before) // C.FULL_HIT
             place = record.start, record.kind, record.sp, record.returns_to
@@ -128,7 +139,7 @@ class Sums:
         The thread may have run on since we looked for such a visit, so each sum's own sign decides.
         """
         width = self._columns.width
-        sums = list(map(_signed, record.nested_so_far[0:width]))
+        sums = _signed(record.nested_so_far[0:width])
         ends = covered_from or self._memory.state.latest[0:width]
         return [
             max(so_far + end, 0) if so_far < 0 or (so_far == began == 0 and sums[C.WALL] < 0) else so_far
@@ -147,7 +158,8 @@ class Sums:
         tally.calls += calls
         tally.fragments += fragments
         tally.hits[PATCH_ENGINE] += hits
-        tally.caveats |= {caveat for bit, caveat in _CAVEATS.items() if record.caveats & bit}
+        if record.caveats:
+            tally.caveats |= {caveat for bit, caveat in _CAVEATS.items() if record.caveats & bit}
         if record.caveats & C.WAITS_UNWATCHED:
             self._tallies.misses_waits.add(name)
         self._tallies.tree.is_unsure |= bool(record.caveats & C.EXIT_UNSEEN)
@@ -196,11 +208,10 @@ class Sums:
     def _growth(self, key: int, values: list[int]) -> list[int]:
         """How much these have grown since the last call with this key."""
         before, self._delivered[key] = self._delivered.get(key), values
-        return list(map(_signed, map(sub, values, before) if before else values))
+        return _signed(map(sub, values, before) if before else values)
 
     def _reading(self, columns: Sequence[int]) -> Reading:
-        signed = list(map(_signed, columns))
-        return Reading(signed[C.WALL], self._columns.to_words(signed))
+        return Reading(columns[C.WALL], self._columns.to_words(columns))
 
 
 def _has_some_cost(record: CRecord) -> bool:
@@ -209,6 +220,8 @@ def _has_some_cost(record: CRecord) -> bool:
     return bool(record.lacks_histograms) or any(places)
 
 
-def _signed(value: int) -> int:
+def _signed(values: Iterable[int]) -> list[int]:
     """The runtime's arithmetic wraps round."""
-    return (value + (1 << 63)) % (1 << 64) - (1 << 63)
+    return [
+        value if 0 <= value < 1 << 63 else (value + (1 << 63)) % (1 << 64) - (1 << 63) for value in values
+    ]
