@@ -12,6 +12,7 @@ from hwmon.result import (
     NEVER_FIRED,
     NO_HOT_FUNCTION,
     NOT_COUNTED,
+    SET_UP_CUT_SHORT,
     TIMES_APPROXIMATE,
     Note,
     Region,
@@ -56,7 +57,7 @@ _CODES = {
         *(NEVER_FIRED, FIRED_IN_NO_RANK, NO_HOT_FUNCTION, "never-started", "not-watched", "step-failed"),
         *("not-simulated", "valgrind-failed", "callgrind-requests"),
         *("unknown-instruction", "runs-cut-short", "rerun-in-rank", "left-running", "simulated-and-real"),
-        "set-up-cut-short",
+        SET_UP_CUT_SHORT,
     ),
     Weight.PROGRAM: ("stops-scaling",),
     Weight.HINT: (

@@ -15,7 +15,7 @@ from hwmon.phrases import listed
 from hwmon.plan import TraceSettings
 from hwmon.report.destination import STDERR, STDOUT, Destination, open_destination, standard
 from hwmon.report.reporter import Reporter, raise_failures, write_stacks
-from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NO_HOT_FUNCTION, Note, Result
+from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NO_HOT_FUNCTION, SET_UP_CUT_SHORT, Note, Result
 from hwmon.session.guardian.front import Front
 from hwmon.session.measure import measure
 
@@ -71,9 +71,13 @@ def report(request: Request) -> int:
 
 
 def _job_status(result: Result, last_signal: int | None) -> int:
-    """A signal between two runs leaves no mark on either, but the series has not succeeded."""
+    """A signal between two runs, or in the set-up, need not end the command, but hwmon has not succeeded."""
     status = command_status(result)
-    if not status and last_signal and any(note.code == "runs-cut-short" for note in result.notes):
+    if (
+        not status
+        and last_signal
+        and any(note.code in ("runs-cut-short", SET_UP_CUT_SHORT) for note in result.notes)
+    ):
         return 128 + last_signal
     return status
 
@@ -152,7 +156,7 @@ def _own_status(result: Result, comparison: Comparison | None, saved: bool) -> i
     outcomes = {check.outcome for check in comparison.checks} if comparison else set()
     if saved:
         incomplete = FIRED_IN_NO_RANK in codes or "unknown" in outcomes
-    elif NEVER_FIRED in codes or NO_HOT_FUNCTION in codes:
+    elif not codes.isdisjoint((NEVER_FIRED, NO_HOT_FUNCTION, SET_UP_CUT_SHORT)):
         # Ranks do different work, and a launcher aborts the job when one fails. --report judges them all.
         incomplete = not is_one_of_several_ranks()
     else:

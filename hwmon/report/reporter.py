@@ -12,7 +12,15 @@ from hwmon.report.destination import STDERR, Destination, say, standard
 from hwmon.report.formats import render, render_live, render_several
 from hwmon.report.style import Style, printable
 from hwmon.report.terminal.overlay import Overlay
-from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NO_HOT_FUNCTION, RANK_FILE, Note, Result
+from hwmon.result import (
+    FIRED_IN_NO_RANK,
+    NEVER_FIRED,
+    NO_HOT_FUNCTION,
+    RANK_FILE,
+    SET_UP_CUT_SHORT,
+    Note,
+    Result,
+)
 
 _TARGET_LINES = 4  # of the target's own output, which the live view leaves on the screen
 
@@ -104,7 +112,7 @@ class Reporter(Messenger):
             notes = [
                 note
                 for note in notes
-                if note.code in (NEVER_FIRED, NO_HOT_FUNCTION, FIRED_IN_NO_RANK, RANK_FILE)
+                if note.code in (NEVER_FIRED, NO_HOT_FUNCTION, FIRED_IN_NO_RANK, RANK_FILE, SET_UP_CUT_SHORT)
             ]
         for note in notes:
             self.note(note)

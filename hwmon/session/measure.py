@@ -13,7 +13,7 @@ from hwmon.kernel import procfs
 from hwmon.kernel.machine import find_rank, parallel_settings
 from hwmon.listener import Listener
 from hwmon.plan import Plan
-from hwmon.result import NEVER_FIRED, Exit, Note, Result
+from hwmon.result import NEVER_FIRED, SET_UP_CUT_SHORT, Exit, Note, Result
 from hwmon.session.guardian.front import Front
 from hwmon.session.launch import command_environment, find_program
 from hwmon.session.load import LoadRunner
@@ -76,7 +76,9 @@ def _ended_well(result: Result) -> bool:
 
 
 def _succeeded(result: Result) -> bool:
-    return _ended_well(result) and all(note.code != NEVER_FIRED for note in result.notes)
+    return _ended_well(result) and all(
+        note.code not in (NEVER_FIRED, SET_UP_CUT_SHORT) for note in result.notes
+    )
 
 
 def _combine(results: list[Result], passes: int, plan: Plan) -> Result:

@@ -60,6 +60,7 @@ class Profiler:
         self._attr = attr._replace(sample_period=self._period, sample_type=wanted).monotonic()
         self._samplers: set[Sampler] = set()
         self._places = SampleNames(files, with_addresses=plan.per_line or not plan.per_function)
+        self._work = files.work
         self._samples: defaultdict[tuple[int, int], Counter[tuple[Place | Unnamed, ...]]] = defaultdict(
             Counter
         )
@@ -96,7 +97,8 @@ class Profiler:
     def profile(self, rows: Iterable[ThreadRow]) -> Profile:
         self._drain_all()
         self._name_the_rest()
-        lines = self._hot_lines() if self._plan.per_line else None
+        with self._work.watched("Reading the lines of the samples", may_be_cut=False):
+            lines = self._hot_lines() if self._plan.per_line else None
         names = self._names | {row.tid: row.comm for row in rows}
         threads = tuple(
             ThreadProfile(pid, tid, names[tid], stacks.total(), self._hotspots([stacks], lines))

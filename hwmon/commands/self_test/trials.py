@@ -16,6 +16,7 @@ from hwmon.listener import Listener
 from hwmon.plan import EventRequest, Plan, Triggers
 from hwmon.result import NOT_COUNTED, Exit, Result
 from hwmon.session.measure import measure
+from hwmon.symbols.code.instructions import load_own_decoder
 from hwmon.triggers.engine_names import ENGINES
 
 PROGRAM = Path(__file__).with_name("program") / f"loops-{libc.MACHINE}"
@@ -48,6 +49,7 @@ def run_trials(events: Sequence[str], listener: Listener) -> dict[str, list[Tria
     trials: dict[str, list[Trial]] = {event: [] for event in events}
     loops = [loop for loop in LOOPS if not loop.costs.keys().isdisjoint(events)]
     steps = [(cores, engine, loop) for cores in _core_types() for engine in ENGINES for loop in loops]
+    load_own_decoder()
     with _runnable_program() as program:
         for number, (cores, engine, loop) in enumerate(steps):
             listener.progress(f"{loop.name} on the {engine} engine", number / len(steps))

@@ -13,7 +13,7 @@ from hwmon.errors import CannotMeasureError
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Tracee
-from hwmon.result import Region
+from hwmon.result import SET_UP_CUT_SHORT, Region
 from hwmon.session import engine_probe
 from hwmon.session.collect import Collector
 from hwmon.session.traced.pool_watch import PoolWatch
@@ -216,7 +216,7 @@ class TriggerSetup:
             "A signal came while hwmon was setting up, so it gave that up and let the program go on. Calls "
             "from then on are missing. Run again, or name fewer functions.",
             found,
-            code="set-up-cut-short",
+            code=SET_UP_CUT_SHORT,
         )
 
     def _can_watch(self, tid: int) -> bool:
