@@ -1,6 +1,7 @@
 """One run, from the launch or attach to its result. This is the guardian's work."""
 
 import contextlib
+import gc
 import math
 import os
 import sys
@@ -97,6 +98,7 @@ class Run:
             raise explain_open_error(error) from None
         if self._files:
             self._files.save()
+        gc.disable()  # What is made from here on is the result, which is kept.
         return self._result(final=True)
 
     @property

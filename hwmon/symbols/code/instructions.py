@@ -2,8 +2,9 @@
 
 import importlib
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import islice
 from typing import NamedTuple, cast
 
 from hwmon.kernel.libc import MACHINE
@@ -14,6 +15,7 @@ from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.sites import Flow
 
 MAX_FUNCTION_SIZE = 4 << 20
+_AT_A_TIME = 128
 _DECODERS = {EM_X86_64: "hwmon.symbols.decoding.x86_64", EM_AARCH64: "hwmon.symbols.decoding.aarch64"}
 
 
@@ -40,7 +42,19 @@ def load_own_decoder() -> None:
 
 def decode(machine: int, code: bytes, start: int, most: int = 0) -> list[Instruction]:
     """Stops at the first bytes that it cannot decode."""
-    return decoder_for(machine).decode(code, start, most)
+    return list(islice(decoder_for(machine).decode(code, start), most or None))
+
+
+def steps_from(binary: Binary, address: int, end: int) -> Iterator[Instruction]:
+    """One after another, for a caller that may soon have seen enough."""
+    decode_next = decoder_for(binary.elf.machine).decode
+    while address < end:
+        step = None
+        for step in decode_next(binary.elf.loaded(address, min(_AT_A_TIME, end - address)), address):
+            yield step
+        if step is None:
+            return
+        address = step.end
 
 
 @per_binary

@@ -1,7 +1,7 @@
 """arm64, through capstone. An instruction's `raw` is its word."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -96,17 +96,13 @@ class ArmInstruction(Instruction):
         return self.mnemonic.startswith("st")
 
 
-def decode(code: bytes, start: int, most: int = 0) -> list[ArmInstruction]:
-    if len(code) < 4:
-        return []
+def decode(code: bytes, start: int) -> Iterator[ArmInstruction]:
     words = memoryview(code)[: len(code) // 4 * 4].cast("I")
-    instructions = []
-    for word, (address, _, mnemonic, _) in zip(words, _quick.disasm_lite(code, start, most), strict=False):
+    for word, (address, _, mnemonic, _) in zip(words, _quick.disasm_lite(code, start), strict=False):
         effect, target = _effect(mnemonic), None
         if effect is Effect.BRANCH or mnemonic in _DISTANCE_FIELDS:
             target = address + 4 * signed_field(word, *_DISTANCE_FIELDS.get(mnemonic, (5, 19)))
-        instructions.append(ArmInstruction(address, 4, mnemonic, effect, target, word))
-    return instructions
+        yield ArmInstruction(address, 4, mnemonic, effect, target, word)
 
 
 def bounds(code: bytes, start: int) -> Sequence[int]:

@@ -1,6 +1,6 @@
 """An instruction's fields. A register goes under the name of its whole width: rax for eax, and x0 for w0."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
@@ -132,7 +132,7 @@ class Instruction(NamedTuple):
 class Decoder(Protocol):
     """A module of this package. Each function stops at the first bytes that are no instruction."""
 
-    def decode(self, code: bytes, start: int, most: int = 0) -> list[Instruction]: ...
+    def decode(self, code: bytes, start: int) -> Iterator[Instruction]: ...
 
     def bounds(self, code: bytes, start: int) -> Sequence[int]:
         """Where each instruction starts, and then where the last one ends. It is quicker than `decode`."""

@@ -1,10 +1,11 @@
 """x86-64, through iced."""
 
 from array import array
-from collections.abc import Iterable, Sequence
-from itertools import compress, islice, takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import compress, takewhile
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import iced_x86
 from iced_x86 import Mnemonic, OpAccess, OpKind, RflagsBits
@@ -50,17 +51,13 @@ def _signed(number: int) -> int:
     return (number ^ _SIGN) - _SIGN
 
 
-def _memory(raw: Any) -> MemoryOperand:
-    base, index = _REGISTERS[raw.memory_base], _REGISTERS[raw.memory_index]
-    return MemoryOperand(base, index, raw.memory_index_scale, _signed(raw.memory_displacement))
-
-
 def _operand(raw: Any, position: int) -> Operand:
     kind = raw.op_kind(position)
     if kind == OpKind.REGISTER:
         return _REGISTER_OPERANDS[raw.op_register(position)]
     if kind == OpKind.MEMORY:
-        return _memory(raw)
+        base, index = _REGISTERS[raw.memory_base], _REGISTERS[raw.memory_index]
+        return MemoryOperand(base, index, raw.memory_index_scale, _signed(raw.memory_displacement))
     if kind in _CONSTANTS:
         return Constant(_signed(raw.immediate(position)))
     if kind in _DISTANCES:
@@ -68,22 +65,34 @@ def _operand(raw: Any, position: int) -> Operand:
     return MemoryOperand(_OF_STRINGS.get(kind, ""))
 
 
+class _Fields(NamedTuple):
+    operands: tuple[Operand, ...]
+    memory: MemoryOperand | None
+    written: str | None
+    stores: bool
+
+
+@lru_cache(maxsize=1 << 14)
+def _fields(raw: Any) -> _Fields:
+    """Most instructions recur, and iced compares them without their addresses."""
+    operands = tuple([_operand(raw, position) for position in range(raw.op_count)])
+    memory = next((operand for operand in operands if isinstance(operand, MemoryOperand)), None)
+    if not operands or _accesses(raw).op0_access not in _WRITES:
+        return _Fields(operands, memory, None, False)
+    written = operands[0].name if isinstance(operands[0], Register) else None
+    return _Fields(operands, memory, written, written is None)
+
+
 class X86Instruction(Instruction):
     __slots__ = ()
 
     @property
     def operands(self) -> tuple[Operand, ...]:
-        raw = self.raw
-        return tuple([_operand(raw, position) for position in range(raw.op_count)])
+        return _fields(self.raw).operands
 
     @property
     def memory(self) -> MemoryOperand | None:
-        raw = self.raw
-        if raw.op1_kind == OpKind.MEMORY or OpKind.MEMORY in (raw.op0_kind, raw.op2_kind, raw.op3_kind):
-            return _memory(raw)
-        if raw.is_string_instruction:
-            return next(operand for operand in self.operands if isinstance(operand, MemoryOperand))
-        return None
+        return _fields(self.raw).memory
 
     @property
     def relative(self) -> int | None:
@@ -91,14 +100,11 @@ class X86Instruction(Instruction):
 
     @property
     def written(self) -> str | None:
-        raw = self.raw
-        is_set = raw.op0_register and _accesses(raw).op0_access in _WRITES
-        return _REGISTERS[raw.op0_register] if is_set else None
+        return _fields(self.raw).written
 
     @property
     def stores(self) -> bool:
-        raw = self.raw
-        return raw.op0_kind != OpKind.REGISTER and _accesses(raw).op0_access in _WRITES
+        return _fields(self.raw).stores
 
     @property
     def reads_flags(self) -> bool:
@@ -113,33 +119,31 @@ class X86Instruction(Instruction):
         return bool(self.raw.rflags_modified & _ARITHMETIC_FLAGS == _ARITHMETIC_FLAGS)
 
 
-def decode(code: bytes, start: int, most: int = 0) -> list[X86Instruction]:
-    return _wrapped(islice(iced_x86.Decoder(64, code, ip=start % (1 << 64)), most or None))
+def decode(code: bytes, start: int) -> Iterator[X86Instruction]:
+    return _wrapped(iced_x86.Decoder(64, code, ip=start % (1 << 64)))
 
 
 def bounds(code: bytes, start: int) -> Sequence[int]:
-    ends = map(_END, takewhile(bool, iced_x86.Decoder(64, code, ip=start)))
-    return array("Q", [start, *ends])
+    return array("Q", [start, *map(_END, takewhile(bool, iced_x86.Decoder(64, code, ip=start)))])
 
 
 def outline(code: bytes, start: int) -> tuple[Sequence[int], list[X86Instruction]]:
     raws = list(takewhile(bool, iced_x86.Decoder(64, code, ip=start)))
     special = compress(raws, map(_EFFECTS.__contains__, map(_MNEMONIC, raws)))
-    return array("Q", [start, *map(_END, raws)]), _wrapped(special)
+    return array("Q", [start, *map(_END, raws)]), list(_wrapped(special))
 
 
-def _wrapped(raws: Iterable[Any]) -> list[X86Instruction]:
-    instructions = []
+def _wrapped(raws: Iterable[Any]) -> Iterator[X86Instruction]:
     # This loop sees millions of instructions, so it skips the constructor.
     new, plain = tuple.__new__, Effect.PLAIN
     for raw in raws:
         mnemonic = raw.mnemonic
         if mnemonic in _PLAIN:
-            instructions.append(new(X86Instruction, (raw.ip, raw.len, _PLAIN[mnemonic], plain, None, raw)))
+            yield new(X86Instruction, (raw.ip, raw.len, _PLAIN[mnemonic], plain, None, raw))
         elif mnemonic in _EFFECTS:
             target = raw.near_branch_target if raw.op0_kind in _DISTANCES else None
-            fields = raw.ip, raw.len, _MNEMONICS[mnemonic], _EFFECTS[mnemonic], target, raw
-            instructions.append(new(X86Instruction, fields))
+            yield new(
+                X86Instruction, (raw.ip, raw.len, _MNEMONICS[mnemonic], _EFFECTS[mnemonic], target, raw)
+            )
         else:
-            break
-    return instructions
+            return

@@ -18,7 +18,7 @@ _VERSION_NAME = struct.Struct("<I")
 _ADDRESS_FIELD = 8
 _VERSION_HIDDEN = 0x8000
 # Indexing a table costs about as much as searching it this many times.
-_SEARCHES_PER_SORT = 32
+_SEARCHES_PER_SORT = 8
 
 
 class Symbol(NamedTuple):

@@ -68,9 +68,12 @@ class PairIndex:
 
     def between(self, start: int, end: int, most: int | None = None) -> list[tuple[int, int]]:
         """By key. Equal keys are in the order in which they were found."""
-        first, last, lowest = self._position(start), self._position(end), self._lowest
-        found = self._pairs[first : last if most is None else min(last, first + most)]
-        return [((pair >> _HALF) + lowest, (pair & _LOWER_HALF) + lowest) for pair in found]
+        pairs, lowest = self._pairs, self._lowest
+        first, stop = bisect_left(pairs, start - lowest << _HALF), end - lowest << _HALF
+        if first == len(pairs) or pairs[first] >= stop:
+            return []
+        last = bisect_left(pairs, stop, first, len(pairs) if most is None else min(first + most, len(pairs)))
+        return [((pair >> _HALF) + lowest, (pair & _LOWER_HALF) + lowest) for pair in pairs[first:last]]
 
     def places(self, start: int, end: int) -> Iterator[int]:
         """As `between`, for a caller that may stop at the first of many."""

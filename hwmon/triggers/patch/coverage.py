@@ -212,7 +212,7 @@ class Coverage:
         addition, plans = _Addition(), {}
         try:
             yield addition
-            for where in {*addition.probes, *addition.keep, *addition.with_exits}:
+            for where in dict.fromkeys([*addition.probes, *addition.keep, *addition.with_exits]):
                 old = self.plans.get(where)
                 if (plan := self._extended(where, old or _NO_PLAN, addition)) != old:
                     plans[where] = plan

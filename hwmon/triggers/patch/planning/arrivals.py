@@ -30,7 +30,8 @@ class Arrivals:
         self._listing = listing
         self._binary = binary = listing.binary
         self.steps = listing.with_padding()
-        start, end = listing.piece.start, self.steps[-1].end
+        start, piece_end = listing.piece
+        end = listing.padding[-1].end if listing.padding else piece_end
         mentions, frames = mentions_of(binary), frame_table(binary)
         indirect = indirect_jumps(binary, listing.piece)
         self._unbounded_tops = {frames.top_at(jump) for jump in indirect.unbounded}
@@ -52,23 +53,26 @@ class Arrivals:
         # Most of these are parts of other instructions, which is settled only where it matters.
         self._far_branches: dict[int, list[int]] = {}
         for target, place in mentions.branches_between(start + 1, end):
-            if not listing.holds(place):
+            if not start <= place < piece_end:
                 self._far_branches.setdefault(target, []).append(place)
+        self._any_branch_targets = self._branched_to.union(self._far_branches)
         self._suspects = {target: list(places) for target, places in self._far_branches.items()}
         for target, place in (
             *mentions.computed_between(start, end),
-            *mentions.loaded.between(listing.piece.end, end),
+            *mentions.loaded.between(piece_end, end),
             *self._short_branches(start, end),
         ):
             self._suspects.setdefault(target, []).append(place)
 
     def is_split(self, step: Instruction) -> bool:
         """Whether something jumps into the middle of the instruction, as old code does to skip a lock."""
-        inside = range(step.address + 1, step.end)
-        if not self._branched_to.isdisjoint(inside):
-            return True
-        targets = self._far_branches.keys() & inside if self._far_branches else ()
-        return any(self._refers(place, target) for target in targets for place in self._far_branches[target])
+        inside = range(step.address + 1, step.address + step.size)
+        if self._any_branch_targets.isdisjoint(inside):
+            return False
+        return any(
+            target in self._branched_to or any(self._refers(at, target) for at in self._far_branches[target])
+            for target in self._any_branch_targets.intersection(inside)
+        )
 
     def is_watched(self, address: int) -> bool:
         """Whether hwmon or a tracer may need a thread to come to this very address."""

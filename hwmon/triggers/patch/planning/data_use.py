@@ -3,11 +3,11 @@
 This follows an address from where the code takes it, through registers and stack slots, within one function.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.cache.remembered import remembered
-from hwmon.symbols.code.instructions import decode, disassemble
+from hwmon.symbols.code.instructions import decode, disassemble, steps_from
 from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.decoding.model import (
@@ -25,7 +25,6 @@ from hwmon.triggers.patch.planning.listing import instruction_at
 from hwmon.triggers.patch.planning.pieces import Piece, declines_damage, is_plt, layout_of, pairs_between
 
 _LONGEST_TRAIL = 400
-_CHUNK = 48
 _LONGEST_OPENING = 8  # of an x86-64 instruction, before its 32-bit field
 _X86_ARGUMENTS, _ARM_ARGUMENTS = ("rdi", "rsi", "rdx"), ("x0", "x1", "x2")
 _CLOBBERED = {"rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", *(f"x{n}" for n in range(19))}
@@ -37,6 +36,7 @@ _READERS = {
 }
 _COPIES = ("mov", "lea", "add", "sub", "csel", "ldr", "ldur")
 _ARM_STORES = ("str", "stur")
+_TESTS = ("test", "tbz", "tbnz")
 _ODD_WAYS = {"je": "onward", "tbz": "onward", "jne": "taken", "tbnz": "taken"}
 _PAGE, _LARGEST_PAGE = 1 << 12, 1 << 30
 
@@ -119,7 +119,7 @@ def _leads_to_read(binary: Binary, taker: Instruction) -> bool:
     while paths and len(seen) < _LONGEST_TRAIL:
         start, holders = paths.pop()
         has_tested_lowest_bit = False
-        for step in _steps_from(binary, start, piece.end):
+        for step in steps_from(binary, start, piece.end):
             if not holders or (step.address, holders) in seen:
                 break
             seen.add((step.address, holders))
@@ -127,7 +127,9 @@ def _leads_to_read(binary: Binary, taker: Instruction) -> bool:
                 return True
             holders = _after(step, holders)
             # C++ reads through a pointer to a member function only if an odd word marks it as virtual.
-            has_tested_lowest_bit |= _tests_lowest_bit(step, holders)
+            has_tested_lowest_bit |= step.mnemonic in _TESTS and _tests_lowest_bit(step, holders)
+            if step.effect is Effect.PLAIN:
+                continue
             odd_way = _ODD_WAYS.get(step.mnemonic) if has_tested_lowest_bit else None
             has_tested_lowest_bit &= not step.is_branch
             is_local = step.is_branch and step.target is not None and piece.start <= step.target < piece.end
@@ -140,18 +142,10 @@ def _leads_to_read(binary: Binary, taker: Instruction) -> bool:
 
 def _tests_lowest_bit(step: Instruction, holders: Holders) -> bool:
     """On arm64 the mark is in the word beside the address."""
-    if step.mnemonic not in ("test", "tbz", "tbnz"):
-        return False
     tested, bit = step.operands[:2]
     if step.mnemonic == "test":
         return bit == Constant(1) and not holders.isdisjoint(registers_of(tested))
     return bit == Constant(0)
-
-
-def _steps_from(binary: Binary, address: int, end: int) -> Iterator[Instruction]:
-    while steps := disassemble(binary, address, min(_CHUNK, end - address)):
-        yield from steps
-        address = steps[-1].end
 
 
 def _stack_slot(memory: MemoryOperand | None) -> MemoryOperand | None:
@@ -175,17 +169,19 @@ def _is_read(binary: Binary, step: Instruction, holders: Holders, piece: Piece) 
             return False
         names = (name.removeprefix("__").removesuffix("_chk") for name in callee_names(binary, step))
         return any(arguments[number] in holders for name in names for number in _READERS.get(name, ()))
+    if step.effect is not Effect.PLAIN:
+        return False
     if step.mnemonic == "and" and _rounds_down_to_a_page(step, holders):
         return True
     memory = step.memory
-    if not memory or step.mnemonic in ("lea", "nop") or step.mnemonic.startswith(("prefetch", "prfm")):
+    if not memory or step.mnemonic == "lea" or step.mnemonic.startswith(("prefetch", "prfm")):
         return False
     return not holders.isdisjoint(memory.registers)
 
 
 def _after(step: Instruction, holders: Holders) -> Holders:
-    if step.effect is Effect.CALL:
-        return holders - _CLOBBERED
+    if step.effect is not Effect.PLAIN:
+        return holders - _CLOBBERED if step.effect is Effect.CALL else holders
     if step.mnemonic == "ldp":
         return holders - set(step.registers[:2])
     is_store = step.stores and step.mnemonic in ("mov", *_ARM_STORES)

@@ -1,7 +1,6 @@
 """Code that must stay as it is, even where jumps would fit."""
 
 from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.frames import frame_table
 from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.decoding.model import Effect, Register
@@ -22,7 +21,7 @@ def check_hazards(listing: Listing) -> None:
     binary, piece = listing.binary, listing.piece
     if binary.is_go:
         raise CannotPatchError(GO_OBJECTION)
-    is_signal_frame = any(entry.is_signal_frame for entry in frame_table(binary).overlapping(*piece))
+    is_signal_frame = any(entry.is_signal_frame for entry in listing.frame_entries)
     if is_signal_frame or (_X86_SIGRETURN if listing.is_x86 else _ARM_SIGRETURN) in listing.bytes_at(*piece):
         raise CannotPatchError("it is the way back from signal handlers")
     if between(_restartable_sequences(binary), *piece):

@@ -3,10 +3,11 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
+from itertools import takewhile
 from typing import Any, overload
 
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.code.frames import frame_table
+from hwmon.symbols.code.frames import FrameEntry, frame_table
 from hwmon.symbols.code.instructions import MAX_FUNCTION_SIZE, bounds_of, decoder_for, instruction_over
 from hwmon.symbols.code.references import LOWEST_ADDRESS
 from hwmon.symbols.decoding.model import Decoder, Effect, Instruction
@@ -15,7 +16,7 @@ from hwmon.triggers.patch.planning.pieces import CannotPatchError, Piece, layout
 
 LONGEST_PADDING = 64
 _MARGIN = 130
-_AT_A_TIME = 8
+_AT_A_TIME = 6
 _RUNNING_ON = (Effect.BRANCH, Effect.PADDING)
 
 
@@ -24,7 +25,7 @@ class _Steps(Sequence[Instruction]):
 
     def __init__(self, decoder: Decoder, code: bytes, bounds: Sequence[int]) -> None:
         self._decoder, self._code, self._bounds = decoder, code, bounds
-        self._decoded: dict[int, Instruction] = {}
+        self._decoded: list[Instruction | None] = [None] * (len(bounds) - 1)
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
@@ -39,18 +40,18 @@ class _Steps(Sequence[Instruction]):
     def __getitem__(self, index: int | slice) -> Instruction | list[Instruction]:
         if isinstance(index, slice):
             return self._decode(*index.indices(len(self))[:2])
-        if index not in self._decoded:
-            if not 0 <= index < len(self):
-                return self[range(len(self))[index]]
-            first = index - index % _AT_A_TIME
-            self._decoded.update(enumerate(self._decode(first, min(first + _AT_A_TIME, len(self))), first))
-        return self._decoded[index]
+        if not (step := self._decoded[index]):
+            count = len(self._decoded)
+            first = index % count // _AT_A_TIME * _AT_A_TIME
+            stop = min(first + _AT_A_TIME, count)
+            self._decoded[first:stop] = steps = self._decode(first, stop)
+            return steps[index % count - first]
+        return step
 
     def _decode(self, first: int, stop: int) -> list[Instruction]:
         bounds = self._bounds
-        return self._decoder.decode(
-            self._code[bounds[first] - bounds[0] : bounds[stop] - bounds[0]], bounds[first]
-        )
+        code = self._code[bounds[first] - bounds[0] : bounds[stop] - bounds[0]]
+        return list(self._decoder.decode(code, bounds[first]))
 
 
 class _Positions(Mapping[int, int]):
@@ -97,6 +98,8 @@ class Listing:
         self.index: Mapping[int, int] = _Positions(self._bounds)
 
     def with_padding(self) -> Sequence[Instruction]:
+        if not self.padding:
+            return self.steps
         bounds = [*self._bounds, *(step.end for step in self.padding)]
         return _Steps(self._decoder, self.bytes_at(bounds[0], bounds[-1]), bounds)
 
@@ -137,14 +140,16 @@ class Listing:
         """What fills the gap up to the next function's alignment."""
         end = self.piece.end
         size = min(layout_of(self.binary).next_start(end) - end, -end % LONGEST_PADDING)
-        steps = self._decoder.decode(self.bytes_at(end, end + size), end)
-        count = next((n for n, step in enumerate(steps) if not is_filler(step)), len(steps))
-        return steps[:count]
+        return list(takewhile(is_filler, self._decoder.decode(self.bytes_at(end, end + size), end)))
+
+    @cached_property
+    def frame_entries(self) -> list[FrameEntry]:
+        return frame_table(self.binary).overlapping(*self.piece)
 
     @cached_property
     def landing_pads(self) -> set[int]:
         frames = frame_table(self.binary)
-        return {pad for entry in frames.overlapping(*self.piece) for pad in frames.landing_pads(entry)}
+        return {pad for entry in self.frame_entries for pad in frames.landing_pads(entry)}
 
     @cached_property
     def addresses_taken(self) -> list[tuple[Instruction, int]]:

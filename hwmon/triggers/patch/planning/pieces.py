@@ -159,6 +159,7 @@ def _plt_entries(binary: Binary) -> Iterator[Piece]:
         yield from (Piece(section.address + a, section.address + b) for a, b in pairwise([0, *ends]))
 
 
+@per_binary
 @declines_damage
 def piece_at(binary: Binary, address: int) -> Piece:
     if not binary.elf.sections:

@@ -199,6 +199,8 @@ class _Planner:
 
     def _extend(self, index: int, limit: int) -> bool:
         """Let a window that ends earlier in the block reach this far."""
+        if self._moved.isdisjoint(range(max(index - limit, 0), index)):
+            return False
         for first in range(index, index - limit, -1):
             if not (self._blocks.continues(first) and self._may_move(first, first)):
                 break

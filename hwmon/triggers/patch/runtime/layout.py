@@ -16,6 +16,7 @@ CODE, SYMBOLS = built.load("runtime", MACHINE)
 _ffi: Any = _layout.ffi
 
 
+@functools.cache
 def size_of(structure: type[CStructure]) -> int:
     return int(_ffi.sizeof(structure.c_name))
 

@@ -1,10 +1,12 @@
 """Whether x86-64 code has any use for the arithmetic flags as they stand before an instruction."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, cast
 
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.cache.remembered import remembered
-from hwmon.symbols.code.instructions import decode
+from hwmon.symbols.code.instructions import steps_from
 from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.decoding.model import Effect
 from hwmon.symbols.elf.reader import EM_X86_64
@@ -26,9 +28,9 @@ def are_unused(binary: Binary, piece: Piece, address: int) -> bool:
     return ending is None or (ending is Effect.RETURN and _callers_ignore_them(binary, piece))
 
 
-def _next_steps(binary: Binary, address: int) -> "list[X86Instruction]":
-    code = binary.elf.loaded(address, _AT_A_TIME * _LONGEST_INSTRUCTION)
-    return cast("list[X86Instruction]", decode(EM_X86_64, code, address, _AT_A_TIME))
+def _next_steps(binary: Binary, address: int) -> "Iterator[X86Instruction]":
+    steps = steps_from(binary, address, address + _AT_A_TIME * _LONGEST_INSTRUCTION)
+    return cast("Iterator[X86Instruction]", islice(steps, _AT_A_TIME))
 
 
 def _first_use(binary: Binary, address: int) -> Effect | None:

@@ -25,13 +25,20 @@ _INT32 = struct.Struct("<i")
 _RSP = 4
 _TOTALS = C.SLOTS_AT - C.GATES_AT
 """From a gate to its thread's totals, which the slots follow."""
+_ANY_SLOT = 0x7A7B7C00
+"""It stands for a region's slot, and its bytes are in no other instruction."""
+_CALLS = offset_of(CSlot, "calls")
 _ALWAYS, _BELOW, _NOT_BELOW, _EQUAL, _NOT_EQUAL = b"\xe9", b"\x0f\x82", b"\x0f\x83", b"\x0f\x84", b"\x0f\x85"
 _PROBE, _DONE, _NESTED = range(3)
 
 
 def on_gate(opcode: bytes, register: int, offset: int) -> bytes:
     """An instruction whose memory operand is so far from the thread's gate."""
-    return b"\x65" + opcode + bytes([register << 3 | 4, 0x25]) + _INT32.pack(offset - C.GS_ABOVE_GATE)
+    return b"\x65" + opcode + bytes([register << 3 | 4]) + _operand(offset)
+
+
+def _operand(offset: int) -> bytes:
+    return b"\x25" + _INT32.pack(offset - C.GS_ABOVE_GATE)  # no base and no index
 
 
 def _compare_sp(offset: int) -> bytes:
@@ -101,18 +108,25 @@ def further_comparisons(shortcut: Shortcut | None) -> int:
     return 0 if not shortcut else 1 if shortcut.is_simple else 2
 
 
-@functools.lru_cache(maxsize=256)
 def assemble(shortcut: Shortcut, around: Steps, probe_size: int) -> bytes:
     """`around` are the stub's other steps that the program would not have taken."""
-    writer = _ShortcutWriter(around, shortcut.kind in (C.PROBE_CALL, C.PROBE_COPY), shortcut.counts_steps)
+    kind, region, counts_steps, is_simple = shortcut
+    code = _with_any_slot(kind, counts_steps, is_simple, around, probe_size)
+    for offset in (0, _CALLS):
+        code = code.replace(_operand(_ANY_SLOT + offset), _operand(_TOTALS + slot_offset(region) + offset))
+    return code
+
+
+@functools.cache
+def _with_any_slot(kind: int, counts_steps: bool, is_simple: bool, around: Steps, probe_size: int) -> bytes:
+    writer = _ShortcutWriter(around, kind in (C.PROBE_CALL, C.PROBE_COPY), counts_steps)
     writer.check(FIRST_CHECK, _NOT_BELOW, _PROBE)
-    write = _write_simple if shortcut.is_simple else _write_with_nesting
-    write(writer, shortcut.kind, _TOTALS + slot_offset(shortcut.region))
+    (_write_simple if is_simple else _write_with_nesting)(writer, kind, _ANY_SLOT)
     return writer.linked(probe_size)
 
 
 def _count_a_call(slot: int) -> bytes:
-    return _with_byte(0, slot + offset_of(CSlot, "calls"), 1)
+    return _with_byte(0, slot + _CALLS, 1)
 
 
 def _write_simple(writer: _ShortcutWriter, kind: int, slot: int) -> None:
