@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 _SAVE_SECONDS = 1.0
 """Other ranks and runs need not wait for this one's end to start warm."""
+_REGIONS_TO_WAIT_FOR = 3000
 _MAX_CALLS_POLL = 0.25
 _OPEN_CALLS_POLL, _PATIENCE_WITH_OPEN_CALLS = 0.002, 0.1
 _COMMAND_POLL, _PATIENCE_WITH_COMMAND = 0.02, 5.0
@@ -99,6 +100,8 @@ class Run:
         if self._files:
             self._files.save()
         gc.disable()  # What is made from here on is the result, which is kept.
+        if self._triggers and (count := len(self._triggers.context.found)) >= _REGIONS_TO_WAIT_FOR:
+            self._listener.progress(f"Adding up {count:,} regions", None)  # The report takes it away.
         return self._result(final=True)
 
     @property

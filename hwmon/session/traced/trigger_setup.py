@@ -13,7 +13,7 @@ from hwmon.errors import CannotMeasureError
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Tracee
-from hwmon.result import SET_UP_CUT_SHORT, Region
+from hwmon.result import SET_UP_CUT_SHORT, Region, Status
 from hwmon.session import engine_probe
 from hwmon.session.collect import Collector
 from hwmon.session.traced.pool_watch import PoolWatch
@@ -27,7 +27,7 @@ from hwmon.triggers import choice
 from hwmon.triggers.backend import Counting, Kin
 from hwmon.triggers.breakpoints.hooks import SYS_clone3
 from hwmon.triggers.breakpoints.regions import ThreadRegions
-from hwmon.triggers.context import FoundRegion, TriggerContext
+from hwmon.triggers.context import TriggerContext
 from hwmon.triggers.finder import Finder
 from hwmon.triggers.never_fired import NeverFired
 from hwmon.triggers.patch import backend as patch_backend
@@ -39,6 +39,10 @@ from hwmon.triggers.rules import RuleSet
 
 CLONE_VM = 0x100
 _VISITS_KEPT = 20_000
+_CUT_SHORT = (
+    "A signal came while hwmon was setting up, so it gave that up and let the program go on. Calls from then "
+    "on are missing. Run again, or name fewer functions."
+)
 
 
 class TriggerSetup:
@@ -169,9 +173,9 @@ class TriggerSetup:
             active.settle(now, open_since[region], hold_back)
 
     def regions(self, collector: Collector, final: bool) -> list[Region]:
-        """In the order given. A glob that has matched nothing stands for itself."""
+        """In the order given. A glob that has matched nothing, or was never set up, stands for itself."""
         if is_cut_short := self._files.work.is_cut_short:
-            self._mark_cut_short()
+            self.context.mark_partial(_CUT_SHORT, self.context.found, code=SET_UP_CUT_SHORT)
         without_calls = {name for name, found in self.context.found.items() if not found.has_calls}
         collector.leave_out_calls(without_calls)
         by_request = defaultdict[int, list[str]](list)
@@ -180,6 +184,9 @@ class TriggerSetup:
         regions = []
         for request in self.finder.requests:
             own = by_request[request.position]
+            if is_cut_short and not any(self.context.found[name].engine for name in own):
+                regions.append(collector.region(request.name, Status.NOT_COUNTED))
+                continue
             for name in own:
                 found = self.context.found[name]
                 if found.is_alias and not found.sites:
@@ -205,19 +212,6 @@ class TriggerSetup:
         if not is_cut_short:
             self._run.log.add(*self.never_fired.explain(fired, works), *self.finder.selection.notes())
         return regions
-
-    def _mark_cut_short(self) -> None:
-        found = self.context.found
-        with_regions = {region.request for region in found.values()}
-        for request in self.finder.requests:
-            if request.position not in with_regions:
-                found.setdefault(request.name, FoundRegion(request.position))
-        self.context.mark_partial(
-            "A signal came while hwmon was setting up, so it gave that up and let the program go on. Calls "
-            "from then on are missing. Run again, or name fewer functions.",
-            found,
-            code=SET_UP_CUT_SHORT,
-        )
 
     def _can_watch(self, tid: int) -> bool:
         if program_traits(f"/proc/{tid}/exe").bits != 32:

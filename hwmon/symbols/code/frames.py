@@ -1,5 +1,6 @@
 """What .eh_frame says of each function: its extent, how deep its frame is, and where exceptions land."""
 
+import re
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ _HEAD = struct.Struct("<II")
 _OMITTED, _RELATIVE, _ULEB, _SLEB = 0xFF, 0x10, 1, 9
 _USUAL_ENCODING, _USUAL_EXTENT = 0x1B, struct.Struct("<ii")
 _USUAL_HANDLERS = struct.Struct("<17xi")  # after the head, the extent and the length of what follows
+_ULEB_NUMBER = re.compile(rb"[\x80-\xff]*[\0-\x7f]")
 _NUMBERS = {
     encoding: struct.Struct("<" + letter)
     for encoding, letter in {0: "Q", 2: "H", 3: "I", 4: "Q", 10: "h", 11: "i", 12: "q"}.items()
@@ -169,6 +171,9 @@ class FrameTable:
         if cursor.byte() != _OMITTED:
             cursor.unsigned()  # where the types are
         encoding, size = cursor.byte(), cursor.unsigned()
+        if encoding == _ULEB and not has_base:  # As nearly always. Each call has four numbers.
+            numbers = _ULEB_NUMBER.findall(self._elf.loaded(address + cursor.position, size))
+            return {base + pad for number in set(numbers[2::4]) if (pad := read_uleb(number, 0)[0])}
         # The margin lets a read that runs into the next table's header end.
         cursor = _Cursor(self._elf.loaded(address + cursor.position, size) + bytes(32), 0)
         pads, covered = set(), 0

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 _RUST_LEGACY = re.compile(r"_ZN.*17h[0-9a-f]{16}E")
@@ -28,7 +28,8 @@ _TOKEN = re.compile(
     r"|\boperator\b\s*(?:\(\)|\[\]|<=>|<<=?(?!\w)|>>=?|->\*?|[<>]=?|[-+*/%^&|~!=,]+|[^(]*)|\w+|.",
     re.DOTALL,
 )
-_TOKEN_IN_BRACKETS = re.compile(r"(?:(?!operator\b)\w++|[^\w()<>\[\]{}-])++|" + _TOKEN.pattern, re.DOTALL)
+_ABI_TAG = re.compile(r"\[abi:\w+\]")
+_LEVELS_AT_ONCE = 5
 _DEPTHS = dict.fromkeys("(<[{", 1) | dict.fromkeys(")>]}", -1)
 _UNSPOKEN_SCOPES = ("(anonymous namespace)", "__cxx11", "__1", "")
 
@@ -156,13 +157,23 @@ def split_go_name(text: str) -> SourceName:
     return SourceName(tuple(re.sub(r"\[.*\]|[(*)]", "", composed(text)).split(".")), language="go")
 
 
+@cache
+def _bracketed() -> re.Pattern[str]:
+    """Words, signs and whole pairs of brackets. It stops at an operator whose own name may have a bracket."""
+    plain = r"[^()<>\[\]{}o-]++|operator\(\)|(?!\boperator\b)o|->?"
+    pattern = f"(?:{plain})++"
+    for _ in range(_LEVELS_AT_ONCE):
+        pattern = rf"(?:{plain}|[(<\[{{](?:{pattern})?+[)>\]}}])++"
+    return re.compile(pattern)
+
+
 def split_name(text: str) -> SourceName:
     """Split a demangled or typed name into scopes and parameters, without any return type."""
     scopes: list[str] = []
     scope, parameters, depth, position = "", "", 0, 0
     while position < len(text):
-        # Most of a template's name is inside brackets, where only the other brackets matter.
-        found = (_TOKEN_IN_BRACKETS if depth else _TOKEN).match(text, position)
+        # Most of a template's name is inside brackets, and is passed in long strides.
+        found = (depth and _bracketed().match(text, position)) or _TOKEN.match(text, position)
         assert found
         token, position = found[0], found.end()
         if depth == 0 and token == "::":
@@ -172,8 +183,8 @@ def split_name(text: str) -> SourceName:
             parameters += token
         elif depth == 0 and scope.endswith((" ", "*", "&")) and re.match(r"\w|\(anon", token):
             scopes, scope = [], token
-        elif not token.startswith("[abi:"):
-            scope += token
+        else:
+            scope += _ABI_TAG.sub("", token) if "[abi:" in token else token
         depth += _DEPTHS.get(token, 0)
     spoken = (outer.strip() for outer in scopes if outer not in _UNSPOKEN_SCOPES)
     return SourceName((*spoken, scope.strip()), parameters)

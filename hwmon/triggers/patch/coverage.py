@@ -30,6 +30,8 @@ from hwmon.triggers.patch.stubs import Shortcut, Shortcuts, Window
 from hwmon.triggers.rules import Rule, Start
 
 _NO_LIMIT = (1 << 64) - 1
+_MOST_SITES_WITH_SHORTCUTS = 1000
+"""Of one region. For more, working them out would take longer than they are likely to save."""
 # At one instruction: what ends there, then what begins there, then where the instruction goes.
 _LEAVING, _HOOKED, _CALLED, _INSIDE, _COPIED, _GOING = range(6)
 
@@ -267,6 +269,7 @@ class Coverage:
         if rule.has_slowdown_limit and rule.stops is None and not facts.shares_calls:
             flags |= C.HAS_LIMIT
         may_shortcut = flags == C.HAS_LIMIT and region < C.MOST_SLOTS and not (rule.skip or rule.limit)
+        may_shortcut &= len(rule.starts) <= _MOST_SITES_WITH_SHORTCUTS
         last = _NO_LIMIT if rule.limit is None else min(rule.skip + rule.limit, _NO_LIMIT)
         probe = functools.partial(
             Probe,

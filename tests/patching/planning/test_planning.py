@@ -224,6 +224,15 @@ def test_code_that_is_read(program, compiler, flags):
     assert found == {name: name.startswith("read_") for name in names}
 
 
+def test_an_address_is_not_followed_past_a_call_that_never_returns(cases):
+    assert not is_read_as_data(cases.binary, cases.piece("held_at_a_last_call"))
+    assert is_read_as_data(cases.binary, cases.piece("read_in_a_loop_after_a_call"))
+
+
+def test_bytes_that_only_look_like_a_branch_into_a_function_are_no_way_in(cases):
+    assert cases.plan("entered_by_chance_bytes", 0)
+
+
 @pytest.mark.parametrize("compiler", dict.fromkeys(["gcc", ARM]))
 @pytest.mark.parametrize("flags", ["-O0", "-O2", "-O1 -static"])
 def test_program_that_copies_and_moves_a_function(program, compiler, flags):

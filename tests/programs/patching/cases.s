@@ -58,6 +58,32 @@ function far_away
     jmp .Lentered_by_a_long_jump
 end far_away
 
+entered entered_by_chance_bytes
+function holds_a_number
+    .byte 0x48, 0xb8, 0, 0, 0, 0xe8  # movabs, whose number ends like a call
+    .long .Lentered_by_chance_bytes - . - 4
+    ret
+end holds_a_number
+
+entered held_at_a_last_call
+entered read_in_a_loop_after_a_call
+function keeps_addresses
+    test %edi, %edi
+    jz 1f
+    lea held_at_a_last_call(%rip), %rbx
+    call main
+    .nops 3
+    .p2align 4
+1:  mov (%rbx), %eax
+    lea read_in_a_loop_after_a_call(%rip), %rbx
+    call main
+    .nops 3
+    .p2align 4
+2:  add (%rbx), %eax
+    jnz 2b
+    ret
+end keeps_addresses
+
 function computes_a_label
     push %rbx
     .cfi_def_cfa_offset 16

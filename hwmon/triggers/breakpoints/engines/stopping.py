@@ -159,8 +159,10 @@ class StoppingWatch(Watch, ABC):
 
     def _update(self, drop_stale: bool = False, is_stopped: bool = True) -> None:
         regions, added = self._thread.regions, []
-        while regions.changed:
-            if (point := regions.changed.pop()) in regions.wanted:
+        # A new set, since one that once held every entry takes as long to go through when it is nearly empty.
+        changed, regions.changed = regions.changed, set()
+        for point in changed:
+            if point in regions.wanted:
                 self._stale.discard(point)
                 if point not in self._armed:
                     added.append(point)

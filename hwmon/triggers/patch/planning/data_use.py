@@ -4,6 +4,8 @@ This follows an address from where the code takes it, through registers and stac
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import takewhile
 
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.cache.remembered import remembered
@@ -21,10 +23,18 @@ from hwmon.symbols.decoding.model import (
 )
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.triggers.patch.planning.callees import callee_names
-from hwmon.triggers.patch.planning.listing import instruction_at
-from hwmon.triggers.patch.planning.pieces import Piece, declines_damage, is_plt, layout_of, pairs_between
+from hwmon.triggers.patch.planning.listing import instruction_at, is_filler, listing_of
+from hwmon.triggers.patch.planning.pieces import (
+    CannotPatchError,
+    Piece,
+    declines_damage,
+    is_plt,
+    layout_of,
+    pairs_between,
+)
 
 _LONGEST_TRAIL = 400
+_LEAST_ALIGNMENT = 8
 _LONGEST_OPENING = 8  # of an x86-64 instruction, before its 32-bit field
 _X86_ARGUMENTS, _ARM_ARGUMENTS = ("rdi", "rsi", "rdx"), ("x0", "x1", "x2")
 _CLOBBERED = {"rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", *(f"x{n}" for n in range(19))}
@@ -135,8 +145,21 @@ def _leads_to_read(binary: Binary, taker: Instruction) -> bool:
             is_local = step.is_branch and step.target is not None and piece.start <= step.target < piece.end
             if is_local and step.target and odd_way != "taken":
                 paths.append((step.target, holders))
-            if not step.falls_through or odd_way == "onward":
+            if not step.falls_through or odd_way == "onward" or _never_returns(binary, piece, step):
                 break
+    return False
+
+
+def _never_returns(binary: Binary, piece: Piece, call: Instruction) -> bool:
+    """Compilers align a label that follows a call only if it heads a loop, or if nothing runs into it."""
+    if call.effect is not Effect.CALL or binary.elf.machine != EM_X86_64:
+        return False
+    padding = list(takewhile(is_filler, steps_from(binary, call.end, piece.end)))
+    if not padding or padding[0].size == 1 or padding[-1].end % _LEAST_ALIGNMENT:
+        return False
+    with suppress(CannotPatchError):
+        branches = listing_of(binary, piece).branches_to.get(padding[-1].end)
+        return branches is not None and max(branches) < call.address
     return False
 
 

@@ -16,9 +16,8 @@ CODE, SYMBOLS = built.load("runtime", MACHINE)
 _ffi: Any = _layout.ffi
 
 
-@functools.cache
 def size_of(structure: type[CStructure]) -> int:
-    return int(_ffi.sizeof(structure.c_name))
+    return _size_of(structure.c_name)
 
 
 def offset_of(structure: type[CStructure], *field: str | int) -> int:
@@ -47,6 +46,11 @@ def pack(structure: type[CStructure], **fields: object) -> bytes:
 def view(address: int, structure: type[Structure]) -> Structure:
     """Of hwmon's own memory."""
     return cast(Structure, _ffi.cast(_pointer_to(structure.c_name), address)[0])
+
+
+@functools.cache
+def _size_of(c_name: str) -> int:
+    return int(_ffi.sizeof(c_name))
 
 
 @functools.cache
