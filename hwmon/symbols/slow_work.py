@@ -4,8 +4,8 @@ A timer's signal does both, so no loop has to remember to. It may end `watched` 
 must therefore only read and compute, and what it was building must not be used afterwards.
 """
 
+import _signal  # type: ignore[import-not-found]  # `signal` takes 0.1 ms to name what was blocked.
 import contextlib
-import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -80,10 +80,10 @@ class SlowWork:
             raise CutShortError
         # Stretches of work add up to one wait, less the pauses between them.
         self._began = min(self._began + 2 * (time.monotonic() - self._ended), time.monotonic())
-        signal.signal(signal.SIGALRM, self._tick)
-        self._was_blocked = signal.SIGALRM in signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+        _signal.signal(_signal.SIGALRM, self._tick)
+        self._was_blocked = _signal.SIGALRM in _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGALRM])
         self._is_watching = True
-        signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)
+        _signal.setitimer(_signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)
         if time.monotonic() - self._ticked > _TICK_SECONDS:  # Each stretch may be too brief for the timer.
             self._tick()
 
@@ -91,9 +91,9 @@ class SlowWork:
         if not self._is_watching:
             return
         self._is_watching = False
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        _signal.setitimer(_signal.ITIMER_REAL, 0)
         if self._was_blocked:
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
+            _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGALRM])
         self._ended = time.monotonic()
         if self._is_shown and self._listener:
             self._is_shown = False

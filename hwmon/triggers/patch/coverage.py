@@ -308,9 +308,8 @@ class Coverage:
         taken = self.plans[where].shortcuts.values() if where in self.plans else ()
         if any(each.kind == C.PROBE_RETURN and each.region != region for each in taken):
             return ()
-        reached = _exits_from(where)
-        own = next(reached)
-        return () if own.jumps or any(exits.jumps or exits.returns for exits in reached) else own.returns
+        own, *further = _exits_from(where)
+        return () if own.jumps or any(exits.jumps or exits.returns for exits in further) else own.returns
 
     def _add_copy(
         self, addition: _Addition, image: ProcessImage, start: Start, probe: Probe, may_shortcut: bool
@@ -376,13 +375,8 @@ def _may_jump_to(first: LoadedPiece, entries: Sequence[int]) -> bool:
     )
 
 
-def _exits_from(first: LoadedPiece) -> Iterator[Exits]:
-    """Those of a piece, and then of each that its direct jumps lead to."""
-    binary, pieces = first.loaded.binary, [first.piece]
-    for piece in pieces:
-        yield (exits := planning.exits_of(binary, piece))
-        if exits.leads_to:
-            pieces += {planning.piece_at(binary, to) for to in exits.leads_to}.difference(pieces)
+def _exits_from(first: LoadedPiece) -> Iterable[Exits]:
+    return planning.exits_onward(first.loaded.binary, first.piece).values()
 
 
 def _start_of(where: LoadedPiece) -> int:

@@ -9,7 +9,7 @@ All addresses are the file's own, and all results are kept with the Binary, most
 """
 
 from hwmon.triggers.patch.planning.data_use import is_read_as_data
-from hwmon.triggers.patch.planning.exits import Exits, entry_point, exits_of, loops_to_entry
+from hwmon.triggers.patch.planning.exits import Exits, entry_point, exits_of, exits_onward, loops_to_entry
 from hwmon.triggers.patch.planning.pieces import CannotPatchError, Piece, is_plt, lazy_resolver_slot, piece_at
 from hwmon.triggers.patch.planning.windows import plan_windows
 
@@ -19,6 +19,7 @@ __all__ = [
     "Piece",
     "entry_point",
     "exits_of",
+    "exits_onward",
     "is_plt",
     "is_read_as_data",
     "lazy_resolver_slot",

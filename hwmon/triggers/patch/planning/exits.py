@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from hwmon.symbols.binary import Binary
+from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.cache.remembered import remembered
 from hwmon.symbols.decoding.model import Effect, MemoryOperand
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.triggers.patch.planning.indirect import indirect_jumps
 from hwmon.triggers.patch.planning.listing import Listing, listing_of
-from hwmon.triggers.patch.planning.pieces import CannotPatchError, Piece, declines_damage, layout_of
+from hwmon.triggers.patch.planning.pieces import CannotPatchError, Piece, declines_damage, layout_of, piece_at
 
 ENDBR64 = bytes.fromhex("f30f1efa")
 # bti, bti c, bti j, bti jc, paciasp and pacibsp
@@ -49,6 +49,18 @@ def exits_of(binary: Binary, piece: Piece) -> Exits:
     if isinstance(outcome := _exits_or_reason(binary, piece), str):
         raise CannotPatchError(outcome)
     return outcome
+
+
+@per_binary
+def exits_onward(binary: Binary, first: Piece) -> dict[Piece, Exits]:
+    """Those of a piece, and then of each that its direct jumps lead to."""
+    found: dict[Piece, Exits] = {}
+    waiting = [first]
+    for piece in waiting:
+        if piece not in found:
+            found[piece] = exits_of(binary, piece)
+            waiting += [piece_at(binary, address) for address in found[piece].leads_to]
+    return found
 
 
 @remembered

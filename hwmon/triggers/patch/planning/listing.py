@@ -106,6 +106,10 @@ class Listing:
     def holds(self, address: int) -> bool:
         return self.piece.start <= address < self.piece.end
 
+    def first_from(self, address: int) -> int:
+        """The index of the first instruction that starts at the address or later."""
+        return bisect_left(self._bounds, address)
+
     def step_over(self, address: int) -> Instruction:
         """The instruction that an address of the piece is part of."""
         return self.steps[bisect_right(self._bounds, address) - 1]

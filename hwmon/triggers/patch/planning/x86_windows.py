@@ -261,11 +261,12 @@ class _Planner:
         """All that one jump relies on is on one page, in case the program drops or replaces another."""
         origin, page = short.address + SHORT_JUMP_SIZE, short.address - short.address % _PAGE
         reach = range(max(origin - _SHORT_REACH, page), min(origin + _SHORT_REACH, page + _PAGE))
-        for index in range(max(short.first - _SHORT_REACH, 0), len(self._steps)):
+        earliest = max(reach.start - 4 * JUMP_SIZE, page)
+        for index in range(self._blocks.listing.first_from(earliest), len(self._steps)):
             address = self._steps[index].address
             if address >= reach.stop:
                 return
-            if address >= max(reach.start - 4 * JUMP_SIZE, page) and (hole := self._hole_from(index, reach)):
+            if hole := self._hole_from(index, reach):
                 yield hole
 
     def _hole_from(self, index: int, reach: range) -> _Choice | None:

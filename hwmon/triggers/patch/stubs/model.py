@@ -1,5 +1,6 @@
 """What goes into `assemble`, and what comes out, on any architecture."""
 
+import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -54,12 +55,18 @@ class Steps(NamedTuple):
         return Steps(self.branches + branches, self.others + others)
 
 
+NO_STEPS = Steps()
+
+
 def with_steps(number: int, before: Steps, after: Steps, further_comparisons: int = 0) -> int:
     """A stub's first number, which also tells the runtime what to leave out of the counts."""
+    return number + _steps_code(before, after, further_comparisons) * C.MOST_PROBES
+
+
+@functools.cache
+def _steps_code(before: Steps, after: Steps, further_comparisons: int) -> int:
     first, second = (min(s.others, C.STEPS_BASE - 1) * C.STEPS_BASE + s.branches for s in (before, after))
-    return (
-        number + (first + second * C.STEPS_AFTER + further_comparisons * C.FURTHER_COMPARISON) * C.MOST_PROBES
-    )
+    return first + second * C.STEPS_AFTER + further_comparisons * C.FURTHER_COMPARISON
 
 
 class Stubs(NamedTuple):

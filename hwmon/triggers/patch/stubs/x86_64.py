@@ -24,6 +24,7 @@ from hwmon.kernel.x86_64.displace import BRANCH_HINTS, JUMP, PREFIXES, SHORT_JUM
 from hwmon.triggers.patch.runtime.layout import offset_of
 from hwmon.triggers.patch.stubs import shortcuts
 from hwmon.triggers.patch.stubs.model import (
+    NO_STEPS,
     Detour,
     Shortcut,
     Shortcuts,
@@ -110,8 +111,8 @@ class _Writer(Relocator):
                 groups.append((shortcut, []))
             groups[-1][1].append(number)
         for position, (shortcut, (first, *others)) in enumerate(groups):
-            own_before = before if position == 0 else Steps()
-            own_after = after if position == len(groups) - 1 else Steps()
+            own_before = before if position == 0 else NO_STEPS
+            own_after = after if position == len(groups) - 1 else NO_STEPS
             if shortcut:
                 self.code += shortcuts.assemble(shortcut, own_before.plus(*own_after), _ONE_PROBE_SIZE)
                 own_before = own_before.plus(*shortcuts.NOT_TAKEN)
@@ -145,7 +146,7 @@ class _Writer(Relocator):
         self.code += _store(_RAX, field) + _load(_RAX, "kept_registers")
 
     def move(self, step: Moved) -> None:
-        self.stubs.origins[self.here] = step.address + self.bias
+        self.stubs.origins[self.at + len(self.code)] = step.address + self.bias
         super().move(step)
 
     def add_window(
@@ -159,15 +160,16 @@ class _Writer(Relocator):
         self.piece = window.piece
         last, probed = window.moved[-1], [step for step in window.moved if probes.get(step.address)]
         runs_on = last.transfer in (Transfer.NONE, Transfer.BRANCH)
-        way_in = Steps(branches=0 if window.jump_at is None else 1 if window.jump_at == window.start else 2)
-        way_back = Steps(branches=runs_on and not has_next, others=last.transfer is Transfer.CALL)
+        jumps_in = 0 if window.jump_at is None else 1 if window.jump_at == window.start else 2
+        way_in, way_back = Steps(jumps_in), Steps(runs_on and not has_next, last.transfer is Transfer.CALL)
         for step in window.moved:
-            self.stubs.before[step.address + self.bias] = self.here
+            address = step.address + self.bias
+            self.stubs.before[address] = self.stubs.after[address] = self.at + len(self.code)
             if numbers := probes.get(step.address):
-                before = way_in if step is probed[0] else Steps()
-                after = way_back if step is probed[-1] else Steps()
+                before = way_in if step is probed[0] else NO_STEPS
+                after = way_back if step is probed[-1] else NO_STEPS
                 self.add_probes(step, numbers, step.address in target_probes, before, after)
-            self.stubs.after[step.address + self.bias] = self.here
+                self.stubs.after[address] = self.here
             self.move(step)
         return last.address + len(last.code) if runs_on else None
 
