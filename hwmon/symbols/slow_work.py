@@ -6,6 +6,7 @@ must therefore only read and compute, and what it was building must not be used 
 
 import _signal  # type: ignore[import-not-found]  # `signal` takes 0.1 ms to name what was blocked.
 import contextlib
+import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -35,8 +36,10 @@ class SlowWork:
         self._listener = listener
         self._text = ""
         self._fraction: float | None = None
-        self._is_watching = self._is_shown = self._was_blocked = self._may_be_cut = False
-        self._began = self._ended = self._ticked = 0.0
+        self._is_watching = self._is_shown = self._was_blocked = self._may_be_cut = self._was_collecting = (
+            False
+        )
+        self._began = self._started = self._ended = self._ticked = 0.0
 
     def doing(self, text: str, fraction: float | None = None) -> None:
         self._text, self._fraction = text, fraction
@@ -82,6 +85,8 @@ class SlowWork:
         self._began = min(self._began + 2 * (time.monotonic() - self._ended), time.monotonic())
         _signal.signal(_signal.SIGALRM, self._tick)
         self._was_blocked = _signal.SIGALRM in _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGALRM])
+        self._started, self._was_collecting = time.monotonic(), gc.isenabled()
+        gc.disable()
         self._is_watching = True
         _signal.setitimer(_signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)
         if time.monotonic() - self._ticked > _TICK_SECONDS:  # Each stretch may be too brief for the timer.
@@ -95,6 +100,10 @@ class SlowWork:
         if self._was_blocked:
             _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGALRM])
         self._ended = time.monotonic()
+        if self._ended - self._started > _TICK_SECONDS:
+            gc.freeze()  # It has read much, which is kept. Looking there for garbage would only take time.
+        if self._was_collecting:
+            gc.enable()
         if self._is_shown and self._listener:
             self._is_shown = False
             self._listener.progress("", None)

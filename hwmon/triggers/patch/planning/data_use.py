@@ -107,6 +107,15 @@ def _opening_sizes(before: bytes) -> Sequence[int]:
             return (3,)
         if last & 0xF8 == 0xB8 and prefix != 0xC7 and opcode != 0x24:  # a number, moved to a register
             return (1, 2) if opcode == 0x41 else (1,)
+        if prefix in (0x48, 0x49) and opcode == 0x81 and last >= 0xF8:  # a number, compared with a register
+            return (3,)
+        if (
+            before[-4] in (0x48, 0x49)
+            and prefix in (0x81, 0xC7)
+            and opcode & 0xC0 == 0x40
+            and opcode & 7 != 4
+        ):
+            return (4,)  # a number, stored in a structure or compared with its field
     return range(1, _LONGEST_OPENING + 1)
 
 
