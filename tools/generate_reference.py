@@ -22,6 +22,10 @@ COMPLETION = {
 COMPLETES = (
     "Completion covers options, their choices and event names. Add a line to your shell's start-up file."
 )
+ENVIRONMENT = {
+    "HWMON_CACHE_DIR": "Where hwmon remembers what it has learnt about files. The default is `hwmon` in "
+    "the XDG cache directory. Empty turns the cache off.",
+}
 INHERITANCE = [
     "The command gets the environment, descriptors, limits, signal mask and ignored signals that hwmon was "
     "given. Python ignores SIGPIPE and SIGXFSZ as it starts, so `hwmon` is a short script for /bin/bash, 4.4 "
@@ -61,6 +65,8 @@ def markdown():
     statuses = [[status, with_code(meaning)] for status, meaning in STATUSES.items()]
     parts += ["## Exit status", markdown_table(["Status", "Meaning"], statuses)]
     parts += ["The command's own failure comes before 125, and 125 before 123."]
+    variables = [[f"`{name}`", meaning] for name, meaning in ENVIRONMENT.items()]
+    parts += ["## Environment", markdown_table(["Variable", "Meaning"], variables)]
     parts += ["## What the command inherits", *(textwrap.fill(text, 120) for text in INHERITANCE)]
     shells = [[shell, f"`{line}`"] for shell, line in COMPLETION.items()]
     parts += ["## Shell completion", COMPLETES, markdown_table(["Shell", "Line"], shells)]
@@ -89,6 +95,7 @@ def manual():
     for title, options in GROUPS.items():
         lines += [f'.SS "{title}"', *definitions((usage_of(option), describe(option)) for option in options)]
     lines += ['.SH "EXIT STATUS"', *definitions(STATUSES.items())]
+    lines += [".SH ENVIRONMENT", *definitions(ENVIRONMENT.items())]
     lines += ['.SH "WHAT THE COMMAND INHERITS"', "\n.PP\n".join(map(roff, INHERITANCE))]
     lines += ['.SH "SHELL COMPLETION"', roff(COMPLETES), *definitions(COMPLETION.items())]
     lines += ['.SH "SEE ALSO"', r"\fBperf\-stat\fR(1), \fBperf_event_open\fR(2)"]

@@ -57,7 +57,7 @@ class TriggerSetup:
         self.context = TriggerContext(run)
         self.finder = Finder(run.plan, self.context.found, run.log)
         self.never_fired = NeverFired(run.plan, self.finder, run.log)
-        self._seen_ahead: list[ProcessImage] = []
+        self._seen_ahead: dict[int, ProcessImage] = {}
         self._pools: PoolWatch | None = None
 
     def look_ahead(self, pid: int) -> None:
@@ -77,11 +77,11 @@ class TriggerSetup:
                 patch_backend.own_cost(self._run.counters)  # Its rehearsal is kept.
         # If the leader has exited or called exec meanwhile, we may have seen only a part.
         if image.objects and not image.refresh(pid) and procfs.executable(pid):
-            self._seen_ahead.append(image)
+            self._seen_ahead[pid] = image
 
     def begin_attaching(self) -> None:
         """A name is missing only if no process has it."""
-        for image in self._seen_ahead:
+        for image in self._seen_ahead.values():
             self.never_fired.check(image)
         self._files.debuginfod.paused = True
 
@@ -90,6 +90,8 @@ class TriggerSetup:
         tid = (idle or living).tid
         self._can_watch(tid)
         image = ProcessImage(tid, self._files)
+        if ahead := self._seen_ahead.get(process.pid):
+            image.take_answers(ahead)
         process.program = program = Program(self.context, self.finder, self.never_fired, image, tid)
         planned, self._planned = self._planned, None
         with _watching(program, process.tasks):

@@ -132,9 +132,12 @@ class ProcessImage:
     def copy(self) -> "ProcessImage":
         """The image of a forked child."""
         twin = copy.copy(self)
-        twin._answers = dict(self._answers)
-        twin._searches = dict(self._searches)
+        twin.take_answers(self)
         return twin
+
+    def take_answers(self, other: "ProcessImage") -> None:
+        """They hold for the objects that the two have in common."""
+        self._answers, self._searches = dict(other._answers), dict(other._searches)
 
     def with_mappings(self, pid: int, more: Iterable[Mapping]) -> "ProcessImage":
         """For searching: as if these, which may be gone by now, were there too."""
