@@ -17,7 +17,7 @@ SYNTAX = (
     "and an optional value needs its =, as in --follow-exec=PATTERN."
 )
 STATUSES = {
-    "the command's": "Measured. 128 + N if signal N killed it, or ended hwmon before its set-up or last run did.",
+    "the command's": "Measured. 128 + N if signal N killed it, or cut hwmon's set-up or runs short.",
     "0": "Attached and measured, or nothing to run.",
     "2": "Bad usage: an unknown option, event or value.",
     "123": "A --fail-above limit was passed.",

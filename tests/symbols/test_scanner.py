@@ -2,6 +2,7 @@
 
 import functools
 import os
+import platform
 import random
 from array import array
 
@@ -12,6 +13,9 @@ from hwmon.symbols.code.instructions import disassemble
 from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.elf.reader import EM_X86_64
 from tests.support import need, need_program
+
+IS_ARM = platform.machine() == "aarch64"
+ARM_LIBC = "/usr/lib/aarch64-linux-gnu/libc.so.6" if IS_ARM else "/usr/aarch64-linux-gnu/lib/libc.so.6"
 
 
 @pytest.mark.parametrize("count", [0, 1, 5000])
@@ -27,7 +31,7 @@ def test_an_index_is_sorted_by_key_and_keeps_the_order_of_equals(count):
         assert index.has(start) == (start - 100 in keys)
 
 
-@pytest.fixture(params=["/usr/bin/python3", "/bin/bash", "/usr/aarch64-linux-gnu/lib/libc.so.6"])
+@pytest.fixture(params=["/usr/bin/python3", "/bin/bash", ARM_LIBC])
 def binary(request, files):
     need(os.path.exists(request.param), f"{request.param} is not installed")
     return files.open(request.param, request.param)
