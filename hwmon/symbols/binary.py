@@ -91,7 +91,7 @@ class Binary:
             return None
         self.work.doing(f"Reading {self.name}")
         files = [self.elf]
-        with suppress(*DAMAGE):
+        with suppress(*DAMAGE, OSError):
             if found := self.debug_search.found:
                 files += filter(None, (found.elf, find_supplement(found, self._root)))
             return Facts(self._cache, [file.contents for file in dict.fromkeys(files)])

@@ -36,9 +36,8 @@ class SlowWork:
         self._listener = listener
         self._text = ""
         self._fraction: float | None = None
-        self._is_watching = self._is_shown = self._was_blocked = self._may_be_cut = self._was_collecting = (
-            False
-        )
+        self._is_watching = self._may_be_cut = self._is_shown = False
+        self._was_blocked = self._was_collecting = False
         self._began = self._started = self._ended = self._ticked = 0.0
 
     def doing(self, text: str, fraction: float | None = None) -> None:

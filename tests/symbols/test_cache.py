@@ -18,12 +18,14 @@ pytestmark = pytest.mark.hardware("patching")
 
 def forbid_analysis():
     from hwmon.symbols.code import frames, mentions
+    from hwmon.symbols.dwarf import linetable
     from hwmon.symbols.search import in_binary
 
     def fail(*_):
         raise AssertionError("a file was analysed")
 
     mentions.Mentions.__init__ = frames.FrameTable.__init__ = in_binary._find_functions = fail
+    linetable.LineTable.__init__ = fail
 
 
 def be_another_version():

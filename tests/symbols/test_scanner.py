@@ -4,6 +4,7 @@ import functools
 import os
 import platform
 import random
+import subprocess
 from array import array
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from hwmon.symbols import scanner
 from hwmon.symbols.code.instructions import disassemble
 from hwmon.symbols.code.mentions import mentions_of
+from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.elf.reader import EM_X86_64
 from tests.support import need, need_program
 
@@ -22,7 +24,7 @@ ARM_LIBC = "/usr/lib/aarch64-linux-gnu/libc.so.6" if IS_ARM else "/usr/aarch64-l
 def test_an_index_is_sorted_by_key_and_keeps_the_order_of_equals(count):
     chance = random.Random(count)
     keys = array("I", (chance.getrandbits(chance.choice((3, 12, 32))) for _ in range(count)))
-    index = scanner.PairIndex(scanner.numbered(memoryview(keys)), lowest=100)
+    index = scanner.PairIndex(scanner.numbered(memoryview(keys)), lowest=100, origin=100)
     pairs = sorted((key + 100, place + 100) for place, key in enumerate(keys))
     assert index.between(0, 1 << 40) == pairs
     assert index.keys() == sorted({key for key, _ in pairs})
@@ -62,3 +64,16 @@ def test_names_are_found_as_by_a_look_at_each(files):
         word = symbol.name[start : start + chance.randint(1, 9)]
         assert table.containing(word) == [each for each in everything if word in each.name]
         assert table.named(symbol.name) == [each for each in everything if each.name == symbol.name]
+
+
+@pytest.mark.hardware("x86-64")
+def test_pointers_that_lie_beyond_gigabytes_of_static_arrays(files, scratch):
+    source = (
+        "char field[5ul << 30]; void work(void) {} void (*table[99999])(void) = {work}; int main(void) {}"
+    )
+    command = ["gcc", "-mcmodel=medium", "-no-pie", "-fno-pie", "-xc", "-", "-o", scratch / "large"]
+    subprocess.run(command, input=source, text=True, check=True)
+    binary = files.open(str(scratch / "large"), "large")
+    (work,), (table,) = (binary.tables[-1].named(name) for name in ("work", "table"))
+    assert table.address > 1 << 32 and pointers_of(binary).to_code[table.address] == work.address
+    assert pointers_of(binary).is_in_data(work.address)

@@ -1,7 +1,6 @@
 """The pointers in a file's data, as the loader will leave them."""
 
 import struct
-from collections.abc import Callable
 from functools import cached_property
 
 from hwmon.symbols import scanner
@@ -12,8 +11,9 @@ from hwmon.symbols.elf.symbol_table import Symbol, SymbolTable
 _RELOCATION = struct.Struct("<QIIq")
 _SHT_RELA, _SHF_ALLOC, _SHF_CODE = 4, 2, 4
 _DT_TEXTREL, _DT_FLAGS, _DF_TEXTREL = 22, 30, 4
-# Tables for the loader and the unwinder, which the program does not jump through.
-_NOT_DATA = (".rela", ".relr", ".dyn", ".eh_frame", ".gnu.", ".hash", ".note", ".gcc_except_table")
+_NO_POINTERS = (".dynstr", ".eh_frame", ".gnu.", ".hash", ".note", ".gcc_except_table")
+# The program does not jump through these.
+_FOR_THE_LOADER = (".rela", ".relr", ".dyn")
 
 
 class Pointers:
@@ -37,22 +37,20 @@ class Pointers:
             for slot, _, symbol, addend in records(_RELOCATION, self._elf.stored(section))
         }
 
-    def _words_in(self, is_wanted: Callable[[str], bool]) -> scanner.PairIndex:
-        """The aligned words that seem to point into the code, in the other sections of these names."""
-        spans = sorted(
-            (section.address + -section.address % 8, section.address + section.size)
-            for name, section in self._elf.sections.items()
-            if section.flags & (_SHF_ALLOC | _SHF_CODE) == _SHF_ALLOC and is_wanted(name)
-        )
-        return scanner.scan(self._elf, "scan_words", spans, self.code)[scanner.Kind.NUMBER_IN_CODE]
-
     @cached_property
-    def _all_words(self) -> scanner.PairIndex:
-        return self._words_in(lambda name: not name.startswith(".eh_frame"))
+    def _words(self) -> dict[str, scanner.PairIndex]:
+        """For each section outside the code, its aligned words that seem to point into that."""
+        words = {}
+        for name, section in self._elf.sections.items():
+            if section.flags & (_SHF_ALLOC | _SHF_CODE) == _SHF_ALLOC and not name.startswith(_NO_POINTERS):
+                span = section.address + -section.address % 8, section.address + section.size
+                found = scanner.scan(self._elf, "scan_words", [span], self.code, origin=section.address)
+                words[name] = found[scanner.Kind.NUMBER_IN_CODE]
+        return words
 
     def is_in_data(self, function: int) -> bool:
         """Whether a table of pointers, a relocation or the dynamic symbol table holds the address."""
-        return self._all_words.has(function)
+        return any(words.has(function) for words in self._words.values())
 
     def is_code(self, address: int) -> bool:
         """By sections, since constants may share the code's segment."""
@@ -70,8 +68,8 @@ class Pointers:
     def to_code(self) -> dict[int, int]:
         """Each aligned word of data that seems to point into the code, by its address."""
         low, high = self.code.start, self.code.stop
-        words = self._words_in(lambda name: not name.startswith(_NOT_DATA))
-        found = {slot: target for target, slot in words.between(low, high + 1)}
+        data = (words for name, words in self._words.items() if not name.startswith(_FOR_THE_LOADER))
+        found = {slot: target for words in data for target, slot in words.between(low, high + 1)}
         used = {index for index, _ in self._relocations.values()}
         addresses = {index: self._symbols.address_of(index) for index in used} if self._symbols else {}
         for slot, (index, addend) in self._relocations.items():

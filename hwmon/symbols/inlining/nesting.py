@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from hwmon.result import Status, worst
+from hwmon.symbols.binary import Binary
+from hwmon.symbols.cache.remembered import remembered
 from hwmon.symbols.dwarf.encoding import At
 from hwmon.symbols.dwarf.entries import Entry
 from hwmon.symbols.elf.reader import DAMAGE
@@ -31,7 +33,9 @@ def nest_copies(matches: Sequence[Match]) -> list[Match]:
         for site in {(site.copy, site.bias): site for site in match.sites}.values():
             if copy := site.copy:
                 stretches = placed[copy.binary, copy.host, site.bias][copy.origin]
-                has_calls = has_calls and len(stretches) == 1 and _tells_calls(copy, stretches[0])
+                has_calls = (
+                    has_calls and len(stretches) == 1 and _tells_calls(copy.binary, copy, stretches[0])
+                )
                 status = status if stretches else worst(status, Status.APPROXIMATE)
                 for stretch in (each for each in stretches if each.entry not in each.exits):
                     exits = tuple(address + site.bias for address in sorted(stretch.exits))
@@ -75,9 +79,8 @@ def _share_out(neighbours: Iterable[_Node], free: set[int]) -> None:
         _share_out(node.children, set(node.code))
 
 
-# The search is repeated for each library that a process loads.
-@lru_cache(maxsize=1 << 16)
-def _tells_calls(copy: CopyCode, stretch: Stretch) -> bool:
+@remembered
+def _tells_calls(binary: Binary, copy: CopyCode, stretch: Stretch) -> bool:
     try:
         return tells_calls(copy, stretch.code, stretch.entry)
     except DAMAGE:  # Nothing else needs the line table.

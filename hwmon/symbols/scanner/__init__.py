@@ -47,10 +47,10 @@ def _zeros(count: int) -> "array[int]":
 
 
 class PairIndex:
-    """Pairs of a key and a place, each under 4 G above `lowest`. They are sorted when first asked for."""
+    """Pairs of a key and a place, which count from `lowest` and `origin`. They are sorted when first used."""
 
-    def __init__(self, pairs: "array[int]", lowest: int = 0) -> None:
-        self._unsorted, self._lowest = pairs, lowest
+    def __init__(self, pairs: "array[int]", lowest: int = 0, origin: int = 0) -> None:
+        self._unsorted, self._lowest, self._origin = pairs, lowest, origin
 
     @cached_property
     def _pairs(self) -> "array[int]":
@@ -68,17 +68,17 @@ class PairIndex:
 
     def between(self, start: int, end: int, most: int | None = None) -> list[tuple[int, int]]:
         """By key. Equal keys are in the order in which they were found."""
-        pairs, lowest = self._pairs, self._lowest
+        pairs, lowest, origin = self._pairs, self._lowest, self._origin
         first, stop = bisect_left(pairs, start - lowest << _HALF), end - lowest << _HALF
         if first == len(pairs) or pairs[first] >= stop:
             return []
         last = bisect_left(pairs, stop, first, len(pairs) if most is None else min(first + most, len(pairs)))
-        return [((pair >> _HALF) + lowest, (pair & _LOWER_HALF) + lowest) for pair in pairs[first:last]]
+        return [((pair >> _HALF) + lowest, (pair & _LOWER_HALF) + origin) for pair in pairs[first:last]]
 
     def places(self, start: int, end: int) -> Iterator[int]:
         """As `between`, for a caller that may stop at the first of many."""
         for position in range(self._position(start), self._position(end)):
-            yield (self._pairs[position] & _LOWER_HALF) + self._lowest
+            yield (self._pairs[position] & _LOWER_HALF) + self._origin
 
     def has(self, key: int) -> bool:
         return self._position(key) < self._position(key + 1)
@@ -116,11 +116,16 @@ def scan(
     spans: Iterable[tuple[int, int]],
     code: range,
     on_chunk: Callable[[int], None] | None = None,
+    origin: int | None = None,
 ) -> list[PairIndex]:
-    """For each `Kind`, the addresses that one of scanner.c's routines finds in the spans, and where."""
+    """For each `Kind`, the addresses that one of scanner.c's routines finds in the spans, and where.
+
+    Data that lies beyond gigabytes of static arrays needs an `origin` of its own.
+    """
     segments = [segment for segment in elf.segments if segment.type == PT_LOAD]
     lowest = min((segment.address for segment in segments), default=0) // _PAGE_OF_ADRP * _PAGE_OF_ADRP
     highest = max((segment.address + segment.memory_size for segment in segments), default=0)
+    origin = lowest if origin is None else origin
     room = mmap.mmap(-1, 8 * len(Kind) * _CHUNK)
     out, buffer = memoryview(room), ffi.from_buffer(room)
     if not 0 <= code.start - lowest <= code.stop - lowest <= _LOWER_HALF:
@@ -131,8 +136,8 @@ def scan(
     run = _function(routine, "void *, void *, uint64_t, uint64_t")
     found = [_zeros(0) for _ in Kind]
     for start, end in spans:
-        if start < lowest or end - lowest > _LOWER_HALF:
-            raise UnreadableError("is spread over more than 4 GB of addresses, which is past the limit")
+        if start < origin or end - origin > _LOWER_HALF:
+            raise UnreadableError("has over 4 GB of code, or of data in one section, which is past the limit")
         before = bytes(_MARGIN)
         for at in range(start, end, _CHUNK):
             if not (data := elf.loaded(at, min(_CHUNK + _MARGIN, end - at))):
@@ -141,10 +146,10 @@ def scan(
                 on_chunk(at)
             padded = before + data + bytes(_MARGIN)
             run(
-                ffi.from_buffer(state), ffi.from_buffer(padded) + _MARGIN, min(len(data), _CHUNK), at - lowest
+                ffi.from_buffer(state), ffi.from_buffer(padded) + _MARGIN, min(len(data), _CHUNK), at - origin
             )
             before = padded[_CHUNK : _CHUNK + _MARGIN].ljust(_MARGIN)
             for kind, pairs in enumerate(found):
                 pairs.frombytes(out[8 * kind * _CHUNK :][: 8 * state[len(given) + kind]])
                 state[len(given) + kind] = 0
-    return [PairIndex(pairs, lowest) for pairs in found]
+    return [PairIndex(pairs, lowest, origin) for pairs in found]

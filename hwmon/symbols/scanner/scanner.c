@@ -1,7 +1,7 @@
 /* The loops that pass over every byte of a file. They run in hwmon's own process; __init__.py calls them.
 
    A pair is a key in the upper half of a word, and a place in the lower. Where these are addresses, they
-   count from the file's lowest. */
+   count from the file's lowest, except the places of scan_words. */
 
 #include <stdbool.h>
 #include <stdint.h>
