@@ -53,9 +53,12 @@ class Patch(NamedTuple):
             1
         ]
 
-    def window_at(self, stub_address: int) -> Window:
+    def window_to_finish(self, stub_address: int, is_restored: bool) -> Window:
+        """For a thread's detour. A restored instruction can run in its own place, unless it has begun."""
         starts = ((self.stubs.before[window.start + self.bias], window) for window in self.plan.windows)
-        return max(each for each in starts if each[0] <= stub_address)[1]
+        window = max(each for each in starts if each[0] <= stub_address)[1]
+        has_begun = stub_address > self.stubs.after[window.start + self.bias]
+        return machine.with_probes_alone(window) if is_restored and not has_begun else window
 
     def detour(self, window: Window, at: int, signal_mask: int) -> Detour:
         return machine.assemble_detour(

@@ -145,9 +145,7 @@ class Detours:
     def _write(self, thread: Tracee, stub_address: int, own_mask: int, windows_passed: int) -> _Taken:
         if not (patch := self._patcher.version.code.patch_at(stub_address)):
             raise DeclinedError("a signal came in code of hwmon's that has no way out")
-        window = patch.window_at(stub_address)
-        if self._patcher.is_restored:  # The instruction can run in its own place again.
-            window = machine.with_probes_alone(window)
+        window = patch.window_to_finish(stub_address, self._patcher.is_restored)
         try:
             vectors = recovery.vectors_before_detour(thread, window.code)
         except NotImplementedError:
