@@ -7,7 +7,8 @@ import pytest
 
 from tests.support import PROGRAMS, total, values
 
-STORES = "L1-dcache-stores"
+# Not plain stores: LLVM's runtime spins on some at the end of a nested region, for as long as a worker is late.
+MISSES = "L1-dcache-store-misses"
 WAYS = "loop", "dynamic", "deep", "nested", "thread", "recursive", "league"
 WAYS_IN_A_TEAM = "in-team-taskloop", "in-team-handed", "in-team-left"
 
@@ -22,15 +23,15 @@ def program(build, request):
 def outer(simulate):
     def outer(*arguments, threads=2, **options):
         environment = os.environ | {"OMP_WAIT_POLICY": "passive", "OMP_NUM_THREADS": str(threads)}
-        return simulate("-f", "outer", "-e", STORES, *arguments, env=environment, **options)
+        return simulate("-f", "outer", "-e", MISSES, *arguments, env=environment, **options)
 
     return outer
 
 
 def assert_whole(region):
-    """The runtime makes stores of its own, most of them when it starts threads."""
-    _, stores, status = total(region, STORES)
-    assert 400_000 <= stores < 490_000 and status == "simulated"
+    """The runtime has misses of its own, most of them when it starts threads."""
+    _, misses, status = total(region, MISSES)
+    assert 400_000 <= misses < 420_000 and status == "simulated"
     assert region["total"]["invocations"] == 1
 
 
@@ -48,15 +49,15 @@ def test_without_the_names_of_the_bodies(outer, program, way):
 
 def test_a_gate_sees_more_work_in_a_worker(outer, program, scratch):
     before = outer(program("-gdwarf-4"), "loop")
-    assert values(before.region, STORES) == pytest.approx([200_000] * 2, rel=0.02)
+    assert values(before.region, MISSES) == pytest.approx([200_000] * 2, rel=0.02)
     (scratch / "before.json").write_text(json.dumps(before.report))
-    gate = "--baseline", scratch / "before.json", "--fail-above", f"{STORES}=5"
+    gate = "--baseline", scratch / "before.json", "--fail-above", f"{MISSES}=5"
     assert [outer(*gate, program("-gdwarf-4"), "loop", scale).status for scale in (1, 2)] == [0, 123]
 
 
 def test_a_body_that_is_also_started_outside_is_marked_if_a_worker_ran_it(outer, program):
     run = outer(program("-gdwarf-4"), "shared")
-    assert total(run.region, STORES)[1:] == (pytest.approx(200_000, rel=0.02), "partial")
+    assert total(run.region, MISSES)[1:] == (pytest.approx(200_000, rel=0.02), "partial")
     assert "also started outside" in run.note("not-simulated")
     assert_whole(outer(program("-gdwarf-4"), "shared", threads=1).region)
 
@@ -64,7 +65,7 @@ def test_a_body_that_is_also_started_outside_is_marked_if_a_worker_ran_it(outer,
 def test_a_body_that_cannot_be_found_is_marked(outer, program):
     blind = "from hwmon.session.simulated import workers\nworkers.addresses_used = lambda *_: ()"
     run = outer(program("-gdwarf-4"), "loop", change=blind)
-    assert total(run.region, STORES)[2] == "partial" and "workers-unwatched" in run.codes
+    assert total(run.region, MISSES)[2] == "partial" and "workers-unwatched" in run.codes
 
 
 def test_fortran(outer, build):

@@ -1,4 +1,5 @@
-/* Each mode has outer() start OpenMP code in a callee, for 400 thousand stores in all. other() starts more. */
+/* Each mode has outer() start OpenMP code in a callee, for 400 thousand stores that miss the cache.
+   other() starts more. */
 #include <omp.h>
 #include <pthread.h>
 #include <sched.h>
@@ -14,8 +15,10 @@ static volatile int sink;
 static const char *mode;
 static long scale = 1;
 
+/* The rows begin in one set of the cache, which holds 8 of them. */
 KEEP void work(long thousands) {
-    for (long n = 0; n < 1000 * thousands; n++) sink = 1;
+    volatile char rows[20][4096];
+    for (long n = 0; n < 1000 * thousands; n++) rows[n % 20][0] = 1;
 }
 
 /* In workers_twin.c, where clang gives the body the same name as the first one here. */
