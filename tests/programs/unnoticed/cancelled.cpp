@@ -6,6 +6,8 @@
 
 static volatile long calls, destroyed;
 static volatile double value = 2;
+// Not through the PLT, which has no unwind data on arm64: a thread cancelled there skips its destructors.
+static double (*volatile cube_root)(double) = cbrt;
 
 struct Resource {
     ~Resource() { destroyed = destroyed + 1; }
@@ -16,7 +18,7 @@ extern "C" KEEP void work() { calls = calls + 1; }
 static KEEP void compute() {
     pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
     for (;;) {
-        value = cbrt(value) + 2;
+        value = cube_root(value) + 2;
         work();
     }
 }
