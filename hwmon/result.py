@@ -6,9 +6,9 @@ Read them by field name: later releases add fields.
 
 import copyreg
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Status(StrEnum):
@@ -396,8 +396,11 @@ class Result(NamedTuple):
     setup_ns: int | None = None
 
 
-def _reduced(row: tuple[object, ...]) -> tuple[type, tuple[object, ...]]:
-    return type(row), row[:]
+_NEW_TUPLE = tuple.__new__
+
+
+def _reduced(row: tuple[object, ...]) -> tuple[Callable[..., Any], tuple[object, ...]]:
+    return _NEW_TUPLE, (type(row), row[:])
 
 
 # The guardian sends these by the thousand, and pickle's own way with a named tuple takes twice as long.

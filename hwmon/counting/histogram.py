@@ -85,16 +85,14 @@ class Histogram:
         return found
 
     def buckets(self) -> tuple[Bucket, ...]:
-        buckets = []
-        values, at = sorted(self._counts), 0
-        while at < len(values):
-            dropped = max(values[at].bit_length() - _SAVED_BITS, 0)
-            low = values[at] >> dropped << dropped
-            high = low + (1 << dropped)
-            end = bisect.bisect_left(values, high, at)
-            buckets.append(Bucket(low, high, sum(map(self._counts.__getitem__, values[at:end]))))
-            at = end
-        return tuple(buckets)
+        calls: dict[int, int] = {}
+        for value, count in sorted(self._counts.items()):
+            dropped = value.bit_length() - _SAVED_BITS
+            low = value >> dropped << dropped if dropped > 0 else value
+            calls[low] = calls.get(low, 0) + count
+        return tuple(
+            [Bucket(low, low + ((1 << low.bit_length() >> _SAVED_BITS) or 1), n) for low, n in calls.items()]
+        )
 
     def _compact(self) -> None:
         if len(self._counts) > self._limit:

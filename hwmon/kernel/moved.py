@@ -1,6 +1,6 @@
-"""An instruction that is to run somewhere else than where it stands."""
+"""Where an instruction leads, and one that is to run somewhere else than where it stands."""
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 
@@ -8,17 +8,22 @@ class OutOfReachError(Exception):
     """The new place is too far from the code, or from what the code refers to."""
 
 
-class Transfer(Enum):
-    NONE = auto()
+class Effect(IntEnum):
+    """A number, since a plain enum's members are slow to hash."""
+
+    PLAIN = auto()
+    PADDING = auto()
+    CALL = auto()
     BRANCH = auto()
     JUMP = auto()
-    CALL = auto()
     RETURN = auto()
+    TRAP = auto()
 
 
 class Moved(NamedTuple):
     """On arm64 its code says it all, and the rest is left out.
 
+    Padding and traps are plain here.
     `target` is where a direct transfer goes. `distance_at` is the offset in `code` of the distance to an
     operand that is relative to rip, or 0. The last of a window may have no code: it is the instruction at
     the window's end, which stays where it is, and only its probes are in the stub. With `is_copy`, the
@@ -27,7 +32,7 @@ class Moved(NamedTuple):
 
     address: int
     code: bytes
-    transfer: Transfer = Transfer.NONE
+    effect: Effect = Effect.PLAIN
     target: int | None = None
     distance_at: int = 0
     is_copy: bool = False

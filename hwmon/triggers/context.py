@@ -31,7 +31,9 @@ class FoundRegion:
     @property
     def engine(self) -> str | None:
         """The last in the list of engines that any thread needed."""
-        return max(+self.engines, key=ENGINES.index, default=None)
+        return max(
+            (name for name, users in self.engines.items() if users > 0), key=ENGINES.index, default=None
+        )
 
     @property
     def best_status(self) -> Status:

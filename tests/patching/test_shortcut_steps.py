@@ -3,8 +3,8 @@
 import pytest
 
 from hwmon.kernel.built.runtime_types import C
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.code.instructions import decode
-from hwmon.symbols.decoding.model import Effect
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.triggers.patch.stubs import shortcuts
 from hwmon.triggers.patch.stubs.model import Shortcut, Steps

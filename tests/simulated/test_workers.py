@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import PROGRAMS, total, values
 
-# Not plain stores: LLVM's runtime spins on some at the end of a nested region, for as long as a worker is late.
+# Not plain stores: LLVM's runtime spins on some at the end of a nested region, until a late worker comes.
 MISSES = "L1-dcache-store-misses"
 WAYS = "loop", "dynamic", "deep", "nested", "thread", "recursive", "league"
 WAYS_IN_A_TEAM = "in-team-taskloop", "in-team-handed", "in-team-left"

@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.code.instructions import decode
-from hwmon.symbols.decoding.model import Constant, Effect, MemoryOperand, Register
+from hwmon.symbols.decoding.model import Constant, MemoryOperand, Register
 from hwmon.symbols.elf.reader import EM_AARCH64, EM_X86_64
 from tests.support import need_program
 

@@ -5,7 +5,7 @@ import struct
 import iced_x86
 from iced_x86 import FlowControl
 
-from hwmon.kernel.moved import Moved, OutOfReachError, Transfer
+from hwmon.kernel.moved import Effect, Moved, OutOfReachError
 
 PREFIXES = bytes([0x26, 0x2E, 0x36, 0x3E, 0x64, 0x65, 0x66, 0x67, 0xF2, 0xF3, *range(0x40, 0x50)])
 BRANCH_HINTS = b"\x2e\x3e\xf2"  # with notrack and bnd, which mean nothing to a push
@@ -15,12 +15,12 @@ _INT32 = struct.Struct("<i")
 _PUSH_FROM = b"\xff\x35"  # with a distance from rip
 _POP_BELOW = b"\x8f\x44\x24\xf0"  # pop -16(%rsp)
 _JUMP_BELOW = b"\xff\x64\x24\xf8"  # jmp *-8(%rsp)
-_TRANSFERS = {
-    FlowControl.CONDITIONAL_BRANCH: Transfer.BRANCH,
-    FlowControl.UNCONDITIONAL_BRANCH: Transfer.JUMP,
-    FlowControl.INDIRECT_BRANCH: Transfer.JUMP,
-    FlowControl.INDIRECT_CALL: Transfer.CALL,
-    FlowControl.RETURN: Transfer.RETURN,
+_EFFECTS = {
+    FlowControl.CONDITIONAL_BRANCH: Effect.BRANCH,
+    FlowControl.UNCONDITIONAL_BRANCH: Effect.JUMP,
+    FlowControl.INDIRECT_BRANCH: Effect.JUMP,
+    FlowControl.INDIRECT_CALL: Effect.CALL,
+    FlowControl.RETURN: Effect.RETURN,
 }
 
 
@@ -34,12 +34,12 @@ def describe(code: bytes, address: int) -> Moved | None:
     if flow in (FlowControl.INDIRECT_BRANCH, FlowControl.INDIRECT_CALL) and not _can_push_operand(code):
         return None
     # To iced, a system call is a call too.
-    transfer = Transfer.CALL if found.is_call_near else _TRANSFERS.get(flow, Transfer.NONE)
+    effect = Effect.CALL if found.is_call_near else _EFFECTS.get(flow, Effect.PLAIN)
     if found.op0_kind == iced_x86.OpKind.NEAR_BRANCH64:
-        return Moved(address, code, transfer, found.near_branch_target)
+        return Moved(address, code, effect, found.near_branch_target)
     if found.is_ip_rel_memory_operand:
-        return Moved(address, code, transfer, None, decoder.get_constant_offsets(found).displacement_offset)
-    return Moved(address, code, transfer)
+        return Moved(address, code, effect, None, decoder.get_constant_offsets(found).displacement_offset)
+    return Moved(address, code, effect)
 
 
 def _can_push_operand(code: bytes) -> bool:
@@ -82,14 +82,14 @@ class Relocator:
         self.relative(operation, target + self.bias)
 
     def move(self, step: Moved) -> None:
-        if step.transfer is Transfer.CALL:
+        if step.effect is Effect.CALL:
             self._move_call(step)
         elif step.distance_at:
             rest = step.code[step.distance_at + 4 :]
             self.relative(step.code[: step.distance_at], self._operand_address(step), rest)
         elif step.target is None:
             self.code += step.code
-        elif step.transfer is Transfer.JUMP:
+        elif step.effect is Effect.JUMP:
             self.branch(JUMP, step.target)
         else:
             self._move_branch(step.code, step.target)
@@ -148,5 +148,5 @@ def displace(code: bytes, address: int, slot: int) -> tuple[bytes, int] | None:
         writer.branch(JUMP, address + len(step.code))
     except OutOfReachError:
         return None
-    is_plain = step.target is None and step.transfer is not Transfer.CALL
+    is_plain = step.target is None and step.effect is not Effect.CALL
     return bytes(writer.code), len(step.code) if is_plain else 0

@@ -50,7 +50,11 @@ class Channel(Listener):
     def finish(self, outcome: Result | Exception, stays: bool) -> None:
         """`stays` tells the front not to wait for the guardian's end."""
         insist(os.set_blocking, self._fd, True)
-        self._unsent += pickle.dumps(("outcome", (outcome, stays)))
+        pickle.dump(("outcome", (outcome, stays)), self)
+
+    def write(self, part: bytes) -> None:
+        """For `pickle.dump`, so that the front reads a large result while the rest is being pickled."""
+        self._unsent += part
         insist(self._flush)
 
     def _send(self, method: str, *arguments: object) -> None:

@@ -38,7 +38,8 @@ from hwmon.triggers.program import Program
 from hwmon.triggers.rules import RuleSet
 
 CLONE_VM = 0x100
-_VISITS_KEPT = 20_000
+_VISITS_KEPT, _MORE_FOR_A_REGION = 20_000, 50
+"""Settling reads the sums of every region, which takes as long as dozens of visits."""
 _CUT_SHORT = (
     "A signal came while hwmon was setting up, so it gave that up and let the program go on. Calls from then "
     "on are missing. Run again, or name fewer functions."
@@ -153,7 +154,9 @@ class TriggerSetup:
     def settle_active_times(self, tasks: Collection[Task]) -> None:
         """Keeps the memory for the regions' visits bounded."""
         times = self._table.active_times
-        if sum(len(active.visits) for active in times.values()) < _VISITS_KEPT:
+        if sum(len(active.visits) for active in times.values()) < _VISITS_KEPT + _MORE_FOR_A_REGION * len(
+            times
+        ):
             return
         now, open_since = self._run.gate.now(), defaultdict[str | None, list[int]](list)
         for task in tasks:

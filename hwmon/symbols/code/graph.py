@@ -4,8 +4,8 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Collection, Container, Iterable
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.code.instructions import Body
-from hwmon.symbols.decoding.model import Effect
 
 Edges = Callable[[int], Iterable[int]]
 

@@ -8,8 +8,9 @@ from itertools import islice
 from typing import NamedTuple, cast
 
 from hwmon.kernel.libc import MACHINE
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.decoding.model import Decoder, Effect, Instruction
+from hwmon.symbols.decoding.model import Decoder, Instruction
 from hwmon.symbols.elf.reader import EM_AARCH64, EM_X86_64, UnreadableError
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.sites import Flow

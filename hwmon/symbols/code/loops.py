@@ -4,10 +4,11 @@ from collections.abc import Container, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.graph import Graph, reach
 from hwmon.symbols.code.instructions import read_body
-from hwmon.symbols.decoding.model import FRAME_POINTERS, STACK_POINTERS, Effect, Instruction, registers_of
+from hwmon.symbols.decoding.model import FRAME_POINTERS, STACK_POINTERS, Instruction, registers_of
 from hwmon.symbols.elf.symbol_table import Symbol
 
 CACHE_LINE = 64

@@ -1,8 +1,9 @@
 """Whether a function was optimised. Any sign of it is enough: a doubt must not pass for an exact figure."""
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.instructions import Body, read_body
-from hwmon.symbols.decoding.model import STACK_POINTERS, Effect, Instruction
+from hwmon.symbols.decoding.model import STACK_POINTERS, Instruction
 from hwmon.symbols.dwarf.functions import was_optimised
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.symbols.elf.symbol_table import Symbol

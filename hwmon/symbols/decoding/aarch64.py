@@ -9,7 +9,8 @@ import capstone
 from capstone import arm64
 
 from hwmon.kernel.aarch64.displace import signed_field
-from hwmon.symbols.decoding.model import Constant, Effect, Instruction, MemoryOperand, Operand, Register
+from hwmon.kernel.moved import Effect
+from hwmon.symbols.decoding.model import Constant, Instruction, MemoryOperand, Operand, Register
 
 _EFFECTS = {
     "bl|blr(a[ab]z?)?": Effect.CALL,

@@ -1,20 +1,11 @@
 """An instruction's fields. A register goes under the name of its whole width: rax for eax, and x0 for w0."""
 
 from collections.abc import Iterator, Sequence
-from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
+from hwmon.kernel.moved import Effect
+
 STACK_POINTERS, FRAME_POINTERS = ("rsp", "sp"), ("rbp", "x29")
-
-
-class Effect(Enum):
-    PLAIN = auto()
-    PADDING = auto()
-    CALL = auto()
-    BRANCH = auto()
-    JUMP = auto()
-    RETURN = auto()
-    TRAP = auto()
 
 
 _ENDINGS = (Effect.JUMP, Effect.RETURN, Effect.TRAP)

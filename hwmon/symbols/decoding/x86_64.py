@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import iced_x86
 from iced_x86 import Mnemonic, OpAccess, OpKind, RflagsBits
 
-from hwmon.symbols.decoding.model import Constant, Effect, Instruction, MemoryOperand, Operand, Register
+from hwmon.kernel.moved import Effect
+from hwmon.symbols.decoding.model import Constant, Instruction, MemoryOperand, Operand, Register
 
 
 def _names(constants: object) -> dict[Any, str]:

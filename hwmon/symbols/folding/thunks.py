@@ -8,12 +8,13 @@ import operator
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.instructions import bounds_of, read_body
 from hwmon.symbols.code.optimisation import is_optimised
 from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.code.references import references_to
-from hwmon.symbols.decoding.model import Effect, Instruction
+from hwmon.symbols.decoding.model import Instruction
 from hwmon.symbols.dwarf.entries import Unit
 from hwmon.symbols.dwarf.functions import function_starting_at
 from hwmon.symbols.elf.symbol_table import STT_FUNC, Symbol

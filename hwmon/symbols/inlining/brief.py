@@ -3,12 +3,12 @@
 import re
 from collections.abc import Set
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.graph import Graph, reach
 from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.optimisation import is_optimised
 from hwmon.symbols.code.references import callee_of
-from hwmon.symbols.decoding.model import Effect
 from hwmon.symbols.dwarf.entries import Entry
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.inlining.edges import InlinedCopy, graph_of

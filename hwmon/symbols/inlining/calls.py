@@ -16,12 +16,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Set
 from functools import cached_property
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.graph import Graph, reach
 from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.optimisation import is_optimised
 from hwmon.symbols.code.references import callee_of
-from hwmon.symbols.decoding.model import Effect
 from hwmon.symbols.dwarf.encoding import At, Tag
 from hwmon.symbols.dwarf.entries import Entry, Unit
 from hwmon.symbols.dwarf.functions import definitions, is_from_gcc, name_of

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from hwmon.kernel.moved import Effect
 from hwmon.phrases import listed
 from hwmon.result import Status, worst
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.graph import Graph
 from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.optimisation import is_optimised
-from hwmon.symbols.decoding.model import Effect
 from hwmon.symbols.dwarf.encoding import Tag
 from hwmon.symbols.dwarf.entries import DebugInfo, Entry, Unit, per_unit
 from hwmon.symbols.dwarf.functions import function_starting_at, is_async_body, is_library_wrapper, name_of

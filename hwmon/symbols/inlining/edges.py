@@ -11,10 +11,11 @@ from collections.abc import Collection, Iterable, Sequence, Set
 from functools import lru_cache
 from typing import NamedTuple
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.graph import Graph, reach
 from hwmon.symbols.code.instructions import read_body
-from hwmon.symbols.decoding.model import STACK_POINTERS, Effect, Instruction
+from hwmon.symbols.decoding.model import STACK_POINTERS, Instruction
 from hwmon.symbols.dwarf.encoding import At
 from hwmon.symbols.dwarf.entries import Entry
 from hwmon.symbols.elf.symbol_table import Symbol

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.references import addresses_used
-from hwmon.symbols.decoding.model import STACK_POINTERS, Effect, Instruction
+from hwmon.symbols.decoding.model import STACK_POINTERS, Instruction
 from hwmon.symbols.elf.symbol_table import Symbol
 
 # A compiler inlines within a source file, whose functions the linker keeps together.

@@ -5,12 +5,12 @@ import struct
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from hwmon.kernel.moved import Effect
 from hwmon.result import Status
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.optimisation import is_optimised
 from hwmon.symbols.code.references import addresses_used
-from hwmon.symbols.decoding.model import Effect
 from hwmon.symbols.dwarf.encoding import At
 from hwmon.symbols.dwarf.entries import DebugInfo, Entry
 from hwmon.symbols.dwarf.functions import function_starting_at, is_async_body, name_of, own_name

@@ -7,12 +7,13 @@ whose source it comes from.
 
 from collections.abc import Collection, Iterable, Iterator
 
+from hwmon.kernel.moved import Effect
 from hwmon.phrases import listed
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.references import addresses_used, references_to
-from hwmon.symbols.decoding.model import Effect, Instruction
+from hwmon.symbols.decoding.model import Instruction
 from hwmon.symbols.dwarf.functions import enclosing_functions, function_starting_at
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.names.source_names import SourceName

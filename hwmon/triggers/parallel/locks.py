@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from contextlib import suppress
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.decoding.model import Effect
 from hwmon.triggers.patch import planning
 from hwmon.triggers.patch.planning import CannotPatchError
 from hwmon.triggers.patch.planning.callees import callee_names

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import Editor
+from hwmon.kernel.moved import Effect
 from hwmon.kernel.ptrace import Tracee
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.instructions import Body
 from hwmon.symbols.code.references import addresses_used
-from hwmon.symbols.decoding.model import Effect, Instruction
+from hwmon.symbols.decoding.model import Instruction
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.process.loading import Loaded

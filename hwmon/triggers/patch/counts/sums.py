@@ -53,9 +53,9 @@ class Sums:
         self._paths: dict[int, RegionPath] = {C.ROOT_NODE: ()}
 
     def deliver_visits(self, names: Names) -> None:
-        for visit in self._memory.take_visits():
-            if isinstance(name := names[visit.region], str) and (active := self._tallies[name].active):
-                active.visits.append((visit.start, visit.end))
+        for region, start, end in self._memory.take_visits():
+            if isinstance(name := names[region], str) and (active := self._tallies[name].active):
+                active.visits.append((start, end))
 
     def deliver(self, names: Names) -> dict[str, int]:
         """Returns how many calls each region has seen, skipped ones included."""

@@ -1,9 +1,8 @@
 """Choose where the jumps go in an arm64 piece. Any instruction has room for one."""
 
 from hwmon.kernel.aarch64.displace import can_move
-from hwmon.kernel.moved import Moved
+from hwmon.kernel.moved import Effect, Moved
 from hwmon.symbols.code.graph import reach
-from hwmon.symbols.decoding.model import Effect
 from hwmon.triggers.patch.planning.exits import ARM_LANDINGS
 from hwmon.triggers.patch.planning.listing import Listing
 from hwmon.triggers.patch.planning.pieces import CannotPatchError

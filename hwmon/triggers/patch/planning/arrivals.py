@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.frames import frame_table
 from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.pointers import pointers_of
-from hwmon.symbols.decoding.model import Effect, Instruction
+from hwmon.symbols.decoding.model import Instruction
 from hwmon.symbols.elf.reader import find_all
 from hwmon.triggers.patch.planning.indirect import indirect_jumps
 from hwmon.triggers.patch.planning.listing import Listing, instruction_at

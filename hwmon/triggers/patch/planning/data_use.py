@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.cache.remembered import remembered
 from hwmon.symbols.code.instructions import decode, disassemble, steps_from
@@ -16,7 +17,6 @@ from hwmon.symbols.decoding.model import (
     FRAME_POINTERS,
     STACK_POINTERS,
     Constant,
-    Effect,
     Instruction,
     MemoryOperand,
     registers_of,

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.cache.remembered import remembered
-from hwmon.symbols.decoding.model import Effect, MemoryOperand
+from hwmon.symbols.decoding.model import MemoryOperand
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.triggers.patch.planning.indirect import indirect_jumps
 from hwmon.triggers.patch.planning.listing import Listing, listing_of

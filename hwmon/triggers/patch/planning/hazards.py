@@ -1,9 +1,10 @@
 """Code that must stay as it is, even where jumps would fit."""
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.pointers import pointers_of
-from hwmon.symbols.decoding.model import Effect, Register
+from hwmon.symbols.decoding.model import Register
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.triggers.patch.planning.data_use import is_read_as_data
 from hwmon.triggers.patch.planning.listing import Listing

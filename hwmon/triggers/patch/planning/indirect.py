@@ -3,18 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.frames import frame_table
 from hwmon.symbols.code.mentions import mentions_of
 from hwmon.symbols.code.pointers import pointers_of
-from hwmon.symbols.decoding.model import (
-    STACK_POINTERS,
-    Constant,
-    Effect,
-    Instruction,
-    MemoryOperand,
-    Register,
-)
+from hwmon.symbols.decoding.model import STACK_POINTERS, Constant, Instruction, MemoryOperand, Register
 from hwmon.triggers.patch.planning.listing import Listing, listing_of
 from hwmon.triggers.patch.planning.pieces import Piece, is_plt, layout_of
 

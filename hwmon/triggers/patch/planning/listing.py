@@ -6,11 +6,12 @@ from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Any, overload
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.frames import FrameEntry, frame_table
 from hwmon.symbols.code.instructions import MAX_FUNCTION_SIZE, bounds_of, decoder_for, instruction_over
 from hwmon.symbols.code.references import LOWEST_ADDRESS
-from hwmon.symbols.decoding.model import Decoder, Effect, Instruction
+from hwmon.symbols.decoding.model import Decoder, Instruction
 from hwmon.symbols.elf.reader import EM_X86_64, ET_EXEC
 from hwmon.triggers.patch.planning.pieces import CannotPatchError, Piece, layout_of
 

@@ -16,9 +16,8 @@ stub gets a copy of the whole loop, which then runs there with no instruction ad
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hwmon.kernel.moved import Moved
+from hwmon.kernel.moved import Effect, Moved
 from hwmon.kernel.x86_64.displace import describe
-from hwmon.symbols.decoding.model import Effect
 from hwmon.triggers.patch.planning.arrivals import Arrivals
 from hwmon.triggers.patch.planning.listing import Listing, is_filler
 from hwmon.triggers.patch.planning.pieces import CannotPatchError

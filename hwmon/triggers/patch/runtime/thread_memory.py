@@ -39,6 +39,7 @@ _STATE_SIZE = size_of(CThread) + -size_of(CThread) % 4096
 _NODE_START = "4Iq"
 _HISTOGRAM = struct.Struct(f"2Q{C.OCTAVES}I")
 _SLOW_CALL = struct.Struct(f"{size_of(CSlowCall) // 8}Q")
+_VISIT = struct.Struct(f"{size_of(CVisit) // 8}Q")
 _OCTAVE_SIZE = C.BUCKETS_PER_OCTAVE * size_of(CBucket)
 _COUNT_WORDS = tuple(range(0, 2 * C.BUCKETS_PER_OCTAVE, 2))
 """A bucket is two words: its number of calls, and the cost of one of them."""
@@ -211,12 +212,13 @@ class ThreadMemory:
             offset = previous
         return nodes[::-1]
 
-    def take_visits(self) -> Iterator[CVisit]:
+    def take_visits(self) -> Iterator[tuple[int, int, int]]:
+        """The region, start and end of each."""
         state = self.state
-        written = state.visits_written
-        for number in range(state.visits_read, written)[: C.VISIT_SLOTS]:
-            yield self._memory.at(state.visits + number % C.VISIT_SLOTS * size_of(CVisit), CVisit)
+        read, written = state.visits_read, state.visits_written
+        data = self._unread(state.visits, C.VISIT_SLOTS, _VISIT.size, range(read, written))
         state.visits_read = written
+        return _VISIT.iter_unpack(data)
 
     def costs_of_calls(self, record: CRecord, column: int) -> list[Distribution]:
         """For the time on a CPU, the `unbroken` calls of its timings are left out."""
@@ -233,12 +235,8 @@ class ThreadMemory:
     def take_stream(self) -> list[int]:
         """The words of the calls that have ended since the last time."""
         state, size = self.state, self._call_size
-        ring = self._memory.bytes_at(state.stream, C.STREAM_SLOTS * size)
-        first = state.calls_read % C.STREAM_SLOTS
-        calls = min(max(state.calls_written - state.calls_read, 0), C.STREAM_SLOTS)
-        wrapped = max(first + calls - C.STREAM_SLOTS, 0)
-        data = b"".join((ring[first * size : (first + calls) * size], ring[: wrapped * size]))
-        state.calls_read += calls
+        data = self._unread(state.stream, C.STREAM_SLOTS, size, range(state.calls_read, state.calls_written))
+        state.calls_read += len(data) // size
         return memoryview(data).cast("Q").tolist()
 
     def histogram_at(self, place: int) -> Distribution | None:
@@ -262,6 +260,14 @@ class ThreadMemory:
         fd, self._switches = self._switches, -1
         if fd >= 0:
             os.close(fd)
+
+    def _unread(self, offset: int, slots: int, size: int, numbers: range) -> bytes:
+        """A copy of these items of a ring, once round at most."""
+        if not (count := len(numbers[:slots])):
+            return b""
+        ring, first = self._memory.bytes_at(offset, slots * size), numbers.start % slots
+        wrapped = max(first + count - slots, 0)
+        return b"".join((ring[first * size : (first + count) * size], ring[: wrapped * size]))
 
     def _ring_count(self, column: int) -> int:
         return self._rings[column].bytes_at(DATA_HEAD_OFFSET, 8).cast("Q")[0] // C.EVENT_SIZE

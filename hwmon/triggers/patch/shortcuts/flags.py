@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, cast
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.cache.remembered import remembered
 from hwmon.symbols.code.instructions import steps_from
 from hwmon.symbols.code.mentions import mentions_of
-from hwmon.symbols.decoding.model import Effect
 from hwmon.symbols.elf.reader import EM_X86_64
 from hwmon.triggers.patch.planning.pieces import Piece
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.cache.remembered import remembered
-from hwmon.symbols.decoding.model import Effect
 from hwmon.triggers.patch import planning
 from hwmon.triggers.patch.planning import CannotPatchError, Piece
 from hwmon.triggers.patch.planning.listing import listing_of

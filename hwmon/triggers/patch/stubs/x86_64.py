@@ -18,7 +18,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import zip_longest
 
 from hwmon.kernel.built.runtime_types import C, CGate
-from hwmon.kernel.moved import Moved, Transfer
+from hwmon.kernel.moved import Effect, Moved
 from hwmon.kernel.x86_64 import cpu
 from hwmon.kernel.x86_64.displace import BRANCH_HINTS, JUMP, PREFIXES, SHORT_JUMP, Relocator, distance
 from hwmon.triggers.patch.runtime.layout import offset_of
@@ -159,9 +159,9 @@ class _Writer(Relocator):
         """Returns the file address that its last instruction runs on into, if it does."""
         self.piece = window.piece
         last, probed = window.moved[-1], [step for step in window.moved if probes.get(step.address)]
-        runs_on = last.transfer in (Transfer.NONE, Transfer.BRANCH)
+        runs_on = last.effect in (Effect.PLAIN, Effect.BRANCH)
         jumps_in = 0 if window.jump_at is None else 1 if window.jump_at == window.start else 2
-        way_in, way_back = Steps(jumps_in), Steps(runs_on and not has_next, last.transfer is Transfer.CALL)
+        way_in, way_back = Steps(jumps_in), Steps(runs_on and not has_next, last.effect is Effect.CALL)
         for step in window.moved:
             address = step.address + self.bias
             self.stubs.before[address] = self.stubs.after[address] = self.at + len(self.code)
@@ -232,7 +232,7 @@ OWN_STEPS_OF_EMPTY_FUNCTION = Steps(others=1)
 
 def empty_function(slot: int) -> bytes:
     """To stand right after `slot`. It has probe 1 at its entry, and probe 0 at its return."""
-    steps = Moved(0, b"\x90"), Moved(1, b"\xc3", Transfer.RETURN)
+    steps = Moved(0, b"\x90"), Moved(1, b"\xc3", Effect.RETURN)
     return assemble([Window(0, 2, b"", steps, 0, None)], {0: [1], 1: [0]}, (), slot, slot + 8, slot).code
 
 
@@ -261,13 +261,13 @@ class _DetourWriter(_Writer):
     """Each exit puts its destination into the gate, and goes to the one way out."""
 
     def move(self, step: Moved) -> None:
-        if step.transfer is Transfer.RETURN:
+        if step.effect is Effect.RETURN:
             rest = step.code.lstrip(PREFIXES)
             self.stubs.origins[self.here] = step.address + self.bias
             self.code += _on_gate(b"\x8f", 0, "resume")  # pop
             self.code += b"\x48\x8d\xa4\x24" + rest[1:].ljust(4, b"\0")  # lea POPPED_TOO(%rsp), %rsp
             self.branch(JUMP, _WAY_OUT)
-        elif step.transfer is Transfer.JUMP and step.target is None:
+        elif step.effect is Effect.JUMP and step.target is None:
             self.store_operand(step, "resume")
             self.branch(JUMP, _WAY_OUT)
         else:
