@@ -17,6 +17,12 @@ class _Calculator:
         self._ratios = [r for r in ratios.find(scopes) if scopes[r.numerator] == scopes[r.denominator]]
         self._formulas = formulas(list(scopes), request)
 
+    def has_nothing_for(self, region: Region) -> bool:
+        """So it is for most regions of a large glob, since they never ran."""
+        total = region.total
+        has_figures = total.wall_ns or any(count.value is not None for count in total.counts.values())
+        return not (has_figures or total.metrics or self._formulas)
+
     def of(self, counts: Mapping[str, Count], calls: int | None, wall_ns: int | None) -> dict[str, float]:
         values = {name: count.value for name, count in counts.items() if count.value is not None}
         metrics = {
@@ -61,6 +67,8 @@ def _measured_calls(region: Region, row: Thread | Total) -> int | None:
 
 
 def _add_to_region(region: Region, calculator: _Calculator) -> Region:
+    if calculator.has_nothing_for(region):
+        return region
     span, total = span_ns(region), region.total
     metrics = calculator.of(total.counts, _measured_calls(region, total), span)
     if not region.throttled:  # Each of its threads was cut short at another point.

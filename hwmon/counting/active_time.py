@@ -63,10 +63,12 @@ class ActiveTime:
         if visits and self._began is None:
             self._began = visits[0][0]
         for batch in _batches(visits, meanwhile):
+            covered, reached = self.covered, self._reached
             for start, end in batch:
-                if end > self._reached and end > start:
-                    self.covered += end - max(start, self._reached)
-                    self._reached = end
+                if end > reached and end > start:
+                    covered += end - (start if start > reached else reached)
+                    reached = end
+            self.covered, self._reached = covered, reached
 
     def total(self, longest_thread_ns: int) -> Bounded:
         """At the end, given the wall time of the thread that was inside for longest."""

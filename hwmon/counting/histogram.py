@@ -58,7 +58,10 @@ class Histogram:
 
     @classmethod
     def merge(cls, parts: Iterable["Histogram"]) -> "Histogram":
-        merged = cls()
+        """A single part is not copied."""
+        parts, merged = list(parts), cls()
+        if len(parts) == 1:
+            return parts[0]
         for part in parts:
             merged._counts.update(part._counts)
             merged._lowest = min(merged._lowest, part._lowest)

@@ -72,7 +72,8 @@ class Collector:
         """`status` is the best that what is known of the region's code allows."""
         if name and not self._has_tally(name):
             if status not in self._idle:
-                self._idle[status] = self._checked_region(name, status)
+                idle = self._checked_region(name, status)
+                self._idle[status] = idle._replace(total=idle.total._replace(invocations=idle.total.calls))
             return self._idle[status]._replace(name=name)
         return self._checked_region(name, status)
 
@@ -190,8 +191,7 @@ class Collector:
         for event in measured[0].histograms:
             if any(event in tally.lacks_per_call or not tally.histograms.get(event) for tally in measured):
                 continue
-            parts = [tally.histograms[event] for tally in measured]
-            histogram = parts[0] if len(parts) == 1 else Histogram.merge(parts)
+            histogram = Histogram.merge(tally.histograms[event] for tally in measured)
             if histogram not in self._summaries:
                 self._summaries[histogram] = histogram.summary()
             counts[event] = counts[event]._replace(per_call=self._summaries[histogram])

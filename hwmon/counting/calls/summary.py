@@ -1,7 +1,7 @@
 """From the threads' logs of single calls to the fields of a region's total."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from hwmon.counting.calls.times import TimedCall
 from hwmon.counting.histogram import Histogram
@@ -18,6 +18,8 @@ def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final:
     if (name := region.name) is None or region.total.calls is None:
         return region
     rows = [row for row in table.rows if name in row.tallies]
+    if not rows and region.total.invocations == 0:
+        return region
     invocations, of_bodies = sum(row.tallies[name].invocations for row in rows), False
     if not invocations and region.total.calls and any(site.kind == "openmp" for site in region.sites):
         rows, of_bodies = _starting_threads(rows, name), True
@@ -45,7 +47,7 @@ def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final:
     total = region.total._replace(
         wall_per_call=WallPerCall(*histogram.per_mille(0, 500, 990, 999, 1000)),
         wall_histogram=histogram.buckets(),
-        slowest_calls=tuple(_slow_call(run, table, row, call, status) for call, row in slowest),
+        slowest_calls=tuple(_slow_calls(run, table, slowest, status)),
     )
     if (longest := total.slowest_calls[0]).held_ns > longest.wall_ns * _NOTABLE_HOLD + _NOTABLE_HOLD_NS:
         run.log.note(
@@ -66,19 +68,22 @@ def _starting_threads(rows: Sequence[ThreadRow], name: str) -> list[ThreadRow]:
     return list(oldest.values())
 
 
-def _slow_call(
-    run: RunContext, table: ThreadTable, row: ThreadRow, call: TimedCall, best: Status
-) -> SlowCall:
-    counts = run.counters.thread_counts(call.words) if call.words else {}
-    if best is not Status.COUNTED:
-        counts = {event: count.at_best(best) for event, count in counts.items()}
-    return SlowCall(
-        call.start - table.began,
-        round((call.start + time.time_ns() - time.monotonic_ns()) / 1e9, 6),
-        call.wall_ns,
-        row.pid,
-        row.tid,
-        row.comm,
-        counts,
-        row.tallies.calls.held_during(call),
-    )
+def _slow_calls(
+    run: RunContext, table: ThreadTable, calls: Sequence[tuple[TimedCall, ThreadRow]], best: Status
+) -> Iterator[SlowCall]:
+    to_unix_ns = time.time_ns() - time.monotonic_ns()
+    all_counts = iter(run.counters.counts_of_each([call.words for call, _ in calls if call.words]))
+    for call, row in calls:
+        counts = next(all_counts) if call.words else {}
+        if best is not Status.COUNTED:
+            counts = {event: count.at_best(best) for event, count in counts.items()}
+        yield SlowCall(
+            call.start - table.began,
+            (call.start + to_unix_ns + 500) // 1000 / 1e6,
+            call.wall_ns,
+            row.pid,
+            row.tid,
+            row.comm,
+            counts,
+            row.tallies.calls.held_during(call),
+        )

@@ -98,6 +98,11 @@ class Instruction(NamedTuple):
         return registers_of(*self.operands)
 
     @property
+    def named(self) -> frozenset[str | MemoryOperand]:
+        """Those registers, and its operand in memory."""
+        return frozenset(filter(None, (*self.registers, self.memory)))
+
+    @property
     def numbers(self) -> list[int]:
         """Its constants and displacements: where code that is not position-independent has addresses."""
         return [

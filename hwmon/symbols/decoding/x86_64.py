@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import iced_x86
 from iced_x86 import Mnemonic, OpAccess, OpKind, RflagsBits
 
-from hwmon.kernel.moved import Effect
-from hwmon.symbols.decoding.model import Constant, Instruction, MemoryOperand, Operand, Register
+from hwmon.kernel.moved import Effect, Moved
+from hwmon.kernel.x86_64.displace import describe
+from hwmon.symbols.decoding.model import Constant, Instruction, MemoryOperand, Operand, Register, registers_of
 
 
 def _names(constants: object) -> dict[Any, str]:
@@ -71,6 +72,7 @@ class _Fields(NamedTuple):
     memory: MemoryOperand | None
     written: str | None
     stores: bool
+    named: frozenset[str | MemoryOperand]
 
 
 @lru_cache(maxsize=1 << 14)
@@ -78,10 +80,11 @@ def _fields(raw: Any) -> _Fields:
     """Most instructions recur, and iced compares them without their addresses."""
     operands = tuple([_operand(raw, position) for position in range(raw.op_count)])
     memory = next((operand for operand in operands if isinstance(operand, MemoryOperand)), None)
+    named = frozenset(filter(None, (*registers_of(*operands), memory)))
     if not operands or _accesses(raw).op0_access not in _WRITES:
-        return _Fields(operands, memory, None, False)
+        return _Fields(operands, memory, None, False, named)
     written = operands[0].name if isinstance(operands[0], Register) else None
-    return _Fields(operands, memory, written, written is None)
+    return _Fields(operands, memory, written, written is None, named)
 
 
 class X86Instruction(Instruction):
@@ -106,6 +109,15 @@ class X86Instruction(Instruction):
     @property
     def stores(self) -> bool:
         return _fields(self.raw).stores
+
+    @property
+    def named(self) -> frozenset[str | MemoryOperand]:
+        return _fields(self.raw).named
+
+    def as_moved(self, code: bytes) -> Moved | None:
+        """`code` is its bytes. None if it cannot be rewritten. Most need no second decoding."""
+        is_copied = self.effect is Effect.PLAIN and not self.raw.is_ip_rel_memory_operand
+        return Moved(self.address, code) if is_copied else describe(code, self.address)
 
     @property
     def reads_flags(self) -> bool:

@@ -236,7 +236,8 @@ class Coverage:
         if len(probes) > len(old.probes) or len(keep) > len(old.keep):
             if windows and where not in self.changed:  # Its old stubs may be in use.
                 keep |= {window.end for window in windows}
-            windows = _windows(where, probes, keep)
+            points = frozenset([placed.address for placed in probes])
+            windows = planning.plan_windows(where.loaded.binary, where.piece, points, keep)
         return PiecePlan(probes, keep, windows, old.has_exits or where in addition.with_exits)
 
     def _region(self, key: str | tuple[str, int]) -> int:
@@ -329,20 +330,17 @@ class Coverage:
             _add_shortcuts(addition, Shortcut(0, probe.region, self.counts_steps), edges)
 
     def _add_exits(self, addition: _Addition, first: LoadedPiece) -> None:
-        loaded, waiting = first.loaded, [first]
-        while waiting:
-            where = waiting.pop()
+        for piece, exits in planning.exits_onward(first.loaded.binary, first.piece).items():
+            where = LoadedPiece(first.loaded, piece)
             if where in addition.with_exits or (where in self.plans and self.plans[where].has_exits):
                 continue
             addition.with_exits.add(where)
-            exits = planning.exits_of(loaded.binary, where.piece)
             addition.probes[where].update([Placed(address, (_GOING,), 0) for address in exits.returns])
             for address in exits.jumps:
                 jump = Probe(
                     C.PROBE_JUMP, function=_start_of(where), function_size=where.piece.end - where.piece.start
                 )
                 self._place(addition, where, address, (_GOING,), jump)
-            waiting += (LoadedPiece(loaded, planning.piece_at(loaded.binary, to)) for to in exits.leads_to)
 
 
 def _allow_shortcuts(edges: _Edges) -> bool:
@@ -351,9 +349,10 @@ def _allow_shortcuts(edges: _Edges) -> bool:
 
 
 def _add_shortcuts(addition: _Addition, shortcut: Shortcut, edges: _Edges) -> None:
-    by_kind = {kind: (Shortcut(kind, *shortcut[1:]),) for kind in {kind for _, _, kind in edges}}
     for where, (address, order, number, takes_target, _), kind in edges:
-        addition.probes[where].add(Placed(address, order, number, takes_target, by_kind[kind]))
+        addition.probes[where].add(
+            Placed(address, order, number, takes_target, (Shortcut(kind, *shortcut[1:]),))
+        )
 
 
 def _objection(rule: Rule) -> str | None:
@@ -398,10 +397,3 @@ def _piece(image: ProcessImage, address: int) -> tuple[LoadedPiece, int]:
 def _at_entry(image: ProcessImage, address: int) -> tuple[LoadedPiece, int]:
     where, in_file = _piece(image, address)
     return where, planning.entry_point(where.loaded.binary, in_file)
-
-
-def _windows(where: LoadedPiece, probes: frozenset[Placed], keep: frozenset[int]) -> tuple[Window, ...]:
-    binary = where.loaded.binary
-    if probes and planning.is_read_as_data(binary, where.piece):
-        raise CannotPatchError(f"the program seems to read or copy the code at {where.piece.start:#x}")
-    return planning.plan_windows(binary, where.piece, frozenset(placed.address for placed in probes), keep)

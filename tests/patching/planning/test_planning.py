@@ -162,7 +162,7 @@ def test_arm64_instructions_that_stay(arm_cases):
     assert entry_point(arm_cases.binary, arm_cases.addresses["main"]) == arm_cases.steps("main")[1]
     assert len(arm_cases.plan("atomic", 0, 5, 6, 7)) == 4
     declined = [("main", 0, "bti"), ("main", 1, "svc"), *(("atomic", n, "atomic") for n in (1, 2, 3, 4))]
-    for name, index, reason in [*declined, ("has_a_literal", 0, "reads"), ("leaves_a_handler", 0, "signal")]:
+    for name, index, reason in [*declined, ("has_a_literal", 0, "read"), ("leaves_a_handler", 0, "signal")]:
         with pytest.raises(CannotPatchError, match=reason):
             arm_cases.plan(name, index)
 
@@ -237,6 +237,6 @@ def test_bytes_that_only_look_like_a_branch_into_a_function_are_no_way_in(cases)
 @pytest.mark.parametrize("flags", ["-O0", "-O2", "-O1 -static"])
 def test_program_that_copies_and_moves_a_function(program, compiler, flags):
     own = program("safety/own_code.c", *flags.split(), compiler=compiler)
-    with pytest.raises(CannotPatchError, match="reads its code"):
+    with pytest.raises(CannotPatchError, match="seems to read or copy"):
         own.plan("work", 0)
     assert own.plan("main", 0)

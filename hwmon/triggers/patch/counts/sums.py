@@ -1,5 +1,6 @@
 """Carry a thread's sums from the runtime's memory into its tallies."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from operator import add, sub
 from typing import NamedTuple
@@ -53,9 +54,12 @@ class Sums:
         self._paths: dict[int, RegionPath] = {C.ROOT_NODE: ()}
 
     def deliver_visits(self, names: Names) -> None:
+        by_region = defaultdict[int, list[tuple[int, int]]](list)
         for region, start, end in self._memory.take_visits():
+            by_region[region].append((start, end))
+        for region, visits in by_region.items():
             if isinstance(name := names[region], str) and (active := self._tallies[name].active):
-                active.visits.append((start, end))
+                active.visits += visits
 
     def deliver(self, names: Names) -> dict[str, int]:
         """Returns how many calls each region has seen, skipped ones included."""

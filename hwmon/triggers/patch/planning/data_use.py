@@ -142,6 +142,8 @@ def _leads_to_read(binary: Binary, taker: Instruction) -> bool:
             if not holders or (step.address, holders) in seen:
                 break
             seen.add((step.address, holders))
+            if step.effect is Effect.PLAIN and holders.isdisjoint(step.named):
+                continue
             if _is_read(binary, step, holders, piece):
                 return True
             holders = _after(step, holders)

@@ -60,7 +60,11 @@ def exits_onward(binary: Binary, first: Piece) -> dict[Piece, Exits]:
     for piece in waiting:
         if piece not in found:
             found[piece] = exits_of(binary, piece)
-            waiting += [piece_at(binary, address) for address in found[piece].leads_to]
+            reached = 0
+            for address in found[piece].leads_to:  # In order, and most are in one cold part.
+                if address >= reached:
+                    waiting.append(piece_at(binary, address))
+                    reached = waiting[-1].end
     return found
 
 

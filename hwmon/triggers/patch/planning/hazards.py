@@ -32,7 +32,7 @@ def check_hazards(listing: Listing) -> None:
     if data := _signs_of_data(listing):
         raise CannotPatchError(f"it seems to have data among its instructions at {min(data):#x}")
     if is_read_as_data(binary, piece):
-        raise CannotPatchError("the program reads its code")
+        raise CannotPatchError(f"the program seems to read or copy the code at {piece.start:#x}")
 
 
 def _signs_of_data(listing: Listing) -> list[int]:

@@ -1,6 +1,7 @@
 """Where a piece's indirect jumps can lead."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from hwmon.kernel.moved import Effect
@@ -148,21 +149,18 @@ class _Tables:
         return cases if self._is_own(cases) else []
 
     def _read_absolute(self, table: int) -> list[int]:
-        cases = []
-        for slot in range(table, table + self._mentions.room_at(table), 8):
-            if slot not in self._pointers.to_code:
-                break
-            cases.append(self._pointers.to_code[slot])
+        to_code, slots = self._pointers.to_code, range(table, table + self._mentions.room_at(table), 8)
+        cases = [to_code[slot] for slot in takewhile(to_code.__contains__, slots)]
         return cases if self._is_own(cases) else []
 
     def _is_own(self, cases: list[int]) -> bool:
         """Not a table of functions, nor numbers that happen to look like a table."""
-        inside = [case for case in cases if self._listing.holds(case)]
-        if any(case != self._listing.piece.start and case in self._listing.index for case in inside):
+        start, end = self._listing.piece
+        if any(case in self._listing.index for case in cases if start < case < end):
             return True
         # A cold part's switch may lead only to the function's other part.
-        pieces = map(layout_of(self._listing.binary).find, cases)
-        return len(cases) > 3 and len(found := set(pieces)) == 1 and None not in found and len(set(cases)) > 1
+        piece = layout_of(self._listing.binary).find(min(cases)) if len(cases) > 3 else None
+        return piece is not None and min(cases) < max(cases) < piece.end
 
     def is_switch(self, jump: Instruction) -> bool:
         """Whether the jump goes through one of the tables, which the program cannot change."""

@@ -21,15 +21,18 @@ _AT_A_TIME = 6
 _RUNNING_ON = (Effect.BRANCH, Effect.PADDING)
 
 
-class _Steps(Sequence[Instruction]):
-    """Instructions that are decoded when asked for, since most are far from any probe."""
+class LazySteps(Sequence[Instruction]):
+    """Instructions that are decoded when asked for, since most are far from any probe.
+
+    `bounds` has the address of each, and then the end of the last.
+    """
 
     def __init__(self, decoder: Decoder, code: bytes, bounds: Sequence[int]) -> None:
-        self._decoder, self._code, self._bounds = decoder, code, bounds
+        self._decoder, self._code, self.bounds = decoder, code, bounds
         self._decoded: list[Instruction | None] = [None] * (len(bounds) - 1)
 
     def __len__(self) -> int:
-        return len(self._bounds) - 1
+        return len(self._decoded)
 
     def __iter__(self) -> Iterator[Instruction]:
         return iter(self._decode(0, len(self)))
@@ -50,7 +53,7 @@ class _Steps(Sequence[Instruction]):
         return step
 
     def _decode(self, first: int, stop: int) -> list[Instruction]:
-        bounds = self._bounds
+        bounds = self.bounds
         code = self._code[bounds[first] - bounds[0] : bounds[stop] - bounds[0]]
         return list(self._decoder.decode(code, bounds[first]))
 
@@ -95,14 +98,14 @@ class Listing:
         self._bounds, self.transfers = self._decoder.outline(code, piece.start)
         if self._bounds[-1] != piece.end:
             raise CannotPatchError(f"hwmon cannot decode its instruction at {self._bounds[-1]:#x}")
-        self.steps: Sequence[Instruction] = _Steps(self._decoder, code, self._bounds)
+        self.steps = LazySteps(self._decoder, code, self._bounds)
         self.index: Mapping[int, int] = _Positions(self._bounds)
 
-    def with_padding(self) -> Sequence[Instruction]:
+    def with_padding(self) -> LazySteps:
         if not self.padding:
             return self.steps
         bounds = [*self._bounds, *(step.end for step in self.padding)]
-        return _Steps(self._decoder, self.bytes_at(bounds[0], bounds[-1]), bounds)
+        return LazySteps(self._decoder, self.bytes_at(bounds[0], bounds[-1]), bounds)
 
     def holds(self, address: int) -> bool:
         return self.piece.start <= address < self.piece.end

@@ -14,15 +14,17 @@ stub gets a copy of the whole loop, which then runs there with no instruction ad
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from hwmon.kernel.moved import Effect, Moved
-from hwmon.kernel.x86_64.displace import describe
 from hwmon.triggers.patch.planning.arrivals import Arrivals
 from hwmon.triggers.patch.planning.listing import Listing, is_filler
 from hwmon.triggers.patch.planning.pieces import CannotPatchError
 from hwmon.triggers.patch.stubs.model import Window
 from hwmon.triggers.patch.stubs.x86_64 import JUMP_SIZE, SHORT_JUMP_SIZE
+
+if TYPE_CHECKING:
+    from hwmon.symbols.decoding.x86_64 import X86Instruction
 
 _PAGE = 4096
 _SHORT_REACH = 128
@@ -52,7 +54,7 @@ class _Blocks:
     def __init__(self, listing: Listing, keep: frozenset[int]) -> None:
         self.listing = listing
         self.arrivals = Arrivals(listing, keep)
-        self.steps = self.arrivals.steps
+        self.steps, self._bounds = self.arrivals.steps, self.arrivals.steps.bounds
         self._count = len(listing.steps)
         self._described: dict[int, Moved | None] = {}
         self._continuing: dict[int, bool] = {}
@@ -60,15 +62,15 @@ class _Blocks:
     def moved(self, index: int) -> Moved | None:
         """None for an instruction that must stay where it is."""
         if index not in self._described:
-            step = self.steps[index]
+            step = cast("X86Instruction", self.steps[index])
             can_move = index < self._count and not self.arrivals.is_split(step)
             is_fixed = step.effect is Effect.TRAP or step.mnemonic in _FIXED
             code = self.listing.bytes_at(step.address, step.end)
-            self._described[index] = describe(code, step.address) if can_move and not is_fixed else None
+            self._described[index] = step.as_moved(code) if can_move and not is_fixed else None
         return self._described[index]
 
     def is_label(self, index: int) -> bool:
-        address = self.steps[index].address
+        address = self._bounds[index]
         return address in self.listing.branches_to or self.arrivals.is_entered(address)
 
     def only_follows(self, index: int) -> bool:
@@ -107,10 +109,10 @@ class _Blocks:
     def last_under(self, first: int, end: int) -> int | None:
         """The last instruction to move so that all bytes up to `end` are free, if the block has the room."""
         last = first
-        while self.steps[last].end < end and self.continues(last + 1):
+        while self._bounds[last + 1] < end and self.continues(last + 1):
             last += 1
         index = last
-        while self.steps[index].end < end:
+        while self._bounds[index + 1] < end:
             index += 1
             if index == len(self.steps) or not self.is_dead(index):
                 return None
@@ -140,6 +142,7 @@ class _Blocks:
 class _Planner:
     def __init__(self, blocks: _Blocks, points: set[int]) -> None:
         self._blocks, self._steps, self._points = blocks, blocks.steps, points
+        self._bounds = blocks.steps.bounds
         self._loops = [loop for loop in blocks.listing.tight_loops if not any(at in loop for at in points)]
         self._in_loops = set[int]().union(*self._loops)
         self._copies: set[int] = set()
@@ -213,12 +216,12 @@ class _Planner:
         return is_on_one_page and self._written.isdisjoint(range(address, address + size))
 
     def _cost(self, first: int, last: int) -> int:
-        added = [self._steps[index] for index in range(first, last + 1) if index not in self._moved]
-        return len(added) + (_CALL_COST if added and added[-1].effect is Effect.CALL else 0)
+        added = [index for index in range(first, last + 1) if index not in self._moved]
+        return len(added) + (_CALL_COST if added and self._steps[added[-1]].effect is Effect.CALL else 0)
 
     def _places(self, index: int, size: int) -> Iterator[_Choice]:
         for first in self._blocks.leading_to(index):
-            address = self._steps[first].address
+            address = self._bounds[first]
             last = self._blocks.last_under(first, address + size) if self._is_free(address, size) else None
             if last is not None and self._may_move(first, max(last, index)):
                 last = max(last, index)
@@ -262,15 +265,14 @@ class _Planner:
         reach = range(max(origin - _SHORT_REACH, page), min(origin + _SHORT_REACH, page + _PAGE))
         earliest = max(reach.start - 4 * JUMP_SIZE, page)
         for index in range(self._blocks.listing.first_from(earliest), len(self._steps)):
-            address = self._steps[index].address
-            if address >= reach.stop:
+            if self._bounds[index] >= reach.stop:
                 return
             if hole := self._hole_from(index, reach):
                 yield hole
 
     def _hole_from(self, index: int, reach: range) -> _Choice | None:
         """In the padding that starts at an instruction, or behind a jump that is or could be there."""
-        start = self._steps[index].address
+        start = self._bounds[index]
         if self._blocks.is_dead(index):
             address = self._first_free(start, reach)
             fits = address is not None and self._is_padding(index, address + JUMP_SIZE)
@@ -320,7 +322,7 @@ class _Planner:
 
     def _window(self, run: list[int], is_before_point: bool) -> Window:
         listing, jump_at = self._blocks.listing, self._jumps.get(run[0])
-        start, end, hole_code = self._steps[run[0]].address, self._steps[run[-1]].end, b""
+        start, end, hole_code = self._bounds[run[0]], self._bounds[run[-1] + 1], b""
         steps = ((self._blocks.moved(index), index in self._copies) for index in run)
         moved = [step._replace(is_copy=True) if is_copy else step for step, is_copy in steps if step]
         if is_before_point:

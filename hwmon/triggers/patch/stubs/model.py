@@ -51,6 +51,7 @@ class Steps(NamedTuple):
     branches: int = 0
     others: int = 0
 
+    @functools.cache  # noqa: B019 (there are only a few dozen)
     def plus(self, branches: int = 0, others: int = 0) -> "Steps":
         return Steps(self.branches + branches, self.others + others)
 

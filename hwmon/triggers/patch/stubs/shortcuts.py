@@ -41,6 +41,9 @@ def _operand(offset: int) -> bytes:
     return b"\x25" + _INT32.pack(offset - C.GS_ABOVE_GATE)  # no base and no index
 
 
+_IN_ANY_SLOT = [(_operand(_ANY_SLOT + offset), offset) for offset in (0, _CALLS)]
+
+
 def _compare_sp(offset: int) -> bytes:
     return on_gate(b"\x48\x3b", _RSP, offset)
 
@@ -112,8 +115,9 @@ def assemble(shortcut: Shortcut, around: Steps, probe_size: int) -> bytes:
     """`around` are the stub's other steps that the program would not have taken."""
     kind, region, counts_steps, is_simple = shortcut
     code = _with_any_slot(kind, counts_steps, is_simple, around, probe_size)
-    for offset in (0, _CALLS):
-        code = code.replace(_operand(_ANY_SLOT + offset), _operand(_TOTALS + slot_offset(region) + offset))
+    slot = _TOTALS + slot_offset(region)
+    for any_operand, offset in _IN_ANY_SLOT:
+        code = code.replace(any_operand, _operand(slot + offset))
     return code
 
 

@@ -20,7 +20,7 @@ from itertools import zip_longest
 from hwmon.kernel.built.runtime_types import C, CGate
 from hwmon.kernel.moved import Effect, Moved
 from hwmon.kernel.x86_64 import cpu
-from hwmon.kernel.x86_64.displace import BRANCH_HINTS, JUMP, PREFIXES, SHORT_JUMP, Relocator, distance
+from hwmon.kernel.x86_64.relocator import BRANCH_HINTS, JUMP, PREFIXES, SHORT_JUMP, Relocator, distance
 from hwmon.triggers.patch.runtime.layout import offset_of
 from hwmon.triggers.patch.stubs import shortcuts
 from hwmon.triggers.patch.stubs.model import (
@@ -118,10 +118,10 @@ class _Writer(Relocator):
                 own_before = own_before.plus(*shortcuts.NOT_TAKEN)
             elif with_target:
                 own_before = own_before.plus(others=4)
-            start = self.here
+            start = len(self.code)
             marked = with_steps(first, own_before, own_after, shortcuts.further_comparisons(shortcut))
             self.call_probes(step, [marked, *others], with_target and not shortcut)
-            assert not shortcut or self.here - start == _ONE_PROBE_SIZE
+            assert not shortcut or len(self.code) - start == _ONE_PROBE_SIZE
 
     def call_probes(self, step: Moved, numbers: Sequence[int], with_target: bool) -> None:
         self.code += bytes(_GATE_SIZE)
@@ -223,7 +223,7 @@ def assemble(
             writer.branch(JUMP, following)
     writer.link(ordered)
     writer.add_jumps(ordered)
-    return writer.stubs._replace(code=bytes(writer.code))
+    return Stubs(bytes(writer.code), *writer.stubs[1:])
 
 
 OWN_STEPS_OF_EMPTY_FUNCTION = Steps(others=1)
