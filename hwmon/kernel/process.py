@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from hwmon.kernel import procfs
 from hwmon.kernel.libc import MACHINE, checked, ffi, last_error, lib, syscall, view
 
-PR_SET_NAME, MFD_CLOEXEC = 15, 1
+PR_SET_PDEATHSIG, PR_SET_NAME, MFD_CLOEXEC = 1, 15, 1
 SYS_pidfd_open, SYS_memfd_create = 434, 319 if MACHINE == "x86_64" else 279
 _ARG_START, _ARG_END = 45, 46  # In /proc/PID/stat, counted from the state.
 _PIDFD_GET_INFO = 0xC040FF0B
@@ -65,6 +65,13 @@ def set_name(name: str) -> None:
         size = end - start
         # If the last byte is not NUL, the kernel shows no more than the first string (get_mm_cmdline).
         view(start, size)[:] = (name.encode()[: size - 1] + b"\0").ljust(size, b" ")
+
+
+def end_with(parent: int) -> None:
+    """Have this child killed when its parent ends."""
+    checked(lib.prctl(PR_SET_PDEATHSIG, ffi.cast("void *", signal.SIGKILL), 0, 0, 0))
+    if os.getppid() != parent:
+        os._exit(0)
 
 
 def child_signals() -> int:

@@ -12,16 +12,6 @@ GLOB = "--engine", "patch", "-e", "page-faults", "-f", "program:fn*"
 
 
 @pytest.fixture
-def many(build, scratch):
-    def many(count):
-        functions = scratch / f"{count}.h"
-        functions.write_text("".join(f"EACH({number})\n" for number in range(1, count + 1)))
-        return build("patching/many.c", "-O2", "-g", "-falign-functions=32", f'-DFUNCTIONS="{functions}"')
-
-    return many
-
-
-@pytest.fixture
 def libraries(build, scratch):
     library = build("triggers/plugin.c", "-shared", "-fPIC", "-DNAME=aaa")
     return [shutil.copy(library, scratch / f"lib{number}.so") for number in range(3)]

@@ -50,7 +50,8 @@ class Facts:
         self._directory, self._files = directory, files
         self._stored = self._read()
         self._used: Answers = {}
-        self._has_news = False
+        self.learnt = self._saved = 0
+        """How many answers this run has worked out."""
 
     def recall(self, question: bytes) -> msgspec.Raw | None:
         key = xxhash.xxh3_128_digest(question)
@@ -60,11 +61,21 @@ class Facts:
 
     def learn(self, question: bytes, answer: bytes) -> None:
         self._used[xxhash.xxh3_128_digest(question)] = msgspec.Raw(answer)
-        self._has_news = True
+        self.learnt += 1
+
+    @property
+    def sure_answers(self) -> Answers:
+        return {} if self.is_in_doubt else self._used
+
+    def adopt(self, answers: Answers) -> None:
+        """Those of a helper."""
+        self.learnt += len(answers.keys() - self._used.keys())
+        self._stored |= answers
+        self._used |= answers
 
     def new_entry(self) -> bytes | None:
         """With what other runs have added meanwhile, if that fits. None if there is nothing to save."""
-        has_news, self._has_news = self._has_news, False
+        has_news, self._saved = self.learnt > self._saved, self.learnt
         if not has_news or self.is_in_doubt or not all(file.is_unchanged() for file in self._files):
             return None
         entry = msgspec.msgpack.encode(self._read() | self._used)

@@ -8,6 +8,7 @@ from hwmon.kernel import procfs
 from hwmon.listener import Listener
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.cache.directory import CacheDirectory, chosen_directory
+from hwmon.symbols.cache.facts import Facts
 from hwmon.symbols.elf import reader
 from hwmon.symbols.elf.debug_files import DebugFile
 from hwmon.symbols.elf.debuginfod import Debuginfod
@@ -39,6 +40,9 @@ class SymbolFiles:
         if len(self._binaries) > _MAX_FILES:
             self._save([self._binaries.pop(next(iter(self._binaries)))])
         return binary
+
+    def facts_in_use(self) -> list[Facts]:
+        return [facts for binary in self._binaries.values() if (facts := binary.facts_in_use)]
 
     def save(self) -> None:
         """Put what has been learnt into the cache."""

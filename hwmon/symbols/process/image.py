@@ -71,7 +71,7 @@ class ProcessImage:
     def __init__(self, pid: int, files: SymbolFiles) -> None:
         self.program = ""
         self.objects: frozenset[str] = frozenset()
-        self.work = files.work
+        self.work, self.facts_in_use = files.work, files.facts_in_use
         self._files = files
         self._mappings: list[Mapping] = []
         self._whole: frozenset[Loaded] = frozenset()

@@ -11,6 +11,7 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import DeclinedError
 from hwmon.kernel.libc import PAGE_SIZE
 from hwmon.kernel.ptrace import Tracee
+from hwmon.symbols.cache.helpers import SharedWork
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.triggers import standstill
 from hwmon.triggers.address_space import AddressSpace
@@ -53,19 +54,31 @@ class Outcome(NamedTuple):
 
 
 def cover(
-    coverage: Coverage, image: ProcessImage, rules: Collection[Rule], hooks: Mapping[int, Probe]
+    coverage: Coverage,
+    image: ProcessImage,
+    rules: Collection[Rule],
+    hooks: Mapping[int, Probe],
+    is_urgent: bool = False,
 ) -> Outcome:
+    """It `is_urgent` if the program waits. Otherwise the other CPUs are left to the program."""
     outcome = Outcome({}, {})
     for address, probe in hooks.items():
         try:
             coverage.cover_hook(image, address, probe)
         except CannotPatchError as error:
             outcome.hooks[address] = str(error)
-    for rule in image.work.each(_PLANNING, list(rules)):
+
+    def cover_rule(rule: Rule) -> None:
         try:
             coverage.cover_rule(image, rule)
         except CannotPatchError as error:
             outcome.regions[rule.name] = str(error)
+
+    if is_urgent:
+        SharedWork(image.work, image.facts_in_use, cover_rule).do(_PLANNING, list(rules))
+    else:
+        for rule in image.work.each(_PLANNING, list(rules)):
+            cover_rule(rule)
     return outcome
 
 
@@ -135,7 +148,7 @@ class Patcher:
         def extend(coverage: Coverage) -> Outcome:
             with contextlib.suppress(CannotPatchError):
                 coverage.keep_clear(image, self._keep_clear)
-            outcome = cover(coverage, image, rules, hooks)
+            outcome = cover(coverage, image, rules, hooks, is_urgent=True)
             if reasons := {name: reason for name, reason in outcome.regions.items() if name in needed}:
                 raise NeededRegionsError(reasons)
             return outcome
