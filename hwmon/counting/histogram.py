@@ -88,14 +88,13 @@ class Histogram:
         return found
 
     def buckets(self) -> tuple[Bucket, ...]:
-        calls: dict[int, int] = {}
+        calls: dict[tuple[int, int], int] = {}
         for value, count in sorted(self._counts.items()):
-            dropped = value.bit_length() - _SAVED_BITS
-            low = value >> dropped << dropped if dropped > 0 else value
-            calls[low] = calls.get(low, 0) + count
-        return tuple(
-            [Bucket(low, low + ((1 << low.bit_length() >> _SAVED_BITS) or 1), n) for low, n in calls.items()]
-        )
+            dropped = max(value.bit_length() - _SAVED_BITS, 0)
+            low = value >> dropped << dropped
+            edges = low, low + (1 << dropped)
+            calls[edges] = calls.get(edges, 0) + count
+        return tuple([Bucket(low, high, count) for (low, high), count in calls.items()])
 
     def _compact(self) -> None:
         if len(self._counts) > self._limit:

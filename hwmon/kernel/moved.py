@@ -21,9 +21,8 @@ class Effect(IntEnum):
 
 
 class Moved(NamedTuple):
-    """On arm64 its code says it all, and the rest is left out.
+    """On arm64 its code says it all, and the rest is left out. Padding and traps count as plain.
 
-    Padding and traps are plain here.
     `target` is where a direct transfer goes. `distance_at` is the offset in `code` of the distance to an
     operand that is relative to rip, or 0. The last of a window may have no code: it is the instruction at
     the window's end, which stays where it is, and only its probes are in the stub. With `is_copy`, the

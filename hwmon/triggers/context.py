@@ -31,9 +31,8 @@ class FoundRegion:
     @property
     def engine(self) -> str | None:
         """The last in the list of engines that any thread needed."""
-        return max(
-            (name for name, users in self.engines.items() if users > 0), key=ENGINES.index, default=None
-        )
+        in_use = (name for name, users in self.engines.items() if users > 0)
+        return max(in_use, key=ENGINES.index, default=None)
 
     @property
     def best_status(self) -> Status:

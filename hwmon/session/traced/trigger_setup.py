@@ -154,9 +154,8 @@ class TriggerSetup:
     def settle_active_times(self, tasks: Collection[Task]) -> None:
         """Keeps the memory for the regions' visits bounded."""
         times = self._table.active_times
-        if sum(len(active.visits) for active in times.values()) < _VISITS_KEPT + _MORE_FOR_A_REGION * len(
-            times
-        ):
+        most = _VISITS_KEPT + _MORE_FOR_A_REGION * len(times)
+        if sum(len(active.visits) for active in times.values()) < most:
             return
         now, open_since = self._run.gate.now(), defaultdict[str | None, list[int]](list)
         for task in tasks:

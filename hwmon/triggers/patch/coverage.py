@@ -350,9 +350,8 @@ def _allow_shortcuts(edges: _Edges) -> bool:
 
 def _add_shortcuts(addition: _Addition, shortcut: Shortcut, edges: _Edges) -> None:
     for where, (address, order, number, takes_target, _), kind in edges:
-        addition.probes[where].add(
-            Placed(address, order, number, takes_target, (Shortcut(kind, *shortcut[1:]),))
-        )
+        of_its_kind = Shortcut(kind, *shortcut[1:])
+        addition.probes[where].add(Placed(address, order, number, takes_target, (of_its_kind,)))
 
 
 def _objection(rule: Rule) -> str | None:
