@@ -72,8 +72,7 @@ class Collector:
         """`status` is the best that what is known of the region's code allows."""
         if name and not self._has_tally(name):
             if status not in self._idle:
-                idle = self._checked_region(name, status)
-                self._idle[status] = idle._replace(total=idle.total._replace(invocations=idle.total.calls))
+                self._idle[status] = self._checked_region(name, status)
             return self._idle[status]._replace(name=name)
         return self._checked_region(name, status)
 

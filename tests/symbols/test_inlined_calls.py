@@ -132,6 +132,13 @@ def test_without_calls_there_is_no_figure_for_one_call(check):
     assert "row" in run.note("inlined-calls-unknown") and "noinline" in run.note("inlined-calls-unknown")
 
 
+def test_unknown_calls_are_not_zero_where_the_copy_was_never_entered(build, measure):
+    program = build("symbols/rearranged.c", "-O2", "-g", "-fopenmp", compiler="gcc")
+    run = measure("-e", "page-faults", "-f", "row,triangle", program, "return-at-once")
+    totals = [region(run, name)["total"] for name in ("row", "triangle")]
+    assert [(each["calls"], each["invocations"]) for each in totals] == [(None, None), (0, 0)]
+
+
 def test_table_shows_no_number_for_unknown_calls(build):
     program = build("symbols/rearranged.c", "-O2", "-g", "-fopenmp", compiler="gcc")
     table = run_hwmon("-e", "page-faults", "-f", "row,triangle", program).stderr

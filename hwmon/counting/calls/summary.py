@@ -18,8 +18,6 @@ def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final:
     if (name := region.name) is None or region.total.calls is None:
         return region
     rows = [row for row in table.rows if name in row.tallies]
-    if not rows and region.total.invocations == 0:
-        return region
     invocations, of_bodies = sum(row.tallies[name].invocations for row in rows), False
     if not invocations and region.total.calls and any(site.kind == "openmp" for site in region.sites):
         rows, of_bodies = _starting_threads(rows, name), True

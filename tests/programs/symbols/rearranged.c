@@ -141,8 +141,9 @@ INLINE void before(int *cell) { CALLED work(*cell); cell[1] = cell[2] * 7; cell[
 INLINE void after(int *cell) { CALLED cell[5] = cell[6] / 11; work(cell[7] / 13); }
 KEEP void interleaves(int *cell) { CALLED before(cell); after(cell); sink++; }
 
-int main(void) {
+int main(int count, char **arguments) {
     CALLED
+    if (count > 1) return 0;
     in_a_loop(hundred);
     nested(five);
     nested(zero);
