@@ -162,7 +162,8 @@ def test_arm64_instructions_that_stay(arm_cases):
     assert entry_point(arm_cases.binary, arm_cases.addresses["main"]) == arm_cases.steps("main")[1]
     assert len(arm_cases.plan("atomic", 0, 5, 6, 7)) == 4
     declined = [("main", 0, "bti"), ("main", 1, "svc"), *(("atomic", n, "atomic") for n in (1, 2, 3, 4))]
-    for name, index, reason in [*declined, ("has_a_literal", 0, "read"), ("leaves_a_handler", 0, "signal")]:
+    declined += [("has_a_literal", 0, "seems to read or copy"), ("leaves_a_handler", 0, "signal")]
+    for name, index, reason in declined:
         with pytest.raises(CannotPatchError, match=reason):
             arm_cases.plan(name, index)
 
