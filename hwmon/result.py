@@ -396,11 +396,8 @@ class Result(NamedTuple):
     setup_ns: int | None = None
 
 
-_NEW_TUPLE = tuple.__new__
-
-
 def _reduced(row: tuple[object, ...]) -> tuple[Callable[..., Any], tuple[object, ...]]:
-    return _NEW_TUPLE, (type(row), row[:])
+    return tuple.__new__, (type(row), row[:])
 
 
 # The guardian sends these by the thousand, and pickle's own way with a named tuple takes twice as long.

@@ -59,9 +59,10 @@ class Histogram:
     @classmethod
     def merge(cls, parts: Iterable["Histogram"]) -> "Histogram":
         """A single part is not copied."""
-        parts, merged = list(parts), cls()
+        parts = list(parts)
         if len(parts) == 1:
             return parts[0]
+        merged = cls()
         for part in parts:
             merged._counts.update(part._counts)
             merged._lowest = min(merged._lowest, part._lowest)

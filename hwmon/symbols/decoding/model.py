@@ -100,7 +100,7 @@ class Instruction(NamedTuple):
     @property
     def named(self) -> frozenset[str | MemoryOperand]:
         """Those registers, and its operand in memory."""
-        return frozenset(filter(None, (*self.registers, self.memory)))
+        return named_by(self.operands, self.memory)
 
     @property
     def numbers(self) -> list[int]:
@@ -135,6 +135,10 @@ class Decoder(Protocol):
 
     def outline(self, code: bytes, start: int) -> tuple[Sequence[int], list[Instruction]]:
         """The `bounds`, and the instructions that are not plain."""
+
+
+def named_by(operands: Sequence[Operand], memory: MemoryOperand | None) -> frozenset[str | MemoryOperand]:
+    return frozenset(filter(None, (*registers_of(*operands), memory)))
 
 
 def registers_of(*operands: Operand) -> list[str]:

@@ -12,7 +12,7 @@ from iced_x86 import Mnemonic, OpAccess, OpKind, RflagsBits
 
 from hwmon.kernel.moved import Effect, Moved
 from hwmon.kernel.x86_64.displace import describe
-from hwmon.symbols.decoding.model import Constant, Instruction, MemoryOperand, Operand, Register, registers_of
+from hwmon.symbols.decoding.model import Constant, Instruction, MemoryOperand, Operand, Register, named_by
 
 
 def _names(constants: object) -> dict[Any, str]:
@@ -80,7 +80,7 @@ def _fields(raw: Any) -> _Fields:
     """Most instructions recur, and iced compares them without their addresses."""
     operands = tuple([_operand(raw, position) for position in range(raw.op_count)])
     memory = next((operand for operand in operands if isinstance(operand, MemoryOperand)), None)
-    named = frozenset(filter(None, (*registers_of(*operands), memory)))
+    named = named_by(operands, memory)
     if not operands or _accesses(raw).op0_access not in _WRITES:
         return _Fields(operands, memory, None, False, named)
     written = operands[0].name if isinstance(operands[0], Register) else None

@@ -42,15 +42,14 @@ class SymbolFiles:
         return binary
 
     def facts_in_use(self) -> list[Facts]:
-        return [facts for binary in self._binaries.values() if (facts := binary.facts_in_use)]
+        return _facts_in_use(self._binaries.values())
 
     def save(self) -> None:
         """Put what has been learnt into the cache."""
         self._save(self._binaries.values())
 
     def _save(self, binaries: Iterable[Binary]) -> None:
-        in_use = filter(None, (binary.facts_in_use for binary in binaries))
-        entries = {facts.name: entry for facts in in_use if (entry := facts.new_entry())}
+        entries = {facts.name: entry for facts in _facts_in_use(binaries) if (entry := facts.new_entry())}
         if entries and self._cache:
             self._cache.write(entries)
 
@@ -65,6 +64,10 @@ class SymbolFiles:
 
     def _parse(self, contents: Contents, path: str, root: str) -> Binary:
         return Binary(ElfFile(contents), path, root, self._given, self.work, self.debuginfod, self._cache)
+
+
+def _facts_in_use(binaries: Iterable[Binary]) -> list[Facts]:
+    return [facts for binary in binaries if (facts := binary.facts_in_use)]
 
 
 def _open_symbol_file(path: str) -> DebugFile:
