@@ -1,5 +1,14 @@
 """Every refusal. Its message names the cause and the next step."""
 
+from typing import NamedTuple
+
+
+class Objection(NamedTuple):
+    """Why one way of measuring is declined. `reason` is a clause, and `remedy` a sentence, if any helps."""
+
+    reason: str
+    remedy: str = ""
+
 
 class HwmonError(Exception):
     """Base of the errors that hwmon raises on purpose; `status` is the command's exit status."""

@@ -159,6 +159,8 @@ class Plan(NamedTuple):
     swept: tuple[str, str] | None = None
     """A variable and its value, to set in the command's environment."""
     trace: TraceSettings | None = None
+    is_forecast: bool = False
+    """For -I: attach, note why the processes would not be patched, and leave."""
 
     def slowdown_limit(self, is_named: bool) -> float:
         """In percent, for a region that the user has named by itself, or for one of a glob or of --top."""
@@ -170,4 +172,4 @@ class Plan(NamedTuple):
     @property
     def counts_parts(self) -> bool:
         """Whether counts are of parts of a thread's run."""
-        return bool(self.triggers.regions or self.interval)
+        return bool(self.triggers.regions or self.interval or self.is_forecast)

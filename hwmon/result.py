@@ -409,6 +409,7 @@ UNSAVED_FIELDS = ("cpu_ns", "own_cost", "handed_off_ns", "stacks", "user_only")
 UNKNOWN = "[unknown]"
 KERNEL, GENERATED = "[kernel]", "[jit]"
 """The objects of the hotspots that are in no file."""
+NOT_PATCHED = "not-patched"
 SET_UP_CUT_SHORT = "set-up-cut-short"
 NEVER_FIRED = "trigger-never-fired"
 """The code of the note that makes a successful target exit with status 125."""

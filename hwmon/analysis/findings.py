@@ -12,6 +12,7 @@ from hwmon.result import (
     NEVER_FIRED,
     NO_HOT_FUNCTION,
     NOT_COUNTED,
+    NOT_PATCHED,
     SET_UP_CUT_SHORT,
     TIMES_APPROXIMATE,
     Note,
@@ -66,7 +67,7 @@ _CODES = {
         *("shared-counted-once", "inlined-left-out", "aliases", "loop-beside-breakpoint"),
     ),
     Weight.ROUTINE: (
-        *("function-found", "kernel-event", "all-levels", "several-runs", "not-patched", "ended-inside"),
+        *("function-found", "kernel-event", "all-levels", "several-runs", "ended-inside"),
         *("forked-inside", "active-time-estimated", "top-chosen", "slow-call-held", TIMES_APPROXIMATE),
     ),
 }
@@ -121,8 +122,10 @@ def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings
     found += (_fold(notes, subjects) for notes in kinds.values())
     # hwmon's own cost spoils every time, so it is the first of the caveats.
     found.sort(key=lambda finding: (finding.weight, finding.code != "trigger-overhead"))
-    first = [finding for finding in found if finding.weight < Weight.ROUTINE][:MOST_FINDINGS]
-    return Findings(tuple(first), tuple(found[len(first) :]))
+    # Why hwmon is slow takes one line, and so no other finding's place.
+    others = [f for f in found if f.weight < Weight.ROUTINE and f.code != NOT_PATCHED][:MOST_FINDINGS]
+    first = [finding for finding in found if finding in others or finding.code == NOT_PATCHED]
+    return Findings(tuple(first), tuple(finding for finding in found if finding not in first))
 
 
 def _fold(notes: Sequence[Note], regions: _Subjects) -> Finding:

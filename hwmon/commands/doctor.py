@@ -1,4 +1,4 @@
-"""-I: what this machine lets this user count, and what to change."""
+"""-I: what this machine lets this user count, and what to change. With -p, a process's engine too."""
 
 import os
 import resource
@@ -14,9 +14,12 @@ from hwmon.events.diagnosis import open_errors
 from hwmon.events.planning import plan_counters
 from hwmon.events.sources import generic, native, pmu_events, tracepoints
 from hwmon.kernel import libpfm, perf, procfs, sysfs
+from hwmon.listener import Listener
 from hwmon.options.parser import Request
-from hwmon.plan import EventRequest
+from hwmon.plan import EventRequest, Plan
+from hwmon.result import NOT_PATCHED
 from hwmon.session import engine_probe
+from hwmon.session.measure import measure
 from hwmon.triggers.engine_names import ENGINES
 
 _MOST_COUNTERS = 32
@@ -168,8 +171,19 @@ def diagnose() -> list[Diagnosis]:
     return [_cpu(), kernel, *(check() for check in checks), *_limits(), *map(_engine, sorted(ENGINES))]
 
 
+def _engine_for(pid: int, plan: Plan) -> Diagnosis:
+    """It stops the process for a moment. Raises HwmonError where a run would be refused."""
+    result = measure(plan._replace(pids=(pid,), is_forecast=True), Listener())
+    topic = f"engine for {procfs.comm(pid)} (PID {pid})"
+    if reasons := [note.message for note in result.notes if note.code == NOT_PATCHED]:
+        return Diagnosis(topic, "breakpoints", False, reasons[-1])
+    advice = None if plan.triggers.regions else "To check a function too, add -f."
+    return Diagnosis(topic, "patch: nothing in its sandbox, namespaces or limits is in the way", True, advice)
+
+
 def render(request: Request) -> str:
-    found = diagnose()
+    of_processes = [_engine_for(pid, request.plan) for pid in request.plan.pids]
+    found = diagnose() + of_processes
     return as_asked(request, {"findings": found}, _lines(found))
 
 

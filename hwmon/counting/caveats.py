@@ -106,6 +106,12 @@ class Caveat(Enum):
         "the breakpoints were switched out together with the counters, and calls may be missing. "
         "Use --engine ptrace.",
     )
+    CORE_TYPE_CHANGED = (
+        "core-type-changed",
+        Status.APPROXIMATE,
+        "the thread may have moved to another type of core inside a call, which the ring engine follows "
+        "only for a user who may count at kernel level. Use --engine auto.",
+    )
     UNWOUND_INLINE = (
         "unwound-inline",
         Status.APPROXIMATE,

@@ -15,12 +15,16 @@ from hwmon.kernel.borrow.routine import Routine
 from hwmon.kernel.borrow.task import RED_ZONE, SCRATCH, Host, borrow, load_syscall
 from hwmon.kernel.borrow.task import Borrowed as Borrowed
 from hwmon.kernel.borrow.task import DeclinedError as DeclinedError
-from hwmon.kernel.borrow.task import sandbox_objection as sandbox_objection
 from hwmon.kernel.libc import PAGE_SIZE, insist
 from hwmon.kernel.ptrace import PTRACE_SYSCALL, SignalFrame, Tracee
+from hwmon.kernel.sandbox.calls import ANY, Call
 from hwmon.kernel.transfers import short_call
 
 MAP_FIXED_NOREPLACE = 0x100000
+READ_AND_RUN, PRIVATE_MEMORY = mmap.PROT_READ | mmap.PROT_EXEC, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+MAP_CODE = Call("mmap", (ANY, ANY, READ_AND_RUN, PRIVATE_MEMORY | MAP_FIXED_NOREPLACE, -1, 0))
+"""The program can never write to it, as MemoryDenyWriteExecute demands. We write through /proc."""
+_DROP_PAGE = Call("madvise", (ANY, PAGE_SIZE, mmap.MADV_DONTNEED))
 CONTEXT = 16
 """So many bytes from a trap on identify the code that it stands in, and hold any one instruction."""
 AREA_SIZE = 64 << 10
@@ -188,7 +192,7 @@ class Editor(procfs.Memory):
 
         with self.borrow(tracee) as task:
             for area in candidates():
-                mapped = _map_code(task, area, size)
+                mapped = task.syscall(MAP_CODE, area, size)
                 if mapped == area:
                     self.adopt_area(range(area, area + size))
                     return area
@@ -199,7 +203,7 @@ class Editor(procfs.Memory):
     def map_at(self, tracee: Tracee, area: range) -> bool:
         """Memory for code, just there or not at all."""
         with self.borrow(tracee) as task:
-            return _map_code(task, area.start, len(area)) == area.start
+            return task.syscall(MAP_CODE, area.start, len(area)) == area.start
 
     def adopt_area(self, area: range) -> None:
         """Memory that we have mapped by other means is ours for `write_own`."""
@@ -277,11 +281,6 @@ class Editor(procfs.Memory):
         raise DeclinedError("it has no system-call instruction that hwmon can see")
 
 
-def _map_code(task: Borrowed, address: int, size: int) -> int:
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED_NOREPLACE
-    return task.syscall(arch.SYS_mmap, address, size, mmap.PROT_READ | mmap.PROT_EXEC, flags, -1, 0)
-
-
 def remove_inherited_traps(child: Tracee, originals: Mapping[int, bytes]) -> bool:
     """From a forked child at its first stop. False if its memory is closed to us.
 
@@ -332,7 +331,7 @@ def reload_code(child: Tracee, addresses: Iterable[int], launched: bool) -> None
     after_fork = child.registers()[arch.PC]
     with borrow(child, Host(launched, lambda: after_fork - len(arch.SYSCALL))) as task:
         for page in {address - address % PAGE_SIZE for address in addresses}:
-            task.syscall(arch.SYS_madvise, page, PAGE_SIZE, mmap.MADV_DONTNEED)
+            task.syscall(_DROP_PAGE, page)
 
 
 def free_areas(tid: int, near: int, size: int = AREA_SIZE) -> list[int]:

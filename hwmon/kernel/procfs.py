@@ -17,7 +17,7 @@ AT_ENTRY = 9
 AT_HWCAP = 16
 AT_RANDOM = 25
 AT_EXECFN = 31
-CAP_SYS_PTRACE = 19
+CAP_IPC_LOCK, CAP_SYS_PTRACE, CAP_SYS_ADMIN = 14, 19, 21
 STAT_PARENT, STAT_START_TIME = 1, 19
 """Positions in what `stat` returns."""
 DELETED = " (deleted)"
@@ -126,6 +126,12 @@ def own_status() -> dict[str, str]:
 
 def has_capability(number: int) -> bool:
     return bool(int(own_status().get("CapEff", "0"), 16) >> number & 1)
+
+
+def has_capability_over_machine(tid: int, number: int) -> bool:
+    """Root in a user namespace has none."""
+    is_in_first_namespace = (read(f"/proc/{tid}/uid_map") or b"4294967295").rstrip().endswith(b"4294967295")
+    return is_in_first_namespace and bool(int(status(tid).get("CapEff", "0"), 16) >> number & 1)
 
 
 def context_switches(tid: int) -> int | None:

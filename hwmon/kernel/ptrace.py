@@ -245,6 +245,8 @@ class Tracee:
         self._status_file: procfs.StatusFile | None = None
         self.started_for_us: set[int] = set()
         """The brief threads that it has started in a call of ours."""
+        self.filters: tuple[bytes, ...] = ()
+        """Those of its seccomp filters that are known."""
         self.rest_of_call: RestOfCall | None = None
         # For architectures that forget which system call a task was in.
         self.blocked_call: list[int] = []

@@ -91,7 +91,11 @@ GROUPS: dict[str, Sequence[Option]] = {
         Option("-l --show-events[=REGEX]", "List the events that you can count here.", values.regex),
         Option("-L --long-show-events[=REGEX]", "List all events, with details.", values.regex),
         Option("-i --event-info EVENT", "Describe an event, and what it maps to on this CPU."),
-        Option("-I --info", "Check this machine: CPU, counters, debug registers and permissions."),
+        Option(
+            "-I --info",
+            "Check this machine: CPU, counters, debug registers and permissions. With -p, also say "
+            "which engine that process would get, and why; -f and -e are heeded then.",
+        ),
         Option("--self-test", "Count loops of known cost, and say which of this machine's events agree."),
     ],
     "Functions": [

@@ -33,7 +33,7 @@ _SIMULATING = (
 
 # What hwmon can do instead of measuring, and the other options that each of these heeds.
 ACTIONS: dict[str, Collection[str]] = {
-    "--info": _WRITING,
+    "--info": (*_WRITING, "--attach-task", "--function", "--events"),
     "--self-test": (*_WRITING, "--events"),
     "--show-events": (*_LISTING, "--simulate"),
     "--long-show-events": (*_LISTING, "--simulate"),
@@ -109,6 +109,9 @@ def check_combination(given: Collection[str]) -> None:
         for name in names:
             if name in given and not any(other in given for other in needed):
                 raise UsageError(f"{name} has no effect without {' or '.join(needed)}.")
+    if "--info" in given and "--attach-task" not in given:
+        for name in {"--function", "--events"}.intersection(given):
+            raise UsageError(f"{name} has no effect with --info, unless that is about a process. Add -p PID.")
     if "--trace" in given and not any(name in given for name in (*_TRIGGERS, "--report")):
         raise UsageError("--trace has no calls to write. Name a function with -f, or add --top 10.")
     if "--report" in given and "--trace" in given:

@@ -148,7 +148,7 @@ class Run:
         plan, poller, log = self._plan, self._poller, self._log
         self._run = run = RunContext(plan, self._counters, Gate(plan.gate, poller, log), log, poller)
         self._shared, self._table = SharedCounters(run), ThreadTable(run)
-        if plan.triggers.regions or plan.sampling:
+        if plan.triggers.regions or plan.sampling or plan.is_forecast:
             from hwmon.symbols.process.file_cache import SymbolFiles
 
             files = self._files = SymbolFiles(plan.symbol_files, self._listener)
@@ -157,7 +157,7 @@ class Run:
             from hwmon.session.sampling import Profiler
 
             self._profiler = self._table.profiler = Profiler(run, plan.sampling, files)
-        if plan.triggers.regions:
+        if plan.triggers.regions or plan.is_forecast:
             from hwmon.session.traced.trigger_setup import TriggerSetup
 
             self._triggers = TriggerSetup(run, self._table, self._shared, files)
@@ -193,6 +193,8 @@ class Run:
         self._run.gate.start()
         if plan.pids and not poller.stopped:
             self._listener.counting()
+        if plan.is_forecast:
+            poller.stop()
         if plan.timeout:
             poller.after(plan.timeout, poller.stop)
         if plan.interval:
@@ -235,7 +237,8 @@ class Run:
         if not final:
             self._follower.catch_up()
             collector.catch_up()
-        regions = self._triggers.regions(collector, final) if self._triggers else [collector.region(None)]
+        triggers = None if self._plan.is_forecast else self._triggers
+        regions = triggers.regions(collector, final) if triggers else [collector.region(None)]
         regions, tree = collector.nest(regions)
         profile = self._profiler.profile(self._table.rows) if final and self._profiler else None
         if final:

@@ -1,10 +1,14 @@
 """Which backend a process gets. That is settled before anything is counted in it, and then stays."""
 
+from collections.abc import Collection
+
 from hwmon.counting.run_context import RunContext
-from hwmon.errors import CannotMeasureError
+from hwmon.errors import CannotMeasureError, Objection
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Tracee
+from hwmon.phrases import listed
 from hwmon.plan import Span
+from hwmon.result import NOT_PATCHED
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.triggers import library_functions
 from hwmon.triggers.breakpoints.engines.choice import engine_class
@@ -15,14 +19,35 @@ from hwmon.triggers.rules import RuleSet
 
 def usable_engines(run: RunContext) -> list[str]:
     """Before the start. Refuses the run if there is none."""
-    objections = {
-        name: conflicts.with_run(run) if name == PATCH_ENGINE else engine_class(name).objection(run)
-        for name in allowed_engines(run.plan.triggers.engine)
-    }
-    if all(objections.values()):
-        name, reason = objections.popitem()
+    reasons = {name: _reason_against(name, run) for name in allowed_engines(run.plan.triggers.engine)}
+    if all(reasons.values()):
+        name, reason = reasons.popitem()
         raise CannotMeasureError(f"The {name} engine cannot watch this: {reason}. Use --engine auto.")
-    return [name for name, reason in objections.items() if not reason]
+    return [name for name, reason in reasons.items() if not reason]
+
+
+def _reason_against(engine: str, run: RunContext) -> str | None:
+    if engine != PATCH_ENGINE:
+        return engine_class(engine).objection(run)
+    objection = conflicts.with_run(run)
+    return objection.reason if objection else None
+
+
+def note_breakpoints(run: RunContext, objection: Objection, regions: Collection[str] = ()) -> None:
+    """One line of every report. `regions` are those that cannot be patched, unless it is the process."""
+    subject = f"{listed(regions)} not" if regions else "Not"
+    remedy = objection.remedy or (
+        "Name a caller instead." if regions else "Name a function with fewer calls."
+    )
+    run.log.note(NOT_PATCHED, f"{subject} patched, so slower: {objection.reason}. {remedy}")
+
+
+def note_if_the_run_needs_breakpoints(run: RunContext) -> None:
+    """pfmon's triggers mostly take them anyway."""
+    triggers = run.plan.triggers
+    is_open = triggers.engine == "auto" and not any(isinstance(region, Span) for region in triggers.regions)
+    if is_open and (objection := conflicts.with_run(run)):
+        note_breakpoints(run, objection)
 
 
 def pins_counters(engine: str) -> bool:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Hashable, Iterable, Mapping
 
 from hwmon.counting.caveats import Caveat
+from hwmon.errors import Objection
 from hwmon.kernel import procfs
 from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ptrace import Tracee
@@ -177,7 +178,8 @@ class Program:
         if self._has_given_way(stopped):
             self.backend.update(self._rules, self._loading(), stopped)
         if self._declined and self._rules.rules:
-            self._note_declined(self._declined)
+            reason, remedy, regions = self._declined
+            choice.note_breakpoints(self._context.run, Objection(reason, remedy), regions)
         self._losing_workers = self._regions_that_may_lose_workers()
         self._mark_lost_workers()
         if stopped and self._is_starting and not self.backend.is_giving_way:
@@ -231,16 +233,6 @@ class Program:
         self.backend.close()
         backend.watch_threads(threads, idle)
         self.backend = backend
-
-    def _note_declined(self, declined: Declined) -> None:
-        regions = listed(declined.regions or self._rules.entries)
-        has_workers = library_functions.has_openmp(self._image)
-        loss = ", and without the workers of its callees' OpenMP loops" if has_workers else ""
-        self._context.run.log.note(
-            "not-patched",
-            f"hwmon cannot patch {regions}: {declined.reason}. "
-            f"Breakpoints count the process instead, at a higher cost{loss}.",
-        )
 
     def _loading(self) -> Loading:
         return Loading(

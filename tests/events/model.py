@@ -56,6 +56,10 @@ class Model:
         return bool(member.pmu.cpumask) or (member.attr.type == perf.PERF_TYPE_RAW and northbridge)
 
     @staticmethod
+    def is_one_core_type(member):
+        return bool(member.pmu) and member.pmu.time < 1
+
+    @staticmethod
     def demand(members):
         """The general counters that these events take."""
         hardware = [member for member in members if member.pmu]
@@ -91,6 +95,9 @@ class Model:
         member = Member(attr, self.pmu_of(attr))
         siblings = self.groups[leader][1] if leader in self.groups else []
         backing = attr
+        if attr.type == perf.PERF_TYPE_BREAKPOINT and any(self.is_one_core_type(other) for other in siblings):
+            # Here a thread is on every type at once. moving_model.py has breakpoints that fire on one.
+            raise perf.OpenError(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), attr, tid, cpu)
         if member.pmu:
             if code := self.objection(member, cpu, siblings):
                 raise perf.OpenError(OSError(code, os.strerror(code)), attr, tid, cpu)

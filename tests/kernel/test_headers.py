@@ -6,10 +6,12 @@ import subprocess
 from hwmon.kernel import editor, perf, process, procfs, ptrace, ring
 from hwmon.kernel.arch import arch, continuation, recovery
 from hwmon.kernel.libc import MACHINE
+from hwmon.kernel.sandbox import bpf, filters, own_filters
 from hwmon.kernel.transfers import descriptors, rest
 from hwmon.session import sampling
 from hwmon.session.traced import restarted_waits, signal_routing, task_records, trigger_setup
 from hwmon.triggers.breakpoints import hooks, trap_signal
+from hwmon.triggers.patch.runtime import system_calls
 
 HEADERS = """
 #define _GNU_SOURCE
@@ -29,18 +31,24 @@ HEADERS = """
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <asm/perf_regs.h>
+#include <linux/audit.h>
 #include <linux/capability.h>
+#include <linux/close_range.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
 #define WORD(field) (offsetof(struct user_regs_struct, field) / 8)
 #define FLAG(field) (((union { struct perf_event_attr attr; __u64 words[6]; }){.attr.field = 1}).words[5])
 """
 SAME_NAME_IN_C = re.compile(
-    r"(PERF|PTRACE|SYS|NT|AT|SI|SA|PR|MAP|CLONE|HW|TRAP|CAP|SO|SOL|MSG|AF|SOCK|IPPROTO|SCM|GRND|UIO)_\w+"
+    r"(PERF|PTRACE|SYS|NT|AT|SI|SA|PR|MAP|CLONE|HW|TRAP|CAP|SO|SOL|MSG|AF|SOCK|IPPROTO|SCM|GRND|UIO"
+    r"|BPF|SECCOMP|MADV|CLOSE)_\w+"
 )
 OUR_OWN = {"PERF_REG_SP", "PERF_BREAKPOINT_LENGTH", "TRAP_CODE", "TRAP_ADVANCE"}
 REGISTERS = {
     "x86_64": {
+        "AUDIT_ARCH": "AUDIT_ARCH_X86_64",
         "PC": "WORD(rip)",
         "SP": "WORD(rsp)",
         "RESULT": "WORD(rax)",
@@ -55,6 +63,7 @@ REGISTERS = {
         "VECTOR_REGISTER_SETS": ["NT_X86_XSTATE", "NT_PRFPREG"],
     },
     "aarch64": {
+        "AUDIT_ARCH": "AUDIT_ARCH_AARCH64",
         "PC": "WORD(pc)",
         "SP": "WORD(sp)",
         "PERF_REG_SP": "PERF_REG_ARM64_SP",
@@ -88,13 +97,17 @@ def claims():
         trigger_setup,
         hooks,
         trap_signal,
+        bpf,
+        filters,
+        own_filters,
+        system_calls,
     ):
         for name, value in vars(module).items():
             if name.startswith("ATTR_"):
                 yield f"FLAG({name.removeprefix('ATTR_').lower()})", value
             elif isinstance(value, int) and SAME_NAME_IN_C.fullmatch(name) and name not in OUR_OWN:
                 yield name, value
-    for number, name in (arch.WAITS | continuation.TRANSFERS).items():
+    for number, name in (arch.WAITS | arch.SLEEPS | continuation.TRANSFERS).items():
         yield f"SYS_{name}", number
     for field in perf.Attr._fields:
         if field != "flags":

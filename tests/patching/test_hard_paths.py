@@ -133,7 +133,7 @@ def test_sandbox_that_comes_later(measure, habits, mode):
 def test_sandbox_is_declined(launch, start, habits):
     target = start(habits, "sandboxed")
     run = launch(*PATCH, "-f", "work", "-p", target.pid).finish()
-    assert run.status == 125 and "seccomp sandbox" in run.stderr
+    assert run.status == 125 and "seccomp filter" in run.stderr
     target.tell()
     assert target.finish()[:2] == (0, "right\n")
 

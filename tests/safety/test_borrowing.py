@@ -12,6 +12,7 @@ import pytest
 from hwmon.kernel import procfs, ptrace
 from hwmon.kernel.arch import arch, recovery
 from hwmon.kernel.borrow.routine import Routine
+from hwmon.kernel.borrow.task import GETPID
 from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ptrace import StopKind, StopQueue, Tracee
 from tests.safety.tracing import in_a_tracer, next_stop, stop
@@ -88,7 +89,7 @@ def make_calls(target, step=None):
         if target.process.args[-1] == "signalled":
             os.kill(target.pid, signal.SIGUSR1)
         assert task.call(target.combine, 1, 2, 3) == 321
-        assert task.syscall(arch.SYS_getpid) == target.pid
+        assert task.syscall(GETPID) == target.pid
 
 
 def vdso(pid):
@@ -142,7 +143,7 @@ def test_tracer_is_killed_at_a_first_stop(begin, way):
         tracee = Tracee(tid, StopQueue())
         die_at(step)
         with editor_of(tracee).borrow(tracee) as task:
-            assert task.syscall(arch.SYS_getpid) == (tid if way == "forks" else target.pid)
+            assert task.syscall(GETPID) == (tid if way == "forks" else target.pid)
 
     for step in itertools.count():
         was_killed = in_a_tracer(borrow_the_newcomer, target := begin(way), step)
@@ -208,7 +209,7 @@ def test_without_room_a_call_is_made_unless_it_must_survive(begin):
         editor.must_survive_us = False
         with editor.borrow(tracee) as task:
             assert task.call(target.combine, 1, 2, 3) == 321
-            assert task.syscall(arch.SYS_getpid) == target.pid
+            assert task.syscall(GETPID) == target.pid
         assert editor.call(tracee, target.combine, 4, 5, 6) == 654
 
     target = begin("computes")
@@ -235,7 +236,7 @@ def test_restartable_sequence_is_aborted_as_after_any_stop(build, started):
             tracee.detach()
             tracee = stop(target)
         with editor_of(tracee).borrow(tracee) as task:
-            task.syscall(arch.SYS_getpid)
+            task.syscall(GETPID)
         tracee.poke(interrupted, b"\1" + tracee.peek(interrupted)[1:])
 
     need(Path("/usr/include/x86_64-linux-gnu/sys/rseq.h").exists(), "the program needs glibc 2.35")

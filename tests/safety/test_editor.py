@@ -10,6 +10,7 @@ from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import DeclinedError, Editor, FileCode, free_areas
 from hwmon.kernel.libc import PAGE_SIZE
+from hwmon.kernel.sandbox.calls import Call
 from tests.safety.tracing import in_a_tracer, stop
 from tests.support import Background, need_program, start_program
 
@@ -95,7 +96,7 @@ def test_no_area_is_in_the_way_of_the_heap_or_the_stack(target):
 def map_as_a_thread_would(editor, tracee, size):
     with editor.borrow(tracee) as task:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        assert task.syscall(arch.SYS_mmap, 0, size, mmap.PROT_READ, flags, -1, 0) > 0
+        assert task.syscall(Call("mmap", (0, size, mmap.PROT_READ, flags, -1, 0))) > 0
 
 
 @pytest.mark.parametrize("reach", [arch.BRANCH_REACH, 120 << 20], ids=["native", "short"])

@@ -13,7 +13,7 @@ from hwmon.result import NOT_COUNTED, ZERO, Count, Event, Note, Shared, Status, 
 
 _ENABLED, _RUNNING = 1, 2
 
-_HYBRID_SLACK = 0.001
+HYBRID_SLACK = 0.001
 """The groups of two core types are started and read one after the other, so their times differ a little."""
 
 _CYCLES = re.compile("cyc|clk|slots|stall|topdown", re.IGNORECASE)
@@ -55,7 +55,7 @@ class Part(NamedTuple):
         else:
             enabled = min(words[start + _ENABLED] for start in self.groups)
             running = sum(words[start + _RUNNING] for start in self.groups)
-            if running >= enabled * (1 - _HYBRID_SLACK):
+            if running >= enabled * (1 - HYBRID_SLACK):
                 enabled = running
         if running >= enabled:
             count = Count(value) if value else ZERO

@@ -29,6 +29,17 @@ SYS_pkey_mprotect = 288
 SYS_rt_sigqueueinfo = 138
 SYS_rt_tgsigqueueinfo = 240
 SYS_seccomp = 277
+SYS_close = 57
+SYS_exit = 93
+SYS_restart_syscall = 128
+SYS_rt_sigprocmask = 135
+SYS_rt_sigreturn = 139
+SYS_socket = 198
+SYS_connect = 203
+SYS_sendto = 206
+SYS_recvmsg = 212
+SYS_close_range = 436
+AUDIT_ARCH = 0xC00000B7
 WAITS = {
     4: "io_getevents",
     22: "epoll_pwait",
@@ -50,7 +61,7 @@ WAITS = {
     426: "io_uring_enter",
     441: "epoll_pwait2",
 }
-_SYS_CLOSE = 57
+SLEEPS: dict[int, str] = {}
 _EINTR = (1 << 64) - errno.EINTR
 _SIGNAL_SETS = ("SigPnd", "ShdPnd", "SigBlk", "SigCgt")
 
@@ -169,9 +180,14 @@ def interrupted_call(tracee: Tracee, signal: int) -> SystemCall | None:
     expected = [number, *others, sp, pc]
     if noted[:1] + noted[2:] != expected and not after_handler and number in WAITS:
         noted = recall_arguments(tracee, number, pc)  # A signal woke it, or it began after the note.
-    if number == _SYS_CLOSE or noted[:1] + noted[2:] != expected:
+    if number == SYS_close or noted[:1] + noted[2:] != expected:
         return None
     return SystemCall(number, tuple(noted[1:7]), sp, pc)
+
+
+def interrupted_sleep(_tracee: Tracee, _registers: memoryview) -> SystemCall | None:
+    """do_signal keeps its choice of restart_syscall out of a tracer's sight."""
+    return None
 
 
 def restart_call(tracee: Tracee, call: SystemCall) -> None:

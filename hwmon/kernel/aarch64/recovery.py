@@ -15,7 +15,6 @@ from hwmon.kernel.ptrace import Tracee
 SYS_futex = 98
 SYS_nanosleep = 101
 SYS_clock_nanosleep = 115
-SYS_restart_syscall = 128
 NT_PRFPREG = 2
 NT_ARM_SVE = 0x405
 _TIMER_ABSTIME, _FUTEX_COMMAND, _FUTEX_WAIT = 1, 0x7F, 0
@@ -30,6 +29,7 @@ _FRAME = struct.Struct("Q144xI12xQ136x34Q8x")
 
 ROUTINE, _SYMBOLS = built.load("recovery", "aarch64")
 SYSCALL_AT = _SYMBOLS["system_call"]
+OTHER_CALLS = ("restart_syscall", "rt_sigreturn")
 SYSCALLS_KEEP_VECTORS = False
 """A system call drops the upper parts of the SVE registers."""
 
@@ -42,7 +42,9 @@ def block(tracee: Tracee, registers: Sequence[int], mask: int) -> tuple[int, byt
     if len(contexts) > _ROOM_FOR_CONTEXTS:
         return None
     words = list(registers[:34])
-    in_sleep = registers[cpu.SYSCALL_IN_PROGRESS] == SYS_restart_syscall and _is_at_syscall(tracee, registers)
+    in_sleep = registers[cpu.SYSCALL_IN_PROGRESS] == cpu.SYS_restart_syscall and _is_at_syscall(
+        tracee, registers
+    )
     if in_sleep:
         words[cpu.PC] += len(cpu.SYSCALL)
     data = _FRAME.pack(in_sleep, _NO_STACK_MODE, mask, *words) + contexts

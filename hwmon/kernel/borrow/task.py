@@ -12,11 +12,14 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from hwmon.kernel import procfs, ptrace
+from hwmon.errors import Objection
+from hwmon.kernel import ptrace
 from hwmon.kernel.arch import arch, recovery
 from hwmon.kernel.libc import insist
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import NT_PRSTATUS, PTRACE_SYSCALL, StopKind, Tracee
+from hwmon.kernel.sandbox import filters
+from hwmon.kernel.sandbox.calls import BLOCK_SIGNALS, Call
 
 _ALL_BITS = (1 << 64) - 1
 # The kernel resets the handler of a fault that is blocked.
@@ -28,10 +31,17 @@ _FRAMES_OF_A_CALL = 512
 _INSIDE_A_CALL = (ptrace.PTRACE_EVENT_EXEC, ptrace.PTRACE_EVENT_FORK, ptrace.PTRACE_EVENT_CLONE)
 _WOULD_NOT_SURVIVE = "a call of hwmon's in it could not be made safe against hwmon's being killed"
 _RSEQ_SECTION = struct.Struct("8xQQQ")
+GETPID = Call("getpid")
+CALLS_OF_ANY_BORROW = (GETPID, BLOCK_SIGNALS, *map(Call, recovery.OTHER_CALLS))
+"""Those of the routine."""
 
 
 class DeclinedError(Exception):
     """A change that is not known to be safe, or that did not work. The message says why."""
+
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        super().__init__(reason)
+        self.objection = Objection(reason, remedy)
 
 
 class Host(NamedTuple):
@@ -47,27 +57,6 @@ class Host(NamedTuple):
     write: Callable[[int, bytes], bool] = lambda _address, _data: False
     routine: int | None = None
     must_survive_us: bool = False
-
-
-def sandbox_objection(tracee: Tracee, launched: bool) -> str | None:
-    return _sandbox_objection(tracee.status(), launched)
-
-
-def _sandbox_objection(theirs: dict[str, str], launched: bool) -> str | None:
-    """A seccomp filter may kill for a call of ours, and cannot be read.
-
-    A command that hwmon launched has inherited hwmon's filters, and filters can only be added. So it has
-    no other if it has as many. In an attached process, an equal number proves nothing.
-    """
-    ours = procfs.own_status()
-    if not theirs:
-        return "its sandbox cannot be examined"
-    if theirs.get("Seccomp", "0") == "0":
-        return None
-    fields = ("Seccomp", "Seccomp_filters")
-    if launched and all(field in ours and theirs[field] == ours[field] for field in fields):
-        return None
-    return "it runs in a seccomp sandbox, which might kill it for a system call of hwmon's"
 
 
 def _vector_registers(tracee: Tracee) -> tuple[int, bytearray]:
@@ -91,7 +80,7 @@ def _registers_at(tracee: Tracee, pc: int) -> memoryview:
     return registers
 
 
-def _set_syscall(registers: memoryview, number: int, arguments: tuple[int, ...]) -> None:
+def _set_syscall(registers: memoryview, number: int, arguments: Sequence[int]) -> None:
     registers[arch.SYSCALL_NUMBER] = number
     for register, argument in zip(arch.SYSCALL_ARGUMENTS, arguments, strict=False):
         registers[register] = argument & _ALL_BITS
@@ -122,12 +111,10 @@ class Borrowed:
 
     def __init__(self, tracee: Tracee, host: Host) -> None:
         """This changes nothing that the task could notice."""
-        status = tracee.status()
-        if objection := _sandbox_objection(status, host.launched):
-            raise DeclinedError(objection)
+        self._tracee, self._host = tracee, host
+        self.require(*CALLS_OF_ANY_BORROW)
         if host.must_survive_us and not host.routine:
             raise DeclinedError(_WOULD_NOT_SURVIVE)
-        self._tracee, self._host = tracee, host
         self.is_running = self._is_at_entry = self._owes_stop = False
         self._deliver = 0
         """A signal that it has stopped with, which goes back into its queue."""
@@ -140,7 +127,7 @@ class Borrowed:
             _abort_rseq(tracee, host, registers)
         self.scratch: int = registers[arch.SP] - RED_ZONE - SCRATCH & ~15
         self._overwritten: dict[int, bytes] = {}
-        self._block = None if recovery.has_shadow_stack(status) else self._write_block(registers)
+        self._block = None if recovery.has_shadow_stack(tracee.status()) else self._write_block(registers)
         if self._block and host.routine:
             self._returns_to, self._instruction = host.routine, host.routine + recovery.SYSCALL_AT
         elif host.must_survive_us:
@@ -174,9 +161,15 @@ class Borrowed:
         if self._owes_stop:
             insist(os.kill, tracee.tid, signal.SIGSTOP)
 
-    def syscall(self, number: int, *arguments: int) -> int:
-        """Errors come back negative, as the kernel gives them."""
-        _set_syscall(self._registers_at(self._instruction), number, arguments)
+    def require(self, *calls: Call) -> None:
+        """Before a function that may make these system calls."""
+        if objection := filters.objection(self._tracee, self._host.launched, calls):
+            raise DeclinedError(*objection)
+
+    def syscall(self, call: Call, *unknown: int) -> int:
+        """`unknown` are the arguments that `call` leaves open. Errors come back negative."""
+        self.require(call)
+        _set_syscall(self._registers_at(self._instruction), call.number, call.filled_with(unknown))
         self._tracee.store_registers()
         self._run_to_syscall()
         result = self._run_to_syscall()[arch.RESULT]
@@ -196,6 +189,15 @@ class Borrowed:
                 insist(self._tracee.request, PTRACE_SYSCALL)
                 self.is_running = True
                 return
+
+    def call_until(self, number: int, function: int) -> int | None:
+        """Leaves the function about to make that system call, and returns the call's first argument."""
+        self._enter(function, ())
+        while not self._has_returned():
+            registers = self._run_to_syscall()
+            if self._is_at_entry and registers[arch.SYSCALL_IN_PROGRESS] == number:
+                return registers[arch.ARGUMENTS[0]]
+        return None
 
     def finish_call(self) -> int:
         """The function returns to a system call, which stops it without a signal."""

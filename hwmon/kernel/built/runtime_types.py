@@ -20,6 +20,7 @@ class C:
     BRANCHES_IN_A_HIT: Final = 0x20
     BUCKETS_PER_OCTAVE: Final = 0x80
     CLOSES_TEAM: Final = 0x8
+    COUNTERS_OF_ANY_CORE: Final = 0x6
     COUNTER_UNREADABLE: Final = 0x2
     COUNTS_BRANCHES: Final = 0x3
     COUNTS_INSTRUCTIONS: Final = 0x2
@@ -49,6 +50,7 @@ class C:
     LEADS_WORKERS: Final = 0x4
     LOOPS_TO_ENTRY: Final = 0x1
     MAILBOX_AT: Final = 0x7F0000
+    MOST_CORE_TYPES: Final = 0x4
     MOST_COUNTERS: Final = 0xA
     MOST_INHERITED: Final = 0x20
     MOST_JUMPS: Final = 0x20000
@@ -214,6 +216,7 @@ class CPrivate(CStructure):
     loader_list: int
     loaded_objects: int
     was_loader_busy: int
+    clock_offset: int
     mapper_stack: CArray[int]
 
 
@@ -385,12 +388,14 @@ class CClock(CStructure):
     lifetime: int
     base_ticks: int
     base_wall: int
+    off_cpu_by_page: int
 
 
 class CCounter(CStructure):
     c_name = "struct counter"
-    page: int
     kind: int
+    core_types: int
+    pages: CArray[int]
     looked_at: int
     at_probe: int
     on_the_way: int

@@ -50,7 +50,7 @@ def blocking_kind(tid: int, descriptor: int) -> FileKind | None:
     if major in _TERMINAL_MAJORS:
         return FileKind.TERMINAL
     if stat.S_ISSOCK(file.st_mode):
-        with _copy_of(tid, descriptor) as socket:
+        with copy_of(tid, descriptor) as socket:
             # A thread may have descriptors of its own, and the copy is of the leader's.
             return _socket_kind(socket) if os.path.samestat(os.fstat(socket), file) else None
     return None
@@ -58,18 +58,18 @@ def blocking_kind(tid: int, descriptor: int) -> FileKind | None:
 
 def socket_timeout(tid: int, descriptor: int, option: int) -> float:
     """In seconds, or 0 if there is none."""
-    with _copy_of(tid, descriptor) as socket:
+    with copy_of(tid, descriptor) as socket:
         seconds, microseconds = _option(socket, option, "qq")
     return seconds + microseconds / 1e6
 
 
 def take_socket_error(tid: int, descriptor: int) -> int:
-    with _copy_of(tid, descriptor) as socket:
+    with copy_of(tid, descriptor) as socket:
         return _option(socket, SO_ERROR, "i")[0]
 
 
 def has_hung_up(tid: int, descriptor: int) -> bool:
-    with _copy_of(tid, descriptor) as socket:
+    with copy_of(tid, descriptor) as socket:
         poll = select.poll()
         poll.register(socket, 0)
         return bool(poll.poll(0))
@@ -97,7 +97,7 @@ def _option(socket: int, name: int, layout: str) -> tuple[int, ...]:
 
 
 @contextlib.contextmanager
-def _copy_of(tid: int, descriptor: int) -> Iterator[int]:
+def copy_of(tid: int, descriptor: int) -> Iterator[int]:
     with contextlib.ExitStack() as opened:
         opened.callback(os.close, process := open_process(procfs.lineage(tid).pid or tid))
         opened.callback(os.close, copy := libc.syscall(SYS_pidfd_getfd, process, descriptor, 0))

@@ -15,9 +15,10 @@ from collections.abc import Callable
 
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch, continuation
-from hwmon.kernel.borrow.task import overflows_goroutine, sandbox_objection
+from hwmon.kernel.borrow.task import overflows_goroutine
 from hwmon.kernel.process import IGNORED_BY_DEFAULT, signal_bit
 from hwmon.kernel.ptrace import SystemCall, Tracee
+from hwmon.kernel.sandbox import filters
 from hwmon.kernel.transfers import frame, placement, rest
 
 _Write = Callable[[int, bytes], None]
@@ -163,12 +164,12 @@ def _notices_a_signal(tracee: Tracee, deliver: int, or_pending: bool) -> bool:
 
 
 def _is_sandboxed(tracee: Tracee) -> bool:
-    if not sandbox_objection(tracee, launched=False):
+    if not filters.has_its_own(tracee, launched=False):
         return False
     ancestor = tracee.tid
     while ancestor not in (0, os.getpid()):
         ancestor = procfs.lineage(ancestor).ppid
-    return bool(sandbox_objection(tracee, launched=ancestor != 0))
+    return filters.has_its_own(tracee, launched=ancestor != 0)
 
 
 def _has_room(tracee: Tracee, mappings: list[procfs.Mapping], registers: memoryview, address: int) -> bool:

@@ -8,15 +8,22 @@ from hwmon.kernel import ptrace
 from hwmon.kernel.procfs import Memory
 from hwmon.kernel.ptrace import Point, SignalFrame, SystemCall, Tracee, Watchpoint
 
+SYS_close = 3
 SYS_mmap = 9
 SYS_mprotect = 10
 SYS_munmap = 11
 SYS_rt_sigaction = 13
+SYS_rt_sigprocmask = 14
 SYS_madvise = 28
 SYS_getpid = 39
+SYS_socket = 41
+SYS_connect = 42
+SYS_sendto = 44
+SYS_recvmsg = 47
 SYS_getsockopt = 55
 SYS_clone = 56
 SYS_execve = 59
+SYS_exit = 60
 SYS_mlockall = 151
 SYS_prctl = 157
 SYS_arch_prctl = 158
@@ -25,9 +32,13 @@ SYS_prlimit64 = 302
 SYS_pkey_mprotect = 329
 SYS_rt_sigqueueinfo = 129
 SYS_rt_tgsigqueueinfo = 297
+SYS_restart_syscall = 219
 SYS_seccomp = 317
+SYS_close_range = 436
+AUDIT_ARCH = 0xC000003E
+"""How a seccomp filter knows this architecture's calls."""
 _SYS_CLOSE = (3, 6)  # 64-bit and 32-bit
-_ERESTARTNOHAND = 514
+_ERESTARTNOHAND, _ERESTART_RESTARTBLOCK = 514, 516
 # The calls that can have a timeout, and that the kernel does not restart then.
 WAITS = {
     0: "read",
@@ -51,6 +62,8 @@ WAITS = {
     426: "io_uring_enter",
     441: "epoll_pwait2",
 }
+SLEEPS = {7: "poll", 35: "nanosleep", 202: "futex", 230: "clock_nanosleep"}
+"""The calls that the kernel goes on with through restart_syscall, and that we can have it repeat instead."""
 
 # Word offsets in user_regs_struct.
 PC = 16
@@ -172,6 +185,18 @@ def interrupted_call(tracee: Tracee, _signal: int) -> SystemCall | None:
     if not is_64_bit(tracee):
         return SystemCall(-1, (), 0, 0)
     registers = tracee.registers()
+    return SystemCall(number, tuple(registers[at] for at in SYSCALL_ARGUMENTS), registers[SP], registers[PC])
+
+
+def interrupted_sleep(tracee: Tracee, registers: memoryview) -> SystemCall | None:
+    """One of SLEEPS, if that is about to go on."""
+    number = registers[SYSCALL_IN_PROGRESS]
+    if (
+        registers[RESULT] != (1 << 64) - _ERESTART_RESTARTBLOCK
+        or number not in SLEEPS
+        or not is_64_bit(tracee)
+    ):
+        return None
     return SystemCall(number, tuple(registers[at] for at in SYSCALL_ARGUMENTS), registers[SP], registers[PC])
 
 

@@ -12,7 +12,6 @@ from hwmon.kernel.ptrace import Tracee
 from hwmon.kernel.x86_64 import cpu
 
 ROUTINE, _SYMBOLS = built.load("recovery", "x86_64")
-SYS_restart_syscall = 219
 _KEPT = _SYMBOLS["kept_bytes"]
 """Bytes below the task's stack pointer that the block leaves free: the red zone and the scratch space."""
 _RBX, _FLAGS = 5, 18
@@ -23,6 +22,8 @@ _REPEAT, _GO_ON = (512, 513, 514), 516
 SYSCALL_AT = _SYMBOLS["system_call"]
 """Where in the routine our system calls are made. The recovery follows."""
 SYSCALLS_KEEP_VECTORS = True
+OTHER_CALLS: tuple[str, ...] = ()
+"""The system calls of the routine, beside getpid and rt_sigprocmask."""
 
 
 def block(_tracee: Tracee, registers: Sequence[int], mask: int) -> tuple[int, bytes] | None:
@@ -30,7 +31,7 @@ def block(_tracee: Tracee, registers: Sequence[int], mask: int) -> tuple[int, by
     words, pc = list(registers[:15]), registers[cpu.PC]
     call, error = registers[cpu.SYSCALL_IN_PROGRESS], (1 << 64) - registers[cpu.RESULT]
     if call < 1 << 31 and (error in (*_REPEAT, _GO_ON) or (error == errno.EINTR and call in cpu.WAITS)):
-        words[cpu.RESULT] = SYS_restart_syscall if error == _GO_ON else call
+        words[cpu.RESULT] = cpu.SYS_restart_syscall if error == _GO_ON else call
         pc -= len(cpu.SYSCALL)
     data = struct.pack("18Q", mask, *words, registers[_FLAGS], pc)
     return registers[cpu.SP] - _KEPT - len(data), data

@@ -73,7 +73,7 @@ class ValgrindFollower:
         if tid not in self.tracees:
             self.tracees[tid] = Tracee(tid, StopQueue())
             if self._is_counting:
-                self._waits[tid] = Waits(self.tracees[tid], self._rings, self._poller, None)
+                self._waits[tid] = Waits(self.tracees[tid], self._rings, self._poller, None, launched=True)
         return self.tracees[tid]
 
     def _untrack(self, tid: int) -> None:

@@ -3,6 +3,9 @@
 A stop of ours, or a signal that the program ignores, ends calls such as epoll_wait with EINTR. We restart
 them, which begins their timeout again, and so we end them ourselves when the first timeout is up.
 A call that has moved some bytes returns their number instead, and kernel/transfers/ finishes it.
+
+The kernel goes on with a sleep or a poll by itself, through restart_syscall. Where a sandbox may kill for
+that call, these are begun again like the others.
 """
 
 import contextlib
@@ -17,6 +20,8 @@ from hwmon.kernel import editor, perf, procfs, ring
 from hwmon.kernel.arch import arch, continuation
 from hwmon.kernel.poller import Poller
 from hwmon.kernel.ptrace import SystemCall, Tracee
+from hwmon.kernel.sandbox import filters, namespaces
+from hwmon.kernel.sandbox.calls import Call
 from hwmon.kernel.transfers import descriptors, short_call
 from hwmon.kernel.transfers.descriptors import SO_RCVTIMEO, SO_SNDTIMEO
 from hwmon.kernel.transfers.rest import MSG_WAITALL
@@ -27,13 +32,21 @@ PERF_RECORD_MISC_SWITCH_OUT_PREEMPT = 1 << 14
 _IORING_EXT_ARG, _IORING_OTHER_CLOCKS = 8, 32 | 64
 
 # Which argument holds the timeout, and what the call returns when that is up.
-_IN_MILLISECONDS = {"epoll_wait": (3, 0), "epoll_pwait": (3, 0)}
+_IN_MILLISECONDS = {"epoll_wait": (3, 0), "epoll_pwait": (3, 0), "poll": (2, 0)}
 _IN_A_TIMESPEC = {
     "epoll_pwait2": (3, 0),
     "io_getevents": (4, 0),
     "rt_sigtimedwait": (2, -errno.EAGAIN),
     "semtimedop": (3, -errno.EAGAIN),
+    "nanosleep": (0, 0),
+    "clock_nanosleep": (2, 0),
+    "futex": (3, -errno.ETIMEDOUT),
 }
+_NAMES = arch.WAITS | arch.SLEEPS
+_TIME_LEFT_ARGUMENT = {"nanosleep": 1, "clock_nanosleep": 3}
+_WALL_CLOCKS = (time.CLOCK_REALTIME, time.CLOCK_MONOTONIC, time.CLOCK_BOOTTIME)
+_FUTEX_COMMAND, _FUTEX_WAIT = 0x7F, 0
+_GOING_ON = (Call("restart_syscall"),)
 _RECEIVING = ("read", "readv", "accept", "accept4", "recvfrom", "recvmsg", "recvmmsg")
 _ALL_OR_NOTHING = ("epoll_wait", "epoll_pwait", "epoll_pwait2", "rt_sigtimedwait", "semtimedop")
 _FLAGS_ARGUMENT = {"recvfrom": 3, "recvmsg": 2}
@@ -57,7 +70,12 @@ class Waits:
     """One traced thread's. While `current` is set, it must be resumed to stop at system calls."""
 
     def __init__(
-        self, tracee: Tracee, rings: SmallRings, poller: Poller, asleep: tuple[float, int] | None
+        self,
+        tracee: Tracee,
+        rings: SmallRings,
+        poller: Poller,
+        asleep: tuple[float, int] | None,
+        launched: bool,
     ) -> None:
         """`asleep` is from `asleep_since`, before the attach."""
         self.current: _Wait | None = None
@@ -66,7 +84,7 @@ class Waits:
         self._tracee, self._rings, self._poller = tracee, rings, poller
         self._switches: ring.Ring | None = None
         self._recorded_from = 0.0
-        self._asleep = asleep
+        self._asleep, self._launched = asleep, launched
         self._in_call = self._closed = False
         self._slept_at: float | None = None
         """From a stop at the exit of a call that may be short, for the stop that follows."""
@@ -79,7 +97,7 @@ class Waits:
         if short := editor.keep_call_whole(tracee):
             short.slept_at = lambda: slept_at or self._began()
             short.end_for(signal)
-        if not (call := arch.interrupted_call(tracee, signal)):
+        if not (call := arch.interrupted_call(tracee, signal) or self._sleep_to_repeat()):
             return
         if not (self.current and self.current.call == call):
             self.current = None
@@ -104,13 +122,14 @@ class Waits:
             arch.interrupt(self._tracee)  # This stop has taken the place of any that cut the call short.
             return
         is_eintr = registers[arch.RESULT] == -errno.EINTR % (1 << 64)
+        is_sleep = bool(self._sleep_to_repeat())
         if not (wait := self.current):
-            if is_eintr and registers[arch.SYSCALL_IN_PROGRESS] in arch.WAITS:
+            if is_sleep or (is_eintr and registers[arch.SYSCALL_IN_PROGRESS] in arch.WAITS):
                 arch.interrupt(self._tracee)
             return
         place = registers[arch.SYSCALL_IN_PROGRESS], registers[arch.SP], registers[arch.PC]
         self._in_call = not self._in_call
-        is_cut_short = not self._in_call and is_eintr
+        is_cut_short = not self._in_call and (is_eintr or is_sleep)
         if place != (wait.call.number, wait.call.sp, wait.call.pc) or not (self._in_call or is_cut_short):
             self.current = None
         elif is_cut_short or wait.deadline <= time.monotonic():
@@ -135,6 +154,15 @@ class Waits:
         if switches:
             self._rings.close(switches)
 
+    def _sleep_to_repeat(self) -> SystemCall | None:
+        call = arch.interrupted_sleep(self._tracee, self._tracee.registers())
+        try:
+            return call if call and filters.objection(self._tracee, self._launched, _GOING_ON) else None
+        except ProcessLookupError:
+            raise
+        except OSError:  # We are out of descriptors.
+            return None
+
     def _record_switches(self) -> None:
         if not self._closed:
             self._switches = self._rings.open(self._tracee.tid, _SWITCHES, overwrite=True)
@@ -144,7 +172,8 @@ class Waits:
         seconds, result = _timeout(self._tracee, call)
         if seconds <= 0:
             return _Wait(call, math.inf, 0) if self.was_followed and call.number in arch.WAITS else None
-        wait = _Wait(call, self._began() + seconds, result)
+        left = _time_left(self._tracee, call)
+        wait = _Wait(call, self._began() + seconds if left is None else time.monotonic() + left, result)
         self._poller.after(wait.deadline - time.monotonic(), lambda: self._time_is_up(wait))
         return wait
 
@@ -168,12 +197,12 @@ class Waits:
             if not records:
                 return self._recorded_from
             if not records[-1][0] & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT:
-                return float(records[-1][1] / 1e9)
+                return float((records[-1][1] + namespaces.own_clock_offset()) / 1e9)
         return time.monotonic()
 
     def _shorten(self, wait: _Wait) -> None:
         """We will not be there to end it. The C library's functions do not reuse the argument."""
-        tracee, name = self._tracee, arch.WAITS[wait.call.number]
+        tracee, name = self._tracee, _NAMES[wait.call.number]
         code = procfs.mapping_at(procfs.code_mappings(tracee.tid), wait.call.pc)
         if not (code and os.path.basename(code.path).startswith(("libc.so", "libc-2.", "ld-musl"))):
             return
@@ -189,7 +218,9 @@ class Waits:
 def asleep_since(tid: int) -> tuple[float, int] | None:
     """For a thread that is not traced yet and is in a wait: since when, and how often it has slept."""
     call = procfs.system_call(tid)
-    if not (call and call[0] in arch.WAITS):
+    if not (call and call[0] in _NAMES) or (
+        call[0] in arch.SLEEPS and procfs.status(tid).get("Seccomp") == "0"
+    ):
         return None
     theirs, fields, allowed = procfs.scheduling(tid), procfs.stat(tid), os.sched_getaffinity(0)
     if not fields or theirs.get("nr_voluntary_switches") != str(_times_asleep(tid)):
@@ -224,8 +255,8 @@ def _times_asleep(tid: int) -> int:
 
 def _timeout(tracee: Tracee, call: SystemCall) -> tuple[float, int]:
     """In seconds, or 0 if there is none, and the call's result when it is up."""
-    name = arch.WAITS.get(call.number)
-    if name is None:
+    name = _NAMES.get(call.number)
+    if name is None or not _counts_from_its_start(name, call.arguments):
         return 0, 0
     if name in _IN_MILLISECONDS:
         position, result = _IN_MILLISECONDS[name]
@@ -240,6 +271,19 @@ def _timeout(tracee: Tracee, call: SystemCall) -> tuple[float, int]:
     option = SO_RCVTIMEO if name in _RECEIVING else SO_SNDTIMEO
     seconds = _socket_timeout(tracee.tid, call.arguments[0], option)
     return seconds, -errno.EINPROGRESS if name == "connect" else -errno.EAGAIN
+
+
+def _counts_from_its_start(name: str, arguments: tuple[int, ...]) -> bool:
+    """False if the timeout is a point in time, or is on a clock that we do not keep."""
+    if name == "futex":
+        return arguments[1] & _FUTEX_COMMAND == _FUTEX_WAIT
+    return name != "clock_nanosleep" or arguments[0] & 0xFFFFFFFF in _WALL_CLOCKS
+
+
+def _time_left(tracee: Tracee, call: SystemCall) -> float | None:
+    """If the kernel has written that down for an interrupted sleep, perhaps over the timeout itself."""
+    position = _TIME_LEFT_ARGUMENT.get(_NAMES[call.number])
+    return _timespec(tracee, call.arguments[position]) if position and call.arguments[position] else None
 
 
 def _timespec(tracee: Tracee, address: int) -> float:

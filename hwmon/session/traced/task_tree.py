@@ -16,6 +16,7 @@ from hwmon.errors import CannotMeasureError
 from hwmon.kernel import procfs, ptrace
 from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ptrace import StopQueue, Tracee
+from hwmon.kernel.sandbox import filters
 from hwmon.plan import Follow
 from hwmon.result import Status
 from hwmon.session import tracer_policy
@@ -59,7 +60,7 @@ class TaskTree:
                 task.process.program.mapped(mapping)
 
         poller, born = self._run.poller, functools.partial(self._birth_recorded, task)
-        task.waits = Waits(task.tracee, self._rings, poller, asleep)
+        task.waits = Waits(task.tracee, self._rings, poller, asleep, launched=bool(self._run.plan.command))
         on_mapping = mapped if self._triggers else None
         task.records = TaskRecords(task.tracee.tid, self._rings, poller, born, on_mapping)
 
@@ -107,6 +108,7 @@ class TaskTree:
                 "--aggregate-results without a trigger counts them.",
             )
         child = self.add(Tracee(tid, self._stops), process, parent.comm, followed)
+        filters.pass_on(parent.tracee, child.tracee)
         child.forked_from = [parent.program.backend] if parent.program else []
         if followed and process.selected:
             self._table.open_late(child.add_row(self._table), tid)

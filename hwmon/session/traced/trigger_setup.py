@@ -23,7 +23,7 @@ from hwmon.symbols.elf.traits import program_traits
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.slow_work import CutShortError
-from hwmon.triggers import choice
+from hwmon.triggers import choice, forecast
 from hwmon.triggers.backend import Counting, Kin
 from hwmon.triggers.breakpoints.hooks import SYS_clone3
 from hwmon.triggers.breakpoints.regions import ThreadRegions
@@ -51,6 +51,7 @@ class TriggerSetup:
         self, run: RunContext, table: ThreadTable, shared: SharedCounters, files: SymbolFiles
     ) -> None:
         table.pinned = any(map(choice.pins_counters, choice.usable_engines(run)))
+        choice.note_if_the_run_needs_breakpoints(run)
         load_own_decoder()
         self.may_patch = choice.may_patch(run)
         self._run, self._table, self._shared, self._files = run, table, shared, files
@@ -70,7 +71,9 @@ class TriggerSetup:
         self._can_watch(pid)
         image = ProcessImage(pid, self._files)
         rules = self.finder.rules(image, lambda _: None, self.context.refuse)
-        if choice.wants_patch(self._run, RuleSet(rules, image.flow), image, None):
+        if self._run.plan.is_forecast:
+            forecast.note_functions(self.context, image, rules)
+        elif choice.wants_patch(self._run, RuleSet(rules, image.flow), image, None):
             with self._files.work.watched("Reading the libraries"):
                 probes = hooks.probes(image, (), has_regions=bool(rules))
                 self._planned = plan_ahead(image, pid, rules, probes, self._run.counters)
@@ -91,6 +94,9 @@ class TriggerSetup:
         tid = (idle or living).tid
         self._can_watch(tid)
         image = ProcessImage(tid, self._files)
+        if self._run.plan.is_forecast:
+            forecast.note_process(self.context, image, [task.tracee for task in process.tasks], idle)
+            return
         if ahead := self._seen_ahead.get(process.pid):
             image.take_answers(ahead)
         process.program = program = Program(self.context, self.finder, self.never_fired, image, tid)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from hwmon.kernel import perf, ring
 from hwmon.kernel.poller import Poller
 from hwmon.kernel.ring import RingBudget
+from hwmon.kernel.sandbox import namespaces
 
 _TASK_EVENTS = perf.DUMMY.with_flags(perf.ATTR_INHERIT | perf.ATTR_TASK | perf.ATTR_COMM).timestamped()
 _LARGEST_RING = 1 << 20
@@ -32,7 +33,7 @@ class TaskEvents:
 
     def read(self) -> None:
         # A record from after this instant may have a cause in a ring that we have just passed.
-        now = time.monotonic_ns()
+        now = time.monotonic_ns() - namespaces.own_clock_offset()
         records = self._early + [
             (int.from_bytes(body[-_TIME_SIZE:], "little"), kind, body[:-_TIME_SIZE])
             for each in self._rings.values()

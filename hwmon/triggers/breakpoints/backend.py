@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 
 from hwmon.kernel import editor, procfs, ptrace
 from hwmon.kernel.arch import arch
-from hwmon.kernel.editor import DeclinedError, Editor, FileCode, sandbox_objection
+from hwmon.kernel.editor import DeclinedError, Editor, FileCode
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Tracee
+from hwmon.kernel.sandbox import filters
 from hwmon.phrases import listed
 from hwmon.triggers import library_functions, standstill
 from hwmon.triggers.address_space import AddressSpace
@@ -47,7 +48,7 @@ class BreakpointBackend(Backend[BreakpointThread]):
         for tracee, counting in threads.items():
             self._watch(tracee, counting, TrapSignal.at_attach(action, tracee, memory))
         has_action = action.handler or living.signal_set("SigCgt") & signal_bit(signal.SIGTRAP)
-        if has_action and any(sandbox_objection(tracee, memory.launched) for tracee in threads):
+        if has_action and any(filters.has_its_own(tracee, memory.launched) for tracee in threads):
             self._trapped.withdraw_traps(hooks.SANDBOXED_HANDLER, None, stops_too=True)
         elif has_action and not action.handler:
             self._trapped.withdraw_traps("hwmon could not read its SIGTRAP handler", None, stops_too=True)

@@ -3,15 +3,14 @@
 from hwmon.counting.caveats import Caveat
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
-from hwmon.kernel.editor import sandbox_objection
+from hwmon.kernel.sandbox import filters
+from hwmon.kernel.sandbox.own_filters import PR_SET_DUMPABLE, PR_SET_SECCOMP
 from hwmon.triggers import library_functions
 from hwmon.triggers.breakpoints.space import HIDDEN_TASK, TrappedSpace
 from hwmon.triggers.breakpoints.thread import BreakpointThread, Hook, HookFunction
 from hwmon.triggers.library_functions import Functions
 
 CLONE_UNTRACED = 0x800000
-PR_SET_DUMPABLE = 4
-PR_SET_SECCOMP = 22
 SYS_clone3 = 435
 SANDBOXED_HANDLER = "it handles or ignores SIGTRAP in a seccomp sandbox, where hwmon could not put that back"
 
@@ -61,7 +60,7 @@ def _on_sigaction(thread: BreakpointThread, registers: list[int]) -> None:
     thread.trap_signal.setting_action(space.memory, registers[_FIRST], registers[_SECOND])
     if not thread.trap_signal.next_handler:
         return
-    if any(sandbox_objection(other, space.memory.launched) for other in space.threads):
+    if any(filters.has_its_own(other, space.memory.launched) for other in space.threads):
         space.withdraw_traps(SANDBOXED_HANDLER, thread.tracee, stops_too=True)
     for other in space.threads:
         space.memory.prepare_to_borrow(other)

@@ -102,7 +102,7 @@ class BreakpointThread(WatchedThread):
 
     def inside(self) -> CountedThread | None:
         """None unless the thread is in some region."""
-        self._watch.drain()
+        self._watch.drain_before_reading()
         return self._counted if self._counted and self._counted.regions.stack else None
 
     def unwind(self, sp: int) -> None:

@@ -19,7 +19,10 @@ from hwmon.kernel.editor import Borrowed, DeclinedError, Editor
 from hwmon.kernel.libc import insist
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Tracee
+from hwmon.kernel.sandbox.calls import ANY, Call
 
+_GET_ACTION = Call("rt_sigaction", (signal.SIGTRAP, 0, ANY, 8))
+_SET_ACTION = Call("rt_sigaction", (signal.SIGTRAP, ANY, 0, 8))
 SA_RESETHAND = 0x80000000
 _TRAP = signal_bit(signal.SIGTRAP)
 _COMPARABLE = (1 << 31) - 1 - signal_bit(signal.SIGKILL) - signal_bit(signal.SIGSTOP)
@@ -57,7 +60,7 @@ def _will_return_to_unblocked(tracee: Tracee, memory: Editor) -> bool:
 
 def _read_action(task: Borrowed, memory: Editor) -> tuple[int, ...]:
     """The handler and the flags. The whole action is left in the task's scratch space."""
-    task.syscall(arch.SYS_rt_sigaction, signal.SIGTRAP, 0, task.scratch, 8)
+    task.syscall(_GET_ACTION, task.scratch)
     return struct.unpack("QQ", memory.read(task.scratch, 16))
 
 
@@ -251,5 +254,5 @@ class TrapSignal:
                 return False
             self.action.was_reset = True
             memory.write_own(task.scratch, struct.pack("Q", self.action.handler))
-            task.syscall(arch.SYS_rt_sigaction, signal.SIGTRAP, task.scratch, 0, 8)
+            task.syscall(_SET_ACTION, task.scratch)
         return True

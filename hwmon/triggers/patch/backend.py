@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from hwmon.errors import CannotMeasureError
+from hwmon.events.scheduling.core_types import ThreadGroups
 from hwmon.events.scheduling.counter_plan import CounterPlan
 from hwmon.kernel import procfs, ptrace
 from hwmon.kernel.built.runtime_types import C
@@ -22,7 +23,7 @@ from hwmon.triggers.patch import code, conflicts, hooks
 from hwmon.triggers.patch.coverage import Coverage
 from hwmon.triggers.patch.parked import ParkedCode
 from hwmon.triggers.patch.patcher import NeededRegionsError, Patcher
-from hwmon.triggers.patch.process import REMEDY, Declined, PatchedProcess, decline_reason
+from hwmon.triggers.patch.process import REMEDY, Declined, PatchedProcess, objection_of
 from hwmon.triggers.patch.runtime.gates import MachineGates
 from hwmon.triggers.patch.runtime.rehearsal import rehearse
 from hwmon.triggers.patch.runtime.tables import Probe
@@ -35,9 +36,11 @@ TOPIC = "jumps in code"
 
 def own_cost(counters: CounterPlan) -> EngineCost:
     try:
-        cost = rehearse(counters.groups[0])
+        cost = rehearse(ThreadGroups.of(counters))
     except DeclinedError as error:
-        raise CannotMeasureError(f"The patch engine cannot be used: {error}.") from None
+        raise CannotMeasureError(
+            f"The patch engine cannot be used: {error}. {error.objection.remedy}".strip()
+        ) from None
     terms = counters.terms().items()
     inside = {event: sum(cost.inside[word] * factor for word, factor in parts) for event, parts in terms}
     return EngineCost(inside, cost.ns / 2)
@@ -122,9 +125,9 @@ class PatchBackend(Backend[PatchedThread]):
             except CutShortError:
                 process.withdraw()
             except NeededRegionsError as error:
-                process.give_up(next(iter(error.reasons.values())), tuple(error.reasons))
+                process.give_up(next(iter(error.reasons.values())), regions=tuple(error.reasons))
             except (DeclinedError, OSError) as error:
-                process.give_up(decline_reason(error))
+                process.give_up(*objection_of(error))
             if stopped:
                 self.threads[stopped].way_out.come_out()
             process.finish_withdrawal(stopped)
@@ -201,15 +204,16 @@ class PatchBackend(Backend[PatchedThread]):
 
     def _start(self, stopped: Tracee) -> None:
         """Each thread must have a gate before the first jump is written, also one that is being born."""
-        if reason := conflicts.with_process(self.space, stopped):
-            raise DeclinedError(reason)
-        rehearse(tuple(self._process.columns.attrs))
+        if objection := conflicts.with_process(self.space, stopped):
+            raise DeclinedError(*objection)
         known = {thread.tid for thread in self.space.threads}
         tids = procfs.tasks(procfs.lineage(stopped.tid).pid) if self.space.context.run.plan.pids else []
         newborn = [Tracee(tid, StopQueue()) for tid in tids if tid not in known and ptrace.is_our_tracee(tid)]
         threads = [thread for thread in (*self.space.threads, *newborn) if not procfs.is_dead(thread.tid)]
         if len(standstill.stop_all(threads)) < len(threads):
-            raise DeclinedError("one of its threads is in a sleep that cannot be interrupted")
+            raise DeclinedError(*conflicts.STUCK_THREAD)
+        if objection := conflicts.with_sandboxes(self.space, (t for t in threads if t is not stopped)):
+            raise DeclinedError(*objection)
         if not self._patcher.version.block:
             for reason in filter(None, map(MachineGates.objection, threads)):
                 raise DeclinedError(reason)

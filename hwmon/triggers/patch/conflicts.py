@@ -1,76 +1,131 @@
 """Why a run, a process, or something that the process is about to do, does not go with patched code."""
 
 import contextlib
-import os
+import errno
 import resource
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hwmon.counting.run_context import RunContext
+from hwmon.errors import Objection
+from hwmon.events.scheduling import core_types
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch, recovery
 from hwmon.kernel.built.runtime_types import C
-from hwmon.kernel.editor import sandbox_objection
+from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.libc import PAGE_SIZE
 from hwmon.kernel.ptrace import Tracee
+from hwmon.kernel.sandbox import filters, namespaces
+from hwmon.kernel.sandbox.calls import UNMAP
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.triggers import library_functions
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.patch.code import PatchedCode
 from hwmon.triggers.patch.patcher import Patcher
 from hwmon.triggers.patch.planning.hazards import GO_OBJECTION
-from hwmon.triggers.patch.runtime import events
+from hwmon.triggers.patch.runtime import events, listeners, system_calls
+from hwmon.triggers.patch.runtime.rehearsal import rehearse
 from hwmon.triggers.patch.stubs import machine
 
 WRITABLE_CODE = "the program makes that code writable, as it would to rewrite it"
 NO_CLOCK = "it forbids itself to read the CPU's clock, as a strict sandbox does"
-_CAP_IPC_LOCK = 14
+STUCK_THREAD = Objection("one of its threads is in a sleep that cannot be interrupted", "Try again later.")
 _SHARE_OF_A_GIVEN_LIMIT, _SHARE_OF_ITS_OWN_LIMIT = 0.02, 0.001
 """What hwmon's memory may take. A program that sets a limit itself may mean to use all of it."""
 
 
-def with_run(run: RunContext) -> str | None:
-    groups = run.counters.groups
+def with_run(run: RunContext) -> Objection | None:
     if run.plan.triggers.scope != "thread":
-        return "process scope needs the other threads' counters at the same instant"
+        return Objection(
+            "process scope needs the other threads' counters at the same instant",
+            "Leave out --trigger-scope.",
+        )
     if run.counters.shared:
-        return "shared counters cannot be read inside a thread"
-    if len(groups) != 1:
-        return "the events need more than one group of counters"
-    if events.Columns(groups[0]).width > C.WIDEST_READING:
-        return f"it reads at most {C.MOST_COUNTERS} events"
+        return Objection("shared counters cannot be read inside a thread", "Count those in another run.")
     if run.gate.in_use:
-        return "its counters cannot be switched on and off"
+        return Objection("probes cannot be switched on and off", "Do without a delay or --control.")
     if run.plan.sampling:
-        return "sampling must be switched on at the entry"
-    return events.machine_objection()
+        return Objection("sampling must be switched on at the entry", "Sample in another run.")
+    return _with_events(run) or events.machine_objection()
 
 
-def with_process(space: AddressSpace, tracee: Tracee) -> str | None:
-    status = tracee.status()
+def _with_events(run: RunContext) -> Objection | None:
+    if objection := core_types.objection(run.counters):
+        return objection
+    groups = core_types.ThreadGroups.of(run.counters)
+    if len(groups.core_types) > C.MOST_CORE_TYPES:
+        return Objection(
+            f"probes read at most {C.MOST_CORE_TYPES} core types", "Use -e task-clock,page-faults."
+        )
+    if any(len(groups.attrs[at]) > C.COUNTERS_OF_ANY_CORE for at in groups.core_types):
+        return Objection(
+            f"probes read at most {C.COUNTERS_OF_ANY_CORE} events of a hybrid CPU", "Count fewer."
+        )
+    if events.Columns(groups).width > C.WIDEST_READING:
+        return Objection(f"probes read at most {C.MOST_COUNTERS} events", "Count fewer.")
+    return None
+
+
+def with_process(space: AddressSpace, tracee: Tracee) -> Objection | None:
+    """It may borrow the thread, and leaves nothing behind."""
     if space.image.is_go:
-        return GO_OBJECTION
-    if recovery.has_shadow_stack(status):
-        return "it has a shadow stack"
+        return Objection(GO_OBJECTION)
+    if recovery.has_shadow_stack(tracee.status()):
+        return Objection("it has a shadow stack", "Start it without that, by GLIBC_TUNABLES.")
     if not space.image.addresses_of([arch.CLOCK_IN_VDSO]):
-        return "it has no vDSO to read the clock from"
-    for kind in ("net", "pid", "time"):  # For the mapper's socket and id, and the events' times.
-        with contextlib.suppress(FileNotFoundError):
-            if os.readlink(f"/proc/{tracee.tid}/ns/{kind}") != os.readlink(f"/proc/self/ns/{kind}"):
-                return f"it is in another {kind} namespace than hwmon"
-    if status.get("VmLck", "0 kB") != "0 kB" and space.image.uses(["mlockall"]) and _lock_limit(tracee):
-        return "it locks its memory, and hwmon's would count against its limit (ulimit -l)"
-    return with_given_limits(tracee.tid, 0) or sandbox_objection(tracee, space.memory.launched)
+        return Objection("it has no vDSO to read the clock from")
+    if namespaces.clock_offset(tracee.tid) is None:
+        return Objection(
+            "/proc does not show the clock of its time namespace", "Run hwmon in that namespace."
+        )
+    try:
+        rehearse(core_types.ThreadGroups.of(space.context.run.counters))
+        return (
+            with_given_limits(tracee.tid, 0)
+            or with_sandboxes(space, [tracee])
+            or listeners.objection(tracee.tid)
+            or (None if space.context.launched else _with_locked_memory(space.memory, tracee))
+        )
+    except DeclinedError as error:
+        return error.objection
 
 
-def with_given_limits(tid: int, for_threads: int) -> str | None:
+def with_sandboxes(space: AddressSpace, stopped: Iterable[Tracee]) -> Objection | None:
+    """Each thread has filters of its own, and maps its own memory."""
+    for thread in stopped:
+        with contextlib.suppress(ProcessLookupError):
+            if objection := filters.objection(thread, space.memory.launched, system_calls.ALL):
+                return objection
+    return None
+
+
+def _with_locked_memory(memory: Editor, tracee: Tracee) -> Objection | None:
+    """Only a new mapping shows whether mlockall(MCL_FUTURE) is in force. An exec or a fork ends that."""
+    if not _lock_limit(tracee):
+        return None
+    with memory.borrow(tracee) as task:
+        locked = tracee.status().get("VmLck")
+        page = task.syscall(system_calls.MAP_BLOCK, PAGE_SIZE)
+        is_locked = page == -errno.EAGAIN or tracee.status().get("VmLck") != locked
+        if page > 0:
+            task.syscall(UNMAP, page, PAGE_SIZE)
+    if is_locked:
+        return Objection(
+            "it locks all new memory, and hwmon's would count against its limit",
+            "Start it under `ulimit -l unlimited`.",
+        )
+    return None
+
+
+def with_given_limits(tid: int, for_threads: int) -> Objection | None:
     sizes = {
         ("address space", "-v"): C.BLOCK_SIZE + for_threads,
         ("data size", "-d"): C.GUARDIAN_AT - C.PRIVATE_AT,
     }
     for (name, option), size in sizes.items():
         if 0 < procfs.soft_limit(tid, name) * _SHARE_OF_A_GIVEN_LIMIT < size:
-            return (
-                f"hwmon's memory would take over {_SHARE_OF_A_GIVEN_LIMIT:.0%} of its limit (ulimit {option})"
+            share = f"{_SHARE_OF_A_GIVEN_LIMIT:.0%}"
+            return Objection(
+                f"hwmon's memory would take over {share} of its limit", f"Raise its `ulimit {option}`."
             )
     return None
 
@@ -115,5 +170,5 @@ def _is_for_mapping_functions(image: ProcessImage, pages: range) -> bool:
 
 def _lock_limit(tracee: Tracee) -> int:
     """0 if it may lock any amount."""
-    may_lock_any = int(tracee.status().get("CapEff", "0"), 16) >> _CAP_IPC_LOCK & 1
+    may_lock_any = procfs.has_capability_over_machine(tracee.tid, procfs.CAP_IPC_LOCK)
     return 0 if may_lock_any else procfs.soft_limit(tracee.tid, "locked memory")

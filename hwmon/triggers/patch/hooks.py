@@ -28,9 +28,9 @@ _SYSTEM_CALLS = {
     Functions(("setrlimit", "setrlimit64")): arch.SYS_setrlimit,
     Functions(("prlimit", "prlimit64")): arch.SYS_prlimit64,
     Functions(("mlockall",)): arch.SYS_mlockall,
+    Functions(("prctl",)): arch.SYS_prctl,
 }
 if arch.CLOCK_CAN_BE_FORBIDDEN:
-    _SYSTEM_CALLS[Functions(("prctl",))] = arch.SYS_prctl
     _SYSTEM_CALLS[Functions(("arch_prctl",))] = arch.SYS_arch_prctl
 
 _BY_ROLE = {

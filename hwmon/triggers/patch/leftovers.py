@@ -30,6 +30,10 @@ def remove(space: AddressSpace, tid: int, borrowable: Tracee | None) -> set[int]
     return resumes_at
 
 
+def are_present(space: AddressSpace, tid: int) -> bool:
+    return bool(_blocks(space, procfs.mappings(tid)))
+
+
 def _blocks(space: AddressSpace, mappings: Sequence[procfs.Mapping]) -> set[int]:
     """A block's code is followed by its private part, unless hwmon was killed before it got so far."""
     unnamed = [mapping for mapping in mappings if not mapping.path and mapping.permissions == "r-xp"]

@@ -1,6 +1,7 @@
 """Keep the jumps of one address space in step with its rules, and take them out again."""
 
 import contextlib
+import functools
 import itertools
 import struct
 from collections.abc import Callable, Collection, Mapping, Set
@@ -134,7 +135,8 @@ class Patcher:
                 self.version = self.version._replace(
                     block=block.install(self._space.memory, tracee, clock, size)
                 )
-            self.runtime = Runtime(self._space.memory, self.version.block, tracee)
+            stop_threads = functools.partial(standstill.stop_all, self._space.threads)
+            self.runtime = Runtime(self._space.memory, self.version.block, tracee, stop_threads)
             if self._may_find_old_areas:
                 self.version.code.adopt_old_areas(self._space.memory, tracee)
         return self.runtime

@@ -9,6 +9,8 @@ import time
 from collections import deque
 from typing import NamedTuple
 
+from hwmon.errors import Objection
+from hwmon.events.scheduling.core_types import ThreadGroups
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C
@@ -38,20 +40,24 @@ class Declined(NamedTuple):
     """Why a process cannot stay patched, and the regions that are the cause, if it is any."""
 
     reason: str
+    remedy: str = ""
     regions: tuple[str, ...] = ()
 
 
-def decline_reason(error: Exception) -> str:
+def objection_of(error: DeclinedError | OSError) -> Objection:
     if isinstance(error, OSError):
-        return f"the kernel has no descriptor or memory for it ({error.strerror})"
-    return str(error)
+        return Objection(
+            f"the kernel has no descriptor or memory for it ({error.strerror})",
+            "Raise `ulimit -n` and `ulimit -l`.",
+        )
+    return error.objection
 
 
 class PatchedProcess:
     def __init__(self, space: AddressSpace, patcher: Patcher) -> None:
         self.space, self.patcher = space, patcher
         self.detours = Detours(space.memory, patcher)
-        self.columns = Columns(space.context.run.counters.groups[0])
+        self.columns = Columns(ThreadGroups.of(space.context.run.counters))
         self.timer = MailboxTimer(space.context.run.poller, self._look)
         self.rules = RuleSet((), space.image.flow)
         self.loading: Loading | None = None
@@ -104,7 +110,7 @@ class PatchedProcess:
         """It gets the worker's number that has been free longest: a team may yet write to one that ended."""
         assert self.patcher.runtime
         counts.memory.state.worker = self._worker_numbers.popleft() if self._worker_numbers else 0
-        cost = rehearse(tuple(self.columns.attrs))
+        cost = rehearse(self.columns.groups)
         for counter, steps in zip(counts.memory.state.counters, cost.on_the_way, strict=False):
             counter.on_the_way = steps
         limit.start(counts.memory.state.limit, self.space.context.run.plan, cost.ns, self._credit)
@@ -130,11 +136,11 @@ class PatchedProcess:
                 self._worker_numbers.append(counts.memory.state.worker)
         return counts
 
-    def give_up(self, reason: str, regions: tuple[str, ...] = ()) -> None:
+    def give_up(self, reason: str, remedy: str = "", regions: tuple[str, ...] = ()) -> None:
         """Breakpoints take over if nothing has been counted. Otherwise the counts end here, marked."""
         if not self.patcher.is_withdrawn:
             self.space.context.run.log.story(f"no more jumps in {self.space.image.program}, since {reason}")
-            self._declined = Declined(reason, regions)
+            self._declined = Declined(reason, remedy, regions)
             self.withdraw()
 
     def withdraw(self) -> None:
@@ -170,6 +176,7 @@ class PatchedProcess:
             context.mark_partial(f"{message} Later calls are missing. {REMEDY}", self.rules.entries)
         else:
             remedy = "Use --engine auto." if context.run.plan.triggers.engine == PATCH_ENGINE else REMEDY
+            remedy = f"{self._declined.remedy} {remedy}".strip()
             context.refuse(f"The patch engine cannot watch this: {reason}. {remedy}", self.rules.entries)
 
     def report_lost_threads(self) -> None:
@@ -204,6 +211,7 @@ class PatchedProcess:
         is_streaming = False
         for thread, counts in self.counts.items():
             counts.take_visits()
+            counts.memory.follow_kernel()
             is_streaming |= counts.take_calls()
             if is_asking:
                 self._take_question(thread, counts)

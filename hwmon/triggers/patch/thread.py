@@ -10,6 +10,7 @@ from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C
 from hwmon.kernel.editor import DeclinedError
 from hwmon.kernel.ptrace import PTRACE_EVENT_EXIT, Tracee
+from hwmon.kernel.sandbox import filters
 from hwmon.symbols.slow_work import CutShortError
 from hwmon.triggers.backend import Counting, WatchedThread
 from hwmon.triggers.library_functions import has_openmp
@@ -18,7 +19,7 @@ from hwmon.triggers.patch.counts import limit
 from hwmon.triggers.patch.counts.sums import OpenVisit
 from hwmon.triggers.patch.counts.thread_counts import ThreadCounts
 from hwmon.triggers.patch.patcher import Version
-from hwmon.triggers.patch.process import REMEDY, PatchedProcess, decline_reason
+from hwmon.triggers.patch.process import REMEDY, PatchedProcess, objection_of
 from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
 from hwmon.triggers.patch.way_out import WayOut
 
@@ -43,6 +44,8 @@ class PatchedThread(WatchedThread):
         """The code as it was when the thread last ran, and so as a child that it has just forked has it."""
         self._mapped: list[range] = []
         self._needs_memory = bool(counting)
+        self._installs_a_filter = False
+        """With its next system call."""
         self.way_out = WayOut(
             process, tracee, lambda: self._finish_counts(Caveat.STILL_INSIDE, is_gone=False)
         )
@@ -78,7 +81,7 @@ class PatchedThread(WatchedThread):
         if self._detours.is_taken_by(tracee):
             tracee.resume_to_skipped_call(deliver)
         else:
-            tracee.resume(deliver, to_system_call)
+            tracee.resume(deliver, to_system_call or self._installs_a_filter)
 
     def drain(self) -> None:
         if self.counts:
@@ -96,7 +99,13 @@ class PatchedThread(WatchedThread):
         return self.way_out.before_signal(number)
 
     def claim_system_call(self) -> bool:
-        return self.way_out.claim_system_call()
+        if self.way_out.claim_system_call():
+            return True
+        if not self._installs_a_filter:
+            return False
+        self._installs_a_filter = False
+        filters.witness(self.tracee, self._space.threads)
+        return True
 
     def step_before_leaving(self, deliver: int, can_borrow: bool) -> bool:
         process = self._process
@@ -114,7 +123,7 @@ class PatchedThread(WatchedThread):
         if self.counting:
             self.counting.tallies.is_unwatched |= self._process.misses_calls
             if caveat is Caveat.STILL_INSIDE:  # Should its events stay, they then hold no CPU counter.
-                self.counting.counters.groups[0].switch(False)
+                self.counting.counters.switch(False)
         self._process.remove(self.tracee)
 
     def _finish_counts(self, caveat: Caveat, is_gone: bool) -> None:
@@ -179,12 +188,12 @@ class PatchedThread(WatchedThread):
         except (DeclinedError, OSError) as error:
             if self.tracee.stop_event() == PTRACE_EVENT_EXIT:
                 return  # It was killed meanwhile, as by another thread's exec, so it makes no call.
-            reason = decline_reason(error)
+            reason, remedy = objection_of(error)
             if isinstance(error, PermissionError):
                 reason = "`ulimit -l` allows too little locked memory for so many threads"
             self._space.context.run.log.story(f"thread {tid}: not the patch engine, since {reason}")
             if process.may_give_way or not process.counts:
-                process.give_up(reason)
+                process.give_up(reason, remedy)
             else:
                 counting.tallies.is_unwatched = True
                 process.why_threads_are_lost = f"{reason}. {self._remedy(error)}"
@@ -198,6 +207,8 @@ class PatchedThread(WatchedThread):
         """Breakpoints would lose OpenMP's workers too."""
         if isinstance(error, PermissionError):
             return "Raise that limit, or use fewer threads."
+        if isinstance(error, DeclinedError) and error.objection.remedy:
+            return error.objection.remedy
         return "Use fewer threads." if has_openmp(self._space.image) else REMEDY
 
     def _regions_to_expect(self) -> int:
@@ -212,15 +223,15 @@ class PatchedThread(WatchedThread):
     def _share_memory(self, counting: Counting) -> ThreadMemory:
         runtime, tid = self._patcher.runtime, self.tracee.tid
         assert runtime
-        if reason := conflicts.with_given_limits(tid, sum(map(len, runtime.thread_areas))):
-            raise DeclinedError(reason)
-        group, regions = counting.counters.groups[0], self._regions_to_expect()
+        if objection := conflicts.with_given_limits(tid, sum(map(len, runtime.thread_areas))):
+            raise DeclinedError(*objection)
+        groups, regions = counting.counters.groups, self._regions_to_expect()
         streams = counting.tallies.calls.track is not None
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._release_memory)
             with runtime.mapper(self.tracee) as mapper:
                 memory = ThreadMemory(
-                    mapper, self._mapped, tid, group, self._process.columns, regions, streams
+                    mapper, self._mapped, tid, groups, self._process.columns, regions, streams
                 )
                 on_failure.callback(memory.close)
             runtime.thread_areas.update(self._mapped)
@@ -261,7 +272,7 @@ class PatchedThread(WatchedThread):
             self._process.withdraw()
             return 0
         except (DeclinedError, OSError) as error:
-            self._process.give_up(decline_reason(error))
+            self._process.give_up(*objection_of(error))
             return 0
         self._space.context.run.log.story(
             f"a tail call or a team leads to {address & ~C.BODY_TARGET:#x}: {reason or 'patched'}"
@@ -270,6 +281,8 @@ class PatchedThread(WatchedThread):
 
     def _before_system_call(self, number: int, arguments: list[int]) -> None:
         patcher = self._patcher
-        if reason := conflicts.with_system_call(self._space, patcher, self.tracee, number, arguments):
+        if filters.installs_one(number, arguments):
+            self._installs_a_filter = True
+        elif reason := conflicts.with_system_call(self._space, patcher, self.tracee, number, arguments):
             patcher.keeps_holes = reason == conflicts.WRITABLE_CODE
             self._process.give_up(reason)

@@ -34,6 +34,7 @@ int main(int argc, char **argv) {
     char *pages = fresh(3 * calls);
     page_size = getpagesize();
     warm_up();
+    if (argc > 2) wait_for_test();
     for (long call = 0; call < calls; call++) step_outer(pages + 3 * call * page_size);
     return 0;
 }

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 from hwmon.counting.reading import Reading
 from hwmon.counting.tally import Tallies
+from hwmon.events.scheduling.core_types import ThreadGroups
 from hwmon.kernel import libc, perf, process
 from hwmon.kernel.built.runtime_types import C, CMailbox
 from hwmon.kernel.ring import DATA_HEAD_OFFSET
@@ -45,11 +46,11 @@ else:
 
 
 def count(run):
-    columns = events.Columns([_PAGE_FAULTS])
+    columns = events.Columns(ThreadGroups(((_PAGE_FAULTS,),)))
     chance = random.Random(run.seed)
     with perf.Group([_PAGE_FAULTS], 0, -1, perf.ATTR_PINNED) as group:
         group.switch(True)
-        with rehearsal.own_runtime(group, columns) as (block, memory):
+        with rehearsal.own_runtime([group], columns) as (block, memory):
             thread = _Thread(run.program, block, memory)
             counts = _Counts(run, block, memory, columns, thread.read)
             for number, step in enumerate(run.steps, 1):
@@ -122,7 +123,7 @@ class _Thread:
         state = memory.state
         state.stack_low = ctypes.addressof(self._stack)
         state.stack_high = state.stack_low + STACK_SIZE
-        state.counters[0].page = ctypes.addressof(self._ring)
+        state.counters[0].pages[0] = ctypes.addressof(self._ring)
         memory.agrees_with_kernel = lambda: True  # The kernel does not know of these faults.
 
     def take(self, step):

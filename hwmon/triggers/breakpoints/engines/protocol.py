@@ -49,6 +49,10 @@ class Watch:
     def drain(self) -> None:
         """Deliver what has been gathered. The thread may be running."""
 
+    def drain_before_reading(self) -> None:
+        """The thread is stopped, and its open calls may next be ended by a reading of its counters."""
+        self.drain()
+
     def pause_if_filling_up(self) -> None:
         """Called while hwmon is too busy to drain."""
 

@@ -1,32 +1,32 @@
 """The ring engine: at each point the kernel writes the counters to a ring, and the thread runs on."""
 
-import os
 import time
 from collections.abc import Iterable
 
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.reading import Reading, Readings
 from hwmon.counting.run_context import RunContext
-from hwmon.kernel import perf
+from hwmon.events.scheduling import core_types
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Point
 from hwmon.kernel.ring import PERF_RECORD_LOST, PERF_RECORD_SAMPLE
+from hwmon.kernel.sandbox import namespaces
 from hwmon.result import Status
 from hwmon.triggers.breakpoints.engines.protocol import CannotWatchError, CountedThread, Engine, Place, Watch
+from hwmon.triggers.breakpoints.engines.ring_events import (
+    ADDRESS,
+    RETURNS_TO,
+    SP,
+    TIME,
+    TRAILER,
+    WORDS,
+    HybridRingEvents,
+    RingEvents,
+)
 from hwmon.triggers.breakpoints.space import TrappedSpace
 from hwmon.triggers.rules import RuleSet
 
 LARGEST_RING, _SAFE_RING = 8 << 20, 128 << 10
-_SAMPLE_TYPE = (
-    perf.PERF_SAMPLE_IP | perf.PERF_SAMPLE_TIME | perf.PERF_SAMPLE_READ | perf.PERF_SAMPLE_REGS_USER
-)
-# A sample's words: header, address, time, the group's reading, each breakpoint's count, and a trailer.
-_ADDRESS, _TIME, _WORDS = 1, 2, 3
-if arch.RETURN_POP:  # Register ABI, stack pointer, stack size, the word on top of the stack, and size again.
-    _SAMPLE_TYPE |= perf.PERF_SAMPLE_STACK_USER
-    _SP, _RETURNS_TO, _TRAILER = -4, -2, 5
-else:  # Register ABI, link register and stack pointer.
-    _SP, _RETURNS_TO, _TRAILER = -1, -2, 3
 _CALLS_AT_A_TIME = 2048
 _WORTH_A_BATCH = 8
 _WORDS_BETWEEN_LOOKS = 8192
@@ -39,6 +39,7 @@ class RingEngine(Engine):
     def __init__(self, space: TrappedSpace) -> None:
         super().__init__(space)
         self.watches: set[_RingWatch] = set()
+        self.groups = core_types.ThreadGroups.of(space.context.run.counters)
 
     @staticmethod
     def objection(run: RunContext) -> str | None:
@@ -46,14 +47,16 @@ class RingEngine(Engine):
             "process scope needs the other threads' counters at the same instant": run.plan.triggers.scope
             != "thread",
             "shared counters cannot be read from a thread's breakpoint": run.counters.shared,
-            "the events need more than one group of counters": len(run.counters.groups) != 1,
             "switching counting off would switch its breakpoints off": run.gate.in_use,
             "sampling must be switched on at the entry": run.plan.sampling,
         }
-        return next((reason for reason, applies in objections.items() if applies), None)
+        with_events = core_types.objection(run.counters)
+        return next(
+            (reason for reason, applies in objections.items() if applies), with_events and with_events.reason
+        )
 
     def watch(self, thread: CountedThread) -> Watch:
-        if reason := _objection_to_rules(self.space.rules, thread.debug_registers.capacity()):
+        if reason := _objection_to_rules(self.space.rules, thread.debug_registers.capacity(), self.groups):
             raise CannotWatchError(reason)
         if name := self._better_under_ptrace(thread):
             raise CannotWatchError(f"its breakpoints would slow a loop of {name}")
@@ -84,10 +87,11 @@ class RingEngine(Engine):
             watch.pause_if_filling_up()
 
 
-def _objection_to_rules(rules: RuleSet, slots: int) -> str | None:
+def _objection_to_rules(rules: RuleSet, slots: int, groups: core_types.ThreadGroups) -> str | None:
     """The ring sees a call end only at a return instruction, and cannot move its breakpoints in time."""
-    if len(rules.by_point) > slots:
-        return f"it takes over {len(rules.by_point)} debug registers, and this CPU has {slots}"
+    copies = len(groups.core_types) or 1
+    if copies * len(rules.by_point) > slots:
+        return f"it takes over {copies * len(rules.by_point)} debug registers, and this CPU has {slots}"
     for rule in rules.rules:
         if rule.stops is not None:
             return f"{rule.name} does not end by returning"
@@ -101,7 +105,7 @@ def _objection_to_rules(rules: RuleSet, slots: int) -> str | None:
             flow = rules.flow(start.site)
             if flow.jumps_away or flow.reenters:
                 return f"{start.site.symbol} may end in a jump, such as a tail call, and not in a return"
-    needed = len(set(rules.by_point).union(*rules.returns.values()))
+    needed = copies * len(set(rules.by_point).union(*rules.returns.values()))
     if needed > slots:
         return f"the entries and return instructions take {needed} debug registers, and this CPU has {slots}"
     return None
@@ -112,18 +116,21 @@ def _points(rules: RuleSet, regions: Iterable[str]) -> set[Point]:
 
 
 class _RingWatch(Watch):
-    """Breakpoint events in the thread's group of counters. Closing them leaves no trace in the thread."""
+    """Takes the samples of one thread's breakpoints."""
 
     ends_calls_at_returns = True
 
     def __init__(self, engine: RingEngine, thread: CountedThread) -> None:
         context, rules = engine.space.context, engine.space.rules
-        tid, group = thread.tracee.tid, thread.counters.groups[0]
+        tid, groups, is_hybrid = thread.tracee.tid, thread.counters.groups, bool(engine.groups.core_types)
         self._engine, self._tracee, self._regions = engine, thread.tracee, thread.regions
-        self._group, self._rules = group, rules
+        self._rules = rules
         self._budget, self._poller = context.budget, context.run.poller
-        smallest_ring = _SAFE_RING if context.run.plan.triggers.engine == "auto" else 0
-        self._fds: list[int] = []
+        is_auto = context.run.plan.triggers.engine == "auto"
+        self._events = HybridRingEvents(tid, groups, engine.groups) if is_hybrid else RingEvents(tid, groups)
+        self._is_open = True
+        self._clock_offset = namespaces.own_clock_offset()
+        self._may_batch = not (is_hybrid or self._clock_offset)
         self._recent = thread.recent_hits
         self._counters = thread.counters
         self._points = sorted(_points(rules, engine.space.armed_rules), key=lambda p: p not in rules.by_point)
@@ -135,20 +142,18 @@ class _RingWatch(Watch):
         self._slowed = self._find_slowed()
         self._last_hit: Place | None = None
         self._repeats: set[Place] = set()
-        self._ring = self._budget.open(tid, -1, smallest_ring, LARGEST_RING)
+        self._ring = self._budget.open(tid, -1, _SAFE_RING if is_auto else 0, LARGEST_RING)
         try:
-            for address in self._points:
-                assert isinstance(address, int)
-                self._fds.append(perf.open_event(_breakpoint(address), tid, -1, group.leader))
-                perf.share_ring(self._fds[-1], self._ring.fd)
-        except OSError:
+            self._events.open([point for point in self._points if isinstance(point, int)], self._ring.fd)
+            if self._events.has_gaps and is_auto and not engine.space.no_stops:
+                raise CannotWatchError("it cannot follow this user's threads from one core type to another")
+        except (OSError, CannotWatchError):
             self._release()
             raise
-        self._last = Reading(0, group.read())
-        self._reading_end = _WORDS + len(self._last.words)
-        self._stride = self._reading_end + len(self._fds) + _TRAILER
+        self._last = thread.counters.read()._replace(time=0)
+        self._stride = self._events.reading_end + len(self._points) + TRAILER
         self._samples = 0
-        self._hits = [0] * len(self._fds)
+        self._hits = [0] * len(self._points)
         """Each breakpoint's own count, when it was last read."""
         engine.watches.add(self)
         self._poller.watch(self._ring.fd, self._on_filling, edge=True)
@@ -160,13 +165,13 @@ class _RingWatch(Watch):
             self.close()
 
     def pause_if_filling_up(self) -> None:
-        if self._fds and self._ring.waiting() > self._ring.size // 2:
+        if self._is_open and self._ring.waiting() > self._ring.size // 2:
             arch.interrupt(self._tracee)
             tallies = self._regions.tallies
             tallies.paused_at = tallies.paused_at or time.monotonic_ns()
 
     def drain(self) -> None:
-        if self._fds:
+        if self._is_open:
             began = time.monotonic_ns()
             self._digest(memoryview(self._ring.take()).cast("Q"))
             self._recent.reading_ns += time.monotonic_ns() - began
@@ -174,29 +179,32 @@ class _RingWatch(Watch):
                 if (tally := self._regions.tallies.get(name)) and (tally.calls or tally.inside):
                     tally.mark(Caveat.LOOP_SLOWED)
 
+    def drain_before_reading(self) -> None:
+        self.drain()
+        self._mark_any_gap()
+
     def update_recent_hits(self) -> None:
         """From the breakpoints' own counts. Reading their records can take longer than the hits did."""
-        if self._fds and (self._ring.waiting() or self._samples > sum(self._hits)):
-            self._read_group()
+        if self._is_open and (self._ring.waiting() or self._samples > sum(self._hits)):
+            self._read_hits()
 
-    def _read_group(self) -> memoryview:
-        """Empty if the counters have been taken from us."""
-        words = memoryview(os.read(self._group.leader, 8 * self._stride)).cast("Q")
-        if len(words) == len(self._last.words) + len(self._fds):
-            hits = words[-len(self._fds) :].tolist()
-            for point, now, before in zip(self._points, hits, self._hits, strict=True):
-                if now > before:
-                    self._recent.records[point] += now - before
-            self._hits = hits
-        return words
+    def _read_hits(self) -> bool | None:
+        """Returns whether the breakpoints were always armed, or None if the counters were taken from us."""
+        if not (found := self._events.hits()):
+            return None
+        hits, was_always_armed = found
+        for point, now, before in zip(self._points, hits, self._hits, strict=True):
+            if now > before:
+                self._recent.records[point] += now - before
+        self._hits = hits
+        return was_always_armed
 
     def drop_disarmed(self) -> None:
-        """They are switched off and not closed, which would change the layout of the others' samples."""
         space, reading = self._engine.space, self._counters.read()  # A call that is open below was open now.
-        for point, fd in zip(self._points, self._fds, strict=False):
-            if space.owners[point] <= space.limit.disarmed:
-                perf.switch(fd, False)
-        self.drain()
+        for point in self._points if self._is_open else ():
+            if isinstance(point, int) and space.owners[point] <= space.limit.disarmed:
+                self._events.switch_off(point)
+        self.drain_before_reading()
         self._regions.disarm(space.limit.disarmed, reading)
         self._slowed = self._find_slowed()
         if not self._regions.wanted:
@@ -215,21 +223,21 @@ class _RingWatch(Watch):
             self._repeats.add(place)
 
     def close(self, after_exec: bool = False) -> None:
-        if not self._fds:
+        if not self._is_open:
             return
-        self.drain()
-        words = self._read_group()
+        self.drain_before_reading()
+        was_always_armed = self._read_hits()
         # A loss at the very end has no later record to announce it, but the breakpoints count their hits.
-        if self._regions.wanted and words:
+        if self._regions.wanted and was_always_armed is not None:
             if sum(self._hits) > self._samples:
                 self._lose(Caveat.RECORDS_LOST)
-            if words[2] < words[1]:
+            if not was_always_armed:
                 self._lose(Caveat.HITS_MISSED)
         self._release()
 
     def _release(self) -> None:
-        while self._fds:
-            os.close(self._fds.pop())
+        self._is_open = False
+        self._events.close()
         self._engine.watches.discard(self)
         self._poller.forget(self._ring.fd)
         self._budget.close(self._ring)
@@ -239,6 +247,12 @@ class _RingWatch(Watch):
         for rule in self._rules.rules:
             self._regions.tallies[rule.name].mark(caveat)
 
+    def _mark_any_gap(self) -> None:
+        if self._events.take_gap():
+            for name, tally in self._regions.tallies.items():
+                if name and tally.inside:
+                    tally.mark(Caveat.CORE_TYPE_CHANGED)
+
     def _digest(self, words: memoryview) -> None:
         at = retry_batch_at = looked_at = 0
         while at < len(words):
@@ -247,7 +261,7 @@ class _RingWatch(Watch):
                 self._engine.hold_back()
             kind, length = words[at] & 0xFFFFFFFF, words[at] >> 51
             if kind == PERF_RECORD_SAMPLE:
-                if at >= retry_batch_at and not (self._regions.stack or self._repeats):
+                if self._may_batch and at >= retry_batch_at and not (self._regions.stack or self._repeats):
                     if taken := self._digest_whole_calls(words[at:]):
                         at += taken
                         continue
@@ -258,24 +272,27 @@ class _RingWatch(Watch):
             at += length
 
     def _digest_sample(self, sample: list[int]) -> None:
+        if (words := self._events.words_of(sample)) is None:
+            return
+        self._mark_any_gap()
         self._samples += 1
         self._regions.count_hit("ring")
-        self._last_hit = place = sample[_ADDRESS], sample[_SP]
+        self._last_hit = place = sample[ADDRESS], sample[SP]
         if place in self._repeats:
             self._repeats.remove(place)
             return
-        self._last = Reading(sample[_TIME], tuple(sample[_WORDS : self._reading_end]))
-        self._regions.enter(sample[_ADDRESS], sample[_SP], sample[_RETURNS_TO] or 1, self._last)
-        self._regions.leave(sample[_ADDRESS], sample[_SP], self._last)
+        self._last = Reading(sample[TIME] + self._clock_offset, words)
+        self._regions.enter(sample[ADDRESS], sample[SP], sample[RETURNS_TO] or 1, self._last)
+        self._regions.leave(sample[ADDRESS], sample[SP], self._last)
 
     def _digest_whole_calls(self, words: memoryview) -> int:
         """Take a run of plain entry and exit pairs by columns, ten times as fast. Returns the words used."""
-        starts = self._rules.by_point.get(words[_ADDRESS], ())
+        starts = self._rules.by_point.get(words[ADDRESS], ())
         if len(starts) != 1:
             return 0
         rule, start = starts[0]
         returns = self._rules.returns[rule.name]
-        to_exit = 0 if words[_ADDRESS] in returns else self._stride  # An empty function is one instruction.
+        to_exit = 0 if words[ADDRESS] in returns else self._stride  # An empty function is one instruction.
         step = to_exit + self._stride
         calls = min(len(words) // step, _CALLS_AT_A_TIME, self._regions.room_for_whole_calls(rule))
         if calls < _WORTH_A_BATCH:
@@ -284,11 +301,11 @@ class _RingWatch(Watch):
         def column(word: int) -> list[int]:
             return words[word : calls * step : step].tolist()
 
-        sp, exits = self._stride + _SP, set(column(to_exit + _ADDRESS))
+        sp, exits = self._stride + SP, set(column(to_exit + ADDRESS))
         others = (points for name, points in self._rules.returns.items() if name != rule.name)
         plain = (
             {*column(0), *column(to_exit)} == {words[0]}
-            and set(column(_ADDRESS)) == {words[_ADDRESS]}
+            and set(column(ADDRESS)) == {words[ADDRESS]}
             and exits <= returns
             and all(map(exits.isdisjoint, others))
             and column(sp) == column(to_exit + sp)
@@ -296,7 +313,9 @@ class _RingWatch(Watch):
         if not plain:
             return 0
         entries, ends = (
-            Readings(column(at + _TIME), [column(at + word) for word in range(_WORDS, self._reading_end)])
+            Readings(
+                column(at + TIME), [column(at + word) for word in range(WORDS, self._events.reading_end)]
+            )
             for at in (0, to_exit)
         )
         tally, hits = self._regions.add_whole_calls(rule, calls), calls * step // self._stride
@@ -308,23 +327,8 @@ class _RingWatch(Watch):
         tally.hits["ring"] += hits - calls
         self._samples += hits
         last = calls * step - self._stride
-        self._last_hit = words[last + _ADDRESS], words[last + sp]
+        self._last_hit = words[last + ADDRESS], words[last + sp]
         return calls * step
-
-
-def _breakpoint(address: int) -> perf.Attr:
-    return perf.Attr(
-        perf.PERF_TYPE_BREAKPOINT,
-        sample_period=1,
-        sample_type=_SAMPLE_TYPE,
-        read_format=perf.TIMES | perf.PERF_FORMAT_GROUP,
-        flags=perf.USER_ONLY,
-        bp_type=perf.HW_BREAKPOINT_X,
-        config1=address,
-        config2=arch.PERF_BREAKPOINT_LENGTH,
-        sample_regs_user=arch.SAMPLED_REGISTERS,
-        sample_stack_user=arch.RETURN_POP,
-    ).monotonic()
 
 
 ENGINE = RingEngine

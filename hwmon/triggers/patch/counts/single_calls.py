@@ -33,7 +33,9 @@ def deliver_stream(memory: ThreadMemory, columns: Columns, names: Sequence[objec
     if not (log.track and memory.state.is_streaming):
         return False
     words, step = memory.take_stream(), C.STREAMED_COST + columns.width
-    costs = zip(*(words[C.STREAMED_COST + column :: step] for column in columns.of_word), strict=True)
+    zeros = [0] * (len(words) // step)
+    by_word = (zeros if at is None else words[C.STREAMED_COST + at :: step] for at in columns.of_word)
+    costs = zip(*by_word, strict=True)
     kinds, starts, walls = (words[at::step] for at in (C.STREAMED_KIND, C.STREAMED_START, C.STREAMED_COST))
     for kind, start, wall_ns, cost in zip(kinds, starts, walls, costs, strict=True):
         if (region := kind >> 2) < len(names):

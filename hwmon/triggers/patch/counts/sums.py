@@ -104,8 +104,9 @@ class Sums:
         self, tally: Tally, record: CRecord, terms: Terms, unbroken: list[Distribution]
     ) -> None:
         """There is a distribution for each counter, so an event that is made of several has none."""
-        for event, ((word, factor), *others) in terms.items():
-            column = self._columns.of_word[word]
+        for event, parts in terms.items():
+            in_columns = ((self._columns.of_word[word], by) for word, by in parts)
+            (column, factor), *others = ((at, by) for at, by in in_columns if at is not None)
             found = self._memory.costs_of_calls(record, column) + (unbroken if column == C.ON_CPU else [])
             if others or factor != 1 or record.lacks_histograms or not found:
                 tally.lacks_per_call.add(event)

@@ -58,7 +58,7 @@ class ThreadCounts:
 
     def begin(self, inherited: Sequence[OpenVisit], rules: RuleSet) -> None:
         """Before the thread runs. A forked child goes on with the calls that its parent was in."""
-        now = self._counters.read()
+        now = self._read_kernel()
         self._inherited = [
             visit._replace(opened=now, nested=None, is_fragment=True, hits=0) for visit in inherited
         ]
@@ -114,7 +114,7 @@ class ThreadCounts:
 
     def finish(self, caveat: Caveat, is_gone: bool, regions: Collection[str]) -> None:
         """With the thread stopped or gone: deliver the rest, and close the calls that are open."""
-        state, now = self.memory.state, self._counters.read()
+        state, now = self.memory.state, self._read_kernel()
         self._deliver()
         self.take_calls()
         if track := self._tallies.calls.track:
@@ -135,6 +135,11 @@ class ThreadCounts:
             is_kept = (is_gone or self._is_on_the_stack(visit)) and not state.trouble & C.HITS_LOST
             self._close(visit, nesting, now, caveat, is_kept)
         self._tallies.nesting = nesting
+
+    def _read_kernel(self) -> Reading:
+        """With the words laid out as those of the runtime's readings."""
+        now = self._counters.read()
+        return Reading(now.time, self._columns.to_words(self._columns.from_words(*now)))
 
     def _troubles(self) -> set[Caveat]:
         """What is wrong with all of the thread's counts."""

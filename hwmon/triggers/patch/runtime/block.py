@@ -1,24 +1,34 @@
 """The runtime in one process: its code, its tables and its mailbox."""
 
 import contextlib
-import mmap
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from hwmon.kernel import libc
 from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C, CGate, CMailbox
 from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ptrace import Tracee
+from hwmon.kernel.sandbox import namespaces
+from hwmon.kernel.sandbox.calls import UNMAP
+from hwmon.triggers.patch.runtime import system_calls
 from hwmon.triggers.patch.runtime.gates import MachineGates
-from hwmon.triggers.patch.runtime.layout import CODE, LAYOUT, SYMBOLS, offset_of, place_in_tables, size_of
-from hwmon.triggers.patch.runtime.mapper import MAP_FIXED, Mapper, MapRequest, thread_mapper
+from hwmon.triggers.patch.runtime.layout import (
+    CODE,
+    LAYOUT,
+    SYMBOLS,
+    offset_of,
+    place_in_private,
+    place_in_tables,
+    size_of,
+)
+from hwmon.triggers.patch.runtime.listeners import Listeners
+from hwmon.triggers.patch.runtime.mapper import Mapper, MapRequest, thread_mapper
 from hwmon.triggers.patch.runtime.shared_memory import SharedMemory, new_file, sign_of_life
 from hwmon.triggers.patch.runtime.tables import TargetTable
 from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
 
-MADV_WIPEONFORK = 18
 _PRIVATE_SIZE = C.GUARDIAN_AT - C.PRIVATE_AT
 
 
@@ -42,11 +52,9 @@ def share_mailbox(mapper: Mapper, block: range) -> SharedMemory:
 def install(editor: Editor, tracee: Tracee, clock_gettime: int, size: int) -> range:
     """Returns the block. It does nothing until a `Runtime` is started in it."""
     with editor.borrow(tracee) as task:
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        start = _checked(task.syscall(arch.SYS_mmap, 0, size, mmap.PROT_READ | mmap.PROT_EXEC, flags, -1, 0))
-        private, protection = start + C.PRIVATE_AT, mmap.PROT_READ | mmap.PROT_WRITE
-        _checked(task.syscall(arch.SYS_mmap, private, _PRIVATE_SIZE, protection, flags | MAP_FIXED, -1, 0))
-        _checked(task.syscall(arch.SYS_madvise, private, _PRIVATE_SIZE, MADV_WIPEONFORK))
+        start = _checked(task.syscall(system_calls.MAP_BLOCK, size))
+        for call in (system_calls.MAP_PRIVATE_PART, system_calls.WIPE_ON_FORK):
+            _checked(task.syscall(call, start + C.PRIVATE_AT, _PRIVATE_SIZE))
     editor.adopt_area(block := range(start, start + size))
     for offset, data in first_contents(size, clock_gettime, arch.pointer_guard(tracee, editor)).items():
         editor.write_own(start + offset, data)
@@ -63,18 +71,22 @@ def _checked(result: int) -> int:
 class Runtime:
     """In a block that `install` has made in this process, or in the one that it was forked from."""
 
-    def __init__(self, editor: Editor, block: range, tracee: Tracee) -> None:
+    def __init__(
+        self, editor: Editor, block: range, tracee: Tracee, stop_threads: Callable[[], object]
+    ) -> None:
         self._editor, self.block = editor, block
         self.entry = block.start + SYMBOLS["probe_entry"]
         self.thread_areas: set[range] = set()
         self.unused: list[range] = []
         """Mappings of threads that have ended. The next mapper takes them away."""
         self.gates = MachineGates(editor, block.start)
-        with editor.borrow(tracee) as task:
-            with thread_mapper(editor, tracee, task, block.start) as mapper:
+        self._listeners = Listeners(editor, block.start, stop_threads)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self._listeners.close)
+            with self.mapper(tracee) as mapper:
                 self._mailbox = share_mailbox(mapper, block)
-            if not task.call(block.start + SYMBOLS["start_clock"]):
-                raise DeclinedError("it has forbidden itself to read the CPU's clock")
+            self._start_clock(tracee)
+            on_failure.pop_all()
         self.switch(True)
 
     @property
@@ -99,8 +111,8 @@ class Runtime:
     @contextlib.contextmanager
     def mapper(self, tracee: Tracee) -> Iterator[Mapper]:
         with (
-            self._editor.borrow(tracee) as task,
-            thread_mapper(self._editor, tracee, task, self.block.start) as mapper,
+            self._listeners.within_reach_of(tracee) as listener,
+            thread_mapper(self._editor, tracee, listener, self.block.start) as mapper,
         ):
             while self.unused:
                 self.thread_areas.discard(area := self.unused.pop())
@@ -108,7 +120,16 @@ class Runtime:
             yield mapper
 
     def close(self) -> None:
+        self._listeners.close()
         self._mailbox.close()
+
+    def _start_clock(self, tracee: Tracee) -> None:
+        offset = namespaces.clock_offset(tracee.tid) or 0
+        self.write(place_in_private("clock_offset"), struct.pack("q", offset))
+        with self._editor.borrow(tracee) as task:
+            task.require(*system_calls.OF_START_CLOCK)
+            if not task.call(self.block.start + SYMBOLS["start_clock"]):
+                raise DeclinedError("it has forbidden itself to read the CPU's clock")
 
 
 def unmap(editor: Editor, tracee: Tracee, areas: list[range], block: range) -> None:
@@ -119,4 +140,4 @@ def unmap(editor: Editor, tracee: Tracee, areas: list[range], block: range) -> N
     editor.forget_area(block)
     with editor.borrow(tracee) as task:
         for area in filter(None, (*areas, block)):
-            task.syscall(arch.SYS_munmap, area.start, len(area))
+            task.syscall(UNMAP, area.start, len(area))

@@ -3,13 +3,16 @@
 import functools
 import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from hwmon.errors import Objection
+from hwmon.events.scheduling.core_types import ThreadGroups
 from hwmon.kernel import libc, perf, procfs
+from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C
 
 AT_HWCAP2 = 26
 HWCAP2_FSGSBASE = 2
-SYS_close_range = 436
 _CLOCKS_IN_THE_VDSO = (b"tsc", b"kvm-clock", b"hyperv_clocksource_tsc_page", b"xen", b"arch_sys_counter")
 _STEP_KINDS = {1: C.COUNTS_INSTRUCTIONS, 4: C.COUNTS_BRANCHES}
 """By perf_hw_id."""
@@ -32,36 +35,59 @@ def counts_steps(groups: Sequence[Sequence[perf.Attr]]) -> bool:
 
 
 @functools.cache
-def machine_objection() -> str | None:
+def machine_objection() -> Objection | None:
     is_x86 = libc.MACHINE == "x86_64"
     if is_x86 and not procfs.auxiliary_vector(os.getpid()).get(AT_HWCAP2, 0) & HWCAP2_FSGSBASE:
-        return "it takes Linux 5.9, and a CPU with FSGSBASE"
+        return Objection("probes take a CPU with FSGSBASE", "Use Linux 5.9 or later, without nofsgsbase.")
     try:
-        libc.syscall(SYS_close_range, (1 << 32) - 1, (1 << 32) - 1, 0)
+        libc.syscall(arch.SYS_close_range, (1 << 32) - 1, (1 << 32) - 1, 0)
     except OSError:
-        return "it takes Linux 5.9"
+        return Objection("probes take the system call close_range", "Use Linux 5.9 or later.")
     source = procfs.read("/sys/devices/system/clocksource/clocksource0/current_clocksource").strip()
     if source and source not in _CLOCKS_IN_THE_VDSO:
-        return f"the clock source {source.decode()} cannot be read without a system call"
+        return Objection(
+            f"the clock source {source.decode()} cannot be read without a system call",
+            "Choose another in /sys/devices/system/clocksource.",
+        )
     return None
 
 
-class Columns:
-    """A group's words, and the runtime's reading: wall time, CPU time, then each member that is no clock."""
+class Member(NamedTuple):
+    """An event that has a column of its own. On a hybrid CPU that is the sum of its counters."""
 
-    def __init__(self, attrs: Sequence[perf.Attr]) -> None:
-        self.attrs = attrs
-        self.members = [at for at, attr in enumerate(attrs) if not attr.is_clock]
-        """The positions in the group of those that have a column of their own."""
+    attr: perf.Attr
+    counters: tuple[tuple[int, int], ...]
+    """The group of each, and its position there."""
+    words: tuple[int, ...]
+
+
+class Columns:
+    """The groups' words, and the runtime's reading: wall time, CPU time, then each member that is no clock.
+
+    The runtime does not tell core types apart, so its readings give all to the first.
+    """
+
+    def __init__(self, groups: ThreadGroups) -> None:
+        self.groups = groups
+        self.members: list[Member] = []
+        self.of_word: list[int | None] = []
+        """The column of each word, or None if that stays 0."""
+        for number, attrs in enumerate(groups.attrs):
+            if number in groups.core_types[1:]:
+                self.of_word += [None, C.ON_CPU, None, *[None] * len(attrs)]
+                continue
+            self.of_word += [None, C.ON_CPU, C.ON_CPU]
+            alike = groups.core_types if number in groups.core_types else [number]
+            for at, attr in enumerate(attrs):
+                self.of_word.append(C.ON_CPU if attr.is_clock else C.FIRST_COUNTER + len(self.members))
+                if not attr.is_clock:
+                    words = tuple(groups.starts[group] + perf.GROUP_HEADER_WORDS + at for group in alike)
+                    self.members.append(Member(attr, tuple((group, at) for group in alike), words))
         self.width: int = C.FIRST_COUNTER + len(self.members)
-        own = {at: C.FIRST_COUNTER + number for number, at in enumerate(self.members)}
-        by_member = [own.get(at, C.ON_CPU) for at in range(len(attrs))]
-        self.of_word: list[int] = [C.ON_CPU] * perf.GROUP_HEADER_WORDS + by_member
-        """The column of each word. The first word, the size of the group, is of no interest."""
 
     def from_words(self, time: int, words: Sequence[int]) -> list[int]:
-        counts = words[perf.GROUP_HEADER_WORDS :]
-        return [time, words[perf.TIME_ENABLED_WORD], *(counts[at] for at in self.members)]
+        counts = (sum(words[at] for at in member.words) for member in self.members)
+        return [time, words[perf.TIME_ENABLED_WORD], *counts]
 
     def to_words(self, columns: Sequence[int]) -> tuple[int, ...]:
-        return 0, *[columns[column] for column in self.of_word[1:]]
+        return tuple([0 if column is None else columns[column] for column in self.of_word])

@@ -14,12 +14,12 @@ from typing import NamedTuple, Protocol
 from hwmon.kernel import libc, procfs, ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import CMapRequest
-from hwmon.kernel.editor import Borrowed, DeclinedError, Editor
+from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ptrace import StopQueue, Tracee
+from hwmon.kernel.sandbox import namespaces
 from hwmon.triggers.patch.runtime.layout import SYMBOLS, pack, place_in_private, place_in_tables
+from hwmon.triggers.patch.runtime.system_calls import MADV_DONTDUMP, MADV_DONTFORK, MAP_FIXED, OF_THE_MAPPER
 
-MAP_FIXED = 0x10
-MADV_DONTFORK, MADV_DONTDUMP = 10, 16
 _PATIENCE, _LOOK_AGAIN = 10.0, 0.005
 _RESULT, _CREDENTIALS = struct.Struct("q"), struct.Struct("i8x")
 
@@ -68,6 +68,7 @@ class _MapperThread:
     def __init__(self, editor: Editor, starter: Tracee, pid: int, block: int) -> None:
         self._editor, self._starter, self._pid = editor, starter, pid
         self._id_at = block + place_in_private("mapper_id")
+        self._found = 0
         editor.write_own(self._id_at, bytes(8))
 
     def wait_for(self, readable: socket.socket) -> bool:
@@ -84,7 +85,7 @@ class _MapperThread:
         """Until it is gone altogether: some calls, such as unshare, fail beside a second thread."""
         began = time.monotonic()
         with contextlib.suppress(OSError):
-            while (tid := self._tid()) and time.monotonic() < began + _PATIENCE:
+            while (tid := self.tid()) and time.monotonic() < began + _PATIENCE:
                 self._starter.started_for_us.add(tid)
                 if not os.path.exists(f"/proc/{self._pid}/task/{tid}"):
                     return
@@ -92,11 +93,14 @@ class _MapperThread:
                 if time.monotonic() > began + _LOOK_AGAIN:
                     self._keep_running()
 
-    def _tid(self) -> int:
-        return self._editor.word(self._id_at)
+    def tid(self) -> int:
+        """0 until it has started. In another PID namespace it must be asked for while it lives."""
+        if not self._found and (inner_id := self._editor.word(self._id_at)):
+            self._found = namespaces.find_thread(self._pid, inner_id)
+        return self._found
 
     def _keep_running(self) -> None:
-        if not (tid := self._tid()):
+        if not (tid := self.tid()):
             return
         with contextlib.suppress(ProcessLookupError, PermissionError, ChildProcessError):
             mapper = Tracee(tid, StopQueue())
@@ -141,30 +145,30 @@ class _ThreadMapper:
 
 
 @contextlib.contextmanager
-def thread_mapper(editor: Editor, tracee: Tracee, task: Borrowed, block: int) -> Iterator[Mapper]:
-    """The borrowed task starts a mapper, and waits for its end.
+def thread_mapper(editor: Editor, tracee: Tracee, listener: socket.socket, block: int) -> Iterator[Mapper]:
+    """The thread is borrowed to start a mapper, and waits for its end.
 
     Anyone may connect to the socket, or take its name if we die, so each side checks the other.
     """
-    pid = int(tracee.status().get("Tgid", 0))
-    name, secret = b"\0hwmon-" + os.urandom(12).hex()[:23].encode(), os.urandom(8)
-    editor.write_own(block + place_in_tables("secret"), secret + struct.pack("H", socket.AF_UNIX) + name)
-    thread, has_started = _MapperThread(editor, tracee, pid, block), False
-    try:
-        # However this ends, the closing of the sockets ends the mapper.
-        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-            listener.bind(name)
-            listener.listen()
-            task.start_call(block + SYMBOLS["run_mapper"])
-            has_started = True
+    pid, secret = int(tracee.status().get("Tgid", 0)), os.urandom(8)
+    address = struct.pack("H", socket.AF_UNIX) + listener.getsockname()
+    editor.write_own(block + place_in_tables("secret"), secret + address)
+    thread = _MapperThread(editor, tracee, pid, block)
+    with editor.borrow(tracee) as task:
+        task.require(*OF_THE_MAPPER)
+        task.start_call(block + SYMBOLS["run_mapper"])
+        try:
             with _accept(listener, thread, pid) as connection:
                 try:
+                    thread.tid()
                     yield _ThreadMapper(connection, thread, int.from_bytes(secret, "little"))
                 finally:
                     with contextlib.suppress(OSError):  # The program waits for this, or else for the close.
                         connection.shutdown(socket.SHUT_RDWR)
-    finally:
-        if has_started:
+        except BaseException:
+            listener.close()  # That ends a mapper which we have not accepted.
+            raise
+        finally:
             thread.wait_for_end()
             task.finish_call()
 

@@ -5,9 +5,10 @@ import functools
 import mmap
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from hwmon.events.scheduling.core_types import ThreadGroups
 from hwmon.kernel import libc, perf, process
 from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C, CMailbox
@@ -26,7 +27,7 @@ _CLOCK_SLACK_NS = 100_000
 
 
 class CallCost(NamedTuple):
-    """`inside` is what a call of an empty function counts, in a group's words. `ns` is all that it adds.
+    """`inside` is what a call of an empty function counts, in the groups' words. `ns` is all that it adds.
 
     `on_the_way` has, for each counter of instructions or branches, a probe's steps outside its readings.
     """
@@ -37,22 +38,25 @@ class CallCost(NamedTuple):
 
 
 @functools.cache
-def rehearse(attrs: tuple[perf.Attr, ...]) -> CallCost:
+def rehearse(wanted: ThreadGroups) -> CallCost:
     """Raises DeclinedError if the runtime cannot read these events, or reads them wrongly."""
-    columns = events.Columns(attrs)
-    with perf.Group(list(map(perf.readable_in_process, attrs)), 0, -1, perf.ATTR_PINNED) as group:
-        group.switch(True)
-        with own_runtime(group, columns) as (start, memory):
+    columns = events.Columns(wanted)
+    with contextlib.ExitStack() as opened:
+        readable = (list(map(perf.readable_in_process, attrs)) for attrs in wanted.attrs)
+        groups = [opened.enter_context(perf.Group(attrs, 0, -1, perf.ATTR_PINNED)) for attrs in readable]
+        for group in groups:
+            group.switch(True)
+        with own_runtime(groups, columns) as (start, memory):
             if not process.call(start + SYMBOLS["gates_keep_flags"], 0):
                 raise DeclinedError("this CPU changes flags that the probes must leave alone")
-            _check_readings(start, memory, group, columns)
+            _check_readings(start, memory, columns)
             on_the_way = _learn_steps(start, memory, columns)
             costs = (_time_calls(start, memory, columns) for _ in range(_ROUNDS))
             best = min(costs, key=lambda cost: cost.ns)
             inside = list(best.inside)
             for member, counter in zip(columns.members, memory.state.counters, strict=False):
                 if counter.kind >= C.COUNTS_INSTRUCTIONS:
-                    inside[perf.GROUP_HEADER_WORDS + member] -= _own_steps(counter.kind)
+                    inside[member.words[0]] -= _own_steps(counter.kind)
             return CallCost(tuple(max(word, 0) for word in inside), best.ns, on_the_way)
 
 
@@ -68,18 +72,18 @@ def _learn_steps(start: int, memory: ThreadMemory, columns: events.Columns) -> t
     rounds = [_time_calls(start, memory, columns).inside for _ in range(_ROUNDS)]
     for member, counter in zip(columns.members, memory.state.counters, strict=False):
         if counter.kind >= C.COUNTS_INSTRUCTIONS:
-            least = min(inside[perf.GROUP_HEADER_WORDS + member] for inside in rounds)
+            least = min(inside[member.words[0]] for inside in rounds)
             counter.on_the_way = max(round(least) - _own_steps(counter.kind), 0)
     return tuple(counter.on_the_way for counter in memory.state.counters)
 
 
-def _check_readings(start: int, memory: ThreadMemory, group: perf.Group, columns: events.Columns) -> None:
+def _check_readings(start: int, memory: ThreadMemory, columns: events.Columns) -> None:
     """Each of the runtime's readings is taken between two of the kernel's, and must advance as those do."""
 
     def read() -> tuple[list[int], list[int], list[int]]:
-        before = columns.from_words(time.monotonic_ns(), group.read())
+        before = memory.read_kernel()
         process.call(start + SYMBOLS["read_into_latest"], memory.in_process.state)
-        return before, list(memory.state.latest), columns.from_words(time.monotonic_ns(), group.read())
+        return before, list(memory.state.latest), memory.read_kernel()
 
     first = read()
     with mmap.mmap(-1, 16 * libc.PAGE_SIZE) as fresh:
@@ -88,8 +92,8 @@ def _check_readings(start: int, memory: ThreadMemory, group: perf.Group, columns
     last = read()
     if memory.state.trouble:
         raise DeclinedError(
-            "this kernel does not let a program read its own CPU counters "
-            f"({arch.ALLOW_READING}, or do without them, as with -e task-clock,page-faults)"
+            "this kernel does not let a program read its own CPU counters",
+            f"To allow it, {arch.ALLOW_READING}. Or do without them, as with -e task-clock,page-faults.",
         )
     for column in range(columns.width):
         slack = _CLOCK_SLACK_NS if column < C.FIRST_COUNTER else 0
@@ -118,7 +122,7 @@ def _time_calls(start: int, memory: ThreadMemory, columns: events.Columns) -> Ca
 
 
 @contextlib.contextmanager
-def own_runtime(group: perf.Group, columns: events.Columns) -> Iterator[tuple[int, ThreadMemory]]:
+def own_runtime(groups: Sequence[perf.Group], columns: events.Columns) -> Iterator[tuple[int, ThreadMemory]]:
     """Gives the address of the block, and this thread's memory."""
     flags, mapper = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, OwnMapper()
     start = libc.syscall(arch.SYS_mmap, 0, C.BLOCK_SIZE, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
@@ -137,7 +141,9 @@ def own_runtime(group: perf.Group, columns: events.Columns) -> Iterator[tuple[in
             write(offset, data)
         mailbox = cleanup.enter_context(contextlib.closing(block.share_mailbox(mapper, mapped[0])))
         process.call(start + SYMBOLS["start_clock"], 0)
-        memory = cleanup.enter_context(contextlib.closing(ThreadMemory(mapper, mapped, 0, group, columns, 1)))
+        memory = cleanup.enter_context(
+            contextlib.closing(ThreadMemory(mapper, mapped, 0, groups, columns, 1))
+        )
         memory.match_kernel(mailbox.at(0, CMailbox))
         _leave_the_cpu(memory)
         probes = ProbeTable()

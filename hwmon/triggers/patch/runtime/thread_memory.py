@@ -5,6 +5,7 @@ import itertools
 import mmap
 import os
 import struct
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -24,7 +25,9 @@ from hwmon.kernel.built.runtime_types import (
     CVisit,
 )
 from hwmon.kernel.ring import DATA_HEAD_OFFSET
+from hwmon.kernel.sandbox import namespaces
 from hwmon.triggers.patch.runtime import events
+from hwmon.triggers.patch.runtime.agreement import Agreement
 from hwmon.triggers.patch.runtime.gates import ProbeMemory
 from hwmon.triggers.patch.runtime.layout import Structure, pack, size_of, slot_offset
 from hwmon.triggers.patch.runtime.mapper import Mapper, MapRequest
@@ -54,7 +57,7 @@ class Distribution(NamedTuple):
 
 
 class ThreadMemory:
-    """The thread must be stopped, and `group` its own. Hardware counters are shared with that group.
+    """The thread must be stopped, and `groups` its own. Hardware counters are shared with those.
 
     Call `match_kernel` last thing before the thread runs. `mapped` collects what the process is given.
     That is one range: the state and sums, the stream, the stack, the events, and a last page of ours.
@@ -66,12 +69,12 @@ class ThreadMemory:
         mapper: Mapper,
         mapped: list[range],
         tid: int,
-        group: perf.Group,
+        groups: Sequence[perf.Group],
         columns: events.Columns,
         regions: int,
         streams: bool = False,
     ) -> None:
-        self._group, self._columns = group, columns
+        self._groups, self._columns = groups, columns
         self._rings: dict[int, SharedMemory] = {}
         self._offsets = [0] * columns.width
         self.slots: tuple[SharedMemory, int] | None = None
@@ -79,7 +82,8 @@ class ThreadMemory:
         for_sums = min(_SMALLEST + regions * _FOR_EACH_REGION, _LARGEST)
         self._call_size = 8 * (C.STREAMED_COST + columns.width)
         stack_top = for_sums + (C.STREAM_SLOTS * self._call_size if streams else 0) + _STACK_SIZE
-        size = stack_top + (1 + len(columns.members)) * _RING_SIZE + libc.PAGE_SIZE
+        counters = sum(len(member.counters) for member in columns.members)
+        size = stack_top + (1 + counters) * _RING_SIZE + libc.PAGE_SIZE
         places = iter(range(stack_top, size, _RING_SIZE))
 
         def share(event: int, length: int) -> int:
@@ -105,18 +109,20 @@ class ThreadMemory:
             state.used = _STATE_SIZE
             state.size = state.stream = for_sums
             state.is_streaming = streams
-            state.counts_steps = events.counts_steps([columns.attrs])
+            state.counts_steps = events.counts_steps(columns.groups.attrs)
             state.phase_sp = (1 << 64) - 1
             self._switches = perf.open_event(events.SWITCHES, tid)
             state.switches = share(self._switches, _RING_SIZE)
             for number, member in enumerate(columns.members):
-                counter, attr = state.counters[number], columns.attrs[member]
-                counter.kind = events.counter_kind(attr)
+                counter = state.counters[number]
+                counter.kind = events.counter_kind(member.attr)
                 if counter.kind != C.COUNTS_IN_A_RING:
-                    counter.page = share(group.fds[member], libc.PAGE_SIZE)
+                    counter.core_types = len(member.counters)
+                    for core_type, (group, at) in enumerate(member.counters):
+                        counter.pages[core_type] = share(groups[group].fds[at], libc.PAGE_SIZE)
                 else:
-                    fd = opened(perf.open_event(attr.recording_each(), tid))
-                    counter.page = share(fd, _RING_SIZE)
+                    fd = opened(perf.open_event(member.attr.recording_each(), tid))
+                    counter.pages[0] = share(fd, _RING_SIZE)
                     self._rings[C.FIRST_COUNTER + number] = SharedMemory(fd, _RING_SIZE, mmap.PROT_READ)
             on_failure.pop_all()
 
@@ -138,11 +144,12 @@ class ThreadMemory:
         state.has_history = bool(history)
 
     def match_kernel(self, mailbox: CMailbox) -> None:
-        """Make the runtime's readings those of the group, so that hwmon can open and close calls too."""
-        kernel = self._columns.from_words(0, self._group.read())
+        """Make the runtime's readings those of the groups, so that hwmon can open and close calls too."""
+        kernel = self.read_kernel()
+        self._agreement = Agreement(self.read_kernel, [counter.kind for counter in self.state.counters])
         time_enabled = memoryview(os.read(self._switches, 24)).cast("Q")[1]
         self._close_switches()
-        self._offsets[C.ON_CPU] = time_enabled - kernel[C.ON_CPU]
+        self._offsets[C.ON_CPU] = time_enabled - kernel[C.ON_CPU] + namespaces.own_clock_offset()
         for column in self._rings:
             self._offsets[column] = self._ring_count(column) - kernel[column]
         self.state.bias[0 : len(kernel)] = [offset % (1 << 64) for offset in self._offsets]
@@ -185,12 +192,20 @@ class ThreadMemory:
             else None
         )
 
+    def read_kernel(self) -> list[int]:
+        """In the runtime's columns."""
+        words = [word for group in self._groups for word in group.read()]
+        return self._columns.from_words(time.monotonic_ns(), words)
+
+    def follow_kernel(self) -> None:
+        """While the thread runs, for `agrees_with_kernel`."""
+        self._agreement.follow(self.state.latest[C.WALL])
+
     def agrees_with_kernel(self) -> bool:
-        """With the thread stopped. No ring has missed an event, and no reading was ahead of the truth."""
-        kernel = self._columns.from_words(0, self._group.read())
-        kernel[C.ON_CPU] += kernel[C.ON_CPU] // 100 + 1_000_000  # The two clocks are not the same.
+        """With the thread stopped. No ring has missed an event, and the latest reading can be true."""
+        kernel = self.read_kernel()
         rings = all(self._ring_count(at) - self._offsets[at] == kernel[at] for at in self._rings)
-        return rings and all(self.state.latest[at] <= kernel[at] for at in range(C.ON_CPU, len(kernel)))
+        return rings and self._agreement.holds(list(self.state.latest), self.left_out())
 
     def records(self) -> Iterator[tuple[int, CRecord]]:
         return self._chain(self.state.last_record, CRecord, "previous")

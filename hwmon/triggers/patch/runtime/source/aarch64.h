@@ -4,6 +4,8 @@
 #define RETURN_POP 0
 #define INSTRUCTIONS_IN_A_NUMBER 2
 #define STACK_BORROWED 32
+#define FIRST_FIXED_COUNTER 31
+#define FIXED_COUNTERS_OF_ANY_CORE 1
 #define SYS_close 57
 #define SYS_exit 93
 #define SYS_rt_sigprocmask 135
@@ -19,6 +21,7 @@
 #define SYS_mlockall 230
 #define SYS_madvise 233
 #define SYS_prlimit64 261
+#define SYS_seccomp 277
 #define SYS_pkey_mprotect 288
 
 struct saved {
@@ -64,6 +67,7 @@ long gates_keep_flags(void) { return true; }
 
 ALWAYS_INLINE uint64_t thread_pointer(void) { return SYSTEM_REGISTER("tpidr_el0"); }
 
+#define may_read_ticks() true
 #define breaks_probes(system_call, option, value) false
 
 ALWAYS_INLINE void finish_earlier_work(void) { __asm__ volatile("dsb nshld; isb" ::: "memory"); }

@@ -39,8 +39,7 @@ extern HIDDEN char block[]; /* The first byte of the code. */
 #define OFFSET(thread, pointer) ((uint32_t)((char *)(pointer) - (char *)(thread)))
 
 #define SMALLEST_PAGE 4096
-
-#define PR_TSC_SIGSEGV 2
+#define PR_SET_SECCOMP 22
 
 /* The places of a gate's fields, for the assembler. */
 #define GATE_SP 8
@@ -53,6 +52,9 @@ _Static_assert(offsetof(struct gate, sp) == GATE_SP && offsetof(struct gate, sta
                    offsetof(struct gate, target) == GATE_TARGET &&
                    offsetof(struct gate, kept_registers) == GATE_KEPT,
                "the assembler must find a gate's fields");
+
+/* Not once hwmon is leaving. It may skip each reading of the ticks then, and each such stop is a switch. */
+ALWAYS_INLINE bool may_try_again(void) { return FRESH(private->on); }
 
 /* Takes a page's write fault, and changes nothing. The compiler must not know that it adds 0. */
 ALWAYS_INLINE void touch_word(uint64_t address) {

@@ -25,6 +25,8 @@
 #define MOST_JUMPS 131072
 #define MOST_THREADS 8192
 #define MOST_COUNTERS 10
+#define MOST_CORE_TYPES 4
+#define COUNTERS_OF_ANY_CORE 6 /* general ones, on the smallest cores of hybrid CPUs */
 #define MOST_NODES 32768
 #define MOST_PHASES 128
 #define MOST_INHERITED 32
@@ -180,7 +182,8 @@ struct private {
     uint64_t mapper_id;
     uint64_t loader_hook, loader_list;        /* _dl_debug_state and the r_debug of the same file, or 0 */
     uint64_t loaded_objects, was_loader_busy; /* as of the loader's last event. The first is a hash */
-    uint64_t mapper_stack[506];
+    uint64_t clock_offset;                    /* of the process's time namespace from hwmon's */
+    uint64_t mapper_stack[505];
 };
 
 enum leader { NO_LEADER, LEADER_COUNTED, LEADER_SKIPPED };
@@ -324,6 +327,7 @@ struct phase {
 
 struct clock {
     uint64_t head, ticks, wall, off_cpu, rate, lifetime, base_ticks, base_wall;
+    uint64_t off_cpu_by_page; /* see anchor_clock */
 };
 
 enum question { NO_QUESTION, ASK_HOOK, ASK_TARGET, ASK_STACK, ASK_SYSTEM_CALL };
@@ -336,9 +340,9 @@ enum trouble { HITS_LOST = 1, COUNTER_UNREADABLE = 2, STACK_FAULT_TAKEN = 4 };
 enum counter_kind { COUNTS_IN_A_RING, COUNTS_IN_THE_CPU, COUNTS_INSTRUCTIONS, COUNTS_BRANCHES };
 
 struct counter {
-    uint64_t page; /* the event's perf_event_mmap_page */
-    uint64_t kind;
-    uint64_t looked_at; /* arm64: the ring's head when its latest event was last looked at */
+    uint32_t kind, core_types;
+    uint64_t pages[MOST_CORE_TYPES]; /* the event's perf_event_mmap_page on each core type, or of its ring */
+    uint64_t looked_at;              /* arm64: the ring's head when its latest event was last looked at */
     uint64_t at_probe, on_the_way, in_shortcuts; /* see own_steps.h */
 };
 

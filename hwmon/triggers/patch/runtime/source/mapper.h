@@ -1,7 +1,9 @@
 /* The mapper is a brief thread that maps hwmon's memory and events into the process.
 
    It has descriptors of its own, so the program never sees one of ours. It ends when hwmon closes
-   their socket or dies, and the thread that started it waits until then. */
+   their socket or dies, and the thread that started it waits until then.
+
+   system_calls.py lists the calls that are made here, which a sandbox is asked about first. */
 
 #define SYS_close_range 436
 #define CLOSE_RANGE_UNSHARE 2
@@ -16,9 +18,9 @@
 #define SIG_SETMASK 2
 #define AF_UNIX 1
 #define SOCK_SEQPACKET 5
+#define SOCK_CLOEXEC 0x80000
 #define MSG_NOSIGNAL 0x4000
 #define PROT_WRITE 2
-#define PR_GET_TSC 25
 
 HIDDEN long start_thread(long flags, void *stack, uint64_t *id, void (*function)(void));
 
@@ -66,9 +68,13 @@ static bool serve_one(long socket) {
     return system_call(SYS_sendto, socket, (long)&result, sizeof result, MSG_NOSIGNAL, 0, 0) == sizeof result;
 }
 
+static long new_socket(void) {
+    return system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, 0, 0, 0);
+}
+
 static void serve(void) {
     if (!system_call(SYS_close_range, 0, UINT32_MAX, CLOSE_RANGE_UNSHARE, 0, 0, 0)) {
-        long socket = system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET, 0, 0, 0, 0);
+        long socket = new_socket();
         if (!system_call(SYS_connect, socket, (long)tables->socket_address, sizeof tables->socket_address, 0,
                          0, 0))
             while (serve_one(socket)) {
@@ -86,10 +92,15 @@ long run_mapper(void) {
     return start_thread(flags, private + 1, &private->mapper_id, serve);
 }
 
+/* hwmon takes a copy of the socket just before it is closed, to listen in this network namespace. */
+void lend_socket(void) {
+    long socket = new_socket();
+    if (socket >= 0) system_call(SYS_close, socket, 0, 0, 0, 0, 0);
+}
+
 /* The point from which all threads learn how fast the ticks go. False if this one may not read them. */
 long start_clock(void) {
-    int mode = 0;
-    system_call(SYS_prctl, PR_GET_TSC, (long)&mode, 0, 0, 0, 0);
-    if (mode != PR_TSC_SIGSEGV) read_both_clocks(&mailbox->first_wall, &mailbox->first_ticks);
-    return mode != PR_TSC_SIGSEGV;
+    if (!may_read_ticks()) return false;
+    read_both_clocks(&mailbox->first_wall, &mailbox->first_ticks);
+    return true;
 }

@@ -21,7 +21,7 @@ ALWAYS_INLINE uint64_t steps_in_stub(const struct counter *counter, uint32_t ste
 ALWAYS_INLINE void read_step_counters(struct thread *thread) {
     finish_earlier_work();
     FOR_EACH_STEP_COUNTER(thread, i) {
-        thread->counters[i].at_probe = read_hardware(thread, (const void *)thread->counters[i].page);
+        thread->counters[i].at_probe = read_hardware(thread, &thread->counters[i]);
     }
 }
 
@@ -51,7 +51,6 @@ ALWAYS_INLINE void leave_out_probe(struct thread *thread, uint32_t steps, uint32
     finish_earlier_work();
     FOR_EACH_STEP_COUNTER(thread, i) {
         const struct counter *counter = &thread->counters[i];
-        thread->bias[FIRST_COUNTER + i] +=
-            read_hardware(thread, (const void *)counter->page) - counter->at_probe;
+        thread->bias[FIRST_COUNTER + i] += read_hardware(thread, counter) - counter->at_probe;
     }
 }

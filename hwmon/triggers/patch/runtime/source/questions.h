@@ -4,6 +4,8 @@
 #define FUTEX_TID_MASK 0x3FFFFFFF
 #define RLIMIT_DATA 2
 #define RLIMIT_AS 9
+#define SECCOMP_SET_MODE_FILTER 1
+#define SECCOMP_MODE_FILTER 2
 
 ALWAYS_INLINE bool is_hwmon_alive(void) { return FRESH(*guardian) & FUTEX_TID_MASK; }
 
@@ -78,12 +80,19 @@ static bool limits_memory(int resource, uint64_t new_limit) {
     return new_limit && (resource == RLIMIT_AS || resource == RLIMIT_DATA);
 }
 
+/* libseccomp passes no filter when it only asks what the kernel can do. */
+static bool installs_a_filter(uint64_t number, int option, uint64_t value, uint64_t filter) {
+    if (number == SYS_prctl) return filter && option == PR_SET_SECCOMP && value == SECCOMP_MODE_FILTER;
+    return filter && number == SYS_seccomp && option == SECCOMP_SET_MODE_FILTER;
+}
+
 /* Only a first sieve. conflicts.py decides. */
 static bool may_conflict_with_hwmon(uint64_t number, const uint64_t *arguments) {
     if (number == SYS_mprotect || number == SYS_pkey_mprotect)
         return unprotects_a_jump(arguments[0], arguments[1], arguments[2]);
     if (number == SYS_setrlimit) return limits_memory(arguments[0], arguments[1]);
     if (number == SYS_prlimit64) return limits_memory(arguments[1], arguments[2]);
+    if (installs_a_filter(number, arguments[0], arguments[1], arguments[2])) return true;
     return number == SYS_mlockall || breaks_probes(number, arguments[0], arguments[1]);
 }
 

@@ -2,19 +2,12 @@
  */
 
 #define CLOCK_MONOTONIC 1
-#define CAP_USER_RDPMC 4
 #define RATE_BITS 24
 #define ANCHOR_LIFETIME_NS 1000000
+#define SWITCH_RECORD_SIZE 16
+#define IS_SWITCH_OUT (1ULL << 45) /* in a record's header */
+#define LONGEST_SWITCH_NS 10000
 #define LONGEST_WAY_IN 16 /* from a stub's first store to the end of its call of the runtime */
-
-/* The part of perf_event_mmap_page that is of use here. */
-struct event_page {
-    uint32_t version, compat_version, lock, index;
-    uint64_t offset, time_enabled, time_running, capabilities;
-    uint16_t pmc_width;
-    uint8_t unused[974];
-    uint64_t data_head;
-};
 
 /* A word of the ring that follows an event's page. The position wraps round. */
 ALWAYS_INLINE uint64_t ring_word(const struct thread *thread, const struct event_page *page,
@@ -31,7 +24,7 @@ static void read_both_clocks(uint64_t *wall, uint64_t *ticks) {
         uint64_t took = read_ticks() - before;
         if (took <= best) {
             best = took;
-            *wall = time[0] * 1000000000 + time[1];
+            *wall = time[0] * 1000000000 + time[1] - private->clock_offset;
             *ticks = before + took / 2;
         }
     }
@@ -52,47 +45,44 @@ static void learn_rate(struct clock *clock) {
     clock->rate = (ns << RATE_BITS) / (ticks | 1) | 1;
 }
 
-/* Not once hwmon is leaving. It may skip each reading of the ticks then, and each such stop is a switch. */
-ALWAYS_INLINE bool may_try_again(void) { return FRESH(private->on); }
+/* A little less than the time off CPUs, by the switches since the last anchor. 0 if some are lost. */
+static int64_t off_cpu_by_records(const struct thread *thread, const struct event_page *page, uint64_t head) {
+    if (head - thread->clock.head > thread->page_size) return 0;
+    uint64_t off_cpu = thread->clock.off_cpu_by_page;
+    for (uint64_t at = thread->clock.head; at < head; at += SWITCH_RECORD_SIZE) {
+        uint64_t time = ring_word(thread, page, at + 8);
+        off_cpu += ring_word(thread, page, at) & IS_SWITCH_OUT ? -time : time - LONGEST_SWITCH_NS;
+    }
+    return off_cpu;
+}
 
 /* When the kernel puts the thread on a CPU, it writes down the time, and the thread's time on CPUs so far.
-   Their difference is its time off them, and that holds until the next switch. */
+   Their difference is its time off them, and that holds until the next switch. But the page is written
+   again when anyone adds an event to the thread or its CPU (ctx_resched), and then gives too little. */
 RARE void anchor_clock(struct thread *thread) {
     struct clock *clock = &thread->clock;
     const struct event_page *page = (const void *)thread->switches;
-    uint64_t head, off_cpu;
+    uint64_t head;
+    int64_t by_page, by_records;
     do {
         head = FRESH(page->data_head);
-        off_cpu = ring_word(thread, page, head - 8) - FRESH(page->time_enabled);
+        by_page = ring_word(thread, page, head - 8) - FRESH(page->time_enabled);
+        by_records = off_cpu_by_records(thread, page, head);
         read_both_clocks(&clock->wall, &clock->ticks);
     } while (head != FRESH(page->data_head) && may_try_again());
     if (head != clock->head) {
         clock->head = head;
-        clock->off_cpu = off_cpu;
+        clock->off_cpu_by_page = by_page;
+        clock->off_cpu = by_page > by_records ? by_page : by_records;
     }
     learn_rate(clock);
     clock->lifetime = ((uint64_t)ANCHOR_LIFETIME_NS << RATE_BITS) / clock->rate;
 }
 
-static uint64_t read_hardware(struct thread *thread, const struct event_page *page) {
-    uint64_t value;
-    uint32_t lock;
-    do {
-        lock = FRESH(page->lock);
-        uint32_t index = FRESH(page->index), unused_bits = (64 - page->pmc_width) & 63;
-        value = FRESH(page->offset);
-        if (index && page->capabilities & CAP_USER_RDPMC)
-            value += (int64_t)(read_hardware_counter(index - 1) << unused_bits) >> unused_bits;
-        else
-            thread->trouble |= COUNTER_UNREADABLE;
-    } while (lock != FRESH(page->lock) && may_try_again());
-    return value;
-}
-
 ALWAYS_INLINE uint64_t read_counter(struct thread *thread, const struct counter *counter) {
-    const struct event_page *page = (const void *)counter->page;
+    const struct event_page *page = (const void *)counter->pages[0];
     if (counter->kind == COUNTS_IN_A_RING) return FRESH(page->data_head) / EVENT_SIZE;
-    return counter->kind == COUNTS_IN_THE_CPU ? read_hardware(thread, page) : counter->at_probe;
+    return counter->kind == COUNTS_IN_THE_CPU ? read_hardware(thread, counter) : counter->at_probe;
 }
 
 ALWAYS_INLINE void read_since_anchor(struct thread *thread, uint64_t elapsed, uint64_t *reading,
@@ -160,7 +150,7 @@ static void end_own_work(struct thread *thread, const struct own_work *work) {
 ALWAYS_INLINE void look_for_stack_fault(struct thread *thread, const struct saved *saved) {
     for (uint32_t i = 0; STACK_BORROWED && i < thread->width - FIRST_COUNTER; i++) {
         struct counter *counter = &thread->counters[i];
-        const struct event_page *ring = (const void *)counter->page;
+        const struct event_page *ring = (const void *)counter->pages[0];
         uint64_t head = FRESH(ring->data_head);
         if (counter->kind != COUNTS_IN_A_RING || head == counter->looked_at) continue;
         counter->looked_at = head;

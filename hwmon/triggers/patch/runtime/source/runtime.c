@@ -4,6 +4,7 @@
    out. So nothing here needs to be reentrant. */
 
 #include "common.h"
+#include "hardware.h"
 #include "readings.h"
 #include "sums.h"
 #include "calls.h"

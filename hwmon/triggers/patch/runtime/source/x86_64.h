@@ -4,6 +4,8 @@
 #define RETURN_POP 8
 #define INSTRUCTIONS_IN_A_NUMBER 1
 #define STACK_BORROWED 0 /* bytes of the program's stack that a stub writes to */
+#define FIRST_FIXED_COUNTER (1 << 30)
+#define FIXED_COUNTERS_OF_ANY_CORE 3
 #define SYS_close 3
 #define SYS_mmap 9
 #define SYS_mprotect 10
@@ -23,8 +25,9 @@
 #define SYS_seccomp 317
 #define SYS_pkey_mprotect 329
 #define ARCH_SET_GS 0x1001
-#define PR_SET_SECCOMP 22
+#define PR_GET_TSC 25
 #define PR_SET_TSC 26
+#define PR_TSC_SIGSEGV 2
 #define SECCOMP_MODE_STRICT 1
 #define SECCOMP_SET_MODE_STRICT 0
 
@@ -112,4 +115,10 @@ ALWAYS_INLINE long system_call(long number, long a, long b, long c, long d, long
                      : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
                      : "rcx", "r11", "memory");
     return number;
+}
+
+ALWAYS_INLINE bool may_read_ticks(void) {
+    int mode = 0;
+    system_call(SYS_prctl, PR_GET_TSC, (long)&mode, 0, 0, 0, 0);
+    return mode != PR_TSC_SIGSEGV;
 }
