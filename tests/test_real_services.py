@@ -1,14 +1,16 @@
 """As an ordinary user, the calls in a server's processes equal what its load generator says that it sent."""
 
+import os
 import re
 import shutil
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from tests.support import DEADLINE, Background, need_program, start_program, total
+from tests.support import DEADLINE, Background, need, need_program, start_program, total, wait_until
 
 NGINX = """
 daemon off; worker_processes 4; pid nginx.pid; error_log stderr; events {{}}
@@ -52,6 +54,40 @@ def test_nginx_with_four_workers(serve, measure, scratch, ordinary_user):
     run = measure("-p", nginx.pid, "--children", "-f", "ngx_http_process_request", *load, **ordinary_user)
     assert run.status == 0 and re.search(r"Complete requests: +1000\nFailed requests: +0\n", run.stdout)
     assert total(run.region)[0] == 1000 and sum(bool(row["calls"]) for row in run.region["threads"]) == 4
+
+
+@pytest.mark.hardware("patching")
+def test_memcached_is_patched_though_it_imports_mlockall(serve, launch, scratch, ordinary_user):
+    """Debian's has no symbols of its own, but sends each reply with one sendmsg."""
+    memcached = serve(need_program("memcached"), "-s", scratch / "socket", "-t", 2)
+    with socket.socket(socket.AF_UNIX) as client, client.makefile("rb") as replies:
+        wait_until(lambda: client.connect_ex(str(scratch / "socket")) == 0, "memcached listens")
+        hwmon = launch(
+            "-p", memcached.pid, "-f", "sendmsg", "sh", "-c", "echo counting; read go", **ordinary_user
+        )
+        hwmon.expect("counting")
+        for _ in range(1000):
+            client.sendall(b"get absent\r\n")
+            assert replies.readline() == b"END\r\n"
+        hwmon.tell()
+        region = hwmon.finish().region
+    assert (region["engine"], total(region)[0]) == ("patch", 1000)
+
+
+@pytest.mark.hardware("patching")
+@pytest.mark.parametrize("rules", ["docker", "deny-write-execute system-service"])
+def test_redis_in_namespaces_and_under_a_filter(started, measure, build, scratch, rules):
+    need(os.geteuid() == 0, "only root may read a filter")
+    apart = need_program("unshare"), "--pid", "--net", "--mount-proc", "--kill-child"
+    redis = need_program("redis-server"), "--port", 0, "--unixsocket", scratch / "socket", "--save", ""
+    server = started(Background(start_program(*apart, build("sandboxes/confine.c"), *rules.split(), *redis)))
+    server.expect("accept connections")
+    pid = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text()
+    run = measure(
+        "-p", pid, "-f", "getCommand", "redis-benchmark", "-s", scratch / "socket", "-t", "get", "-n", 5000
+    )
+    own = subprocess.check_output(["redis-cli", "-s", scratch / "socket", "info", "commandstats"], text=True)
+    assert run.region["engine"] == "patch" and f"cmdstat_get:calls={total(run.region)[0]}," in own
 
 
 def test_postgres_with_open_connections(serve, launch, scratch, as_user, ordinary_user):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hwmon.commands.listing import as_asked, wrapped
-from hwmon.errors import HwmonError
+from hwmon.errors import CannotMeasureError, HwmonError
 from hwmon.events import probing
 from hwmon.events.definition import missing_counters
 from hwmon.events.diagnosis import open_errors
@@ -20,6 +20,7 @@ from hwmon.plan import EventRequest, Plan
 from hwmon.result import NOT_PATCHED
 from hwmon.session import engine_probe
 from hwmon.session.measure import measure
+from hwmon.session.traced import seize
 from hwmon.triggers.engine_names import ENGINES
 
 _MOST_COUNTERS = 32
@@ -172,13 +173,16 @@ def diagnose() -> list[Diagnosis]:
 
 
 def _engine_for(pid: int, plan: Plan) -> Diagnosis:
-    """It stops the process for a moment. Raises HwmonError where a run would be refused."""
-    result = measure(plan._replace(pids=(pid,), is_forecast=True), Listener())
-    topic = f"engine for {procfs.comm(pid)} (PID {pid})"
+    """It stops the process for a moment."""
+    topic = f"engine for {procfs.comm(seize.process_of(pid))} (PID {pid})"
+    try:
+        result = measure(plan._replace(pids=(pid,), is_forecast=True), Listener())
+    except CannotMeasureError as error:
+        return Diagnosis(topic, "none: a run would be refused", False, str(error))
     if reasons := [note.message for note in result.notes if note.code == NOT_PATCHED]:
-        return Diagnosis(topic, "breakpoints", False, reasons[-1])
+        return Diagnosis(topic, "breakpoints", False, " ".join(reasons))
     advice = None if plan.triggers.regions else "To check a function too, add -f."
-    return Diagnosis(topic, "patch: nothing in its sandbox, namespaces or limits is in the way", True, advice)
+    return Diagnosis(topic, "patch: its sandbox and limits allow that", True, advice)
 
 
 def render(request: Request) -> str:

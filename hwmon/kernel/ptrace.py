@@ -53,6 +53,8 @@ TRAP_TRACE = 2
 TRAP_HWBKPT = 4
 SI_KERNEL = 0x80
 WALL = 0x40000000
+UNKNOWN_THREAD = 0
+"""Stands for one in another PID namespace, which has ended before we had learnt its id."""
 _RESUMING = (PTRACE_CONT, PTRACE_SYSCALL, PTRACE_SYSEMU, PTRACE_SINGLESTEP, PTRACE_DETACH)
 _POLL_SECONDS = 0.005
 _SIGNAL_CAUSE = struct.Struct("8xi4xQ")

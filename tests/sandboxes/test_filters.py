@@ -38,18 +38,16 @@ def test_any_user_knows_the_filters_that_a_command_installs(
 
 
 def test_filter_for_all_threads_is_known_in_the_others(count_attached, service, ordinary_user):
-    steps = "helper", "wait", "all-threads", "docker", "helpers-thread"
+    steps = "helper", "wait", "all-threads", "system-service", "helpers-thread"
     assert_patched(count_attached(service, *steps, user=ordinary_user), 1)
 
 
-@pytest.mark.parametrize(
-    "rules", ["kill={}", "all-threads kill={}", "docker unseen kill={}", "unseen kill={} docker"]
-)
+@pytest.mark.parametrize("rules", ["kill={}", "all-threads kill={}", "harmless unseen kill={}"])
 @pytest.mark.parametrize("is_root", [True, False], ids=["root", "user"])
 def test_later_filter_that_kills_costs_only_the_new_threads(
     count_launched, service, ordinary_user, rules, is_root
 ):
-    rules = rules.format(OUR_CALLS["close_range"]).replace("docker", f"kill={OUR_CALLS['connect'] + 1000}")
+    rules = rules.format(OUR_CALLS["close_range"])
     run = count_launched(
         service, "work", *rules.split(), "work", "thread", **{} if is_root else ordinary_user
     )

@@ -54,6 +54,11 @@ def test_function_that_cannot_be_patched(start, build):
     assert forecast(target, "-f", "step_plain")["ok"]
 
 
+def test_process_of_another_user(start, service, ordinary_user, as_root):
+    found = forecast(start(service, "wait"), **ordinary_user)
+    assert not found["ok"] and "belongs to another user" in found["advice"]
+
+
 def test_plain_lines_follow_those_of_the_machine(start, service):
     target = start(service, "wait")
     lines = run_hwmon("-I", "-p", target.pid).stdout

@@ -92,6 +92,14 @@ def test_hwmon_has_a_clock_of_its_own(count_launched, service, as_root, engine):
     assert_times_are_ours(run)
 
 
+def test_mapper_that_cannot_connect_leaves_the_process_to_breakpoints(count_attached, service, as_root):
+    """As a security module might cause. The mapper is then gone before hwmon has learnt its id."""
+    unreachable = "import socket; socket.socket.getsockname = lambda _: bytes(30)"
+    command = *unshare(NAMESPACES["pid"], {}), service, "wait", "work"
+    run = count_attached(*command, find=only_child, change=unreachable)
+    assert total(run.region) == (100, 100, "counted") and "not-patched" in run.codes
+
+
 def test_no_descriptor_stays_in_the_process(start, attach, service, ordinary_user):
     target = start(*unshare("--net", ordinary_user), service, "wait", **ordinary_user)
     inner = only_child(target)

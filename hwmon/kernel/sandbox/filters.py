@@ -118,7 +118,9 @@ def _unreadable() -> Objection:
         return Objection(reason, "Run hwmon as root, outside any sandbox.")
     if procfs.has_capability_over_machine(os.getpid(), procfs.CAP_SYS_ADMIN):
         return Objection(reason, "Use a kernel with CONFIG_CHECKPOINT_RESTORE.")
-    return Objection(reason, "Run hwmon as root.")
+    return Objection(
+        reason, "Run hwmon as root." if os.geteuid() else "Give hwmon CAP_SYS_ADMIN on the host."
+    )
 
 
 def _program_at(tracee: Tracee, head: int) -> bytes:

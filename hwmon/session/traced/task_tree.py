@@ -81,6 +81,9 @@ class TaskTree:
             return
         if ptrace.is_our_tracee(tid) or is_kernel_worker(tid):
             return
+        if ptrace.UNKNOWN_THREAD in parent.tracee.started_for_us and procfs.is_dead(tid):
+            parent.tracee.started_for_us.remove(ptrace.UNKNOWN_THREAD)
+            return
         self._recorded_births.add(tid)
         if (program := parent.process.program) and parent.watched and not procfs.is_dead(tid):
             program.backend.note_hidden_task(tid)

@@ -99,8 +99,12 @@ static void install(unsigned otherwise) {
     struct sock_fprog program = {length, code};
     long result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     if (way == BY_PRCTL) result |= prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
-    if (way == FOR_ALL_THREADS)
+    if (way == FOR_ALL_THREADS) {
+        /* As libseccomp does, after two calls that fail and tell it what the kernel can do. */
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_STRICT, 1, NULL);
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, NULL);
         result |= syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program);
+    }
     if (way == UNSEEN) result |= seccomp_past_the_library(&program);
     if (result) abort();
 }
@@ -149,7 +153,8 @@ static void for_these(char *numbers, unsigned action, unsigned otherwise) {
 
 /* False if the word is no rule. */
 static int follow_rule(char *word) {
-    if (!strcmp(word, "all-threads")) way = FOR_ALL_THREADS;
+    if (!strcmp(word, "harmless")) begin(), install(ALLOW);
+    else if (!strcmp(word, "all-threads")) way = FOR_ALL_THREADS;
     else if (!strcmp(word, "unseen")) way = UNSEEN;
     else if (!strcmp(word, "docker")) docker();
     else if (!strcmp(word, "system-service")) system_service();

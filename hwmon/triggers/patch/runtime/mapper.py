@@ -85,6 +85,8 @@ class _MapperThread:
         """Until it is gone altogether: some calls, such as unshare, fail beside a second thread."""
         began = time.monotonic()
         with contextlib.suppress(OSError):
+            if not self.tid() and self._editor.word(self._id_at):
+                self._starter.started_for_us.add(ptrace.UNKNOWN_THREAD)
             while (tid := self.tid()) and time.monotonic() < began + _PATIENCE:
                 self._starter.started_for_us.add(tid)
                 if not os.path.exists(f"/proc/{self._pid}/task/{tid}"):

@@ -83,7 +83,8 @@ ALWAYS_INLINE uint64_t thread_pointer(void) {
 /* After these, a stub cannot find its gate, or reading the CPU's ticks is fatal. */
 ALWAYS_INLINE bool breaks_probes(uint64_t system_call, int option, uint64_t value) {
     if (system_call == SYS_arch_prctl) return option == ARCH_SET_GS;
-    if (system_call == SYS_seccomp) return option == SECCOMP_SET_MODE_STRICT;
+    /* With any flags it fails, which is how libseccomp learns that the kernel has the call. */
+    if (system_call == SYS_seccomp) return option == SECCOMP_SET_MODE_STRICT && !(uint32_t)value;
     if (system_call == SYS_prctl && option == PR_SET_SECCOMP) return value == SECCOMP_MODE_STRICT;
     return system_call == SYS_prctl && option == PR_SET_TSC && value == PR_TSC_SIGSEGV;
 }
