@@ -53,6 +53,8 @@ TRAP_TRACE = 2
 TRAP_HWBKPT = 4
 SI_KERNEL = 0x80
 WALL = 0x40000000
+SLEEP_GOES_ON = (1 << 64) - 516
+"""ERESTART_RESTARTBLOCK: the result of a call that the kernel will finish through restart_syscall."""
 UNKNOWN_THREAD = 0
 """Stands for one in another PID namespace, which has ended before we had learnt its id."""
 _RESUMING = (PTRACE_CONT, PTRACE_SYSCALL, PTRACE_SYSEMU, PTRACE_SINGLESTEP, PTRACE_DETACH)

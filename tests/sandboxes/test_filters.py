@@ -99,7 +99,6 @@ def test_filters_are_as_strict_under_hwmon(count_launched, confine, service):
     assert count_launched(*command, preexec_fn=without_core_files).status == 128 + signal.SIGSYS
 
 
-@pytest.mark.hardware("x86-64")
 @pytest.mark.parametrize("call", ["poll", "nanosleep", "nanosleep-with-rest", "futex", "futex-until"])
 @pytest.mark.parametrize("stays", [True, False], ids=["stays", "leaves"])
 def test_sleep_under_a_filter_that_kills_for_going_on_with_it(

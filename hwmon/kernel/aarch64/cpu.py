@@ -61,7 +61,7 @@ WAITS = {
     426: "io_uring_enter",
     441: "epoll_pwait2",
 }
-SLEEPS: dict[int, str] = {}
+SLEEPS = {98: "futex", 101: "nanosleep", 115: "clock_nanosleep"}
 _EINTR = (1 << 64) - errno.EINTR
 _SIGNAL_SETS = ("SigPnd", "ShdPnd", "SigBlk", "SigCgt")
 
@@ -185,14 +185,47 @@ def interrupted_call(tracee: Tracee, signal: int) -> SystemCall | None:
     return SystemCall(number, tuple(noted[1:7]), sp, pc)
 
 
-def interrupted_sleep(_tracee: Tracee, _registers: memoryview) -> SystemCall | None:
-    """do_signal keeps its choice of restart_syscall out of a tracer's sight."""
-    return None
+def interrupted_sleep(tracee: Tracee, signal: int) -> SystemCall | None:
+    """do_signal has put the task back at its call, and makes that restart_syscall unless the pc has moved.
+
+    So the call can be repeated only from the instruction before it, if that may run again.
+    """
+    registers = tracee.registers()
+    number, pc = registers[SYSCALL_NUMBER], registers[PC]
+    if number not in SLEEPS:
+        return None
+    try:
+        before, instruction = struct.unpack("I4s", tracee.read(pc - 4, 8))
+    except OSError:
+        return None
+    if instruction != SYSCALL or not _changes_nothing(before, registers) or _handler_will_run(tracee, signal):
+        return None
+    return SystemCall(number, tuple(registers[at] for at in SYSCALL_ARGUMENTS), registers[SP], pc + 4)
+
+
+def _changes_nothing(instruction: int, registers: memoryview) -> bool:
+    """True for a `mov` of a small number or of a register, whose result is in place."""
+    target, source = instruction & 31, instruction >> 16 & 31
+    if instruction & 0x7FE00000 == 0x52800000:
+        value = instruction >> 5 & 0xFFFF
+    elif instruction & 0xFFE0FFE0 == 0xAA0003E0 and source != SP:
+        value = registers[source]
+    else:
+        return False
+    return registers[target] == value
+
+
+def end_call(tracee: Tracee, call: SystemCall, result: int) -> None:
+    registers = tracee.registers()
+    registers[RESULT], registers[PC] = result % (1 << 64), call.pc
+    tracee.store_registers()
 
 
 def restart_call(tracee: Tracee, call: SystemCall) -> None:
     registers = tracee.registers()
-    registers[RESULT], registers[PC] = call.arguments[0], call.pc - len(SYSCALL)
+    is_back_already = registers[PC] != call.pc  # See `interrupted_sleep`.
+    registers[RESULT] = call.arguments[0]
+    registers[PC] = call.pc - len(SYSCALL) * (2 if is_back_already else 1)
     tracee.store_registers()
 
 

@@ -38,7 +38,7 @@ SYS_close_range = 436
 AUDIT_ARCH = 0xC000003E
 """How a seccomp filter knows this architecture's calls."""
 _SYS_CLOSE = (3, 6)  # 64-bit and 32-bit
-_ERESTARTNOHAND, _ERESTART_RESTARTBLOCK = 514, 516
+_ERESTARTNOHAND = 514
 # The calls that can have a timeout, and that the kernel does not restart then.
 WAITS = {
     0: "read",
@@ -188,16 +188,17 @@ def interrupted_call(tracee: Tracee, _signal: int) -> SystemCall | None:
     return SystemCall(number, tuple(registers[at] for at in SYSCALL_ARGUMENTS), registers[SP], registers[PC])
 
 
-def interrupted_sleep(tracee: Tracee, registers: memoryview) -> SystemCall | None:
-    """One of SLEEPS, if that is about to go on."""
-    number = registers[SYSCALL_IN_PROGRESS]
-    if (
-        registers[RESULT] != (1 << 64) - _ERESTART_RESTARTBLOCK
-        or number not in SLEEPS
-        or not is_64_bit(tracee)
-    ):
+def interrupted_sleep(tracee: Tracee, _signal: int) -> SystemCall | None:
+    """One of SLEEPS that is about to go on. `restart_call` has it begin again instead."""
+    registers = tracee.registers()
+    number, result = registers[SYSCALL_IN_PROGRESS], registers[RESULT]
+    if result != ptrace.SLEEP_GOES_ON or number not in SLEEPS or not is_64_bit(tracee):
         return None
     return SystemCall(number, tuple(registers[at] for at in SYSCALL_ARGUMENTS), registers[SP], registers[PC])
+
+
+def end_call(tracee: Tracee, _call: SystemCall, result: int) -> None:
+    tracee.request(ptrace.PTRACE_POKEUSER, 8 * RESULT, result % (1 << 64))
 
 
 def restart_call(tracee: Tracee, _call: SystemCall) -> None:

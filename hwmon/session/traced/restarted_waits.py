@@ -19,7 +19,7 @@ from typing import NamedTuple
 from hwmon.kernel import editor, perf, procfs, ring
 from hwmon.kernel.arch import arch, continuation
 from hwmon.kernel.poller import Poller
-from hwmon.kernel.ptrace import SystemCall, Tracee
+from hwmon.kernel.ptrace import SLEEP_GOES_ON, SystemCall, Tracee
 from hwmon.kernel.sandbox import filters, namespaces
 from hwmon.kernel.sandbox.calls import Call
 from hwmon.kernel.transfers import descriptors, short_call
@@ -45,7 +45,7 @@ _IN_A_TIMESPEC = {
 _NAMES = arch.WAITS | arch.SLEEPS
 _TIME_LEFT_ARGUMENT = {"nanosleep": 1, "clock_nanosleep": 3}
 _WALL_CLOCKS = (time.CLOCK_REALTIME, time.CLOCK_MONOTONIC, time.CLOCK_BOOTTIME)
-_FUTEX_COMMAND, _FUTEX_WAIT = 0x7F, 0
+_TIMER_ABSTIME, _FUTEX_COMMAND, _FUTEX_WAIT = 1, 0x7F, 0
 _GOING_ON = (Call("restart_syscall"),)
 _RECEIVING = ("read", "readv", "accept", "accept4", "recvfrom", "recvmsg", "recvmmsg")
 _ALL_OR_NOTHING = ("epoll_wait", "epoll_pwait", "epoll_pwait2", "rt_sigtimedwait", "semtimedop")
@@ -97,7 +97,7 @@ class Waits:
         if short := editor.keep_call_whole(tracee):
             short.slept_at = lambda: slept_at or self._began()
             short.end_for(signal)
-        if not (call := arch.interrupted_call(tracee, signal) or self._sleep_to_repeat()):
+        if not (call := arch.interrupted_call(tracee, signal) or self._sleep_to_repeat(signal)):
             return
         if not (self.current and self.current.call == call):
             self.current = None
@@ -106,8 +106,7 @@ class Waits:
         self._asleep, self._in_call = None, False
         if (wait := self.current) and wait.deadline <= time.monotonic():
             self.current = None
-            tracee.registers()[arch.RESULT] = wait.result % (1 << 64)
-            tracee.store_registers()
+            arch.end_call(tracee, call, wait.result)
             return
         arch.restart_call(tracee, call)
         if wait and leaving and wait.deadline < math.inf:
@@ -122,7 +121,7 @@ class Waits:
             arch.interrupt(self._tracee)  # This stop has taken the place of any that cut the call short.
             return
         is_eintr = registers[arch.RESULT] == -errno.EINTR % (1 << 64)
-        is_sleep = bool(self._sleep_to_repeat())
+        is_sleep = registers[arch.RESULT] == SLEEP_GOES_ON and self._may_die_for_going_on()
         if not (wait := self.current):
             if is_sleep or (is_eintr and registers[arch.SYSCALL_IN_PROGRESS] in arch.WAITS):
                 arch.interrupt(self._tracee)
@@ -154,14 +153,17 @@ class Waits:
         if switches:
             self._rings.close(switches)
 
-    def _sleep_to_repeat(self) -> SystemCall | None:
-        call = arch.interrupted_sleep(self._tracee, self._tracee.registers())
+    def _sleep_to_repeat(self, signal: int) -> SystemCall | None:
+        call = arch.interrupted_sleep(self._tracee, signal)
+        return call if call and self._may_die_for_going_on() else None
+
+    def _may_die_for_going_on(self) -> bool:
         try:
-            return call if call and filters.objection(self._tracee, self._launched, _GOING_ON) else None
+            return bool(filters.objection(self._tracee, self._launched, _GOING_ON))
         except ProcessLookupError:
             raise
         except OSError:  # We are out of descriptors.
-            return None
+            return False
 
     def _record_switches(self) -> None:
         if not self._closed:
@@ -277,7 +279,9 @@ def _counts_from_its_start(name: str, arguments: tuple[int, ...]) -> bool:
     """False if the timeout is a point in time, or is on a clock that we do not keep."""
     if name == "futex":
         return arguments[1] & _FUTEX_COMMAND == _FUTEX_WAIT
-    return name != "clock_nanosleep" or arguments[0] & 0xFFFFFFFF in _WALL_CLOCKS
+    if name == "clock_nanosleep":
+        return arguments[0] & 0xFFFFFFFF in _WALL_CLOCKS and not arguments[1] & _TIMER_ABSTIME
+    return True
 
 
 def _time_left(tracee: Tracee, call: SystemCall) -> float | None:
