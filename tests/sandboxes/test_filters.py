@@ -104,13 +104,13 @@ def test_filters_are_as_strict_under_hwmon(count_launched, confine, service):
 def test_sleep_under_a_filter_that_kills_for_going_on_with_it(
     start, attach, service, ordinary_user, call, stays
 ):
-    target = start(service, f"kill={arch.SYS_restart_syscall}", f"sleep={call}", **ordinary_user)
+    target = start(service, f"kill={arch.SYS_restart_syscall}", f"sleep={call}", "wait", **ordinary_user)
     hwmon = attach(target, "-f", "work", **ordinary_user)
     if not stays:
         hwmon.end()
-    status, output, *_ = target.finish()
-    error, milliseconds, _ = output.split()
-    assert (status, error) == (0, "0") and int(milliseconds) >= 1500
+    error, milliseconds = target.expect(" ").split()
+    target.tell()
+    assert target.finish().status == 0 and error == "0" and int(milliseconds) >= 1500
 
 
 def test_table_says_why_in_one_line(start, service, ordinary_user):

@@ -107,3 +107,11 @@ def test_no_descriptor_stays_in_the_process(start, attach, service, ordinary_use
     hwmon = attach(inner, "-f", "work", **ordinary_user)
     assert os.listdir(f"/proc/{inner.pid}/fd") == before
     assert hwmon.end().region["engine"] == "patch"
+
+
+@pytest.mark.parametrize("kind", ["pid", "network"])
+def test_signal_that_waits_for_a_probe_names_its_sender(count_launched, build, ordinary_user, kind):
+    """The kernel rewrites the sender of what comes from outside a PID or user namespace."""
+    command = *unshare(NAMESPACES[kind], ordinary_user), build("sandboxes/signalled.c", "-O2")
+    run = count_launched(*command, **ordinary_user)
+    assert run[:2] == (0, "0\n") and run.region["engine"] == "patch"

@@ -10,15 +10,20 @@ _MONOTONIC = re.compile(rb"^monotonic +(-?\d+) +(\d+)", re.MULTILINE)
 
 
 def identity(tid: int | str, kind: str) -> str:
-    """Empty on a kernel without namespaces of that kind."""
+    """Empty on a kernel without namespaces of that kind, and for a process that is closed to us."""
     try:
         return os.readlink(f"/proc/{tid}/ns/{kind}")
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):
         return ""
 
 
 def is_ours(tid: int, kind: str) -> bool:
-    return identity(tid, kind) in ("", identity("self", kind))
+    return identity(tid, kind) in ("", _own_identity(kind))
+
+
+@functools.cache
+def _own_identity(kind: str) -> str:
+    return identity("self", kind)
 
 
 @functools.cache
@@ -44,6 +49,14 @@ def find_thread(pid: int, inner_id: int) -> int:
         if procfs.status(tid).get("NSpid", "").split()[-1:] == [str(inner_id)]:
             return tid
     return 0
+
+
+def id_seen_by(parent: int, child: int) -> int:
+    """The id by which one task knows another, given ours for both."""
+    if is_ours(parent, "pid"):
+        return child
+    outer, inner = (procfs.status(tid).get("NSpid", "").split() for tid in (parent, child))
+    return int(inner[len(outer) - 1]) if 0 < len(outer) <= len(inner) else 0
 
 
 def _offset_for_children(tid: int | str) -> int:

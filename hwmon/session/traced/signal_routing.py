@@ -12,9 +12,10 @@ from hwmon.kernel import libc, ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.libc import insist
 from hwmon.kernel.process import signal_bit
+from hwmon.kernel.sandbox import namespaces
 from hwmon.session.traced.tasks import Process, Task
 
-SI_USER, SI_QUEUE, SI_TKILL = 0, -1, -6
+SI_USER, SI_QUEUE, SI_SIGIO, SI_TKILL = 0, -1, -5, -6
 _FIRST_REAL_TIME = 32
 
 _FOR_ONE_THREAD = {
@@ -85,8 +86,10 @@ def _carrier(task: Task) -> int:
 
 def before_child_ends(parent: Process, child: int) -> None:
     """Its SIGCHLD is the one ignored signal that we can see coming."""
-    forker = parent.thread(parent.forked_by.get(child, parent.pid))
-    if not forker or len(parent.tasks) == 1:
+    if len(parent.tasks) == 1:
+        return
+    forker = parent.thread(parent.forked_by.get(namespaces.id_seen_by(parent.pid, child), parent.pid))
+    if not forker:
         return
     with contextlib.suppress(OSError):
         sets = forker.tracee.signal_sets("SigCgt", "SigIgn", "SigBlk")
@@ -154,13 +157,18 @@ def _preferred_thread(task: Task, code: int, info: bytearray) -> int | None:
 
 def _send_marked(task: Task, receiver: Task, info: bytearray, carrier: int) -> None:
     number, _, code = _HEAD.unpack_from(info)
-    can_be_sent = code < 0 and code != SI_TKILL
-    _HEAD.pack_into(
-        info, 0, carrier, _MARK + 256 * number + code - _LOWEST_CODE, code if can_be_sent else SI_QUEUE
-    )
+    marked = _MARK + 256 * number + code - _LOWEST_CODE
+    _HEAD.pack_into(info, 0, carrier, marked, _code_on_the_way(task, code))
     task.process.has_handed_signals = True
     libc.syscall(arch.SYS_rt_tgsigqueueinfo, task.process.pid, receiver.tracee.tid, carrier, info)
     task.deliver = 0
+
+
+def _code_on_the_way(task: Task, code: int) -> int:
+    """send_signal_locked rewrites the sender's ids for a namespace, unless the code is one with none."""
+    if not all(namespaces.is_ours(task.tracee.tid, kind) for kind in ("pid", "user")):
+        return SI_SIGIO
+    return code if code < 0 and code != SI_TKILL else SI_QUEUE
 
 
 def _blocks(task: Task, number: int) -> bool:

@@ -16,7 +16,7 @@ from hwmon.errors import CannotMeasureError
 from hwmon.kernel import procfs, ptrace
 from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ptrace import StopQueue, Tracee
-from hwmon.kernel.sandbox import filters
+from hwmon.kernel.sandbox import filters, namespaces
 from hwmon.plan import Follow
 from hwmon.result import Status
 from hwmon.session import tracer_policy
@@ -99,7 +99,7 @@ class TaskTree:
             return None
         process, kind = parent.process, "pthread"
         if pid == tid:
-            process.note_child(tid, parent.tracee.tid)
+            process.note_child(namespaces.id_seen_by(parent.tracee.tid, tid), parent.tracee.tid)
             process = Process(tid, ppid, process.command, process.selected)
             kind = "vfork" if vforked else "fork"
         followed = parent.followed and not parent.leaving and getattr(self._follow, kind)

@@ -35,7 +35,7 @@ class Process:
         self.last_stop = 0.0
         """When one of its threads last went on from a stop that it would not have had without us."""
         self.forked_by: dict[int, int] = {}
-        """The thread that made each of its latest children."""
+        """The thread that made each of its latest children, by the id that it knows them by."""
         self.has_handed_signals = False
         """Whether we have ever sent one on from one of its threads to another."""
 
