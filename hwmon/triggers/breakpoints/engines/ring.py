@@ -50,10 +50,9 @@ class RingEngine(Engine):
             "switching counting off would switch its breakpoints off": run.gate.in_use,
             "sampling must be switched on at the entry": run.plan.sampling,
         }
-        with_events = core_types.objection(run.counters)
-        return next(
-            (reason for reason, applies in objections.items() if applies), with_events and with_events.reason
-        )
+        if with_events := core_types.objection(run.counters):
+            objections[with_events.reason] = True
+        return next((reason for reason, applies in objections.items() if applies), None)
 
     def watch(self, thread: CountedThread) -> Watch:
         if reason := _objection_to_rules(self.space.rules, thread.debug_registers.capacity(), self.groups):
