@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import status_field, wait_until
+from tests.support import run_hwmon, status_field, wait_until
 
 CALLS = pytest.mark.parametrize("call", ["epoll", "signal", "socket"])
 LENGTH = 3000
@@ -59,4 +59,23 @@ def test_leaving_in_the_middle(start, attach, build, call):
     hwmon = attach(target, "-f", "work")
     pass_part_of_it(begin_wait(target)[1], 0.5)
     hwmon.end()
+    assert_on_time(target.finish().stdout)
+
+
+NEVER_RUNS = """
+import hwmon.commands.doctor, hwmon.kernel.ptrace
+hwmon.commands.doctor.diagnose = list
+resume = hwmon.kernel.ptrace.Tracee.resume
+def stop_again(tracee, *arguments, **options):
+    tracee.interrupt()
+    resume(tracee, *arguments, **options)
+hwmon.kernel.ptrace.Tracee.resume = stop_again
+"""
+
+
+def test_leaving_before_the_thread_has_run_again(start, build):
+    """-I lets go at once, and on a busy machine the thread is then still where it was restarted."""
+    target = start(build("safety/waits.c"), "epoll", LENGTH)
+    pass_part_of_it(begin_wait(target)[1], 0.5)
+    assert run_hwmon("-I", "-p", target.pid, change=NEVER_RUNS).status == 0
     assert_on_time(target.finish().stdout)

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from hwmon.kernel.arch import arch
+from hwmon.kernel.libc import MACHINE
 from hwmon.triggers.patch.runtime import system_calls
 from tests.sandboxes.checks import CALLS_IN_A_STEP, EACH_WAY, assert_patched
 from tests.support import HWMON, run_hwmon, total
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.hardware("patching")
 PROFILES = ["docker", "system-service", "deny-write-execute system-service"]
 OUR_CALLS = {call.name: call.number for call in system_calls.ALL}
 NUMBERS = {name: number for number, name in arch.WAITS.items()}
-SYS_exit_group = 231 if arch.SYS_mmap == 9 else 94
+SYS_exit_group = {"x86_64": 231, "aarch64": 94}[MACHINE]
 
 
 def without_core_files():

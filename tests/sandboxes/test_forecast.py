@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from hwmon.kernel.arch import arch
 from tests.support import file_code, run_hwmon
 
 pytestmark = pytest.mark.hardware("patching")
@@ -25,7 +26,7 @@ def forecast(target, *options, **user):
         ("work", False, None),
         ("docker", True, None),
         ("docker", False, "may not read its seccomp filter"),
-        ("kill=436", True, "may forbid close_range"),
+        (f"kill={arch.SYS_close_range}", True, "may forbid close_range"),
         ("lock-a-page", False, None),
         ("lock-present", False, None),
         ("lock-future", False, "locks all new memory"),

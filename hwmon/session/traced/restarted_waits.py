@@ -22,32 +22,15 @@ from hwmon.kernel.poller import Poller
 from hwmon.kernel.ptrace import SLEEP_GOES_ON, SystemCall, Tracee
 from hwmon.kernel.sandbox import filters, namespaces
 from hwmon.kernel.sandbox.calls import Call
-from hwmon.kernel.transfers import descriptors, short_call
-from hwmon.kernel.transfers.descriptors import SO_RCVTIMEO, SO_SNDTIMEO
+from hwmon.kernel.transfers import short_call
+from hwmon.kernel.transfers.descriptors import SO_RCVTIMEO
 from hwmon.kernel.transfers.rest import MSG_WAITALL
+from hwmon.session.traced import wait_timeouts
 from hwmon.session.traced.task_records import SmallRings
 
 PERF_RECORD_MISC_SWITCH_OUT = 1 << 13
 PERF_RECORD_MISC_SWITCH_OUT_PREEMPT = 1 << 14
-_IORING_EXT_ARG, _IORING_OTHER_CLOCKS = 8, 32 | 64
-
-# Which argument holds the timeout, and what the call returns when that is up.
-_IN_MILLISECONDS = {"epoll_wait": (3, 0), "epoll_pwait": (3, 0), "poll": (2, 0)}
-_IN_A_TIMESPEC = {
-    "epoll_pwait2": (3, 0),
-    "io_getevents": (4, 0),
-    "rt_sigtimedwait": (2, -errno.EAGAIN),
-    "semtimedop": (3, -errno.EAGAIN),
-    "nanosleep": (0, 0),
-    "clock_nanosleep": (2, 0),
-    "futex": (3, -errno.ETIMEDOUT),
-}
-_NAMES = arch.WAITS | arch.SLEEPS
-_TIME_LEFT_ARGUMENT = {"nanosleep": 1, "clock_nanosleep": 3}
-_WALL_CLOCKS = (time.CLOCK_REALTIME, time.CLOCK_MONOTONIC, time.CLOCK_BOOTTIME)
-_TIMER_ABSTIME, _FUTEX_COMMAND, _FUTEX_WAIT = 1, 0x7F, 0
 _GOING_ON = (Call("restart_syscall"),)
-_RECEIVING = ("read", "readv", "accept", "accept4", "recvfrom", "recvmsg", "recvmmsg")
 _ALL_OR_NOTHING = ("epoll_wait", "epoll_pwait", "epoll_pwait2", "rt_sigtimedwait", "semtimedop")
 _FLAGS_ARGUMENT = {"recvfrom": 3, "recvmsg": 2}
 
@@ -97,21 +80,12 @@ class Waits:
         if short := editor.keep_call_whole(tracee):
             short.slept_at = lambda: slept_at or self._began()
             short.end_for(signal)
-        if not (call := arch.interrupted_call(tracee, signal) or self._sleep_to_repeat(signal)):
-            return
-        if not (self.current and self.current.call == call):
-            self.current = None
-            with contextlib.suppress(OSError):  # Late is better than an EINTR that it does not expect.
-                self.current = self._time(call)
-        self._asleep, self._in_call = None, False
-        if (wait := self.current) and wait.deadline <= time.monotonic():
-            self.current = None
-            arch.end_call(tracee, call, wait.result)
-            return
-        arch.restart_call(tracee, call)
-        if wait and leaving and wait.deadline < math.inf:
+        if call := arch.interrupted_call(tracee, signal) or self._sleep_to_repeat(signal):
+            self._restart_or_end(call)
+        # An earlier stop may have restarted it, and the thread not have run since.
+        if leaving and (wait := self.current) and wait.deadline < math.inf and self._is_at(wait.call):
             with contextlib.suppress(OSError):
-                self._shorten(wait)
+                wait_timeouts.shorten(tracee, wait.call, wait.deadline)
 
     def at_system_call(self) -> None:
         """The stop at the entry of a call, or at its exit."""
@@ -153,6 +127,22 @@ class Waits:
         if switches:
             self._rings.close(switches)
 
+    def _is_at(self, call: SystemCall) -> bool:
+        registers = self._tracee.registers()
+        return registers[arch.SP] == call.sp and 0 <= call.pc - registers[arch.PC] <= 2 * len(arch.SYSCALL)
+
+    def _restart_or_end(self, call: SystemCall) -> None:
+        if not (self.current and self.current.call == call):
+            self.current = None
+            with contextlib.suppress(OSError):  # Late is better than an EINTR that it does not expect.
+                self.current = self._time(call)
+        self._asleep, self._in_call = None, False
+        if (wait := self.current) and wait.deadline <= time.monotonic():
+            self.current = None
+            arch.end_call(self._tracee, call, wait.result)
+        else:
+            arch.restart_call(self._tracee, call)
+
     def _sleep_to_repeat(self, signal: int) -> SystemCall | None:
         call = arch.interrupted_sleep(self._tracee, signal)
         return call if call and self._may_die_for_going_on() else None
@@ -171,10 +161,10 @@ class Waits:
             self._recorded_from = time.monotonic()
 
     def _time(self, call: SystemCall) -> _Wait | None:
-        seconds, result = _timeout(self._tracee, call)
+        seconds, result = wait_timeouts.timeout(self._tracee, call)
         if seconds <= 0:
             return _Wait(call, math.inf, 0) if self.was_followed and call.number in arch.WAITS else None
-        left = _time_left(self._tracee, call)
+        left = wait_timeouts.time_left(self._tracee, call)
         wait = _Wait(call, self._began() + seconds if left is None else time.monotonic() + left, result)
         self._poller.after(wait.deadline - time.monotonic(), lambda: self._time_is_up(wait))
         return wait
@@ -202,25 +192,11 @@ class Waits:
                 return float((records[-1][1] + namespaces.own_clock_offset()) / 1e9)
         return time.monotonic()
 
-    def _shorten(self, wait: _Wait) -> None:
-        """We will not be there to end it. The C library's functions do not reuse the argument."""
-        tracee, name = self._tracee, _NAMES[wait.call.number]
-        code = procfs.mapping_at(procfs.code_mappings(tracee.tid), wait.call.pc)
-        if not (code and os.path.basename(code.path).startswith(("libc.so", "libc-2.", "ld-musl"))):
-            return
-        left = max(wait.deadline - time.monotonic(), 0)
-        if name in _IN_MILLISECONDS:
-            tracee.registers()[arch.SYSCALL_ARGUMENTS[_IN_MILLISECONDS[name][0]]] = int(1000 * left) + 1
-            tracee.store_registers()
-        elif name in _IN_A_TIMESPEC:
-            timespec = struct.pack("qq", *divmod(int(left * 1e9), 10**9))
-            editor.pass_below_stack(tracee, _IN_A_TIMESPEC[name][0], timespec)
-
 
 def asleep_since(tid: int) -> tuple[float, int] | None:
     """For a thread that is not traced yet and is in a wait: since when, and how often it has slept."""
     call = procfs.system_call(tid)
-    if not (call and call[0] in _NAMES) or (
+    if not (call and call[0] in wait_timeouts.NAMES) or (
         call[0] in arch.SLEEPS and procfs.status(tid).get("Seccomp") == "0"
     ):
         return None
@@ -244,58 +220,12 @@ def _is_in_restartable_wait(tid: int) -> bool:
     """One that a signal would end with EINTR, and that a stop cannot leave half done."""
     number, *arguments = procfs.system_call(tid) or [-1]
     name = arch.WAITS.get(number)
-    if name not in _RECEIVING or name == "recvmmsg":
+    if name not in wait_timeouts.RECEIVING or name == "recvmmsg":
         return name in _ALL_OR_NOTHING
     if name in _FLAGS_ARGUMENT and arguments[_FLAGS_ARGUMENT[name]] & MSG_WAITALL:
         return False
-    return _socket_timeout(tid, arguments[0], SO_RCVTIMEO) > 0
+    return wait_timeouts.socket_timeout(tid, arguments[0], SO_RCVTIMEO) > 0
 
 
 def _times_asleep(tid: int) -> int:
     return int(procfs.status(tid).get("voluntary_ctxt_switches", -1))
-
-
-def _timeout(tracee: Tracee, call: SystemCall) -> tuple[float, int]:
-    """In seconds, or 0 if there is none, and the call's result when it is up."""
-    name = _NAMES.get(call.number)
-    if name is None or not _counts_from_its_start(name, call.arguments):
-        return 0, 0
-    if name in _IN_MILLISECONDS:
-        position, result = _IN_MILLISECONDS[name]
-        return struct.unpack_from("i", call.arguments[position].to_bytes(8, "little"))[0] / 1000, result
-    if name in _IN_A_TIMESPEC:
-        position, result = _IN_A_TIMESPEC[name]
-        return _timespec(tracee, call.arguments[position]), result
-    if name == "io_uring_enter":
-        if call.arguments[3] & (_IORING_EXT_ARG | _IORING_OTHER_CLOCKS) != _IORING_EXT_ARG:
-            return 0, 0
-        return _timespec(tracee, int.from_bytes(tracee.peek(call.arguments[4] + 16), "little")), -errno.ETIME
-    option = SO_RCVTIMEO if name in _RECEIVING else SO_SNDTIMEO
-    seconds = _socket_timeout(tracee.tid, call.arguments[0], option)
-    return seconds, -errno.EINPROGRESS if name == "connect" else -errno.EAGAIN
-
-
-def _counts_from_its_start(name: str, arguments: tuple[int, ...]) -> bool:
-    """False if the timeout is a point in time, or is on a clock that we do not keep."""
-    if name == "futex":
-        return arguments[1] & _FUTEX_COMMAND == _FUTEX_WAIT
-    if name == "clock_nanosleep":
-        return arguments[0] & 0xFFFFFFFF in _WALL_CLOCKS and not arguments[1] & _TIMER_ABSTIME
-    return True
-
-
-def _time_left(tracee: Tracee, call: SystemCall) -> float | None:
-    """If the kernel has written that down for an interrupted sleep, perhaps over the timeout itself."""
-    position = _TIME_LEFT_ARGUMENT.get(_NAMES[call.number])
-    return _timespec(tracee, call.arguments[position]) if position and call.arguments[position] else None
-
-
-def _timespec(tracee: Tracee, address: int) -> float:
-    if not address:
-        return 0
-    seconds, nanoseconds = struct.unpack("qq", tracee.peek(address) + tracee.peek(address + 8))
-    return float(seconds + nanoseconds / 1e9)
-
-
-def _socket_timeout(tid: int, first_argument: int, option: int) -> float:
-    return descriptors.socket_timeout(tid, first_argument & 0x7FFFFFFF, option)
