@@ -63,19 +63,20 @@ def test_leaving_in_the_middle(start, attach, build, call):
 
 
 NEVER_RUNS = """
-import hwmon.commands.doctor, hwmon.kernel.ptrace
-hwmon.commands.doctor.diagnose = list
+import hwmon.kernel.ptrace
 resume = hwmon.kernel.ptrace.Tracee.resume
 def stop_again(tracee, *arguments, **options):
-    tracee.interrupt()
+    if tracee.tid == {}:
+        tracee.interrupt()
     resume(tracee, *arguments, **options)
 hwmon.kernel.ptrace.Tracee.resume = stop_again
 """
 
 
 def test_leaving_before_the_thread_has_run_again(start, build):
-    """-I lets go at once, and on a busy machine the thread is then still where it was restarted."""
+    """As on a busy machine after a brief visit, such as that of -I: it is still where it was restarted."""
     target = start(build("safety/waits.c"), "epoll", LENGTH)
     pass_part_of_it(begin_wait(target)[1], 0.5)
-    assert run_hwmon("-I", "-p", target.pid, change=NEVER_RUNS).status == 0
+    options = "-p", target.pid, "-t", 0.01, "-f", "work", "--engine", "ring"
+    assert "still running" in run_hwmon(*options, change=NEVER_RUNS.format(target.pid)).stderr
     assert_on_time(target.finish().stdout)
