@@ -14,7 +14,6 @@ from hwmon.triggers.patch import conflicts, leftovers
 from hwmon.triggers.patch.coverage import Coverage
 from hwmon.triggers.patch.patcher import cover
 from hwmon.triggers.patch.runtime import events
-from hwmon.triggers.patch.runtime.gates import MachineGates
 from hwmon.triggers.rules import Rule
 
 
@@ -42,7 +41,7 @@ def _objection(
     with contextlib.closing(Editor(idle.tid, launched=False)) as memory:
         memory.must_survive_us = True
         space = AddressSpace(context, image, memory, set(threads))
-        if not leftovers.are_present(space, idle.tid):  # Their gates would be taken away first.
-            for reason in filter(None, map(MachineGates.objection, threads)):
-                return Objection(reason)
+        has_old_gates = leftovers.are_present(space, idle.tid)  # A run would take those away first.
+        if not has_old_gates and (objection := conflicts.with_gates(threads)):
+            return objection
         return conflicts.with_process(space, idle) or conflicts.with_sandboxes(space, threads)

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 
 from hwmon.errors import CannotMeasureError
 from hwmon.events.definition import OR_SIMULATE, Definition, Filtering, missing_counters
-from hwmon.kernel import perf, sysfs
+from hwmon.kernel import perf, procfs, sysfs
 
-_CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38
+_CAP_PERFMON = 38
 _SECCOMP_FILTER = "2"
 _CORE_TYPES = (perf.PERF_TYPE_HARDWARE, perf.PERF_TYPE_HW_CACHE, perf.PERF_TYPE_RAW)
 _UNSUPPORTED = (errno.ENOENT, errno.EOPNOTSUPP, errno.ENODEV, errno.EINVAL, errno.ENXIO)
@@ -27,7 +27,7 @@ def has_capability(number: int) -> bool:
 
 def has_perfmon() -> bool:
     """Whether perf_event_paranoid spares this process."""
-    return has_capability(_CAP_PERFMON) or has_capability(_CAP_SYS_ADMIN)
+    return has_capability(_CAP_PERFMON) or has_capability(procfs.CAP_SYS_ADMIN)
 
 
 def _opens_on_self() -> bool:

@@ -5,6 +5,7 @@ added to, so those that are known are all there are if their number is that in i
 """
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterable
 
@@ -69,15 +70,16 @@ def witness(tracee: Tracee, others: Iterable[Tracee]) -> None:
     number, arguments = registers[arch.SYSCALL_IN_PROGRESS], [registers[at] for at in arch.ARGUMENTS]
     if not installs_one(number, arguments):
         return
-    program, before = _program_at(tracee, arguments[2]), tracee.status()
+    program = _program_at(tracee, arguments[2])
     has_returned = tracee.run_to_stop(ptrace.PTRACE_SYSCALL).kind is StopKind.SYSCALL
     is_installed = has_returned and tracee.registers()[arch.RESULT] == 0
     if not (is_installed and program and program == _program_at(tracee, arguments[2])):
         return
     tracee.filters += (program,)
     if number == arch.SYS_seccomp and arguments[1] & SECCOMP_FILTER_FLAG_TSYNC:
+        pid = tracee.status().get("Tgid")
         for other in others:
-            if other.status().get("Tgid") == before.get("Tgid"):
+            if other.status().get("Tgid") == pid:
                 other.filters = tracee.filters
 
 
@@ -112,6 +114,7 @@ def _read(tracee: Tracee) -> tuple[bytes, ...]:
         return ()
 
 
+@functools.cache
 def _unreadable() -> Objection:
     reason = "hwmon may not read its seccomp filter"
     if _mode(procfs.own_status()):

@@ -21,11 +21,18 @@ SECCOMP_MODE_FILTER, SECCOMP_RET_ERRNO = 2, 0x50000
 BPF_JEQ = 0x10
 FILTER_HEAD = struct.Struct("H6xQ")
 """struct sock_fprog: the number of instructions, and their address."""
+_survived: set[Call] = set()
+
+
+def survives(calls: tuple[Call, ...]) -> bool:
+    """A call that they only fail does no harm. Unknown arguments are tried as 0."""
+    if not _survived.issuperset(calls) and _child_survives(calls):
+        _survived.update(calls)
+    return _survived.issuperset(calls)
 
 
 @functools.cache
-def survives(calls: tuple[Call, ...]) -> bool:
-    """A call that they only fail does no harm. Unknown arguments are tried as 0."""
+def _child_survives(calls: tuple[Call, ...]) -> bool:
     if (child := os.fork()) == 0:
         status = 1
         try:

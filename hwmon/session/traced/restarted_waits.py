@@ -196,9 +196,9 @@ class Waits:
 def asleep_since(tid: int) -> tuple[float, int] | None:
     """For a thread that is not traced yet and is in a wait: since when, and how often it has slept."""
     call = procfs.system_call(tid)
-    if not (call and call[0] in wait_timeouts.NAMES) or (
-        call[0] in arch.SLEEPS and procfs.status(tid).get("Seccomp") == "0"
-    ):
+    if not (call and call[0] in wait_timeouts.NAMES):
+        return None
+    if call[0] in arch.SLEEPS and procfs.status(tid).get("Seccomp") == "0":  # The kernel keeps its deadline.
         return None
     theirs, fields, allowed = procfs.scheduling(tid), procfs.stat(tid), os.sched_getaffinity(0)
     if not fields or theirs.get("nr_voluntary_switches") != str(_times_asleep(tid)):

@@ -24,7 +24,6 @@ from hwmon.triggers.patch.coverage import Coverage
 from hwmon.triggers.patch.parked import ParkedCode
 from hwmon.triggers.patch.patcher import NeededRegionsError, Patcher
 from hwmon.triggers.patch.process import REMEDY, Declined, PatchedProcess, objection_of
-from hwmon.triggers.patch.runtime.gates import MachineGates
 from hwmon.triggers.patch.runtime.rehearsal import rehearse
 from hwmon.triggers.patch.runtime.tables import Probe
 from hwmon.triggers.patch.thread import PatchedThread
@@ -204,7 +203,8 @@ class PatchBackend(Backend[PatchedThread]):
 
     def _start(self, stopped: Tracee) -> None:
         """Each thread must have a gate before the first jump is written, also one that is being born."""
-        if objection := conflicts.with_process(self.space, stopped):
+        is_forked = bool(self._patcher.version.block)
+        if objection := conflicts.with_process(self.space, stopped, is_forked):
             raise DeclinedError(*objection)
         known = {thread.tid for thread in self.space.threads}
         tids = procfs.tasks(procfs.lineage(stopped.tid).pid) if self.space.context.run.plan.pids else []
@@ -214,9 +214,8 @@ class PatchBackend(Backend[PatchedThread]):
             raise DeclinedError(*conflicts.STUCK_THREAD)
         if objection := conflicts.with_sandboxes(self.space, (t for t in threads if t is not stopped)):
             raise DeclinedError(*objection)
-        if not self._patcher.version.block:
-            for reason in filter(None, map(MachineGates.objection, threads)):
-                raise DeclinedError(reason)
+        if not is_forked and (objection := conflicts.with_gates(threads)):
+            raise DeclinedError(*objection)
         runtime = self._patcher.start(stopped)
         for thread in threads:
             with contextlib.suppress(ProcessLookupError):

@@ -23,6 +23,7 @@ from hwmon.triggers.patch.code import PatchedCode
 from hwmon.triggers.patch.patcher import Patcher
 from hwmon.triggers.patch.planning.hazards import GO_OBJECTION
 from hwmon.triggers.patch.runtime import events, listeners, system_calls
+from hwmon.triggers.patch.runtime.gates import MachineGates
 from hwmon.triggers.patch.runtime.rehearsal import rehearse
 from hwmon.triggers.patch.stubs import machine
 
@@ -65,7 +66,7 @@ def _with_events(run: RunContext) -> Objection | None:
     return None
 
 
-def with_process(space: AddressSpace, tracee: Tracee) -> Objection | None:
+def with_process(space: AddressSpace, tracee: Tracee, is_forked: bool = False) -> Objection | None:
     """It may borrow the thread, and leaves nothing behind."""
     if space.image.is_go:
         return Objection(GO_OBJECTION)
@@ -83,7 +84,7 @@ def with_process(space: AddressSpace, tracee: Tracee) -> Objection | None:
             with_given_limits(tracee.tid, 0)
             or with_sandboxes(space, [tracee])
             or listeners.objection(tracee.tid)
-            or (None if space.context.launched else _with_locked_memory(space.memory, tracee))
+            or (None if space.context.launched or is_forked else _with_locked_memory(space.memory, tracee))
         )
     except DeclinedError as error:
         return error.objection
@@ -96,6 +97,11 @@ def with_sandboxes(space: AddressSpace, stopped: Iterable[Tracee]) -> Objection 
             if objection := filters.objection(thread, space.memory.launched, system_calls.ALL):
                 return objection
     return None
+
+
+def with_gates(stopped: Iterable[Tracee]) -> Objection | None:
+    """For threads that have had no gate of ours."""
+    return next(map(Objection, filter(None, map(MachineGates.objection, stopped))), None)
 
 
 def _with_locked_memory(memory: Editor, tracee: Tracee) -> Objection | None:

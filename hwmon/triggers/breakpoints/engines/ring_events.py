@@ -106,12 +106,13 @@ class HybridRingEvents(RingEvents):
     def __init__(self, tid: int, groups: Sequence[perf.Group], layout: ThreadGroups) -> None:
         super().__init__(tid, [groups[at] for at in layout.core_types])
         self._layout = layout
-        self._first_words = [word for group in groups for word in group.read()]
-        self._others = [at for at in range(len(groups)) if at not in layout.core_types]
+        readings = [group.read() for group in groups]
+        self._first_words = list(itertools.chain(*readings))
         self._own = len(self._groups[0].fds)
-        self._twins = [attr.monotonic() for at in self._others for attr in layout.attrs[at]]
+        others = (attrs for at, attrs in enumerate(layout.attrs) if at not in layout.core_types)
+        self._twins = [attr.monotonic() for attrs in others for attr in attrs]
         self._latest = [
-            [*group.read()[GROUP_HEADER_WORDS:], *[0] * len(self._twins)] for group in self._groups
+            [*readings[at][GROUP_HEADER_WORDS:], *[0] * len(self._twins)] for at in layout.core_types
         ]
         """For each type, the counts of its own events and of the twins."""
         self._sources: dict[int, tuple[int, bool]] = {}

@@ -162,7 +162,7 @@ def thread_mapper(editor: Editor, tracee: Tracee, listener: socket.socket, block
         try:
             with _accept(listener, thread, pid) as connection:
                 try:
-                    thread.tid()
+                    thread.tid()  # While the open connection keeps it alive.
                     yield _ThreadMapper(connection, thread, int.from_bytes(secret, "little"))
                 finally:
                     with contextlib.suppress(OSError):  # The program waits for this, or else for the close.
