@@ -96,13 +96,19 @@ class GateSettings(NamedTuple):
 
 
 class Sampling(NamedTuple):
-    """Sample the first event. Without a `period`, hwmon picks one that suits the event."""
+    """Sample the first event. Without a `period`, hwmon picks one that suits the event.
+
+    `whole_program` is --profile: it samples time instead, on a CPU and off it, and gives the call tree.
+    `stacks` asks for folded stacks. So many functions are `suggested` for -f.
+    """
 
     period: int | None = None
     top: int = 10
     per_function: bool = True
     stacks: bool = False
     per_line: bool = False
+    whole_program: bool = False
+    suggested: int | None = None
 
 
 class Sweep(NamedTuple):

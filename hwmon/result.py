@@ -292,6 +292,7 @@ class Hotspot(NamedTuple):
 
     A line's `function` is the one whose source it is in. If that was inlined, `inlined_into` is the function
     that holds the code. `text` is the line itself, where its file could be read.
+    `counts` has each event of a simulated run, where `samples` is that of the first.
     """
 
     function: str
@@ -302,10 +303,64 @@ class Hotspot(NamedTuple):
     line: int | None = None
     text: str | None = None
     inlined_into: str | None = None
+    counts: Mapping[str, int] = {}
+
+
+class WallSplit(NamedTuple):
+    """Wall time by its cause, in ns. A thread that spins in OpenMP or MPI is waiting, and not under `cpu`."""
+
+    cpu: int = 0
+    runnable: int = 0
+    lock: int = 0
+    condition: int = 0
+    io: int = 0
+    poll: int = 0
+    sleep: int = 0
+    hwmon: int = 0
+    other: int = 0
+
+
+def add_splits(splits: Iterable[WallSplit]) -> WallSplit:
+    return WallSplit(*map(sum, zip(*splits, strict=True)))
+
+
+class ProfileNode(NamedTuple):
+    """A call path, outermost first, with all that it called, summed over threads.
+
+    `cpu_ns` is its time on a CPU, spinning included. `idle_ns` is the part of `wall_ns` that idle threads
+    slept through. `object` holds the code of the path's last function, which may be `inlined` there.
+    """
+
+    path: tuple[str, ...]
+    cpu_ns: int
+    wall_ns: int
+    wall_split: WallSplit
+    idle_ns: int = 0
+    object: str = ""
+    inlined: bool = False
+
+
+class ProfileFunction(NamedTuple):
+    """One function over all of its paths, with its callees. `self_ns` is the CPU time of its own code.
+
+    A simulated run has no times, but `counts` and `self_counts` of each event.
+    """
+
+    function: str
+    object: str
+    cpu_ns: int = 0
+    wall_ns: int = 0
+    self_ns: int = 0
+    counts: Mapping[str, int] = {}
+    self_counts: Mapping[str, int] = {}
 
 
 class ThreadProfile(NamedTuple):
-    """`samples` counts all of the thread's samples; `hotspots` holds the top ones, most first."""
+    """`samples` counts all of the thread's samples; `hotspots` holds the top ones, most first.
+
+    The times are those of --profile. An idle thread has the path at which it slept as `idle_in`.
+    `threads` is above 1 in a row that adds up ended threads of one name, whose `tid` is 0.
+    """
 
     pid: int
     tid: int
@@ -313,10 +368,20 @@ class ThreadProfile(NamedTuple):
     samples: int
     hotspots: tuple[Hotspot, ...]
     rank: int | None = None
+    cpu_ns: int | None = None
+    wall_ns: int | None = None
+    wall_split: WallSplit | None = None
+    idle_in: tuple[str, ...] = ()
+    threads: int = 1
 
 
 class Profile(NamedTuple):
-    """Where samples fell. `stacks` maps "thread;outermost;...;innermost" to its samples."""
+    """Where samples fell. `stacks` maps "thread;outermost;...;innermost" to its samples.
+
+    `tree` has the largest call paths, each before those below it, and `functions` the largest functions.
+    `unnamed_percent` of the samples fell in code without a name, and the stacks of `cut_short_percent` do not
+    reach their thread's root. `suggested` are worth giving to -f, and cover `suggested_percent` of the time.
+    """
 
     event: str
     period: int
@@ -326,6 +391,12 @@ class Profile(NamedTuple):
     threads: tuple[ThreadProfile, ...]
     stacks: Mapping[str, int] = {}
     user_only: bool = False
+    tree: tuple[ProfileNode, ...] = ()
+    functions: tuple[ProfileFunction, ...] = ()
+    unnamed_percent: float | None = None
+    cut_short_percent: float | None = None
+    suggested: tuple[str, ...] = ()
+    suggested_percent: float | None = None
 
 
 class Exit(NamedTuple):
@@ -409,6 +480,8 @@ UNSAVED_FIELDS = ("cpu_ns", "own_cost", "handed_off_ns", "stacks", "user_only")
 UNKNOWN = "[unknown]"
 KERNEL, GENERATED = "[kernel]", "[jit]"
 """The objects of the hotspots that are in no file."""
+CUT_SHORT, NOT_SAMPLED = "[cut short]", "[not sampled]"
+"""They begin a path whose outer part is unknown, and one of which nothing is known."""
 NOT_PATCHED = "not-patched"
 SET_UP_CUT_SHORT = "set-up-cut-short"
 NEVER_FIRED = "trigger-never-fired"

@@ -108,7 +108,7 @@ GROUPS: dict[str, Sequence[Option]] = {
         ),
         Option(
             "--top N",
-            "Find the N hottest functions by sampling, and count them as -f would. A command runs twice.",
+            "Find N functions that cover the time, and count them as -f would. A command runs twice.",
             values.whole_number(1, 1000),
         ),
         Option(
@@ -223,6 +223,10 @@ GROUPS: dict[str, Sequence[Option]] = {
         ),
     ],
     "Sampling (any of these turns it on)": [
+        Option(
+            "--profile",
+            "Show where all of the time goes, by call path, running or waiting. With -p, it looks for 3 s.",
+        ),
         Option("--smpl-per-function", "Show the functions in which the first event happens most."),
         Option("--smpl-per-line", "Show the source lines, with their text. Build with -g."),
         Option("--resolve-addresses", "Show single addresses, each with its function."),

@@ -128,4 +128,5 @@ def _sampling(given: Given) -> Sampling | None:
         per_function="--smpl-per-function" in given or "--resolve-addresses" not in given,
         stacks="--smpl-outfile" in given,
         per_line="--smpl-per-line" in given,
+        whole_program="--profile" in given,
     )

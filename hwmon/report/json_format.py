@@ -15,7 +15,15 @@ SCHEMA = 1
 
 # Fields that most results do not use are left out, rather than null in each of thousands of rows.
 _OPTIONAL = {"per_call", "spread", "self", "self_status", "levels", "simulator", "load"}
-_UNLESS_EMPTY = {"wall_histogram", "slowest_calls", "spreads", "per_thread", "ranks"}
+_UNLESS_EMPTY = {
+    "wall_histogram",
+    "slowest_calls",
+    "spreads",
+    "per_thread",
+    "ranks",
+    "self_counts",
+    "idle_in",
+}
 _SCALARS = {type(None), bool, int, float, str, Status}
 
 

@@ -26,9 +26,9 @@ from hwmon.report.view.page import (
     time_cell,
     wall_cell,
 )
-from hwmon.report.view.profile import add_profile
 from hwmon.report.view.ranks import add_ranks
 from hwmon.report.view.region_grid import add_counts
+from hwmon.report.view.sampled.hotspots import add_profile
 from hwmon.result import Node, Region, Result, Status, Total
 
 THROTTLED = " · throttled: only its first calls were timed"

@@ -1,0 +1,1 @@
+"""What a profile shows: hot places, call paths, and each thread's time."""
