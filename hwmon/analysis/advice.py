@@ -22,7 +22,7 @@ def add_advice(result: Result, plan: Plan) -> Result:
     notes = [*result.notes, *_overhead_warnings(result.regions), *_spin_warning(result.regions, plan)]
     if plan.triggers.scope == "thread" and any(event.scope == "thread" for event in result.events):
         notes += _pool_hints(result.regions)
-    if result.profile:
+    if result.profile and not result.simulator:
         notes += _blind_spots(result.profile, result.regions)
     if plan.command and not result.exit:
         notes.append(

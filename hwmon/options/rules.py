@@ -27,7 +27,7 @@ _SIMULATING = (
     *NUMBER_FORMATS,
     *_ABOUT_A_COMMAND,
     *("--simulate", "--cache-model", "--events", "--user-level", "--metric", "--function", "--symbol-file"),
-    *("--exclude", "--no-inlined"),
+    *("--exclude", "--no-inlined", "--profile", "--smpl-per-function", "--smpl-per-line", "--smpl-show-top"),
     *("--follow-all", "--aggregate-results", "--with-header", "--show-events", "--long-show-events"),
 )
 
@@ -92,8 +92,8 @@ def _check_simulation(given: Collection[str]) -> None:
     for name in given:
         if name not in _SIMULATING and not (name == "--cpu-list" and "--pin-command" in given):
             raise UsageError(
-                f"{name} cannot go with --simulate, which counts the user code of a whole command or of each "
-                "-f, in every thread, and has no times. Leave one of them out."
+                f"{name} cannot go with --simulate, which counts the user code of a whole command, of each "
+                "-f, or by function or line, and has no times or samples. Leave one of them out."
             )
 
 

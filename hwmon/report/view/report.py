@@ -29,6 +29,7 @@ from hwmon.report.view.page import (
 from hwmon.report.view.ranks import add_ranks
 from hwmon.report.view.region_grid import add_counts
 from hwmon.report.view.sampled.hotspots import add_profile
+from hwmon.report.view.sampled.simulated import add_simulated_profile
 from hwmon.result import Node, Region, Result, Status, Total
 
 THROTTLED = " · throttled: only its first calls were timed"
@@ -63,7 +64,9 @@ class ReportPages:
         _add_title(page, result)
         add_slowdown(page, result)
         self._add_regions(page)
-        if result.profile:
+        if result.simulator and result.profile:
+            add_simulated_profile(page, result)
+        elif result.profile:
             add_profile(page, result.profile, result.events)
         if self._comparison:
             add_comparison(page, self._comparison)
