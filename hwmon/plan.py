@@ -99,7 +99,7 @@ class Sampling(NamedTuple):
     """Sample the first event. Without a `period`, hwmon picks one that suits the event.
 
     `whole_program` is --profile: it samples time instead, on a CPU and off it, and gives the call tree.
-    `stacks` asks for folded stacks. So many functions are `suggested` for -f.
+    With `stacks`, each sample has its callers.
     """
 
     period: int | None = None
@@ -108,7 +108,6 @@ class Sampling(NamedTuple):
     stacks: bool = False
     per_line: bool = False
     whole_program: bool = False
-    suggested: int | None = None
 
 
 class Sweep(NamedTuple):

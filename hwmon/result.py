@@ -375,12 +375,21 @@ class ThreadProfile(NamedTuple):
     threads: int = 1
 
 
+class Candidate(NamedTuple):
+    """A function as -f takes it. `share` of the time is inside it, and inside no candidate that it calls."""
+
+    function: str
+    object: str
+    share: float
+
+
 class Profile(NamedTuple):
     """Where samples fell. `stacks` maps "thread;outermost;...;innermost" to its samples.
 
     `tree` has the largest call paths, each before those below it, and `functions` the largest functions.
     `unnamed_percent` of the samples fell in code without a name, and the stacks of `cut_short_percent` do not
     reach their thread's root. `suggested` are worth giving to -f, and cover `suggested_percent` of the time.
+    They are the first of the `candidates`, from which --top chooses.
     """
 
     event: str
@@ -397,6 +406,8 @@ class Profile(NamedTuple):
     cut_short_percent: float | None = None
     suggested: tuple[str, ...] = ()
     suggested_percent: float | None = None
+    attached: bool = False
+    candidates: tuple[Candidate, ...] = ()
 
 
 class Exit(NamedTuple):
@@ -475,7 +486,7 @@ def _reduced(row: tuple[object, ...]) -> tuple[Callable[..., Any], tuple[object,
 for _kind in (Bucket, Count, Node, PerCall, Region, Site, SlowCall, Thread, Total):
     copyreg.pickle(_kind, _reduced)
 
-UNSAVED_FIELDS = ("cpu_ns", "own_cost", "handed_off_ns", "stacks", "user_only")
+UNSAVED_FIELDS = ("cpu_ns", "own_cost", "handed_off_ns", "stacks", "user_only", "candidates")
 """Those that JSON leaves out. `own_cost` estimates all that hwmon added to each of a region's events."""
 UNKNOWN = "[unknown]"
 KERNEL, GENERATED = "[kernel]", "[jit]"
