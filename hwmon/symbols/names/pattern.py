@@ -4,7 +4,7 @@ import functools
 import re
 from fnmatch import fnmatchcase
 
-from hwmon.symbols.names import source_names
+from hwmon.symbols.names import source_names, spelling
 from hwmon.symbols.names.location import Location
 from hwmon.symbols.names.source_names import SourceName, composed, in_symbols
 
@@ -19,6 +19,9 @@ _TYPEDEFS = {
     r"\b__(cxx11|1)::|(?<=\()\s*void\s*(?=\))": "",
     rf",\s*std::(allocator|char_traits|default_delete|equal_to|hash|less){_ARGUMENTS}": "",
 }
+_FINGERPRINT = re.compile(r"(.+)#([0-9a-f]{8})")
+# How the type of a lambda begins in a symbol.
+_LAMBDA_MANGLINGS = ("Ul", "$_")
 # Names that C++ mangling shortens.
 _ABBREVIATIONS = {
     "std": ("_ZSt",),
@@ -32,8 +35,8 @@ _ABBREVIATIONS = {
 
 def _canonical(types: str) -> list[list[str]]:
     """A list of types, whatever its spacing, and whichever side of a type its const is on."""
-    for spelling, replacement in _TYPEDEFS.items():
-        types = re.sub(spelling, replacement, types)
+    for typedef, replacement in _TYPEDEFS.items():
+        types = re.sub(typedef, replacement, types)
     parts: list[list[str]] = [[]]
     depth = 0
     for token in re.findall(r"\w+|\S", types):
@@ -45,12 +48,26 @@ def _canonical(types: str) -> list[list[str]]:
     return list(map(sorted, parts))
 
 
-def _same_scope(typed: str, actual: str) -> bool:
+def _same_scope(typed: str, actual: str, is_long: bool) -> bool:
+    """Both are in the uniform spelling. The short name of one that `is_long` has no namespaces in arguments."""
     if typed == actual:
         return True
-    if source_names.without_arguments(typed) == typed:
-        return typed.replace(" ", "") == source_names.without_arguments(actual).replace(" ", "")
-    return _canonical(typed) == _canonical(actual)
+    own, arguments = spelling.split_scope(typed)
+    if own.replace(" ", "") != source_names.without_arguments(actual).replace(" ", ""):
+        return False
+    if not arguments:
+        return True
+    typed, actual = spelling.no_defaults(typed), spelling.no_defaults(actual)
+    brief = spelling.no_parameters(actual)
+    if spelling.fits(typed, actual) or spelling.fits(typed, brief):
+        return True
+    return (is_long or spelling.GAP in typed) and spelling.fits(typed, spelling.no_namespaces(brief))
+
+
+def _typed_scope(scope: str) -> str:
+    """In the uniform spelling."""
+    scope = re.sub(r"\b(std::)?size_t\b", "unsigned long", scope) if "<" in scope else scope
+    return spelling.uniform(scope)
 
 
 def _demangled(symbol: str, dialect: str = "c") -> SourceName:
@@ -74,7 +91,13 @@ class NamePattern:
         self.is_glob = location.is_glob
         is_mangled = location.name.startswith(("_Z", "_R")) and not self.is_glob
         self.text = location.name if is_mangled else composed(location.name)
-        self._typed = _demangled(self.text) if is_mangled else _typed_name(self.text)
+        marked = _FINGERPRINT.fullmatch(self.text)
+        name, self._fingerprint = marked.groups() if marked else (self.text, "")
+        self._typed = _demangled(name) if is_mangled else _typed_name(name)
+        self._scopes = tuple(map(_typed_scope, self._typed.scopes))
+        # As a profile shows it: main::lambda for the lambda's operator().
+        self._ends_with_lambda = spelling.LAMBDA.match(self._typed.scopes[-1]) is not None
+        self.is_instance = spelling.is_instance(self._typed) or any(map(spelling.LAMBDA.match, self._scopes))
         self._from_root = is_mangled or self.text.startswith("::")
         # Fortran ignores case, and its symbols may be typed too: solve_ and __m_MOD_solve.
         fortran = _demangled(self.text if "_MOD_" in self.text else self.text.lower(), "fortran")
@@ -83,6 +106,8 @@ class NamePattern:
         self.own_names = list(
             dict.fromkeys([source_names.without_arguments(self._typed.scopes[-1]), self._fortran_scopes[-1]])
         )
+        if self._ends_with_lambda:
+            self.own_names.append("operator()")
 
     @property
     def last_word(self) -> str:
@@ -107,7 +132,10 @@ class NamePattern:
             word = _longest_word(self.text)
             return {*in_symbols(word, is_whole=False), word.lower()}
         spelled = [scope for scope in self._typed.scopes if not re.match(r"operator\b|[{'$]", scope)]
-        word = "".join(_WORD.findall(spelled[-1])[:1]) if spelled else ""
+        named = [scope for scope in spelled if not spelling.LAMBDA.match(scope)]
+        if spelled and not named:
+            return {"lambda", *_LAMBDA_MANGLINGS}
+        word = "".join(_WORD.findall(named[-1])[:1]) if named else ""
         words = {*in_symbols(word, is_whole=True), *_ABBREVIATIONS.get(word.removeprefix("basic_"), ())}
         return {*words, self._fortran_scopes[-1]} if self._fortran_scopes[-1].isidentifier() else words
 
@@ -121,10 +149,34 @@ class NamePattern:
             )
         if name.language == "fortran":
             return self._matches_fortran(name)
-        typed = self._typed.scopes
-        if len(typed) > len(name.scopes) or (self._from_root and len(typed) < len(name.scopes)):
+        if self._fingerprint:
+            return self._may_be(name) and spelling.fingerprint(name) == self._fingerprint
+        return self._same_scopes(name) and self._same_parameters(name)
+
+    def _same_scopes(self, name: SourceName) -> bool:
+        if not self.is_instance:
+            return self._ends(tuple(map(source_names.without_arguments, name.scopes)), is_long=False)
+        if not self._may_be(name):
             return False
-        return all(map(_same_scope, reversed(typed), reversed(name.scopes))) and self._same_parameters(name)
+        shown = spelling.uniform_scopes(name)
+        is_long = len("::".join(spelling.brief(shown))) > spelling.WIDTH
+        # A function may be called lambda, so that word alone does not stand for the lambdas of every function.
+        if len(self._scopes) == 1 and self._ends_with_lambda and len(shown) < len(name.scopes) and shown[1:]:
+            return False
+        return self._ends(shown, is_long) or self._ends(tuple(map(spelling.uniform, name.scopes)), is_long)
+
+    def _may_be(self, name: SourceName) -> bool:
+        """A quick test, before the long arguments of a template are read."""
+        own = source_names.without_arguments(name.scopes[-1]).replace(" ", "")
+        return any(own == typed.replace(" ", "") for typed in self.own_names)
+
+    def _ends(self, scopes: tuple[str, ...], is_long: bool) -> bool:
+        """Whether the typed scopes are the last of these."""
+        typed = self._scopes
+        if len(typed) > len(scopes) or (self._from_root and len(typed) < len(scopes)):
+            return False
+        pairs = zip(reversed(typed), reversed(scopes), strict=False)
+        return all(_same_scope(own, actual, is_long) for own, actual in pairs)
 
     def _matches_fortran(self, name: SourceName) -> bool:
         """Any scope may be left out: a routine of a submodule also goes under the module alone."""

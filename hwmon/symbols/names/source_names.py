@@ -29,6 +29,8 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _ABI_TAG = re.compile(r"\[abi:\w+\]")
+_OPERATOR_ARGUMENTS = re.compile(r"(?<!operator)<(?![<=])")
+_QUALIFIERS = ("const", "volatile", "restrict")
 _LEVELS_AT_ONCE = 5
 _DEPTHS = dict.fromkeys("(<[{", 1) | dict.fromkeys(")>]}", -1)
 _UNSPOKEN_SCOPES = ("(anonymous namespace)", "__cxx11", "__1", "")
@@ -65,7 +67,8 @@ class Origin(NamedTuple):
 
 def without_arguments(scope: str) -> str:
     if scope.startswith("operator"):
-        return re.sub(r"\s*(?<!operator)<(?![<=]).*>$", "", scope)
+        arguments = _OPERATOR_ARGUMENTS.search(scope, 0, len(scope) - 1) if scope.endswith(">") else None
+        return scope[: arguments.start()].rstrip() if arguments else scope
     return scope.partition("<")[0] or scope
 
 
@@ -179,6 +182,8 @@ def split_name(text: str) -> SourceName:
         if depth == 0 and token == "::":
             scopes.append(scope)
             scope, parameters = "", ""
+        elif depth == 0 and parameters.endswith(" ") and _follows_return_type(scope, token):
+            scopes, scope, parameters = [], token, ""
         elif parameters or (depth == 0 and token == "(" and scope):
             parameters += token
         elif depth == 0 and scope.endswith((" ", "*", "&")) and re.match(r"\w|\(anon", token):
@@ -188,6 +193,12 @@ def split_name(text: str) -> SourceName:
         depth += _DEPTHS.get(token, 0)
     spoken = (outer.strip() for outer in scopes if outer not in _UNSPOKEN_SCOPES)
     return SourceName((*spoken, scope.strip()), parameters)
+
+
+def _follows_return_type(scope: str, token: str) -> bool:
+    """The types that end in parentheses are a lambda's and decltype(...), so they look like functions at first."""
+    is_name = re.match(r"\w|\(anon", token) is not None and token not in _QUALIFIERS
+    return is_name and scope.startswith(("'lambda", "decltype"))
 
 
 def composed(text: str) -> str:
