@@ -15,8 +15,10 @@ from hwmon.analysis.matching import never_ran, present
 from hwmon.analysis.scaling import Series, side_by_side
 from hwmon.phrases import plural
 from hwmon.report.html.comparing import change_bars, scaling_chart
+from hwmon.report.html.flame import FlameGraph
 from hwmon.report.html.hotspots import profile_view
 from hwmon.report.html.overview import region_table, throttled_table, tree_table
+from hwmon.report.html.program import program_view
 from hwmon.report.html.regions import Rows, region_view
 from hwmon.report.html.tables import parts_of
 from hwmon.report.style import Style, command_line, header_fields, printable
@@ -112,6 +114,7 @@ def _fill(
         throttled=throttled_table(result, style),
         idle=[region.name for region in result.regions if never_ran(region.total)],
         regions=[region_view(result, region, style) for region in in_detail],
+        program=program_view(result, style),
         profile=profile_view(result, style),
         series=series,
         **more,
@@ -137,7 +140,7 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html", globals={"weight_names": _WEIGHT_NAMES})
 
 
-def _packed(rows: Rows) -> str:
+def _packed(rows: Rows | FlameGraph) -> str:
     """A third of the size, which is quicker to open and to send."""
     text = json.dumps(rows._asdict(), separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()

@@ -1,11 +1,11 @@
-"""Where the samples fell: hot functions, or hot lines with their text."""
+"""Where the samples, or a simulated run's counts, fell: hot functions, or hot lines with their text."""
 
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from hwmon.phrases import plural
-from hwmon.report.html.tables import Datum, Table, share, table_of
+from hwmon.report.html.tables import Datum, Table, marked, share, table_of
 from hwmon.report.style import Style, place
 from hwmon.result import Hotspot, Result
 
@@ -27,16 +27,26 @@ def profile_view(result: Result, style: Style) -> ProfileView | None:
     unit = next((event.unit for event in result.events if event.name == profile.event), None)
     facts = f"{plural(profile.samples, 'sample')} of {profile.event}, one every "
     facts += f"{style.amount(profile.period, unit)} · {profile.lost:,} lost"
+    if result.simulator:
+        facts = f"simulated counts of their own code, with shares of {profile.event}"
     busiest = sorted((thread for thread in profile.threads if thread.samples), key=lambda t: -t.samples)
     if style.totals_only or len(busiest) < 2:
         busiest = []
-    threads = [
-        (
-            f"{each.tid} {each.comm} · {plural(each.samples, 'sample')}",
-            _table(each.hotspots, each.samples, style),
+    threads = []
+    for each in busiest[:_MOST_THREADS]:
+        rank = "" if each.rank is None else f"rank {each.rank}: "
+        size = (
+            f"{style.exact(each.samples)} {profile.event}"
+            if result.simulator
+            else plural(each.samples, "sample")
         )
-        for each in busiest[:_MOST_THREADS]
-    ]
+        if each.hotspots:
+            threads.append(
+                (f"{rank}{each.tid} {each.comm} · {size}", _table(each.hotspots, each.samples, style))
+            )
+    by_function = not any(hotspot.line or hotspot.address for hotspot in profile.hotspots)
+    if profile.functions and by_function:  # The table of functions has these figures, as their self.
+        return ProfileView("Hot functions by thread", facts, Table((), ()), threads) if threads else None
     title = "Hot lines" if any(hotspot.line for hotspot in profile.hotspots) else "Hot functions"
     return ProfileView(title, facts, _table(profile.hotspots, profile.samples, style), threads)
 
@@ -49,12 +59,13 @@ def _table(hotspots: Sequence[Hotspot], samples: int, style: Style) -> Table:
         inlined = f", inlined into {hotspot.inlined_into}" if hotspot.inlined_into else ""
         line = f"{os.path.basename(hotspot.file or '')}:{hotspot.line}" if hotspot.line else ""
         hits = Datum(style.figure(hotspot.samples), hotspot.samples)
+        counts = {event: marked(count, None, style) for event, count in hotspot.counts.items()}
         rows.append(
             {
                 "function": Datum(function + inlined),
                 "in": Datum(line or os.path.basename(hotspot.object), None, "faint"),
                 "source": Datum((hotspot.text or "").strip(), None, "code"),
-                "samples": hits,
+                **(counts or {"samples": hits}),
                 "share": share(hits, samples, largest),
             }
         )

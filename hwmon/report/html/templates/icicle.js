@@ -1,8 +1,8 @@
-// The icicle chart, drawn from the rows of the tree's table.
+// An icicle chart that zooms: the regions' call tree, and the flame graph.
 
 const NARROWEST = 0.002; // of the chart's width
-const NARROWEST_LABELLED = 0.025;
-const LEVEL_HEIGHT = 30;
+const NARROWEST_LABELLED = 28; // pixels
+const LEVELS_ABOVE_ZOOM = 3; // that stay in sight, if the chart scrolls
 
 // A C++ namespace that most names share would be all that a narrow box shows.
 function commonNamespace(names) {
@@ -11,62 +11,103 @@ function commonNamespace(names) {
   return prefixes.filter((prefix) => prefix === middle).length > names.length / 2 ? middle : "";
 }
 
-function setUpIcicle(chart, measure, roots) {
-  const cellOf = (node) => node.row.cells[measure.value];
-  const sizeOf = (node) => Math.max(valueOf(cellOf(node)) ?? 0, 0);
-  const sum = (nodes) => nodes.reduce((total, node) => total + sizeOf(node), 0);
-  const namespace = commonNamespace([...document.querySelectorAll("#tree a")].map((link) => link.textContent));
-  let zoomed = null;
+// A node has its `depth`, its `children` and, below the roots, its `parent`. `boxOf` makes its button.
+class Icicle {
+  zoomed = null;
+  boxes = new Map(); // from each node that is drawn to its button
+  #nodes = new WeakMap(); // from a button back to its node
+  #levels = []; // the nodes that are drawn at each depth, from the left
 
-  function addBox(node, left, width, isAbove) {
-    const name = node.row.cells[0].textContent;
-    const figure = cellOf(node).textContent;
-    const label = name.replace(namespace, "");
-    const box = element("button", { title: `${name}: ${figure}` }, element("b", {}, label), element("span", {}, ` ${figure}`));
-    const hue = [...name].reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) % 997, 0) % 90;
-    box.classList.toggle("above", isAbove);
-    box.classList.toggle("narrow", width < NARROWEST_LABELLED);
-    box.style.cssText = `left: ${100 * left}%; width: ${100 * width}%; top: ${LEVEL_HEIGHT * node.depth}px;
-      --hue: ${170 + hue}`;
-    box.onclick = () => {
-      zoomed = node === zoomed ? null : node;
-      draw();
-      node.box.focus();
-    };
-    chart.append((node.box = box));
+  constructor(chart, { roots, sizeOf, boxOf, onDraw = () => {} }) {
+    Object.assign(this, { chart, roots, sizeOf, boxOf, onDraw });
+    chart.addEventListener("click", ({ target }) => {
+      const node = this.nodeAt(target);
+      if (!node) return;
+      this.zoom(node === this.zoomed ? null : node);
+      this.#focus(node);
+    });
+    chart.addEventListener("keydown", (event) => this.#onKey(event));
+    // Thousands of boxes are one stop for Tab: the one that last had the focus.
+    chart.addEventListener("focusin", ({ target }) => {
+      if (!this.nodeAt(target)) return;
+      for (const box of chart.querySelectorAll("[tabindex='0']")) box.tabIndex = -1;
+      target.tabIndex = 0;
+    });
+    new ResizeObserver(() => this.#fitLabels()).observe(chart);
   }
 
-  // Returns the number of levels. Estimates can add up to more than their parent, and then share its width.
-  function addBoxes(nodes, left, width, whole) {
-    const scale = width / Math.max(whole, sum(nodes));
-    let levels = 0;
-    for (const node of [...nodes].sort((a, b) => sizeOf(b) - sizeOf(a))) {
-      const own = sizeOf(node) * scale;
+  nodeAt(target) {
+    return this.#nodes.get(target.closest("button"));
+  }
+
+  zoom(node) {
+    this.zoomed = this.roots.length === 1 && node === this.roots[0] ? null : node;
+    this.draw();
+    const levelHeight = this.chart.firstElementChild?.offsetHeight ?? 0;
+    this.chart.scrollTop = levelHeight * ((node?.depth ?? 0) - LEVELS_ABOVE_ZOOM);
+  }
+
+  draw() {
+    this.boxes.clear();
+    this.#levels = [];
+    if (this.zoomed && !this.sizeOf(this.zoomed)) this.zoomed = null;
+    for (let node = this.zoomed; node?.depth; node = node.parent) {
+      this.#addBox(node.parent, 0, 1).classList.add("above");
+    }
+    this.#addBoxes(this.zoomed ? [this.zoomed] : this.roots, 0, 1, 0);
+    this.#fitLabels();
+    const rowOf = (level) => element("div", {}, ...level.map((node) => this.boxes.get(node)));
+    this.chart.replaceChildren(...this.#levels.map(rowOf));
+    if (this.boxes.size) this.boxes.get(this.zoomed ?? this.#levels[0][0]).tabIndex = 0;
+    this.onDraw();
+  }
+
+  #addBox(node, left, width) {
+    const box = Object.assign(this.boxOf(node), { tabIndex: -1 });
+    Object.assign(box.style, { left: `${100 * left}%`, width: `${100 * width}%` });
+    this.boxes.set(node, box);
+    this.#nodes.set(box, node);
+    (this.#levels[node.depth] ??= []).push(node);
+    return box;
+  }
+
+  // Estimates can add up to more than their parent, and then share its width.
+  #addBoxes(nodes, left, width, whole) {
+    const scale = width / Math.max(whole, nodes.reduce((sum, node) => sum + this.sizeOf(node), 0));
+    for (const node of [...nodes].sort((a, b) => this.sizeOf(b) - this.sizeOf(a))) {
+      const own = this.sizeOf(node) * scale;
       if (!(own >= NARROWEST)) break;
-      addBox(node, left, own, false);
-      levels = Math.max(levels, node.depth + 1, addBoxes(node.children, left, own, sizeOf(node)));
+      this.#addBox(node, left, own);
+      this.#addBoxes(node.children, left, own, this.sizeOf(node));
       left += own;
     }
-    return levels;
   }
 
-  function draw() {
-    chart.replaceChildren();
-    const above = [];
-    for (let node = zoomed?.parent; node?.row; node = node.parent) above.unshift(node);
-    for (const node of above) addBox(node, 0, 1, true);
-    chart.style.height = `${LEVEL_HEIGHT * addBoxes(zoomed ? [zoomed] : roots, 0, 1, 0)}px`;
+  #fitLabels() {
+    const leastPercent = (100 * NARROWEST_LABELLED) / this.chart.clientWidth;
+    for (const box of this.boxes.values()) box.classList.toggle("narrow", parseFloat(box.style.width) < leastPercent);
   }
 
-  measure.onchange = () => {
-    zoomed = null;
-    draw();
-  };
-  if (measure.value) draw();
-}
+  // After zooming out, a node may be too narrow to draw. Its nearest caller that is drawn takes the focus.
+  #focus(node) {
+    while (node && !this.boxes.has(node)) node = node.parent;
+    this.boxes.get(node)?.focus();
+  }
 
-if (document.getElementById("tree")) {
-  const roots = nodesOf(document.querySelector("#tree tbody"));
-  addFolding(roots);
-  setUpIcicle(document.getElementById("icicle"), document.getElementById("icicle-measure"), roots);
+  #onKey(event) {
+    const node = this.nodeAt(event.target);
+    if (!node || event.altKey || event.ctrlKey || event.metaKey) return;
+    const level = this.#levels[node.depth];
+    const next = {
+      ArrowUp: node.parent,
+      ArrowDown: this.#levels[node.depth + 1]?.find((below) => below.parent === node),
+      ArrowLeft: level[level.indexOf(node) - 1],
+      ArrowRight: level[level.indexOf(node) + 1],
+      Escape: node,
+    };
+    if (!(event.key in next)) return;
+    event.preventDefault();
+    if (event.key === "Escape") this.zoom(null);
+    this.#focus(next[event.key]);
+  }
 }

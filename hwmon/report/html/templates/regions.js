@@ -80,11 +80,6 @@ function setUpHeatMap(article, rows) {
   measure.onchange();
 }
 
-async function unpack(text) {
-  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
-}
-
 async function showRegion(index) {
   const articles = document.querySelectorAll("#detail article");
   articles.forEach((article, at) => article.classList.toggle("chosen", at === index));

@@ -8,6 +8,11 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
+async function unpack(text) {
+  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
 const valueOf = (cell) => (cell.dataset.value === undefined ? null : Number(cell.dataset.value));
 
 // The rows as nodes, each with the rows that are indented below it. A flat table has only roots.

@@ -1,0 +1,113 @@
+"""What --profile shows of the whole program: its flame graph, its functions and its threads' times."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from hwmon.phrases import plural
+from hwmon.report.html.flame import CAUSE_NAMES, FlameGraph, flame_graph
+from hwmon.report.html.functions import counted_functions, timed_functions
+from hwmon.report.html.tables import Datum, Table, marked, table_of
+from hwmon.report.style import Style
+from hwmon.report.view.sampled.summary import ThreadGroup, idle_groups, next_command, thread_groups
+from hwmon.result import Profile, Result, ThreadProfile, add_splits
+
+_MOST_THREAD_ROWS = 1000
+_IDLE_PATH_ENDS = 3
+
+
+class ThreadTimes(NamedTuple):
+    """Each row of `table` has a bar in `bars`, whose pieces are a cause, a length from 0 to 1 and a title.
+
+    `causes` has the name of each cause that is in a bar.
+    """
+
+    table: Table
+    bars: Sequence[Sequence[tuple[str, float, str]]]
+    causes: Mapping[str, str]
+    idle: Table
+
+
+class ProgramView(NamedTuple):
+    """`covered` says how much of the run the functions of `command` stand for."""
+
+    flame: FlameGraph | None
+    facts: Sequence[str]
+    functions: Table
+    threads: ThreadTimes | None
+    command: str
+    covered: str
+
+
+def program_view(result: Result, style: Style) -> ProgramView | None:
+    profile = result.profile
+    if not profile or not (profile.tree or profile.functions):
+        return None
+    whole = profile.event if result.simulator else "time"
+    percent = profile.suggested_percent
+    return ProgramView(
+        flame=flame_graph(profile.tree, style) if profile.tree else None,
+        facts=_facts(profile),
+        functions=(counted_functions if result.simulator else timed_functions)(profile, style),
+        threads=None if style.totals_only else _thread_times(profile.threads, style),
+        command=next_command(result),
+        covered="" if percent is None else f"{percent:.0f}% of the {whole}",
+    )
+
+
+def _facts(profile: Profile) -> list[str]:
+    facts = [plural(profile.samples, "sample")]
+    if profile.lost:
+        facts.append(f"{profile.lost:,} lost")
+    if profile.unnamed_percent is not None:
+        facts.append(f"{profile.unnamed_percent:.1f}% in code without a name")
+    if profile.cut_short_percent is not None:
+        facts.append(f"{profile.cut_short_percent:.1f}% with a stack that is cut short")
+    return facts
+
+
+def _thread_times(threads: Sequence[ThreadProfile], style: Style) -> ThreadTimes | None:
+    busy, idle = thread_groups(threads, _MOST_THREAD_ROWS), idle_groups(threads)
+    if not (busy or idle):
+        return None
+    longest = max((group.wall_ns for group in busy), default=0)
+    in_all = add_splits(group.wall_split for group in busy)._asdict()
+    return ThreadTimes(
+        table=table_of([_busy_row(group, style) for group in busy], ["thread"]),
+        bars=[_bar(group, longest, style) for group in busy],
+        causes={cause: CAUSE_NAMES[cause] for cause, time in in_all.items() if time},
+        idle=table_of([_idle_row(group, style) for group in idle], ["threads", "asleep in"]),
+    )
+
+
+def _busy_row(group: ThreadGroup, style: Style) -> dict[str, Datum]:
+    split = group.wall_split
+    times = {
+        "wall time": group.wall_ns,
+        "running": split.cpu,
+        CAUSE_NAMES["runnable"]: split.runnable or None,
+        "blocked": group.wall_ns - split.cpu - split.runnable - split.hwmon,
+        "of that, spinning": max(group.cpu_ns - split.cpu, 0) or None,
+        CAUSE_NAMES["hwmon"]: split.hwmon or None,
+    }
+    return {"thread": Datum(group.label)} | {
+        name: marked(time, None, style, "ns") for name, time in times.items()
+    }
+
+
+def _bar(group: ThreadGroup, longest_ns: int, style: Style) -> list[tuple[str, float, str]]:
+    return [
+        (cause, time / longest_ns, f"{CAUSE_NAMES[cause]}: {style.time(time)}")
+        for cause, time in group.wall_split._asdict().items()
+        if time
+    ]
+
+
+def _idle_row(group: ThreadGroup, style: Style) -> dict[str, Datum]:
+    path = group.idle_in
+    if len(path) > 2 * _IDLE_PATH_ENDS + 1:
+        path = (*path[:_IDLE_PATH_ENDS], "…", *path[-_IDLE_PATH_ENDS:])
+    return {
+        "threads": Datum(group.label),
+        "asleep in": Datum(" → ".join(path)),
+        "wall time": marked(group.wall_ns, None, style, "ns"),
+    }

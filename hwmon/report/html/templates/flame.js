@@ -1,0 +1,134 @@
+// The flame graph of a profile, with its search. The frames wait as packed JSON, which flame.py describes.
+
+const MEASURE_NAMES = { wall: "wall time", cpu: "CPU time" };
+const LEAST_MIXED = 0.02; // of a frame's time, in other causes than its largest
+
+const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
+const causeKey = (cause) => element("i", { className: `key cause-${cause}` });
+
+// Returns the root.
+function linkFrames(frames) {
+  for (const [index, frame] of frames.entries()) {
+    const parent = index ? frames[frame.parent] : null;
+    Object.assign(frame, { parent, depth: parent ? parent.depth + 1 : 0, children: [] });
+    parent?.children.push(frame);
+  }
+  return frames[0];
+}
+
+function stripes({ ns, parts }) {
+  let end = 0;
+  const stops = parts.map(([cause, time]) => `var(--${cause}) 0 ${(end += (100 * time) / ns)}%`);
+  return `linear-gradient(to right, ${stops.join(", ")})`;
+}
+
+// The matches that lie in no other match. Their times add up without counting anything twice.
+const outermostMatches = (frame) => (frame.isMatch ? [frame] : frame.children.flatMap(outermostMatches));
+
+function setUpFlame(section, { frames, cause_names: causeNames }) {
+  const ids = ["chart", "search", "matched", "back", "legend", "details", "empty"];
+  const [chart, search, matched, back, legend, details, empty] = ids.map((id) => section.querySelector(`#flame-${id}`));
+  const root = linkFrames(frames);
+  const namespace = commonNamespace(frames.map((frame) => frame.name).filter((name) => name.includes("::")));
+  const chosenMeasure = () => section.querySelector("[name=flame-measure]:checked").value;
+  let measure = chosenMeasure();
+  const sizeOf = (frame) => frame[measure].ns;
+  const icicle = new Icicle(chart, { roots: [root], sizeOf, boxOf, onDraw });
+
+  function boxOf(frame) {
+    const time = frame[measure];
+    const [cause, largest] = time.parts[0] ?? ["other", time.ns];
+    const share = percent(time.ns / sizeOf(root));
+    const label = frame.name.startsWith(namespace) ? frame.name.slice(namespace.length) : frame.name;
+    const properties = { className: `cause-${cause}`, ariaLabel: `${frame.name}: ${share}, mostly ${causeNames[cause]}` };
+    const box = element("button", properties, element("b", {}, label), element("span", {}, ` ${share}`));
+    box.classList.toggle("inlined", frame.inlined);
+    if (largest < (1 - LEAST_MIXED) * time.ns) box.style.backgroundImage = stripes(time);
+    return box;
+  }
+
+  function causeItem([cause, , text], figure = text) {
+    return element("li", {}, causeKey(cause), `${causeNames[cause]} `, element("b", {}, figure));
+  }
+
+  function showDetails(frame) {
+    const place = [frame.inlined ? "inlined" : "", frame.object && `in ${frame.object}`].filter(Boolean).join(", ");
+    const times = Object.entries(MEASURE_NAMES).map(([key, name]) => {
+      const share = root[key].ns ? ` (${percent(frame[key].ns / root[key].ns)})` : "";
+      return element("li", {}, `${name} `, element("b", {}, frame[key].text), share);
+    });
+    if (frame.idle) times.push(element("li", {}, "idle, left out ", element("b", {}, frame.idle)));
+    details.replaceChildren(
+      element("p", {}, element("b", { className: "code" }, frame.name), element("small", {}, place)),
+      element("ul", {}, ...times),
+      element("ul", {}, ...frame[measure].parts.map((part) => causeItem(part))),
+    );
+  }
+
+  const showChosen = () => showDetails(icicle.nodeAt(document.activeElement) ?? icicle.zoomed ?? root);
+
+  function showMatches() {
+    const text = search.value.trim().toLowerCase();
+    for (const frame of frames) {
+      frame.isMatch = Boolean(text) && frame !== root && sizeOf(frame) > 0 && frame.name.toLowerCase().includes(text);
+    }
+    // A match that is too narrow to draw marks its nearest caller that is drawn.
+    const hidesMatch = (frame) => frame.children.some((child) => !icicle.boxes.has(child) && outermostMatches(child).length);
+    for (const [frame, box] of icicle.boxes) {
+      box.classList.toggle("match", frame.isMatch);
+      box.classList.toggle("hides-match", Boolean(text) && hidesMatch(frame));
+    }
+    chart.classList.toggle("searched", Boolean(text));
+    const count = frames.filter((frame) => frame.isMatch).length;
+    const share = outermostMatches(root).reduce((sum, frame) => sum + sizeOf(frame), 0) / sizeOf(root);
+    const found = `${count.toLocaleString("en")} ${count === 1 ? "match" : "matches"}: ${percent(share)} of`;
+    matched.textContent = text && `${count ? found : "No match in"} the ${MEASURE_NAMES[measure]}`;
+  }
+
+  function onDraw() {
+    const { ns, parts } = root[measure];
+    legend.replaceChildren(...parts.map((part) => causeItem(part, percent(part[1] / ns))));
+    empty.hidden = ns > 0;
+    back.disabled = !icicle.zoomed;
+    showMatches();
+    showChosen();
+  }
+
+  function zoomToNextMatch() {
+    const matches = outermostMatches(root).sort((a, b) => sizeOf(b) - sizeOf(a));
+    if (matches.length) icicle.zoom(matches[(matches.indexOf(icicle.zoomed) + 1) % matches.length]);
+  }
+
+  for (const choice of section.querySelectorAll("[name=flame-measure]")) {
+    choice.onchange = () => {
+      measure = chosenMeasure();
+      icicle.draw();
+    };
+  }
+  for (const type of ["mouseover", "focusin"]) {
+    chart.addEventListener(type, ({ target }) => icicle.nodeAt(target) && showDetails(icicle.nodeAt(target)));
+  }
+  chart.onmouseleave = showChosen;
+  search.oninput = showMatches;
+  search.onkeydown = ({ key }) => {
+    if (key === "Enter") zoomToNextMatch();
+  };
+  back.onclick = () => {
+    icicle.zoom(null);
+    icicle.boxes.get(root).focus(); // A disabled button cannot keep it.
+  };
+  document.addEventListener("click", ({ target }) => {
+    if (!target.matches("a.function")) return;
+    search.value = target.textContent;
+    icicle.zoom(null);
+  });
+  icicle.draw();
+}
+
+const flame = document.getElementById("flame");
+if (flame) {
+  unpack(flame.dataset.frames).then((graph) => {
+    setUpFlame(flame, graph);
+    delete flame.dataset.frames;
+  });
+}

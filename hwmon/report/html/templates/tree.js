@@ -1,0 +1,27 @@
+// The regions' call tree as an icicle chart, drawn from the rows of its table.
+
+function setUpTree(chart, measure, roots) {
+  const cellOf = (node) => node.row.cells[measure.value];
+  const sizeOf = (node) => Math.max(valueOf(cellOf(node)) ?? 0, 0);
+  const namespace = commonNamespace([...document.querySelectorAll("#tree a")].map((link) => link.textContent));
+
+  function boxOf(node) {
+    const name = node.row.cells[0].textContent;
+    const figure = cellOf(node).textContent;
+    const label = name.replace(namespace, "");
+    const box = element("button", { title: `${name}: ${figure}` }, element("b", {}, label), element("span", {}, ` ${figure}`));
+    const hue = [...name].reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) % 997, 0) % 90;
+    box.style.setProperty("--hue", 170 + hue);
+    return box;
+  }
+
+  const icicle = new Icicle(chart, { roots, sizeOf, boxOf });
+  measure.onchange = () => icicle.zoom(null);
+  if (measure.value) icicle.draw();
+}
+
+if (document.getElementById("tree")) {
+  const roots = nodesOf(document.querySelector("#tree tbody"));
+  addFolding(roots);
+  setUpTree(document.getElementById("icicle"), document.getElementById("icicle-measure"), roots);
+}
