@@ -49,7 +49,7 @@ def _canonical(types: str) -> list[list[str]]:
 
 
 def _same_scope(typed: str, actual: str, is_long: bool) -> bool:
-    """Both are in the uniform spelling. The short name of one that `is_long` has no namespaces in arguments."""
+    """Both are in the uniform spelling. A name that `is_long` is shown without namespaces in arguments."""
     if typed == actual:
         return True
     own, arguments = spelling.split_scope(typed)
@@ -114,6 +114,12 @@ class NamePattern:
         """The longest literal part of a glob's last scope."""
         return _longest_word(self.text.rpartition("::")[2])
 
+    @property
+    def numbers_a_lambda(self) -> bool:
+        """Whether it means one of a function's lambdas by its number, which only a symbol has for sure."""
+        found = {lambda_ for scope in self._scopes for lambda_ in spelling.LAMBDA.findall(scope)}
+        return spelling.UNSURE_LAMBDA not in found and bool(found or self._fingerprint)
+
     def may_be_own_name(self, name: str) -> bool:
         """Whether a glob's last scope matches a name without scopes."""
         return fnmatchcase(
@@ -149,6 +155,8 @@ class NamePattern:
             )
         if name.language == "fortran":
             return self._matches_fortran(name)
+        if spelling.UNSURE_LAMBDA in self.text:
+            name = spelling.as_unsure(name)
         if self._fingerprint:
             return self._may_be(name) and spelling.fingerprint(name) == self._fingerprint
         return self._same_scopes(name) and self._same_parameters(name)
@@ -160,7 +168,7 @@ class NamePattern:
             return False
         shown = spelling.uniform_scopes(name)
         is_long = len("::".join(spelling.brief(shown))) > spelling.WIDTH
-        # A function may be called lambda, so that word alone does not stand for the lambdas of every function.
+        # A function may be called lambda, so that word alone does not stand for every function's.
         if len(self._scopes) == 1 and self._ends_with_lambda and len(shown) < len(name.scopes) and shown[1:]:
             return False
         return self._ends(shown, is_long) or self._ends(tuple(map(spelling.uniform, name.scopes)), is_long)

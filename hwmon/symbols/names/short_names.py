@@ -17,7 +17,7 @@ from hwmon.symbols.names.spelling import GAP, WIDTH, Scopes
 
 _LONGER_WIDTH = 110
 _MOST_LEVELS = 4
-_MOST_DIFFERENCES = 2
+_MOST_ADDED = 30
 _WORD = re.compile(r"[\w#]+")
 _LAMBDA_NUMBER = re.compile(r"(?<=lambda)#[0-9]+")
 
@@ -44,21 +44,27 @@ def selector_of(name: SourceName, others: Iterable[SourceName] = ()) -> str:
     """
     if not spelling.is_instance(name):
         return name.plain
-    own = spelling.identity(name)
-    last = spelling.split_scope(name.scopes[-1])[0]
+    namesakes = [other for other in others if other.scopes[-1:] and _own_name(other) == _own_name(name)]
+    marked = _with_unsure_lambdas_marked([name, *namesakes])
+    shown, own = marked[name], spelling.identity(marked[name])
+    # The search keeps the copies of an unsure lambda apart from those that have a symbol.
     rivals = [
         other
-        for other in others
-        if other.scopes and other.scopes[-1].startswith(last) and spelling.identity(other) != own
+        for other in namesakes
+        if spelling.identity(marked[other]) != own and (marked[other] == other or shown != name)
     ]
-    for text in ("::".join(_brief(name)), _with_parameters(name)):
-        if len(text) <= WIDTH and GAP not in text and _selects(text, name, rivals):
-            return text
-    shortest = "::".join(map(_without_arguments, spelling.uniform_scopes(name)))
-    for text in (_first_choice(name), shortest):
-        if _selects(marked := f"{text}#{spelling.fingerprint(name)}", name, rivals):
-            return marked
-    return name.plain
+    choices = [
+        text
+        for text in ("::".join(_brief(shown)), _with_parameters(shown))
+        if len(text) <= WIDTH and GAP not in text
+    ]
+    shortest = "::".join(map(_without_arguments, spelling.uniform_scopes(shown)))
+    choices += [_with_fingerprint(text, shown) for text in (_first_choice(shown), shortest)]
+    return next((text for text in choices if _selects(text, name, rivals)), name.plain)
+
+
+def _own_name(name: SourceName) -> str:
+    return spelling.split_scope(name.scopes[-1])[0]
 
 
 def _selects(text: str, name: SourceName, rivals: list[SourceName]) -> bool:
@@ -104,19 +110,12 @@ def _first_choice(name: SourceName) -> str:
 
 
 def _with_unsure_lambdas_marked(names: list[SourceName]) -> dict[SourceName, SourceName]:
-    """gcc's debug information does not number the lambdas in template arguments.
-
-    Such a one is taken for the first, unless the names show a later one that it could be. Then it is lambda#?.
-    """
+    """An unnumbered lambda is taken for the first, unless the names show a later one that it could be."""
     marked = {name: name for name in names}
-    unnumbered = [name for name in names if any("<lambda(" in scope for scope in name.scopes)]
-    if unnumbered:
+    if unnumbered := list(filter(spelling.has_unnumbered_lambda, names)):
         identities = map(spelling.identity, names)
         later = {_LAMBDA_NUMBER.sub("", identity) for identity in identities if "lambda#" in identity}
-        for name in unnumbered:
-            if spelling.identity(name) in later:
-                scopes = (spelling.uniform(scope).replace("lambda(", "lambda#?(") for scope in name.scopes)
-                marked[name] = name._replace(scopes=tuple(scopes))
+        marked |= {name: spelling.as_unsure(name) for name in unnumbered if spelling.identity(name) in later}
     return marked
 
 
@@ -167,34 +166,39 @@ class _Differences:
         )
 
     def shown_in(self, name: SourceName) -> str:
-        """The name with only its rarest words for arguments. Empty if it has none that the others lack."""
+        """The name with its rarest word for arguments, and a fingerprint if another has that word too."""
         scopes = self._scopes[name]
         words = dict.fromkeys(_WORD.findall(" ".join(scopes)))
-        rare = [word for word in words if self._holders[word] < len(self._scopes)]
-        rare.sort(key=lambda word: (self._holders[word], word.isdigit()))
-        if not rare:
+        telling = [word for word in words if self._holders[word] < len(self._scopes) and word != "const"]
+        if not telling:
             return ""
-        telling = rare[: 1 if self._holders[rare[0]] == 1 else _MOST_DIFFERENCES]
-        return "::".join(_reduced_to(telling, scope) for scope in scopes)
+        rarest = min(telling, key=lambda word: (self._holders[word], word.isdigit()))
+        text = "::".join(_reduced_to(rarest, scope) for scope in scopes)
+        return text if self._holders[rarest] == 1 else _with_fingerprint(text, name)
 
 
-def _reduced_to(words: list[str], scope: str) -> str:
-    """Of the arguments, only these words and whose lambda they hold, in their order."""
+def _reduced_to(word: str, scope: str) -> str:
+    """Of the arguments, only this word and whose lambda they hold, in their order."""
     own, arguments = spelling.split_scope(scope)
-    places = {word: arguments.find(word) for word in words if word in arguments}
-    if not places:
+    place = next((found.start() for found in _WORD.finditer(arguments) if found[0] == word), None)
+    owner = spelling.first_lambda(arguments)
+    if place is None or word in _WORD.findall(owner):
         return spelling.elided(scope, 0)
-    if owner := spelling.first_lambda(arguments):
-        places = {word: place for word, place in places.items() if word not in owner}
-        places[owner] = arguments.find(owner.rpartition(GAP)[2])
+    places = {word: place}
+    for piece in filter(None, owner.split(f"<{GAP}>::")):
+        places[piece] = arguments.find(piece)
     return f"{own}<{GAP}{GAP.join(sorted(places, key=places.__getitem__))}{GAP}>"
+
+
+def _with_fingerprint(text: str, name: SourceName) -> str:
+    return f"{text}#{spelling.fingerprint(name)}"
 
 
 def _longer_choices(name: SourceName, first: str, differences: _Differences) -> Iterator[str]:
     def if_readable(text: str) -> str:
-        return text if len(text) <= _LONGER_WIDTH else ""
+        return text if len(text) <= max(_LONGER_WIDTH, len(first) + _MOST_ADDED) else ""
 
     yield if_readable("::".join(_brief(name)))
     yield if_readable(_with_parameters(name))
     yield if_readable(differences.shown_in(name))
-    yield f"{first}#{spelling.fingerprint(name)}"
+    yield _with_fingerprint(first, name)

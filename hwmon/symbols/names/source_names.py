@@ -196,7 +196,7 @@ def split_name(text: str) -> SourceName:
 
 
 def _follows_return_type(scope: str, token: str) -> bool:
-    """The types that end in parentheses are a lambda's and decltype(...), so they look like functions at first."""
+    """A lambda's type and decltype(...) end in parentheses, so they look like functions at first."""
     is_name = re.match(r"\w|\(anon", token) is not None and token not in _QUALIFIERS
     return is_name and scope.startswith(("'lambda", "decltype"))
 

@@ -21,10 +21,12 @@ from hwmon.symbols.names.source_names import SourceName, without_arguments
 
 WIDTH = 80
 GAP = "..."
+UNSURE_LAMBDA = "lambda#?"
 LAMBDA = re.compile(r"lambda(?:#[0-9?]+|_at_[0-9_]+)?(?!\w)")
 
 _MAX_DEPTH = 100
-_MAX_OWNER = 60
+_LONGEST_WORD = 100
+_MOST_NESTED = 4
 _MAY_BE_INSTANCE = re.compile(r"<|'lambda|\$_")
 _COMPILERS_LAMBDA = re.compile(
     r"'lambda(?P<index>[0-9]{0,9})'|'lambda_(?P<line>[0-9]+)'|\$_(?P<clang_index>[0-9]{1,9})\b"
@@ -33,6 +35,7 @@ _COMPILERS_LAMBDA = re.compile(
 _UNSPOKEN = re.compile(
     r"\(anonymous namespace\)::|\{anonymous\}::|::__(?:cxx11|1)(?=::)|\((?<!operator\()\)(?=::)"
 )
+_GCC_LAMBDA = re.compile(r"(?<!\w)<lambda\(")
 _LOOSE_SPACE = re.compile(r" (?:(?=[>,)])|(?<=[<(] ))")
 _GCC_INTEGER = re.compile(r"\b(long long|long|short)( unsigned)? int\b")
 _LEADING_CONST = re.compile(r"const (?:(?<=[<(]const )|(?<=, const ))")
@@ -48,7 +51,8 @@ _NAMESPACES = re.compile(r"(?<![\w:#])(?:(?!lambda)\w++::(?!lambda|\{))++")
 _ANONYMOUS = rf"(?:(?<!\w){LAMBDA.pattern}|\{{closure#[0-9]+\}})"
 _LAMBDAS = re.compile(rf"{_ANONYMOUS}(?:::{_ANONYMOUS})*+")
 _LAST_WORD = re.compile(r"(?<!\w)\w++(?:\(\))?$")
-_FIRST_WORD = re.compile(r"\w{0,40}")
+_FIRST_WORD = re.compile(r"(?:\(\w{1,40}\))?\w{1,40}(?![\w#])")
+_WORD_OR_SIGN = re.compile(r"[\w#]+|\S")
 _HAS_DEFAULTS = ("std::allocator<", "std::char_traits<", "std::default_delete<", "alloc::alloc::Global")
 
 Scopes = tuple[str, ...]
@@ -59,6 +63,16 @@ def is_instance(name: SourceName) -> bool:
     if name.language in ("go", "fortran") or not any(map(_MAY_BE_INSTANCE.search, name.scopes)):
         return False
     return any(split_scope(scope)[1] or LAMBDA.match(uniform(scope)) for scope in name.scopes)
+
+
+def has_unnumbered_lambda(name: SourceName) -> bool:
+    """gcc's debug information does not say which of a function's lambdas a template argument is."""
+    return any(map(_GCC_LAMBDA.search, name.scopes))
+
+
+def as_unsure(name: SourceName) -> SourceName:
+    """Unnumbered lambdas pass for the first of their function. In this name they are lambda#? instead."""
+    return name._replace(scopes=tuple(_GCC_LAMBDA.sub(f"<{UNSURE_LAMBDA}(", scope) for scope in name.scopes))
 
 
 def split_scope(scope: str) -> tuple[str, str]:
@@ -108,7 +122,7 @@ def uniform(scope: str) -> str:
 
 
 def _uniform_types(text: str) -> str:
-    has_gcc_lambda = "<lambda(" in text
+    has_gcc_lambda = "<lambda" in text
     text = _UNSPOKEN.sub("", _COMPILERS_LAMBDA.sub(_lambda_name, text))
     text = _LOOSE_SPACE.sub("", " ".join(text.replace(",", ", ").split()))
     if " int" in text:
@@ -160,7 +174,8 @@ def _enclosed(bracket: str, items: list[str]) -> str:
 
 def _as_demangled(before: str, bracket: str, items: list[str]) -> str:
     """gcc writes a lambda as <lambda(int)>, and const before its type."""
-    if bracket == "<" and items[0].startswith("lambda(") and (not before or before.endswith(("::", " "))):
+    is_lambda = bracket == "<" and items[0].startswith(("lambda(", f"{UNSURE_LAMBDA}("))
+    if is_lambda and (not before or before.endswith(("::", " "))):
         return ", ".join(items)
     return _enclosed(bracket, list(map(_with_const_last, items)))
 
@@ -213,7 +228,7 @@ def no_parameters(scope: str) -> str:
             opened.append(len(pieces))
         elif token.startswith(")") and opened:
             start = opened.pop()
-            if token.endswith("::") or _ENDS_WITH_LAMBDA.search(pieces[start - 1][-_MAX_OWNER:]):
+            if token.endswith("::") or _ENDS_WITH_LAMBDA.search(pieces[start - 1][-_LONGEST_WORD:]):
                 del pieces[start:]
                 token = "::" if token.endswith("::") else ""
         pieces.append(token)
@@ -239,8 +254,7 @@ def elided(scope: str, depth: int) -> str:
     if depth == 0:
         inside = arguments.strip()[1:-1]
         first = _FIRST_WORD.match(inside)
-        assert first
-        return f"{own}<{_gap(inside, first[0])}>"
+        return f"{own}<{_gap(inside, first[0] if first else '')}>"
     pieces = [own]
     level = copied = 0
     for bracket in _ANGLES.finditer(arguments):
@@ -264,7 +278,9 @@ def _gap(arguments: str, start: str = "") -> str:
         return arguments
     if not owner:
         return start + GAP
-    return ("" if arguments.startswith(owner) else GAP) + owner + ("" if arguments.endswith(owner) else GAP)
+    if arguments.startswith(f"{owner},"):
+        return owner + GAP
+    return GAP + owner + ("" if arguments.endswith(owner) else GAP)
 
 
 def first_lambda(arguments: str) -> str:
@@ -272,13 +288,13 @@ def first_lambda(arguments: str) -> str:
     found = ("lambda" in arguments or "{closure" in arguments) and _LAMBDAS.search(arguments)
     if not found:
         return ""
-    own, before = found[0][:_MAX_OWNER], arguments[: found.start()]
+    own, before = "::".join(found[0].split("::")[:_MOST_NESTED]), arguments[: found.start()]
     if not before.endswith("::"):
         return own
     before, template = before.removesuffix("::"), ""
     if before.endswith(">"):
         before, template = before[: _last_opening(before)], f"<{GAP}>"
-    function = _LAST_WORD.search(before[-_MAX_OWNER:])
+    function = _LAST_WORD.search(before, max(0, len(before) - _LONGEST_WORD))
     return f"{function[0]}{template}::{own}" if function else own
 
 
@@ -294,17 +310,22 @@ def _last_opening(text: str) -> int:
 
 
 def fits(typed: str, actual: str) -> bool:
-    """Whether they are equal but for spaces, where each gap in `typed` stands for any text."""
-    first, *pieces = typed.replace(" ", "").split(GAP)
-    actual = actual.replace(" ", "")
-    if not pieces:
-        return first == actual
+    """Whether they are equal but for spacing, where each gap in `typed` stands for any whole words."""
+    if GAP not in typed:
+        return typed.replace(" ", "") == actual.replace(" ", "")
+    first, *pieces, last = (_spaced(piece) for piece in typed.split(GAP))
+    actual = _spaced(actual)
     if not actual.startswith(first):
         return False
-    position = len(first)
-    for piece in pieces[:-1]:
+    position = len(first) - 1  # Neighbours share the space between them.
+    for piece in pieces:
         position = actual.find(piece, position)
         if position < 0:
             return False
-        position += len(piece)
-    return actual.endswith(pieces[-1], position)
+        position += len(piece) - 1
+    return actual.endswith(last, position)
+
+
+def _spaced(text: str) -> str:
+    """With a space on each side of every word and sign, so that lambda is no part of lambda#2."""
+    return " ".join(["", *_WORD_OR_SIGN.findall(text), ""])

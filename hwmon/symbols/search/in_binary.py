@@ -8,6 +8,7 @@ from hwmon.result import Note
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.cache.remembered import remembered
 from hwmon.symbols.code.instructions import read_body
+from hwmon.symbols.dwarf.entries import DebugInfo, Entry
 from hwmon.symbols.dwarf.functions import function_starting_at, name_of
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.elf.symbol_table import Symbol
@@ -15,6 +16,7 @@ from hwmon.symbols.inlining.copies import copies_of_lambda
 from hwmon.symbols.names.location import Location
 from hwmon.symbols.names.pattern import NamePattern, pattern_of
 from hwmon.symbols.names.source_names import SourceName
+from hwmon.symbols.names.spelling import has_unnumbered_lambda
 from hwmon.symbols.parts.async_bodies import find_async_bodies, find_async_copies
 from hwmon.symbols.parts.gather import Parts, add_definition, gather
 from hwmon.symbols.parts.narrowing import narrow
@@ -129,10 +131,44 @@ def _fortran_program(binary: Binary, pattern: NamePattern) -> list[Symbol]:
     return parts if any(entry and pattern.matches(name_of(entry)) for entry in entries) else []
 
 
+def _lambdas_by_line(binary: Binary, info: DebugInfo, pattern: NamePattern) -> list[Symbol]:
+    """The symbols of a lambda that is named by its line, which only debug information has."""
+    if "lambda_" not in pattern.text or not pattern.is_instance:
+        return []
+    starts = (span.start for entry in definitions_of(binary, info, pattern) for span in entry.ranges())
+    symbols = (
+        symbol for start in starts if (symbol := binary.function_at(start)) and symbol.address == start
+    )
+    return [symbol for symbol in dict.fromkeys(symbols) if binary.kind(symbol) != "piece"]
+
+
+def _has_nameless_copies(name: SourceName, pattern: NamePattern) -> bool:
+    """Whether gcc's debug information may spell the function so that the pattern does not match it."""
+    return pattern.is_instance or "'lambda" in "".join(name.scopes[-2:-1])
+
+
+def _without_other_lambdas(
+    binary: Binary, info: DebugInfo, pattern: NamePattern, symbols: list[Symbol], copies: list[Entry]
+) -> list[Entry]:
+    """To gcc's debug information, f<main::lambda> and f<main::lambda#2> have one name. Symbols settle it."""
+    unsure = {copy for copy in copies if has_unnumbered_lambda(name_of(copy))}
+    if not unsure or not pattern.numbers_a_lambda:
+        return copies
+    if not symbols:
+        # The instance is only inlined, so a copy of one that has a symbol is another's.
+        names = {name_of(copy).plain for copy in unsure}
+        others = (s for s in functions_for(binary, pattern) if binary.source_name(s).plain in names)
+        unsure &= {copy for symbol in others for copy in copies_of_lambda(info, symbol)}
+    return [copy for copy in copies if copy not in unsure]
+
+
 def _find_functions(binary: Binary, location: Location) -> list[FoundCode]:
     pattern, info = pattern_of(location), None if location.version else binary.debug_info
     symbols = matching_symbols(binary, location) or _fortran_program(binary, pattern)
-    copies = copies_of(binary, info, pattern) if info else []
+    copies: list[Entry] = []
+    if info:
+        copies = _without_other_lambdas(binary, info, pattern, symbols, copies_of(binary, info, pattern))
+        symbols = symbols or _lambdas_by_line(binary, info, pattern)
     if any(pattern.has_signature_of(binary.source_name(symbol)) for symbol in symbols):
         symbols = [symbol for symbol in symbols if pattern.has_signature_of(binary.source_name(symbol))]
         copies = [copy for copy in copies if pattern.has_signature_of(name_of(copy))]
@@ -145,7 +181,7 @@ def _find_functions(binary: Binary, location: Location) -> list[FoundCode]:
     bodies = {body: name for name, body in find_async_bodies(binary, pattern, functions_for(binary, pattern))}
     owners = {body: name for name, body in find_async_copies(info, pattern)} if info else {}
     for symbol in symbols:
-        if info and "'lambda" in "".join(binary.source_name(symbol).scopes[-2:-1]):
+        if info and _has_nameless_copies(binary.source_name(symbol), pattern):
             owners |= dict.fromkeys(copies_of_lambda(info, symbol), binary.source_name(symbol))
         if symbol not in bodies:
             region_of(binary.source_name(symbol)).symbols.append(symbol)
