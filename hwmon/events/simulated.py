@@ -56,7 +56,7 @@ SETS = {
     "cache": ("instructions", "L1-dcache-loads", "L1-dcache-load-misses", "PAPI_L3_TCA", "PAPI_L3_TCM"),
     "branch": ("instructions", "branches", "branch-misses"),
 }
-_DEFAULTS = "instructions,L1-dcache-load-misses,cache-misses,branch-misses"
+DEFAULT_EVENTS = "instructions,L1-dcache-load-misses,cache-misses,branch-misses"
 _BY_ROLE = {name.lower(): parts for name, parts in EVENTS.items()}
 _SEE_LIST = "`hwmon --simulate -l` lists the events that it has"
 
@@ -79,7 +79,7 @@ def select_simulated(request: EventRequest) -> dict[str, list[str]]:
 
 
 def _members(request: EventRequest) -> list[syntax.Typed]:
-    groups = [group for text in request.sets or [_DEFAULTS] for group in syntax.parse_set(text)]
+    groups = [group for text in request.sets or [DEFAULT_EVENTS] for group in syntax.parse_set(text)]
     members = []
     for typed in (typed for group in groups for typed in group):
         in_set = [syntax.parse_name(name).at(typed.levels) for name in SETS.get(typed.base.lower(), ())]

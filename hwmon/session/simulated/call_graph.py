@@ -70,6 +70,8 @@ class CallGraph:
         self.arcs_to: defaultdict[Place, list[Arc]] = defaultdict(list)
         self.callees: defaultdict[GraphNode, set[GraphNode]] = defaultdict(set)
         self.entries: defaultdict[GraphNode, set[int]] = defaultdict(set)
+        self.call_sites: dict[GraphNode, int] = {}
+        """An address in each caller."""
         self._callers: defaultdict[tuple[GraphNode, str], set[GraphNode]] = defaultdict(set)
         self._namesakes: defaultdict[GraphNode, list[int]] = defaultdict(list)
         records = [record for dump in dumps for record in self._read(dump, watched)]
@@ -108,6 +110,7 @@ class CallGraph:
         self.calls[arc] += record.calls
         self.costs[arc].update(record.costs)
         self.entries[callee].add(arc.address)
+        self.call_sites.setdefault(caller, record.call_site)
         if callee.name not in _THREAD_ROOTS:
             self.callees[caller].add(callee)
         self._callers[callee, caller.name].add(caller)

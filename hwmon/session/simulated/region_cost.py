@@ -11,7 +11,7 @@ from hwmon.session.simulated.workers import StartedBodies, is_run_by_its_starter
 from hwmon.symbols.sites import CodeSite
 
 _CALLED = ("function", "clone", "openmp", "coroutine")
-_STACK_SWITCHES = ("swapcontext", "jump_fcontext")
+STACK_SWITCHES = ("swapcontext", "jump_fcontext")
 
 
 class Omission(Enum):
@@ -65,7 +65,7 @@ def cost_of(graph: CallGraph, sites: Sequence[CodeSite], started: StartedBodies)
     arcs = [arc for place in entries | bodies for arc in graph.arcs_to.get(place, ())]
     members = {arc.callee for arc in arcs}
     inside = reachable(graph.callees, members)
-    if any(node.name.startswith(_STACK_SWITCHES) for node in inside):
+    if any(node.name.startswith(STACK_SWITCHES) for node in inside):
         return RegionCost(0, 0, Counter(), frozenset([Omission.STACKS]))
     omissions = set()
     for site in sites:

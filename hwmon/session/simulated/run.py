@@ -33,6 +33,7 @@ from hwmon.session.simulated.command import check_runnable
 from hwmon.session.simulated.dumps import read_dump
 from hwmon.session.simulated.follower import ValgrindFollower
 from hwmon.session.simulated.log import STOP
+from hwmon.session.simulated.profile.profiler import SimulatedProfiler
 from hwmon.session.simulated.programs import SimulatedProgram, SimulatedThread
 from hwmon.session.simulated.regions import RegionFinder, SimulatedRegion
 from hwmon.session.traced.seize import explain_refusal
@@ -53,6 +54,7 @@ class SimulatedRun:
         self._events = select_simulated(plan.events)
         formulas(list(self._events), plan.events)
         self._finder = RegionFinder(plan, listener, self._log)
+        self._profiler = plan.sampling and SimulatedProfiler(plan, plan.sampling, self._events, listener)
         self._valgrind = valgrind.find_valgrind()
         check_runnable(plan)
         self._directory = valgrind.OutputDirectory()
@@ -72,7 +74,8 @@ class SimulatedRun:
     def measure(self, inheritance: Inheritance) -> Result:
         follower, plan = self._follower, self._plan
         parts = {part for parts in self._events.values() for part in parts}
-        options = valgrind.options(self._directory.path, self._caches, parts, bool(plan.triggers.regions))
+        with_calls = bool(plan.triggers.regions or self._profiler)
+        options = valgrind.options(self._directory.path, self._caches, parts, with_calls)
         try:
             self._launch((self._valgrind, *options, "--", *plan.command), inheritance)
             began = time.monotonic_ns()
@@ -143,6 +146,8 @@ class SimulatedRun:
         if has_exited and not any(dump.is_last for share in shares for dump in share.dumps):
             self._failed_in = program.command
         self._finder.add(shares)
+        if self._profiler:
+            self._profiler.add(shares)
 
     def _result(self, elapsed_ns: int, uses_caches: bool) -> Result:
         log, rows = self._log, self._follower.rows
@@ -167,6 +172,7 @@ class SimulatedRun:
             log.add(*self._finder.never_fired(fired, is_complete), *self._finder.selection.notes())
         else:
             regions = [self._region(None, None, shown, bool(missed))]
+        profile = self._profiler.finish(shown, log) if self._profiler else None
         return Result(
             self._plan.command,
             self._exit,
@@ -176,6 +182,7 @@ class SimulatedRun:
             log.notes,
             describe_machine(),
             self._pid,
+            profile=profile,
             interrupted=self._interrupted,
             simulator=simulator,
         )

@@ -48,7 +48,7 @@ def find_valgrind() -> str:
 
 
 def options(directory: Path, caches: Mapping[str, Cache], parts: Collection[str], calls: bool) -> list[str]:
-    """`parts` are callgrind's events that are needed. With `calls`, the dumps serve for regions too."""
+    """`parts` are callgrind's events that are needed. With `calls`, the dumps have each address and call."""
     place = str(directory).replace("%", "%%")
     words = [
         "--tool=callgrind",

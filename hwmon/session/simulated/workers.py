@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from hwmon.session.simulated.call_graph import Arc, CallGraph, CallStack, GraphNode, Place, reachable
+from hwmon.session.simulated.call_graph import Arc, CallGraph, CallStack, Edges, GraphNode, Place, reachable
 from hwmon.session.simulated.valgrind import LLVM_BODY_CALLER, OPENMP_STARTS
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.code.instructions import read_body
@@ -78,6 +78,11 @@ class OpenMpWork:
         for graph, arc in calls:
             self._add_start(graph.stack_of(arc))
         self._join_graphs()
+
+    @property
+    def callees(self) -> Edges:
+        """Of all threads, with each body under its starters. It is empty if the program starts none."""
+        return self._callees
 
     def of_region(self, entries: Set[Place]) -> StartedBodies:
         """`entries` are those of the region's functions."""

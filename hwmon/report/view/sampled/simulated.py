@@ -1,10 +1,181 @@
 """Where a simulated run's instructions and misses were, for the table."""
 
-from hwmon.report.view.page import Page
-from hwmon.report.view.sampled.hotspots import add_profile
-from hwmon.result import Result
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+from hwmon.events.simulated import DEFAULT_EVENTS
+from hwmon.plan import Sampling
+from hwmon.report.view.detail import ever_less, most_lines
+from hwmon.report.view.page import Cell, Column, Page, Row, Styled, share_bar
+from hwmon.result import Hotspot, Profile, ProfileFunction, Result
+
+_LEAST_SHARE = 0.01
+_LEAST_OWN_SHARE = 0.001
+_USUAL_ROWS = Sampling().top
+_FEWER_ROWS, _FEWEST_ROWS = 15, 8
+"""In both tables together."""
+_OTHER_LINES, _HEADING_LINES = 21, 4
+"""The headings of both tables with the command and the notes; and those of one table."""
+_EVENTS_KEPT, _WIDE = 3, 100
+_SHORT_HEADERS = {"L1-dcache-load-misses": "L1d-misses"}
+_THREAD_ROOTS = (
+    *("_start", "__libc_start_main", "__libc_start_main_impl", "__libc_start_call_main"),
+    *("clone", "__clone", "clone3", "__clone3", "start_thread", "thread_start"),
+)
 
 
 def add_simulated_profile(page: Page, result: Result) -> None:
-    if result.profile:
-        add_profile(page, result.profile, result.events)
+    if not (profile := result.profile):
+        return
+    events = [event.name for event in result.events]
+    summed = f" · summed over {result.runs} runs" if result.runs > 1 else ""
+    most_functions, most_hotspots = _most_rows(page, result, profile)
+    if functions := _worth_showing(profile, page.style.verbose):
+        _add_heading(page, "With callees", summed)
+        shown = functions if page.style.verbose else functions[:most_functions]
+        _add_functions(page, profile, events, [(each.function, each.object, each.counts) for each in shown])
+        if len(shown) < len(functions):
+            page.left_out.append("more functions")
+    hotspots = _hot_enough(page, profile, most_hotspots)
+    unnamed = profile.unnamed_percent or 0
+    _add_heading(page, "Own code", summed + (f" · {unnamed:.0f}% has no name" if unnamed >= 1 else ""))
+    if any(spot.line for spot in hotspots):
+        _add_lines(page, profile, events, hotspots)
+    else:
+        _add_functions(
+            page, profile, events, [(each.function, each.object, each.counts) for each in hotspots]
+        )
+    add_simulated_command(page, result)
+
+
+def add_simulated_command(page: Page, result: Result) -> None:
+    """It is broken into lines here, so that it can be pasted."""
+    if not (result.profile and result.profile.suggested):
+        return
+    share = f"{result.profile.suggested_percent or 0:.0f}% of {result.profile.event}"
+    page.line()
+    page.line(Styled(f"To count {share} by function and thread:", "faint"))
+    line = "hwmon --simulate"
+    for words in _arguments(result, result.profile, page.style.width):
+        if len(f"  {line} {words} \\") > page.style.width:
+            page.line(Styled(f"{line} \\", "strong"))
+            line = " "
+        line += f" {words}"
+    page.line(Styled(line, "strong"))
+
+
+def _arguments(result: Result, profile: Profile, width: int) -> Iterator[str]:
+    """Each piece stays on one line. The events stay those of this run."""
+    if (events := ",".join(event.name for event in result.events)) != DEFAULT_EVENTS:
+        yield shlex.join(["-e", events])
+    yield from (shlex.join(["-f", name]) for name in profile.suggested)
+    command = shlex.join(result.command)
+    yield from [command] if len(f"    {command} \\") <= width else map(shlex.quote, result.command)
+
+
+def _most_rows(page: Page, result: Result, profile: Profile) -> tuple[int, int]:
+    """Of functions with callees, and of hot code. The threads are folded before these get fewer."""
+    if page.detail.statistics:
+        return _USUAL_ROWS, _USUAL_ROWS
+    rows = _FEWER_ROWS
+    if page.detail == list(ever_less(result))[-1]:
+        # The metrics of the threads above may take a second grid.
+        rows = min(rows, most_lines(result) - 2 * page.least_lines() - _OTHER_LINES)
+    rows = max(rows, _FEWEST_ROWS)
+    functions = rows * 2 // 5
+    rest = rows - functions if profile.functions else rows + _HEADING_LINES
+    has_lines = any(spot.line for spot in profile.hotspots)  # Each may come with its function's name.
+    return functions, rest // 2 if has_lines else rest
+
+
+def _add_heading(page: Page, title: str, facts: str) -> None:
+    page.line()
+    page.line(Styled(title, "heading"), Styled(facts, "faint"), indent=2)
+
+
+def _worth_showing(profile: Profile, verbose: bool) -> list[ProfileFunction]:
+    """Without those that say nothing: the C library's roots, and most links of a chain of wrappers."""
+    event, least = profile.event, _LEAST_SHARE * profile.samples
+    large = [each for each in profile.functions if each.counts.get(event, 0) >= least]
+    large.sort(key=lambda each: -each.counts.get(event, 0))
+    if verbose:
+        return large
+    large = [each for each in large if each.function not in _THREAD_ROOTS]
+    shown = []
+    for function, after in zip(large, [*large[1:], None], strict=False):
+        count, next_count = function.counts.get(event, 0), after.counts.get(event, 0) if after else 0
+        # Two functions with over half of the count each must be on one path.
+        is_wrapper = 2 * next_count > profile.samples and count - next_count < least
+        does_little = function.self_counts.get(event, 0) < least
+        is_suggested = any(name.endswith(function.function) for name in profile.suggested)
+        if is_suggested or not (does_little and (is_wrapper or function.function.startswith("0x"))):
+            shown.append(function)
+    return shown
+
+
+def _hot_enough(page: Page, profile: Profile, most: int) -> Sequence[Hotspot]:
+    """Where there is room for only `most`, those with the largest share of any event stay."""
+    spots = profile.hotspots
+    if len(spots) <= most or len(spots) > _USUAL_ROWS:  # The user asked for so many.
+        return spots
+    page.left_out.append("more hot code")
+    sums = {event: sum(spot.counts.get(event, 0) for spot in spots) for event in spots[0].counts}
+    notable = {event: total for event, total in sums.items() if total > _LEAST_OWN_SHARE * profile.samples}
+
+    def weight(spot: Hotspot) -> float:
+        return max((spot.counts.get(event, 0) / total for event, total in notable.items()), default=0)
+
+    kept = sorted(spots, key=weight, reverse=True)[:most]
+    return [spot for spot in spots if spot in kept]
+
+
+def _count_columns(events: Sequence[str], kept: int = _EVENTS_KEPT) -> list[Column]:
+    """The events after the `kept` ones give way to the names."""
+    first, *others = (
+        Column(_SHORT_HEADERS.get(event, event), spare=0 if at < kept else 2)
+        for at, event in enumerate(events)
+    )
+    return [first, Column("share", "beside"), Column("", "bar", spare=3), *others]
+
+
+def _count_cells(
+    page: Page, profile: Profile, events: Sequence[str], counts: Mapping[str, int], largest: int
+) -> list[Cell]:
+    first, *others = (page.style.exact(counts.get(event, 0)) for event in events)
+    share = share_bar(counts.get(profile.event, 0), profile.samples, largest)
+    return [first, *(share if isinstance(share, list) else ("", "")), *others]
+
+
+def _add_functions(
+    page: Page, profile: Profile, events: Sequence[str], found: Sequence[tuple[str, str, Mapping[str, int]]]
+) -> None:
+    """Each of `found` is a function, its object and its counts."""
+    largest = max((counts.get(profile.event, 0) for _, _, counts in found), default=0)
+    rows: list[Row] = []
+    for function, path, counts in found:
+        file = os.path.basename(path)
+        # An address says nothing without its file, whose column may have to go.
+        name = f"{file}:{function}" if function.startswith("0x") else function
+        rows.append([name, Styled(file, "faint"), *_count_cells(page, profile, events, counts, largest)])
+    page.grid([Column("function", "name"), Column("in", "text", spare=1), *_count_columns(events)], [rows])
+
+
+def _add_lines(page: Page, profile: Profile, events: Sequence[str], hotspots: Sequence[Hotspot]) -> None:
+    """Each function with its lines in the order of the source. That of the hottest line comes first."""
+    largest = max(spot.samples for spot in hotspots)
+    columns = _count_columns(events, _EVENTS_KEPT if page.style.width >= _WIDE else _EVENTS_KEPT - 1)
+    functions: dict[tuple[str, str | None, str], list[Hotspot]] = {}
+    for spot in hotspots:
+        functions.setdefault((spot.function, spot.inlined_into, spot.object), []).append(spot)
+    rows: list[Row] = []
+    for (function, host, path), spots in functions.items():
+        where = f" · inlined into {host}" if host else f" · in {os.path.basename(path)}"
+        heading = [Styled(function, "strong"), Styled(where, "faint")]
+        if any(spot.line for spot in spots):
+            rows.append([heading, *[""] * len(columns)])
+        for spot in sorted(spots, key=lambda spot: (spot.file or "", spot.line or 0)):
+            place = Styled(f"  {os.path.basename(spot.file or '')}:{spot.line}  ", "faint")
+            label = [place, Styled(spot.text or "")] if spot.line else heading
+            rows.append([label, *_count_cells(page, profile, events, spot.counts, largest)])
+    page.grid([Column("function and line", "source"), *columns], [rows], labels=0)
