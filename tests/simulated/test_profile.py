@@ -144,7 +144,7 @@ def test_the_report_fits_a_screen(valgrind, costs, options):
     run = run_hwmon("--simulate", *options.split(), costs, env=os.environ | {"COLUMNS": "80"})
     lines = (run.stdout + run.stderr).splitlines()
     assert len(lines) <= 45
-    assert any(re.search(r"(strides|costs.c).* 100,00\d ", line) for line in lines)
+    assert any(re.search(r"(strides|costs.c).* 100,00\d\b", line) for line in lines)
 
 
 def test_code_without_lines_keeps_its_functions(simulate, build):
