@@ -1,5 +1,6 @@
 """The page of a profile: its flame graph, and the tables beside it."""
 
+import json
 import re
 from collections import defaultdict
 
@@ -23,6 +24,7 @@ from tests.report.pages import HTML, page_of
 from tests.report.pages import browser as browser
 from tests.report.pages import show as show
 from tests.report.samples import MS, region, result
+from tests.support import ROOT, run_hwmon
 
 FRAMES = "#flame-chart button"
 READ_WIDTHS = """
@@ -83,7 +85,7 @@ SOLVER = profiled(
         *(thread(102 + n, f"pool-{n}", ("start", "pool", "epoll"), poll=1000) for n in range(9)),
     ],
     functions=(
-        ProfileFunction("start", "/usr/bin/prog", 0, 9200 * MS, 0),
+        ProfileFunction("start", "/usr/bin/prog", 0, 200 * MS, 0),
         ProfileFunction("Solve", "/usr/bin/prog", 500 * MS, 500 * MS, 100 * MS),
         ProfileFunction("dot", "/usr/bin/prog", 300 * MS, 300 * MS, 300 * MS),
     ),
@@ -185,11 +187,11 @@ def test_a_simulated_profile_has_each_count(show):
         "in": "p",
         "self instructions": "1,500",
         "share of self": "75.0%",
-        "instructions with callees": "1,500",
+        "instructions": "1,500",
         "self misses": "9",
-        "misses with callees": "9",
+        "misses": "9",
     }
-    assert page.column("#functions", "instructions with callees") == ["1,500", "2,000"]
+    assert page.column("#functions", "instructions") == ["1,500", "2,000"]
     assert page.table("#profile") == [
         {
             "function": "dot",
@@ -200,6 +202,22 @@ def test_a_simulated_profile_has_each_count(show):
             "share": "50.0%",
         }
     ]
+
+
+def test_a_saved_profile_of_a_real_run_has_the_shares_of_its_json(show, build, scratch):
+    program = build(ROOT / "examples" / "particles.c", "-O2", "-fopenmp")
+    assert run_hwmon("--profile", "-o", scratch / "run.json", program, 20).status == 0
+    assert run_hwmon("--report", scratch / "run.json", "-o", scratch / "run.html").status == 0
+    tree = json.loads((scratch / "run.json").read_text())["profile"]["tree"]
+    whole = sum(node["cpu_ns"] for node in tree if len(node["path"]) == 1)
+    forces = sum(
+        node["cpu_ns"]
+        for node in tree
+        if "forces" in node["path"][-1] and not any("forces" in name for name in node["path"][:-1])
+    )
+    page = show((scratch / "run.html").read_text())
+    switch_to(page, "cpu")
+    assert forces and search(page, "forces").endswith(f": {forces / whole:.1%} of the CPU time")
 
 
 def test_the_switch_changes_widths_and_colours_and_idle_threads_are_left_out(show):

@@ -1,32 +1,28 @@
 """A profile's functions, each with its callees and by itself."""
 
 import os
-from collections import Counter
-from collections.abc import Sequence
 
 from hwmon.report.html.tables import Datum, Table, marked, share, table_of
 from hwmon.report.style import Style
-from hwmon.result import Profile, ProfileFunction, ProfileNode
+from hwmon.result import Profile, ProfileFunction
 
 _LABELS = ("function", "in")
 
 
 def timed_functions(profile: Profile, style: Style) -> Table:
-    """Shares are of the CPU time of all threads, and wall times leave out idle threads, as in the graph."""
+    """Shares are of the CPU time of all threads, as in the flame graph."""
     whole = sum(node.cpu_ns for node in profile.tree if len(node.path) == 1)
-    idle = _idle_by_function(profile.tree)
     rows = []
     for each in sorted(profile.functions, key=lambda each: (-each.self_ns, -each.cpu_ns, -each.wall_ns)):
         cpu, own = marked(each.cpu_ns, None, style, "ns"), marked(each.self_ns, None, style, "ns")
-        wall_ns = max(each.wall_ns - idle[each.function, each.object], 0)
         rows.append(
             _names(each)
             | {
-                "self CPU time": own,
+                "self CPU": own,
                 "share of self": share(own, whole, whole),
-                "CPU time with callees": cpu,
-                "share with callees": share(cpu, whole, whole),
-                "wall time with callees": marked(wall_ns, None, style, "ns"),
+                "CPU time": cpu,
+                "share of CPU": share(cpu, whole, whole),
+                "wall time": marked(each.wall_ns, None, style, "ns"),
             }
         )
     return table_of(rows, _LABELS)
@@ -45,7 +41,7 @@ def counted_functions(profile: Profile, style: Style) -> Table:
             row[f"self {event}"] = own
             if event == lead:
                 row["share of self"] = share(own, profile.samples, profile.samples)
-            row[f"{event} with callees"] = marked(each.counts.get(event, 0), None, style)
+            row[event] = marked(each.counts.get(event, 0), None, style)
         rows.append(row)
     return table_of(rows, _LABELS)
 
@@ -55,12 +51,3 @@ def _names(function: ProfileFunction) -> dict[str, Datum]:
         "function": Datum(function.function),
         "in": Datum(os.path.basename(function.object), None, "faint"),
     }
-
-
-def _idle_by_function(tree: Sequence[ProfileNode]) -> Counter[tuple[str, str]]:
-    """Only a function's outermost call on a path counts, since that includes its recursive ones."""
-    idle = Counter[tuple[str, str]]()
-    for node in tree:
-        if node.idle_ns and node.path[-1] not in node.path[:-1]:
-            idle[node.path[-1], node.object] += node.idle_ns
-    return idle

@@ -59,14 +59,16 @@ def _table(hotspots: Sequence[Hotspot], samples: int, style: Style) -> Table:
         inlined = f", inlined into {hotspot.inlined_into}" if hotspot.inlined_into else ""
         line = f"{os.path.basename(hotspot.file or '')}:{hotspot.line}" if hotspot.line else ""
         hits = Datum(style.figure(hotspot.samples), hotspot.samples)
-        counts = {event: marked(count, None, style) for event, count in hotspot.counts.items()}
+        counts = [(event, marked(count, None, style)) for event, count in hotspot.counts.items()]
+        (lead, first), *others = counts or [("samples", hits)]
         rows.append(
             {
                 "function": Datum(function + inlined),
                 "in": Datum(line or os.path.basename(hotspot.object), None, "faint"),
                 "source": Datum((hotspot.text or "").strip(), None, "code"),
-                **(counts or {"samples": hits}),
+                lead: first,
                 "share": share(hits, samples, largest),
+                **dict(others),
             }
         )
     return table_of(rows, ["function", "in", "source"])
