@@ -99,7 +99,7 @@ class Sampling(NamedTuple):
     """Sample the first event. Without a `period`, hwmon picks one that suits the event.
 
     `whole_program` is --profile: it samples time instead, on a CPU and off it, and gives the call tree.
-    With `stacks`, each sample has its callers.
+    With `stacks`, each sample has its callers. At most so many functions are `suggested` for -f.
     """
 
     period: int | None = None
@@ -108,6 +108,8 @@ class Sampling(NamedTuple):
     stacks: bool = False
     per_line: bool = False
     whole_program: bool = False
+    suggested: int = 5
+    exclude: tuple[str, ...] = ()
 
 
 class Sweep(NamedTuple):

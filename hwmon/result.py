@@ -379,8 +379,8 @@ class Candidate(NamedTuple):
     """A function as -f takes it. `share` of the time is inside it, and inside no candidate that it calls."""
 
     function: str
-    object: str
     share: float
+    excluded_by: tuple[str, ...] = ()
 
 
 class Profile(NamedTuple):
@@ -389,7 +389,7 @@ class Profile(NamedTuple):
     `tree` has the largest call paths, each before those below it, and `functions` the largest functions.
     `unnamed_percent` of the samples fell in code without a name, and the stacks of `cut_short_percent` do not
     reach their thread's root. `suggested` are worth giving to -f, and cover `suggested_percent` of the time.
-    They are the first of the `candidates`, from which --top chooses.
+    `candidates` has them with their shares, and those that --exclude has kept out.
     """
 
     event: str
@@ -454,6 +454,7 @@ class Result(NamedTuple):
     patching functions. `slowdown_percent` is the rest, against the time that the thread would have taken
     alone. Where that cannot be known it is None, and `slowdown_status` is not-counted.
     `environment` has the settings of OpenMP and other thread pools, and the CPUs allowed as "affinity".
+    `whole_counts` are those of all threads, in regions or not, where there are several regions.
     """
 
     command: tuple[str, ...]
@@ -476,6 +477,7 @@ class Result(NamedTuple):
     label: str | None = None
     environment: Mapping[str, str] = {}
     setup_ns: int | None = None
+    whole_counts: Mapping[str, int] = {}
 
 
 def _reduced(row: tuple[object, ...]) -> tuple[Callable[..., Any], tuple[object, ...]]:

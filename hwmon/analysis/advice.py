@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from hwmon.analysis.findings import TIME_EVENTS
 from hwmon.phrases import duration, plural
 from hwmon.plan import Plan
-from hwmon.result import KERNEL, UNKNOWN, Note, Profile, Region, Result
+from hwmon.result import Note, Profile, Region, Result
 
 _OVERHEAD_WORTH_A_WARNING = 0.10
 _MOSTLY_OURS, _NEARLY_ALL = 0.5, 0.9
@@ -99,9 +99,9 @@ def _spin_warning(regions: Sequence[Region], plan: Plan) -> Iterator[Note]:
 def _blind_spots(profile: Profile, regions: Sequence[Region]) -> Iterator[Note]:
     counts = (region.total.counts.get(profile.event) for region in regions)
     expected = max((count.value or 0 for count in counts if count), default=0) / profile.period
-    if profile.lost:
-        yield Note("samples-lost", f"{profile.lost} samples were lost. Use a longer sampling period.")
-    elif profile.user_only and profile.samples < 0.8 * expected - _FEW_SAMPLES:
+    if profile.lost or profile.tree:
+        return
+    if profile.user_only and profile.samples < 0.8 * expected - _FEW_SAMPLES:
         yield Note(
             "samples-incomplete",
             f"The samples stand for {profile.samples / expected:.0%} of {profile.event}. The rest fell in "
@@ -113,27 +113,3 @@ def _blind_spots(profile: Profile, regions: Sequence[Region]) -> Iterator[Note]:
             f"No thread counted {profile.period} of {profile.event}, so there are no samples. "
             "Use a shorter period with --long-smpl-periods.",
         )
-    for spot in profile.hotspots:
-        if spot.function in (UNKNOWN, KERNEL) and spot.samples > profile.samples / 10:
-            yield Note("unnamed-samples", _why_unnamed(spot.object))
-
-
-def _why_unnamed(where: str) -> str:
-    if where == KERNEL:
-        return "/proc/kallsyms does not show this user the hot code in the kernel. Run hwmon with sudo."
-    if os.path.basename(where).startswith(("libgomp", "libomp", "libiomp")):
-        return (
-            f"The samples in {os.path.basename(where)} are mostly of OpenMP threads that spin as they wait. "
-            "--top 5 shows in which functions they wait."
-        )
-    if where == UNKNOWN:
-        return (
-            "The hot code is in no file, so it was probably generated at run time. hwmon names such code "
-            "from /tmp/perf-PID.map. Start node with --perf-basic-prof, or java with "
-            "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit. For a JVM that runs on, first run "
-            "jcmd PID Compiler.perfmap."
-        )
-    return (
-        f"No symbol covers the hot code in {where}. If it is stripped, install its debug package, set "
-        "DEBUGINFOD_URLS or give --symbol-file."
-    )

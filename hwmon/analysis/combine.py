@@ -71,6 +71,11 @@ class Combination(ABC):
             events=all_events(results),
             regions=tuple(map(self.region, same_regions(results))),
             tree=self._tree(results),
+            whole_counts={
+                event: self.amount([result.whole_counts[event] for result in results])
+                for event in results[0].whole_counts
+                if all(event in result.whole_counts for result in results)
+            },
         )
 
     def region(self, regions: Sequence[Region | None]) -> Region:

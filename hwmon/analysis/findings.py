@@ -65,10 +65,11 @@ _CODES = {
         *("no-cpu-counters", "no-debug-info", "openmp-spin", "noise-unknown", "other-functions", "inlined"),
         *("other-versions", "still-inside", "still-running", "line-moved", "simulated", "merged"),
         *("shared-counted-once", "inlined-left-out", "aliases", "loop-beside-breakpoint"),
+        *("top-chosen", "inlining-left-out"),
     ),
     Weight.ROUTINE: (
         *("function-found", "kernel-event", "all-levels", "several-runs", "ended-inside"),
-        *("forked-inside", "active-time-estimated", "top-chosen", "slow-call-held", TIMES_APPROXIMATE),
+        *("forked-inside", "active-time-estimated", "slow-call-held", TIMES_APPROXIMATE),
     ),
 }
 _WEIGHTS = {code: weight for weight, codes in _CODES.items() for code in codes}
@@ -120,6 +121,8 @@ def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings
     about_waits = list(_off_cpu(result)) or list(_longest_wait(result, waits))
     found = [*_imbalance(result), *about_waits, *_hottest(result, waits)]
     found += (_fold(notes, subjects) for notes in kinds.values())
+    if result.profile and result.profile.tree:  # It needs no CPU counters.
+        found = [f._replace(weight=Weight.ROUTINE) if f.code == "no-cpu-counters" else f for f in found]
     # hwmon's own cost spoils every time, so it is the first of the caveats.
     found.sort(key=lambda finding: (finding.weight, finding.code != "trigger-overhead"))
     # Why hwmon is slow takes one line, and so no other finding's place.

@@ -1,11 +1,13 @@
 """What happened between two snapshots of one run."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hwmon.analysis.combine import Combination
 from hwmon.analysis.matching import AnyRow, present
-from hwmon.result import NOT_COUNTED, Count, Result
+from hwmon.plan import Sampling
+from hwmon.result import NOT_COUNTED, Count, Hotspot, Profile, Result
 
 
 class Interval(NamedTuple):
@@ -32,12 +34,26 @@ def subtract(later: Result, earlier: Result | None) -> Result:
         ),
         tree=tree,
         notes=(),
-        profile=None,
+        profile=later.profile and _hot_since(later.profile, earlier and earlier.profile),
+        whole_counts={},
         slowdown_percent=None,
         slowdown_status=None,
         added_ns=None,
         setup_ns=None,
     )
+
+
+def _hot_since(later: Profile, earlier: Profile | None) -> Profile:
+    """Only the hot functions. A snapshot has all of them, and the final result the top ones."""
+    samples: Counter[tuple[str, str]] = Counter()
+    for spot in later.hotspots:
+        samples[spot.function, spot.object] += spot.samples
+    samples -= Counter(
+        {(spot.function, spot.object): spot.samples for spot in earlier.hotspots} if earlier else {}
+    )
+    hotspots = tuple(Hotspot(*place, count) for place, count in samples.most_common(Sampling().top))
+    count, lost = (later.samples - earlier.samples, later.lost - earlier.lost) if earlier else later[2:4]
+    return Profile(later.event, later.period, count, lost, hotspots, ())
 
 
 class _Difference(Combination):

@@ -6,7 +6,7 @@ from hwmon.analysis import balance, matching, percentiles
 from hwmon.analysis.combine import Combination
 from hwmon.analysis.figures import wall_ns
 from hwmon.analysis.matching import AnyRow, all_keys, never_ran, present, spread_of
-from hwmon.analysis.runs import add_profiles
+from hwmon.analysis.profiles import add_profiles
 from hwmon.result import (
     FIRED_IN_NO_RANK,
     NEVER_FIRED,
@@ -110,7 +110,7 @@ def _notes(results: Sequence[Result], ranks: Sequence[int]) -> list[Note]:
         merged += f" Some of ranks 0 to {ranks[-1]} are missing."
     if not _sampled_alike(results):
         merged += " They were not sampled alike, so profiles are not merged; report one file to see its own."
-    elif results[0].profile:
+    elif results[0].profile and not results[0].profile.tree:
         merged += " The profile adds up each one's top places."
     if any(_percentiles_differ(present(regions)) for regions in matching.same_regions(results)):
         merged += " Medians and percentiles over all calls are estimated from each one's."

@@ -1,20 +1,17 @@
 """One result from several runs of a command: the mean of repeats, or the union of --exact's passes."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import zip_longest
+from collections.abc import Mapping, Sequence
 
 from hwmon.analysis import matching
 from hwmon.analysis.combine import Combination
 from hwmon.analysis.figures import with_spreads
 from hwmon.analysis.matching import AnyRow, all_keys, mean, never_ran, present, spread_of
+from hwmon.analysis.profiles import add_profiles
 from hwmon.result import (
     NOT_COUNTED,
     Count,
-    Hotspot,
     Note,
     PerCall,
-    Profile,
     Region,
     Result,
     Spread,
@@ -148,31 +145,3 @@ def _per_call(runs: Sequence[PerCall]) -> PerCall | None:
         return None
     least, medians, tails, most = zip(*runs, strict=True)
     return PerCall(min(least), mean(medians), mean(tails), max(most))
-
-
-def add_profiles(profiles: Sequence[Profile]) -> Profile | None:
-    if not profiles:
-        return None
-    threads = (present(rows) for rows in zip_longest(*(profile.threads for profile in profiles)))
-    return profiles[0]._replace(
-        samples=sum(profile.samples for profile in profiles),
-        lost=sum(profile.lost for profile in profiles),
-        hotspots=_add_hotspots(profile.hotspots for profile in profiles),
-        threads=tuple(
-            rows[0]._replace(
-                samples=sum(row.samples for row in rows), hotspots=_add_hotspots(row.hotspots for row in rows)
-            )
-            for rows in threads
-        ),
-        stacks=sum((Counter(profile.stacks) for profile in profiles), Counter()),
-    )
-
-
-def _add_hotspots(runs: Iterable[Sequence[Hotspot]]) -> tuple[Hotspot, ...]:
-    samples: Counter[Hotspot] = Counter()
-    longest = 0
-    for hotspots in runs:
-        longest = max(longest, len(hotspots))
-        for hotspot in hotspots:
-            samples[hotspot._replace(samples=0)] += hotspot.samples
-    return tuple(place._replace(samples=number) for place, number in samples.most_common(longest))

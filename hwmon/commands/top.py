@@ -1,39 +1,29 @@
-"""--top: sample a first run, and count its hottest functions in a second."""
-
-import os
-import re
-from collections import Counter
-from collections.abc import Sequence
+"""--top: profile a first run, and count the functions that cover its time in a second."""
 
 from hwmon.failure import command_status
 from hwmon.listener import Listener
-from hwmon.phrases import listed
+from hwmon.phrases import listed, plural
 from hwmon.plan import Plan, Sampling, Triggers
-from hwmon.result import NO_HOT_FUNCTION, UNKNOWN, Hotspot, Note, Result
+from hwmon.result import NO_HOT_FUNCTION, Note, Result
 from hwmon.session.guardian.front import Front
 from hwmon.session.measure import measure
-from hwmon.symbols.names.location import Location, parse_exclusions
-from hwmon.symbols.names.pattern import pattern_of
-from hwmon.symbols.names.source_names import split_name
 
-_MOST_HOTSPOTS = 10_000
-# Below both, a function is there by chance, and counting it may cost more than it does.
-_LEAST_SHARE, _LEAST_SAMPLES = 0.01, 5
-_RUN_BY_THE_LOADER = "__libc_early_init"
-"""It is over before counting can begin."""
-_LIBRARY = re.compile(r"\.so($|\.)")
-# Code in no file; the loader; and the OpenMP and MPI runtimes, whose time is spent waiting for the program.
-_NOT_THE_PROGRAMS = re.compile(
-    r"\[|ld-(linux|musl)|lib(gomp|omp|iomp5|mpi|mpich|open-pal|pmix|uc[pst])[-.]|mca_"
-)
+_LIKE_TIME = ("", "task-clock", "cpu-clock", "cycles", "instructions")
+"""With any other event first, the functions are chosen by that event."""
+_WORTH_KEEPING = ("unnamed-samples", "samples-lost")
 
 
 def sample_first(plan: Plan, listener: Listener, front: Front) -> tuple[Plan | None, Result]:
     """The plan that counts the hottest functions, if there is to be a second run; and the first's result."""
+    assert plan.top
+    by_time = "".join(plan.events.sets[:1]).partition(",")[0].strip().lower() in _LIKE_TIME
     first = plan._replace(
         events=plan.events._replace(exact=False),
         triggers=Triggers(),
-        sampling=Sampling(top=_MOST_HOTSPOTS),
+        sampling=Sampling(
+            stacks=not by_time, whole_program=by_time, suggested=plan.top, exclude=plan.triggers.exclude
+        ),
+        aggregate=True,
         interval=None,
         repeat=1,
         trace=None,
@@ -41,62 +31,38 @@ def sample_first(plan: Plan, listener: Listener, front: Front) -> tuple[Plan | N
     listener.progress("sampling", None)
     result = measure(first, listener, front=front)
     listener.progress("", None)
-    assert plan.top and result.profile
+    assert result.profile
     profile = result.profile
-    exclusions = parse_exclusions(plan.triggers.exclude)
-    excluded = {spot: texts for spot in profile.hotspots if (texts := _excluding(exclusions, spot))}
-    hottest = _hottest([spot for spot in profile.hotspots if spot not in excluded], plan.top)
-    kept = [n for n in result.notes if n.code == "unnamed-samples" and "OpenMP" not in n.message]
+    excluded = [each for each in profile.candidates if each.excluded_by]
+    names = profile.suggested
+    kept = [note for note in result.notes if note.code in _WORTH_KEEPING]
+    what = "the time" if by_time else profile.event
     second = None
     # A command that -t left running must not be started again, and a process that has ended is gone.
     can_go_on = result.exit is not None if plan.command else result.exit is None
     if front.last_signal or command_status(result) or not can_go_on:
         text = "The first run failed or was cut short, so --top made no second. These are its samples."
         notes = [Note("runs-cut-short", text), *result.notes]
-    elif not hottest and (names := _hottest(list(excluded), plan.top)):
-        text = f"--top has nothing to count: --exclude leaves out {listed(names)}. Exclude less."
+    elif not names and excluded:
+        left_out = listed(each.function for each in excluded)
+        text = f"--top has nothing to count: --exclude leaves out {left_out}. Exclude less."
         notes = [Note(NO_HOT_FUNCTION, text), *result.notes]
-    elif not hottest:
+    elif not names:
         step = "Give the program more work." if not kept else "See the other notes."
-        text = f"--top has nothing to count: no sample of {profile.event} fell in a function with a name."
+        text = f"--top has nothing to count: no function with a name had enough of {what}."
         notes = [Note(NO_HOT_FUNCTION, f"{text} {step}"), *result.notes]
     else:
-        regions = dict.fromkeys((*plan.triggers.regions, *hottest))
-        added = frozenset(hottest).difference(plan.triggers.regions)
-        used = frozenset(text for texts in excluded.values() for text in texts)
+        regions = dict.fromkeys((*plan.triggers.regions, *names))
+        added = frozenset(names).difference(plan.triggers.regions)
+        used = frozenset(text for each in excluded for text in each.excluded_by)
         triggers = plan.triggers._replace(regions=tuple(regions), chosen=added, excluded_from_top=used)
         second = plan._replace(triggers=triggers)
-        chosen = "function, which" if len(hottest) == 1 else "functions, which"
         text = (
-            f"--top chose {len(hottest)} {chosen} had {sum(hottest.values()) / profile.samples:.0%} of the "
-            f"{profile.samples:,} samples of {profile.event} in a first run. To run once, name them with -f."
+            f"--top chose {plural(len(names), 'function')}, with {profile.suggested_percent:.0f}% of "
+            f"{what} in a first run. To run once, name them with -f."
         )
         notes = [Note("top-chosen", text), *kept]
-        if len(hottest) < plan.top:
-            text = (
-                f"--top found {len(hottest)} of {plan.top} functions. No other had a name and enough samples."
-            )
-            notes.append(Note("top-fewer", f"{text} A longer run may show more."))
-    shown = profile._replace(hotspots=profile.hotspots[: plan.top], threads=())
-    return second, result._replace(notes=tuple(notes), profile=shown)
-
-
-def _excluding(exclusions: Sequence[Location], spot: Hotspot) -> list[str]:
-    """The exclusions that match, as typed."""
-    is_program = not _LIBRARY.search(os.path.basename(spot.object))
-    return [
-        each.text
-        for each in exclusions
-        if each.object is None or each.names_file(spot.object) or (is_program and each.object == "program")
-        if each.name == spot.function or pattern_of(each).matches(split_name(spot.function))
-    ]
-
-
-def _hottest(hotspots: Sequence[Hotspot], number: int) -> dict[str, int]:
-    samples: Counter[str] = Counter()
-    for spot in hotspots:
-        is_countable = spot.function not in (UNKNOWN, _RUN_BY_THE_LOADER)
-        if is_countable and not _NOT_THE_PROGRAMS.match(os.path.basename(spot.object)):
-            samples[spot.function] += spot.samples
-    least = min(_LEAST_SHARE * samples.total(), _LEAST_SAMPLES)
-    return {name: found for name, found in samples.most_common(number) if found >= least}
+        if len(names) < plan.top:
+            text = f"--top found {len(names)} of {plan.top} functions."
+            notes.append(Note("top-fewer", f"{text} The rest are unnamed, small or brief."))
+    return second, result._replace(notes=tuple(notes))

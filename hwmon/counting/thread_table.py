@@ -24,8 +24,7 @@ class ThreadSampler(Protocol):
 
 
 class SamplerSource(Protocol):
-    def open(self, tid: int, from_exec: bool) -> ThreadSampler: ...
-    def forget(self, pid: int) -> None: ...
+    def open(self, pid: int, tid: int, from_exec: bool, inherit: bool = False) -> ThreadSampler: ...
 
 
 class ThreadRow:
@@ -67,6 +66,7 @@ class ThreadTable:
         self.pinned = False
         self.active_times: defaultdict[str, ActiveTime] = defaultdict(ActiveTime)
         self.profiler: SamplerSource | None = None
+        """Set if each row has a sampler of its own."""
         self.began = time.monotonic_ns()
         self.trace = None
         if run.plan.trace:
@@ -97,8 +97,8 @@ class ThreadTable:
         if not self._run.plan.triggers.regions:
             now = row.counters.read()
             row.tallies[None].opened = now._replace(words=(0,) * len(now.words))
-        if self.profiler and self._run.plan.events.cpus is None:
-            row.sampler = self.profiler.open(tid, from_exec)
+        if self.profiler:
+            row.sampler = self.profiler.open(row.pid, tid, from_exec)
 
     def open_late(self, row: ThreadRow, tid: int) -> None:
         """As `open`, once it is too late to refuse the run."""

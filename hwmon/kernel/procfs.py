@@ -148,6 +148,12 @@ def queue_ratio(tid: int) -> float:
     return int(fields[1]) / max(int(fields[0]), 1) if fields else 0
 
 
+def queued_ns(tid: int) -> int | None:
+    """How long the task has waited for a CPU in all. None if it is gone, or the kernel does not say."""
+    fields = read(f"/proc/{tid}/task/{tid}/schedstat").split()
+    return int(fields[1]) if fields else None
+
+
 def peak_memory(tid: int) -> int:
     """The most bytes that its process has had resident. 0 if it is gone."""
     return 1024 * int(status(tid).get("VmHWM", "0").split()[0])

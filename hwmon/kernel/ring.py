@@ -15,10 +15,14 @@ from hwmon.kernel.arch import arch
 PERF_RECORD_LOST = 2
 PERF_RECORD_COMM = 3
 PERF_RECORD_EXIT = 4
+PERF_RECORD_THROTTLE = 5
 PERF_RECORD_FORK = 7
 PERF_RECORD_READ = 8
 PERF_RECORD_SAMPLE = 9
 PERF_RECORD_MMAP2 = 10
+PERF_RECORD_SWITCH = 14
+PERF_RECORD_MISC_COMM_EXEC = PERF_RECORD_MISC_SWITCH_OUT = 1 << 13
+PERF_RECORD_MISC_SWITCH_OUT_PREEMPT = 1 << 14
 
 DATA_HEAD_OFFSET = 1024
 _HEAD, _TAIL = DATA_HEAD_OFFSET // 8, DATA_HEAD_OFFSET // 8 + 1
@@ -83,6 +87,18 @@ class Ring:
             self._control[_TAIL] = tail + length
         return data
 
+    def peek(self, offset: int, length: int) -> memoryview:
+        """Some of what is waiting, without a copy unless it wraps round. It is valid until it is consumed."""
+        start = (self._control[_TAIL] + offset) % self.size
+        if start + length > self.size:
+            return memoryview(self._copy(start, length))
+        with _barrier:
+            return self._data[start : start + length]
+
+    def consume(self, length: int) -> None:
+        with _barrier:
+            self._control[_TAIL] += length
+
     def latest(self, length: int) -> bytes:
         """The last bytes that were written."""
         head = self._control[_HEAD]
@@ -101,13 +117,31 @@ class Ring:
         os.close(self.fd)
 
 
+def lockable_bytes() -> int:
+    """As much as hwmon's rings may take together."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    unlimited = os.geteuid() == 0 or limit == resource.RLIM_INFINITY
+    return _BUDGET if unlimited else min(_BUDGET, limit + _FREE_PER_CPU * (os.cpu_count() or 1))
+
+
+def largest_ring(tid: int, cpu: int, smallest: int, largest: int, wake_at: int | None = None) -> Ring:
+    """Raises OSError if not even `smallest` bytes can be locked."""
+    smallest = max(smallest, libc.PAGE_SIZE)
+    size = max(smallest, 1 << max(largest, 1).bit_length() - 1)
+    while True:
+        try:
+            return Ring(tid, cpu, size, wake_at or size // 8)
+        except OSError as error:
+            if isinstance(error, perf.OpenError) or size <= smallest:
+                raise
+            size //= 2
+
+
 class RingBudget:
     """Shares out locked memory: large rings for the first threads, smaller ones as it runs low."""
 
     def __init__(self) -> None:
-        limit, _ = resource.getrlimit(resource.RLIMIT_MEMLOCK)
-        unlimited = os.geteuid() == 0 or limit == resource.RLIM_INFINITY
-        self._free = _BUDGET if unlimited else min(_BUDGET, limit + _FREE_PER_CPU * (os.cpu_count() or 1))
+        self._free = lockable_bytes()
         self._recent: deque[float] = deque([0.0], _BURST)
 
     def open(self, tid: int, cpu: int, smallest: int, largest: int, wake_at: int | None = None) -> Ring:
@@ -115,19 +149,9 @@ class RingBudget:
         self._recent.append(time.monotonic())
         if self._recent[-1] - self._recent[0] < 1:  # Clearing megabytes for each brief thread is slow.
             largest = min(largest, _SIZE_IN_A_BURST)
-        share = 1 << max(self._free // 8, 1).bit_length() - 1
-        smallest = max(smallest, libc.PAGE_SIZE)
-        size = max(smallest, min(largest, share))
-        while True:
-            try:
-                ring = Ring(tid, cpu, size, wake_at or size // 8)
-            except OSError as error:
-                if isinstance(error, perf.OpenError) or size <= smallest:
-                    raise
-                size //= 2
-            else:
-                self._free -= size
-                return ring
+        ring = largest_ring(tid, cpu, smallest, min(largest, self._free // 8), wake_at)
+        self._free -= ring.size
+        return ring
 
     def close(self, ring: Ring) -> None:
         ring.close()

@@ -12,10 +12,12 @@ from hwmon.plan import EventRequest, Follow, GateSettings, Plan, Sampling, Span,
 from hwmon.result import Cache
 
 Given = Mapping[str, Any]
+_FIRST_LOOK_SECONDS = 3.0
 
 
 def make_plan(given: Given, command: tuple[str, ...]) -> Plan:
     pids = tuple(pid for pids in given.get("--attach-task", ()) for pid in pids)
+    needs_an_end = pids and not command and ("--profile" in given or "--top" in given)
     return Plan(
         command=() if pids else command,
         pids=pids,
@@ -29,9 +31,10 @@ def make_plan(given: Given, command: tuple[str, ...]) -> Plan:
         ),
         sampling=_sampling(given),
         symbol_files=given.get("--symbol-file", ()),
-        aggregate="--aggregate-results" in given,
+        # A profile has each thread's times, and without rows of counts nothing needs to stop the target.
+        aggregate="--aggregate-results" in given or ("--profile" in given and "--events" not in given),
         split_exec="--exec-split-results" in given,
-        timeout=given.get("--session-timeout"),
+        timeout=given.get("--session-timeout", _FIRST_LOOK_SECONDS if needs_an_end else None),
         interval=given.get("--print-interval"),
         repeat=given.get("--repeat", 1),
         pin=given["--cpu-list"] if "--pin-command" in given else (),

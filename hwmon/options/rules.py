@@ -70,6 +70,12 @@ _CONFLICTS: Sequence[tuple[Sequence[str], Sequence[str], str]] = [
     (("--trace",), _RERUNS, "a trace holds a single run"),
     (("--exact",), ("--switch-timeout",), "with --exact, events never take turns"),
     (("--smpl-per-line",), ("--smpl-per-function", "--resolve-addresses"), "choose one kind of row"),
+    (
+        ("--profile",),
+        _TRIGGERS,
+        "it looks at the whole program. Run it first, and then count what it suggests",
+    ),
+    (("--profile",), ("--system-wide",), "it follows one program. --smpl-outfile gives the stacks of all"),
     (("--exact",), SAMPLING, "sampling uses only the first event"),
     (("--sweep",), ("--label",), "each result is labelled with its value"),
     (("--sweep",), ("--smpl-outfile",), "one file cannot tell the runs apart"),
@@ -142,8 +148,6 @@ def check_narrowing(triggers: Triggers, has_top: bool) -> None:
 
 def check_target(given: Collection[str], command: Sequence[str]) -> None:
     """A measurement has one target: a command, a process or the whole machine."""
-    if "--top" in given and "--attach-task" in given and not (command or "--session-timeout" in given):
-        raise UsageError("--top samples first and then counts, so it needs to know how long. Add -t SECONDS.")
     if "--attach-task" in given:
         _check_attach(given, command)
     if command or "--attach-task" in given:

@@ -22,6 +22,7 @@ _UNLESS_EMPTY = {
     "per_thread",
     "ranks",
     "self_counts",
+    "whole_counts",
     "idle_in",
 }
 _SCALARS = {type(None), bool, int, float, str, Status}

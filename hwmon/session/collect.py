@@ -64,6 +64,15 @@ class Collector:
             self._note_untimed()
         return unknown_calls.leave_out(regions, tree, self._without_calls)
 
+    def whole_counts(self) -> dict[str, int]:
+        """Of every thread's whole life, for the events that all of them counted."""
+        rows = self._table.rows
+        if not (self._final and rows and all(row.words for row in rows)):
+            return {}
+        parts = [self._run.counters.thread_counts(row.words) for row in rows]
+        sums = {event: add_counts(part[event] for part in parts) for event in self._never_ran}
+        return {event: round(count.value) for event, count in sums.items() if count.value is not None}
+
     def leave_out_calls(self, names: set[str]) -> None:
         """The times that these regions were entered need not be their calls, so `nest` takes them out."""
         self._without_calls = names

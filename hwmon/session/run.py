@@ -34,7 +34,7 @@ from hwmon.session.tracer_policy import needs_tracer
 from hwmon.session.untraced.follower import Untraced
 
 if TYPE_CHECKING:
-    from hwmon.session.sampling import Profiler
+    from hwmon.session.sampling.profiler import Profiler
     from hwmon.session.traced.trigger_setup import TriggerSetup
     from hwmon.symbols.process.file_cache import SymbolFiles
 
@@ -131,6 +131,8 @@ class Run:
             self._poller.run()
             self._ended_at = self._ended_at or time.monotonic_ns()
             self._shared.left(None)
+            if self._profiler:
+                self._profiler.stop()
             self._follower.stop()
         except (CommandNotFoundError, CommandNotRunnableError):
             raise
@@ -154,16 +156,18 @@ class Run:
             files = self._files = SymbolFiles(plan.symbol_files, self._listener)
             poller.every(_SAVE_SECONDS, files.save)
         if plan.sampling:
-            from hwmon.session.sampling import Profiler
+            from hwmon.session.sampling.profiler import Profiler
 
-            self._profiler = self._table.profiler = Profiler(run, plan.sampling, files)
+            self._profiler = Profiler(run, plan.sampling, files)
+        of_threads = self._profiler if plan.events.cpus is None else None
         if plan.triggers.regions or plan.is_forecast:
             from hwmon.session.traced.trigger_setup import TriggerSetup
 
             self._triggers = TriggerSetup(run, self._table, self._shared, files)
         if needs_tracer(run):
+            self._table.profiler = of_threads
             self._tracer = Tracer(run, self._table, self._triggers, self._target_ended)
-        self._follower = self._tracer or Untraced(run, self._table, self._target_ended)
+        self._follower = self._tracer or Untraced(run, self._table, of_threads, self._target_ended)
 
     def _start(self, inheritance: Inheritance) -> None:
         plan, poller, follower = self._plan, self._poller, self._follower
@@ -180,8 +184,7 @@ class Run:
         children = process.child_signals()
         poller.watch(children, lambda: self._serve(children))
         if self._profiler and plan.events.cpus is not None:
-            for cpu in dict.fromkeys(group.cpu for group in self._counters.shared):
-                self._profiler.open(-1, False, cpu)
+            self._profiler.open_on_cpus(sorted({group.cpu for group in self._counters.shared}))
         self._began = self._table.began = time.monotonic_ns()
         self._shared.entered(None)
         if self._child:
@@ -240,7 +243,9 @@ class Run:
         triggers = None if self._plan.is_forecast else self._triggers
         regions = triggers.regions(collector, final) if triggers else [collector.region(None)]
         regions, tree = collector.nest(regions)
-        profile = self._profiler.profile(self._table.rows) if final and self._profiler else None
+        profile = None
+        if self._profiler:
+            profile = self._profiler.profile() if final else self._profiler.so_far()
         if final:
             self._add_closing_notes()
         result = Result(
@@ -255,6 +260,7 @@ class Run:
             profile,
             interrupted=self._interrupted,
             tree=tree,
+            whole_counts=collector.whole_counts() if len(regions) > 1 or self._plan.top else {},
         )
         (result,) = throttled_alike([result])
         sampled_ns = self._profiler.added_ns() if final and self._profiler else {}

@@ -22,7 +22,7 @@ def needs_tracer(run: RunContext) -> bool:
         if os.geteuid() != 0:
             raise CannotMeasureError(privilege_conflict(program))
         return True  # Its counters must be opened again after the exec.
-    if plan.triggers.regions or plan.sampling or plan.split_exec or plan.is_forecast:
+    if plan.triggers.regions or plan.split_exec or plan.is_forecast:
         return True
     if plan.follow != FOLLOW_ALL:  # Inherited counters follow everything, and any counter outlasts an exec.
         return not (plan.pids and plan.follow == FOLLOW_NONE)

@@ -279,6 +279,10 @@ class Binary:
             return function.address, base + entries[bisect_right(starts, address - base) - 1]
         return None
 
+    @property
+    def has_unwind_index(self) -> bool:
+        return bool(self._frame_index[1])
+
     @cached_property
     def _frame_index(self) -> tuple[int, Sequence[int], Sequence[int]]:
         for segment in self.elf.segments:

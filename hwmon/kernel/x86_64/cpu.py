@@ -80,7 +80,15 @@ GOROUTINE = 1
 """The register in which Go keeps the running goroutine."""
 _CODE_SEGMENT, _64_BIT_CODE = 17, 0x33
 
-DWARF_SP, DWARF_FRAME_POINTER, DWARF_RETURN = 7, 6, 16
+DWARF_SP, DWARF_FRAME_POINTER, DWARF_RETURN, DWARF_PC = 7, 6, 16, 16
+UNWIND_REGISTERS = 0xFF01FF
+"""perf's mask of the general registers and the program counter."""
+DWARF_IN_SAMPLE = (0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16, 8)
+"""For each DWARF register, its position among those."""
+SIGNAL_RETURN = bytes.fromhex("48c7c00f000000 0f05")
+"""The code that a signal handler returns to."""
+SIGNAL_CONTEXT = {r: 40 + 8 * at for at, r in enumerate((*range(8, 16), 5, 4, 6, 3, 1, 0, 2, 7, 16))}
+"""For each DWARF register, where that code's stack holds the value from before the signal."""
 
 VECTOR_REGISTER_SETS = (0x202, 2)  # NT_X86_XSTATE, else NT_PRFPREG
 SYSCALL = b"\x0f\x05"

@@ -118,12 +118,15 @@ def _add_ranking(page: Page, result: Result, lead: str | None) -> None:
     if not (regions := ranked(result)):
         return
     largest = max(size(region.total, lead) for region in regions)
+    whole = result.whole_counts.get(lead or "")
     entries = [
-        _whole(result, region, page.style)._replace(bar=share_bar(size(region.total, lead), largest, largest))
+        _whole(result, region, page.style)._replace(
+            bar=share_bar(size(region.total, lead), whole or largest, largest)
+        )
         for region in regions[: page.detail.overview]
     ]
     # Regions may nest unseen, so their sum means nothing.
-    _add_grid(page, result, [entries], None, "against the top" if lead else "")
+    _add_grid(page, result, [entries], None, "share of all" if whole else "against the top" if lead else "")
     if rest := len(regions) - len(entries):
         page.left_out.append(plural(rest, "smaller region"))
 
@@ -132,6 +135,7 @@ def _add_tree(page: Page, result: Result, lead: str | None) -> None:
     style = page.style
     shown = _costliest(result.tree, lead, page.detail.overview)
     whole = sum(_size(node, lead) for node in result.tree if len(node.path) == 1)
+    of_all = result.whole_counts.get(lead or "")
     largest = max((_own_size(node, lead) or 0 for node in shown), default=0)
     regions = {region.name: region for region in result.regions}
     places = Counter(node.path[-1] for node in result.tree)
@@ -143,7 +147,7 @@ def _add_tree(page: Page, result: Result, lead: str | None) -> None:
         figures = _part(node, region, style)
         if region and places[name] == 1 and is_whole_region(node, region):
             figures = _whole(result, region, style)
-        bar = "" if own is None else share_bar(own, whole, largest)
+        bar = "" if own is None else share_bar(own, of_all or whole, largest)
         return figures._replace(label=label, counts=node.counts, bar=bar)
 
     rows = list(_in_order(shown))
@@ -158,14 +162,20 @@ def _add_tree(page: Page, result: Result, lead: str | None) -> None:
     room = max(page.detail.overview - len(entries), 0)
     facts = " · all threads · self leaves out the regions below"
     page.line(Styled("Call tree", "heading"), Styled(facts, "faint"), indent=2)
-    _add_grid(page, result, [entries, sums[:room]], lead, "share of self" if lead else "")
+    _add_grid(
+        page,
+        result,
+        [entries, sums[:room]],
+        lead,
+        "self, of all" if of_all else "share of self" if lead else "",
+    )
     if sums[room:]:
         page.left_out.append("more wall times")
     if rest := len(result.tree) - len(shown):
         hidden = whole - sum(_size(node, lead) for node in shown if len(node.path) == 1)
         paths = {node.path for node in shown}
         hidden += sum(_size(n, lead) for n in result.tree if n.path not in paths and n.path[:-1] in paths)
-        share = f", with {hidden / whole:.1%} of {lead or 'the time'}" if whole > 0 else ""
+        share = f", with {hidden / (of_all or whole):.1%} of {lead or 'the time'}" if whole > 0 else ""
         page.line(Styled(f"Left out: {plural(rest, 'smaller node')}{share}. JSON has them all.", "faint"))
 
 

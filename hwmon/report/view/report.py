@@ -28,12 +28,14 @@ from hwmon.report.view.page import (
 )
 from hwmon.report.view.ranks import add_ranks
 from hwmon.report.view.region_grid import add_counts
-from hwmon.report.view.sampled.hotspots import add_profile
+from hwmon.report.view.sampled.hotspots import add_hotspots, add_profile
 from hwmon.report.view.sampled.simulated import add_simulated_profile
+from hwmon.report.view.sampled.summary import add_next_command
+from hwmon.report.view.sampled.whole_program import add_totals, add_whole_program
 from hwmon.result import Node, Region, Result, Status, Total
 
 THROTTLED = " · throttled: only its first calls were timed"
-_MOST_REGIONS_ALONE = 4
+_MOST_REGIONS_ALONE, _FEWEST_HOT = 4, 3
 _MOST_SITES, _MOST_SITES_VERBOSE = 2, 20
 _NEGLIGIBLE_PERCENT, _NOTABLE_PERCENT = 1, 10
 _LEGEND = {
@@ -63,14 +65,22 @@ class ReportPages:
         add_header(page, result)
         _add_title(page, result)
         add_slowdown(page, result)
-        self._add_regions(page)
+        is_overview = bool(result.profile and (result.profile.tree or result.simulator))
+        if is_overview and result.regions and not (result.regions[0].threads and page.detail.statistics):
+            add_totals(page, result)
+        else:
+            self._add_regions(page)
         if result.simulator and result.profile:
             add_simulated_profile(page, result)
+        elif result.profile and result.profile.tree:
+            add_whole_program(page, result, result.profile)
         elif result.profile:
             add_profile(page, result.profile, result.events)
         if self._comparison:
             add_comparison(page, self._comparison)
         add_findings(page, self._findings)
+        if is_overview:
+            add_next_command(page, result)
         return page
 
     def _add_regions(self, page: Page) -> None:
@@ -107,6 +117,8 @@ def interval_page(result: Result, style: Style, interval: Interval, most_rows: i
         for region in result.regions:
             page.line(span, f"  {region.name or ''}", Styled(_warning(region), "doubtful"))
             add_counts(page, result, region)
+    if result.profile:
+        add_hotspots(page, result.profile.hotspots[: max(most_rows, _FEWEST_HOT)], result.profile.samples)
     page.line()
     return page
 

@@ -322,8 +322,6 @@ class Tracer:
                 _guard_other_threads(task, time.monotonic())
             case StopKind.EXECUTED:
                 is_command, self._command_started = not self._command_started, True
-                if self._table.profiler:
-                    self._table.profiler.forget(task.process.pid)
                 self._tree.executed(task, is_command)
             case StopKind.EXITING:
                 signal_routing.before_thread_ends(task)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection
 from hwmon.counting.inherited import VALUE, InheritedCounters
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.tally import Tally
-from hwmon.counting.thread_table import ThreadRow, ThreadTable
+from hwmon.counting.thread_table import SamplerSource, ThreadRow, ThreadTable
 from hwmon.kernel import perf, process, procfs, ring, sysfs
 from hwmon.plan import FOLLOW_NONE
 from hwmon.result import Status
@@ -40,7 +40,14 @@ class _LateThread:
 class Untraced:
     """`ended` is called with a target's pid and wait status, which is None if it is unknown."""
 
-    def __init__(self, run: RunContext, table: ThreadTable, ended: Callable[[int, int | None], None]) -> None:
+    def __init__(
+        self,
+        run: RunContext,
+        table: ThreadTable,
+        profiler: SamplerSource | None,
+        ended: Callable[[int, int | None], None],
+    ) -> None:
+        self._profiler = profiler
         self._run, self._table, self._poller, self._ended = run, table, run.poller, ended
         self._follows = run.plan.follow != FOLLOW_NONE and bool(run.counters.groups)
         self._with_rows = bool(run.counters.groups) and not (run.plan.aggregate and self._follows)
@@ -192,6 +199,8 @@ class Untraced:
             family = InheritedCounters(run.counters.groups, tid, run.gate, from_exec, rings)
             self._families.append(family)
             self._family_of_event.update(dict.fromkeys(family.events, family))
+        if self._profiler:
+            self._profiler.open(pid, tid, from_exec, inherit=self._follows)
 
     def _new_row(self, pid: int, tid: int, ppid: int, comm: str) -> ThreadRow:
         row = self._rows[tid] = self._table.new_row(pid, tid, ppid, comm, procfs.executable(tid))

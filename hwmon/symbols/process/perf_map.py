@@ -1,10 +1,12 @@
 """Names of generated code, from the /tmp/perf-PID.map that node, a JVM or Python writes for profilers."""
 
+import math
 import os
 import re
 import stat
 import time
 from bisect import bisect_left, bisect_right
+from typing import NamedTuple
 
 from hwmon.kernel import procfs
 
@@ -15,28 +17,44 @@ _CLOCK_SLACK = 2.0
 """Seconds by which a file's time may seem to lie before that of the process that wrote it."""
 
 
+class _Range(NamedTuple):
+    end: int
+    name: str
+    replaced: str
+    written: int
+
+
 class CodeRanges:
-    """Runtimes reuse memory, so a new range replaces all those that it overlaps."""
+    """Runtimes reuse memory, so a new range replaces all those that it overlaps.
+
+    The lines have no times. A sample from before the latest write may be of either code, and gets both names.
+    """
 
     def __init__(self) -> None:
         self._starts: list[int] = []
-        self._ranges: list[tuple[int, str]] = []
+        self._ranges: list[_Range] = []
 
-    def add_lines(self, text: bytes) -> None:
+    def add_lines(self, text: bytes, written: int = 0) -> None:
         """Each is START SIZE NAME, with hexadecimal numbers. Any other line is passed over."""
         for start_digits, size_digits, name in _ENTRY.findall(text):
             start, size = int(start_digits, 16), int(size_digits, 16)
             if not size:
                 continue
             first, last = bisect_left(self._starts, start), bisect_left(self._starts, start + size)
-            if first and self._ranges[first - 1][0] > start:
+            if first and self._ranges[first - 1].end > start:
                 first -= 1
+            replaced = self._ranges[first].name if first < last else ""
             self._starts[first:last] = [start]
-            self._ranges[first:last] = [(start + size, name.decode(errors="replace"))]
+            self._ranges[first:last] = [
+                _Range(start + size, name.decode(errors="replace"), replaced, written)
+            ]
 
-    def name_at(self, address: int) -> str | None:
+    def name_at(self, address: int, when: float = math.inf) -> str | None:
         index = bisect_right(self._starts, address) - 1
-        return self._ranges[index][1] if index >= 0 and address < self._ranges[index][0] else None
+        if index < 0 or address >= (found := self._ranges[index]).end:
+            return None
+        is_sure = when >= found.written or found.replaced in ("", found.name)
+        return found.name if is_sure else f"{found.replaced} or {found.name}"
 
 
 class PerfMap:
@@ -52,8 +70,9 @@ class PerfMap:
         self._ranges = CodeRanges()
         self._offset, self._tail = 0, b""
 
-    def name_at(self, address: int) -> str | None:
-        return self._ranges.name_at(address)
+    def name_at(self, address: int, when: float = math.inf) -> str | None:
+        """`when` is on the monotonic clock, in ns."""
+        return self._ranges.name_at(address, when)
 
     def refresh(self) -> None:
         """Take in the lines that are new."""
@@ -81,7 +100,8 @@ class PerfMap:
             chunk = os.pread(fd, _CHUNK, self._offset)
             if not (lines := chunk[: chunk.rfind(b"\n") + 1]):
                 return
-            self._ranges.add_lines(lines)
+            age = time.time_ns() - os.fstat(fd).st_mtime_ns
+            self._ranges.add_lines(lines, time.monotonic_ns() - age)
             self._offset, self._tail = self._offset + len(lines), lines[-_TAIL:]
 
 

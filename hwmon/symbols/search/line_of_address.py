@@ -1,17 +1,18 @@
 """From an address to its source line, and to the inlined function that the line belongs to."""
 
 import os
+from bisect import bisect_right
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.dwarf.encoding import Tag
-from hwmon.symbols.dwarf.entries import Entry, Unit
+from hwmon.symbols.dwarf.entries import Entry, Unit, per_unit
 from hwmon.symbols.dwarf.functions import definitions, name_of
 from hwmon.symbols.dwarf.linetable import line_table
 from hwmon.symbols.elf.reader import DAMAGE
-from hwmon.symbols.names.source_names import origin_of
+from hwmon.symbols.names.source_names import SourceName, origin_of
 
 _LARGEST_SOURCE = 1 << 24
 _LONGEST_TEXT = 200
@@ -29,13 +30,26 @@ def line_of(binary: Binary, address: int) -> SourceLine | None:
     with suppress(*DAMAGE):
         unit = binary.debug_info.unit_of_code(address) if binary.debug_info else None
         if unit and (row := line_table(unit).row_at(address)) and row.file in line_table(unit).files:
-            return SourceLine(line_table(unit).files[row.file], row.line, _inlined_name(unit, address))
+            inlined = _inlined_names(unit, address)
+            return SourceLine(
+                line_table(unit).files[row.file], row.line, inlined[-1].plain if inlined else None
+            )
     return None
 
 
-@lru_cache(maxsize=16)
+def inlined_at(binary: Binary, address: int, may_read: bool = True) -> list[SourceName] | None:
+    """Outermost first. None if that would take a pass over a unit, and it `may_read` no more."""
+    with suppress(*DAMAGE):
+        if binary.debug_info and (unit := binary.debug_info.unit_of_code(address)):
+            return _inlined_names(unit, address) if may_read or unit.derived else None
+    return []
+
+
+@per_unit
 def _code_of_functions(unit: Unit) -> list[tuple[range, Entry]]:
-    return [(span, function) for function in definitions(unit) for span in function.ranges()]
+    """By address."""
+    found = [(span, function) for function in definitions(unit) for span in function.ranges()]
+    return sorted(found, key=lambda item: item[0].start)
 
 
 @lru_cache(maxsize=4096)
@@ -44,15 +58,18 @@ def _code_inside(scope: Entry) -> list[tuple[range, Entry]]:
     return [(span, c) for c in scope.children() if c.tag != Tag.SUBPROGRAM for span in c.ranges()]
 
 
-def _inlined_name(unit: Unit, address: int) -> str | None:
-    name, code = None, _code_of_functions(unit)
+def _inlined_names(unit: Unit, address: int) -> list[SourceName]:
+    names: list[SourceName] = []
+    code = _code_of_functions(unit)
+    code = code[: bisect_right(code, address, key=lambda item: item[0].start)][-1:]
     while scope := next((entry for span, entry in code if address in span), None):
         if scope.tag == Tag.INLINED:
-            plain = name_of(scope).plain
+            name = name_of(scope)
             # clang inlines an OpenMP body into a wrapper, but it is part of the function around it.
-            name = plain if "omp_outlined" not in plain and origin_of(plain).kind != "openmp" else None
+            is_body = "omp_outlined" in name.plain or origin_of(name.plain).kind == "openmp"
+            names = [] if is_body else [*names, name]
         code = _code_inside(scope)
-    return name
+    return names
 
 
 @lru_cache(maxsize=16)

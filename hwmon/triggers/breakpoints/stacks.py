@@ -1,18 +1,15 @@
 """Whether a call that hwmon saw begin is still on a stopped thread's stack."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from hwmon.kernel.arch import arch
 from hwmon.kernel.procfs import Memory
 from hwmon.kernel.ptrace import Tracee
 from hwmon.symbols.process.image import ProcessImage
+from hwmon.symbols.unwinding.places import BY_FRAME_POINTER, CodePlace, place_in
+from hwmon.symbols.unwinding.walk import Walk
 from hwmon.triggers.address_space import own_stack
 from hwmon.triggers.breakpoints.regions import Frame
-
-if TYPE_CHECKING:
-    from hwmon.symbols.process.unwind import StackFrame
 
 
 class ThreadStack:
@@ -30,20 +27,30 @@ class ThreadStack:
                 return self._holds(frame, exactly=True) if unseen_exits else True
         return None if unseen_exits else True
 
-    def _frames(self, registers: memoryview) -> Iterator["StackFrame"]:
-        from hwmon.symbols.process.unwind import frames
-
-        return frames(self._image, registers, self._memory.word)
-
     def _holds(self, frame: Frame, exactly: bool) -> bool | None:
         """None if the unwind tables do not tell. Unless `exactly`, a tail call may have taken the frame."""
-        site = frame.start and frame.start.site
-        for found in self._frames(self._tracee.registers()):
-            if found.top == frame.sp + arch.RETURN_POP:
-                return not exactly or bool(site and self._image.is_inside(site, found.pc))
-            if found.top > frame.sp + arch.RETURN_POP or not found.returns_to:
+        site, registers = frame.start and frame.start.site, self._tracee.registers()
+        addresses: list[int] = []
+
+        def find(address: int) -> CodePlace | None:
+            addresses.append(address)
+            loaded = self._image.holder(address)
+            place = loaded and place_in(loaded.binary, loaded.in_file(address))
+            return place if place and place.rule is not BY_FRAME_POINTER else None
+
+        known = {
+            arch.DWARF_RETURN: arch.link_register(registers),
+            arch.DWARF_FRAME_POINTER: registers[arch.FRAME_POINTER],
+            arch.DWARF_SP: registers[arch.SP],
+        }
+        known[arch.DWARF_PC] = registers[arch.PC]
+        walk = Walk(find, {}, known.__getitem__, self._memory.word)
+        for address, top in zip(addresses, walk.tops, strict=False):
+            if top == frame.sp + arch.RETURN_POP:
+                return not exactly or bool(site and self._image.is_inside(site, address))
+            if top > frame.sp + arch.RETURN_POP:
                 return False
-        return None
+        return False if walk.is_whole or addresses[-1] < 0 else None
 
     def is_nested_in(self, frame: Frame) -> bool:
         """At a function's entry: whether this is recursion, and not a call by another fiber."""

@@ -24,7 +24,7 @@ def add_profile(page: Page, profile: Profile, events: Sequence[Event]) -> None:
         Styled(f"{facts} · {profile.lost:,} lost", "faint"),
         indent=2,
     )
-    _add_hotspots(page, profile.hotspots, profile.samples)
+    add_hotspots(page, profile.hotspots, profile.samples)
 
 
 def _add_threads(page: Page, profile: Profile) -> None:
@@ -39,12 +39,12 @@ def _add_threads(page: Page, profile: Profile) -> None:
         page.line()
         facts = f" · {plural(thread.samples, 'sample')}"
         page.line(Styled(f"{thread.tid} {thread.comm}", "strong"), Styled(facts, "faint"))
-        _add_hotspots(page, thread.hotspots, thread.samples)
+        add_hotspots(page, thread.hotspots, thread.samples)
     if rest := len(threads) - len(busy):
         page.line(Styled(f"JSON also has the profiles of {plural(rest, 'quiet thread')}.", "faint"))
 
 
-def _add_hotspots(page: Page, hotspots: Sequence[Hotspot], samples: int) -> None:
+def add_hotspots(page: Page, hotspots: Sequence[Hotspot], samples: int) -> None:
     if not hotspots:
         return
     largest = max(hotspot.samples for hotspot in hotspots)

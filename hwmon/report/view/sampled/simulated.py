@@ -1,10 +1,8 @@
 """Where a simulated run's instructions and misses were, for the table."""
 
 import os
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from hwmon.events.simulated import DEFAULT_EVENTS
 from hwmon.plan import Sampling
 from hwmon.report.view.detail import ever_less, most_lines
 from hwmon.report.view.page import Cell, Column, Page, Row, Styled, share_bar
@@ -46,32 +44,6 @@ def add_simulated_profile(page: Page, result: Result) -> None:
         _add_functions(
             page, profile, events, [(each.function, each.object, each.counts) for each in hotspots]
         )
-    add_simulated_command(page, result)
-
-
-def add_simulated_command(page: Page, result: Result) -> None:
-    """It is broken into lines here, so that it can be pasted."""
-    if not (result.profile and result.profile.suggested):
-        return
-    share = f"{result.profile.suggested_percent or 0:.0f}% of {result.profile.event}"
-    page.line()
-    page.line(Styled(f"To count {share} by function and thread:", "faint"))
-    line = "hwmon --simulate"
-    for words in _arguments(result, result.profile, page.style.width):
-        if len(f"  {line} {words} \\") > page.style.width:
-            page.line(Styled(f"{line} \\", "strong"))
-            line = " "
-        line += f" {words}"
-    page.line(Styled(line, "strong"))
-
-
-def _arguments(result: Result, profile: Profile, width: int) -> Iterator[str]:
-    """Each piece stays on one line. The events stay those of this run."""
-    if (events := ",".join(event.name for event in result.events)) != DEFAULT_EVENTS:
-        yield shlex.join(["-e", events])
-    yield from (shlex.join(["-f", name]) for name in profile.suggested)
-    command = shlex.join(result.command)
-    yield from [command] if len(f"    {command} \\") <= width else map(shlex.quote, result.command)
 
 
 def _most_rows(page: Page, result: Result, profile: Profile) -> tuple[int, int]:

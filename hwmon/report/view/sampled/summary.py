@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from hwmon.events.simulated import DEFAULT_EVENTS
+from hwmon.report.view.page import Page, Styled
 from hwmon.result import Result, ThreadProfile, WallSplit, add_splits
 
 _NUMBERS = re.compile(r"\d+")
@@ -67,13 +69,38 @@ def _common_name(names: Iterable[str]) -> str:
     return distinct.pop() if len(distinct) == 1 else "various"
 
 
+def add_next_command(page: Page, result: Result) -> None:
+    """It is broken into lines here, so that it can be pasted."""
+    if not (result.profile and (pieces := _command_pieces(result))):
+        return
+    page.line()
+    what = result.profile.event if result.simulator else "this time"
+    page.line(
+        Styled(
+            f"To count {result.profile.suggested_percent or 0:.0f}% of {what} exactly, by thread:", "faint"
+        )
+    )
+    line, *rest = pieces
+    for piece in rest:
+        if len(f"{line} {piece} \\") > page.style.width:
+            page.line(Styled(f"{line} \\", "strong"))
+            line = " "
+        line += f" {piece}"
+    page.line(Styled(line, "strong"))
+
+
 def next_command(result: Result) -> str:
     """The command that counts the suggested functions exactly. Empty if there are none."""
+    return " ".join(_command_pieces(result))
+
+
+def _command_pieces(result: Result) -> list[str]:
     if not (result.profile and result.profile.suggested):
-        return ""
-    words = [word for name in result.profile.suggested for word in ("-f", name)]
+        return []
+    pieces = ["hwmon --simulate" if result.simulator else "hwmon"]
+    if result.simulator and (events := ",".join(event.name for event in result.events)) != DEFAULT_EVENTS:
+        pieces.append(shlex.join(["-e", events]))
+    pieces += (shlex.join(["-f", name]) for name in result.profile.suggested)
     if result.profile.attached:
-        words += ["-p", str(result.pid), "-t", "3"] if result.pid else ["-p", "PID", "-t", "3"]
-    else:
-        words += result.command
-    return shlex.join(["hwmon", *words])
+        return [*pieces, f"-p {result.pid or 'PID'}", "-t 3"]
+    return [*pieces, *map(shlex.quote, result.command)]

@@ -3,40 +3,51 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from hwmon.listener import NoteLog
 from hwmon.phrases import listed
 from hwmon.result import UNKNOWN, Hotspot
-from hwmon.symbols.binary import Binary
-from hwmon.symbols.process.sample_names import Place
+from hwmon.session.sampling.results.names import Named, PlaceNames
 from hwmon.symbols.search.line_of_address import is_newer, line_of, text_of
+from hwmon.symbols.unwinding.places import CodePlace
 
 _NOTABLE_SHARE = 0.1
+
+
+class _Spot(NamedTuple):
+    function: str
+    object: str
+    file: str | None = None
+    line: int | None = None
+    inlined_into: str | None = None
 
 
 class HotLines:
     """Code that has no line numbers keeps one row for each function."""
 
-    def __init__(self, places: Iterable[Place], binaries: Mapping[str, Binary]) -> None:
-        self._binaries = binaries
+    def __init__(self, places: Iterable[CodePlace], names: PlaceNames) -> None:
         # By address, so that each line table is decoded once.
-        in_order = sorted(set(places), key=lambda place: place[1:])
-        self._spots = {place: self._spot(*place) for place in in_order}
+        in_order = sorted(places, key=lambda place: (place.object, place.address))
+        self._spots = {place: _spot(place, names.of[place]) for place in in_order}
+        self._files = {place.object for place in in_order if place.binary}
 
-    def top(self, samples: Mapping[Place, int], most: int) -> tuple[Hotspot, ...]:
-        found: Counter[Hotspot] = Counter()
+    def top(self, samples: Mapping[CodePlace, int], most: int) -> tuple[Hotspot, ...]:
+        found: Counter[_Spot] = Counter()
         for place, number in samples.items():
             found[self._spots[place]] += number
         return tuple(
-            spot._replace(samples=number, text=text_of(spot.file, spot.line or 0) if spot.file else None)
-            for spot, number in found.most_common(most)
+            Hotspot(
+                function, path, number, None, file, line, text_of(file, line or 0) if file else None, host
+            )
+            for (function, path, file, line, host), number in found.most_common(most)
         )
 
     def explain(self, hotspots: Iterable[Hotspot], samples: int, log: NoteLog) -> None:
         lineless: Counter[str] = Counter()
         changed, unread = [], []
         for spot in hotspots:
-            if spot.function == UNKNOWN or spot.object not in self._binaries:
+            if spot.function == UNKNOWN or spot.object not in self._files:
                 continue  # It lacks more than lines, and has a note of its own.
             if not spot.file:
                 lineless[spot.object] += spot.samples
@@ -53,11 +64,10 @@ class HotLines:
             text = f"{listed(changed)} changed after the build, so the text may be of other lines. Rebuild."
             log.note("source-changed", text)
 
-    def _spot(self, function: str, path: str, address: int) -> Hotspot:
-        spot = Hotspot(function, path, 0)
-        if path not in self._binaries or not (found := line_of(self._binaries[path], address)):
-            return spot
-        spot = spot._replace(file=found.file, line=found.line)
-        if found.inlined in (None, function):
-            return spot
-        return spot._replace(function=found.inlined or function, inlined_into=function)
+
+def _spot(place: CodePlace, named: Named) -> _Spot:
+    if not place.binary or not (found := line_of(place.binary, place.address)):
+        return _Spot(named.function, named.object)
+    function = named.inlined[-1] if named.inlined else named.function
+    host = None if function == named.function else named.function
+    return _Spot(function, named.object, found.file, found.line, host)

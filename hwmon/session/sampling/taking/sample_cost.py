@@ -24,6 +24,8 @@ def sample_ns(attr: perf.Attr) -> float:
         1 if in_kernel else _PERIOD_NS,
         attr.sample_type,
         flags=perf.USER_ONLY,
+        sample_regs_user=attr.sample_regs_user,
+        sample_stack_user=attr.sample_stack_user,
     ).monotonic()
     try:
         return _added_to_a_fault(like) if in_kernel else _interruption(like)
@@ -63,7 +65,8 @@ def _fault_times() -> list[int]:
 
 @contextlib.contextmanager
 def _sampling(attr: perf.Attr) -> Iterator[None]:
-    with contextlib.closing(ring.Ring(0, -1, PAGE_SIZE, PAGE_SIZE, overwrite=True)) as records:
+    size = max(PAGE_SIZE, 1 << attr.sample_stack_user.bit_length())
+    with contextlib.closing(ring.Ring(0, -1, size, size, overwrite=True)) as records:
         fd = perf.open_event(attr, 0)
         try:
             perf.share_ring(fd, records.fd)

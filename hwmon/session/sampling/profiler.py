@@ -1,0 +1,195 @@
+"""One run's sampling, as its followers and its result see it."""
+
+import contextlib
+import os
+
+from hwmon.counting.run_context import RunContext
+from hwmon.kernel import perf, procfs, sysfs
+from hwmon.plan import Plan, Sampling
+from hwmon.result import Profile
+from hwmon.session.sampling.results import notes
+from hwmon.session.sampling.results.names import PlaceNames, find_late_names
+from hwmon.session.sampling.results.profile import hot_places, innermost, make_profile, weigh_places
+from hwmon.session.sampling.taking.events import EventOnCpus, Rings, news_attr
+from hwmon.session.sampling.taking.looks import Looks
+from hwmon.session.sampling.taking.sample_cost import sample_ns
+from hwmon.session.sampling.taking.tasks import Tasks
+from hwmon.symbols.process.file_cache import SymbolFiles
+
+_READ_SECONDS, _READ_SECONDS_WITH_STACKS, _TIDY_SECONDS = 0.05, 0.01, 2.0
+_TIME = perf.Attr(perf.PERF_TYPE_SOFTWARE, perf.PERF_COUNT_SW_TASK_CLOCK, flags=perf.ATTR_EXCLUDE_HV)
+_PERIOD_OF_TIME = 1_930_003
+"""About 500 samples a second, out of step with timers of whole milliseconds."""
+_CPUS_AT_FULL_RATE = 32
+"""One process unwinds all samples, so on a larger machine they are rarer."""
+
+
+class Sampler:
+    """The events of one thread, with any descendants, or of some CPUs.
+
+    Samples are taken while the gate is on and the thread is in some region.
+    """
+
+    def __init__(
+        self, profiler: "Profiler", tid: int, samples: EventOnCpus, news: EventOnCpus, depth: int
+    ) -> None:
+        self._profiler, self.tid, self._samples, self._news, self._depth = profiler, tid, samples, news, depth
+
+    def nest(self, change: int) -> None:
+        self._depth += change
+        self.switch(self._profiler.gate.on)
+
+    def switch(self, on: bool) -> None:
+        self._samples.switch(on and self._depth > 0)
+
+    def close(self) -> None:
+        self._samples.close()
+        self._news.close()
+        self._profiler.retire(self)
+
+
+class Profiler:
+    def __init__(self, run: RunContext, plan: Sampling, files: SymbolFiles) -> None:
+        self.gate, self._run, self._plan, self._files = run.gate, run, plan, files
+        self._always = not run.plan.triggers.regions or run.plan.events.cpus is not None
+        self._event, attr, suitable_period = _time() if plan.whole_program else run.counters.sampled()
+        self._period = plan.period or suitable_period
+        self._is_user_only = bool(attr.flags & perf.ATTR_EXCLUDE_KERNEL)
+        with_stacks = plan.stacks or plan.whole_program
+        self._rings = Rings(_allowed_cpus(run.plan), attr._replace(sample_period=self._period), with_stacks)
+        names_kernel = not plan.whole_program or any("k" in level for level in run.plan.events.levels)
+        self._tasks = Tasks(
+            files, self._period if plan.whole_program else None, self._is_user_only, names_kernel
+        )
+        self._tasks.is_counted = run.gate.on
+        self._looks = Looks(self._tasks, self._rings, run.gate.in_use) if plan.whole_program else None
+        self._samplers: set[Sampler] = set()
+        self._names_so_far = PlaceNames()
+        run.gate.members.add(self)
+        for rings in self._rings.of_cpu.values():
+            for ring in rings:
+                run.poller.watch(ring.fd, self._read, edge=True)
+        # What lies beyond a sample's copy of the stack must be read while it is still there.
+        if self._looks:
+            self._look()
+        else:
+            run.poller.every(_READ_SECONDS_WITH_STACKS if with_stacks else _READ_SECONDS, self._read)
+        run.poller.every(_TIDY_SECONDS, self._tasks.tidy)
+
+    def open(self, pid: int, tid: int, from_exec: bool, inherit: bool = False) -> Sampler:
+        """With `inherit`, the threads and processes that it starts are sampled too."""
+        self._tasks.hears_births = inherit
+        flags = perf.ATTR_INHERIT * inherit
+        sampler = self._open(tid, list(self._rings.attrs), flags, from_exec)
+        if not from_exec:
+            if tid == pid:
+                self._read()
+            self._tasks.add_running(pid, tid, self._rings.now())
+        return sampler
+
+    def open_on_cpus(self, cpus: list[int]) -> None:
+        self._open(-1, cpus, 0, from_exec=False)
+
+    def _open(self, tid: int, cpus: list[int], flags: int, from_exec: bool) -> Sampler:
+        rings, about_tasks = self._rings.of_cpu, news_attr(with_switches=self._plan.whole_program)
+        at_exec = perf.ATTR_ENABLE_ON_EXEC * from_exec
+        news = EventOnCpus(tid, {cpu: (about_tasks, rings[cpu].news) for cpu in cpus}, flags | at_exec)
+        try:
+            flags |= at_exec * (self._always and self.gate.on)
+            samples = EventOnCpus(
+                tid, {cpu: (self._rings.attrs[cpu], rings[cpu].samples) for cpu in cpus}, flags
+            )
+        except OSError:
+            news.close()
+            raise
+        sampler = Sampler(self, tid, samples, news, int(self._always))
+        if not from_exec:
+            news.switch(True)
+            sampler.switch(self.gate.on)
+        self._samplers.add(sampler)
+        return sampler
+
+    def retire(self, sampler: Sampler) -> None:
+        self._samplers.remove(sampler)
+        self._read()
+        self._tasks.end(sampler.tid, self._rings.now())
+
+    def switch(self, on: bool) -> None:
+        """The gate's call."""
+        for sampler in self._samplers:
+            sampler.switch(on)
+        self._read()
+        self._tasks.count(on)
+
+    def _read(self) -> None:
+        self._rings.read(self._tasks.hear)
+
+    def _look(self) -> None:
+        assert self._looks
+        self._read()
+        if self.gate.on:
+            self._looks.look()
+        self._run.poller.after(self._looks.next_pause(), self._look)
+
+    def stop(self) -> None:
+        """Before the target is let go. A sleep that is not over yet gets its path now."""
+        self._read()
+        if self._looks:
+            self._looks.look(most=len(self._tasks.threads) or 1)
+        self.switch(False)
+
+    def so_far(self) -> Profile:
+        """Only the hot functions, for an interval."""
+        self._read()
+        samples = innermost(self._tasks.all_accounts())
+        self._names_so_far.add(samples)
+        return self._empty()._replace(
+            samples=samples.total(), hotspots=hot_places(samples, self._names_so_far)
+        )
+
+    def profile(self) -> Profile:
+        self._read()
+        self._tasks.end_all()
+        plan, log, names = self._plan, self._run.log, PlaceNames()
+        accounts = sorted(self._tasks.accounts, key=lambda account: (account.pid, account.tid))
+        places = weigh_places(accounts)
+        self._files.debuginfod.paused = False
+        find_late_names(places, may_download=self._files.debuginfod.has_servers)
+        notes.about_taking(self._tasks, self._rings, self._looks, log)
+        with self._files.work.watched("Naming the samples", may_be_cut=False):
+            names.add(places, with_inlining=plan.stacks or plan.whole_program or plan.per_line)
+            return make_profile(self._empty(), accounts, names, plan, log)
+
+    def _empty(self) -> Profile:
+        profile = Profile(self._event, self._period, 0, self._tasks.lost, (), ())
+        return profile._replace(user_only=self._is_user_only, attached=bool(self._run.plan.pids))
+
+    def added_ns(self) -> dict[int, float]:
+        """After `profile`: what the samples cost each thread."""
+        samples = {
+            each.tid: each.samples.total() for each in self._tasks.accounts if each.tid and each.samples
+        }
+        each = sample_ns(max(self._rings.attrs.values())) if samples else 0
+        return {tid: each * count for tid, count in samples.items()}
+
+
+def _time() -> tuple[str, perf.Attr, int]:
+    """With the kernel's part, if this user may sample that."""
+    period = round(_PERIOD_OF_TIME * max((os.cpu_count() or 1) / _CPUS_AT_FULL_RATE, 1))
+    try:
+        os.close(perf.open_event(_TIME, 0))
+    except perf.OpenError:
+        return "task-clock", _TIME.with_flags(perf.ATTR_EXCLUDE_KERNEL), period
+    return "task-clock", _TIME, period
+
+
+def _allowed_cpus(plan: Plan) -> set[int]:
+    """Those on which the target may run at first. An MPI rank often has one of a hundred."""
+    online = set(sysfs.online_cpus())
+    if plan.events.cpus is not None:
+        return online.intersection(plan.events.cpus) or online
+    allowed = set() if plan.pids else set(plan.pin or os.sched_getaffinity(0))
+    for tid in (tid for pid in plan.pids for tid in procfs.tasks(pid)):
+        with contextlib.suppress(OSError):
+            allowed |= os.sched_getaffinity(tid)
+    return allowed & online or online

@@ -1,0 +1,1 @@
+"""Take samples and look at sleeping threads, at the least cost. Nothing here needs a name."""

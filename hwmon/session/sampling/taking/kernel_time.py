@@ -1,0 +1,116 @@
+"""Where a thread was while it ran in the kernel, for a user whom the kernel gives no samples there.
+
+How long is known: the periods that passed without a sample. Each is put under the callers that the samples
+before and after it share. That would hide the calls of a server, which spends most of its time in a few of
+them. So a stack that has been seen at a system call is remembered with its return addresses, and while the
+thread runs, hwmon checks from time to time which of those stacks its memory holds.
+"""
+
+from collections import defaultdict
+from contextlib import suppress
+from typing import NamedTuple
+
+from hwmon.kernel.arch import arch
+from hwmon.session.sampling.taking.process_code import ProcessCode
+from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL, UNSAMPLED, return_slot
+from hwmon.symbols.binary import Binary, per_binary
+from hwmon.symbols.unwinding.places import Stack
+from hwmon.symbols.unwinding.walk import Walk
+
+_MOST_CALLS = 64
+_MOST_BYTES = 64 << 10
+_WORTH_A_LOOK = 0.05
+"""The share of a thread's periods that must have gone to the kernel."""
+
+
+class _CallSite(NamedTuple):
+    """`returns` has the address and the value of each return address, innermost first."""
+
+    stack: Stack
+    returns: tuple[tuple[int, int], ...]
+
+
+@per_binary
+def _follows_a_system_call(binary: Binary, address: int) -> bool:
+    return binary.elf.loaded(address - len(arch.SYSCALL), len(arch.SYSCALL)) == arch.SYSCALL
+
+
+class KernelTime:
+    def __init__(self, period: int) -> None:
+        self._period = period
+        self._periods = 0.0
+        """Those that are accounted for, by a sample or here."""
+        self._previous: Stack = ()
+        self.between: defaultdict[Stack, float] = defaultdict(float)
+        self._missed = 0.0
+        self._calls: dict[tuple[Stack, int], _CallSite] = {}
+        self._found: defaultdict[Stack, float] = defaultdict(float)
+        self._looks = 0
+
+    def sampled(self, stack: Stack, cpu_ns: int, are_samples_lost: bool) -> None:
+        self._periods += 1
+        # A thread has a timer on each CPU, so after a move its next sample may be up to a period late.
+        if (missed := cpu_ns / self._period - self._periods - 1) >= 1:
+            callers = (IN_KERNEL, *_shared_callers(self._previous or stack, stack))
+            self.between[(UNSAMPLED,) if are_samples_lost else callers] += missed
+            self._periods += missed
+            self._missed += missed
+        self._previous = stack
+
+    def learn(self, stack: Stack, walk: Walk, is_asleep: bool) -> None:
+        """From a whole stack, if it is at a system call."""
+        innermost = walk.places[0]
+        if not (
+            is_asleep or (innermost.binary and _follows_a_system_call(innermost.binary, innermost.address))
+        ):
+            return
+        key = (stack[1:], walk.sp)
+        if key not in self._calls and len(self._calls) < _MOST_CALLS:
+            slots = (return_slot(walk, frame) for frame in range(len(walk.tops)))
+            if near := [slot for slot in slots if slot and 0 <= slot - walk.sp < _MOST_BYTES]:
+                with suppress(LookupError):
+                    self._calls[key] = _CallSite(stack, tuple((slot, walk.word(slot)) for slot in near))
+
+    @property
+    def is_worth_a_look(self) -> bool:
+        return bool(self._calls) and self._missed > _WORTH_A_LOOK * self._periods
+
+    def look(self, code: ProcessCode) -> None:
+        """The thread runs on meanwhile, so all is read at once."""
+        sites = self._calls.values()
+        lowest = min(site.returns[0][0] for site in sites)
+        highest = min(max(site.returns[-1][0] for site in sites), lowest + 2 * _MOST_BYTES)
+        words = memoryview(code.read(lowest, highest + 8 - lowest)).cast("Q")
+        self._looks += 1
+        for site in sites:
+            if site.returns[-1][0] - lowest >> 3 < len(words) and all(
+                words[slot - lowest >> 3] == value for slot, value in site.returns
+            ):
+                self._found[site.stack] += 1
+                return
+
+    def periods(self, cpu_ns: int) -> dict[Stack, float]:
+        """All that passed without a sample, by stack."""
+        if self._previous and (rest := cpu_ns / self._period - self._periods - 1) >= 1:
+            self.between[IN_KERNEL, *self._previous[-1:]] += rest
+            self._periods += rest
+            self._missed += rest
+        found = sum(self._found.values())
+        if not found:
+            return self.between
+        in_calls = min(self._periods * found / self._looks, self._missed)
+        periods = {stack: each * (1 - in_calls / self._missed) for stack, each in self.between.items()}
+        for stack, looks in self._found.items():
+            periods[IN_KERNEL, *stack] = periods.get((IN_KERNEL, *stack), 0) + in_calls * looks / found
+        return periods
+
+
+def _shared_callers(first: Stack, second: Stack) -> Stack:
+    """They end with the innermost function that both are in, though at different places."""
+    shared = 0
+    for one, other in zip(reversed(first), reversed(second), strict=False):
+        if one is not other:
+            shared += bool(one.function) and one.function == other.function
+            break
+        shared += 1
+    return second[len(second) - shared :] if shared else (CUT,)

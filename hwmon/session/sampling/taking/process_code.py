@@ -1,0 +1,123 @@
+"""The code of one process, as the kernel's records tell it. They hold even if it has ended since."""
+
+import contextlib
+import os
+import struct
+import time
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+
+from hwmon.kernel import procfs
+from hwmon.kernel.procfs import Mapping
+from hwmon.result import GENERATED, UNKNOWN
+from hwmon.symbols.process.file_cache import VDSO, SymbolFiles
+from hwmon.symbols.process.loading import Loaded, load, read_program
+from hwmon.symbols.process.perf_map import PerfMap
+from hwmon.symbols.unwinding.places import CodePlace, place_in
+
+_NO_FILE = ("//anon", "/dev/zero", "/anon_hugepage", "/SYSV")
+_MAPPING = struct.Struct("8xQQQ8xQ16x")
+
+
+class UnnamedCode(CodePlace):
+    """Generated code that its map does not name yet. A JVM writes the map only at its exit."""
+
+    __slots__ = ("perf_map",)
+
+    def __init__(self, address: int, perf_map: PerfMap) -> None:
+        super().__init__(UNKNOWN, address)
+        self.perf_map = perf_map
+
+
+class ProcessCode:
+    """`tid` is one of its threads that has lived lately. `known` has the places in files, by address."""
+
+    def __init__(self, tid: int, files: SymbolFiles, mappings: Iterable[Mapping] = ()) -> None:
+        self.tid, self._files = tid, files
+        self.known: dict[int, CodePlace] = {}
+        self.now = 0
+        """The monotonic time of the stack that is being walked."""
+        self._mappings = list(mappings)
+        self._loaded: dict[Mapping, Loaded | str] = {}
+        self._generated: dict[tuple[int, str | None], CodePlace] = {}
+        self._perf_map: PerfMap | None = None
+        self._map_read_at = 0
+        self._memory: procfs.Memory | None = None
+
+    @property
+    def mappings(self) -> Sequence[Mapping]:
+        return self._mappings
+
+    def forked(self, tid: int) -> "ProcessCode":
+        child = ProcessCode(tid, self._files, self._mappings)
+        child._loaded = dict(self._loaded)
+        return child
+
+    def add(self, new: Mapping) -> None:
+        """It replaces what it overlaps, but for a program that moves its own code onto huge pages."""
+        first = bisect_left(self._mappings, new.start + 1, key=lambda mapping: mapping.end)
+        last = bisect_left(self._mappings, new.end, key=lambda mapping: mapping.start)
+        old = self._mappings[first:last]
+        if files := list(filter(_is_file, old)):
+            if not _is_file(new) and files[0].path == read_program(self.tid):
+                return
+            self.known.clear()
+        kept = [m._replace(end=new.start) for m in old[:1] if m.start < new.start] + [new]
+        kept += [m._replace(start=new.end, offset=m.offset_of(new.end)) for m in old[-1:] if m.end > new.end]
+        self._mappings[first:last] = kept
+        for mapping in files:
+            self._loaded.pop(mapping, None)
+
+    def read_maps(self) -> None:
+        """For a process that was there before its records began, or that has lost some."""
+        for mapping in procfs.code_mappings(self.tid):
+            if procfs.mapping_at(self._mappings, mapping.start) != mapping:
+                self.add(mapping)
+
+    def is_code(self, address: int) -> bool:
+        return procfs.mapping_at(self._mappings, address) is not None
+
+    def find(self, address: int) -> CodePlace | None:
+        if not (mapping := procfs.mapping_at(self._mappings, address)):
+            return None
+        if _is_file(mapping):
+            if mapping not in self._loaded:
+                is_program = mapping.path == read_program(self.tid)
+                self._loaded[mapping] = load(self.tid, mapping, is_program, self._files)
+            if isinstance(loaded := self._loaded[mapping], Loaded):
+                place = self.known[address] = place_in(loaded.binary, loaded.in_file(address))
+                return place
+        return self._generated_at(address)
+
+    def _generated_at(self, address: int) -> CodePlace:
+        self._perf_map = self._perf_map or PerfMap(self.tid)
+        if self._map_read_at < self.now:
+            self._map_read_at = time.monotonic_ns()
+            self._perf_map.refresh()
+        name = self._perf_map.name_at(address, self.now)
+        if not (place := self._generated.get((address, name))):
+            place = CodePlace(GENERATED, address, name) if name else UnnamedCode(address, self._perf_map)
+            self._generated[address, name] = place
+        return place
+
+    def read(self, address: int, size: int) -> bytes:
+        """From the process as it is now, which is not stopped. Empty if it has ended, or may not be read."""
+        with contextlib.suppress(OSError):
+            self._memory = self._memory or procfs.Memory(self.tid)
+            return self._memory.read(address, size)
+        return b""
+
+    def close(self) -> None:
+        if self._memory:
+            self._memory.close()
+
+
+def _is_file(mapping: Mapping) -> bool:
+    return (mapping.path.startswith("/") and not mapping.path.startswith(_NO_FILE)) or mapping.path == VDSO
+
+
+def mapping_in(body: memoryview) -> Mapping:
+    """That of a PERF_RECORD_MMAP2."""
+    start, size, offset, inode = _MAPPING.unpack_from(body)
+    path = os.fsdecode(bytes(body[_MAPPING.size :]).partition(b"\0")[0]).removesuffix(procfs.DELETED)
+    return Mapping(start, start + size, "r-xp", offset, inode, path)

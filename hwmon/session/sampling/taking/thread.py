@@ -1,0 +1,134 @@
+"""One thread's time: how much was on a CPU, ready and asleep, which is exact, and where, which is sampled."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from hwmon.kernel.ring import PERF_RECORD_MISC_SWITCH_OUT, PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
+from hwmon.session.sampling.taking.stacks import IN_KERNEL, UNSAMPLED
+from hwmon.symbols.unwinding.places import Stack
+
+RUNNING, READY, ASLEEP = range(3)
+
+
+class Sleep(NamedTuple):
+    stack: Stack
+    reason: str
+
+
+NEVER_SEEN = Sleep((UNSAMPLED,), "other")
+
+
+class ThreadTime:
+    """Times are on the clock of the records. While it is not `is_counted`, time passes without being added.
+
+    A look finds any sleep that outlasts the pause between two looks, and a briefer one with a chance that
+    grows with its length. So the first kind has its own time, and each of the second stands for one pause.
+    """
+
+    def __init__(self, state: int, since: int, is_counted: bool) -> None:
+        self.state, self.since, self.is_counted = state, since, is_counted
+        self.cpu_ns = self.ready_ns = self.sleeps = self.slept_at = 0
+        self.waking_ns = 0
+        """The part of its sleeps for which it had been woken, and waited for a CPU."""
+        self._long: defaultdict[Sleep, float] = defaultdict(float)
+        self._long_count: Counter[Sleep] = Counter()
+        self._glimpsed: defaultdict[Sleep, float] = defaultdict(float)
+        self._brief_ns = 0
+        self.seen: Sleep | None = None
+        self._seen_at = self._look_stands_for = 0
+
+    def switched(self, when: int, flags: int) -> None:
+        if not flags & PERF_RECORD_MISC_SWITCH_OUT:
+            if self.state == RUNNING:  # It was ready when we attached.
+                self.state = READY
+            self.advance(when, RUNNING)
+        elif flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT:
+            self.state = RUNNING
+            self.advance(when, READY)
+        else:
+            self.state, self.slept_at = RUNNING, when
+            self.advance(when, ASLEEP)
+
+    def advance(self, when: int, state: int) -> None:
+        passed = when - self.since
+        if passed > 0 and self.is_counted:
+            if self.state == RUNNING:
+                self.cpu_ns += passed
+            elif self.state == READY:
+                self.ready_ns += passed
+            else:
+                self._add_sleep(when, passed)
+        if self.state == ASLEEP and state != ASLEEP and self.seen and self._seen_at <= when:
+            self.seen = None
+        if passed > 0:
+            self.since = when
+        self.state = state
+
+    def _add_sleep(self, until: int, length: int) -> None:
+        self.sleeps += 1
+        if not (self.seen and self._seen_at <= until):
+            self._brief_ns += length
+        elif length >= self._look_stands_for:
+            self._long[self.seen] += length
+            self._long_count[self.seen] += 1
+        else:
+            self._brief_ns += length
+            self._glimpsed[self.seen] += self._look_stands_for
+
+    def saw(self, sleep: Sleep, when: int, stands_for: int) -> None:
+        """It slept there at a time that the records have not reached yet. Looks are `stands_for` ns apart."""
+        self.seen, self._seen_at, self._look_stands_for = sleep, when, stands_for
+
+    def asleep(self) -> Iterator[tuple[Sleep, float, float]]:
+        """Each place, the time of its sleeps, and their number. A place may come twice."""
+        for sleep, ns in self._long.items():
+            yield sleep, ns, self._long_count[sleep]
+        brief, evidence = self.sleeps - self._long_count.total(), self._glimpsed or {NEVER_SEEN: 1.0}
+        total = sum(evidence.values())
+        for sleep, weight in evidence.items() if brief else ():
+            yield sleep, self._brief_ns * weight / total, brief * weight / total
+
+
+class ThreadAccount:
+    """What is kept of a thread, or of several that have ended. `times` has ns by stack and cause."""
+
+    def __init__(self, pid: int, tid: int, comm: str) -> None:
+        self.pid, self.tid, self.comm = pid, tid, comm
+        self.threads, self.sleeps = 1, 0
+        self.samples: Counter[Stack] = Counter()
+        self.times: defaultdict[tuple[Stack, str], float] = defaultdict(float)
+
+    def add(self, other: "ThreadAccount") -> None:
+        self.threads += other.threads
+        self.sleeps += other.sleeps
+        self.samples.update(other.samples)
+        for key, ns in other.times.items():
+            self.times[key] += ns
+
+    def rewrite(self, change: Callable[[Stack], Stack]) -> None:
+        samples, times = self.samples, self.times
+        self.samples, self.times = Counter(), defaultdict(float)
+        for stack, count in samples.items():
+            self.samples[change(stack)] += count
+        for (stack, cause), ns in times.items():
+            self.times[change(stack), cause] += ns
+
+    def settle(self, time: ThreadTime, in_kernel: dict[Stack, float], period: int) -> None:
+        """Share out the exact times. `in_kernel` has the periods that passed without a sample."""
+        weights: dict[Stack, float] = dict(self.samples)
+        for stack, periods in in_kernel.items():
+            weights[stack] = weights.get(stack, 0) + periods
+        if not weights:
+            weights[(IN_KERNEL,) if time.cpu_ns > 3 * period else (UNSAMPLED,)] = 1
+        total = sum(weights.values())
+        for stack, weight in weights.items():
+            self.times[stack, "cpu"] += time.cpu_ns * weight / total
+            if time.ready_ns:
+                self.times[stack, "runnable"] += time.ready_ns * weight / total
+        self.sleeps += time.sleeps
+        for (stack, reason), ns, count in time.asleep():
+            waking = min(time.waking_ns * count / time.sleeps, ns)
+            self.times[stack, reason] += ns - waking
+            if waking:
+                self.times[stack, "runnable"] += waking
