@@ -488,7 +488,11 @@ def _reduced(row: tuple[object, ...]) -> tuple[Callable[..., Any], tuple[object,
 for _kind in (Bucket, Count, Node, PerCall, Region, Site, SlowCall, Thread, Total):
     copyreg.pickle(_kind, _reduced)
 
-UNSAVED_FIELDS = ("cpu_ns", "own_cost", "handed_off_ns", "stacks", "user_only", "candidates")
+UNSAVED_FIELDS: Mapping[type, tuple[str, ...]] = {
+    Thread: ("cpu_ns",),
+    Region: ("own_cost", "handed_off_ns"),
+    Profile: ("stacks", "user_only", "candidates"),
+}
 """Those that JSON leaves out. `own_cost` estimates all that hwmon added to each of a region's events."""
 UNKNOWN = "[unknown]"
 KERNEL, GENERATED = "[kernel]", "[jit]"

@@ -71,5 +71,5 @@ def _saved_fields(kind: Any) -> list[tuple[int, str, bool, bool]]:
     return [
         (at, name, name not in _OPTIONAL, name not in _UNLESS_EMPTY)
         for at, name in enumerate(kind._fields)
-        if name not in UNSAVED_FIELDS
+        if name not in UNSAVED_FIELDS.get(kind, ())
     ]
