@@ -343,6 +343,7 @@ class ProfileNode(NamedTuple):
 class ProfileFunction(NamedTuple):
     """One function over all of its paths, with its callees. `self_ns` is the CPU time of its own code.
 
+    `wall_ns` leaves out what idle threads slept through.
     A simulated run has no times, but `counts` and `self_counts` of each event.
     """
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from hwmon.analysis.baseline import Comparison
-from hwmon.analysis.intervals import Interval
 from hwmon.analysis.matching import AnyRow
+from hwmon.analysis.merging.intervals import Interval
 from hwmon.report.style import Style, printable, rows_without_overlap
 from hwmon.result import Count, Machine, Result, Shared, Thread, Total, time_status
 

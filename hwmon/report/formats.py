@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from hwmon.analysis.baseline import Comparison
-from hwmon.analysis.intervals import Interval
+from hwmon.analysis.merging.intervals import Interval
 from hwmon.report.style import Style
 from hwmon.result import Result
 

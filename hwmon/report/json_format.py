@@ -7,7 +7,7 @@ from typing import Any
 
 from hwmon.analysis.balance import without_threads
 from hwmon.analysis.baseline import Comparison
-from hwmon.analysis.intervals import Interval
+from hwmon.analysis.merging.intervals import Interval
 from hwmon.report.style import Style
 from hwmon.result import UNSAVED_FIELDS, Result, Status
 

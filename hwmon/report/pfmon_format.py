@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from hwmon.analysis.baseline import Change, Comparison, in_reading_order
-from hwmon.analysis.intervals import Interval
 from hwmon.analysis.matching import never_ran
+from hwmon.analysis.merging.intervals import Interval
 from hwmon.report.style import Style, header_fields, place, printable, rows_without_overlap
 from hwmon.result import Count, Hotspot, Profile, Region, Result, Shared, Thread
 

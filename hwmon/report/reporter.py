@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from hwmon.analysis.baseline import Comparison
-from hwmon.analysis.intervals import Interval, subtract
+from hwmon.analysis.merging.intervals import Interval, subtract
 from hwmon.errors import HwmonError
 from hwmon.limits import explain_exhaustion
 from hwmon.listener import Listener

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, get_args, get_origin
 
 from hwmon.analysis.balance import without_threads
 from hwmon.analysis.figures import with_spreads
+from hwmon.analysis.merging.ranks import merge_ranks
+from hwmon.analysis.merging.runs import average_runs
 from hwmon.analysis.metrics import add_metrics
-from hwmon.analysis.ranks import merge_ranks
-from hwmon.analysis.runs import average_runs
 from hwmon.errors import UsageError
 from hwmon.limits import explain_exhaustion
 from hwmon.phrases import listed

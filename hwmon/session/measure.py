@@ -4,8 +4,8 @@ import itertools
 import os
 
 from hwmon.analysis.advice import add_advice
+from hwmon.analysis.merging.runs import average_runs, join_passes
 from hwmon.analysis.metrics import add_metrics
-from hwmon.analysis.runs import average_runs, join_passes
 from hwmon.errors import UsageError
 from hwmon.events.planning import plan_counters
 from hwmon.failure import command_status, keeping_status

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from hwmon.analysis.baseline import compare, in_reading_order
+from hwmon.analysis.merging.ranks import merge_ranks
+from hwmon.analysis.merging.runs import average_runs
 from hwmon.analysis.metrics import add_metrics
-from hwmon.analysis.ranks import merge_ranks
-from hwmon.analysis.runs import average_runs
 from hwmon.plan import EventRequest
 from hwmon.result import NOT_COUNTED, Count, Exit, Simulator, Status
 from tests.report.samples import FAULTS, region, result, thread

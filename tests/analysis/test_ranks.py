@@ -7,8 +7,8 @@ import pytest
 
 from hwmon.analysis import percentiles
 from hwmon.analysis.balance import imbalance_without_helpers, saving_ns, without_threads
+from hwmon.analysis.merging.ranks import merge_ranks
 from hwmon.analysis.metrics import add_metrics
-from hwmon.analysis.ranks import merge_ranks
 from hwmon.plan import EventRequest
 from hwmon.result import Count, Hotspot, PerCall, Profile, Spread, Status, ThreadProfile
 from tests.report.samples import FAULTS, region, result, socket, thread

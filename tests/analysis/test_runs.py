@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from hwmon.analysis.intervals import subtract
-from hwmon.analysis.runs import average_runs, join_passes
+from hwmon.analysis.merging.intervals import subtract
+from hwmon.analysis.merging.runs import average_runs, join_passes
 from hwmon.result import NOT_COUNTED, Count, Exit, Hotspot, Note, PerCall, Profile, Spread, Status
 from tests.report.samples import FAULTS, region, result, socket, thread
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hwmon.analysis.runs import average_runs
+from hwmon.analysis.merging.runs import average_runs
 from hwmon.analysis.scaling import side_by_side
 from hwmon.result import Exit
 from tests.report.samples import region, result

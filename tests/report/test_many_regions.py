@@ -5,8 +5,8 @@ import pytest
 from hwmon.analysis.advice import add_advice
 from hwmon.analysis.baseline import compare
 from hwmon.analysis.findings import choose_findings
+from hwmon.analysis.merging.runs import average_runs
 from hwmon.analysis.metrics import add_metrics
-from hwmon.analysis.runs import average_runs
 from hwmon.plan import EventRequest, Plan
 from hwmon.report.formats import FORMATS, render
 from hwmon.report.style import Style

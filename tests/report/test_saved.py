@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from hwmon.analysis.baseline import compare
-from hwmon.analysis.intervals import Interval
-from hwmon.analysis.runs import average_runs
+from hwmon.analysis.merging.intervals import Interval
+from hwmon.analysis.merging.runs import average_runs
 from hwmon.errors import UsageError
 from hwmon.report.csv_format import render as render_csv
 from hwmon.report.pfmon_format import render as render_pfmon

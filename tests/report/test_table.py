@@ -7,8 +7,8 @@ import pytest
 from rich.cells import cell_len
 
 from hwmon.analysis.baseline import compare
-from hwmon.analysis.intervals import Interval
-from hwmon.analysis.runs import average_runs
+from hwmon.analysis.merging.intervals import Interval
+from hwmon.analysis.merging.runs import average_runs
 from hwmon.report.style import Style
 from hwmon.report.terminal.table import render as render_table
 from hwmon.report.terminal.table import render_live

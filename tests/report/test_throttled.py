@@ -7,10 +7,10 @@ import pytest
 
 from hwmon.analysis.baseline import compare
 from hwmon.analysis.findings import choose_findings
-from hwmon.analysis.intervals import subtract
+from hwmon.analysis.merging.intervals import subtract
+from hwmon.analysis.merging.ranks import merge_ranks
+from hwmon.analysis.merging.runs import average_runs
 from hwmon.analysis.metrics import add_metrics
-from hwmon.analysis.ranks import merge_ranks
-from hwmon.analysis.runs import average_runs
 from hwmon.plan import EventRequest
 from hwmon.report import csv_format
 from hwmon.report.html import document

@@ -1,7 +1,7 @@
 """The call tree as text, and in combined results."""
 
-from hwmon.analysis.ranks import merge_ranks
-from hwmon.analysis.runs import average_runs
+from hwmon.analysis.merging.ranks import merge_ranks
+from hwmon.analysis.merging.runs import average_runs
 from hwmon.result import Count, Node, Status
 from tests.report.samples import FAULTS, region, result
 from tests.report.test_table import rows, table

@@ -2,8 +2,8 @@
 
 import pytest
 
-from hwmon.analysis.ranks import merge_ranks
-from hwmon.analysis.runs import average_runs
+from hwmon.analysis.merging.ranks import merge_ranks
+from hwmon.analysis.merging.runs import average_runs
 from hwmon.counting.reading import Reading
 from hwmon.counting.stop_timer import StopTimer
 from hwmon.counting.tally import Tallies

@@ -10,8 +10,8 @@ import jinja2
 
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.findings import Finding, Findings, Weight, choose_findings
-from hwmon.analysis.intervals import Interval
 from hwmon.analysis.matching import never_ran, present
+from hwmon.analysis.merging.intervals import Interval
 from hwmon.analysis.scaling import Series, side_by_side
 from hwmon.phrases import plural
 from hwmon.report.html.comparing import change_bars, scaling_chart

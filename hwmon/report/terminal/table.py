@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hwmon.analysis.baseline import Comparison
-from hwmon.analysis.intervals import Interval
+from hwmon.analysis.merging.intervals import Interval
 from hwmon.report.style import Style, printable
 from hwmon.report.terminal.text import Text
 from hwmon.report.view.detail import ever_less, most_lines

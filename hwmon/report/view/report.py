@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.findings import Findings, Weight, choose_findings
-from hwmon.analysis.intervals import Interval
 from hwmon.analysis.matching import never_ran
+from hwmon.analysis.merging.intervals import Interval
 from hwmon.phrases import plural
 from hwmon.report.style import Style, command_line, header_fields
 from hwmon.report.view.comparison import add_comparison

@@ -11,7 +11,7 @@ from hwmon.session.sampling.results import notes
 from hwmon.session.sampling.results.names import PlaceNames, find_late_names
 from hwmon.session.sampling.results.profile import hot_places, innermost, make_profile, weigh_places
 from hwmon.session.sampling.taking.events import EventOnCpus, Rings, news_attr
-from hwmon.session.sampling.taking.looks import Looks
+from hwmon.session.sampling.taking.looks import SleeperLooks
 from hwmon.session.sampling.taking.sample_cost import sample_ns
 from hwmon.session.sampling.taking.tasks import Tasks
 from hwmon.symbols.process.file_cache import SymbolFiles
@@ -62,7 +62,7 @@ class Profiler:
             files, self._period if plan.whole_program else None, self._is_user_only, names_kernel
         )
         self._tasks.is_counted = run.gate.on
-        self._looks = Looks(self._tasks, self._rings, run.gate.in_use) if plan.whole_program else None
+        self._looks = SleeperLooks(self._tasks, self._rings, run.gate.in_use) if plan.whole_program else None
         self._samplers: set[Sampler] = set()
         self._names_so_far = PlaceNames()
         run.gate.members.add(self)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hwmon.listener import NoteLog
 from hwmon.phrases import listed
 from hwmon.result import UNKNOWN, Hotspot
-from hwmon.session.sampling.results.names import Named, PlaceNames
+from hwmon.session.sampling.results.names import PlaceName, PlaceNames
 from hwmon.symbols.search.line_of_address import is_newer, line_of, text_of
 from hwmon.symbols.unwinding.places import CodePlace
 
@@ -65,7 +65,7 @@ class HotLines:
             log.note("source-changed", text)
 
 
-def _spot(place: CodePlace, named: Named) -> _Spot:
+def _spot(place: CodePlace, named: PlaceName) -> _Spot:
     if not place.binary or not (found := line_of(place.binary, place.address)):
         return _Spot(named.function, named.object)
     function = named.inlined[-1] if named.inlined else named.function

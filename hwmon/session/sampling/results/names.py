@@ -26,7 +26,7 @@ _STUB_SECTIONS = (".plt", ".plt.sec", ".plt.got")
 _SECONDS_FOR_INLINING = 3.0
 
 
-class Named(NamedTuple):
+class PlaceName(NamedTuple):
     """A place's function, which is UNKNOWN if it has no name, and those inlined there, outermost first.
 
     `symbol` and `source` are set for a function of a file.
@@ -50,7 +50,7 @@ class PlaceNames:
     """Names are given to many places at once, since a short name must differ from all the others."""
 
     def __init__(self) -> None:
-        self.of: dict[CodePlace, Named] = {}
+        self.of: dict[CodePlace, PlaceName] = {}
         self.lacks_inlining = False
         """Set if the debug information was too large to be read for every place."""
         self._symbols: dict[tuple[Binary, int], Symbol] = {}
@@ -66,7 +66,7 @@ class PlaceNames:
         for place in places:
             if source := sources.get(place):
                 inside = tuple(short[name] for name in inlined.get(place, ()))
-                self.of[place] = Named(short[source], place.object, inside, symbols[place], source)
+                self.of[place] = PlaceName(short[source], place.object, inside, symbols[place], source)
             else:
                 self.of[place] = self._without_symbol(place)
 
@@ -93,14 +93,14 @@ class PlaceNames:
                 found[place] = names or []
         return found
 
-    def _without_symbol(self, place: CodePlace) -> Named:
+    def _without_symbol(self, place: CodePlace) -> PlaceName:
         if isinstance(place, UnnamedCode) and (name := place.perf_map.name_at(place.address)):
-            return Named(name, GENERATED)
+            return PlaceName(name, GENERATED)
         if place.object == KERNEL and place.address:
-            return Named(self._kernel.name_at(place.address) or KERNEL, KERNEL)
+            return PlaceName(self._kernel.name_at(place.address) or KERNEL, KERNEL)
         if place.binary and _is_stub(place.binary, place.address):
-            return Named("[PLT]", place.object)
-        return Named(place.name or UNKNOWN, place.object)
+            return PlaceName("[PLT]", place.object)
+        return PlaceName(place.name or UNKNOWN, place.object)
 
     @cached_property
     def _kernel(self) -> KernelNames:

@@ -8,7 +8,7 @@ from hwmon.listener import NoteLog
 from hwmon.result import GENERATED, KERNEL, UNKNOWN, Profile
 from hwmon.session.sampling.results.names import PlaceNames
 from hwmon.session.sampling.taking.events import Rings
-from hwmon.session.sampling.taking.looks import Looks
+from hwmon.session.sampling.taking.looks import SleeperLooks
 from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL
 from hwmon.session.sampling.taking.tasks import Tasks
 from hwmon.session.sampling.taking.teams import is_openmp_runtime
@@ -19,7 +19,7 @@ _NOTABLE_UNNAMED, _NOTABLE_CUT_SHORT, _NOTABLE_KERNEL = 0.1, 0.02, 0.2
 _FEW_SAMPLES = 5
 
 
-def about_taking(tasks: Tasks, rings: Rings, looks: Looks | None, log: NoteLog) -> None:
+def about_taking(tasks: Tasks, rings: Rings, looks: SleeperLooks | None, log: NoteLog) -> None:
     more = "Use a longer period with --long-smpl-periods, or raise `ulimit -l`."
     if tasks.lost or rings.has_lost_samples:
         log.note(

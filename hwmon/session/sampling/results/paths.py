@@ -18,7 +18,7 @@ _LOCK = re.compile(r"(?<![bc])(?<!un)lock|mutex|(?<![a-z])sem(?![a-z])|semaphore
 _CALLERS_THAT_TELL = 6
 
 
-class Call(NamedTuple):
+class PathStep(NamedTuple):
     """One step of a path."""
 
     name: str
@@ -29,7 +29,7 @@ class Call(NamedTuple):
 class CallPath(NamedTuple):
     """Outermost first. `waits` is the cause, if it ends in a wait of OpenMP or MPI, spinning or asleep."""
 
-    calls: tuple[Call, ...]
+    calls: tuple[PathStep, ...]
     waits: str | None = None
 
     @property
@@ -55,7 +55,7 @@ class CallPath(NamedTuple):
 class _Frame(NamedTuple):
     """The calls at one place. `mpi` is its symbol, if that is a function of MPI."""
 
-    calls: tuple[Call, ...]
+    calls: tuple[PathStep, ...]
     is_runtime: bool
     is_body: bool
     mpi: str
@@ -73,7 +73,7 @@ class Paths:
         return path
 
     def _path(self, stack: Stack) -> CallPath:
-        calls: list[Call] = []
+        calls: list[PathStep] = []
         entered: CodePlace | None = None
         """Where the OpenMP runtime was entered, while it has not called the program back."""
         for place in reversed(stack):
@@ -94,7 +94,10 @@ class Paths:
         symbol, inlined = named.symbol, named.inlined
         if inlined[:1] == (named.function,) and symbol and "." in symbol.name:  # A clone, such as f.part.0.
             inlined = inlined[1:]
-        calls = (Call(named.label, named.object), *(Call(name, named.object, True) for name in inlined))
+        calls = (
+            PathStep(named.label, named.object),
+            *(PathStep(name, named.object, True) for name in inlined),
+        )
         is_body = bool(symbol and place.binary and place.binary.is_openmp_body(symbol))
         is_mpi = symbol and mpi_operation(symbol.name) and mpi_role(symbol.name) is not Role.UNKNOWN
         frame = _Frame(
@@ -103,7 +106,7 @@ class Paths:
         self._frames[place] = frame
         return frame
 
-    def _in_openmp(self, calls: list[Call], entered: CodePlace) -> CallPath:
+    def _in_openmp(self, calls: list[PathStep], entered: CodePlace) -> CallPath:
         named = self._names.of[entered]
         role = openmp_role(named.symbol.name) if named.symbol else Role.UNKNOWN
         waits: str | None
@@ -113,13 +116,13 @@ class Paths:
             name, waits = BARRIER, "condition"
         else:
             name, waits = named.label, _OPENMP_WAITS.get(role)
-        return CallPath((*calls, Call(name, named.object)), waits)
+        return CallPath((*calls, PathStep(name, named.object)), waits)
 
 
 _OPENMP_WAITS = {Role.WAIT: "condition", Role.POLL: "condition", Role.LOCK: "lock"}
 
 
-def _in_mpi(calls: list[Call], frame: _Frame) -> CallPath:
+def _in_mpi(calls: list[PathStep], frame: _Frame) -> CallPath:
     """The library's symbols name PMPI_Send before MPI_Send."""
     call = frame.calls[0]._replace(name=re.sub("^[Pp](?=MPI|mpi)", "", frame.calls[0].name))
     waits = None
@@ -128,7 +131,7 @@ def _in_mpi(calls: list[Call], frame: _Frame) -> CallPath:
     return CallPath((*calls, call), waits)
 
 
-def _futex_cause(calls: tuple[Call, ...]) -> str:
+def _futex_cause(calls: tuple[PathStep, ...]) -> str:
     """By the innermost name that tells. In a stripped C library, neither a join nor a semaphore has one."""
     for call in reversed(calls[-_CALLERS_THAT_TELL:]):
         name = "::".join(re.sub("<.*>", "", call.name).split("::")[-2:])

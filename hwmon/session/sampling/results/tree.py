@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from hwmon.result import ProfileFunction, ProfileNode, WallSplit
-from hwmon.session.sampling.results.paths import Call
+from hwmon.session.sampling.results.paths import PathStep
 
 MOST_NODES, _MOST_FUNCTIONS = 4000, 200
 _FIELDS = {name: at for at, name in enumerate(WallSplit._fields)}
@@ -50,15 +50,15 @@ class Times:
 class _Branch:
     __slots__ = ("call", "children", "cpu_ns", "wall_ns")
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: PathStep) -> None:
         self.call = call
         self.children: dict[str, _Branch] = {}
         self.cpu_ns = self.wall_ns = 0.0
 
 
-def largest_nodes(by_path: dict[tuple[Call, ...], Times]) -> tuple[ProfileNode, ...]:
+def largest_nodes(by_path: dict[tuple[PathStep, ...], Times]) -> tuple[ProfileNode, ...]:
     """At most MOST_NODES, each before those below it. A node keeps the time of those left out."""
-    root = _Branch(Call("", ""))
+    root = _Branch(PathStep("", ""))
     for calls, times in by_path.items():
         branch, cpu_ns, wall_ns = root, times.cpu_ns, times.wall_ns
         for call in calls:
@@ -106,12 +106,12 @@ def _in_order(root: _Branch, kept: set[_Branch]) -> Iterator[tuple[_Branch, _Bra
         waiting += ((child, branch, (*path, child.call.name)) for child in children)
 
 
-def _node(path: tuple[str, ...], call: Call, times: Times) -> ProfileNode:
+def _node(path: tuple[str, ...], call: PathStep, times: Times) -> ProfileNode:
     split = times.split
     return ProfileNode(path, times.cpu_ns, sum(split), split, times.idle_ns, call.object, call.inlined)
 
 
-def largest_functions(by_path: dict[tuple[Call, ...], Times]) -> tuple[ProfileFunction, ...]:
+def largest_functions(by_path: dict[tuple[PathStep, ...], Times]) -> tuple[ProfileFunction, ...]:
     """A recursive function counts once in a path. Idle threads' sleep is left out."""
     sums: defaultdict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
     for calls, times in by_path.items():

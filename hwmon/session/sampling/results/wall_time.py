@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from hwmon.result import NOT_SAMPLED, Profile
-from hwmon.session.sampling.results.paths import BETWEEN_REGIONS, Call, CallPath, Paths
+from hwmon.session.sampling.results.paths import BETWEEN_REGIONS, CallPath, Paths, PathStep
 from hwmon.session.sampling.results.tree import Times, largest_functions, largest_nodes
 from hwmon.session.sampling.taking.thread import ThreadAccount
 from hwmon.symbols.unwinding.places import Stack
@@ -24,7 +24,7 @@ class WallTime:
         self._idle_in = [self._idle_path(account) for account in accounts]
         if all(path or not account.samples for path, account in zip(self._idle_in, accounts, strict=True)):
             self._idle_in = [None] * len(accounts)  # Then their waits are all that there is to tell.
-        self._by_path: defaultdict[tuple[Call, ...], Times] = defaultdict(Times)
+        self._by_path: defaultdict[tuple[PathStep, ...], Times] = defaultdict(Times)
         self._threads: list[Times] = []
         self.busy_stacks: list[dict[Stack, float]] = []
         for account, idle_in in zip(accounts, self._idle_in, strict=True):

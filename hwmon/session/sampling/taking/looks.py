@@ -21,7 +21,7 @@ _QUEUE_READ_NS = 50_000_000
 _STOPPED = ([b"T"], [b"t"])
 
 
-class Looks:
+class SleeperLooks:
     """`is_refused` is set once the kernel has not let us see a thread's system call."""
 
     def __init__(self, tasks: Tasks, rings: Rings, is_gated: bool) -> None:

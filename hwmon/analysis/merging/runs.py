@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from hwmon.analysis import matching
-from hwmon.analysis.combine import Combination
 from hwmon.analysis.figures import with_spreads
 from hwmon.analysis.matching import AnyRow, all_keys, mean, never_ran, present, spread_of
-from hwmon.analysis.profiles import add_profiles
+from hwmon.analysis.merging.combine import Combination
+from hwmon.analysis.merging.profiles import add_profiles
 from hwmon.result import (
     NOT_COUNTED,
     Count,

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from hwmon.analysis.combine import Combination
 from hwmon.analysis.matching import AnyRow, present
+from hwmon.analysis.merging.combine import Combination
 from hwmon.plan import Sampling
 from hwmon.result import NOT_COUNTED, Count, Hotspot, Profile, Result
 

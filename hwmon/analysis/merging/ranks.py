@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from hwmon.analysis import balance, matching, percentiles
-from hwmon.analysis.combine import Combination
 from hwmon.analysis.figures import wall_ns
 from hwmon.analysis.matching import AnyRow, all_keys, never_ran, present, spread_of
-from hwmon.analysis.profiles import add_profiles
+from hwmon.analysis.merging.combine import Combination
+from hwmon.analysis.merging.profiles import add_profiles
 from hwmon.result import (
     FIRED_IN_NO_RANK,
     NEVER_FIRED,

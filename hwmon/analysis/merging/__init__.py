@@ -1,0 +1,1 @@
+"""Several results as one: runs are averaged, ranks added up, and snapshots subtracted."""
