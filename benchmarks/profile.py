@@ -69,14 +69,16 @@ def compare(work: Workload, directory: Path) -> str:
     """A command's own seconds are those that it prints, or for a server, that its load takes."""
     target = ["-p", work.pids()] if work.pids else []
     command = ["bash", "-c", 'TIMEFORMAT="took %R"; { time "$@"; } 2>&1', "-", *work.command]
-    alone, own, whole, cut_short, profiles = [], [], [], [], []
+    alone, own, whole, stated, cut_short, profiles = [], [], [], [], [], []
     for _ in range(ROUNDS):
         alone.append(seconds_in(timed(command, directory, **NOBODY)[1]))
         words = [*HWMON, "--profile", "-o", "report.json", *target, *["--children"] * bool(target), *command]
         seconds, output = timed(words, directory, **NOBODY)
         own.append(seconds_in(output))
         whole.append(seconds)
-        profiles.append(json.loads((directory / "report.json").read_text())["profile"])
+        result = json.loads((directory / "report.json").read_text())
+        profiles.append(result["profile"])
+        stated.append(result["slowdown_percent"] or float("nan"))
         cut_short.append(profiles[-1]["cut_short_percent"])
     target = ["-p", work.pids()] if work.pids else []
     recording, output = timed([*RECORD, "dwarf", *target, "--", *as_nobody(), *command], directory)
@@ -88,6 +90,7 @@ def compare(work: Workload, directory: Path) -> str:
         [
             f"{usual:.1f} s alone; under hwmon {ratio(own, alone)} times as long, and under perf "
             f"{seconds_in(output) / usual:.3f}",
+            f"hwmon states a slowdown of {statistics.median(stated):.1f}%",
             f"answer after {statistics.median(whole):.1f} s, against perf's {recording + reporting:.1f} s",
             f"{100 - statistics.mean(cut_short):.2f}% of the stacks reach their root",
             agreement(typical, their_shares(work, directory)),
@@ -106,7 +109,7 @@ def main() -> None:
     for name, (program, prepare) in WORKLOADS.items():
         if not shutil.which(program):
             print(f"{name}: skipped, since {program} is not installed")
-        elif name in os.environ.get("ONLY", name).split(","):
+        elif name.startswith(os.environ.get("ONLY", "")):
             with tempfile.TemporaryDirectory() as place:
                 (directory := Path(place)).chmod(0o777)
                 with prepare(directory) as work:

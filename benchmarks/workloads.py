@@ -1,6 +1,7 @@
 """Debian's programs, each with a few seconds of work, as an ordinary user."""
 
 import contextlib
+import functools
 import os
 import subprocess
 from collections.abc import Callable, Iterator
@@ -80,14 +81,14 @@ def _redis(directory: Path) -> Iterator[Workload]:
 
 
 @contextlib.contextmanager
-def _postgres(directory: Path) -> Iterator[Workload]:
+def _postgres(load: list[str], directory: Path) -> Iterator[Workload]:
     quietly = {"cwd": directory, "check": True, "capture_output": True, **NOBODY}
     subprocess.run([f"{POSTGRES}/initdb", "-N", "-U", "bench", "data"], **quietly)
     server = [f"{POSTGRES}/postgres", "-D", "data", "-k", str(directory), "-c", "listen_addresses="]
     bench = [f"{POSTGRES}/pgbench", "-h", str(directory), "-U", "bench", "postgres"]
     with _server(server, "ready to accept connections", directory) as pid:
         subprocess.run([*bench, "-i"], **quietly)
-        yield Workload(_client(*bench, "-n", "-S", "-c", "4", "-t", "25000"), lambda: str(pid))
+        yield Workload(_client(*bench, "-n", "-c", "4", *load), lambda: str(pid))
 
 
 _LAMMPS = "lmp", "-in", "in.melt", "-log", "none", "-screen", "none"
@@ -96,7 +97,8 @@ WORKLOADS = {
     "LAMMPS": ("lmp", _command("in.melt", MELT, *_LAMMPS)),
     "LAMMPS, a rank on every CPU": ("mpirun.openmpi", _command("in.melt", MELT, *_EVERY_CPU, *_LAMMPS)),
     "redis": ("redis-server", _redis),
-    "postgres": (f"{POSTGRES}/postgres", _postgres),
+    "postgres": (f"{POSTGRES}/postgres", functools.partial(_postgres, ["-t", "3000"])),
+    "postgres, reads only": (f"{POSTGRES}/postgres", functools.partial(_postgres, ["-S", "-t", "25000"])),
     "python3": ("/usr/bin/python3", _command("work.py", SCRIPT, "/usr/bin/python3", "work.py")),
     "clang": ("clang++", _command("a.cpp", SOURCE, "clang++", "-O2", "-c", "a.cpp", "-o", "/dev/null")),
 }

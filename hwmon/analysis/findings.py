@@ -26,6 +26,7 @@ from hwmon.result import (
 MOST_FINDINGS = 3
 TIME_EVENTS = ("cycles", *CLOCKS)
 WORK_IMBALANCE = "work-imbalance"
+_ALWAYS_SHOWN = (NOT_PATCHED, "top-chosen")
 _MOST_FAILURES_OF_A_KIND = 3
 _MOST_NAMES = 3
 _NOTABLE_IMBALANCE = 1.15
@@ -125,9 +126,9 @@ def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings
         found = [f._replace(weight=Weight.ROUTINE) if f.code == "no-cpu-counters" else f for f in found]
     # hwmon's own cost spoils every time, so it is the first of the caveats.
     found.sort(key=lambda finding: (finding.weight, finding.code != "trigger-overhead"))
-    # Why hwmon is slow takes one line, and so no other finding's place.
-    others = [f for f in found if f.weight < Weight.ROUTINE and f.code != NOT_PATCHED][:MOST_FINDINGS]
-    first = [finding for finding in found if finding in others or finding.code == NOT_PATCHED]
+    # Why hwmon is slow, and what --top covers, each take one line, and so no other finding's place.
+    others = [f for f in found if f.weight < Weight.ROUTINE and f.code not in _ALWAYS_SHOWN][:MOST_FINDINGS]
+    first = [finding for finding in found if finding in others or finding.code in _ALWAYS_SHOWN]
     return Findings(tuple(first), tuple(finding for finding in found if finding not in first))
 
 
@@ -287,7 +288,8 @@ def _hottest(result: Result, waits: Sequence[_TimeOffCpu]) -> Iterator[Finding]:
     if not event or result.simulator or (result.profile and any(s.line for s in result.profile.hotspots)):
         return
     selves = [(region.total.counts.get(event, NOT_COUNTED).self or 0, region) for region in result.regions]
-    whole = sum(own for own, _ in selves)
+    whole = result.whole_counts.get(event) or sum(own for own, _ in selves)
+    whose = "the program's" if event in result.whole_counts else "these regions'"
     own, region = max(selves, key=lambda pair: pair[0], default=(0, None))
     if not (region and whole and _can_be_judged(region)):
         return
@@ -299,7 +301,7 @@ def _hottest(result: Result, waits: Sequence[_TimeOffCpu]) -> Iterator[Finding]:
     if own - ours > max(_DOMINANT_SHARE * whole, ours):
         yield Finding(
             "hottest",
-            f"{region.name} itself has {own / whole:.0%} of these regions' {event}. To see its hot lines, "
+            f"{region.name} itself has {own / whole:.0%} of {whose} {event}. To see its hot lines, "
             "build with -g, and run with --smpl-per-line instead of -f or --top.",
             Weight.HINT,
             region=region.name,

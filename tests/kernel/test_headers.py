@@ -8,7 +8,7 @@ from hwmon.kernel.arch import arch, continuation, recovery
 from hwmon.kernel.libc import MACHINE
 from hwmon.kernel.sandbox import bpf, filters, own_filters
 from hwmon.kernel.transfers import descriptors, rest
-from hwmon.session import sampling
+from hwmon.session.sampling.taking import reasons
 from hwmon.session.traced import restarted_waits, signal_routing, task_records, trigger_setup
 from hwmon.triggers.breakpoints import hooks, trap_signal
 from hwmon.triggers.patch.runtime import system_calls
@@ -90,7 +90,6 @@ def claims():
         descriptors,
         rest,
         editor,
-        sampling,
         restarted_waits,
         signal_routing,
         task_records,
@@ -109,6 +108,9 @@ def claims():
                 yield name, value
     for number, name in (arch.WAITS | arch.SLEEPS | continuation.TRANSFERS).items():
         yield f"SYS_{name}", number
+    for number, (name, _) in reasons.CALLS.items():
+        if name != "futex_wait":  # It is newer than Debian 12's headers.
+            yield f"SYS_{name}", number
     for field in perf.Attr._fields:
         if field != "flags":
             yield f"offsetof(struct perf_event_attr, {field})", offset_in_attr(field)

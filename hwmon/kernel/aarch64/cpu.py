@@ -28,6 +28,7 @@ SYS_prlimit64 = 261
 SYS_pkey_mprotect = 288
 SYS_rt_sigqueueinfo = 138
 SYS_rt_tgsigqueueinfo = 240
+SYS_sched_setattr = 274
 SYS_seccomp = 277
 SYS_close = 57
 SYS_exit = 93

@@ -33,6 +33,7 @@ SYS_pkey_mprotect = 329
 SYS_rt_sigqueueinfo = 129
 SYS_rt_tgsigqueueinfo = 297
 SYS_restart_syscall = 219
+SYS_sched_setattr = 314
 SYS_seccomp = 317
 SYS_close_range = 436
 AUDIT_ARCH = 0xC000003E

@@ -61,9 +61,10 @@ def tree_table(result: Result, style: Style) -> TreeTable | None:
         rows.append(row | count_data(node.counts, result.events, style, with_self=True))
     selves = [row.get(f"self {lead}", BLANK) for row in rows]
     whole = sum(_size(node, lead) for node in nodes if len(node.path) == 1)
+    of_all = result.whole_counts.get(lead or "")
     largest = max(own.value or 0 for own in selves)
     for row, own in zip(rows, selves, strict=True):
-        row["share of self"] = share(own, whole, largest)
+        row["self, of all" if of_all else "share of self"] = share(own, of_all or whole, largest)
     table = table_of(_without_repeats(rows), ["region"])
     summed = _ALL_TIME if _ALL_TIME in table.headers else "wall time"
     headers = [*map(event_header, result.events), summed]
@@ -79,13 +80,14 @@ def region_table(result: Result, style: Style) -> Table | None:
     lead = leading_event(result.events, [region.total for region in regions])
     header = next((event_header(event) for event in result.events if event.name == lead), "")
     regions.sort(key=lambda region: -size(region.total, lead))
-    largest = size(regions[0].total, lead)
+    largest, of_all = size(regions[0].total, lead), result.whole_counts.get(lead or "")
+    title = "share of all" if of_all else "against the top"
     rows = []
     for region in regions:
         row = {"region": region_name(region), **total_data(result, region, style)}
         row |= count_data(region.total.counts, result.events, style, with_self=has_nesting(result))
         # Regions may nest, so their sum means nothing.
-        rows.append(row | {"against the top": share(row.get(header, BLANK), largest, largest)})
+        rows.append(row | {title: share(row.get(header, BLANK), of_all or largest, largest)})
     return table_of(_without_repeats(rows), ["region"])
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 
 from hwmon.counting.run_context import RunContext
 from hwmon.kernel import perf, procfs, sysfs
@@ -10,16 +11,17 @@ from hwmon.result import Profile
 from hwmon.session.sampling.results import notes
 from hwmon.session.sampling.results.names import PlaceNames, find_late_names
 from hwmon.session.sampling.results.profile import hot_places, innermost, make_profile, weigh_places
-from hwmon.session.sampling.taking.events import EventOnCpus, Rings, news_attr
+from hwmon.session.sampling.taking.events import EventOnCpus, Rings, has_frame_chain, news_attr
 from hwmon.session.sampling.taking.looks import SleeperLooks
-from hwmon.session.sampling.taking.sample_cost import sample_ns
-from hwmon.session.sampling.taking.tasks import Tasks
+from hwmon.session.sampling.taking.sample_cost import sample_ns, switch_ns
+from hwmon.session.sampling.taking.tasks import Taking, Tasks
 from hwmon.symbols.process.file_cache import SymbolFiles
 
 _READ_SECONDS, _READ_SECONDS_WITH_STACKS, _TIDY_SECONDS = 0.05, 0.01, 2.0
 _TIME = perf.Attr(perf.PERF_TYPE_SOFTWARE, perf.PERF_COUNT_SW_TASK_CLOCK, flags=perf.ATTR_EXCLUDE_HV)
 _PERIOD_OF_TIME = 1_930_003
 """About 500 samples a second, out of step with timers of whole milliseconds."""
+_MANY_SWITCHES = 500
 _CPUS_AT_FULL_RATE = 32
 """One process unwinds all samples, so on a larger machine they are rarer."""
 
@@ -58,13 +60,15 @@ class Profiler:
         with_stacks = plan.stacks or plan.whole_program
         self._rings = Rings(_allowed_cpus(run.plan), attr._replace(sample_period=self._period), with_stacks)
         names_kernel = not plan.whole_program or any("k" in level for level in run.plan.events.levels)
+        of_time = self._period if plan.whole_program else None
         self._tasks = Tasks(
-            files, self._period if plan.whole_program else None, self._is_user_only, names_kernel
+            files, Taking(of_time, self._is_user_only, names_kernel, has_frame_chain(attr, with_stacks))
         )
         self._tasks.is_counted = run.gate.on
         self._looks = SleeperLooks(self._tasks, self._rings, run.gate.in_use) if plan.whole_program else None
         self._samplers: set[Sampler] = set()
         self._names_so_far = PlaceNames()
+        self._own_cpu_ns = time.thread_time_ns()
         run.gate.members.add(self)
         for rings in self._rings.of_cpu.values():
             for ring in rings:
@@ -137,6 +141,7 @@ class Profiler:
         if self._looks:
             self._looks.look(most=len(self._tasks.threads) or 1)
         self.switch(False)
+        self._own_cpu_ns = time.thread_time_ns() - self._own_cpu_ns
 
     def so_far(self) -> Profile:
         """Only the hot functions, for an interval."""
@@ -165,12 +170,23 @@ class Profiler:
         return profile._replace(user_only=self._is_user_only, attached=bool(self._run.plan.pids))
 
     def added_ns(self) -> dict[int, float]:
-        """After `profile`: what the samples cost each thread."""
-        samples = {
-            each.tid: each.samples.total() for each in self._tasks.accounts if each.tid and each.samples
-        }
-        each = sample_ns(max(self._rings.attrs.values())) if samples else 0
-        return {tid: each * count for tid, count in samples.items()}
+        """After `profile`: what sampling cost each thread.
+
+        A thread that had to wait for CPUs waited for that work too, and for its share of hwmon's own.
+        """
+        accounts = [account for account in self._tasks.accounts if account.tid and account.samples]
+        if not accounts:
+            return {}
+        attr, samples = max(self._rings.attrs.values()), sum(account.samples.total() for account in accounts)
+        is_switching = any(account.switches > _MANY_SWITCHES for account in accounts)
+        per_sample, per_switch = sample_ns(attr), switch_ns(attr) if is_switching else 0
+        added = {}
+        for account in accounts:
+            on_cpu = per_sample * account.samples.total() + per_switch * account.switches
+            ready, running = account.time_in("runnable"), account.time_in("cpu")
+            ours = self._own_cpu_ns * account.samples.total() / samples
+            added[account.tid] = on_cpu + min((on_cpu + ours) * ready / (running or 1) + ours, ready)
+        return added
 
 
 def _time() -> tuple[str, perf.Attr, int]:

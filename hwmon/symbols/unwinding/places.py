@@ -28,6 +28,13 @@ _OUT_OF_A_SIGNAL = FrameRule(
 """musl and the vDSO of arm64 have no table for the code that a handler returns to."""
 
 
+_OUTERMOST = FrameRule(None, {arch.DWARF_RETURN: Elsewhere(Kept.NOWHERE)}, arch.DWARF_RETURN)
+_GO_ROOTS = {
+    f"runtime.{name}" for name in ("goexit", "mstart", "rt0_go", "mcall", "morestack", "systemstack")
+}
+"""A goroutine's stack begins with the first, and the scheduler's with the others. No table says so."""
+
+
 class CodePlace:
     """`address` is in `binary`, where there is one, and `function` is where its unwind entry starts, or 0.
 
@@ -55,6 +62,8 @@ def place_in(binary: Binary, address: int) -> CodePlace:
     place.binary = binary
     if _returns_from_a_signal(binary, address):
         place.rule = _OUT_OF_A_SIGNAL
+    elif binary.is_go and _is_root_in_go(binary, address):
+        place.rule = _OUTERMOST
     elif rules := rules_for(binary, address):
         place.function, place.rule = rules.start, rules.at(address)
         top, saved, return_register, is_signal_frame = place.rule
@@ -62,6 +71,12 @@ def place_in(binary: Binary, address: int) -> CodePlace:
             case (arch.DWARF_SP, int(size)), int(offset) if size > 0 and not is_signal_frame:
                 place.frame_size, place.return_offset = size, offset
     return place
+
+
+def _is_root_in_go(binary: Binary, address: int) -> bool:
+    with suppress(*DAMAGE):
+        return any(symbol.name.removesuffix(".abi0") in _GO_ROOTS for symbol in binary.names_at(address))
+    return False
 
 
 def _returns_from_a_signal(binary: Binary, address: int) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from hwmon.report.view.page import Cell, Column, Page, Styled, share_bar
+from hwmon.report.view.sampled.recursion import without_recursion
 from hwmon.result import KERNEL, ProfileNode, WallSplit
 
 Path = tuple[str, ...]
@@ -64,10 +65,15 @@ class _Line(NamedTuple):
 class PathTree:
     def __init__(self, tree: Sequence[ProfileNode]) -> None:
         self._children: defaultdict[Path, list[ProfileNode]] = defaultdict(list)
+        folded = without_recursion(tree)
+        kept = {node.path for node in folded}
+        moved_ns = max((busy_ns(node) for node in tree if node.path not in kept), default=0)
+        tree = folded
         for node in tree:
             self._children[node.path[:-1]].append(node)
         self.wall_ns = sum(map(busy_ns, self._children[()]))
         self.cpu_ns = sum(node.cpu_ns for node in self._children[()])
+        self.has_recursion = moved_ns > _LEAST_SHARE * self.wall_ns
         self._calls_program = {
             node.path[:depth] for node in tree if not _is_system(node) for depth in range(len(node.path))
         }
@@ -124,7 +130,9 @@ def add_paths(page: Page, tree: PathTree, most: int) -> None:
     lines, style = tree.lines(most), page.style
     waits = [waits_cell(_without_idling(line.node)) for line in lines]
     room = style.width - _FIGURES_WIDTH - max(map(len, waits), default=0)
-    has_bars = all(len(line.branches + line.calls[-1]) <= room - _BAR_WIDTH for line in lines)
+    has_bars = all(
+        len(line.branches + "…" + _THEN + _THEN.join(line.calls[-2:])) <= room - _BAR_WIDTH for line in lines
+    )
     largest = max((busy_ns(line.node) for line in lines), default=0) if has_bars else 0
     columns: dict[Column, Sequence[Cell]] = {
         Column("call path", "name"): [_label(line, room - _BAR_WIDTH * has_bars) for line in lines],

@@ -26,7 +26,7 @@ def add_whole_program(page: Page, result: Result, profile: Profile) -> None:
     tree, style = PathTree(profile.tree), page.style
     page.line()
     page.line(
-        Styled("Where the time went", "heading"), Styled(_facts(page, result, profile), "faint"), indent=2
+        Styled("Where the time went", "heading"), Styled(_facts(result, profile, tree), "faint"), indent=2
     )
     # The less detail is asked for, the fewer paths.
     most = (
@@ -46,9 +46,11 @@ def add_whole_program(page: Page, result: Result, profile: Profile) -> None:
         _add_idle(page, idle_groups(profile.threads))
 
 
-def _facts(page: Page, result: Result, profile: Profile) -> str:
-    facts = [f"from {plural(profile.samples, 'sample')}"]
-    facts.append("summed over " + ("threads" if result.runs == 1 else f"threads and {result.runs} runs"))
+def _facts(result: Result, profile: Profile, tree: PathTree) -> str:
+    facts = [plural(profile.samples, "sample")]
+    facts.append("all threads" if result.runs == 1 else f"all threads of {result.runs} runs")
+    if tree.has_recursion:
+        facts.append("recursion folded")
     if profile.unnamed_percent is not None:
         facts.append(f"{profile.unnamed_percent:.0f}% unnamed")
     if (profile.cut_short_percent or 0) >= 0.5:

@@ -1,51 +1,33 @@
 """Which functions are worth counting exactly.
 
-Each stack goes to the innermost of the program's functions whose calls last long enough to be timed. Then
-the function with the least time hands its stacks on to their next callers, until few enough are left. So
-those that remain cover the time, each with a large part of its own.
-
-Samples do not show single calls, but code outside a function's loops runs once in each. The more of its time
-falls there, the briefer its calls are: one with a tenth of its time in 10 ns of such code takes 100 ns.
+A function covers the stacks that it is in, and says more about a stack the nearer it is to its inner end.
+Of the program's functions whose calls last long enough to be timed, the one that adds most to what is said
+is chosen, again and again. So the chosen ones cover the time, and are as far inside as their number allows.
 """
 
+import itertools
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from hwmon.result import Candidate
+from hwmon.session.sampling.results.call_counts import estimate_calls
 from hwmon.session.sampling.results.names import PlaceNames
 from hwmon.session.sampling.taking.stacks import CUT
 from hwmon.session.sampling.taking.teams import is_c_library
-from hwmon.symbols.binary import Binary
-from hwmon.symbols.code.graph import Graph
-from hwmon.symbols.code.instructions import read_body
-from hwmon.symbols.elf.reader import DAMAGE
-from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.names.location import Location
 from hwmon.symbols.names.pattern import pattern_of
 from hwmon.symbols.names.short_names import selector_of
 from hwmon.symbols.names.source_names import SourceName
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 
-_LEAST_SHARE = 0.01
+_LEAST_SHARE, _LEAST_GAIN, _INWARDNESS = 0.01, 0.01, 1.3
 _ALWAYS = 0.99
 _LEAST_CALL_NS = 2000
 """A probe takes about a twentieth of this."""
-_NS_PER_INSTRUCTION, _LEAST_ONCE_NS, _MOST_ONCE_NS = 0.3, 5, 100
-_LARGEST_READ = 4096
-"""A function with more bytes is taken to last long enough."""
-_STARTING = (
-    "__libc_start",
-    "__libc_early_init",
-    "start_thread",
-    "clone",
-    "__clone",
-    "thread_start",
-    "_start",
-)
+_STARTING = re.compile(r"__libc_(start|early)|start_thread|thread_start|_*clone")
 _LIBRARY = re.compile(r"\.so($|\.)")
 _NOT_THE_PROGRAMS = re.compile(r"\[|ld-(linux|musl)|lib(gomp|omp|iomp5)[-.]")
 """Code in no file, the loader, and the OpenMP runtimes."""
@@ -83,42 +65,53 @@ class Candidates:
         self._large = {
             function for function, ns in self._inclusive.items() if ns >= _LEAST_SHARE * self._total
         }
-        self._own: defaultdict[_Function | None, Counter[CodePlace]] = defaultdict(Counter)
-        for stack, weight in (running or {}).items():
-            self._own[self._functions[stack[0]]][stack[0]] += round(weight)
-        self._is_brief: dict[_Function, bool] = {}
+        self._running = running or {}
+        self._sources = {self._functions[place]: named.source for place, named in names.of.items()}
 
     def choose(self, most: int, exclusions: Sequence[Location]) -> tuple[Candidate, ...]:
         """The largest first. Those that are excluded keep their time, and take no place of the `most`."""
-        sources = {self._functions[place]: named.source for place, named in self._names.of.items()}
-        excluded: dict[_Function, tuple[str, ...]] = {}
-        held: defaultdict[_Function, list[tuple[_Choices, float]]] = defaultdict(list)
-        weights: defaultdict[_Function, float] = defaultdict(float)
-        dropped: set[_Function] = set()
-
-        def hand_on(stacks: Iterable[tuple[_Choices, float]]) -> None:
-            for choices, weight in stacks:
-                if function := next((each for each in choices if each not in dropped), None):
-                    if function not in excluded:
-                        excluded[function] = _excluding(exclusions, function, sources[function])
-                    held[function].append((choices, weight))
-                    weights[function] += weight
-
-        for thread in self._threads:
-            hand_on(self._choices_in(thread).items())
-        while wanted := [function for function in weights if not excluded[function]]:
-            smallest = min(wanted, key=weights.__getitem__)
-            if len(wanted) <= most and weights[smallest] >= _LEAST_SHARE * self._total:
+        excluded = {each: _excluding(exclusions, each, self._sources[each]) for each in self._large}
+        stacks = [item for thread in self._threads for item in self._choices_in(thread).items()]
+        is_brief: dict[_Function, bool] = {}
+        while True:  # Reading a function's code takes time, so only those that would be chosen are judged.
+            brief = {function for function, verdict in is_brief.items() if verdict}
+            # Where no function's calls are long enough, a brief one will do.
+            usable = [(tuple(f for f in choices if f not in brief) or choices, ns) for choices, ns in stacks]
+            chosen = self._narrow(usable, most, excluded)
+            is_brief |= {each: self._has_brief_calls(each) for each in chosen.keys() - is_brief.keys()}
+            if not any(is_brief[each] and each not in brief for each in chosen):
                 break
-            dropped.add(smallest)
-            del weights[smallest]
-            hand_on(held.pop(smallest))
-        others = list(filter(None, sources.values()))
+        others = list(filter(None, self._sources.values()))
         return tuple(
             Candidate(selector_of(source, others), weight / self._total, excluded[function])
-            for function, weight in sorted(weights.items(), key=lambda item: -item[1])
-            if (source := sources[function])
+            for function, weight in sorted(chosen.items(), key=lambda item: -item[1])
+            if (source := self._sources[function])
         )
+
+    def _narrow(
+        self,
+        stacks: Sequence[tuple[_Choices, float]],
+        most: int,
+        excluded: Mapping[_Function, tuple[str, ...]],
+    ) -> dict[_Function, float]:
+        """Each chosen function, with the weight of the stacks in which it is the innermost of those."""
+        chosen = {choices[0] for choices, _ in stacks if excluded[choices[0]]}
+        for _ in range(most):
+            gains: defaultdict[_Function, float] = defaultdict(float)
+            for choices, weight in stacks:
+                inner = list(itertools.takewhile(lambda each: each not in chosen, choices))
+                said = _telling(len(inner), len(choices))
+                for depth, function in enumerate(inner):
+                    gains[function] += weight * (_telling(depth, len(choices)) - said)
+            best = max((each for each in gains if not excluded[each]), key=gains.__getitem__, default=None)
+            if not best or gains[best] < _LEAST_GAIN * self._total:
+                break
+            chosen.add(best)
+        weights: defaultdict[_Function, float] = defaultdict(float)
+        for choices, weight in stacks:
+            if innermost := next((each for each in choices if each in chosen), None):
+                weights[innermost] += weight
+        return {each: weight for each, weight in weights.items() if weight >= _LEAST_SHARE * self._total}
 
     def _choices_in(self, weights: Weights) -> dict[_Choices, float]:
         outer: set[_Function] = set()
@@ -133,10 +126,15 @@ class Candidates:
     def _function(self, place: CodePlace) -> _Function | None:
         """Code without an unwind entry, as V8's built-in functions are, is not called as a function is."""
         named = self._names.of[place]
-        if not (named.source and place.function) or named.function.startswith(_STARTING):
-            return None
-        is_foreign = _NOT_THE_PROGRAMS.match(os.path.basename(place.object))
-        return None if is_foreign else _Function(named.function, place.object)
+        is_starting = named.function == "_start" or (
+            is_c_library(place.object) and _STARTING.match(named.function)
+        )
+        is_foreign = is_starting or _NOT_THE_PROGRAMS.match(os.path.basename(place.object))
+        return (
+            _Function(named.function, place.object)
+            if named.source and place.function and not is_foreign
+            else None
+        )
 
     def _inside(self, stacks: Iterable[tuple[Stack, float]]) -> dict[_Function, float]:
         inside: defaultdict[_Function, float] = defaultdict(float)
@@ -146,14 +144,13 @@ class Candidates:
         return inside
 
     def _choices(self, weights: Weights, outer: set[_Function]) -> dict[_Choices, float]:
-        """Where no function's calls are long enough, a brief one will do, or else a call of the C library."""
+        """A stack with none of the program's functions goes to its call of the C library."""
         choices: defaultdict[_Choices, float] = defaultdict(float)
         for stack, weight in weights.items():
             found = dict.fromkeys(map(self._functions.__getitem__, self._outside_mpi(stack)))
-            functions = [each for each in found if each in self._large and each and each not in outer]
+            functions = [each for each in found if each and each in self._large]
             own = [function for function in functions if not is_c_library(function.object)]
-            long_enough = [function for function in own if not self._has_brief_calls(function)]
-            if usable := long_enough or own or functions[-1:]:
+            if usable := [function for function in own or functions[-1:] if function not in outer]:
                 choices[tuple(usable)] += weight
         return choices
 
@@ -163,18 +160,13 @@ class Candidates:
         return stack[max(at for at, place in enumerate(stack) if place in self._in_mpi) + 1 :]
 
     def _has_brief_calls(self, function: _Function) -> bool:
-        if function not in self._is_brief:
-            self._is_brief[function] = (
-                self._estimate_calls(function) * _LEAST_CALL_NS > self._inclusive[function]
-            )
-        return self._is_brief[function]
+        places = {place for place, its_function in self._functions.items() if its_function == function}
+        return estimate_calls(places, self._running) * _LEAST_CALL_NS > self._inclusive[function]
 
-    def _estimate_calls(self, function: _Function) -> float:
-        by_symbol: defaultdict[tuple[Binary, Symbol], Counter[int]] = defaultdict(Counter)
-        for place, ns in self._own[function].items():
-            if place.binary and (symbol := self._names.of[place].symbol):
-                by_symbol[place.binary, symbol][place.address] += ns
-        return sum(_calls_of(binary, symbol, times) for (binary, symbol), times in by_symbol.items())
+
+def _telling(depth: int, length: int) -> float:
+    """How much a function says of a stack: 1 for the innermost, and 0 for none."""
+    return float((1 - depth / length) ** _INWARDNESS)
 
 
 def _excluding(
@@ -190,13 +182,3 @@ def _excluding(
         or (is_program and each.object == "program")
         if each.name == function.name or (name and pattern_of(each).matches(name))
     )
-
-
-def _calls_of(binary: Binary, symbol: Symbol, times: Mapping[int, int]) -> float:
-    if symbol.size <= _LARGEST_READ:
-        with suppress(*DAMAGE):
-            graph = Graph(read_body(binary, symbol))
-            once = graph.steps.keys() - graph.in_loops(graph.steps)
-            each = min(max(_NS_PER_INSTRUCTION * len(once), _LEAST_ONCE_NS), _MOST_ONCE_NS)
-            return sum(ns for address, ns in times.items() if address in once) / each
-    return 0

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from hwmon.listener import NoteLog
 from hwmon.result import GENERATED, KERNEL, UNKNOWN, Profile
@@ -11,7 +11,6 @@ from hwmon.session.sampling.taking.events import Rings
 from hwmon.session.sampling.taking.looks import SleeperLooks
 from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL
 from hwmon.session.sampling.taking.tasks import Tasks
-from hwmon.session.sampling.taking.teams import is_openmp_runtime
 from hwmon.session.sampling.taking.thread import ThreadAccount
 from hwmon.symbols.unwinding.places import CodePlace
 
@@ -46,18 +45,12 @@ def about_taking(tasks: Tasks, rings: Rings, looks: SleeperLooks | None, log: No
 
 
 def about_names(
-    samples: Mapping[CodePlace, int],
+    unnamed: Counter[str],
     accounts: Sequence[ThreadAccount],
     names: PlaceNames,
     profile: Profile,
     log: NoteLog,
 ) -> None:
-    unnamed: Counter[str] = Counter()
-    for place, count in samples.items():
-        named = names.of[place]
-        is_explained = place is IN_KERNEL or (profile.tree and is_openmp_runtime(place.object))
-        if named.function in (UNKNOWN, KERNEL) and not is_explained:
-            unnamed[named.object] += count
     is_notable = unnamed.total() > _NOTABLE_UNNAMED * profile.samples
     for where, count in unnamed.most_common() if is_notable else ():
         if count > _NOTABLE_UNNAMED * profile.samples or count == max(unnamed.values()):
@@ -73,11 +66,6 @@ def about_names(
 def _why_unnamed(where: str, share: float) -> str:
     if where == KERNEL:
         return "/proc/kallsyms does not show this user the hot code in the kernel. Run hwmon with sudo."
-    if is_openmp_runtime(where):
-        return (
-            f"The samples in {os.path.basename(where)} are mostly of OpenMP threads that spin as they wait. "
-            "--profile shows in which functions they wait."
-        )
     if where == UNKNOWN:
         return (
             f"{share:.0%} of the samples are in code that was generated at run time. hwmon names such code "

@@ -12,7 +12,7 @@ from hwmon.session.sampling.results.hot_lines import HotLines
 from hwmon.session.sampling.results.names import PlaceNames
 from hwmon.session.sampling.results.paths import Paths
 from hwmon.session.sampling.results.wall_time import WallTime
-from hwmon.session.sampling.taking.stacks import CUT
+from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL
 from hwmon.session.sampling.taking.thread import ThreadAccount
 from hwmon.symbols.names.location import parse_exclusions
 from hwmon.symbols.unwinding.places import CodePlace, Stack
@@ -71,19 +71,20 @@ def make_profile(
     profile = profile._replace(samples=samples.total(), hotspots=hotspots(samples), threads=threads)
     if lines:
         lines.explain(profile.hotspots, profile.samples, log)
-    if profile.samples:
-        unnamed = sum(count for place, count in samples.items() if names.of[place].function == UNKNOWN)
-        profile = profile._replace(unnamed_percent=100 * unnamed / profile.samples)
+    paths = Paths(names)
     if plan.stacks or plan.whole_program:
-        profile = _with_stacks(profile, accounts, names, plan)
-    notes.about_names(samples, accounts, names, profile, log)
+        profile = _with_stacks(profile, accounts, names, paths, plan)
+    unnamed = _unnamed(accounts, paths)
+    if profile.samples:
+        profile = profile._replace(unnamed_percent=100 * unnamed.total() / profile.samples)
+    notes.about_names(unnamed, accounts, names, profile, log)
     return profile._replace(threads=tuple(row for row in profile.threads if row.samples or row.wall_ns))
 
 
 def _with_stacks(
-    profile: Profile, accounts: Sequence[ThreadAccount], names: PlaceNames, plan: Sampling
+    profile: Profile, accounts: Sequence[ThreadAccount], names: PlaceNames, paths: Paths, plan: Sampling
 ) -> Profile:
-    paths, running = Paths(names), Counter[Stack]()
+    running = Counter[Stack]()
     for account in accounts:
         running.update(account.samples)
     if profile.samples:
@@ -105,6 +106,17 @@ def _with_stacks(
         suggested=tuple(dict.fromkeys(each.function for each in suggested)),
         suggested_percent=100 * sum(each.share for each in suggested),
     )
+
+
+def _unnamed(accounts: Iterable[ThreadAccount], paths: Paths) -> Counter[str]:
+    """The samples without a name, by file. Those inside MPI or an OpenMP runtime go by the program's call."""
+    unnamed: Counter[str] = Counter()
+    for account in accounts:
+        for stack, samples in account.samples.items():
+            last = paths.of(stack).calls[-1]
+            if last.name.startswith(UNKNOWN[:-1]) or (last.name == KERNEL and stack[0] is not IN_KERNEL):
+                unnamed[last.object] += samples
+    return unnamed
 
 
 def _folded(accounts: Iterable[ThreadAccount], paths: Paths) -> dict[str, int]:

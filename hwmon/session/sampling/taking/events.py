@@ -24,7 +24,7 @@ _MOST_STACK, _LEAST_STACK = 63 << 10, 512
 _SAMPLES_IN_A_RING = 8
 _EVENTS_IN_A_BURST = 4096
 """Page faults can come quicker than samples are unwound, so a ring should hold those of 16 MB."""
-_SAMPLE_HEAD = 56 + 8 * len(arch.DWARF_IN_SAMPLE)
+_SAMPLE_HEAD = 128 + 8 * len(arch.DWARF_IN_SAMPLE)
 _LARGEST_NEWS = 512
 _HEADER, _TID_AND_TIME = struct.Struct("IHH"), struct.Struct("4xIQ")
 _SWITCH = struct.Struct("IH6xIQ")
@@ -51,7 +51,9 @@ class Rings:
         cpus = sysfs.online_cpus()
         spare = (len(cpus) - len(allowed)) * 3 * _SPARE_RING
         each = max(ring.lockable_bytes() - spare, 0) / len(allowed)
-        samples = min(int(_FOR_SAMPLES * each), _LARGEST_RING if with_stacks else _LARGEST_WITHOUT_STACKS)
+        largest = _LARGEST_RING if with_stacks else _LARGEST_WITHOUT_STACKS
+        largest *= 4 if has_frame_chain(attr, with_stacks) else 1
+        samples = min(int(_FOR_SAMPLES * each), largest)
         news = min(max(int(_FOR_NEWS * each), 4 * _SPARE_RING), _LARGEST_FOR_NEWS)
         try:  # The small ones first, since another profiler of this user may have taken much.
             for_news = {c: ring.largest_ring(0, c, 0, news if c in allowed else _SPARE_RING) for c in cpus}
@@ -85,7 +87,7 @@ class Rings:
         for cpu, (samples, news) in self.of_cpu.items():
             if waiting := samples.waiting():
                 self.has_lost_samples |= (
-                    waiting > samples.size - self.attrs[cpu].sample_stack_user - _SAMPLE_HEAD
+                    waiting > samples.size - self.attrs[cpu].sample_stack_user - 2 * _SAMPLE_HEAD
                 )
                 used.append((samples, _add_samples(samples, waiting, now, records)))
             if waiting := news.waiting():
@@ -140,9 +142,17 @@ def _record(data: memoryview) -> Record:
     return when, kind, flags, tid, data[_HEADER.size :]
 
 
+def has_frame_chain(attr: perf.Attr, with_stacks: bool) -> bool:
+    """Whether the kernel is asked to follow the frame pointers too, since the copies may be small."""
+    return with_stacks and attr.is_counted_by_the_kernel
+
+
 def _for_ring(attr: perf.Attr, ring_size: int, with_stacks: bool) -> perf.Attr:
     """A sample takes the full size of its copy in the ring, so a small ring gets less of each stack."""
     attr = attr._replace(sample_type=perf.PERF_SAMPLE_IP | _WITH_TID_AND_TIME)
+    if has_frame_chain(attr, with_stacks):
+        attr = attr._replace(sample_type=attr.sample_type | perf.PERF_SAMPLE_CALLCHAIN)
+        attr = attr.with_flags(perf.ATTR_EXCLUDE_CALLCHAIN_KERNEL)
     if with_stacks:
         burst = _EVENTS_IN_A_BURST // attr.sample_period if attr.is_counted_by_the_kernel else 0
         room = ring_size // max(burst, _SAMPLES_IN_A_RING) - _SAMPLE_HEAD

@@ -6,18 +6,19 @@ them. So a stack that has been seen at a system call is remembered with its retu
 thread runs, hwmon checks from time to time which of those stacks its memory holds.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
 from hwmon.kernel.arch import arch
 from hwmon.session.sampling.taking.process_code import ProcessCode
 from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL, UNSAMPLED, return_slot
+from hwmon.session.sampling.taking.thread import READY, RUNNING
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.unwinding.places import Stack
 from hwmon.symbols.unwinding.walk import Walk
 
-_MOST_CALLS = 64
+_MOST_CALLS, _FEWEST_FOUND = 64, 5
 _MOST_BYTES = 64 << 10
 _WORTH_A_LOOK = 0.05
 """The share of a thread's periods that must have gone to the kernel."""
@@ -44,8 +45,9 @@ class KernelTime:
         self.between: defaultdict[Stack, float] = defaultdict(float)
         self._missed = 0.0
         self._calls: dict[tuple[Stack, int], _CallSite] = {}
-        self._found: defaultdict[Stack, float] = defaultdict(float)
-        self._looks = 0
+        self._found: dict[int, Counter[Stack]] = {RUNNING: Counter(), READY: Counter()}
+        """By the thread's state, the looks that found each stack. The empty one stands for none of them."""
+        self._unconfirmed: Stack | None = None
 
     def sampled(self, stack: Stack, cpu_ns: int, are_samples_lost: bool) -> None:
         self._periods += 1
@@ -76,18 +78,28 @@ class KernelTime:
         return bool(self._calls) and self._missed > _WORTH_A_LOOK * self._periods
 
     def look(self, code: ProcessCode) -> None:
-        """The thread runs on meanwhile, so all is read at once."""
+        """The thread runs on meanwhile, so all is read at once. The look counts once it is confirmed."""
         sites = self._calls.values()
         lowest = min(site.returns[0][0] for site in sites)
         highest = min(max(site.returns[-1][0] for site in sites), lowest + 2 * _MOST_BYTES)
         words = memoryview(code.read(lowest, highest + 8 - lowest)).cast("Q")
-        self._looks += 1
-        for site in sites:
-            if site.returns[-1][0] - lowest >> 3 < len(words) and all(
-                words[slot - lowest >> 3] == value for slot, value in site.returns
-            ):
-                self._found[site.stack] += 1
-                return
+        held = (
+            site.stack
+            for site in sites
+            if site.returns[-1][0] - lowest >> 3 < len(words)
+            if all(words[slot - lowest >> 3] == value for slot, value in site.returns)
+        )
+        self._unconfirmed = next(held, ())
+
+    @property
+    def has_looked(self) -> bool:
+        return self._unconfirmed is not None
+
+    def confirm(self, state: int | None) -> None:
+        """With the thread's state at that look. /proc also calls one running that has just been woken."""
+        if state in (RUNNING, READY) and self._unconfirmed is not None:
+            self._found[state][self._unconfirmed] += 1
+        self._unconfirmed = None
 
     def periods(self, cpu_ns: int) -> dict[Stack, float]:
         """All that passed without a sample, by stack."""
@@ -95,13 +107,15 @@ class KernelTime:
             self.between[IN_KERNEL, *self._previous[-1:]] += rest
             self._periods += rest
             self._missed += rest
-        found = sum(self._found.values())
-        if not found:
+        # Where CPUs are short, a thread that runs on during a look may be waiting for one that we hold up.
+        running, preempted = self._found[RUNNING], self._found[READY]
+        looks = preempted if 2 * preempted.total() > running.total() else running + preempted
+        if (found := looks.total() - looks[()]) < _FEWEST_FOUND:
             return self.between
-        in_calls = min(self._periods * found / self._looks, self._missed)
+        in_calls = min(self._periods * found / looks.total(), self._missed)
         periods = {stack: each * (1 - in_calls / self._missed) for stack, each in self.between.items()}
-        for stack, looks in self._found.items():
-            periods[IN_KERNEL, *stack] = periods.get((IN_KERNEL, *stack), 0) + in_calls * looks / found
+        for stack in filter(None, looks):
+            periods[IN_KERNEL, *stack] = periods.get((IN_KERNEL, *stack), 0) + in_calls * looks[stack] / found
         return periods
 
 

@@ -1,10 +1,14 @@
 """Look at the threads that are not on a CPU. /proc tells where one sleeps, without stopping or waking it."""
 
+import contextlib
+import functools
 import os
 import random
 import time
 
-from hwmon.kernel import procfs
+from hwmon.kernel import process, procfs
+from hwmon.kernel.sandbox import own_filters
+from hwmon.kernel.sandbox.calls import Call
 from hwmon.session.sampling.taking.events import Rings
 from hwmon.session.sampling.taking.reasons import reason_for
 from hwmon.session.sampling.taking.stacks import stack_of, walk_sleeper
@@ -19,6 +23,15 @@ _SLOWING = 1.1
 _MOST_IN_A_ROUND = 256
 _QUEUE_READ_NS = 50_000_000
 _STOPPED = ([b"T"], [b"t"])
+
+
+@functools.cache
+def _take_turns_at_once() -> None:
+    """Otherwise, on a busy machine, hwmon would get to look only when the thread had gone to sleep."""
+    is_filtered = procfs.own_status().get("Seccomp", "0") != "0"
+    with contextlib.suppress(OSError):
+        if not is_filtered or own_filters.survives((Call("sched_setattr"),)):
+            process.ask_for_short_turns()
 
 
 class SleeperLooks:
@@ -58,6 +71,10 @@ class SleeperLooks:
         """Whether it is worth another look, even if it is not switched before."""
         tid, times = thread.account.tid, thread.time
         self._read_queue(thread)
+        if thread.kernel and thread.kernel.has_looked:
+            if times.state != ASLEEP:
+                times.advance(self._tasks.heard_until, times.state)
+            thread.kernel.confirm(times.state_then)
         if times.seen and times.state == ASLEEP:
             return False
         try:
@@ -76,15 +93,20 @@ class SleeperLooks:
         code, text = thread.process.code, os.pread(fd, 256, 0)
         code.tid, code.now = thread.account.tid, time.monotonic_ns()
         if text.startswith(b"running"):
-            if is_wanted := bool(thread.kernel and thread.kernel.is_worth_a_look):
-                assert thread.kernel
-                thread.kernel.look(code)
-            return is_wanted or thread.time.state == ASLEEP
+            if not (thread.kernel and thread.kernel.is_worth_a_look):
+                return thread.time.state == ASLEEP
+            _take_turns_at_once()
+            thread.kernel.look(code)
+            thread.time.ask(self._rings.now())
+            return True
         number, *arguments, sp, pc = (int(word, 0) for word in text.split())
         if not sp:  # It is exiting.
             return False
         when = self._rings.now()
         walk = walk_sleeper(code, pc, sp, is_in_a_call=number >= 0)
+        if not walk.is_whole and thread.looked_in_vain != text:
+            thread.looked_in_vain = text  # It may be in a library that is newer than the records read so far.
+            return True
         stack = stack_of(walk)
         if not walk.is_whole and os.pread(fd, 256, 0) != text:  # It woke while its stack was being read.
             return True

@@ -12,7 +12,8 @@ from hwmon.kernel.libc import PAGE_SIZE
 
 _USUAL_NS = 5_000
 _PERIOD_NS, _PERIODS = 100_000, 30
-_PAGES, _ROUNDS = 128, 3
+_PAGES, _ROUNDS, _SLEEPS = 128, 3, 15
+_LEAST_SWITCH_NS = 500
 
 
 def sample_ns(attr: perf.Attr) -> float:
@@ -31,6 +32,26 @@ def sample_ns(attr: perf.Attr) -> float:
         return _added_to_a_fault(like) if in_kernel else _interruption(like)
     except OSError:
         return _USUAL_NS
+
+
+def switch_ns(attr: perf.Attr) -> float:
+    """What it adds to each of a thread's turns on a CPU to stop and start its timer, and to record both."""
+    bare, sampled = [], []
+    with contextlib.suppress(OSError):
+        for _ in range(_ROUNDS):
+            bare += _sleep_costs()
+            with _sampling(attr._replace(flags=perf.USER_ONLY | perf.ATTR_CONTEXT_SWITCH).monotonic()):
+                sampled += _sleep_costs()
+        return max(sorted(sampled)[len(sampled) // 2] - sorted(bare)[len(bare) // 2], _LEAST_SWITCH_NS)
+    return _USUAL_NS
+
+
+def _sleep_costs() -> list[int]:
+    times = [time.thread_time_ns()]
+    for _ in range(_SLEEPS):
+        time.sleep(1e-6)
+        times.append(time.thread_time_ns())
+    return [later - earlier for earlier, later in pairwise(times)]
 
 
 def _interruption(attr: perf.Attr) -> float:

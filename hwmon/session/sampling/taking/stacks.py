@@ -16,6 +16,7 @@ CUT, UNSAMPLED, OMITTED = (CodePlace("", name=name) for name in (CUT_SHORT, NOT_
 IN_KERNEL, NO_CODE = CodePlace(KERNEL, name=KERNEL), CodePlace(UNKNOWN)
 _REGISTERS = len(arch.DWARF_IN_SAMPLE)
 _64_BIT_TASK = 2
+_CONTEXT_MARKERS = (1 << 64) - 4096
 _SEARCHED_BYTES, _MOST_GUESSES = 16 << 10, 4
 _PROLOGUE_BYTES = 96
 _RESERVING = re.compile(rb"\x48\x89\xe5.*?\x48(?:\x83\xec([\0-\x7f])|\x81\xec(...\0))", re.DOTALL)
@@ -74,6 +75,32 @@ def join_to(walk: Walk, places: list[CodePlace], tops: list[int]) -> None:
         if walk.places[inner - 1 :] == places[outer - 1 : outer + 1]:
             walk.places[inner:], walk.tops[inner:] = places[outer:], tops[outer:]
             walk.is_whole = True
+
+
+def follow_chain(walk: Walk, code: ProcessCode, chain: memoryview) -> None:
+    """Go on by the return addresses that the kernel has found, while the frames do keep a frame pointer."""
+    callers = [address & ADDRESS_BITS for address in chain if address < _CONTEXT_MARKERS][1:]
+    with_pointer = [at for at, place in enumerate(walk.places) if _keeps_frame_pointer(place)]
+    # Each such frame has one link of the chain, unless a function has used the register for something else.
+    expected = [walk.places[at + 1] for at in with_pointer if at + 1 < len(walk.places)]
+    if (
+        len(expected) == len(with_pointer)
+        or [code.find(at - 1) for at in callers[: len(expected)]] != expected
+    ):
+        return
+    for address in callers[len(expected) :]:
+        if not (place := code.known.get(address - 1) or code.find(address - 1)):
+            return
+        walk.places.append(place)
+        if not _keeps_frame_pointer(place):
+            return
+
+
+def _keeps_frame_pointer(place: CodePlace) -> bool:
+    """On arm64, gcc's tables go by the stack pointer even so."""
+    top, saved, *_ = place.rule
+    is_from_pointer = isinstance(top, tuple) and top[0] == arch.DWARF_FRAME_POINTER
+    return is_from_pointer or (not arch.RETURN_POP and arch.DWARF_FRAME_POINTER in saved)
 
 
 def return_slot(walk: Walk, frame: int) -> int | None:

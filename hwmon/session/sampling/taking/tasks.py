@@ -1,6 +1,7 @@
 """The threads and processes that are being sampled, kept up to date from the kernel's records."""
 
 import struct
+from typing import NamedTuple
 
 from hwmon.kernel import procfs, ring
 from hwmon.kernel.sandbox import namespaces
@@ -9,11 +10,19 @@ from hwmon.session.sampling.taking.accounts import Accounts
 from hwmon.session.sampling.taking.events import Record
 from hwmon.session.sampling.taking.kernel_time import KernelTime
 from hwmon.session.sampling.taking.process_code import ProcessCode, mapping_in
-from hwmon.session.sampling.taking.stacks import IN_KERNEL, NO_CODE, join_to, stack_of, walk_sample
+from hwmon.session.sampling.taking.stacks import (
+    IN_KERNEL,
+    NO_CODE,
+    follow_chain,
+    join_to,
+    stack_of,
+    walk_sample,
+)
 from hwmon.session.sampling.taking.teams import Teams, is_openmp_runtime
 from hwmon.session.sampling.taking.thread import ASLEEP, READY, RUNNING, Sleep, ThreadAccount, ThreadTime
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.unwinding.places import CodePlace, Stack
+from hwmon.symbols.unwinding.walk import Walk
 
 _KERNEL_HALF = 1 << 63
 _BIRTH = struct.Struct("4I")
@@ -34,6 +43,8 @@ class SampledThread:
         self.queued_before = self.queue_read_at = 0
         """What the scheduler's count of its waits for a CPU was when we began, and when we last read it."""
         self.last_whole: tuple[list[CodePlace], list[int]] = [], []
+        self.looked_in_vain = b""
+        """The last system call at which its stack did not lead to the root."""
         self.between_bodies: Sleep | None = None
         """The sleep of an OpenMP worker, whose path depends on what the program does meanwhile."""
 
@@ -42,17 +53,20 @@ class SampledThread:
         return teams.placed(self.account.tid, stack) if teams else stack
 
 
+class Taking(NamedTuple):
+    """What the samples are like. `period` is set if they are of time, and each thread's times are kept."""
+
+    period: int | None
+    is_user_only: bool
+    names_kernel: bool
+    has_frame_chain: bool
+
+
 class Tasks:
-    """`period` is set if the samples are of time, and each thread's times are kept.
+    """`active` has the threads that may have run since the last look at them."""
 
-    `active` has the threads that may have run since the last look at them.
-    """
-
-    def __init__(
-        self, files: SymbolFiles, period: int | None, is_user_only: bool, names_kernel: bool
-    ) -> None:
-        self._files, self._period = files, period
-        self._is_user_only, self._names_kernel = is_user_only, names_kernel
+    def __init__(self, files: SymbolFiles, taking: Taking) -> None:
+        self._files, self._taking, self._period = files, taking, taking.period
         self.threads: dict[int, SampledThread] = {}
         self.active: set[int] = set()
         self.accounts = Accounts()
@@ -136,7 +150,7 @@ class Tasks:
         thread = self.threads[tid] = SampledThread(
             process, account, ThreadTime(state, since, self.is_counted)
         )
-        if self._period and self._is_user_only:
+        if self._period and self._taking.is_user_only:
             thread.kernel = KernelTime(self._period)
         self.active.add(tid)
         return thread
@@ -155,25 +169,36 @@ class Tasks:
         is_known = address >= _KERNEL_HALF or address in code.known or code.is_code(address)
         if not is_known and process.maps_read_at < now:  # mremap has no record.
             self._read_maps(process, now)
-        walk = walk_sample(code, words[3:]) if len(words) > 3 else None
-        if walk and walk.is_whole:
-            thread.last_whole = walk.places, walk.tops
-        elif walk:
-            join_to(walk, *thread.last_whole)
+        walk = self._walk(thread, words[3:]) if len(words) > 3 else None
         stack: Stack = thread.placed(stack_of(walk)) if walk else ()
         if address >= _KERNEL_HALF:
             stack = (self._kernel_place(address), *stack)
         elif not walk:
             stack = (code.known.get(address) or code.find(address) or NO_CODE,)
         thread.account.samples[stack] += 1
-        if thread.kernel:
+        if self._period:
             thread.time.advance(when, RUNNING)
+            thread.account.add_ready_time(thread.time, stack)
+        if thread.kernel:
             thread.kernel.sampled(stack, thread.time.cpu_ns, are_samples_lost=when <= self._lost_until)
             if walk and walk.is_whole:
                 thread.kernel.learn(stack, walk, is_asleep=False)
 
+    def _walk(self, thread: SampledThread, words: memoryview) -> Walk | None:
+        code, chain = thread.process.code, words[:0]
+        if self._taking.has_frame_chain:
+            chain, words = words[1 : 1 + words[0]], words[1 + words[0] :]
+        walk = walk_sample(code, words)
+        if walk and walk.is_whole:
+            thread.last_whole = walk.places, walk.tops
+        elif walk and chain:
+            follow_chain(walk, code, chain)
+        elif walk:
+            join_to(walk, *thread.last_whole)
+        return walk
+
     def _kernel_place(self, address: int) -> CodePlace:
-        if not self._names_kernel:
+        if not self._taking.names_kernel:
             return IN_KERNEL
         if address not in self._in_kernel:
             self._in_kernel[address] = CodePlace(KERNEL, address)

@@ -9,7 +9,7 @@ import re
 from functools import lru_cache
 
 from hwmon.session.sampling.taking.stacks import CUT
-from hwmon.symbols.unwinding.places import CodePlace, Stack
+from hwmon.symbols.unwinding.places import Stack
 
 _RUNTIME = re.compile(r"lib(gomp|omp|iomp5)[-.]")
 _THREAD_START = re.compile(r"(libc|libpthread|ld-musl)[-.]")
@@ -41,34 +41,41 @@ class Teams:
         self._starter = 0
         self._open: Stack = ()
         """The callers of the region that the starter was in when it was last seen."""
-        self._last_waited_for: Stack = ()
+        self._is_waiting = False
+        """Whether it was in no body then."""
+        self._presumed: dict[tuple[str, int], Stack] = {}
+        """For a body that no starter has been seen in, the region that one waited for while it ran."""
 
     def placed(self, tid: int, stack: Stack) -> Stack:
         """A worker that is in no body while no region is open keeps its own root."""
         entry = _runtime_entry(stack)
         if entry is None:
             if tid == self._starter:
-                self._open = ()
+                self._open, self._is_waiting = (), False
             return stack
+        body = _body(stack, entry)
         if not _is_worker(stack, entry):
-            self._starter, self._open = tid, stack[entry + 1 :]
-            if body := _body(stack, entry):
-                self._callers[body.object, body.function] = self._open
-            else:
-                self._last_waited_for = self._open
+            self._starter, self._open, self._is_waiting = tid, stack[entry + 1 :], not body
+            if body:
+                self._callers[body] = self._open
             return stack
-        if body := _body(stack, entry):
-            callers = self._callers.get((body.object, body.function))
-        else:
-            callers = self._open
+        callers = self._callers_of(body) if body else self._open
         return stack[: entry + 1] + callers if callers else stack
 
+    def _callers_of(self, body: tuple[str, int]) -> Stack:
+        callers = self._callers.get(body, ())
+        if self._is_waiting and not callers:
+            callers = self._presumed[body] = self._open
+        elif self._is_waiting and callers[0].function == self._open[0].function:
+            callers = self._open  # The same function has started it again, perhaps for another caller.
+        return callers
+
     def placed_at_last(self, stack: Stack) -> Stack:
-        """For a worker that was seen in a body before any starter was, which may have been never."""
+        """For a worker that was seen in a body before any starter was."""
         entry = _runtime_entry(stack)
         if entry is None or not _is_worker(stack, entry) or not (body := _body(stack, entry)):
             return stack
-        callers = self._callers.get((body.object, body.function), self._last_waited_for)
+        callers = self._callers.get(body) or self._presumed.get(body)
         return stack[: entry + 1] + callers if callers else stack
 
 
@@ -90,7 +97,7 @@ def _is_worker(stack: Stack, entry: int) -> bool:
     return all(is_thread_start(place.object) for place in stack[entry + 1 :])
 
 
-def _body(stack: Stack, entry: int) -> CodePlace | None:
-    """The first of the program's code that the runtime has called."""
+def _body(stack: Stack, entry: int) -> tuple[str, int] | None:
+    """The file and the address of the first of the program's functions that the runtime has called."""
     called = next((place for place in reversed(stack[:entry]) if not is_openmp_runtime(place.object)), None)
-    return called if called and not is_c_library(called.object) else None
+    return (called.object, called.function) if called and not is_c_library(called.object) else None

@@ -28,7 +28,8 @@ class ThreadTime:
 
     def __init__(self, state: int, since: int, is_counted: bool) -> None:
         self.state, self.since, self.is_counted = state, since, is_counted
-        self.cpu_ns = self.ready_ns = self.sleeps = self.slept_at = 0
+        self.cpu_ns = self.ready_ns = self.sleeps = self.slept_at = self.switches = self._asked_at = 0
+        self.state_then: int | None = state
         self.waking_ns = 0
         """The part of its sleeps for which it had been woken, and waited for a CPU."""
         self._long: defaultdict[Sleep, float] = defaultdict(float)
@@ -39,8 +40,10 @@ class ThreadTime:
         self._seen_at = self._look_stands_for = 0
 
     def switched(self, when: int, flags: int) -> None:
+        """A thread that was there before us may have been taken for running when it was ready, or asleep."""
+        self.switches += 1
         if not flags & PERF_RECORD_MISC_SWITCH_OUT:
-            if self.state == RUNNING:  # It was ready when we attached.
+            if self.state == RUNNING:
                 self.state = READY
             self.advance(when, RUNNING)
         elif flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT:
@@ -51,19 +54,25 @@ class ThreadTime:
             self.advance(when, ASLEEP)
 
     def advance(self, when: int, state: int) -> None:
-        passed = when - self.since
-        if passed > 0 and self.is_counted:
-            if self.state == RUNNING:
+        if (passed := when - self.since) > 0:
+            if not self.is_counted:
+                pass
+            elif self.state == RUNNING:
                 self.cpu_ns += passed
             elif self.state == READY:
                 self.ready_ns += passed
             else:
                 self._add_sleep(when, passed)
-        if self.state == ASLEEP and state != ASLEEP and self.seen and self._seen_at <= when:
-            self.seen = None
-        if passed > 0:
+            if self.state_then is None and self._asked_at <= when:
+                self.state_then = self.state
             self.since = when
+        if self.seen and self._seen_at <= when and not self.state == ASLEEP == state:
+            self.seen = None
         self.state = state
+
+    def ask(self, when: int) -> None:
+        """Once the records have reached that time, `state_then` is the one that it was in."""
+        self._asked_at, self.state_then = when, None
 
     def _add_sleep(self, until: int, length: int) -> None:
         self.sleeps += 1
@@ -95,16 +104,21 @@ class ThreadAccount:
 
     def __init__(self, pid: int, tid: int, comm: str) -> None:
         self.pid, self.tid, self.comm = pid, tid, comm
-        self.threads, self.sleeps = 1, 0
+        self.threads, self.sleeps, self.switches = 1, 0, 0
+        self._ready_ns = 0
         self.samples: Counter[Stack] = Counter()
         self.times: defaultdict[tuple[Stack, str], float] = defaultdict(float)
 
     def add(self, other: "ThreadAccount") -> None:
         self.threads += other.threads
         self.sleeps += other.sleeps
+        self.switches += other.switches
         self.samples.update(other.samples)
         for key, ns in other.times.items():
             self.times[key] += ns
+
+    def time_in(self, cause: str) -> float:
+        return sum(ns for (_, its_cause), ns in self.times.items() if its_cause == cause)
 
     def rewrite(self, change: Callable[[Stack], Stack]) -> None:
         samples, times = self.samples, self.times
@@ -114,6 +128,12 @@ class ThreadAccount:
         for (stack, cause), ns in times.items():
             self.times[change(stack), cause] += ns
 
+    def add_ready_time(self, time: ThreadTime, stack: Stack) -> None:
+        """What it has waited for a CPU since the last sample goes to this one."""
+        if time.ready_ns > self._ready_ns:
+            self.times[stack, "runnable"] += time.ready_ns - self._ready_ns
+            self._ready_ns = time.ready_ns
+
     def settle(self, time: ThreadTime, in_kernel: dict[Stack, float], period: int) -> None:
         """Share out the exact times. `in_kernel` has the periods that passed without a sample."""
         weights: dict[Stack, float] = dict(self.samples)
@@ -121,12 +141,13 @@ class ThreadAccount:
             weights[stack] = weights.get(stack, 0) + periods
         if not weights:
             weights[(IN_KERNEL,) if time.cpu_ns > 3 * period else (UNSAMPLED,)] = 1
-        total = sum(weights.values())
+        total, rest_ready = sum(weights.values()), time.ready_ns - self._ready_ns
         for stack, weight in weights.items():
             self.times[stack, "cpu"] += time.cpu_ns * weight / total
-            if time.ready_ns:
-                self.times[stack, "runnable"] += time.ready_ns * weight / total
+            if rest_ready:
+                self.times[stack, "runnable"] += rest_ready * weight / total
         self.sleeps += time.sleeps
+        self.switches += time.switches // 2
         for (stack, reason), ns, count in time.asleep():
             waking = min(time.waking_ns * count / time.sleeps, ns)
             self.times[stack, reason] += ns - waking
