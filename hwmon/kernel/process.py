@@ -7,12 +7,10 @@ import struct
 from collections.abc import Sequence
 
 from hwmon.kernel import procfs
-from hwmon.kernel.arch import arch
 from hwmon.kernel.libc import MACHINE, checked, ffi, last_error, lib, syscall, view
 
 PR_SET_PDEATHSIG, PR_SET_NAME, MFD_CLOEXEC = 1, 15, 1
 SYS_pidfd_open, SYS_memfd_create = 434, 319 if MACHINE == "x86_64" else 279
-_SCHED_ATTR, _SHORTEST_TURN_NS = struct.Struct("I12xi4xQ16x"), 100_000
 _ARG_START, _ARG_END = 45, 46  # In /proc/PID/stat, counted from the state.
 _PIDFD_GET_INFO = 0xC040FF0B
 _PIDFD_INFO_EXIT = 8
@@ -25,13 +23,6 @@ def signal_bit(number: int) -> int:
 
 IGNORED_BY_DEFAULT = sum(map(signal_bit, (signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH)))
 _ENDING = sum(map(signal_bit, (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)))
-
-
-def ask_for_short_turns() -> None:
-    """From Linux 6.12 the caller then takes a CPU as soon as it wakes, as it mostly did before 6.6."""
-    if os.sched_getscheduler(0) == os.SCHED_OTHER:
-        settings = _SCHED_ATTR.pack(_SCHED_ATTR.size, os.nice(0), _SHORTEST_TURN_NS)
-        syscall(arch.SYS_sched_setattr, 0, bytearray(settings), 0)
 
 
 def is_told_to_end(pid: int) -> bool:

@@ -18,7 +18,7 @@ AT_HWCAP = 16
 AT_RANDOM = 25
 AT_EXECFN = 31
 CAP_IPC_LOCK, CAP_SYS_PTRACE, CAP_SYS_ADMIN = 14, 19, 21
-STAT_PARENT, STAT_START_TIME = 1, 19
+STAT_PARENT, STAT_NICE, STAT_START_TIME = 1, 16, 19
 """Positions in what `stat` returns."""
 DELETED = " (deleted)"
 _START = operator.attrgetter("start")

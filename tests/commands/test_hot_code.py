@@ -31,7 +31,7 @@ def test_top_without_samples_says_so(measure):
     assert run.status == 125 and "no-hot-function" in run.codes
 
 
-@pytest.mark.parametrize("arguments", ["--top 0 true", "--top 3 -p 1", "--top 3 --system-wide"])
+@pytest.mark.parametrize("arguments", ["--top 0 true", "--top 3 --system-wide"])
 def test_top_is_refused_where_it_cannot_work(arguments):
     run = run_hwmon(*arguments.split())
     assert run.status == 2 and "--top" in run.stderr

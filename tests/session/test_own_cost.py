@@ -12,8 +12,9 @@ from hwmon.events.planning import plan_counters
 from hwmon.kernel import perf, procfs
 from hwmon.plan import EventRequest
 from hwmon.result import Status
-from hwmon.session import engine_probe, sample_probe, stop_probe
+from hwmon.session import engine_probe, stop_probe
 from hwmon.session.own_cost import OwnCost
+from hwmon.session.sampling.taking import sample_cost
 from hwmon.triggers.backend import EngineCost
 from tests.report.samples import FAULTS, region, result, thread
 from tests.report.test_table import table
@@ -215,9 +216,9 @@ def test_a_run_without_stops_costs_nothing_and_one_with_a_tracer_does(measure, b
 
 
 def test_a_samples_price_is_measured(monkeypatch):
-    monkeypatch.setattr(sample_probe, "_USUAL_NS", -1)
+    monkeypatch.setattr(sample_cost, "_USUAL_NS", -1)
     clock = perf.Attr(perf.PERF_TYPE_SOFTWARE, 0, sample_type=perf.PERF_SAMPLE_IP)
-    assert sample_probe.sample_ns(clock) > 0
+    assert sample_cost.sample_ns(clock) > 0
 
 
 def test_the_stop_probe_leaves_no_child():

@@ -1,16 +1,13 @@
 """Look at the threads that are not on a CPU. /proc tells where one sleeps, without stopping or waking it."""
 
-import contextlib
-import functools
 import os
 import random
 import time
 
-from hwmon.kernel import process, procfs
-from hwmon.kernel.sandbox import own_filters
-from hwmon.kernel.sandbox.calls import Call
+from hwmon.kernel import procfs
 from hwmon.session.sampling.taking.events import Rings
 from hwmon.session.sampling.taking.reasons import reason_for
+from hwmon.session.sampling.taking.short_turns import ask_for_short_turns
 from hwmon.session.sampling.taking.stacks import stack_of, walk_sleeper
 from hwmon.session.sampling.taking.tasks import SampledThread, Tasks
 from hwmon.session.sampling.taking.teams import is_worker_between_bodies
@@ -23,15 +20,6 @@ _SLOWING = 1.1
 _MOST_IN_A_ROUND = 256
 _QUEUE_READ_NS = 50_000_000
 _STOPPED = ([b"T"], [b"t"])
-
-
-@functools.cache
-def _take_turns_at_once() -> None:
-    """Otherwise, on a busy machine, hwmon would get to look only when the thread had gone to sleep."""
-    is_filtered = procfs.own_status().get("Seccomp", "0") != "0"
-    with contextlib.suppress(OSError):
-        if not is_filtered or own_filters.survives((Call("sched_setattr"),)):
-            process.ask_for_short_turns()
 
 
 class SleeperLooks:
@@ -95,7 +83,7 @@ class SleeperLooks:
         if text.startswith(b"running"):
             if not (thread.kernel and thread.kernel.is_worth_a_look):
                 return thread.time.state == ASLEEP
-            _take_turns_at_once()
+            ask_for_short_turns()
             thread.kernel.look(code)
             thread.time.ask(self._rings.now())
             return True
@@ -104,8 +92,8 @@ class SleeperLooks:
             return False
         when = self._rings.now()
         walk = walk_sleeper(code, pc, sp, is_in_a_call=number >= 0)
-        if not walk.is_whole and thread.looked_in_vain != text:
-            thread.looked_in_vain = text  # It may be in a library that is newer than the records read so far.
+        if not walk.is_whole and pc not in thread.looked_in_vain:
+            thread.looked_in_vain.add(pc)  # It may be in a library that is newer than the records so far.
             return True
         stack = stack_of(walk)
         if not walk.is_whole and os.pread(fd, 256, 0) != text:  # It woke while its stack was being read.

@@ -43,8 +43,8 @@ class SampledThread:
         self.queued_before = self.queue_read_at = 0
         """What the scheduler's count of its waits for a CPU was when we began, and when we last read it."""
         self.last_whole: tuple[list[CodePlace], list[int]] = [], []
-        self.looked_in_vain = b""
-        """The last system call at which its stack did not lead to the root."""
+        self.looked_in_vain: set[int] = set()
+        """The addresses at which it has slept with a stack that did not lead to the root."""
         self.between_bodies: Sleep | None = None
         """The sleep of an OpenMP worker, whose path depends on what the program does meanwhile."""
 
