@@ -14,6 +14,7 @@ from benchmarks.timing import HWMON, ratio
 from benchmarks.workloads import NOBODY, WORKLOADS, Workload
 
 ROUNDS = int(os.environ.get("ROUNDS", 9))
+PERF_ROUNDS = 3
 LARGEST, NOTABLE_PERCENT = 10, 5
 RECORD = ["perf", "record", "-q", "-N", "-o", "perf.data", "--call-graph"]
 REPORT = ["perf", "report", "-i", "perf.data", "--stdio", "--no-inline", "--children"]
@@ -84,8 +85,10 @@ def compare(work: Workload, directory: Path) -> str:
     recording, output = timed([*RECORD, "dwarf", *target, "--", *as_nobody(), *command], directory)
     reporting, _ = timed(REPORT, directory)
     usual = statistics.median(alone)
-    shares = list(map(our_shares, profiles))
-    typical = {name: statistics.median(each.get(name, 0) for each in shares) for name in shares[0]}
+    ours, theirs = (
+        list(map(our_shares, profiles)),
+        [their_shares(work, directory) for _ in range(PERF_ROUNDS)],
+    )
     return "\n    ".join(
         [
             f"{usual:.1f} s alone; under hwmon {ratio(own, alone)} times as long, and under perf "
@@ -93,9 +96,13 @@ def compare(work: Workload, directory: Path) -> str:
             f"hwmon states a slowdown of {statistics.median(stated):.1f}%",
             f"answer after {statistics.median(whole):.1f} s, against perf's {recording + reporting:.1f} s",
             f"{100 - statistics.mean(cut_short):.2f}% of the stacks reach their root",
-            agreement(typical, their_shares(work, directory)),
+            agreement(medians(ours), medians(theirs)),
         ]
     )
+
+
+def medians(rounds: list[dict[str, float]]) -> dict[str, float]:
+    return {name: statistics.median(shares.get(name, 0) for shares in rounds) for name in rounds[0]}
 
 
 def seconds_in(output: str) -> float:

@@ -110,3 +110,8 @@ def test_an_ordinary_user_is_told_which_call_the_kernels_time_is_for(measure, bu
 def test_only_the_time_after_a_delay_is_in_the_profile(measure, build):
     run = measure("--profile", "--trigger-start-delay", "0.6", build("profile/sleeps.c", "-O2"))
     assert not nodes(run, "for_timer") and milliseconds(run, "many_naps", field="wall_ns") > 250
+
+
+def test_processes_that_end_before_their_first_sample_are_owned_up_to(measure):
+    run = measure("--profile", "--long-smpl-periods", 10**8, "sh", "-c", "for i in $(seq 200); do ls; done")
+    assert "[not sampled]" in run.note("samples-incomplete") and len(run.report["profile"]["threads"]) > 200

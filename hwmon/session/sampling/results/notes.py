@@ -9,13 +9,13 @@ from hwmon.result import GENERATED, KERNEL, UNKNOWN, Profile
 from hwmon.session.sampling.results.names import PlaceNames
 from hwmon.session.sampling.taking.events import Rings
 from hwmon.session.sampling.taking.looks import SleeperLooks
-from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL
+from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL, UNSAMPLED
 from hwmon.session.sampling.taking.tasks import Tasks
 from hwmon.session.sampling.taking.thread import ThreadAccount
 from hwmon.symbols.unwinding.places import CodePlace
 
 _NOTABLE_UNNAMED, _NOTABLE_CUT_SHORT, _NOTABLE_KERNEL = 0.1, 0.02, 0.2
-_FEW_SAMPLES = 5
+_FEW_SAMPLES, _LEAST_UNSAMPLED_NS = 5, 20_000_000
 
 
 def about_taking(tasks: Tasks, rings: Rings, looks: SleeperLooks | None, log: NoteLog) -> None:
@@ -44,7 +44,7 @@ def about_taking(tasks: Tasks, rings: Rings, looks: SleeperLooks | None, log: No
         )
 
 
-def about_names(
+def about_gaps(
     unnamed: Counter[str],
     accounts: Sequence[ThreadAccount],
     names: PlaceNames,
@@ -56,6 +56,7 @@ def about_names(
         if count > _NOTABLE_UNNAMED * profile.samples or count == max(unnamed.values()):
             log.note("unnamed-samples", _why_unnamed(where, count / profile.samples))
     _about_stacks(accounts, names, profile, log)
+    _about_cpu_time(accounts, profile, log)
     if names.lacks_inlining:
         log.note(
             "inlining-left-out",
@@ -90,9 +91,19 @@ def _about_stacks(
     if last_reached.total() > max(_NOTABLE_CUT_SHORT * profile.samples, _FEW_SAMPLES):
         share, cause = last_reached.total() / profile.samples, last_reached.most_common(1)[0][0]
         log.note("stacks-cut-short", f"{share:.0%} of the stacks are [cut short], most of them {cause}")
+
+
+def _about_cpu_time(accounts: Sequence[ThreadAccount], profile: Profile, log: NoteLog) -> None:
     on_cpu = [(stack, ns) for each in accounts for (stack, cause), ns in each.times.items() if cause == "cpu"]
     in_kernel = sum(ns for stack, ns in on_cpu if stack[0] is IN_KERNEL)
     cpu_ns = sum(ns for _, ns in on_cpu)
+    unsampled = sum(ns for stack, ns in on_cpu if stack[0] is UNSAMPLED)
+    if unsampled > max(_NOTABLE_UNNAMED * cpu_ns, _LEAST_UNSAMPLED_NS):
+        log.note(
+            "samples-incomplete",
+            f"{unsampled / cpu_ns:.0%} of the CPU time is [not sampled], as in threads that end before their "
+            "first sample. Give a shorter period in ns, such as --long-smpl-periods 200003.",
+        )
     if profile.user_only and in_kernel > max(_NOTABLE_KERNEL * cpu_ns, _FEW_SAMPLES * profile.period):
         log.note(
             "kernel-time-estimated",

@@ -77,7 +77,7 @@ def make_profile(
     unnamed = _unnamed(accounts, paths)
     if profile.samples:
         profile = profile._replace(unnamed_percent=100 * unnamed.total() / profile.samples)
-    notes.about_names(unnamed, accounts, names, profile, log)
+    notes.about_gaps(unnamed, accounts, names, profile, log)
     return profile._replace(threads=tuple(row for row in profile.threads if row.samples or row.wall_ns))
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from hwmon.session.sampling.taking.stacks import OMITTED
+from hwmon.session.sampling.taking.stacks import shortened
 from hwmon.session.sampling.taking.teams import Teams
 from hwmon.session.sampling.taking.thread import ThreadAccount
 from hwmon.symbols.unwinding.places import Stack
@@ -21,6 +21,8 @@ class Accounts:
         self._single: dict[tuple[int, int], ThreadAccount] = {}
         self._by_name: dict[str, ThreadAccount] = {}
         self.has_shortened = False
+        self._size_when_shortened = 0
+        """It may stay large, as it does with many threads in much code. Then trying again would not help."""
 
     def __iter__(self) -> Iterator[ThreadAccount]:
         yield from self._single.values()
@@ -51,7 +53,7 @@ class Accounts:
     def shorten_rare_stacks(self, live: Iterable[ThreadAccount]) -> None:
         """Past MOST_STACKS, the rarest keep only their innermost frame and their outer half."""
         accounts = [*self, *live]
-        if sum(map(_size, accounts)) <= MOST_STACKS:
+        if sum(map(_size, accounts)) <= max(MOST_STACKS, 2 * self._size_when_shortened):
             return
         self.has_shortened = True
         for _ in range(_ROUNDS):
@@ -60,14 +62,11 @@ class Accounts:
                 weights.update(account.samples)
             common = {stack for stack, _ in weights.most_common(MOST_STACKS // 8)}
             for account in accounts:
-                account.rewrite(lambda stack: stack if stack in common else _shortened(stack))  # noqa: B023
-            if sum(map(_size, accounts)) <= MOST_STACKS // 2:
+                account.rewrite(lambda stack: stack if stack in common else shortened(stack))  # noqa: B023
+            self._size_when_shortened = sum(map(_size, accounts))
+            if self._size_when_shortened <= MOST_STACKS // 2:
                 return
 
 
 def _size(account: ThreadAccount) -> int:
     return len(account.samples) + len(account.times)
-
-
-def _shortened(stack: Stack) -> Stack:
-    return stack if len(stack) <= 3 else (stack[0], OMITTED, *stack[len(stack) // 2 + 1 :])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from hwmon.kernel.arch import arch
 from hwmon.session.sampling.taking.process_code import ProcessCode
-from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL, UNSAMPLED, return_slot
+from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL, UNSAMPLED, fitting, return_slot
 from hwmon.session.sampling.taking.thread import READY, RUNNING
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.unwinding.places import Stack
@@ -42,7 +42,7 @@ class KernelTime:
         self._periods = 0.0
         """Those that are accounted for, by a sample or here."""
         self._previous: Stack = ()
-        self.between: defaultdict[Stack, float] = defaultdict(float)
+        self._between: defaultdict[Stack, float] = defaultdict(float)
         self._missed = 0.0
         self._calls: dict[tuple[Stack, int], _CallSite] = {}
         self._found: dict[int, Counter[Stack]] = {RUNNING: Counter(), READY: Counter()}
@@ -54,7 +54,7 @@ class KernelTime:
         # A thread has a timer on each CPU, so after a move its next sample may be up to a period late.
         if (missed := cpu_ns / self._period - self._periods - 1) >= 1:
             callers = (IN_KERNEL, *_shared_callers(self._previous or stack, stack))
-            self.between[(UNSAMPLED,) if are_samples_lost else callers] += missed
+            self._between[(UNSAMPLED,) if are_samples_lost else fitting(callers, self._between)] += missed
             self._periods += missed
             self._missed += missed
         self._previous = stack
@@ -103,20 +103,21 @@ class KernelTime:
 
     def periods(self, cpu_ns: int) -> dict[Stack, float]:
         """All that passed without a sample, by stack."""
-        if self._previous and (rest := cpu_ns / self._period - self._periods - 1) >= 1:
-            self.between[IN_KERNEL, *self._previous[-1:]] += rest
-            self._periods += rest
+        rest = cpu_ns / self._period - self._periods - 1
+        if self._previous and rest >= 1:
+            self._between[IN_KERNEL, *self._previous[-1:]] += rest
             self._missed += rest
+        # Threads that take turns on a CPU may swap their timers, so a late sample may be made up for.
+        missed = max(self._missed + min(rest + 1, 0), 0)
         # Where CPUs are short, a thread that runs on during a look may be waiting for one that we hold up.
         running, preempted = self._found[RUNNING], self._found[READY]
         looks = preempted if 2 * preempted.total() > running.total() else running + preempted
-        if (found := looks.total() - looks[()]) < _FEWEST_FOUND:
-            return self.between
-        in_calls = min(self._periods * found / looks.total(), self._missed)
-        periods = {stack: each * (1 - in_calls / self._missed) for stack, each in self.between.items()}
-        for stack in filter(None, looks):
+        found = looks.total() - looks[()]
+        in_calls = min(cpu_ns / self._period * found / looks.total(), missed) if found >= _FEWEST_FOUND else 0
+        periods = {stack: each * (missed - in_calls) / self._missed for stack, each in self._between.items()}
+        for stack in filter(None, looks) if in_calls else ():
             periods[IN_KERNEL, *stack] = periods.get((IN_KERNEL, *stack), 0) + in_calls * looks[stack] / found
-        return periods
+        return {stack: each for stack, each in periods.items() if each > 0}
 
 
 def _shared_callers(first: Stack, second: Stack) -> Stack:

@@ -1,7 +1,7 @@
 """The stack of a sample, and that of a thread that sleeps."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 from hwmon.kernel.arch import arch
@@ -18,6 +18,7 @@ _REGISTERS = len(arch.DWARF_IN_SAMPLE)
 _64_BIT_TASK = 2
 _CONTEXT_MARKERS = (1 << 64) - 4096
 _SEARCHED_BYTES, _MOST_GUESSES = 16 << 10, 4
+_MOST_KEPT, _OUTER_KEPT = 2000, 8
 _PROLOGUE_BYTES = 96
 _RESERVING = re.compile(rb"\x48\x89\xe5.*?\x48(?:\x83\xec([\0-\x7f])|\x81\xec(...\0))", re.DOTALL)
 """x86-64's mov %rsp,%rbp, and then sub $N,%rsp."""
@@ -35,6 +36,18 @@ class LiveStack:
         if page not in self.pages:
             self.pages[page] = memoryview(self._code.read(page * PAGE_SIZE, PAGE_SIZE)).cast("Q")
         return self.pages[page][offset >> 3]
+
+
+def shortened(stack: Stack) -> Stack:
+    """Its innermost frame and its outer half."""
+    return stack if len(stack) <= 3 else (stack[0], OMITTED, *stack[len(stack) // 2 + 1 :])
+
+
+def fitting(stack: Stack, kept: Collection[Stack]) -> Stack:
+    """Once a thread keeps many stacks, a new one loses its inner callers."""
+    if len(kept) < _MOST_KEPT or stack in kept or len(stack) <= _OUTER_KEPT + 2:
+        return stack
+    return stack[0], OMITTED, *stack[-_OUTER_KEPT:]
 
 
 def stack_of(walk: Walk) -> Stack:

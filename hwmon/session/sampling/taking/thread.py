@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from hwmon.kernel.ring import PERF_RECORD_MISC_SWITCH_OUT, PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
-from hwmon.session.sampling.taking.stacks import IN_KERNEL, UNSAMPLED
+from hwmon.session.sampling.taking.stacks import IN_KERNEL, UNSAMPLED, fitting
 from hwmon.symbols.unwinding.places import Stack
 
 RUNNING, READY, ASLEEP = range(3)
@@ -36,6 +36,7 @@ class ThreadTime:
         self._long_count: Counter[Sleep] = Counter()
         self._glimpsed: defaultdict[Sleep, float] = defaultdict(float)
         self._brief_ns = 0
+        self._slept_in: set[Stack] = set()
         self.seen: Sleep | None = None
         self._seen_at = self._look_stands_for = 0
 
@@ -87,7 +88,9 @@ class ThreadTime:
 
     def saw(self, sleep: Sleep, when: int, stands_for: int) -> None:
         """It slept there at a time that the records have not reached yet. Looks are `stands_for` ns apart."""
-        self.seen, self._seen_at, self._look_stands_for = sleep, when, stands_for
+        self.seen = sleep._replace(stack=fitting(sleep.stack, self._slept_in))
+        self._slept_in.add(self.seen.stack)
+        self._seen_at, self._look_stands_for = when, stands_for
 
     def asleep(self) -> Iterator[tuple[Sleep, float, float]]:
         """Each place, the time of its sleeps, and their number. A place may come twice."""
