@@ -306,6 +306,13 @@ class Hotspot(NamedTuple):
     counts: Mapping[str, int] = {}
 
 
+def label_of(function: str, path: str) -> str:
+    """In a call path, code without a name goes by its file."""
+    if function != UNKNOWN or path == UNKNOWN:
+        return function
+    return f"[unknown in {path.rpartition('/')[2].strip('[]')}]"
+
+
 class WallSplit(NamedTuple):
     """Wall time by its cause, in ns. A thread that spins in OpenMP or MPI is waiting, and not under `cpu`."""
 
@@ -500,6 +507,8 @@ KERNEL, GENERATED = "[kernel]", "[jit]"
 """The objects of the hotspots that are in no file."""
 CUT_SHORT, NOT_SAMPLED = "[cut short]", "[not sampled]"
 """They begin a path whose outer part is unknown, and one of which nothing is known."""
+LEFT_OUT = "[...]"
+"""It stands for the rare inner calls of a long run."""
 NOT_PATCHED = "not-patched"
 SET_UP_CUT_SHORT = "set-up-cut-short"
 NEVER_FIRED = "trigger-never-fired"

@@ -8,6 +8,7 @@ from hwmon.options.parser import Request
 SUMMARY = "Count CPU and kernel events in each thread of a program, in all of it or in one function."
 USAGES = ("hwmon [OPTIONS] [--] COMMAND [ARG]...", "hwmon [OPTIONS] -p PID[,PID]... [COMMAND [ARG]...]")
 EXAMPLES = {
+    "hwmon --profile ./prog input": "see where the time goes, by call path",
     "hwmon ./prog input": "count a whole run, thread by thread",
     "hwmon -p 4242 -t 10": "attach to a process for 10 seconds",
     "hwmon -f solve -e page-faults ./prog": "count only while solve() runs",

@@ -2,8 +2,11 @@
 
 import random
 
+import pytest
+
 from hwmon.report.view.sampled.recursion import without_recursion
 from hwmon.session.sampling.results.paths import PathStep
+from hwmon.session.sampling.results.profile import innermost
 from hwmon.session.sampling.results.tree import MOST_NODES, Times, largest_nodes
 from hwmon.session.sampling.taking import accounts
 from hwmon.session.sampling.taking.thread import ThreadAccount
@@ -20,8 +23,11 @@ def test_stacks_that_never_repeat(monkeypatch):
         live.samples.update(tuple(dice.choices(PLACES, k=30)) for _ in range(1000))
         live.samples[usual] += 100
         kept.shorten_rare_stacks([live])
-        assert len(live.samples) <= 4000
+        assert len(live.samples) <= 2000
     assert (live.samples.total(), live.samples[usual], kept.has_shortened) == (22_000, 2000, True)
+    assert innermost([live]).total() == 22_000 and set(innermost([live])) == set(PLACES)
+    by_root = sum(count for stack, count in live.samples.items() if stack[-1] is PLACES[0])
+    assert by_root == pytest.approx(20_000 / len(PLACES), rel=0.2)
 
 
 def test_threads_that_come_and_go():

@@ -68,7 +68,7 @@ class Profiler:
         self._looks = SleeperLooks(self._tasks, self._rings, run.gate.in_use) if plan.whole_program else None
         self._samplers: set[Sampler] = set()
         self._names_so_far = PlaceNames()
-        self._own_cpu_ns = time.thread_time_ns()
+        self._began, self._own_cpu_ns = self._rings.now(), time.thread_time_ns()
         run.gate.members.add(self)
         for rings in self._rings.of_cpu.values():
             for ring in rings:
@@ -174,18 +174,20 @@ class Profiler:
 
         A thread that had to wait for CPUs waited for that work too, and for its share of hwmon's own.
         """
-        accounts = [account for account in self._tasks.accounts if account.tid and account.samples]
+        accounts = [account for account in self._tasks.accounts if account.samples]
         if not accounts:
             return {}
         attr, samples = max(self._rings.attrs.values()), sum(account.samples.total() for account in accounts)
         is_switching = any(account.switches > _MANY_SWITCHES for account in accounts)
         per_sample, per_switch = sample_ns(attr), switch_ns(attr) if is_switching else 0
-        added = {}
+        added: dict[int, float] = {}
         for account in accounts:
             on_cpu = per_sample * account.samples.total() + per_switch * account.switches
             ready, running = account.time_in("runnable"), account.time_in("cpu")
             ours = self._own_cpu_ns * account.samples.total() / samples
-            added[account.tid] = on_cpu + min((on_cpu + ours) * ready / (running or 1) + ours, ready)
+            waited = min((on_cpu + ours) * ready / (running or 1) + ours, ready)
+            side_by_side = max(sum(account.times.values()) / (self._tasks.heard_until - self._began), 1)
+            added[account.tid] = max(added.get(account.tid, 0), (on_cpu + waited) / side_by_side)
         return added
 
 

@@ -42,12 +42,16 @@ class CodePlace:
     address at `return_offset` from their top. For the others the size is 0, and the whole rule applies.
     """
 
-    __slots__ = ("address", "binary", "frame_size", "function", "name", "object", "return_offset", "rule")
+    __slots__ = (
+        "address", "binary", "follows_system_call", "frame_size", "function", "name", "object",
+        "return_offset", "rule",
+    )  # fmt: skip
 
     def __init__(self, object: str, address: int = 0, name: str = "") -> None:
         self.object, self.address, self.name = object, address, name
         self.binary: Binary | None = None
         self.rule = BY_FRAME_POINTER
+        self.follows_system_call = False
         self.function = self.frame_size = self.return_offset = 0
 
 
@@ -60,7 +64,11 @@ def place_in(binary: Binary, address: int) -> CodePlace:
     """There is one for each address, so that processes which share a file also share their stacks."""
     place = CodePlace(binary.path, address)
     place.binary = binary
-    if _returns_from_a_signal(binary, address):
+    size, near = len(arch.SIGNAL_RETURN), b""
+    with suppress(*DAMAGE):  # A caller's address is one byte before the one that is returned to.
+        near = binary.elf.loaded(address + 1 - size, 2 * size)
+    place.follows_system_call = near[: size - 1].endswith(arch.SYSCALL)
+    if arch.SIGNAL_RETURN in near:
         place.rule = _OUT_OF_A_SIGNAL
     elif binary.is_go and _is_root_in_go(binary, address):
         place.rule = _OUTERMOST
@@ -76,12 +84,4 @@ def place_in(binary: Binary, address: int) -> CodePlace:
 def _is_root_in_go(binary: Binary, address: int) -> bool:
     with suppress(*DAMAGE):
         return any(symbol.name.removesuffix(".abi0") in _GO_ROOTS for symbol in binary.names_at(address))
-    return False
-
-
-def _returns_from_a_signal(binary: Binary, address: int) -> bool:
-    """A caller's address is one byte before the one that is returned to."""
-    size = len(arch.SIGNAL_RETURN)
-    with suppress(*DAMAGE):
-        return arch.SIGNAL_RETURN in binary.elf.loaded(address + 1 - size, 2 * size)
     return False

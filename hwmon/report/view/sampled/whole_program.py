@@ -14,7 +14,7 @@ from hwmon.report.view.sampled.paths import (
     waits_cell,
 )
 from hwmon.report.view.sampled.summary import ThreadGroup, idle_groups, thread_groups
-from hwmon.result import NOT_COUNTED, Profile, Result
+from hwmon.result import LEFT_OUT, NOT_COUNTED, Profile, Result, label_of
 
 _MOST_PATHS, _FEWEST_PATHS, _PATHS_IF_VERBOSE = 24, 8, 200
 _MOST_THREADS, _MOST_IDLE_PLACES, _MOST_OWN = 5, 3, 5
@@ -60,12 +60,14 @@ def _facts(result: Result, profile: Profile, tree: PathTree) -> str:
 
 def _add_own_code(page: Page, profile: Profile, cpu_ns: int) -> None:
     """A function with many callers may have no large path."""
-    hottest = sorted(profile.functions, key=lambda function: -function.self_ns)[:_MOST_OWN]
-    shares = [
-        f"{brief_name(f.function)} {f.self_ns / cpu_ns:.0%}"
-        for f in hottest
-        if f.self_ns > _LEAST_OWN_SHARE * cpu_ns
-    ]
+    own = [(each.function, each.self_ns / (cpu_ns or 1)) for each in profile.functions]
+    if any(name == LEFT_OUT for name, _ in own):
+        own = [
+            (label_of(spot.function, spot.object), spot.samples / profile.samples)
+            for spot in profile.hotspots
+        ]
+    hottest = sorted(own, key=lambda item: -item[1])[:_MOST_OWN]
+    shares = [f"{brief_name(name)} {share:.0%}" for name, share in hottest if share > _LEAST_OWN_SHARE]
     if shares and profile.samples >= _FEW_SAMPLES:
         page.line(Styled("CPU time in own code: ", "faint"), ", ".join(shares), indent=2)
 

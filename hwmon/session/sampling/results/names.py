@@ -1,13 +1,12 @@
 """The functions at each place of a stack."""
 
-import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from hwmon.result import GENERATED, KERNEL, UNKNOWN
+from hwmon.result import GENERATED, KERNEL, UNKNOWN, label_of
 from hwmon.session.sampling.taking.process_code import UnnamedCode
 from hwmon.session.sampling.taking.teams import is_c_library, is_openmp_runtime
 from hwmon.symbols.binary import Binary, per_binary
@@ -40,10 +39,7 @@ class PlaceName(NamedTuple):
 
     @property
     def label(self) -> str:
-        """In a path, code without a name goes by its file."""
-        if self.function != UNKNOWN or self.object == UNKNOWN:
-            return self.function
-        return f"[unknown in {os.path.basename(self.object).strip('[]')}]"
+        return label_of(self.function, self.object)
 
 
 class PlaceNames:

@@ -33,7 +33,8 @@ def about_taking(tasks: Tasks, rings: Rings, looks: SleeperLooks | None, log: No
     if tasks.accounts.has_shortened:
         log.note(
             "stacks-shortened",
-            "There were too many different stacks to keep, so the rarest have [...] for their inner callers. "
+            "There were too many different stacks to keep, so the rarest have [...] for their inner frames, "
+            "and ended threads are added up by name. "
             "A shorter run keeps them all.",
         )
     if looks and looks.is_refused:

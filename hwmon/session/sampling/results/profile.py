@@ -12,7 +12,7 @@ from hwmon.session.sampling.results.hot_lines import HotLines
 from hwmon.session.sampling.results.names import PlaceNames
 from hwmon.session.sampling.results.paths import Paths
 from hwmon.session.sampling.results.wall_time import WallTime
-from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL
+from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL, OMITTED
 from hwmon.session.sampling.taking.thread import ThreadAccount
 from hwmon.symbols.names.location import parse_exclusions
 from hwmon.symbols.unwinding.places import CodePlace, Stack
@@ -23,6 +23,7 @@ def weigh_places(accounts: Iterable[ThreadAccount]) -> Counter[CodePlace]:
     stacks: Counter[Stack] = Counter()
     for account in accounts:
         stacks.update(account.samples)
+        stacks.update({(place,): samples for place, samples in account.lost_innermost.items()})
         stacks.update({stack: 0 for stack, _ in account.times})
     weights: Counter[CodePlace] = Counter()
     for stack, samples in stacks.items():
@@ -35,7 +36,9 @@ def innermost(accounts: Iterable[ThreadAccount]) -> Counter[CodePlace]:
     places: Counter[CodePlace] = Counter()
     for account in accounts:
         for stack, samples in account.samples.items():
-            places[stack[0]] += samples
+            if stack[0] is not OMITTED:
+                places[stack[0]] += samples
+        places.update(account.lost_innermost)
     return places
 
 
@@ -112,7 +115,8 @@ def _unnamed(accounts: Iterable[ThreadAccount], paths: Paths) -> Counter[str]:
     """The samples without a name, by file. Those inside MPI or an OpenMP runtime go by the program's call."""
     unnamed: Counter[str] = Counter()
     for account in accounts:
-        for stack, samples in account.samples.items():
+        alone = (((place,), samples) for place, samples in account.lost_innermost.items())
+        for stack, samples in (*account.samples.items(), *alone):
             last = paths.of(stack).calls[-1]
             if last.name.startswith(UNKNOWN[:-1]) or (last.name == KERNEL and stack[0] is not IN_KERNEL):
                 unnamed[last.object] += samples

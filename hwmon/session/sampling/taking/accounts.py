@@ -1,17 +1,18 @@
 """What has been sampled so far, in memory that does not grow with the length of the run."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
-from hwmon.session.sampling.taking.stacks import shortened
+from hwmon.session.sampling.taking.stacks import OMITTED
 from hwmon.session.sampling.taking.teams import Teams
 from hwmon.session.sampling.taking.thread import ThreadAccount
-from hwmon.symbols.unwinding.places import Stack
+from hwmon.symbols.unwinding.places import CodePlace, Stack
 
-MOST_ENDED, MOST_STACKS = 2000, 60_000
+MOST_ENDED, MOST_STACKS = 2000, 40_000
 _MOST_NAMES = 200
 _OTHER_NAMES = "(others)"
-_ROUNDS = 8
+_MOST_WEIGHT = 1e9
+_USUAL_PERIOD_NS = 2e6
 
 
 class Accounts:
@@ -21,8 +22,6 @@ class Accounts:
         self._single: dict[tuple[int, int], ThreadAccount] = {}
         self._by_name: dict[str, ThreadAccount] = {}
         self.has_shortened = False
-        self._size_when_shortened = 0
-        """It may stay large, as it does with many threads in much code. Then trying again would not help."""
 
     def __iter__(self) -> Iterator[ThreadAccount]:
         yield from self._single.values()
@@ -46,27 +45,53 @@ class Accounts:
             name = _OTHER_NAMES
         if name in self._by_name:
             self._by_name[name].add(account)
+            self._by_name[name].pid = self._by_name[name].tid = 0
         else:
-            account.pid, account.tid, account.comm = 0, 0, name
+            account.comm = name
             self._by_name[name] = account
 
     def shorten_rare_stacks(self, live: Iterable[ThreadAccount]) -> None:
-        """Past MOST_STACKS, the rarest keep only their innermost frame and their outer half."""
-        accounts = [*self, *live]
-        if sum(map(_size, accounts)) <= max(MOST_STACKS, 2 * self._size_when_shortened):
+        """Past MOST_STACKS, ended threads are added up by name, and the rarest stacks lose inner frames."""
+        live = list(live)
+        if sum(map(_size, (*self, *live))) <= MOST_STACKS:
             return
         self.has_shortened = True
-        for _ in range(_ROUNDS):
-            weights: Counter[Stack] = Counter()
+        while self._single:
+            self._add_by_name(self._single.popitem()[1])
+        accounts = [*self, *live]
+        least = sum(account.samples.total() for account in accounts) / MOST_STACKS
+        while sum(map(_size, accounts)) > MOST_STACKS // 2 and (least := 2 * least + 1) < _MOST_WEIGHT:
             for account in accounts:
-                weights.update(account.samples)
-            common = {stack for stack, _ in weights.most_common(MOST_STACKS // 8)}
-            for account in accounts:
-                account.rewrite(lambda stack: stack if stack in common else shortened(stack))  # noqa: B023
-            self._size_when_shortened = sum(map(_size, accounts))
-            if self._size_when_shortened <= MOST_STACKS // 2:
-                return
+                account.shorten(_common_callers(_weights(account), least))
 
 
 def _size(account: ThreadAccount) -> int:
     return len(account.samples) + len(account.times)
+
+
+def _weights(account: ThreadAccount) -> dict[Stack, float]:
+    """In samples, or as many as its times would have had."""
+    weights: defaultdict[Stack, float] = defaultdict(float, account.samples)
+    for (stack, cause), ns in account.times.items():
+        weights[stack] += ns / _USUAL_PERIOD_NS * (cause != "cpu")
+    return weights
+
+
+def _common_callers(weights: Mapping[Stack, float], least: float) -> dict[Stack, Stack]:
+    """For each stack with less than that weight, the outer part that it shares with enough others."""
+    shorter: dict[Stack, Stack] = {}
+    groups = [(0, list(weights))]
+    for depth, stacks in groups:
+        by_callee: defaultdict[CodePlace, list[Stack]] = defaultdict(list)
+        for stack in stacks:
+            if len(stack) > depth:
+                by_callee[stack[~depth]].append(stack)
+        rare: list[Stack] = []
+        for alike in by_callee.values():
+            if not depth or sum(map(weights.__getitem__, alike)) >= least:
+                groups.append((depth + 1, alike))
+            else:
+                rare += alike
+        if rare:
+            shorter |= dict.fromkeys(rare, (OMITTED, *rare[0][-depth:]))
+    return shorter

@@ -10,11 +10,9 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
-from hwmon.kernel.arch import arch
 from hwmon.session.sampling.taking.process_code import ProcessCode
 from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL, UNSAMPLED, fitting, return_slot
 from hwmon.session.sampling.taking.thread import READY, RUNNING
-from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.unwinding.places import Stack
 from hwmon.symbols.unwinding.walk import Walk
 
@@ -29,11 +27,6 @@ class _CallSite(NamedTuple):
 
     stack: Stack
     returns: tuple[tuple[int, int], ...]
-
-
-@per_binary
-def _follows_a_system_call(binary: Binary, address: int) -> bool:
-    return binary.elf.loaded(address - len(arch.SYSCALL), len(arch.SYSCALL)) == arch.SYSCALL
 
 
 class KernelTime:
@@ -61,10 +54,7 @@ class KernelTime:
 
     def learn(self, stack: Stack, walk: Walk, is_asleep: bool) -> None:
         """From a whole stack, if it is at a system call."""
-        innermost = walk.places[0]
-        if not (
-            is_asleep or (innermost.binary and _follows_a_system_call(innermost.binary, innermost.address))
-        ):
+        if not (is_asleep or walk.places[0].follows_system_call):
             return
         key = (stack[1:], walk.sp)
         if key not in self._calls and len(self._calls) < _MOST_CALLS:

@@ -6,12 +6,12 @@ from functools import lru_cache
 
 from hwmon.kernel.arch import arch
 from hwmon.kernel.libc import PAGE_SIZE
-from hwmon.result import CUT_SHORT, KERNEL, NOT_SAMPLED, UNKNOWN
+from hwmon.result import CUT_SHORT, KERNEL, LEFT_OUT, NOT_SAMPLED, UNKNOWN
 from hwmon.session.sampling.taking.process_code import ProcessCode
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 from hwmon.symbols.unwinding.walk import ADDRESS_BITS, UnknownRegisterError, Walk
 
-CUT, UNSAMPLED, OMITTED = (CodePlace("", name=name) for name in (CUT_SHORT, NOT_SAMPLED, "[...]"))
+CUT, UNSAMPLED, OMITTED = (CodePlace("", name=name) for name in (CUT_SHORT, NOT_SAMPLED, LEFT_OUT))
 """They stand for a stack's outer frames, for all of it, and for frames that were dropped to save memory."""
 IN_KERNEL, NO_CODE = CodePlace(KERNEL, name=KERNEL), CodePlace(UNKNOWN)
 _REGISTERS = len(arch.DWARF_IN_SAMPLE)
@@ -36,11 +36,6 @@ class LiveStack:
         if page not in self.pages:
             self.pages[page] = memoryview(self._code.read(page * PAGE_SIZE, PAGE_SIZE)).cast("Q")
         return self.pages[page][offset >> 3]
-
-
-def shortened(stack: Stack) -> Stack:
-    """Its innermost frame and its outer half."""
-    return stack if len(stack) <= 3 else (stack[0], OMITTED, *stack[len(stack) // 2 + 1 :])
 
 
 def fitting(stack: Stack, kept: Collection[Stack]) -> Stack:

@@ -1,12 +1,12 @@
 """One thread's time: how much was on a CPU, ready and asleep, which is exact, and where, which is sampled."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from hwmon.kernel.ring import PERF_RECORD_MISC_SWITCH_OUT, PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
-from hwmon.session.sampling.taking.stacks import IN_KERNEL, UNSAMPLED, fitting
-from hwmon.symbols.unwinding.places import Stack
+from hwmon.session.sampling.taking.stacks import IN_KERNEL, OMITTED, UNSAMPLED, fitting
+from hwmon.symbols.unwinding.places import CodePlace, Stack
 
 RUNNING, READY, ASLEEP = range(3)
 
@@ -110,6 +110,8 @@ class ThreadAccount:
         self.threads, self.sleeps, self.switches = 1, 0, 0
         self._ready_ns = 0
         self.samples: Counter[Stack] = Counter()
+        self.lost_innermost: Counter[CodePlace] = Counter()
+        """Where the samples fell whose stacks have been shortened."""
         self.times: defaultdict[tuple[Stack, str], float] = defaultdict(float)
 
     def add(self, other: "ThreadAccount") -> None:
@@ -117,6 +119,7 @@ class ThreadAccount:
         self.sleeps += other.sleeps
         self.switches += other.switches
         self.samples.update(other.samples)
+        self.lost_innermost.update(other.lost_innermost)
         for key, ns in other.times.items():
             self.times[key] += ns
 
@@ -130,6 +133,12 @@ class ThreadAccount:
             self.samples[change(stack)] += count
         for (stack, cause), ns in times.items():
             self.times[change(stack), cause] += ns
+
+    def shorten(self, shorter: Mapping[Stack, Stack]) -> None:
+        for stack, count in self.samples.items():
+            if stack in shorter and stack[0] is not OMITTED:
+                self.lost_innermost[stack[0]] += count
+        self.rewrite(lambda stack: shorter.get(stack, stack))
 
     def add_ready_time(self, time: ThreadTime, stack: Stack) -> None:
         """What it has waited for a CPU since the last sample goes to this one."""
