@@ -79,11 +79,12 @@ def compare(work: Workload, directory: Path) -> str:
         whole.append(seconds)
         result = json.loads((directory / "report.json").read_text())
         profiles.append(result["profile"])
-        stated.append(result["slowdown_percent"] or float("nan"))
+        stated.append(result["slowdown_percent"])
         cut_short.append(profiles[-1]["cut_short_percent"])
     target = ["-p", work.pids()] if work.pids else []
     recording, output = timed([*RECORD, "dwarf", *target, "--", *as_nobody(), *command], directory)
     reporting, _ = timed(REPORT, directory)
+    claim = "unknown size" if None in stated else f"{statistics.median(stated):.1f}%"
     usual = statistics.median(alone)
     ours, theirs = (
         list(map(our_shares, profiles)),
@@ -93,7 +94,7 @@ def compare(work: Workload, directory: Path) -> str:
         [
             f"{usual:.1f} s alone; under hwmon {ratio(own, alone)} times as long, and under perf "
             f"{seconds_in(output) / usual:.3f}",
-            f"hwmon states a slowdown of {statistics.median(stated):.1f}%",
+            f"hwmon states a slowdown of {claim}",
             f"answer after {statistics.median(whole):.1f} s, against perf's {recording + reporting:.1f} s",
             f"{100 - statistics.mean(cut_short):.2f}% of the stacks reach their root",
             agreement(medians(ours), medians(theirs)),

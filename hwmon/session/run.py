@@ -23,7 +23,7 @@ from hwmon.kernel.machine import describe_machine
 from hwmon.kernel.poller import Poller
 from hwmon.listener import Listener, NoteLog
 from hwmon.plan import Plan
-from hwmon.result import Exit, Note, Result
+from hwmon.result import Exit, Note, Result, Status
 from hwmon.session.attach import Attachment
 from hwmon.session.collect import Collector
 from hwmon.session.launch import Child, Inheritance
@@ -264,7 +264,10 @@ class Run:
         )
         (result,) = throttled_alike([result])
         sampled_ns = self._profiler.added_ns() if final and self._profiler else {}
-        return OwnCost(self._counters, self._table.rows, sampled_ns, ended=final).add_to(result)
+        result = OwnCost(self._counters, self._table.rows, sampled_ns, ended=final).add_to(result)
+        if sampled_ns and self._profiler and self._profiler.has_brief_turns():
+            return result._replace(slowdown_percent=None, slowdown_status=Status.NOT_COUNTED)
+        return result
 
     def _add_closing_notes(self) -> None:
         note, stops = self._log.note, self._tracer.stop_count if self._tracer else 0

@@ -115,3 +115,9 @@ def test_only_the_time_after_a_delay_is_in_the_profile(measure, build):
 def test_processes_that_end_before_their_first_sample_are_owned_up_to(measure):
     run = measure("--profile", "--long-smpl-periods", 10**8, "sh", "-c", "for i in $(seq 200); do ls; done")
     assert "[not sampled]" in run.note("samples-incomplete") and len(run.report["profile"]["threads"]) > 200
+
+
+def test_no_slowdown_is_stated_for_very_brief_turns(measure, build):
+    report = measure("--profile", build("profile/shapes.c", "-O2"), "brief-turns").report
+    assert (report["slowdown_percent"], report["slowdown_status"]) == (None, "not-counted")
+    assert report["added_ns"] > 1e6

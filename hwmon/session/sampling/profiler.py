@@ -21,7 +21,7 @@ _READ_SECONDS, _READ_SECONDS_WITH_STACKS, _TIDY_SECONDS = 0.05, 0.01, 2.0
 _TIME = perf.Attr(perf.PERF_TYPE_SOFTWARE, perf.PERF_COUNT_SW_TASK_CLOCK, flags=perf.ATTR_EXCLUDE_HV)
 _PERIOD_OF_TIME = 1_930_003
 """About 500 samples a second, out of step with timers of whole milliseconds."""
-_MANY_SWITCHES = 500
+_MANY_SWITCHES, _BRIEF_TURN_NS = 500, 200_000
 _CPUS_AT_FULL_RATE = 32
 """One process unwinds all samples, so on a larger machine they are rarer."""
 
@@ -168,6 +168,13 @@ class Profiler:
     def _empty(self) -> Profile:
         profile = Profile(self._event, self._period, 0, self._tasks.lost, (), ())
         return profile._replace(user_only=self._is_user_only, attached=bool(self._run.plan.pids))
+
+    def has_brief_turns(self) -> bool:
+        """Then each switch also delays whoever waits for the thread, by more than a trial can tell."""
+        return any(
+            account.switches > _MANY_SWITCHES and account.time_in("cpu") < _BRIEF_TURN_NS * account.switches
+            for account in self._tasks.accounts
+        )
 
     def added_ns(self) -> dict[int, float]:
         """After `profile`: what sampling cost each thread.

@@ -57,12 +57,20 @@ APART void system_calls(void) {
         for (int i = 0; i < 1000; i++) in_kernel(zeros), in_own_code();
 }
 
+APART void brief_turns(void) {
+    for (int i = 0; i < 2000; i++) {
+        for (volatile int turn = 0; turn < 10000; turn++) {}
+        usleep(1);
+    }
+}
+
 int main(int argc, char **argv) {
     if (!strcmp(argv[1], "deep")) descend(200);
     if (!strcmp(argv[1], "untouched")) untouched();
     if (!strcmp(argv[1], "another-stack")) signalled(SA_ONSTACK);
     if (!strcmp(argv[1], "signal")) signalled(0);
     if (!strcmp(argv[1], "without-rules")) without_rules();
+    if (!strcmp(argv[1], "brief-turns")) brief_turns();
     if (!strcmp(argv[1], "tiny")) many_tiny_calls();
     if (!strcmp(argv[1], "system-calls")) system_calls();
     STAY();
