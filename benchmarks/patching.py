@@ -12,24 +12,12 @@ import time
 from pathlib import Path
 
 from benchmarks.timing import HWMON, ROOT, build, ratio
+from benchmarks.workloads import melt
 
 PROGRAMS = ROOT / "benchmarks" / "programs"
 ROUNDS = 7
 SOLVER_REGIONS = ("solve", "sweep", "relax_block", "relax_row", "stencil")
-MELT = """
-units lj
-lattice fcc 0.8442
-region box block 0 10 0 10 0 10
-create_box 1 box
-create_atoms 1 box
-mass 1 1.0
-velocity all create 3.0 87287 loop geom
-pair_style lj/cut 2.5
-pair_coeff 1 1 1.0 1.0 2.5
-neigh_modify every 20 delay 0 check no
-fix 1 all nve
-run 500
-"""
+MELT = melt(steps=500)
 LAMMPS_CLASSES = (
     "PairLJCut",
     "Verlet",

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 POSTGRES = "/usr/lib/postgresql/15/bin"
-MELT = """\
+_MELT = """\
 units lj
 lattice fcc 0.8442
 region box block 0 10 0 10 0 10
@@ -22,7 +22,7 @@ pair_style lj/cut 2.5
 pair_coeff 1 1 1.0 1.0 2.5
 neigh_modify every 20 delay 0 check no
 fix 1 all nve
-run 2000
+run {steps}
 """
 SCRIPT = """\
 import json, re
@@ -37,6 +37,11 @@ SOURCE = """\
 #include <bits/stdc++.h>
 int main() { std::cout << std::regex_match("aab", std::regex("a+b")); }
 """
+
+
+def melt(steps: int) -> str:
+    """An input for LAMMPS, with 4,000 atoms."""
+    return _MELT.format(steps=steps)
 
 
 class Workload(NamedTuple):
@@ -94,8 +99,8 @@ def _postgres(load: list[str], directory: Path) -> Iterator[Workload]:
 _LAMMPS = "lmp", "-in", "in.melt", "-log", "none", "-screen", "none"
 _EVERY_CPU = "mpirun.openmpi", "--use-hwthread-cpus", "-n", str(len(os.sched_getaffinity(0)))
 WORKLOADS = {
-    "LAMMPS": ("lmp", _command("in.melt", MELT, *_LAMMPS)),
-    "LAMMPS, a rank on every CPU": ("mpirun.openmpi", _command("in.melt", MELT, *_EVERY_CPU, *_LAMMPS)),
+    "LAMMPS": ("lmp", _command("in.melt", melt(2000), *_LAMMPS)),
+    "LAMMPS, a rank on every CPU": ("mpirun.openmpi", _command("in.melt", melt(2000), *_EVERY_CPU, *_LAMMPS)),
     "redis": ("redis-server", _redis),
     "postgres": (f"{POSTGRES}/postgres", functools.partial(_postgres, ["-t", "3000"])),
     "postgres, reads only": (f"{POSTGRES}/postgres", functools.partial(_postgres, ["-S", "-t", "25000"])),

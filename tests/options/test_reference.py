@@ -16,10 +16,10 @@ def test_generated_page_is_current(path):
     assert path.read_text() == PAGES[path](), "run tools/generate_reference.py"
 
 
-def test_help_opens_with_three_examples_and_lists_every_option():
+def test_help_opens_with_four_examples_and_lists_every_option():
     run = run_hwmon("--help")
     heading, *examples = run.stdout.split("\n\n")[0].splitlines()
-    assert (run.status, heading, len(examples)) == (0, "Examples:", 3)
+    assert (run.status, heading, len(examples)) == (0, "Examples:", 4)
     assert set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", run.stdout, re.MULTILINE)) == set(OPTIONS)
 
 

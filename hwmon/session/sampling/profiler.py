@@ -21,6 +21,8 @@ _READ_SECONDS, _READ_SECONDS_WITH_STACKS, _TIDY_SECONDS = 0.05, 0.01, 2.0
 _TIME = perf.Attr(perf.PERF_TYPE_SOFTWARE, perf.PERF_COUNT_SW_TASK_CLOCK, flags=perf.ATTR_EXCLUDE_HV)
 _PERIOD_OF_TIME = 1_930_003
 """About 500 samples a second, out of step with timers of whole milliseconds."""
+_SHORTEST_TIMER_NS = 10_000
+"""perf_swevent_start_hrtimer takes no shorter period."""
 _MANY_SWITCHES, _BRIEF_TURN_NS = 500, 200_000
 _CPUS_AT_FULL_RATE = 32
 """One process unwinds all samples, so on a larger machine they are rarer."""
@@ -55,7 +57,7 @@ class Profiler:
         self.gate, self._run, self._plan, self._files = run.gate, run, plan, files
         self._always = not run.plan.triggers.regions or run.plan.events.cpus is not None
         self._event, attr, suitable_period = _time() if plan.whole_program else run.counters.sampled()
-        self._period = plan.period or suitable_period
+        self._period = max(plan.period or suitable_period, _SHORTEST_TIMER_NS * attr.is_clock)
         self._is_user_only = bool(attr.flags & perf.ATTR_EXCLUDE_KERNEL)
         with_stacks = plan.stacks or plan.whole_program
         self._rings = Rings(_allowed_cpus(run.plan), attr._replace(sample_period=self._period), with_stacks)

@@ -1,11 +1,11 @@
 """Where the samples fell, for the table."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from hwmon.phrases import plural
 from hwmon.report.style import place
-from hwmon.report.view.page import Column, Page, Row, Styled, share_bar
+from hwmon.report.view.page import Cell, Column, Page, Row, Styled, share_bar
 from hwmon.result import Event, Hotspot, Profile
 
 _MOST_THREADS = 8
@@ -65,23 +65,27 @@ def add_hotspots(page: Page, hotspots: Sequence[Hotspot], samples: int) -> None:
 
 
 def _add_lines(page: Page, hotspots: Sequence[Hotspot], samples: int, largest: int) -> None:
-    """Each function with its lines in the order of the source. That of the hottest line comes first."""
+    rows: list[Row] = [
+        [label, page.style.figure(spot.samples), share_bar(spot.samples, samples, largest)]
+        if spot
+        else [label, "", ""]
+        for label, spot in labelled_lines(hotspots)
+    ]
+    page.grid(
+        [Column("function and line", "source"), Column("samples"), Column("share", "bar")], [rows], labels=0
+    )
+
+
+def labelled_lines(hotspots: Sequence[Hotspot]) -> Iterator[tuple[Cell, Hotspot | None]]:
+    """Each function's heading, and its lines in the order of the source. That of the hottest comes first."""
     functions: dict[tuple[str, str | None, str], list[Hotspot]] = {}
     for spot in hotspots:
         functions.setdefault((spot.function, spot.inlined_into, spot.object), []).append(spot)
-    rows: list[Row] = []
     for (function, host, path), spots in functions.items():
         where = f" · inlined into {host}" if host else f" · in {os.path.basename(path)}"
         heading = [Styled(function, "strong"), Styled(where, "faint")]
         if any(spot.line for spot in spots):
-            rows.append([heading, "", ""])
+            yield heading, None
         for spot in sorted(spots, key=lambda spot: (spot.file or "", spot.line or 0)):
-            line = [
-                Styled(f"  {os.path.basename(spot.file or '')}:{spot.line}  ", "faint"),
-                Styled(spot.text or ""),
-            ]
-            figures = page.style.figure(spot.samples), share_bar(spot.samples, samples, largest)
-            rows.append([line if spot.line else heading, *figures])
-    page.grid(
-        [Column("function and line", "source"), Column("samples"), Column("share", "bar")], [rows], labels=0
-    )
+            line = Styled(f"  {os.path.basename(spot.file or '')}:{spot.line}  ", "faint")
+            yield [line, Styled(spot.text or "")] if spot.line else heading, spot

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from hwmon.plan import Sampling
 from hwmon.report.view.detail import ever_less, most_lines
 from hwmon.report.view.page import Cell, Column, Page, Row, Styled, share_bar
+from hwmon.report.view.sampled.hotspots import labelled_lines
 from hwmon.result import Hotspot, Profile, ProfileFunction, Result
 
 _LEAST_SHARE = 0.01
@@ -134,20 +135,10 @@ def _add_functions(
 
 
 def _add_lines(page: Page, profile: Profile, events: Sequence[str], hotspots: Sequence[Hotspot]) -> None:
-    """Each function with its lines in the order of the source. That of the hottest line comes first."""
     largest = max(spot.samples for spot in hotspots)
     columns = _count_columns(events, _EVENTS_KEPT if page.style.width >= _WIDE else _EVENTS_KEPT - 1)
-    functions: dict[tuple[str, str | None, str], list[Hotspot]] = {}
-    for spot in hotspots:
-        functions.setdefault((spot.function, spot.inlined_into, spot.object), []).append(spot)
-    rows: list[Row] = []
-    for (function, host, path), spots in functions.items():
-        where = f" · inlined into {host}" if host else f" · in {os.path.basename(path)}"
-        heading = [Styled(function, "strong"), Styled(where, "faint")]
-        if any(spot.line for spot in spots):
-            rows.append([heading, *[""] * len(columns)])
-        for spot in sorted(spots, key=lambda spot: (spot.file or "", spot.line or 0)):
-            place = Styled(f"  {os.path.basename(spot.file or '')}:{spot.line}  ", "faint")
-            label = [place, Styled(spot.text or "")] if spot.line else heading
-            rows.append([label, *_count_cells(page, profile, events, spot.counts, largest)])
+    rows: list[Row] = [
+        [label, *(_count_cells(page, profile, events, spot.counts, largest) if spot else [""] * len(columns))]
+        for label, spot in labelled_lines(hotspots)
+    ]
     page.grid([Column("function and line", "source"), *columns], [rows], labels=0)

@@ -102,7 +102,7 @@ class Tasks:
                 self.lost += body.cast("Q")[1]
                 self._lost_until = now
             elif kind == ring.PERF_RECORD_THROTTLE:
-                self.is_throttled = True
+                self.is_throttled, self._lost_until = True, now
             else:
                 self._hear_news(when, kind, flags, body)
 
