@@ -14,12 +14,10 @@ from hwmon.symbols.code.instructions import flow_from, read_body
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.elf.symbol_table import STT_FUNC, Symbol
 from hwmon.symbols.names.location import Location
-from hwmon.symbols.parts.async_bodies import async_function_of
-from hwmon.symbols.parts.openmp import function_of
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.process.loading import Loaded, code_of_files, is_whole, load, read_program
 from hwmon.symbols.search import in_process
-from hwmon.symbols.search.in_binary import despite_bad_debug_info
+from hwmon.symbols.search.function_of_symbol import source_function
 from hwmon.symbols.search.why_missing import why_missing, why_unreached
 from hwmon.symbols.sites import CodeSite, Flow, Match, Variable
 
@@ -291,11 +289,8 @@ class ProcessImage:
 
     def describe(self, address: int) -> tuple[str, str, int]:
         """The function at an address, as -f accepts it; its object; and the address as nm prints it."""
-        loaded = self.holder(address)
-        return self.describe_in(loaded, address) if loaded else (UNKNOWN, UNKNOWN, address)
-
-    def describe_in(self, loaded: Loaded, address: int) -> tuple[str, str, int]:
-        """As `describe`, for an object that may have been unmapped since."""
+        if not (loaded := self.holder(address)):
+            return UNKNOWN, UNKNOWN, address
         binary, in_file, name = loaded.binary, loaded.in_file(address), UNKNOWN
         with suppress(*DAMAGE):
             if symbols := binary.names_at(in_file):
@@ -304,9 +299,7 @@ class ProcessImage:
 
     def _function_name(self, binary: Binary, symbol: Symbol) -> str:
         if (key := (binary.path, symbol)) not in self._names:
-            source = despite_bad_debug_info(
-                binary, lambda: async_function_of(binary, symbol) or function_of(binary, symbol)
-            )
+            source = source_function(binary, symbol)
             self._names[key] = source.plain if source else symbol.name
         return self._names[key]
 

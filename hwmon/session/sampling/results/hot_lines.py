@@ -1,18 +1,15 @@
 """--smpl-per-line: turn sampled addresses into source lines."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from hwmon.listener import NoteLog
-from hwmon.phrases import listed
 from hwmon.result import UNKNOWN, Hotspot
+from hwmon.session.line_notes import notes_about_lines
 from hwmon.session.sampling.results.names import PlaceName, PlaceNames
-from hwmon.symbols.search.line_of_address import is_newer, line_of, text_of
+from hwmon.symbols.search.line_of_address import line_of, text_of
 from hwmon.symbols.unwinding.places import CodePlace
-
-_NOTABLE_SHARE = 0.1
 
 
 class _Spot(NamedTuple):
@@ -44,25 +41,9 @@ class HotLines:
         )
 
     def explain(self, hotspots: Iterable[Hotspot], samples: int, log: NoteLog) -> None:
-        lineless: Counter[str] = Counter()
-        changed, unread = [], []
-        for spot in hotspots:
-            if spot.function == UNKNOWN or spot.object not in self._files:
-                continue  # It lacks more than lines, and has a note of its own.
-            if not spot.file:
-                lineless[spot.object] += spot.samples
-            elif spot.text is None and spot.samples > _NOTABLE_SHARE * samples:
-                unread.append(spot.file)
-            elif is_newer(spot.file, spot.object):
-                changed.append(spot.file)
-        if names := [os.path.basename(path) for path, n in lineless.items() if n > _NOTABLE_SHARE * samples]:
-            step = "Rebuild with -g, or install the debug package."
-            log.note("no-line-numbers", f"The hot code in {listed(names)} has no line numbers. {step}")
-        if unread:
-            log.note("source-missing", f"To see the lines' text, put the source at {listed(unread)}.")
-        if changed:
-            text = f"{listed(changed)} changed after the build, so the text may be of other lines. Rebuild."
-            log.note("source-changed", text)
+        """Code without a name or a file lacks more than lines, and has a note of its own."""
+        named = (spot for spot in hotspots if spot.function != UNKNOWN and spot.object in self._files)
+        log.add(*notes_about_lines(named, samples))
 
 
 def _spot(place: CodePlace, named: PlaceName) -> _Spot:

@@ -14,10 +14,8 @@ from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.names.short_names import short_names
 from hwmon.symbols.names.source_names import SourceName
-from hwmon.symbols.parts.async_bodies import async_function_of
-from hwmon.symbols.parts.openmp import function_of
 from hwmon.symbols.process.kernel_names import KernelNames
-from hwmon.symbols.search.in_binary import despite_bad_debug_info
+from hwmon.symbols.search.function_of_symbol import source_function
 from hwmon.symbols.search.line_of_address import inlined_at
 from hwmon.symbols.unwinding.places import CodePlace
 
@@ -122,9 +120,7 @@ def find_late_names(places: Iterable[CodePlace], may_download: bool) -> None:
 @per_binary
 def _source(binary: Binary, symbol: Symbol) -> SourceName:
     with suppress(*DAMAGE):
-        if source := despite_bad_debug_info(
-            binary, lambda: async_function_of(binary, symbol) or function_of(binary, symbol)
-        ):
+        if source := source_function(binary, symbol):
             return source
     return SourceName((symbol.name,))
 

@@ -134,7 +134,7 @@ class Tasks:
         self._new_thread(pid, tid, comm, READY, when)
 
     def _executed(self, when: int, pid: int, comm: str) -> None:
-        """The program before has rows of its own, so that its time does not go under the new one's name."""
+        """The old program's threads end here. `Accounts.keep` adds its first one's time to the new one's."""
         for tid in list(self._processes[pid].tids if pid in self._processes else ()):
             self.end(tid, when)
         self._processes[pid] = SampledProcess(ProcessCode(pid, self._files))

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from hwmon.phrases import listed
 from hwmon.result import Hotspot, Note
+from hwmon.session.line_notes import notes_about_lines
 from hwmon.session.simulated.profile.names import IN_NO_FILE, PLT, SourceFunction
 from hwmon.session.simulated.profile.suggestions import OPENMP_RUNTIME
-from hwmon.symbols.search.line_of_address import is_newer
 
 _NOTABLE_SHARE = 0.1
 
@@ -55,20 +55,4 @@ def about_callees(incomplete: Collection[str]) -> Iterator[Note]:
 
 def about_lines(hotspots: Sequence[Hotspot], total: int, named: Collection[str]) -> Iterator[Note]:
     """Code whose function is not among the `named` lacks more than lines, and has a note of its own."""
-    lineless: Counter[str] = Counter()
-    unread, changed = [], []
-    for spot in hotspots:
-        if not spot.file:
-            lineless[spot.object] += spot.samples if spot.function in named else 0
-        elif spot.text is None and spot.samples > _NOTABLE_SHARE * total:
-            unread.append(spot.file)
-        elif is_newer(spot.file, spot.object):
-            changed.append(spot.file)
-    if names := [os.path.basename(path) for path, n in lineless.items() if n > _NOTABLE_SHARE * total]:
-        step = "Rebuild with -g, or install the debug package."
-        yield Note("no-line-numbers", f"The hot code in {listed(names)} has no line numbers. {step}")
-    if unread:
-        yield Note("source-missing", f"To see the lines' text, put the source at {listed(unread)}.")
-    if changed:
-        text = f"{listed(changed)} changed after the build, so the text may be of other lines. Rebuild."
-        yield Note("source-changed", text)
+    return notes_about_lines((spot for spot in hotspots if spot.file or spot.function in named), total)

@@ -11,10 +11,8 @@ from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.names.short_names import short_names
 from hwmon.symbols.names.source_names import SourceName
 from hwmon.symbols.names.spelling import is_instance
-from hwmon.symbols.parts.async_bodies import async_function_of
-from hwmon.symbols.parts.openmp import function_of
 from hwmon.symbols.process.file_cache import SymbolFiles
-from hwmon.symbols.search.in_binary import despite_bad_debug_info
+from hwmon.symbols.search.function_of_symbol import source_function
 
 
 class SourceFunction(NamedTuple):
@@ -67,9 +65,7 @@ class FunctionNames:
 def _function_of_symbol(binary: Binary, symbol: Symbol) -> SourceFunction:
     if not symbol.name:
         return SourceFunction(binary.path, start=symbol.address)
-    name = despite_bad_debug_info(
-        binary, lambda: async_function_of(binary, symbol) or function_of(binary, symbol)
-    )
+    name = source_function(binary, symbol)
     if name and not is_instance(name):  # Overloads are one function, as they are to -f.
         name = name._replace(parameters="")
     return SourceFunction(binary.path, name or SourceName((symbol.name,)))
