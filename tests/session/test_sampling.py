@@ -1,5 +1,6 @@
 """Sampling finds the function to trigger on."""
 
+import os
 import subprocess
 
 import pytest
@@ -41,8 +42,10 @@ def test_only_inside_a_region(measure, program):
 
 @pytest.mark.parametrize("option", ["--long-smpl-periods", "--short-smpl-periods"])
 def test_period_and_top(measure, build, option):
+    """A thread counts towards its next sample on each CPU apart, so the numbers are exact only on one."""
     options = "-e", "page-faults", option, 10, "--smpl-show-top", 1, "-f", "work"
-    profile = measure(*options, build("workers.c")).report["profile"]
+    on_one_cpu = "--cpu-list", min(os.sched_getaffinity(0)), "--pin-command"
+    profile = measure(*options, *on_one_cpu, build("workers.c")).report["profile"]
     assert (profile["event"], profile["period"], shares(profile)) == ("page-faults", 10, {"work": 100})
     assert sorted(thread["samples"] for thread in profile["threads"]) == [10, 20, 30, 40]
 
