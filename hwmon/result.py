@@ -145,6 +145,42 @@ class Site(NamedTuple):
     kind: str
 
 
+class WallSplit(NamedTuple):
+    """Wall time by its cause, in ns. A thread that spins in OpenMP or MPI is waiting, and not under `cpu`."""
+
+    cpu: int = 0
+    runnable: int = 0
+    lock: int = 0
+    condition: int = 0
+    io: int = 0
+    poll: int = 0
+    sleep: int = 0
+    hwmon: int = 0
+    other: int = 0
+
+
+def add_splits(splits: Iterable[WallSplit]) -> WallSplit:
+    return WallSplit(*map(sum, zip(*splits, strict=True)))
+
+
+class Blocked(NamedTuple):
+    """A place where threads slept. `reason` is a field of `WallSplit`, and `call` the system call.
+
+    `path` is outermost first, and ends with the function that the program called in its C library.
+    `wall_ns` is `approximate` if it has a share of sleeps that were too brief to be looked at.
+    """
+
+    reason: str
+    call: str
+    path: tuple[str, ...]
+    wall_ns: int
+    status: Status = Status.COUNTED
+
+
+PLACES_KEPT = 10
+"""Of `blocked_in`, and of a lock's waiters and its holders."""
+
+
 class Thread(NamedTuple):
     """One row. `command` is the program that the thread ran, and `rank` is set in merged results.
 
@@ -152,6 +188,7 @@ class Thread(NamedTuple):
     `work_ns` its time on a CPU outside those. Both are None where they were not measured.
     `wall_status` says how far these times can be trusted. `held_ns` is the part of `wall_ns` for which hwmon
     is known to have held the thread, for its set-up or at a stop.
+    `wall_split` adds up to `wall_ns`, and `estimated_parts` names those of its parts that are estimates.
     """
 
     pid: int
@@ -169,6 +206,8 @@ class Thread(NamedTuple):
     work_ns: int | None = None
     wall_status: Status = Status.COUNTED
     held_ns: int | None = None
+    wall_split: WallSplit | None = None
+    estimated_parts: tuple[str, ...] = ()
 
 
 class Shared(NamedTuple):
@@ -185,11 +224,20 @@ class Shared(NamedTuple):
 SLOWEST_KEPT = 10
 
 
+class InnerRegion(NamedTuple):
+    """The calls of a region that ran within one call of another, at any depth."""
+
+    name: str
+    calls: int
+    wall_ns: int
+
+
 class SlowCall(NamedTuple):
     """One invocation. `start_ns` is since the run began, and `unix_time` is that instant in seconds.
 
     `counts` are the calling thread's. `held_ns` is the part of `wall_ns` for which hwmon is known to have
     held the thread. `rank` is set in merged results, and `run`, from 1, where there were several.
+    `blocked_in` and `inside` have the longest first.
     """
 
     start_ns: int
@@ -202,6 +250,10 @@ class SlowCall(NamedTuple):
     held_ns: int = 0
     rank: int | None = None
     run: int | None = None
+    wall_split: WallSplit | None = None
+    estimated_parts: tuple[str, ...] = ()
+    blocked_in: tuple[Blocked, ...] = ()
+    inside: tuple[InnerRegion, ...] = ()
 
 
 class Total(NamedTuple):
@@ -226,6 +278,9 @@ class Total(NamedTuple):
     per_thread: Mapping[str, Spread] = {}
     wall_status: Status = Status.COUNTED
     held_ns: int | None = None
+    wall_split: WallSplit | None = None
+    estimated_parts: tuple[str, ...] = ()
+    blocked_in: tuple[Blocked, ...] = ()
 
 
 class RankTotal(NamedTuple):
@@ -266,8 +321,22 @@ class Region(NamedTuple):
     most_overhead_ns: int | None = None
 
 
+class Busiest(NamedTuple):
+    """The thread that worked longest, and that any others of its team or job therefore waited for."""
+
+    pid: int
+    tid: int
+    comm: str
+    work_ns: int
+    rank: int | None = None
+
+
 class Node(NamedTuple):
-    """The calls of the last region of `path` that were made inside the others, summed over threads."""
+    """The calls of the last region of `path` that were made inside the others, summed over threads.
+
+    Its times are as those of a thread. `active_ns` is the time during which any thread was in it, and
+    `per_thread` has the spread of the work over the threads that were.
+    """
 
     path: tuple[str, ...]
     calls: int
@@ -275,6 +344,38 @@ class Node(NamedTuple):
     counts: Mapping[str, Count]
     calls_status: Status = Status.COUNTED
     wall_status: Status = Status.COUNTED
+    work_ns: int | None = None
+    wait_ns: int | None = None
+    active_ns: int | None = None
+    wall_split: WallSplit | None = None
+    estimated_parts: tuple[str, ...] = ()
+    metrics: Mapping[str, float] = {}
+    per_thread: Mapping[str, Spread] = {}
+    busiest: Busiest | None = None
+
+
+class LockPath(NamedTuple):
+    """So much of a lock's waiting was at this path, or while its holder was there. It is outermost first."""
+
+    path: tuple[str, ...]
+    wait_ns: int
+
+
+class Lock(NamedTuple):
+    """One that threads slept for inside regions. `name` is its symbol, and `regions` has each one's wait.
+
+    `holders` covers only the waiting for which the holder was seen, and is an estimate.
+    """
+
+    name: str | None
+    address: int
+    pid: int
+    wait_ns: int
+    waiters: tuple[LockPath, ...] = ()
+    holders: tuple[LockPath, ...] = ()
+    status: Status = Status.COUNTED
+    regions: Mapping[str, int] = {}
+    rank: int | None = None
 
 
 def time_status(region: Region, row: Thread | Total | Node) -> Status:
@@ -311,24 +412,6 @@ def label_of(function: str, path: str) -> str:
     if function != UNKNOWN or path == UNKNOWN:
         return function
     return f"[unknown in {path.rpartition('/')[2].strip('[]')}]"
-
-
-class WallSplit(NamedTuple):
-    """Wall time by its cause, in ns. A thread that spins in OpenMP or MPI is waiting, and not under `cpu`."""
-
-    cpu: int = 0
-    runnable: int = 0
-    lock: int = 0
-    condition: int = 0
-    io: int = 0
-    poll: int = 0
-    sleep: int = 0
-    hwmon: int = 0
-    other: int = 0
-
-
-def add_splits(splits: Iterable[WallSplit]) -> WallSplit:
-    return WallSplit(*map(sum, zip(*splits, strict=True)))
 
 
 class ProfileNode(NamedTuple):
@@ -463,6 +546,7 @@ class Result(NamedTuple):
     alone. Where that cannot be known it is None, and `slowdown_status` is not-counted.
     `environment` has the settings of OpenMP and other thread pools, and the CPUs allowed as "affinity".
     `whole_counts` are those of all threads, in regions or not, where there are several regions.
+    `locks` has the longest wait first.
     """
 
     command: tuple[str, ...]
@@ -486,6 +570,7 @@ class Result(NamedTuple):
     environment: Mapping[str, str] = {}
     setup_ns: int | None = None
     whole_counts: Mapping[str, int] = {}
+    locks: tuple[Lock, ...] = ()
 
 
 def _reduced(row: tuple[object, ...]) -> tuple[Callable[..., Any], tuple[object, ...]]:

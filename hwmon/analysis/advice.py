@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from hwmon.analysis.findings import TIME_EVENTS
+from hwmon.analysis.balance import TIME_EVENTS
 from hwmon.phrases import duration, plural
 from hwmon.plan import Plan
 from hwmon.result import Note, Profile, Region, Result

@@ -9,6 +9,8 @@ from hwmon.result import NOT_COUNTED, Region, Result, Spread, Thread, Total
 WORK = "work"
 _IDLE_SHARE = 0.05
 CLOCKS = ("task-clock", "cpu-clock")
+TIME_EVENTS = ("cycles", *CLOCKS)
+WORK_IMBALANCE = f"{WORK}-imbalance"
 
 
 def taking_part(threads: Sequence[Thread]) -> list[Thread]:

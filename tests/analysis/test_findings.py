@@ -1,6 +1,6 @@
 """Which findings come first, and how notes fold."""
 
-from hwmon.analysis.findings import choose_findings
+from hwmon.analysis.findings.choice import choose_findings
 from hwmon.result import NEVER_FIRED, Count, Note, Status
 from tests.report.samples import MS, parallel, region, result, thread
 

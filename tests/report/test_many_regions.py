@@ -4,7 +4,7 @@ import pytest
 
 from hwmon.analysis.advice import add_advice
 from hwmon.analysis.baseline import compare
-from hwmon.analysis.findings import choose_findings
+from hwmon.analysis.findings.choice import choose_findings
 from hwmon.analysis.merging.runs import average_runs
 from hwmon.analysis.metrics import add_metrics
 from hwmon.plan import EventRequest, Plan

@@ -6,7 +6,7 @@ import io
 import pytest
 
 from hwmon.analysis.baseline import compare
-from hwmon.analysis.findings import choose_findings
+from hwmon.analysis.findings.choice import choose_findings
 from hwmon.analysis.merging.intervals import subtract
 from hwmon.analysis.merging.ranks import merge_ranks
 from hwmon.analysis.merging.runs import average_runs

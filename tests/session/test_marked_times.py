@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from hwmon.analysis.findings import choose_findings
+from hwmon.analysis.findings.choice import choose_findings
 from hwmon.counting.reading import Reading
 from hwmon.counting.tally import Tallies
 from hwmon.counting.thread_table import ThreadRow

@@ -9,7 +9,8 @@ from typing import Any
 import jinja2
 
 from hwmon.analysis.baseline import Comparison
-from hwmon.analysis.findings import Finding, Findings, Weight, choose_findings
+from hwmon.analysis.findings.choice import Findings, choose_findings
+from hwmon.analysis.findings.model import Finding, Weight
 from hwmon.analysis.matching import never_ran, present
 from hwmon.analysis.merging.intervals import Interval
 from hwmon.analysis.scaling import Series, side_by_side

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hwmon.analysis.findings import WORK_IMBALANCE
+from hwmon.analysis.balance import WORK_IMBALANCE
 from hwmon.analysis.metrics import span_ns
 from hwmon.report.html.tables import (
     BLANK,

@@ -1,6 +1,7 @@
 """The end of the report: its findings, and what --verbose would add."""
 
-from hwmon.analysis.findings import Finding, Findings, Weight
+from hwmon.analysis.findings.choice import Findings
+from hwmon.analysis.findings.model import Finding, Weight
 from hwmon.phrases import listed, plural
 from hwmon.report.view.page import Page, Styled
 

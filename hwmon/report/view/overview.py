@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from hwmon.analysis.findings import WORK_IMBALANCE
+from hwmon.analysis.balance import WORK_IMBALANCE
 from hwmon.analysis.matching import never_ran
 from hwmon.phrases import listed, plural
 from hwmon.report.style import Style

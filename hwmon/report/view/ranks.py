@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from hwmon.analysis.balance import imbalance_without_helpers
-from hwmon.analysis.findings import TIME_EVENTS, WORK_IMBALANCE
+from hwmon.analysis.balance import TIME_EVENTS, WORK_IMBALANCE, imbalance_without_helpers
 from hwmon.analysis.matching import never_ran
 from hwmon.phrases import plural
 from hwmon.report.style import Style

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from hwmon.analysis.balance import imbalance_without_helpers
-from hwmon.analysis.findings import TIME_EVENTS, WORK_IMBALANCE
+from hwmon.analysis.balance import TIME_EVENTS, WORK_IMBALANCE, imbalance_without_helpers
 from hwmon.analysis.matching import AnyRow, all_keys, never_ran, present
 from hwmon.report.style import Style
 from hwmon.report.view.page import (

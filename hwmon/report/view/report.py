@@ -6,7 +6,8 @@ import signal
 from collections.abc import Sequence
 
 from hwmon.analysis.baseline import Comparison
-from hwmon.analysis.findings import Findings, Weight, choose_findings
+from hwmon.analysis.findings.choice import Findings, choose_findings
+from hwmon.analysis.findings.model import Weight
 from hwmon.analysis.matching import never_ran
 from hwmon.analysis.merging.intervals import Interval
 from hwmon.phrases import plural

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from hwmon.analysis.baseline import Comparison
-from hwmon.analysis.findings import choose_findings
+from hwmon.analysis.findings.choice import choose_findings
 from hwmon.analysis.matching import all_events, never_ran
 from hwmon.analysis.scaling import Curve, Series, Step
 from hwmon.report.style import Style, command_line

@@ -1,0 +1,141 @@
+"""What a person should read first: a result's notes, folded and ranked, and what its figures suggest."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from hwmon.analysis.balance import TIME_EVENTS
+from hwmon.analysis.findings.imbalance import imbalance
+from hwmon.analysis.findings.model import (
+    Finding,
+    Weight,
+    can_be_judged,
+)
+from hwmon.analysis.findings.waiting import TimeOffCpu, longest_wait, off_cpu, waits_of
+from hwmon.phrases import listed
+from hwmon.result import (
+    FIRED_IN_NO_RANK,
+    NEVER_FIRED,
+    NO_HOT_FUNCTION,
+    NOT_COUNTED,
+    NOT_PATCHED,
+    SET_UP_CUT_SHORT,
+    TIMES_APPROXIMATE,
+    Note,
+    Result,
+    Status,
+)
+
+MOST_FINDINGS = 3
+_ALWAYS_SHOWN = (NOT_PATCHED, "top-chosen")
+_MOST_FAILURES_OF_A_KIND = 3
+_MOST_NAMES = 3
+_AFTER_A_NAME = re.compile(r"(?=[,:]? )")
+_DOMINANT_SHARE = 0.3
+
+
+_CODES = {
+    Weight.FAILURE: (
+        *(NEVER_FIRED, FIRED_IN_NO_RANK, NO_HOT_FUNCTION, "never-started", "not-watched", "step-failed"),
+        *("not-simulated", "valgrind-failed", "callgrind-requests"),
+        *("unknown-instruction", "runs-cut-short", "rerun-in-rank", "left-running", "simulated-and-real"),
+        SET_UP_CUT_SHORT,
+    ),
+    Weight.PROGRAM: ("stops-scaling",),
+    Weight.HINT: (
+        *("no-cpu-counters", "no-debug-info", "openmp-spin", "noise-unknown", "other-functions", "inlined"),
+        *("other-versions", "still-inside", "still-running", "line-moved", "simulated", "merged"),
+        *("shared-counted-once", "inlined-left-out", "aliases", "loop-beside-breakpoint"),
+        *("top-chosen", "inlining-left-out"),
+    ),
+    Weight.ROUTINE: (
+        *("function-found", "kernel-event", "all-levels", "several-runs", "ended-inside"),
+        *("forked-inside", "active-time-estimated", "slow-call-held", TIMES_APPROXIMATE),
+    ),
+}
+_WEIGHTS = {code: weight for weight, codes in _CODES.items() for code in codes}
+
+
+class Findings(NamedTuple):
+    """`first` are for everyone, and `rest` for those who ask. Each has one finding of a kind."""
+
+    first: tuple[Finding, ...]
+    rest: tuple[Finding, ...]
+
+
+class _Subjects:
+    """The regions that notes may be about. `names` has the costliest first."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._places = {names[place]: place for place in reversed(range(len(names)))}
+        self._longest = max(map(len, names), default=0)
+
+    def place_of(self, note: Note) -> int:
+        """Past the end of `names` if the note begins with none of them. A name may have spaces in it."""
+        text = note.message.removeprefix("Part of ")[: self._longest + len(", ")]
+        starts = (text[: end.start()] for end in _AFTER_A_NAME.finditer(text))
+        return min((self._places[name] for name in starts if name in self._places), default=len(self.names))
+
+
+def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings:
+    """`more_notes` are those that the result does not hold, such as a comparison's."""
+    kinds: dict[str, list[Note]] = {}
+    for note in dict.fromkeys((*result.notes, *more_notes)):
+        kinds.setdefault(note.code, []).append(note)
+    costliest = sorted(result.regions, key=lambda region: -region.total.wall_ns)
+    subjects = _Subjects([region.name for region in costliest if region.name])
+    waits = list(waits_of(result))
+    about_waits = list(off_cpu(result)) or list(longest_wait(result, waits))
+    found = [*imbalance(result), *about_waits, *_hottest(result, waits)]
+    found += (_fold(notes, subjects) for notes in kinds.values())
+    if result.profile and result.profile.tree:  # It needs no CPU counters.
+        found = [f._replace(weight=Weight.ROUTINE) if f.code == "no-cpu-counters" else f for f in found]
+    # hwmon's own cost spoils every time, so it is the first of the caveats.
+    found.sort(key=lambda finding: (finding.weight, finding.code != "trigger-overhead"))
+    # Why hwmon is slow, and what --top covers, each take one line, and so no other finding's place.
+    others = [f for f in found if f.weight < Weight.ROUTINE and f.code not in _ALWAYS_SHOWN][:MOST_FINDINGS]
+    first = [finding for finding in found if finding in others or finding.code in _ALWAYS_SHOWN]
+    return Findings(tuple(first), tuple(finding for finding in found if finding not in first))
+
+
+def _fold(notes: Sequence[Note], regions: _Subjects) -> Finding:
+    """The note about the costliest region speaks for its kind."""
+    names = regions.names
+    code = notes[0].code
+    weight = _WEIGHTS.get(code, Weight.CAVEAT)
+    places = {note: regions.place_of(note) for note in notes}
+    ranked = sorted(notes, key=places.__getitem__)
+    keep = _MOST_FAILURES_OF_A_KIND if weight is Weight.FAILURE else 1  # Each failure has its own cause.
+    message = "\n".join(note.message for note in ranked[:keep])
+    if others := ranked[keep:]:
+        subjects = [names[places[note]] for note in others if places[note] < len(names)]
+        about = f", for {listed(subjects, _MOST_NAMES)}" if len(subjects) == len(others) else ""
+        message += f" ({len(others)} more like this{about})"
+    return Finding(code, message, weight, tuple(notes))
+
+
+def _hottest(result: Result, waits: Sequence[TimeOffCpu]) -> Iterator[Finding]:
+    """Among several regions, the one to look into."""
+    event = next((e.name for e in result.events if e.name in TIME_EVENTS), None)
+    if not event or result.simulator or (result.profile and any(s.line for s in result.profile.hotspots)):
+        return
+    selves = [(region.total.counts.get(event, NOT_COUNTED).self or 0, region) for region in result.regions]
+    whole = result.whole_counts.get(event) or sum(own for own, _ in selves)
+    whose = "the program's" if event in result.whole_counts else "these regions'"
+    own, region = max(selves, key=lambda pair: pair[0], default=(0, None))
+    if not (region and whole and can_be_judged(region)):
+        return
+    if any(wait.region is region for wait in waits):
+        return
+    count = region.total.counts[event]
+    share_ours = (region.most_overhead_ns or 0) / max(region.total.wall_ns, 1)
+    ours = 0 if count.self_status is Status.COUNTED else share_ours * (count.value or 0)
+    if own - ours > max(_DOMINANT_SHARE * whole, ours):
+        yield Finding(
+            "hottest",
+            f"{region.name} itself has {own / whole:.0%} of {whose} {event}. To see its hot lines, "
+            "build with -g, and run with --smpl-per-line instead of -f or --top.",
+            Weight.HINT,
+            region=region.name,
+        )
