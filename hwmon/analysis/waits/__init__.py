@@ -1,0 +1,1 @@
+"""What threads waited for: its wording, and how a slow call differs from a usual one."""
