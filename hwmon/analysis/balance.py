@@ -4,13 +4,17 @@ import math
 from collections.abc import Mapping, Sequence
 
 from hwmon.analysis.matching import all_keys, mean, spread_of
-from hwmon.result import NOT_COUNTED, Region, Result, Spread, Thread, Total
+from hwmon.result import NOT_COUNTED, Busiest, Region, Result, Spread, Thread, Total
 
 WORK = "work"
 _IDLE_SHARE = 0.05
 CLOCKS = ("task-clock", "cpu-clock")
 TIME_EVENTS = ("cycles", *CLOCKS)
 WORK_IMBALANCE = f"{WORK}-imbalance"
+LOAD_BALANCE = "load-balance"
+COMMUNICATION_EFFICIENCY = "communication-efficiency"
+PARALLEL_EFFICIENCY = "parallel-efficiency"
+EFFICIENCIES = (LOAD_BALANCE, COMMUNICATION_EFFICIENCY, PARALLEL_EFFICIENCY)
 
 
 def taking_part(threads: Sequence[Thread]) -> list[Thread]:
@@ -68,6 +72,20 @@ def imbalance_without_helpers(region: Region, event: str) -> float | None:
     if len(values) < 2 or not (centre := mean(values)):
         return None
     return max(values) / centre
+
+
+def busiest(region: Region) -> Busiest | None:
+    """Of several threads that take part. A rank that was saved without its threads has only its number."""
+    work = over_threads(region).get(WORK)
+    if not work or work.n < 2:
+        return None
+    rows = [Busiest(t.pid, t.tid, t.comm, t.work_ns, t.rank) for t in region.threads if t.work_ns]
+    rows += (
+        Busiest(0, 0, "", round(rank.total.per_thread[WORK].max), rank.rank)
+        for rank in region.ranks
+        if WORK in rank.total.per_thread
+    )
+    return max(rows, key=lambda row: row.work_ns, default=None)
 
 
 def saving_ns(region: Region) -> float:
