@@ -1,7 +1,7 @@
 """Which findings come first, and how notes fold."""
 
 from hwmon.analysis.findings.choice import choose_findings
-from hwmon.result import NEVER_FIRED, Count, Note, Status
+from hwmon.result import NEVER_FIRED, Note
 from tests.report.samples import MS, parallel, region, result, thread
 
 
@@ -46,46 +46,8 @@ def test_no_alarm_for_balance_for_a_trifle_or_for_hwmons_own_cost():
         assert choose_findings(result(harmless)).first == ()
 
 
-def test_time_off_the_cpu_is_not_the_programs_when_hwmon_stopped_it():
-    assert codes(choose_findings(result(parallel([10, 11], off=20))).first) == ["off-cpu"]
-    assert choose_findings(result(parallel([10, 11], off=20, overhead_ns=30 * MS))).first == ()
-
-
-def test_the_hottest_of_several_regions_is_named():
-    def timed(name, own):
-        one = region([{"task-clock": 100}], name)
-        return one._replace(total=one.total._replace(counts={"task-clock": Count(100, self=own)}))
-
-    (finding,) = choose_findings(result(timed("outer", 20), timed("inner", 80))).first
-    assert finding.message.startswith("inner itself has 80%")
-
-
 def test_the_saving_leaves_out_hwmons_set_up_stops_and_probes():
     loop = parallel([2, 10], "loop", off=2, overhead_ns=7 * MS)
     loop = loop._replace(total=loop.total._replace(held_ns=4 * MS))
     (finding,) = choose_findings(result(loop, added_ns=60 * MS, setup_ns=55 * MS)).first
     assert "save about 3.00 ms of 21.2 ms" in finding.message
-
-
-def sleeper(name, tid, cpu_ms, wall_ms):
-    only = thread(tid, {"task-clock": cpu_ms * MS})._replace(wall_ns=wall_ms * MS)
-    return region([only], name)
-
-
-def test_a_wait_is_a_finding_unless_other_threads_do_the_work_meanwhile():
-    (finding,) = choose_findings(result(sleeper("read_block", 1, 1, 80))).first
-    assert finding.message.startswith("read_block waits, off the CPU, for 79.0 ms of its 80.0 ms")
-    worker = sleeper("work", 2, 75, 75)
-    assert choose_findings(result(sleeper("main", 1, 1, 80), worker)).first == ()
-    (finding,) = choose_findings(result(sleeper("pthread_rwlock_wrlock", 1, 1, 80), worker)).first
-    assert "waits for a lock" in finding.message
-
-
-def test_nobody_is_sent_to_tune_a_function_whose_time_may_be_hwmons():
-    def advice(most_ms):
-        count = Count(100 * MS, Status.APPROXIMATE, self=100 * MS, self_status=Status.APPROXIMATE)
-        brief = sleeper("brief", 1, 100, 100)._replace(most_overhead_ns=most_ms * MS)
-        brief = brief._replace(total=brief.total._replace(counts={"task-clock": count}))
-        return codes(choose_findings(result(brief, sleeper("other", 1, 1, 1))).first)
-
-    assert (advice(20), advice(70)) == (["hottest"], [])

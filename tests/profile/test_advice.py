@@ -49,7 +49,7 @@ def test_shares_are_of_the_whole_process(measure, build):
     )
     text = run_hwmon("--top", 2, program).stderr
     assert float(re.search(r"with (\d+)% of the time", text)[1]) < 30
-    assert "minor itself has" not in text
+    assert "minor itself" not in text
     text = run_hwmon("-f", "minor", "-f", "other", "-f", "printf", "-f", "puts", "-f", "exit", program).stderr
     assert float(re.search(r"^minor .* ([\d.]+)% ", text, re.MULTILINE)[1]) == about(10, 0.3)
 

@@ -171,7 +171,7 @@ def test_a_wait_for_a_lock_comes_first_and_is_not_hwmons(measure, grains, scratc
     run = measure("-f", "contends", "-f", "pthread_mutex_lock", *EVENTS, grains, "contends")
     assert not any(region["mostly_overhead"] for region in run.report["regions"])
     first, rest = choose_findings(*load_labelled([saved(run, scratch)]))
-    assert first[0].message.startswith("pthread_mutex_lock, called from contends, waits for a lock")
+    assert first[0].region == "contends" and "waiting for the lock mutex" in first[0].message
     assert "hottest" not in {finding.code for finding in (*first, *rest)}
 
 

@@ -1,29 +1,23 @@
 """What a person should read first: a result's notes, folded and ranked, and what its figures suggest."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from hwmon.analysis.balance import TIME_EVENTS
+from hwmon.analysis.findings.hottest import hottest
 from hwmon.analysis.findings.imbalance import imbalance
-from hwmon.analysis.findings.model import (
-    Finding,
-    Weight,
-    can_be_judged,
-)
-from hwmon.analysis.findings.waiting import TimeOffCpu, longest_wait, off_cpu, waits_of
+from hwmon.analysis.findings.model import Finding, Weight
+from hwmon.analysis.findings.waiting import idling, waiting, waits_by_region
 from hwmon.phrases import listed
 from hwmon.result import (
     FIRED_IN_NO_RANK,
     NEVER_FIRED,
     NO_HOT_FUNCTION,
-    NOT_COUNTED,
     NOT_PATCHED,
     SET_UP_CUT_SHORT,
     TIMES_APPROXIMATE,
     Note,
     Result,
-    Status,
 )
 
 MOST_FINDINGS = 3
@@ -31,7 +25,6 @@ _ALWAYS_SHOWN = (NOT_PATCHED, "top-chosen")
 _MOST_FAILURES_OF_A_KIND = 3
 _MOST_NAMES = 3
 _AFTER_A_NAME = re.compile(r"(?=[,:]? )")
-_DOMINANT_SHARE = 0.3
 
 
 _CODES = {
@@ -85,9 +78,11 @@ def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings
         kinds.setdefault(note.code, []).append(note)
     costliest = sorted(result.regions, key=lambda region: -region.total.wall_ns)
     subjects = _Subjects([region.name for region in costliest if region.name])
-    waits = list(waits_of(result))
-    about_waits = list(off_cpu(result)) or list(longest_wait(result, waits))
-    found = [*imbalance(result), *about_waits, *_hottest(result, waits)]
+    waits = waits_by_region(result)
+    major, minor = waiting(result, waits)
+    found = [*major, *imbalance(result), *minor, *hottest(result, waits)]
+    if not found:
+        found += idling(waits)
     found += (_fold(notes, subjects) for notes in kinds.values())
     if result.profile and result.profile.tree:  # It needs no CPU counters.
         found = [f._replace(weight=Weight.ROUTINE) if f.code == "no-cpu-counters" else f for f in found]
@@ -113,29 +108,3 @@ def _fold(notes: Sequence[Note], regions: _Subjects) -> Finding:
         about = f", for {listed(subjects, _MOST_NAMES)}" if len(subjects) == len(others) else ""
         message += f" ({len(others)} more like this{about})"
     return Finding(code, message, weight, tuple(notes))
-
-
-def _hottest(result: Result, waits: Sequence[TimeOffCpu]) -> Iterator[Finding]:
-    """Among several regions, the one to look into."""
-    event = next((e.name for e in result.events if e.name in TIME_EVENTS), None)
-    if not event or result.simulator or (result.profile and any(s.line for s in result.profile.hotspots)):
-        return
-    selves = [(region.total.counts.get(event, NOT_COUNTED).self or 0, region) for region in result.regions]
-    whole = result.whole_counts.get(event) or sum(own for own, _ in selves)
-    whose = "the program's" if event in result.whole_counts else "these regions'"
-    own, region = max(selves, key=lambda pair: pair[0], default=(0, None))
-    if not (region and whole and can_be_judged(region)):
-        return
-    if any(wait.region is region for wait in waits):
-        return
-    count = region.total.counts[event]
-    share_ours = (region.most_overhead_ns or 0) / max(region.total.wall_ns, 1)
-    ours = 0 if count.self_status is Status.COUNTED else share_ours * (count.value or 0)
-    if own - ours > max(_DOMINANT_SHARE * whole, ours):
-        yield Finding(
-            "hottest",
-            f"{region.name} itself has {own / whole:.0%} of {whose} {event}. To see its hot lines, "
-            "build with -g, and run with --smpl-per-line instead of -f or --top.",
-            Weight.HINT,
-            region=region.name,
-        )

@@ -3,12 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from hwmon.result import (
-    Note,
-    Region,
-    Result,
-    Status,
-)
+from hwmon.result import Note, Region, Result, Status
 
 NOTABLE_SAVING = 0.02
 """Less is not worth anyone's effort."""

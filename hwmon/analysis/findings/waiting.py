@@ -1,109 +1,196 @@
-"""The findings that a region spends its time off the CPU."""
+"""The findings that a region, or its slowest call, spends its time waiting.
 
-import re
-from collections.abc import Iterator, Sequence
+A region's longest wait is a finding if the region mostly waits. A wait for a lock or for a CPU needs less,
+since neither is ever the function's job. Of each kind, only the longest is reported.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from hwmon.analysis.balance import cpu_time
-from hwmon.analysis.findings.model import (
-    NEARLY_AS_MUCH,
-    NOTABLE_SAVING,
-    Finding,
-    Weight,
-    can_be_judged,
-    program_ns,
-)
+from hwmon.analysis.findings.model import NEARLY_AS_MUCH, Finding, Weight, program_ns
+from hwmon.analysis.waits.causes import CausedWait, locks_of, waits_of
+from hwmon.analysis.waits.idling import is_idle
+from hwmon.analysis.waits.next_steps import advise
+from hwmon.analysis.waits.wording import is_library, marked_time, place
 from hwmon.phrases import duration
-from hwmon.result import (
-    Region,
-    Result,
-    Thread,
-    Total,
-)
+from hwmon.result import Region, Result, SlowCall, WallSplit, add_splits
 
-_NOTABLE_OFF_CPU = 0.3
-_MOSTLY, _NOTABLE_WAIT, _LEAST_WAIT_NS = 0.5, 0.1, 10_000_000
-_LOCK = re.compile(r"(?<!un)(?<![bc])lock|mutex|sem_(timed|clock)?wait|omp_critical", re.IGNORECASE)
-"""In names such as `pthread_mutex_lock`, `flock` or `RwLock::write`, but not `read_block`."""
-
-
-def off_cpu(result: Result) -> Iterator[Finding]:
-    """Only in parallel regions. Elsewhere, sleeping may be the function's job."""
-    shares = []
-    for region in result.regions:
-        total = region.total
-        workers = sum(bool(thread.work_ns) for thread in region.threads)
-        if total.work_ns and total.wait_ns and workers > 1 and can_be_judged(region):
-            off = total.wall_ns - total.work_ns - total.wait_ns - (region.overhead_ns or 0)
-            if off > _NOTABLE_OFF_CPU * total.wall_ns and off > NOTABLE_SAVING * workers * program_ns(result):
-                shares.append((off, off / total.wall_ns, region.name))
-    if shares:
-        _, share, name = max(shares)
-        yield Finding(
-            "off-cpu",
-            f"The threads in {name} were off CPU for {share:.0%} of their time or more, barriers aside. "
-            "Run no more threads than there are free CPUs; if that is so already, look for I/O and locks.",
-            Weight.PROGRAM,
-            region=name,
-        )
+MOSTLY = 0.5
+_NOTABLE_SHARES = {"lock": 0.1, "runnable": 0.3}
+_LEAST_SLEEP_NS = 2_000_000
+_LEAST_DELAY_NS = 20_000_000
+"""Any thread may lose its CPU for a few of the scheduler's turns, and any one call may be that unlucky."""
+_NOTABLE_AMONG_REGIONS = 0.05
+_TAIL_OVER_MEDIAN = 10
+_WAKING_PER_LOCK_WAIT = 2
+"""Each thread that a lock wakes must then wait for a CPU. So much of that is taken for the lock's doing."""
+_MOST_IN_FRONT = 2
+"""That leaves room for a caveat."""
+_CODES = {"lock": "lock-contention", "runnable": "no-cpu-free"}
 
 
-class TimeOffCpu(NamedTuple):
+class RegionWaits(NamedTuple):
+    """`busy_ns` is the region's wall time less its `idle` waits and what hwmon held it for."""
+
     region: Region
-    ns: float
+    waits: Sequence[CausedWait]
+    idle: Sequence[CausedWait]
+    busy_ns: int
+
+    @property
+    def mostly_waits(self) -> bool:
+        return sum(wait.ns for wait in self.waits) > MOSTLY * self.busy_ns
 
 
-def waits_of(result: Result) -> Iterator[TimeOffCpu]:
-    """Barriers and MPI calls are left to the balance. So is a thread that waits while others do its work."""
-    busy: dict[tuple[int | None, int, int], float] = {}
-    for thread in (thread for region in result.regions for thread in region.threads):
-        busy[_key(thread)] = max(busy.get(_key(thread), 0), cpu_time(thread) or 0)
-    hands_off = [note.message for note in result.notes if note.code == "waits-for-others"]
-    all_busy = sum(busy.values())
+class WaitFindings(NamedTuple):
+    """`major` are about regions that mostly wait. They come before other findings, and `minor` after."""
+
+    major: Sequence[Finding]
+    minor: Sequence[Finding]
+
+
+class _Suspect(NamedTuple):
+    """A wait that deserves a finding. It is that of one `call`, if there is one. `rank_ns` orders them."""
+
+    of: RegionWaits
+    wait: CausedWait
+    rank_ns: int
+    call: SlowCall | None = None
+
+    @property
+    def code(self) -> str:
+        return "slow-call" if self.call else _CODES.get(self.wait.cause, "waiting")
+
+
+def waits_by_region(result: Result) -> list[RegionWaits]:
+    inner = _inner_splits(result)
+    found = []
     for region in result.regions:
-        entered = [thread for thread in region.threads if thread.wall_ns and thread.calls != 0]
-        rows: list[Thread | Total] = [*entered] if region.threads else [region.total]
-        wall_ns = sum(row.wall_ns for row in rows)
-        if wall_ns <= _LEAST_WAIT_NS or any(cpu_time(row) is None for row in rows):
+        if not (region.name and (split := region.total.wall_split)):
             continue
-        off_ns = wall_ns - sum((cpu_time(row) or 0) + (row.wait_ns or 0) for row in rows)
-        off_ns -= region.overhead_ns or 0
-        if off_ns <= max(_MOSTLY * wall_ns, _LEAST_WAIT_NS):
-            continue
-        others_work = all_busy - sum(busy[key] for key in set(map(_key, entered)))
-        is_relieved = others_work > _MOSTLY * off_ns or any(f"{region.name} " in text for text in hands_off)
-        if _LOCK.search(region.name or "") or not is_relieved:
-            yield TimeOffCpu(region, off_ns)
+        waits, inside = waits_of(region, region.total), inner.get(region.name)
+        idle = [
+            wait
+            for wait in waits
+            if is_idle(region, wait, program_ns(result), getattr(inside, wait.cause) if inside else None)
+        ]
+        busy_ns = region.total.wall_ns - split.hwmon - sum(wait.ns for wait in idle)
+        found.append(RegionWaits(region, [wait for wait in waits if wait not in idle], idle, busy_ns))
+    return found
 
 
-def _key(thread: Thread) -> tuple[int | None, int, int]:
-    return thread.rank, thread.pid, thread.tid
+def _inner_splits(result: Result) -> Mapping[str, WallSplit]:
+    """For each region, the sum of those directly inside it."""
+    splits: dict[str, list[WallSplit]] = {}
+    for node in result.tree:
+        if node.wall_split and len(node.path) > 1:
+            splits.setdefault(node.path[-2], []).append(node.wall_split)
+    return {name: add_splits(each) for name, each in splits.items()}
 
 
-def longest_wait(result: Result, all_waits: Sequence[TimeOffCpu]) -> Iterator[Finding]:
-    """Where a region's time goes on waiting, faster code will not help."""
-    least = _NOTABLE_WAIT * program_ns(result)
-    waits = [wait for wait in all_waits if wait.ns > least and can_be_judged(wait.region)]
-    if not waits:
-        return
-    # A caller inherits its callee's wait, and the callee tells what it is for.
-    longest = max(wait.ns for wait in waits)
-    causes = [wait for wait in waits if wait.ns >= NEARLY_AS_MUCH * longest]
-    region, off_ns = min(causes, key=lambda wait: wait.region.total.wall_ns)
-    nodes = [node for node in result.tree if node.path[-1] == region.name]
-    path = max(nodes, key=lambda node: node.wall_ns).path if nodes else ()
-    where = f", called from {path[-2]}," if len(path) > 1 else ""
-    if _LOCK.search(region.name or ""):
-        what, step = "waits for a lock", "Find the thread that holds the lock, and have it let go sooner."
-    else:
-        what = "waits, off the CPU,"
-        step = (
-            "It sleeps, waits for a lock or for I/O, or lacks a CPU. To see which, add -f for what it calls."
+def waiting(result: Result, regions: Sequence[RegionWaits]) -> WaitFindings:
+    least_ns = _NOTABLE_AMONG_REGIONS * max((each.busy_ns for each in regions), default=0)
+    totals = [suspect for each in regions for suspect in _in_total(each) if suspect.wait.ns > least_ns]
+    suspects = sorted(_one_of_each_kind(totals), key=lambda suspect: -suspect.rank_ns)
+    # A tail whose cause is already told of is a sentence of that finding.
+    told = {suspect.wait.cause for suspect in suspects}
+    tails = [suspect for each in regions for suspect in _in_tail(each) if suspect.wait.cause not in told]
+    suspects += _one_of_each_kind(tails)
+    findings = [
+        Finding(
+            suspect.code,
+            _message(result, suspect),
+            Weight.PROGRAM if number < _MOST_IN_FRONT else Weight.HINT,
+            region=suspect.of.region.name,
         )
-    yield Finding(
-        "waiting",
-        f"{region.name}{where} {what} for {duration(off_ns)} of its {duration(region.total.wall_ns)}. "
-        f"Faster code will not shorten that. {step}",
-        Weight.PROGRAM,
-        region=path[-2] if len(path) > 1 else region.name,
-    )
+        for number, suspect in enumerate(suspects)
+    ]
+    is_major = any(suspect.of.mostly_waits and not suspect.call for suspect in suspects)
+    return WaitFindings(findings, []) if is_major else WaitFindings([], findings)
+
+
+def _in_total(of: RegionWaits) -> Iterator[_Suspect]:
+    if of.region.mostly_overhead:  # hwmon's stops make threads queue, for locks and for CPUs.
+        return
+    times = Counter({wait.cause: wait.ns for wait in of.waits})
+    has_notable_lock = times["lock"] > _NOTABLE_SHARES["lock"] * of.busy_ns
+    waking_ns = min(times["runnable"], _WAKING_PER_LOCK_WAIT * times["lock"]) if has_notable_lock else 0
+    shifts = {"lock": waking_ns, "runnable": -waking_ns}
+    leading = list(of.waits[:1]) if of.mostly_waits else []
+    # A busy machine must not hide what the region would mostly wait for on a quiet one.
+    sleeps = [wait for wait in of.waits if wait.cause != "runnable"]
+    if sum(wait.ns for wait in sleeps) > MOSTLY * (of.busy_ns - times["runnable"]):
+        leading += sleeps[:1]
+    for wait in of.waits:
+        is_notable = wait.ns > _NOTABLE_SHARES.get(wait.cause, MOSTLY) * of.busy_ns
+        least_ns = _LEAST_DELAY_NS if wait.cause == "runnable" else _LEAST_SLEEP_NS
+        if (is_notable or wait in leading) and wait.ns > least_ns:
+            yield _Suspect(of, wait, wait.ns + shifts.get(wait.cause, 0))
+
+
+def _in_tail(of: RegionWaits) -> Iterator[_Suspect]:
+    """The slowest of the calls that are far above the median because of one wait."""
+    total, idle = of.region.total, {wait.cause for wait in of.idle}
+    if not total.wall_per_call:
+        return
+    least_ns = max(_TAIL_OVER_MEDIAN * total.wall_per_call.median, _LEAST_DELAY_NS)
+    for call in total.slowest_calls:
+        waits = waits_of(of.region, call) if call.wall_ns > least_ns else []
+        if waits and waits[0].ns > MOSTLY * call.wall_ns and waits[0].cause not in idle:
+            yield _Suspect(of, waits[0], waits[0].ns, call)
+
+
+def _one_of_each_kind(suspects: Sequence[_Suspect]) -> Iterator[_Suspect]:
+    """A caller inherits its callee's wait, so the callee speaks for both, unless it is the C library's."""
+    for code in dict.fromkeys(suspect.code for suspect in suspects):
+        alike = [suspect for suspect in suspects if suspect.code == code]
+        longest = max(suspect.wait.ns for suspect in alike)
+        yield min(
+            (suspect for suspect in alike if suspect.wait.ns >= NEARLY_AS_MUCH * longest),
+            key=lambda suspect: (is_library(suspect.of.region.name or ""), suspect.of.region.total.wall_ns),
+        )
+
+
+def _message(result: Result, suspect: _Suspect) -> str:
+    region, wait = suspect.of.region, suspect.wait
+    what, where, step = advise(wait, locks_of(result.locks, region))
+    time = marked_time(wait.ns, wait.is_estimate)
+    amount = f"{time}, {where}" if where else time
+    if suspect.call:
+        call = _beside_median(region, suspect.call)
+        return f"A call of {region.name} took {call}. It waited {what}: {amount}. {step}"
+    share = _share(wait.ns, region, wait.is_estimate)
+    whole = "measured wall time" if region.throttled else "wall time"
+    text = f"{region.name} spends {share} of its {whole} waiting {what}: {amount}."
+    if tail := next((each.call for each in _in_tail(suspect.of) if each.wait.cause == wait.cause), None):
+        text += f" That made one call take {_beside_median(region, tail)}."
+    return f"{text} {step}"
+
+
+def _beside_median(region: Region, call: SlowCall) -> str:
+    median = region.total.wall_per_call.median if region.total.wall_per_call else 0
+    return f"{duration(call.wall_ns)}, against a median of {duration(median)}"
+
+
+def _share(nanoseconds: int, region: Region, is_estimate: bool) -> str:
+    return f"{'~' * is_estimate}{nanoseconds / max(region.total.wall_ns, 1):.0%}"
+
+
+def idling(regions: Sequence[RegionWaits]) -> Iterator[Finding]:
+    """The hint for a run whose regions did little but idle."""
+    idle = [(each, wait) for each in regions for wait in each.idle[:1] if wait.ns > each.busy_ns]
+    if not idle:
+        return
+    of, wait = max(idle, key=lambda pair: pair[1].ns)
+    work_ns = sum(split.cpu for each in regions if each is not of and (split := each.region.total.wall_split))
+    if MOSTLY * wait.ns > work_ns and wait.ns > _LEAST_SLEEP_NS:
+        where = f"in {place(wait.blocked)}" if wait.blocked else "off the CPU"
+        share = _share(wait.ns, of.region, wait.is_estimate)
+        yield Finding(
+            "idle",
+            f"{of.region.name} spends {share} of its wall time {where}. "
+            "If it waits there for work or for its workers, give -f the function that does the work.",
+            Weight.HINT,
+            region=of.region.name,
+        )

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from hwmon.analysis.waits.wording import CAUSES, place
+from hwmon.analysis.waits.wording import CAUSES, WAITING_FOR, marked_time, place
 from hwmon.phrases import duration, plural
 from hwmon.result import (
     Blocked,
@@ -26,16 +26,6 @@ _NOTABLY_SLOWER = 1.2
 _MOST = 0.5
 _NEARLY_ALL = 0.8
 _NEGLIGIBLE = 0.05
-_WITHOUT_A_PLACE = {
-    "runnable": "waiting for a CPU",
-    "lock": "waiting for a lock",
-    "condition": "waiting for other threads or processes",
-    "io": "waiting for I/O",
-    "poll": "in a poll",
-    "sleep": "asleep",
-    "hwmon": "held by hwmon",
-    "other": "off the CPU, for an unknown reason",
-}
 
 
 class UsualCall(NamedTuple):
@@ -147,19 +137,15 @@ def explain(result: Result, region: Region, call: SlowCall) -> Explanation | Non
     else:
         text = _wait(call, cause, usually, blocked)
     if extra[cause] < _NEARLY_ALL * extra_ns and extra[second] > _NEGLIGIBLE * extra_ns:
-        text += f"; {CAUSES[second]} {_marked(extra[second], second in call.estimated_parts)} more"
+        text += f"; {CAUSES[second]} {marked_time(extra[second], second in call.estimated_parts)} more"
     return Explanation(f"{inner}: {text}" if inner else text, cause, extra[cause], blocked)
-
-
-def _marked(nanoseconds: float, is_estimate: bool) -> str:
-    return f"{'~' * is_estimate}{duration(nanoseconds)}"
 
 
 def _wait(call: SlowCall, cause: str, usually: Mapping[str, int], blocked: Blocked | None) -> str:
     wait_ns = blocked.wall_ns if blocked else getattr(call.wall_split, cause)
     is_estimate = blocked.status is not Status.COUNTED if blocked else cause in call.estimated_parts
-    where = f"in {place(blocked)}" if blocked else _WITHOUT_A_PLACE[cause]
-    text = f"{_marked(wait_ns, is_estimate)} {where}"
+    where = f"in {place(blocked)}" if blocked else f"waiting {WAITING_FOR[cause]}"
+    text = f"{marked_time(wait_ns, is_estimate)} {where}"
     if usually[cause] > _NEGLIGIBLE * wait_ns:
         text += f" (usual {CAUSES[cause]}: ~{duration(usually[cause])})"
     return text

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from hwmon.phrases import duration
 from hwmon.result import CUT_SHORT, LEFT_OUT, NOT_SAMPLED, Blocked, Lock
 
 CAUSES: Mapping[str, str] = {
@@ -17,6 +18,17 @@ CAUSES: Mapping[str, str] = {
     "other": "other",
 }
 """A label for each field of `WallSplit`."""
+WAITING_FOR: Mapping[str, str] = {
+    "runnable": "for a CPU",
+    "lock": "for a lock",
+    "condition": "for other threads or processes",
+    "io": "for I/O",
+    "poll": "in a poll",
+    "sleep": "in a sleep",
+    "hwmon": "for hwmon",
+    "other": "for an unknown reason",
+}
+"""What follows "waits" for each cause."""
 PAGE_FAULT = "page fault"
 
 _LIBRARY = re.compile(
@@ -30,6 +42,8 @@ _WAITING_WORD = re.compile(
     r"wait|timed|timedwait|u?sleep|block|latch|event|set|socket|or|for|on|e?poll|futex|pthread|f(data)?sync"
     r"|(rw)?lock|mutex|sem|semaphore|cond|condition|variable|acquire|enter|extended|slow|impl|internal"
 )
+_LOCK_WORDS = frozenset(("lock", "rwlock", "spinlock", "mutex", "gil"))
+_TAKING_WORDS = frozenset(("acquire", "wait", "take", "obtain", "spin"))
 _LONGEST_PREFIX = 3
 """As in pg_usleep or uv_mutex_lock."""
 _NEAR = 6
@@ -53,8 +67,22 @@ def _only_waits(function: str) -> bool:
 
 def own_functions(path: Sequence[str]) -> list[str]:
     """Those of the program that have a name, innermost first."""
-    names = (name for name in reversed(path) if not name.startswith("[") and not _LIBRARY.match(name))
+    names = (name for name in reversed(path) if not name.startswith("[") and not is_library(name))
     return list(dict.fromkeys(names))
+
+
+def own_lock_function(path: Sequence[str]) -> str | None:
+    """A function near the end of the path that, by its name, takes a lock: LockAcquire, or spin_lock."""
+    for name in own_functions(path)[:_NEAR]:
+        words = words_of(name)
+        is_about_a_lock = not _LOCK_WORDS.isdisjoint(words)
+        if is_about_a_lock and (_only_waits(name) or not _TAKING_WORDS.isdisjoint(words)):
+            return name
+    return None
+
+
+def is_library(function: str) -> bool:
+    return bool(_LIBRARY.match(function))
 
 
 def callers(path: Sequence[str]) -> str:
@@ -62,7 +90,7 @@ def callers(path: Sequence[str]) -> str:
     own = own_functions(path)
     if not own:
         known = [name for name in path if name not in (CUT_SHORT, NOT_SAMPLED, LEFT_OUT)]
-        return _shortened(next((name for name in reversed(known) if not _LIBRARY.match(name)), ""))
+        return _shortened(next((name for name in reversed(known) if not is_library(name)), ""))
     telling = [name for name in own[:_NEAR] if not _only_waits(name)] or own
     both = " in ".join(telling[:2])
     return both if len(both) <= _LONGEST_CALLERS else _shortened(telling[0])
@@ -77,7 +105,7 @@ def _shortened(name: str) -> str:
 def call_name(blocked: Blocked) -> str:
     """What the thread slept in, such as fdatasync or pthread_mutex_lock."""
     last = blocked.path[-1] if blocked.path else ""
-    is_public = _LIBRARY.match(last) and not last.startswith("_") and last != "syscall"
+    is_public = is_library(last) and not last.startswith("_") and last != "syscall"
     if blocked.call in _VAGUE_CALLS and is_public:
         return _shortened(last)
     return f"a {PAGE_FAULT}" if blocked.call == PAGE_FAULT else blocked.call or "an unknown call"
@@ -91,3 +119,7 @@ def place(blocked: Blocked) -> str:
 
 def lock_name(lock: Lock) -> str:
     return _shortened(lock.name) if lock.name else f"{lock.address:#x}"
+
+
+def marked_time(nanoseconds: float, is_estimate: bool) -> str:
+    return f"{'~' * is_estimate}{duration(nanoseconds)}"
