@@ -1,12 +1,12 @@
 """How evenly a region's work and counts are shared among its threads."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from hwmon.analysis.matching import all_keys, mean, spread_of
-from hwmon.result import NOT_COUNTED, Busiest, Region, Result, Spread, Thread, Total
+from hwmon.result import NOT_COUNTED, Busiest, Node, Region, Result, Spread, Thread, Total
 
-WORK = "work"
+WORK, WORK_AND_WAIT = "work", "work+wait"
 _IDLE_SHARE = 0.05
 CLOCKS = ("task-clock", "cpu-clock")
 TIME_EVENTS = ("cycles", *CLOCKS)
@@ -15,6 +15,8 @@ LOAD_BALANCE = "load-balance"
 COMMUNICATION_EFFICIENCY = "communication-efficiency"
 PARALLEL_EFFICIENCY = "parallel-efficiency"
 EFFICIENCIES = (LOAD_BALANCE, COMMUNICATION_EFFICIENCY, PARALLEL_EFFICIENCY)
+
+ThreadId = tuple[int | None, int, int]
 
 
 def taking_part(threads: Sequence[Thread]) -> list[Thread]:
@@ -35,14 +37,16 @@ def cpu_time(thread: Thread | Total) -> float | None:
 
 
 def over_threads(region: Region) -> Mapping[str, Spread]:
-    """Each event over the threads that have a count, and the work over those that take part."""
+    """Each event over the threads that have a count, and the work and waiting over those that take part."""
     if region.total.per_thread or not region.threads:
         return region.total.per_thread
     columns: dict[str, list[float | None]] = {
         name: [thread.counts.get(name, NOT_COUNTED).value for thread in region.threads]
         for name in region.total.counts
     }
-    columns[WORK] = [thread.work_ns for thread in taking_part(region.threads)]
+    team = [thread for thread in taking_part(region.threads) if thread.work_ns is not None]
+    columns[WORK] = [thread.work_ns for thread in team]
+    columns[WORK_AND_WAIT] = [(thread.work_ns or 0) + (thread.wait_ns or 0) for thread in team]
     known = {name: [value for value in column if value is not None] for name, column in columns.items()}
     return {name: _spread(values) for name, values in known.items() if values}
 
@@ -54,11 +58,65 @@ def _spread(values: Sequence[float]) -> Spread:
 def imbalances(region: Region) -> dict[str, float]:
     """The largest over the mean, by the name of its metric."""
     is_alone = len(region.threads) == 1 and not region.total.per_thread
-    spreads = () if is_alone else over_threads(region).items()
-    found = {f"{name}-imbalance": s.max / s.mean for name, s in spreads if s.n > 1 and s.mean}
+    found = {} if is_alone else _largest_over_mean(over_threads(region))
     # If the busiest thread is another in each run, the threads' means look more even than any run was.
     if over_runs := region.total.spreads.get(f"{WORK}-imbalance"):
         found[f"{WORK}-imbalance"] = over_runs.mean
+    return found
+
+
+def node_imbalances(node: Node) -> dict[str, float]:
+    return _largest_over_mean(node.per_thread)
+
+
+def _largest_over_mean(spreads: Mapping[str, Spread]) -> dict[str, float]:
+    return {
+        f"{name}-imbalance": spread.max / spread.mean
+        for name, spread in spreads.items()
+        if spread.n > 1 and spread.mean and name != WORK_AND_WAIT
+    }
+
+
+def threads_that_wait(result: Result) -> set[ThreadId]:
+    """Those that any region shows to be of an OpenMP team or an MPI job."""
+    regions = (region for region in result.regions if region.total.wait_ns)
+    return {id_of(thread) for region in regions for thread in region.threads if thread.wait_ns}
+
+
+def id_of(thread: Thread | Busiest) -> ThreadId:
+    return thread.rank, thread.pid, thread.tid
+
+
+def is_parallel(region: Region, waiting: Collection[ThreadId]) -> bool:
+    """Whether its threads are those of OpenMP or MPI, and so wait for each other. A server's may well differ.
+
+    `waiting` are the result's `threads_that_wait`.
+    """
+    total = region.total
+    # A result that was saved without its threads has only the metric to tell it by.
+    if total.wait_ns or len(region.ranks) > 1 or LOAD_BALANCE in total.metrics:
+        return True
+    team = [thread for thread in region.threads if thread.work_ns]
+    return len(team) > 1 and (
+        len({thread.rank for thread in team}) > 1
+        or any(id_of(thread) in waiting for thread in team)
+        or any(site.kind == "openmp" for site in region.sites)
+    )
+
+
+def efficiencies(region: Region) -> dict[str, float]:
+    """Those of POP, for a parallel region. A single thread or rank cannot tell them."""
+    spreads = over_threads(region)
+    work, whole = spreads.get(WORK), spreads.get(WORK_AND_WAIT)
+    if not work or work.n < 2 or work.max <= 0:
+        return {}
+    found = {LOAD_BALANCE: work.mean / work.max}
+    if whole and whole.n == work.n:  # Totals that an older release saved lack it.
+        found[COMMUNICATION_EFFICIENCY] = work.max / max(whole.max, work.max)
+    # As with the imbalance, each run's figure is truer than that of the threads' means.
+    found |= {name: region.total.spreads[name].mean for name in found if name in region.total.spreads}
+    if COMMUNICATION_EFFICIENCY in found:
+        found[PARALLEL_EFFICIENCY] = found[LOAD_BALANCE] * found[COMMUNICATION_EFFICIENCY]
     return found
 
 
@@ -74,18 +132,26 @@ def imbalance_without_helpers(region: Region, event: str) -> float | None:
     return max(values) / centre
 
 
-def busiest(region: Region) -> Busiest | None:
-    """Of several threads that take part. A rank that was saved without its threads has only its number."""
-    work = over_threads(region).get(WORK)
-    if not work or work.n < 2:
-        return None
+def workers(region: Region) -> list[Busiest]:
+    """The work of each thread. Of a rank that was saved without its threads, that of its busiest, unnamed."""
     rows = [Busiest(t.pid, t.tid, t.comm, t.work_ns, t.rank) for t in region.threads if t.work_ns]
     rows += (
         Busiest(0, 0, "", round(rank.total.per_thread[WORK].max), rank.rank)
         for rank in region.ranks
         if WORK in rank.total.per_thread
     )
-    return max(rows, key=lambda row: row.work_ns, default=None)
+    return rows
+
+
+def busiest(region: Region) -> Busiest | None:
+    """Of several threads that take part. None if the runs of a mean had different ones."""
+    work = over_threads(region).get(WORK)
+    found = max(workers(region), key=lambda row: row.work_ns, default=None)
+    if not (found and work) or work.n < 2:
+        return None
+    over_runs = region.total.spreads.get(WORK_IMBALANCE)
+    usual_extra = work.mean * (over_runs.mean - 1) if over_runs else 0
+    return found if found.work_ns - work.mean >= usual_extra / 2 else None
 
 
 def saving_ns(region: Region) -> float:
@@ -97,11 +163,25 @@ def saving_ns(region: Region) -> float:
 def without_threads(result: Result) -> Result:
     """What imbalance needs of the threads' rows stays in the totals."""
     return result._replace(
-        regions=tuple(
-            region._replace(threads=(), total=region.total._replace(per_thread=over_threads(region)))
-            for region in result.regions
-        ),
+        regions=tuple(map(_only_totals, result.regions)),
         profile=result.profile and result.profile._replace(threads=()),
+    )
+
+
+def _only_totals(region: Region) -> Region:
+    by_rank: dict[int | None, list[Thread]] = {}
+    for thread in region.threads if region.ranks else ():
+        by_rank.setdefault(thread.rank, []).append(thread)
+
+    def summed_up(total: Total, threads: Sequence[Thread]) -> Total:
+        return total._replace(per_thread=over_threads(region._replace(threads=tuple(threads), total=total)))
+
+    return region._replace(
+        threads=(),
+        total=summed_up(region.total, region.threads),
+        ranks=tuple(
+            rank._replace(total=summed_up(rank.total, by_rank.get(rank.rank, ()))) for rank in region.ranks
+        ),
     )
 
 

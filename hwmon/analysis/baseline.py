@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from hwmon.analysis.balance import EFFICIENCIES, PARALLEL_EFFICIENCY
 from hwmon.analysis.figures import TIMES, WALL, figures
 from hwmon.analysis.matching import regions_by_key, simulation_difference
 from hwmon.errors import UsageError
@@ -14,7 +15,8 @@ from hwmon.result import NOT_COUNTED, Count, Note, Region, Result, Spread, Statu
 # Student's t for 95% confidence, two-sided, from these degrees of freedom upwards.
 _T_95 = {1: 12.71, 2: 4.3, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36, 8: 2.31, 10: 2.23, 15: 2.13, 30: 2.04}
 _CALLS = ("calls", "invocations")
-_NOT_IF_THROTTLED = ("/call", "/invocation", "-imbalance")
+_DERIVED = ("/call", "/invocation", "-imbalance")
+"""The endings of the metrics that every event has, unless its region is throttled."""
 
 
 class Change(NamedTuple):
@@ -66,7 +68,7 @@ def check_limits_apply(baseline: Result, limits: Sequence[tuple[str, float]]) ->
     events = [event.name for event in baseline.events]
     others = dict.fromkeys(name for region in baseline.regions for name in figures(baseline, region))
     known = {*events, *others, *TIMES, "calls", "invocations", "work-imbalance"}
-    known.update(event + suffix for event in events for suffix in ("/call", "/invocation", "-imbalance"))
+    known.update(event + suffix for event in events for suffix in _DERIVED)
     for name, _ in limits:
         if name.lower() not in map(str.lower, known):
             message = f"--fail-above names {name}, but the baseline has only {', '.join(events)}."
@@ -117,7 +119,7 @@ def in_reading_order(comparison: Comparison) -> list[list[Change]]:
         if region in throttled and "calls" in others:
             ordered.append([others["calls"]])
             continue
-        first, last = [WALL, "work-imbalance", "wait"], []
+        first, last = [WALL, "work-imbalance", PARALLEL_EFFICIENCY, "wait"], []
         if calls := _differing_calls(others):
             shared = any(
                 getattr(others["calls"], side) != getattr(calls, side) for side in ("before", "after")
@@ -144,7 +146,7 @@ def _by_region(changes: Sequence[Change]) -> defaultdict[str | None, list[Change
 
 
 def _is_built_in(name: str) -> bool:
-    return name in (*TIMES, "calls", "invocations") or name.endswith(("/call", "/invocation", "-imbalance"))
+    return name in (*TIMES, *_CALLS, *EFFICIENCIES) or name.endswith(_DERIVED)
 
 
 def _is_worth_showing(change: Change) -> bool:
@@ -232,7 +234,7 @@ class _Judge:
         if self._is_simulated and name.lower() in TIMES:
             yield Check(None, name, limit, "unknown", f"{name} cannot be checked: a simulation has no times.")
             return
-        if name.lower().endswith(_NOT_IF_THROTTLED):  # A limit must not pass over those that lack the figure.
+        if name.lower().endswith(_DERIVED):  # A limit must not pass over those that lack the figure.
             having = {change.region for change in matching}
             lacking = (region for region in self._throttled if region not in having)
             matching += (

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from hwmon.analysis.balance import EFFICIENCIES, WORK_IMBALANCE
 from hwmon.analysis.matching import regions_by_key, spread_of
 from hwmon.analysis.metrics import span_ns
 from hwmon.events import ratios
@@ -58,7 +59,7 @@ def _wall_per_call(region: Region) -> float | None:
 def _inputs(metric: str, region: Region) -> list[str]:
     """A formula is not saved, so any event that has a count may be in it."""
     events = [name for name, count in region.total.counts.items() if count.value is not None]
-    if metric == "work-imbalance":
+    if metric in (WORK_IMBALANCE, *EFFICIENCIES):
         return []
     for suffix in ("/call", "/invocation", "-imbalance"):
         if metric.endswith(suffix) and metric.removesuffix(suffix) in events:

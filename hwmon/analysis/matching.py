@@ -26,6 +26,16 @@ def regions_by_key(result: Result) -> dict[tuple[str | None, int], Region]:
     return regions
 
 
+def threads_by_key(region: Region) -> dict[tuple[int | None, int], Thread]:
+    """Keyed by rank and by the order of creation within it, since ids differ from run to run."""
+    threads: dict[tuple[int | None, int], Thread] = {}
+    seen: dict[int | None, int] = {}
+    for thread in region.threads:
+        seen[thread.rank] = seen.get(thread.rank, 0) + 1
+        threads[thread.rank, seen[thread.rank]] = thread
+    return threads
+
+
 def never_ran(row: AnyRow) -> bool:
     """Whether the row has no counts because it never entered the region."""
     if isinstance(row, Shared):

@@ -1,13 +1,20 @@
 """Figures derived from the counts of each row."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-from hwmon.analysis.balance import imbalances
+from hwmon.analysis.balance import (
+    ThreadId,
+    efficiencies,
+    imbalances,
+    is_parallel,
+    node_imbalances,
+    threads_that_wait,
+)
 from hwmon.errors import UsageError
 from hwmon.events import ratios
 from hwmon.events.planning import formulas
 from hwmon.plan import EventRequest
-from hwmon.result import Count, Region, Result, Status, Thread, Total
+from hwmon.result import Count, Node, Region, Result, Status, Thread, Total
 
 
 class _Calculator:
@@ -66,13 +73,15 @@ def _measured_calls(region: Region, row: Thread | Total) -> int | None:
     return None if region.throttled else row.calls
 
 
-def _add_to_region(region: Region, calculator: _Calculator) -> Region:
+def _add_to_region(region: Region, calculator: _Calculator, waiting: Collection[ThreadId]) -> Region:
     if calculator.has_nothing_for(region):
         return region
     span, total = span_ns(region), region.total
     metrics = calculator.of(total.counts, _measured_calls(region, total), span)
     if not region.throttled:  # Each of its threads was cut short at another point.
         metrics |= _per_invocation(total) | imbalances(region)
+        if is_parallel(region, waiting):
+            metrics |= efficiencies(region)
     return region._replace(
         threads=tuple(
             t._replace(metrics=calculator.of(t.counts, _measured_calls(region, t), t.wall_ns))
@@ -83,10 +92,19 @@ def _add_to_region(region: Region, calculator: _Calculator) -> Region:
     )
 
 
+def _add_to_node(node: Node) -> Node:
+    metrics = node_imbalances(node)
+    return node._replace(metrics=metrics) if metrics else node
+
+
 def add_metrics(result: Result, request: EventRequest) -> Result:
     """Fill `metrics` in every row. All but the user's own need nothing but the result."""
     calculator = _Calculator(result, request)
-    return result._replace(regions=tuple(_add_to_region(region, calculator) for region in result.regions))
+    waiting = threads_that_wait(result)
+    return result._replace(
+        regions=tuple(_add_to_region(region, calculator, waiting) for region in result.regions),
+        tree=tuple(map(_add_to_node, result.tree)),
+    )
 
 
 def add_own_metrics(saved: Result, formulas: tuple[str, ...]) -> Result:

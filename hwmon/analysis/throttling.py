@@ -3,7 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from hwmon.result import Count, Node, Region, Result, Status, Thread, add_counts, worst
+from hwmon.analysis.balance import WORK
+from hwmon.analysis.matching import present
+from hwmon.analysis.merging.waiting import combine_splits
+from hwmon.result import Count, Node, Region, Result, Spread, Status, Thread, add_counts, worst
 
 Path = tuple[str, ...]
 
@@ -44,13 +47,40 @@ def _joined(path: Path, nodes: Sequence[Node], callees: Sequence[Node]) -> Node:
         )
         for event, count in first.counts.items()
     }
-    return Node(
+    counts = _with_selves_of([*others, *callees], counts)
+    if not others:
+        return first._replace(path=path, counts=counts)
+    split, estimated = combine_splits(nodes, sum)
+    joined = Node(
         path,
         sum(node.calls for node in nodes),
         sum(node.wall_ns for node in nodes),
-        _with_selves_of([*others, *callees], counts),
+        counts,
         worst(*(node.calls_status for node in nodes)),
         worst(*(node.wall_status for node in nodes)),
+        _sum_if_known([node.work_ns for node in nodes]),
+        _sum_if_known([node.wait_ns for node in nodes]),
+        wall_split=split,
+        estimated_parts=estimated,
+    )
+    return _with_its_thread(joined, nodes)
+
+
+def _sum_if_known(values: Sequence[int | None]) -> int | None:
+    return None if None in values else sum(present(values))
+
+
+def _with_its_thread(joined: Node, nodes: Sequence[Node]) -> Node:
+    """Of several threads, the nodes do not tell when each was inside, nor how much each did in all."""
+    threads = {node.busiest and node.busiest._replace(work_ns=0) for node in nodes}
+    is_alone = len(threads) == 1 and all(WORK in n.per_thread and n.per_thread[WORK].n == 1 for n in nodes)
+    if not is_alone or (work := joined.work_ns) is None:
+        return joined
+    (thread,) = threads
+    return joined._replace(
+        active_ns=joined.wall_ns,
+        per_thread={WORK: Spread(1, work, 0, work, work)},
+        busiest=thread and thread._replace(work_ns=work),
     )
 
 

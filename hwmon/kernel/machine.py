@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from hwmon._version import __version__
-from hwmon.kernel import sysfs
+from hwmon.kernel import procfs, sysfs
 from hwmon.result import Machine
 
 # The variable with the rank, and those that may hold the job's size. A launcher passes on the variables
@@ -21,8 +21,10 @@ _LAUNCHERS = {
     "FLUX_TASK_RANK": ("FLUX_JOB_SIZE",),
     "SLURM_PROCID": ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"),
 }
+_LAUNCHER_PREFIXES = tuple({variable.partition("_")[0].encode() for variable in _LAUNCHERS})
 _SLURM_SPECIAL_STEPS = 0xFFFFFFF0
 """The ids from here up are not of srun's steps, but of such things as salloc's shell."""
+_NUMBER = re.compile(r"[0-9]{1,18}")
 _PARALLEL_SETTING = re.compile(r"(?:(?:OMP|GOMP|KMP)_\w+|\w+_NUM_THREADS)=")
 
 
@@ -34,13 +36,27 @@ class Rank(NamedTuple):
     variable: str
 
 
-def find_rank() -> Rank | None:
+def find_rank(environment: Mapping[str, str] = os.environ) -> Rank | None:
     for variable, size_variables in _LAUNCHERS.items():
-        number = _number(variable)
-        if number is None or (variable == "SLURM_PROCID" and number == 0 and not _started_by_srun()):
+        number = _number(environment, variable)
+        if number is None or (variable == "SLURM_PROCID" and not (number or _started_by_srun(environment))):
             continue
-        return Rank(number, next(filter(None, map(_number, size_variables)), None), variable)
+        sizes = (_number(environment, name) for name in size_variables)
+        return Rank(number, next(filter(None, sizes), None), variable)
     return None
+
+
+def rank_of_process(pid: int) -> int | None:
+    """The rank that a launcher has given it. One that it only inherits from hwmon is the whole result's."""
+    try:
+        entries = procfs.environment(pid)
+    except OSError:  # It has ended, or is not dumpable.
+        return None
+    settings = (
+        os.fsdecode(entry).partition("=") for entry in entries if entry.startswith(_LAUNCHER_PREFIXES)
+    )
+    rank = find_rank({name: value for name, _, value in settings})
+    return rank.number if rank and rank != find_rank() else None
 
 
 def is_one_of_several_ranks() -> bool:
@@ -49,15 +65,15 @@ def is_one_of_several_ranks() -> bool:
     return rank is not None and (rank.number > 0 or rank.size != 1)
 
 
-def _started_by_srun() -> bool:
+def _started_by_srun(environment: Mapping[str, str]) -> bool:
     """A batch script has SLURM_PROCID=0 too, but is in no step."""
-    step = _number("SLURM_STEP_ID")
-    return "SLURM_STEP_NUM_TASKS" in os.environ if step is None else step < _SLURM_SPECIAL_STEPS
+    step = _number(environment, "SLURM_STEP_ID")
+    return "SLURM_STEP_NUM_TASKS" in environment if step is None else step < _SLURM_SPECIAL_STEPS
 
 
-def _number(variable: str) -> int | None:
-    text = os.environ.get(variable, "")
-    return int(text) if text.isdecimal() else None
+def _number(environment: Mapping[str, str], variable: str) -> int | None:
+    text = environment.get(variable, "")
+    return int(text) if _NUMBER.fullmatch(text) else None
 
 
 def mpi_rank() -> int | None:

@@ -9,12 +9,12 @@ from hwmon.analysis.balance import without_threads
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.merging.intervals import Interval
 from hwmon.report.style import Style
-from hwmon.result import UNSAVED_FIELDS, Result, Status
+from hwmon.result import UNSAVED_FIELDS, Node, Result, SlowCall, Status, Thread, Total
 
 SCHEMA = 1
 
 # Fields that most results do not use are left out, rather than null in each of thousands of rows.
-_OPTIONAL = {"per_call", "spread", "self", "self_status", "levels", "simulator", "load"}
+_OPTIONAL = {"per_call", "spread", "self", "self_status", "levels", "simulator", "load", "busiest"}
 _UNLESS_EMPTY = {
     "wall_histogram",
     "slowest_calls",
@@ -24,7 +24,13 @@ _UNLESS_EMPTY = {
     "self_counts",
     "whole_counts",
     "idle_in",
+    "estimated_parts",
+    "blocked_in",
+    "inside",
 }
+_WITH_A_SPLIT = {"blocked_in", "inside"}
+"""Beside a `wall_split` they are written even if empty, which then means that there were none."""
+_MAY_LACK_A_SPLIT = (Thread, Total, Node, SlowCall)
 _SCALARS = {type(None), bool, int, float, str, Status}
 
 
@@ -51,7 +57,7 @@ def plain(value: Any) -> Any:
             if type(part) in _SCALARS:
                 if may_be_none or part is not None:
                     fields[name] = part
-            elif part or may_be_empty:
+            elif part or may_be_empty or (name in _WITH_A_SPLIT and value.wall_split):
                 fields[name] = plain(part)
         return fields
     if isinstance(value, (tuple, list)):
@@ -68,8 +74,9 @@ def plain(value: Any) -> Any:
 @functools.cache
 def _saved_fields(kind: Any) -> list[tuple[int, str, bool, bool]]:
     """The position and name of each, and whether it is written if it is None, and if it is empty."""
+    optional = _OPTIONAL | {"wall_split"} if kind in _MAY_LACK_A_SPLIT else _OPTIONAL
     return [
-        (at, name, name not in _OPTIONAL, name not in _UNLESS_EMPTY)
+        (at, name, name not in optional, name not in _UNLESS_EMPTY)
         for at, name in enumerate(kind._fields)
         if name not in UNSAVED_FIELDS.get(kind, ())
     ]

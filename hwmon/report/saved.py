@@ -20,7 +20,22 @@ from hwmon.limits import explain_exhaustion
 from hwmon.phrases import listed
 from hwmon.plan import EventRequest
 from hwmon.report.json_format import SCHEMA
-from hwmon.result import Count, Machine, Node, Note, Result, Status, Thread
+from hwmon.result import (
+    Blocked,
+    Count,
+    InnerRegion,
+    Lock,
+    LockPath,
+    Machine,
+    Node,
+    Note,
+    Result,
+    SlowCall,
+    Status,
+    Thread,
+    Total,
+    WallSplit,
+)
 
 MOST_THREAD_ROWS = 100_000
 _LARGEST = 2.0**100  # above any sum of 64-bit counts, and small enough to square
@@ -158,7 +173,8 @@ def _brief_threads(rows: Any) -> tuple[Thread, ...]:
         saved = _expect(_expect(row, dict).get("counts"), dict)
         counts = {name: Count(_number(_expect(count, dict).get("value"))) for name, count in saved.items()}
         calls, wall, wait, work = map(_number, map(row.get, ("calls", "wall_ns", "wait_ns", "work_ns")))
-        threads.append(Thread(0, 0, 0, "", calls, wall or 0, counts, wait_ns=wait, work_ns=work))
+        rank = _reader(int | None)(row.get("rank"))
+        threads.append(Thread(0, 0, 0, "", calls, wall or 0, counts, rank=rank, wait_ns=wait, work_ns=work))
     return tuple(threads)
 
 
@@ -236,9 +252,29 @@ def _record(kind: Any, value: Any) -> Any:
             fields[name] = _OMITTED[name]
         elif name not in kind._field_defaults:
             raise _Unreadable(f"lacks the field {name!r}")
-    if kind is Node and not fields["path"]:
-        raise _Unreadable("has an empty path")
-    return kind(**fields)
+    record = kind(**fields)
+    if kind is not Count and (problem := _contradiction(record)):  # Most records are counts.
+        raise _Unreadable(problem)
+    return record
+
+
+def _contradiction(record: object) -> str | None:
+    """What is wrong with it, although each of its fields is of the right kind."""
+    match record:
+        case Node(path=()):
+            return "has an empty path"
+        case Blocked(reason=reason) if reason not in WallSplit._fields:
+            return f"has a reason that is none of {', '.join(WallSplit._fields)}"
+        case Blocked(wall_ns=time) | InnerRegion(wall_ns=time) | Lock(wait_ns=time) | LockPath(wait_ns=time):
+            return "has a negative time" if time < 0 else None
+        case Thread() | Total() | Node() | SlowCall() if record.wall_split:
+            if min(record.wall_split) < 0:
+                return "has a negative part in its wall_split"
+            if sum(record.wall_split) != record.wall_ns:
+                return "has a wall_split that does not add up to its wall_ns"
+            if not set(record.estimated_parts).issubset(WallSplit._fields):
+                return "has estimated_parts that are not parts of a wall_split"
+    return None
 
 
 def _scalar(kind: type, value: Any) -> Any:

@@ -6,9 +6,18 @@ In each sequence, None stands for a region or a row that one of the results lack
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from itertools import zip_longest
 
-from hwmon.analysis.matching import all_events, all_keys, mean, mean_of_each, present, same_regions
+from hwmon.analysis.balance import WORK
+from hwmon.analysis.matching import (
+    all_events,
+    all_keys,
+    mean,
+    mean_of_each,
+    present,
+    same_regions,
+    threads_by_key,
+)
+from hwmon.analysis.merging.waiting import combine_places, combine_splits
 from hwmon.analysis.percentiles import pool_calls
 from hwmon.analysis.throttling import throttled_alike
 from hwmon.result import (
@@ -16,6 +25,7 @@ from hwmon.result import (
     TREE_CUT,
     Count,
     Exit,
+    Lock,
     Node,
     Region,
     Result,
@@ -55,11 +65,30 @@ class Combination(ABC):
         """None, where the parts do not tell it."""
         return None
 
+    def locks(self, results: Sequence[Result]) -> tuple[Lock, ...]:
+        return ()
+
+    def with_causes(self, merged: Total, rows: Sequence[Thread | Total | None]) -> Total:
+        """With what explains the wall time of `rows`."""
+        split, estimated = combine_splits(rows, self.amount)
+        if not split:
+            return merged
+        places = [row.blocked_in if isinstance(row, Total) else () for row in rows]
+        blocked_in = combine_places(places, self.amount) if any(places) else ()
+        return merged._replace(wall_split=split, estimated_parts=estimated, blocked_in=blocked_in)
+
+    def active(self, values: Sequence[int]) -> int | None:
+        """Of the time with any thread in a node, which is 0 where the node is missing."""
+        return self.duration(values)
+
+    def with_balance(self, merged: Node, nodes: Sequence[Node | None]) -> Node:
+        """With the spread of its work and its busiest thread. Each of `nodes` has that spread."""
+        return merged
+
     def threads(self, regions: Sequence[Region]) -> tuple[Thread, ...]:
-        """Matched by the order of their creation, since the kernel reuses ids."""
         events = all_keys(row.counts for region in regions for row in region.threads)
-        matched = zip_longest(*(region.threads for region in regions))
-        return tuple(self._thread(rows, events) for rows in matched)
+        by_key = list(map(threads_by_key, regions))
+        return tuple(self._thread([own.get(key) for own in by_key], events) for key in all_keys(by_key))
 
     def result(self, results: Sequence[Result]) -> Result:
         """It ends as the first one that did not succeed. The notes and the profile are the first one's."""
@@ -71,6 +100,7 @@ class Combination(ABC):
             events=all_events(results),
             regions=tuple(map(self.region, same_regions(results))),
             tree=self._tree(results),
+            locks=self.locks(results),
             whole_counts={
                 event: self.amount([result.whole_counts[event] for result in results])
                 for event in results[0].whole_counts
@@ -129,7 +159,7 @@ class Combination(ABC):
 
     def _total(self, rows: Sequence[Thread | Total | None], events: Sequence[str]) -> Total:
         has_calls = any(row and row.calls is not None for row in rows)
-        return Total(
+        merged = Total(
             calls=self.calls([row.calls or 0 if row else 0 for row in rows]) if has_calls else None,
             wall_ns=self.amount([row.wall_ns if row else 0 for row in rows]),
             counts={event: self._count_with_self(rows, event) for event in events},
@@ -139,6 +169,7 @@ class Combination(ABC):
             wall_status=worst(*(row.wall_status for row in present(rows))),
             held_ns=_if_measured(self.amount, rows, "held_ns"),
         )
+        return self.with_causes(merged, rows)
 
     def _count_with_self(self, rows: Sequence[Thread | Total | None], event: str) -> Count:
         """Selves combine as values do, if every value has one."""
@@ -154,21 +185,33 @@ class Combination(ABC):
     def _tree(self, results: Sequence[Result]) -> tuple[Node, ...]:
         trees = [{node.path: node for node in result.tree} for result in results]
         absent = [self._absent_node(result) for result in results]
-        nodes = []
-        for path in sorted(all_keys(trees)):
-            found = [tree[path] for tree in trees if path in tree]
-            rows = [
-                Total(node.calls, node.wall_ns, node.counts, wall_status=node.wall_status)
-                if (node := tree.get(path))
-                else nothing
-                for tree, nothing in zip(trees, absent, strict=True)
-            ]
-            total = self._total(rows, all_keys(node.counts for node in found))
-            status = worst(*(node.calls_status for node in found))
-            if any(row.calls is None for row in rows):
-                status = worst(status, Status.PARTIAL)
-            nodes.append(Node(path, total.calls or 0, total.wall_ns, total.counts, status, total.wall_status))
-        return tuple(nodes)
+        return tuple(
+            self._node([tree.get(path) for tree in trees], absent) for path in sorted(all_keys(trees))
+        )
+
+    def _node(self, nodes: Sequence[Node | None], absent: Sequence[Total]) -> Node:
+        found = present(nodes)
+        rows = [_as_total(node) if node else nothing for node, nothing in zip(nodes, absent, strict=True)]
+        total = self._total(rows, all_keys(node.counts for node in found))
+        status = worst(*(node.calls_status for node in found))
+        if any(row.calls is None for row in rows):
+            status = worst(status, Status.PARTIAL)
+        has_active = all(node.active_ns is not None for node in found)
+        merged = Node(
+            found[0].path,
+            total.calls or 0,
+            total.wall_ns,
+            total.counts,
+            status,
+            total.wall_status,
+            total.work_ns,
+            total.wait_ns,
+            self.active([node.active_ns or 0 if node else 0 for node in nodes]) if has_active else None,
+            wall_split=total.wall_split,
+            estimated_parts=total.estimated_parts,
+        )
+        has_balance = merged.work_ns is not None and all(WORK in node.per_thread for node in found)
+        return self.with_balance(merged, nodes) if has_balance else merged
 
     def _absent_node(self, result: Result) -> Total:
         """A path that a whole tree lacks was never taken. Of any other, nothing is known."""
@@ -191,13 +234,26 @@ class Combination(ABC):
         )
 
 
+def _as_total(node: Node) -> Total:
+    return Total(
+        node.calls,
+        node.wall_ns,
+        node.counts,
+        wait_ns=node.wait_ns,
+        work_ns=node.work_ns,
+        wall_status=node.wall_status,
+        wall_split=node.wall_split,
+        estimated_parts=node.estimated_parts,
+    )
+
+
 def _if_measured(
     combine: Callable[[Sequence[int]], int], rows: Sequence[Thread | Total | None], field: str
 ) -> int | None:
     """A row that never entered adds 0. One that entered without measuring the field leaves it unknown."""
     values = [getattr(row, field) if row else None for row in rows]
     lacking = (row for row, value in zip(rows, values, strict=True) if row and value is None)
-    if not present(values) or any(row.calls != 0 for row in lacking):
+    if not present(values) or any(row.calls != 0 or row.wall_ns for row in lacking):
         return None
     return combine([value or 0 for value in values])
 

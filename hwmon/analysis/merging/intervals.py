@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hwmon.analysis.matching import AnyRow, present
 from hwmon.analysis.merging.combine import Combination
 from hwmon.plan import Sampling
-from hwmon.result import NOT_COUNTED, Count, Hotspot, Profile, Result
+from hwmon.result import NOT_COUNTED, Count, Hotspot, Profile, Result, Thread, Total
 
 
 class Interval(NamedTuple):
@@ -21,7 +21,7 @@ class Interval(NamedTuple):
 
 
 def subtract(later: Result, earlier: Result | None) -> Result:
-    """The counts since `earlier`, or since the start. Notes, metrics and estimates do not subtract."""
+    """The counts since `earlier`, or since the start. Notes, metrics, locks and estimates do not subtract."""
     difference = _Difference().result([later, earlier] if earlier else [later])
     regions = difference.regions[: len(later.regions)]  # A glob stands for itself only until it matches.
     paths = {node.path for node in later.tree}  # A tree that is cut may have lost some since.
@@ -36,6 +36,7 @@ def subtract(later: Result, earlier: Result | None) -> Result:
         notes=(),
         profile=later.profile and _hot_since(later.profile, earlier and earlier.profile),
         whole_counts={},
+        locks=(),
         slowdown_percent=None,
         slowdown_status=None,
         added_ns=None,
@@ -68,6 +69,13 @@ class _Difference(Combination):
         later, *earlier = (row.counts.get(event, NOT_COUNTED) for row in present(rows))
         before = sum(count.value or 0 for count in earlier)
         return Count(None if later.value is None else later.value - before, later.status, later.coverage)
+
+    def active(self, values: Sequence[int]) -> None:
+        """A snapshot does not have it."""
+
+    def with_causes(self, merged: Total, rows: Sequence[Thread | Total | None]) -> Total:
+        """Only the final result has them, and they are of the whole run."""
+        return merged
 
     def rates(self, values: Sequence[Mapping[str, float]]) -> dict[str, float]:
         return {}

@@ -3,17 +3,23 @@
 from collections.abc import Sequence
 
 from hwmon.analysis import balance, matching, percentiles
+from hwmon.analysis.balance import WORK
 from hwmon.analysis.figures import wall_ns
 from hwmon.analysis.matching import AnyRow, all_keys, never_ran, present, spread_of
 from hwmon.analysis.merging.combine import Combination
 from hwmon.analysis.merging.profiles import add_profiles
+from hwmon.analysis.merging.rank_labels import with_ranks
+from hwmon.analysis.merging.waiting import longest_first
 from hwmon.result import (
     FIRED_IN_NO_RANK,
     NEVER_FIRED,
     NOT_COUNTED,
     RANK_FILE,
+    Busiest,
     Count,
     Event,
+    Lock,
+    Node,
     Note,
     PerCall,
     Profile,
@@ -137,19 +143,23 @@ def _labelled(result: Result, rank: int) -> Result:
     """With its rank on each thread, and its host on each CPU or socket. One that was merged keeps its own."""
 
     def label(region: Region) -> Region:
-        slowest = (c._replace(rank=rank) if c.rank is None else c for c in region.total.slowest_calls)
         own_total = region.total._replace(wall_histogram=(), slowest_calls=())
         return region._replace(
-            total=region.total._replace(slowest_calls=tuple(slowest)),
-            threads=tuple(row._replace(rank=rank) if row.rank is None else row for row in region.threads),
             shared=tuple(row._replace(host=row.host or result.machine.host) for row in region.shared),
             ranks=region.ranks or (RankTotal(rank, result.machine.host, own_total, wall_ns(result, region)),),
         )
 
-    if profile := result.profile:
-        threads = tuple(row._replace(rank=rank) if row.rank is None else row for row in profile.threads)
-        profile = profile._replace(threads=threads)
-    return result._replace(regions=tuple(map(label, result.regions)), profile=profile)
+    result = result._replace(
+        regions=tuple(map(label, result.regions)), tree=tuple(map(_with_busiest, result.tree))
+    )
+    return with_ranks(result, lambda _: rank)
+
+
+def _with_busiest(node: Node) -> Node:
+    """Where a rank cannot say which of its threads was the busiest, it can still be the busiest rank."""
+    if node.busiest or WORK not in node.per_thread:
+        return node
+    return node._replace(busiest=Busiest(0, 0, "", round(node.per_thread[WORK].max)))
 
 
 class _Sum(Combination):
@@ -166,6 +176,17 @@ class _Sum(Combination):
         """Ranks wait for each other, so the one that was slowed for longest holds up the job."""
         unknown = [result for result in results if result.slowdown_percent is None]
         return [max(unknown or results, key=lambda result: (result.added_ns or 0) - (result.setup_ns or 0))]
+
+    def locks(self, results: Sequence[Result]) -> tuple[Lock, ...]:
+        """Each rank has its own, whatever their names."""
+        return longest_first([lock for result in results for lock in result.locks])
+
+    def with_balance(self, merged: Node, nodes: Sequence[Node | None]) -> Node:
+        found = present(nodes)
+        return merged._replace(
+            per_thread=balance.pool([node.per_thread for node in found]),
+            busiest=max(present(node.busiest for node in found), key=lambda thread: thread.work_ns),
+        )
 
     def threads(self, regions: Sequence[Region]) -> tuple[Thread, ...]:
         return tuple(thread for region in regions for thread in region.threads)

@@ -1,15 +1,21 @@
 """One result from several runs of a command: the mean of repeats, or the union of --exact's passes."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from hwmon.analysis import matching
+from hwmon.analysis.balance import WORK
 from hwmon.analysis.figures import with_spreads
-from hwmon.analysis.matching import AnyRow, all_keys, mean, never_ran, present, spread_of
+from hwmon.analysis.matching import AnyRow, all_keys, mean, never_ran, present, spread_of, threads_by_key
 from hwmon.analysis.merging.combine import Combination
 from hwmon.analysis.merging.profiles import add_profiles
+from hwmon.analysis.merging.waiting import average_locks
 from hwmon.result import (
     NOT_COUNTED,
+    Busiest,
     Count,
+    Lock,
+    Node,
     Note,
     PerCall,
     Region,
@@ -70,13 +76,29 @@ def _numbered(results: Sequence[Result]) -> list[Result]:
     ]
 
 
+def _with_common_ids(results: Sequence[Result]) -> list[Result]:
+    """With the ids on each node's busiest thread that this thread's row has in the mean."""
+    first_rows: dict[tuple[int | None, int], Thread] = {}
+    renamed = []
+    for result in results:
+        rows = threads_by_key(result.regions[0]) if result.tree and result.regions else {}
+        in_mean = {(row.pid, row.tid): first_rows.setdefault(key, row) for key, row in rows.items()}
+        tree = list(result.tree)
+        for at, node in enumerate(tree):
+            if node.busiest and (row := in_mean.get((node.busiest.pid, node.busiest.tid))):
+                tree[at] = node._replace(busiest=node.busiest._replace(pid=row.pid, tid=row.tid))
+        renamed.append(result._replace(tree=tuple(tree)))
+    return renamed
+
+
 def _difference(results: Sequence[Result]) -> str | None:
     for regions in matching.same_regions(results):
         if None in regions:
             return "the functions that were found"
-        if len({tuple(row.comm for row in region.threads) for region in present(regions)}) > 1:
+        runs = [(region.total, threads_by_key(region).items()) for region in present(regions)]
+        if len({frozenset((key, row.comm) for key, row in rows) for _, rows in runs}) > 1:
             return "their threads"
-        if len({(each.total.calls, *(row.calls for row in each.threads)) for each in present(regions)}) > 1:
+        if len({(total.calls, frozenset((key, row.calls) for key, row in rows)) for total, rows in runs}) > 1:
             return "their calls"
     return None
 
@@ -108,6 +130,21 @@ class _Mean(Combination):
         median, p99, p999 = map(mean, percentiles)
         return WallPerCall(min(least), median, p99, p999, max(most))
 
+    def result(self, results: Sequence[Result]) -> Result:
+        return super().result(_with_common_ids(results))
+
+    def locks(self, results: Sequence[Result]) -> tuple[Lock, ...]:
+        return average_locks([result.locks for result in results], self.amount)
+
+    def with_balance(self, merged: Node, nodes: Sequence[Node | None]) -> Node:
+        found = present(nodes)
+        spreads = [node.per_thread[WORK] for node in found]
+        work = _mean_spread(spreads + [Spread(spreads[0].n, 0, 0, 0, 0)] * (len(nodes) - len(found)))
+        usual = _usually_busiest(found)
+        return merged._replace(
+            per_thread={WORK: work}, busiest=usual and usual._replace(work_ns=round(work.max))
+        )
+
     def region(self, regions: Sequence[Region | None]) -> Region:
         merged = super().region(present(regions))
         runs = [region.total.per_thread for region in present(regions)]
@@ -133,6 +170,12 @@ class _Passes(_Mean):
     def count(self, rows: Sequence[AnyRow | None], event: str) -> Count:
         counts = (row.counts.get(event, NOT_COUNTED) for row in present(rows))
         return next((count for count in counts if count.value is not None), NOT_COUNTED)
+
+
+def _usually_busiest(runs: Sequence[Node]) -> Busiest | None:
+    """The thread that was the busiest in most of the runs, if one was."""
+    times = Counter(node.busiest._replace(work_ns=0) for node in runs if node.busiest)
+    return next((thread for thread, count in times.items() if 2 * count > len(runs)), None)
 
 
 def _mean_spread(runs: Sequence[Spread]) -> Spread:
