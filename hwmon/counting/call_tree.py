@@ -1,6 +1,10 @@
 """What the calls of regions cost, by the regions that they were nested in."""
 
+from collections.abc import Mapping
+
+from hwmon.counting.active_time import ActiveTime
 from hwmon.counting.reading import Reading
+from hwmon.counting.waiting import NO_WAITING, Waiting
 
 MOST_NODES = 32768
 
@@ -14,9 +18,12 @@ class CallTree:
     A path's parent is always there too.
     """
 
-    __slots__ = ("is_cut", "is_unsure", "nodes")
+    __slots__ = ("active", "is_cut", "is_unsure", "nodes", "waiting")
 
-    def __init__(self) -> None:
+    def __init__(self, active: Mapping[RegionPath, ActiveTime] | None = None) -> None:
+        self.active = active
+        """All threads share it. It is None where there can be no tree."""
+        self.waiting: dict[RegionPath, Waiting] = {}
         self.nodes: dict[RegionPath, tuple[int, Reading]] = {}
         self.is_cut = False
         """Some paths are missing."""
@@ -30,7 +37,11 @@ class CallTree:
         elif self._make_room(path, cost):
             self.nodes[path] = calls, cost
 
+    def add_waiting(self, path: RegionPath, more: Waiting) -> None:
+        self.waiting[path] = self.waiting.get(path, NO_WAITING).plus(more)
+
     def merge(self, other: "CallTree") -> None:
+        """Only the nodes, since waiting is told for each thread."""
         if self.nodes:
             for path, (calls, cost) in other.nodes.items():
                 self.add(path, calls, cost)

@@ -1,17 +1,34 @@
 """Turn one thread's entries and exits into the nodes of its call tree."""
 
+from collections.abc import Iterator
+
 from hwmon.counting.call_tree import CallTree, RegionPath
 from hwmon.counting.reading import Reading
+
+Inside = dict[str, tuple[int, int]]
+"""By region, the calls that ended inside a visit, at any depth, and their wall time."""
 
 
 class _Visit:
     """`since` is where its present node began, and `nested` what the visits directly inside it have cost."""
 
-    __slots__ = ("has_node", "name", "nested", "path", "since")
+    __slots__ = ("has_node", "inside", "name", "nested", "path", "since")
 
     def __init__(self, name: str, path: RegionPath, since: Reading, nested: Reading | None = None) -> None:
         self.name, self.path, self.since, self.nested = name, path, since, nested
         self.has_node = False
+        self.inside: Inside | None = None
+
+    def add_inner(self, inner: "_Visit", calls: int, wall_ns: int) -> None:
+        """It takes over the sums of the inner visit, which has ended."""
+        ended = inner.inside or {}
+        ended[inner.name] = calls, wall_ns
+        if self.inside is None:
+            self.inside = ended
+            return
+        for name, (more_calls, more_ns) in ended.items():
+            before = self.inside.get(name, (0, 0))
+            self.inside[name] = before[0] + more_calls, before[1] + more_ns
 
     def add_nested(self, cost: Reading) -> None:
         self.nested = self.nested.plus(cost) if self.nested else cost
@@ -32,9 +49,25 @@ class Nesting:
         self.latest: Reading | None = None
         """The last entry or exit, while any visit is open."""
 
-    def open(self, name: str, reading: Reading, nested: Reading | None = None) -> None:
-        self._visits.append(_Visit(name, self._path_at(len(self._visits), name), reading, nested))
+    @property
+    def path(self) -> RegionPath:
+        return self._visits[-1].path if self._visits else ()
+
+    def open(self, name: str, reading: Reading, nested: Reading | None = None) -> RegionPath:
+        path = self._path_at(len(self._visits), name)
+        self._visits.append(_Visit(name, path, reading, nested))
         self.latest = reading
+        return path
+
+    def open_since(self) -> Iterator[tuple[RegionPath, int]]:
+        return ((visit.path, visit.since.time) for visit in self._visits)
+
+    def regions_inside(self, name: str) -> Inside | None:
+        """Those of the region's visit, if that is open."""
+        for visit in reversed(self._visits):
+            if visit.name == name:
+                return visit.inside
+        return None
 
     def close(self, name: str, reading: Reading, calls: int, is_kept: bool = True) -> Reading | None:
         """Returns the cost of what was directly nested in the visit, unless its own cost is left out."""
@@ -42,6 +75,8 @@ class Nesting:
         depth = len(visits) - 1 if visits[-1].name == name else self._split_those_inside(name, reading)
         visit = visits[depth]
         if is_kept:
+            if depth and not visit.has_node:
+                visits[depth - 1].add_inner(visit, int(calls), reading.time - visit.since.time)
             self._end_node(depth, reading, calls)
         else:
             self._end_node(depth, visit.since, calls)
@@ -68,6 +103,8 @@ class Nesting:
         cost, calls = reading.since(visit.since), 0 if visit.has_node else calls
         if calls or cost.time or any(cost.words):
             self._tree.add(visit.path, int(calls), cost)
+            if self._tree.active is not None and visit.path in self._tree.nodes:
+                self._tree.active[visit.path].visits.append((visit.since.time, reading.time))
             visit.has_node = True
             if depth:
                 self._visits[depth - 1].add_nested(cost)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from hwmon.counting.counter_set import CounterSet
+from hwmon.counting.reading import Reading
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.tally import Tally
 from hwmon.counting.thread_table import ThreadRow
@@ -56,11 +57,15 @@ class RowGroup:
                 if row.sampler:
                     row.sampler.nest(-1)
                 if row.counters and self.counts_threads:
-                    row.tallies[region].stop(row.counters.read())
+                    row.tallies[region].stop(self._moved(row, row.counters.read()))
             self._shared.left(region)
 
     def _begin(self, row: ThreadRow, region: str) -> None:
         if row.counters and self.counts_threads:
-            row.tallies[region].opened = row.counters.read()
+            row.tallies[region].opened = self._moved(row, row.counters.read())
         if row.sampler:
             row.sampler.nest(1)
+
+    def _moved(self, row: ThreadRow, reading: Reading) -> Reading:
+        row.tallies.off_cpu.moves.append((reading.time, tuple(+self._inside)))
+        return reading

@@ -6,12 +6,14 @@ from collections.abc import Hashable, Mapping, Sequence
 from operator import sub
 
 from hwmon.counting.active_time import ActiveTime
-from hwmon.counting.call_tree import CallTree
+from hwmon.counting.call_tree import CallTree, RegionPath
 from hwmon.counting.calls.log import CallLog
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.histogram import Histogram
 from hwmon.counting.nesting import Nesting
+from hwmon.counting.off_cpu.log import OffCpuLog
 from hwmon.counting.reading import Reading, Readings
+from hwmon.counting.waiting import NO_WAITING, Waiting
 
 Terms = Mapping[str, Sequence[tuple[int, int]]]
 """For each event, the words that make it up and their factors."""
@@ -39,8 +41,7 @@ class Tally:
         """hwmon's own stops inside calls. Each adds to the counts."""
         self.held_ns = 0
         """How long the thread stood still at those while hwmon worked."""
-        self.wait_ns = self.wait_on_cpu_ns = 0
-        """In OpenMP waits and blocking MPI calls; and the part of that in the sums' time on a CPU."""
+        self.waiting = NO_WAITING
         self.nested: Reading | None = None
         self.lacks_per_call: set[str] = set()
         """The events whose histograms miss some of the calls."""
@@ -83,9 +84,8 @@ class Tally:
     def add_totals(self, cost: Reading) -> None:
         self._sums = self._sums.plus(cost) if self._sums else cost
 
-    def add_wait(self, wall_ns: int, on_cpu_ns: int) -> None:
-        self.wait_ns += wall_ns
-        self.wait_on_cpu_ns += on_cpu_ns
+    def add_waiting(self, more: Waiting) -> None:
+        self.waiting = self.waiting.plus(more)
 
     def add_nested(self, cost: Reading) -> None:
         """What regions directly nested in this one cost, during calls that are in the sums."""
@@ -118,6 +118,7 @@ class Tallies(dict[str | None, Tally]):
         "is_unwatched",
         "misses_waits",
         "nesting",
+        "off_cpu",
         "paused_at",
         "set_up_at",
         "setup_ns",
@@ -128,7 +129,12 @@ class Tallies(dict[str | None, Tally]):
         "tree",
     )  # fmt: skip
 
-    def __init__(self, terms: Terms, active: Mapping[str, ActiveTime] | None = None) -> None:
+    def __init__(
+        self,
+        terms: Terms,
+        active: Mapping[str, ActiveTime] | None = None,
+        active_in_nodes: Mapping[RegionPath, ActiveTime] | None = None,
+    ) -> None:
         self._terms, self._active = terms, active
         self.misses_waits: set[str] = set()
         """The regions that it had under an engine that does not see the waits of its OpenMP or MPI."""
@@ -137,7 +143,8 @@ class Tallies(dict[str | None, Tally]):
         self.calls_seen: Counter[tuple[str, Hashable]] = Counter()
         """By region, and by the OpenMP body if that numbers its own calls. Skipped calls are included."""
         self.calls = CallLog()
-        self.tree = CallTree()
+        self.off_cpu = OffCpuLog()
+        self.tree = CallTree(active_in_nodes)
         self.nesting = Nesting(self.tree)
         self.hits: Counter[str] = Counter()
         """By engine, every entry and exit that the thread took: also recursive, skipped and in vain."""

@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Protocol
 
 from hwmon.counting.active_time import ActiveTime
+from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.counter_set import CounterSet
 from hwmon.counting.reading import Reading
 from hwmon.counting.run_context import RunContext
@@ -65,6 +66,8 @@ class ThreadTable:
         self.status = Status.COUNTED
         self.pinned = False
         self.active_times: defaultdict[str, ActiveTime] = defaultdict(ActiveTime)
+        self.active_in_nodes: defaultdict[RegionPath, ActiveTime] = defaultdict(ActiveTime)
+        self.may_have_a_tree = False
         self.profiler: SamplerSource | None = None
         """Set if each row has a sampler of its own."""
         self.began = time.monotonic_ns()
@@ -78,10 +81,13 @@ class ThreadTable:
         self._terms = run.counters.terms() if triggers.regions and triggers.scope == "thread" else {}
 
     def new_row(self, pid: int, tid: int, ppid: int, comm: str, command: str) -> ThreadRow:
-        self.rows.append(ThreadRow(pid, tid, ppid, comm, command, Tallies(self._terms, self.active_times)))
-        calls = self.rows[-1].tallies.calls
-        calls.gate = self._run.gate if self._run.gate.in_use else None
-        calls.track = self.trace.new_track(pid, tid) if self.trace else None
+        tallies = Tallies(
+            self._terms, self.active_times, self.active_in_nodes if self.may_have_a_tree else None
+        )
+        tallies.calls.gate = tallies.off_cpu.gate = self._run.gate if self._run.gate.in_use else None
+        tallies.calls.track = self.trace.new_track(pid, tid) if self.trace else None
+        tallies.off_cpu.traced = [] if self.trace else None
+        self.rows.append(ThreadRow(pid, tid, ppid, comm, command, tallies))
         return self.rows[-1]
 
     def open(self, row: ThreadRow, tid: int, from_exec: bool = False) -> None:

@@ -33,7 +33,7 @@ _BURST = 32
 _SIZE_IN_A_BURST = 256 << 10
 
 # Taking a lock is the only memory barrier that Python has; arm64 needs one around the data.
-_barrier = _thread.allocate_lock()
+barrier = _thread.allocate_lock()
 
 
 def records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
@@ -83,7 +83,7 @@ class Ring:
         """All that is waiting."""
         tail, length = self._control[_TAIL], min(self.waiting(), self.size)
         data = self._copy(tail, length)
-        with _barrier:
+        with barrier:
             self._control[_TAIL] = tail + length
         return data
 
@@ -92,11 +92,11 @@ class Ring:
         start = (self._control[_TAIL] + offset) % self.size
         if start + length > self.size:
             return memoryview(self._copy(start, length))
-        with _barrier:
+        with barrier:
             return self._data[start : start + length]
 
     def consume(self, length: int) -> None:
-        with _barrier:
+        with barrier:
             self._control[_TAIL] += length
 
     def latest(self, length: int) -> bytes:
@@ -105,7 +105,7 @@ class Ring:
         return self._copy(max(head - length, 0), min(head, length))
 
     def _copy(self, position: int, length: int) -> bytes:
-        with _barrier:
+        with barrier:
             start = position % self.size
             wrapped = max(0, start + length - self.size)
             return b"".join((self._data[start : start + length], self._data[:wrapped]))

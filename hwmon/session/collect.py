@@ -29,6 +29,7 @@ from hwmon.result import (
     worst,
 )
 from hwmon.session.collect_tree import TreeCollector
+from hwmon.session.node_times import with_thread_times
 
 
 class Collector:
@@ -59,6 +60,8 @@ class Collector:
             if self._final:
                 collector.add_notes()
             regions, tree = collector.add_to(regions)
+            if self._final:
+                tree = with_thread_times(tree, self._table)
         if self._final:
             self._run.log.add(*unknown_calls.notes(regions, self._without_calls))
             self._note_untimed()
@@ -172,7 +175,7 @@ class Collector:
                 counts, wall_status = self._run.counters.with_doubtful_times(counts), Status.APPROXIMATE
             wall_ns = sums.time
             if name and name not in row.tallies.misses_waits:
-                wait_ns, work_ns = tally.wait_ns, max(sums.cpu_time - tally.wait_on_cpu_ns, 0)
+                wait_ns, work_ns = tally.waiting.wall_ns, max(sums.cpu_time - tally.waiting.spin_ns, 0)
         elif tally and tally.calls and not sums:  # The cost of each call was left out.
             counts = dict.fromkeys(self._never_ran, Count(0, Status.PARTIAL))
         elif tally and not calls and Caveat.DISARMED in tally.caveats:

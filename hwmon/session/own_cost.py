@@ -164,7 +164,7 @@ class OwnCost:
         per_hit = self._prices.counted_per_hit(region.engine) if region.engine else {}
         part = self._in_nodes.get(node.path, _NO_PART)
         counts, wall_status = self._marks(node, part, per_hit, time_status(region, node))
-        return Node(node.path, node.calls, node.wall_ns, counts, node.calls_status, wall_status)
+        return node._replace(counts=counts, wall_status=wall_status)
 
     def _marks(
         self, row: Thread | Total | Node, part: _Part, per_hit: Mapping[str, float], best: Status

@@ -262,6 +262,8 @@ class Run:
             tree=tree,
             whole_counts=collector.whole_counts() if len(regions) > 1 or self._plan.top else {},
         )
+        if triggers and final:
+            result = triggers.explain_wall_time(result)
         (result,) = throttled_alike([result])
         sampled_ns = self._profiler.added_ns() if final and self._profiler else {}
         result = OwnCost(self._counters, self._table.rows, sampled_ns, ended=final).add_to(result)

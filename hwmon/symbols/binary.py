@@ -262,6 +262,11 @@ class Binary:
             ),
         )
 
+    def variable_at(self, address: int) -> Symbol | None:
+        """The smallest that holds `address`."""
+        holders = (symbol for table in self.tables for symbol in table.variables_at(address))
+        return min(holders, key=lambda symbol: (symbol.size, symbol.name.startswith("_")), default=None)
+
     def function_at(self, address: int) -> Symbol | None:
         """The function that holds `address`. It has no name if only the unwind table knows it."""
         named = next(iter(self.names_at(address)), None)

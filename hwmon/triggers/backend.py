@@ -6,7 +6,7 @@ A thread that is not counted is watched all the same, because it runs the same c
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
 from typing import Generic, NamedTuple, TypeVar
 
@@ -70,6 +70,9 @@ class Kin(Enum):
 class WatchedThread(ABC):
     """Unless a method says otherwise, the thread is stopped."""
 
+    records_switches = False
+    """Whether it gives the thread's log of time off the CPU a record of switches by itself."""
+
     def __init__(self, tracee: Tracee, counting: Counting | None) -> None:
         self.tracee, self.counting = tracee, counting
 
@@ -110,6 +113,14 @@ class WatchedThread(ABC):
     @abstractmethod
     def drain(self) -> None:
         """Bring the tallies up to date. The thread may be running."""
+
+    @abstractmethod
+    def take_moves(self) -> None:
+        """Bring the moves in its log of time off the CPU up to date. The thread may be running."""
+
+    @abstractmethod
+    def call_edges(self) -> Iterable[int]:
+        """The starts and ends of the open or slow calls that its tallies lack. The thread may be running."""
 
     def pause_if_filling_up(self) -> None:  # noqa: B027
         """Called while hwmon is too busy to drain. The thread may be running."""

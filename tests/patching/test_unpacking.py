@@ -2,14 +2,47 @@
 
 import struct
 
-from hwmon.kernel.built.runtime_types import C, CBucket, CHistogram, CNode, CSlowCall
+from hwmon.counting.waiting import Waiting
+from hwmon.kernel.built.runtime_types import (
+    C,
+    CBucket,
+    CHistogram,
+    CNode,
+    CSlowCall,
+    CThread,
+    CVisit,
+    CWaiting,
+)
 from hwmon.triggers.patch.runtime import thread_memory
 from hwmon.triggers.patch.runtime.layout import pack
 
 
 def test_a_node():
-    node = pack(CNode, parent=1, region=2, next_in_bucket=3, previous=4, calls=5, sums=[6, (1 << 64) - 7])
-    assert struct.unpack_from(f"{thread_memory._NODE_START}2q", node) == (1, 2, 3, 4, 5, 6, -7)
+    node = pack(
+        CNode,
+        parent=1,
+        region=2,
+        next_in_bucket=3,
+        previous=4,
+        unlisted_ns=8,
+        waiting=[9, 10, 11, 12],
+        calls=5,
+        sums=[6, (1 << 64) - 7],
+    )
+    assert struct.unpack_from(f"{thread_memory._NODE_START}2q", node) == (
+        1,
+        2,
+        3,
+        4,
+        8,
+        9,
+        10,
+        11,
+        12,
+        5,
+        6,
+        -7,
+    )
 
 
 def test_a_histogram_and_its_buckets():
@@ -20,5 +53,12 @@ def test_a_histogram_and_its_buckets():
 
 
 def test_a_slow_call():
-    call = pack(CSlowCall, start=1, waited_ns=2, cost=[3, 4])
-    assert thread_memory._SLOW_CALL.unpack(call)[:4] == (1, 2, 3, 4)
+    call = pack(CSlowCall, start=1, inner_count=2, waiting=[3, 4, 5, 6], cost=[7, 8])
+    assert thread_memory._SLOW_CALL.unpack(call)[:8] == (1, 2, 3, 4, 5, 6, 7, 8)
+    assert pack(CWaiting, **Waiting(1, 2, 3, 4)._asdict()) == struct.pack("4Q", 1, 2, 3, 4)
+
+
+def test_a_visit_and_the_stretches():
+    assert thread_memory._VISIT.unpack(pack(CVisit, region=1, node=2, start=3, end=4)) == (1, 2, 3, 4)
+    thread = pack(CThread, stretches=[{"node": 1, "end": 2}])
+    assert struct.unpack_from("2Q", thread, thread_memory._STRETCHES_AT) == (1, 2)

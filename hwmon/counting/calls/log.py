@@ -3,13 +3,15 @@
 import bisect
 import heapq
 from collections import defaultdict
+from collections.abc import Iterator
 from operator import sub
 from typing import TYPE_CHECKING
 
 from hwmon.counting.calls.times import CUT_SHORT, FRAGMENT, CallTimes, TimedCall
 from hwmon.counting.gate import Gate
+from hwmon.counting.nesting import Inside
 from hwmon.counting.reading import Reading, Readings
-from hwmon.result import SLOWEST_KEPT
+from hwmon.result import SLOWEST_KEPT, InnerRegion
 
 if TYPE_CHECKING:
     from hwmon.counting.calls.trace import Track
@@ -32,7 +34,15 @@ class CallLog:
         self._holds_by_end: list[tuple[int, int]] = []
         """The end and the start of each, sorted when they are first asked for."""
 
-    def add(self, region: str, start: Reading, end: Reading, is_fragment: bool, has_returned: bool) -> None:
+    def add(
+        self,
+        region: str,
+        start: Reading,
+        end: Reading,
+        is_fragment: bool,
+        has_returned: bool,
+        inside: Inside | None = None,
+    ) -> None:
         is_whole = has_returned and not (self.gate and self.gate.was_off(start.time, end.time))
         began = self.gate.real_time(start.time) if self.gate else start.time
         wall_ns, words = end.time - start.time, tuple(map(sub, end.words, start.words)) if start.words else ()
@@ -40,7 +50,8 @@ class CallLog:
             times = self.times[region, is_fragment]
             times.histogram.add_one(wall_ns)
             if wall_ns > times.slow_above:
-                times.add_slow([TimedCall(wall_ns, began, words)])
+                inner = tuple([InnerRegion(name, *sums) for name, sums in inside.items()]) if inside else ()
+                times.add_slow([TimedCall(wall_ns, began, words, inside=inner)])
         if self.track:
             kind = (FRAGMENT if is_fragment else 0) | (0 if is_whole else CUT_SHORT)
             ended = self.gate.real_time(end.time) if self.gate else end.time
@@ -62,6 +73,12 @@ class CallLog:
             for at, wall_ns in enumerate(walls):
                 self.track.call(region, FRAGMENT if is_fragment else 0, starts.times[at], wall_ns, cost(at))
 
+    def edges(self) -> Iterator[int]:
+        """The starts and ends of the slowest calls."""
+        for times in self.times.values():
+            for call in times.slowest:
+                yield from (call.start, call.start + call.wall_ns)
+
     def add_hold(self, end: int, duration: int) -> None:
         """hwmon kept the thread stopped. The longest holds are kept, since they can pass for slow calls."""
         push = heapq.heappush if len(self._holds) < _HOLDS_KEPT else heapq.heappushpop
@@ -75,4 +92,4 @@ class CallLog:
         for end, start in self._holds_by_end[bisect.bisect_left(self._holds_by_end, (began,)) :]:
             if start < ended:
                 held_ns += max(min(end, ended) - max(start, began), 0)
-        return min(max(held_ns, call.held_ns), call.wall_ns)
+        return min(max(held_ns, call.waiting.own_work_ns), call.wall_ns)

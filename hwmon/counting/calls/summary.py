@@ -1,5 +1,6 @@
 """From the threads' logs of single calls to the fields of a region's total."""
 
+import heapq
 import time
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +12,7 @@ from hwmon.phrases import duration
 from hwmon.result import SLOWEST_KEPT, Region, SlowCall, Status, WallPerCall
 
 _NOTABLE_HOLD, _NOTABLE_HOLD_NS = 0.25, 1_000_000
+_INNER_KEPT = 16
 
 
 def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final: bool) -> Region:
@@ -84,4 +86,5 @@ def _slow_calls(
             row.comm,
             counts,
             row.tallies.calls.held_during(call),
+            inside=tuple(heapq.nlargest(_INNER_KEPT, call.inside, key=lambda inner: inner.wall_ns)),
         )

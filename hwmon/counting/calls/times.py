@@ -4,19 +4,21 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hwmon.counting.histogram import Histogram
-from hwmon.result import SLOWEST_KEPT
+from hwmon.counting.waiting import NO_WAITING, Waiting
+from hwmon.result import SLOWEST_KEPT, InnerRegion
 
 FRAGMENT, CUT_SHORT = 1, 2
 """The bits of a call's kind, in a trace."""
 
 
 class TimedCall(NamedTuple):
-    """`words` is its cost, or empty if unknown. `held_ns` is the time in the patch engine's own work."""
+    """`words` is its cost, or empty if unknown."""
 
     wall_ns: int
     start: int
     words: tuple[int, ...]
-    held_ns: int = 0
+    waiting: Waiting = NO_WAITING
+    inside: tuple[InnerRegion, ...] = ()
 
 
 class CallTimes:

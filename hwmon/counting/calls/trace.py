@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from hwmon.counting.calls.times import CUT_SHORT, FRAGMENT
@@ -159,6 +159,10 @@ class Track:
             self._place, trace.label(region, kind), start_ns, wall_ns, trace.counts(words)
         ):
             trace.written[region] += 1
+
+    def off_cpu(self, start_ns: int, wall_ns: int, what: str, details: Mapping[str, str]) -> None:
+        label = f'"cat":"off-cpu","name":{json.dumps(what)}'
+        self.trace.add(self._place, label, start_ns, wall_ns, json.dumps(details)[1:-1])
 
     def wait(self, start_ns: int, end_ns: int, what: str) -> None:
         label = f'"cat":"wait","name":{json.dumps(what)}'

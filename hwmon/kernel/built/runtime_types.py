@@ -26,6 +26,7 @@ class C:
     COUNTS_INSTRUCTIONS: Final = 0x2
     COUNTS_IN_A_RING: Final = 0x0
     COUNTS_IN_THE_CPU: Final = 0x1
+    DEEPEST_OUTER: Final = 0x10
     ENDED_INSIDE: Final = 0x20
     EVENT_SIZE: Final = 0x18
     EXIT_UNSEEN: Final = 0x1
@@ -43,6 +44,7 @@ class C:
     HANDS_OUT_WORK: Final = 0x10
     HAS_LIMIT: Final = 0x20
     HITS_LOST: Final = 0x1
+    INNER_KEPT: Final = 0x10
     JUMPS_AWAY: Final = 0x2
     KEYS_AT: Final = 0x6D0000
     LEADER_COUNTED: Final = 0x1
@@ -117,7 +119,9 @@ class C:
     STREAMED_KIND: Final = 0x0
     STREAMED_START: Final = 0x1
     STREAM_SLOTS: Final = 0x20000
+    STRETCH_SLOTS: Final = 0x80
     TABLES_AT: Final = 0x10000
+    TAKES_A_LOCK: Final = 0x80
     TARGET_SLOTS: Final = 0x4000
     TRIAL_AT: Final = 0xF000
     TRIES_A_LOCK: Final = 0x2
@@ -267,17 +271,48 @@ class CHistogram(CStructure):
     octaves: CArray[int]
 
 
+class CWaiting(CStructure):
+    c_name = "struct waiting"
+    wall_ns: int
+    spin_ns: int
+    lock_spin_ns: int
+    own_work_ns: int
+
+
+class CInnerRegion(CStructure):
+    c_name = "struct inner_region"
+    region: int
+    calls: int
+    wall_ns: int
+
+
 class CSlowCall(CStructure):
     c_name = "struct slow_call"
     start: int
-    waited_ns: int
+    inner_count: int
+    waiting: CWaiting
     cost: CArray[int]
+
+
+class CEarlierSums(CStructure):
+    c_name = "struct earlier_sums"
+    calls: int
+    wall_ns: int
+    next: int
+
+
+class CCallDetails(CStructure):
+    c_name = "struct call_details"
+    start: int
+    last_inner: int
+    waiting: CWaiting
 
 
 class CTimings(CStructure):
     c_name = "struct timings"
     histogram: int
     slowest: int
+    inner_regions: int
     unbroken: int
     quickest: int
     is_incomplete: int
@@ -290,6 +325,8 @@ class CNode(CStructure):
     region: int
     next_in_bucket: int
     previous: int
+    unlisted_ns: int
+    waiting: CWaiting
     calls: int
     sums: CArray[int]
 
@@ -322,16 +359,12 @@ class CRecord(CStructure):
     calls: int
     inner_hits: int
     inner_entries: int
-    wait_ns: int
-    wait_on_cpu_ns: int
-    closing_ns: int
     fragments: int
-    waited_before: int
+    last_start_inside: int
     timings: CArray[CTimings]
     unlisted_ns: int
     first_unlisted: int
     last_unlisted: int
-    waited_ns: int
     opened: CArray[int]
     nested_so_far: CArray[int]
     sums: CArray[int]
@@ -342,12 +375,23 @@ class CRecord(CStructure):
     judged_at: int
     wall_when_judged: int
     previous_untimed: int
+    depth: int
+    earlier_sums: int
+    waiting: CWaiting
+    details: CCallDetails
 
 
 class CVisit(CStructure):
     c_name = "struct visit"
     region: int
+    node: int
     start: int
+    end: int
+
+
+class CStretch(CStructure):
+    c_name = "struct stretch"
+    node: int
     end: int
 
 
@@ -376,6 +420,7 @@ class CPhase(CStructure):
     kind: int
     has_run_body: int
     team: int
+    is_for_a_lock: int
 
 
 class CClock(CStructure):
@@ -474,6 +519,9 @@ class CThread(CStructure):
     wants_stack: int
     record_chunks: CArray[int]
     node_buckets: CArray[int]
+    own_work_depth: int
+    stretches_written: int
+    stretches: CArray[CStretch]
 
 
 class CMapRequest(CStructure):

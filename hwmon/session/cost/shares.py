@@ -77,8 +77,8 @@ class ThreadShares:
     def add_waits_for(self, dearest: Mapping[str, float]) -> None:
         """In a barrier it spins until the last thread comes. `dearest` is the most that a region cost any."""
         for name, tally in self._tallies.items():
-            if tally.wait_on_cpu_ns:
-                late = Added(doubt=min(tally.wait_on_cpu_ns, dearest[name] - self.costs[name].most))
+            if tally.waiting.spin_ns:
+                late = Added(doubt=min(tally.waiting.spin_ns, dearest[name] - self.costs[name].most))
                 self._rest[name] = self._rest[name].plus(late)
                 self.costs[name] = self.costs[name].plus(late)
 

@@ -75,7 +75,7 @@ def of_busiest_thread(costs: Mapping[ThreadRow, Added], now: int) -> Slowdown:
 
 def _work_ns(row: ThreadRow) -> int:
     """Its time on a CPU, less what it spent spinning in barriers."""
-    return row.cpu_ns - max((tally.wait_on_cpu_ns for tally in row.tallies.values()), default=0)
+    return row.cpu_ns - max((tally.waiting.spin_ns for tally in row.tallies.values()), default=0)
 
 
 def _waited_for(

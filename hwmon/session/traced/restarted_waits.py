@@ -121,6 +121,11 @@ class Waits:
         arch.interrupt(self._tracee)
         return True
 
+    def switch_event(self) -> int | None:
+        """The descriptor of the event that records the thread's switches, from now on at the latest."""
+        self._record_switches()
+        return self._switches.fd if self._switches else None
+
     def close(self) -> None:
         self._closed, self.current = True, None
         switches, self._switches = self._switches, None
@@ -156,7 +161,7 @@ class Waits:
             return False
 
     def _record_switches(self) -> None:
-        if not self._closed:
+        if not (self._closed or self._recorded_from):
             self._switches = self._rings.open(self._tracee.tid, _SWITCHES, overwrite=True)
             self._recorded_from = time.monotonic()
 

@@ -69,6 +69,8 @@ class Task:
         """It is to be detached at its next stop."""
         self.stop: Stop | None = None
         """The stop that we are handling."""
+        self.stopped_at = 0
+        """When we began to."""
         self.forked_from: list[Backend[WatchedThread]] = []
         """It may be a fork of one of these address spaces, with our changes in its copy of the code."""
         self.repair_inherited_signal: Callable[[], None] = lambda: None
@@ -107,6 +109,16 @@ class Task:
         elif call := arch.interrupted_call(self.tracee, self.deliver):
             arch.restart_call(self.tracee, call)
 
+    def log_stop(self) -> None:
+        """As a stop ends, whose time is hwmon's. The log of time off the CPU begins at the first."""
+        if not (self.stop and (watched := self.watched) and watched.counting):
+            return
+        log = watched.counting.tallies.off_cpu
+        log.add_stop(self.stopped_at)
+        needs_records = not (log.is_following or watched.records_switches)
+        if needs_records and self.waits and (event := self.waits.switch_event()) is not None:
+            log.follow(self.tracee.tid, event)
+
     def stops_at_system_calls(self) -> bool:
         if not (waits := self.waits):
             return False
@@ -115,6 +127,7 @@ class Task:
     def unwatch(self, caveat: Caveat, after_exec: bool = False) -> None:
         """After a failure it is still `watched`, for those who must then let it go."""
         if self.program:
+            self.log_stop()
             self.program.remove(self.tracee, caveat, after_exec, is_stopped=bool(self.stop))
             self.program = None
             self.tracee.close_status()

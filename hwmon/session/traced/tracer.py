@@ -70,7 +70,7 @@ class Tracer:
         """Given up before letting go, in case it is memory that has run out."""
         if triggers:
             poller.every(_SETTLE_SECONDS, lambda: triggers.settle_active_times(self._tasks.values()))
-            triggers.watch_pools(self._tasks.values())
+            triggers.watch(self._tasks)
 
     def launch(self, child: Child) -> None:
         self._child, tracee = child, Tracee(child.pid, self._stops)
@@ -190,6 +190,8 @@ class Tracer:
 
     def stop(self) -> None:
         """End the counting of every task, and let go of those that stop in good time."""
+        if self._triggers:
+            self._triggers.stop_watching()
         for backend in {task.program.backend for task in self._tasks.values() if task.program}:
             backend.stop_threads_before_leaving()
             backend.restore_code()
@@ -252,7 +254,7 @@ class Tracer:
         """Until the task runs again, its `stop` and `deliver` say how to let it go after a failure."""
         task = self._tasks.get(tid)
         if task:
-            task.stop, task.deliver = stop, stop.signal
+            task.stop, task.deliver, task.stopped_at = stop, stop.signal, time.monotonic_ns()
         try:
             if stop.kind is StopKind.GONE:
                 self._on_gone(tid, task, stop.status)
@@ -282,7 +284,7 @@ class Tracer:
         except Exception:
             self._stops.postponed.appendleft((pid, stop))  # No task has this stop yet, so it would be lost.
             raise
-        task.stop, task.deliver = stop, 0
+        task.stop, task.deliver, task.stopped_at = stop, 0, time.monotonic_ns()
         return task
 
     def _on_stop(self, task: Task, stop: Stop) -> None:
@@ -338,6 +340,7 @@ class Tracer:
         self._resume(task)
 
     def _resume(self, task: Task) -> None:
+        task.log_stop()
         if task.leaving:
             self._let_go(task)
             return

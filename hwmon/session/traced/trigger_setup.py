@@ -3,8 +3,10 @@
 import contextlib
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from hwmon.counting.active_time import ActiveTime
+from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.calls.summary import add_single_calls
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.shared import RowGroup, SharedCounters
@@ -13,11 +15,13 @@ from hwmon.errors import CannotMeasureError
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Tracee
-from hwmon.result import SET_UP_CUT_SHORT, Region, Status
+from hwmon.result import SET_UP_CUT_SHORT, Region, Result, Status
 from hwmon.session import engine_probe
 from hwmon.session.collect import Collector
 from hwmon.session.traced.pool_watch import PoolWatch
 from hwmon.session.traced.tasks import Process, Task
+from hwmon.session.waiting.explain import WallTimeExplainer
+from hwmon.session.waiting.watch import WaitWatch
 from hwmon.symbols.code.instructions import load_own_decoder
 from hwmon.symbols.elf.traits import program_traits
 from hwmon.symbols.process.file_cache import SymbolFiles
@@ -32,6 +36,7 @@ from hwmon.triggers.finder import Finder
 from hwmon.triggers.never_fired import NeverFired
 from hwmon.triggers.patch import backend as patch_backend
 from hwmon.triggers.patch import hooks
+from hwmon.triggers.patch.counts.limit import has_glob
 from hwmon.triggers.patch.coverage import Coverage
 from hwmon.triggers.patch.patcher import plan_ahead
 from hwmon.triggers.program import Program
@@ -51,6 +56,7 @@ class TriggerSetup:
         self, run: RunContext, table: ThreadTable, shared: SharedCounters, files: SymbolFiles
     ) -> None:
         table.pinned = any(map(choice.pins_counters, choice.usable_engines(run)))
+        table.may_have_a_tree = len(run.plan.triggers.regions) > 1 or has_glob(run.plan)
         choice.note_if_the_run_needs_breakpoints(run)
         load_own_decoder()
         self.may_patch = choice.may_patch(run)
@@ -153,17 +159,23 @@ class TriggerSetup:
         child.followed = False
         return None
 
-    def watch_pools(self, tasks: Collection[Task]) -> None:
+    def watch(self, tasks: Mapping[int, Task]) -> None:
+        """Begin the looks at the running threads. `tasks` is a live view."""
+        self._waits = WaitWatch(self._run, tasks, self._files)
         if self._run.plan.triggers.scope == "thread":
-            self._pools = PoolWatch(self._run, tasks, self.context.found)
+            self._pools = PoolWatch(self._run, tasks.values(), self.context.found)
+
+    def stop_watching(self) -> None:
+        self._waits.stop()
 
     def settle_active_times(self, tasks: Collection[Task]) -> None:
         """Keeps the memory for the regions' visits bounded."""
-        times = self._table.active_times
+        times: dict[str | RegionPath, ActiveTime] = dict(self._table.active_times.items())
+        times.update(self._table.active_in_nodes.items())
         most = _VISITS_KEPT + _MORE_FOR_A_REGION * len(times)
         if sum(len(active.visits) for active in times.values()) < most:
             return
-        now, open_since = self._run.gate.now(), defaultdict[str | None, list[int]](list)
+        now, open_since = self._run.gate.now(), defaultdict[str | RegionPath | None, list[int]](list)
         for task in tasks:
             if task.watched:
                 task.watched.drain()
@@ -173,14 +185,16 @@ class TriggerSetup:
                 tally.fold()
                 if tally.opened:
                     open_since[region].append(tally.opened.time)
+            for path, since in task.row.tallies.nesting.open_since():
+                open_since[path].append(since)
 
         def hold_back() -> None:
             for task in tasks:
                 if task.watched:
                     task.watched.pause_if_filling_up()
 
-        for region, active in times.items():
-            active.settle(now, open_since[region], hold_back)
+        for place, active in times.items():
+            active.settle(now, open_since[place], hold_back)
 
     def regions(self, collector: Collector, final: bool) -> list[Region]:
         """In the order given. A glob that has matched nothing, or was never set up, stands for itself."""
@@ -213,8 +227,6 @@ class TriggerSetup:
         ]
         if not final:
             return regions
-        if self._table.trace:
-            self._table.trace.finish(self._table.rows, regions)
         if self._pools:
             regions = [self._pools.add_to(region, self._table.rows) for region in regions]
         fired = {region.name for region in regions if region.total.calls}
@@ -222,6 +234,15 @@ class TriggerSetup:
         if not is_cut_short:
             self._run.log.add(*self.never_fired.explain(fired, works), *self.finder.selection.notes())
         return regions
+
+    def explain_wall_time(self, result: Result) -> Result:
+        """At the end. It finishes any trace, which has the same causes."""
+        with self._files.work.watched("Naming the places of waits", may_be_cut=False):
+            explainer = WallTimeExplainer(self._run, self._table, self._waits.holders)
+        if self._table.trace:
+            explainer.add_to_trace()
+            self._table.trace.finish(self._table.rows, result.regions)
+        return explainer.add_to(result)
 
     def _can_watch(self, tid: int) -> bool:
         if program_traits(f"/proc/{tid}/exe").bits != 32:

@@ -120,6 +120,18 @@ class SymbolTable:
         starts, indexes = self._by_address
         return self._symbols(indexes[bisect_left(starts, low) : bisect_right(starts, high)])
 
+    def variables_at(self, address: int) -> Iterator[Symbol]:
+        """Those that hold the address."""
+        holders = (index for start, size, index in self._variables if 0 <= address - start < size)
+        return self._symbols(holders)
+
+    @cached_property
+    def _variables(self) -> list[tuple[int, int, int]]:
+        entries = enumerate(_SYMBOL.iter_unpack(self._entries))
+        return [
+            (start, size, index) for index, (_, kind, _, start, size) in entries if kind & 15 == STT_OBJECT
+        ]
+
     def extents(self) -> list[tuple[int, int, bool]]:
         """The address and size of every symbol that has an address, and whether it is a function."""
         return [

@@ -305,7 +305,9 @@ class ThreadRegions:
             frame.opened = reading if self._counts_itself else Reading(reading.time, ())
             if self._counts_itself:
                 tally.opened = reading
-                self.tallies.nesting.open(rule.name, reading)
+                self.tallies.off_cpu.moves.append(
+                    (reading.time, self.tallies.nesting.open(rule.name, reading))
+                )
             if self._group:
                 self._group.entered(rule.name)
 
@@ -342,11 +344,13 @@ class ThreadRegions:
             tally.calls += happened
             tally.fragments += happened and frame.is_fragment
             if happened and frame.opened:
-                self.tallies.calls.add(name, frame.opened, reading, frame.is_fragment, has_returned)
+                inside = self.tallies.nesting.regions_inside(name)
+                self.tallies.calls.add(name, frame.opened, reading, frame.is_fragment, has_returned, inside)
             self._charge_hits(frame)
             if self._counts_itself:
                 if nested := self.tallies.nesting.close(name, reading, happened, bool(tally.opened)):
                     tally.add_nested(nested)
+                self.tallies.off_cpu.moves.append((reading.time, self.tallies.nesting.path))
                 if not happened:
                     tally.opened = None
                 tally.stop(reading)

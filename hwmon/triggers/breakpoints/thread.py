@@ -5,7 +5,7 @@ import functools
 import os
 import signal
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from hwmon.counting.caveats import Caveat
@@ -92,6 +92,12 @@ class BreakpointThread(WatchedThread):
 
     def drain(self) -> None:
         self._watch.drain()
+
+    def take_moves(self) -> None:
+        self._watch.drain()
+
+    def call_edges(self) -> Iterable[int]:
+        return [frame.time for frame in self._counted.regions.stack] if self._counted else ()
 
     def pause_if_filling_up(self) -> None:
         self._watch.pause_if_filling_up()
@@ -233,6 +239,7 @@ class BreakpointThread(WatchedThread):
         self.space.limit.remove(self)
         if counted := self._counted:
             counted.regions.end_calls(counted.counters.read(), caveat, is_live)
+            counted.regions.tallies.off_cpu.stop_following(self.take_moves)
         self._counted = self.counting = None
         self.trap_signal.action.threads.pop(self.tracee, None)
 

@@ -35,9 +35,9 @@ if arch.CLOCK_CAN_BE_FORBIDDEN:
 
 _BY_ROLE = {
     Role.WAIT: Probe(C.PROBE_WAIT),
-    Role.LOCK: Probe(C.PROBE_WAIT),
+    Role.LOCK: Probe(C.PROBE_WAIT, C.TAKES_A_LOCK),
     Role.POLL: Probe(C.PROBE_WAIT, C.POLLS),
-    Role.TRY_LOCK: Probe(C.PROBE_WAIT, C.POLLS | C.TRIES_A_LOCK),
+    Role.TRY_LOCK: Probe(C.PROBE_WAIT, C.POLLS | C.TRIES_A_LOCK | C.TAKES_A_LOCK),
     Role.UNLOCK: Probe(C.PROBE_UNLOCK),
     Role.GNU_TEAM: Probe(C.PROBE_TEAM, body_argument=0, key_argument=1),
     Role.GNU_TEAM_START: Probe(C.PROBE_TEAM, C.OPENS_TEAM, body_argument=0, key_argument=1),

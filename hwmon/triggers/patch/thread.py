@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hwmon.counting.caveats import Caveat
 from hwmon.kernel import procfs
@@ -29,6 +29,8 @@ _ROOM_FOR_A_GLOB, _ROOM_FOR_AN_UNREAD_GLOB = 500, C.MOST_REGIONS
 
 class PatchedThread(WatchedThread):
     """`inherited` are the calls that the parent of a forked child was in."""
+
+    records_switches = True
 
     def __init__(
         self,
@@ -86,6 +88,13 @@ class PatchedThread(WatchedThread):
     def drain(self) -> None:
         if self.counts:
             self.counts.drain()
+
+    def take_moves(self) -> None:
+        if self.counts:
+            self.counts.take_moves()
+
+    def call_edges(self) -> Iterable[int]:
+        return self.counts.call_edges() if self.counts else ()
 
     def charge_open_calls(self, held_ns: int) -> None:
         if self.counts:
@@ -235,6 +244,7 @@ class PatchedThread(WatchedThread):
                 )
                 on_failure.callback(memory.close)
             runtime.thread_areas.update(self._mapped)
+            counting.tallies.off_cpu.follow(tid, memory.switch_event)
             memory.match_kernel(runtime.mailbox)
             on_failure.pop_all()
         return memory

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from hwmon.kernel import procfs
 from hwmon.kernel.procfs import Mapping
 from hwmon.result import GENERATED, UNKNOWN
+from hwmon.symbols.binary import Binary
 from hwmon.symbols.process.file_cache import VDSO, SymbolFiles
 from hwmon.symbols.process.loading import Loaded, load, read_program
 from hwmon.symbols.process.perf_map import PerfMap
@@ -80,14 +81,26 @@ class ProcessCode:
     def find(self, address: int) -> CodePlace | None:
         if not (mapping := procfs.mapping_at(self._mappings, address)):
             return None
-        if _is_file(mapping):
-            if mapping not in self._loaded:
-                is_program = mapping.path == read_program(self.tid)
-                self._loaded[mapping] = load(self.tid, mapping, is_program, self._files)
-            if isinstance(loaded := self._loaded[mapping], Loaded):
-                place = self.known[address] = place_in(loaded.binary, loaded.in_file(address))
-                return place
+        if _is_file(mapping) and isinstance(loaded := self._load(mapping), Loaded):
+            place = self.known[address] = place_in(loaded.binary, loaded.in_file(address))
+            return place
         return self._generated_at(address)
+
+    def data_at(self, address: int) -> tuple[Binary | None, int]:
+        """The file whose variables are there, and the address as it has it. Its data follows its code."""
+        before = (each for each in reversed(self._mappings) if each.start <= address and _is_file(each))
+        if (mapping := next(before, None)) and isinstance(loaded := self._load(mapping), Loaded):
+            in_file = loaded.in_file(address)
+            if any(segment.holds(in_file) for segment in loaded.binary.elf.segments):
+                return loaded.binary, in_file
+        return None, 0
+
+    def _load(self, mapping: Mapping) -> Loaded | str:
+        if mapping not in self._loaded:
+            self._loaded[mapping] = load(
+                self.tid, mapping, mapping.path == read_program(self.tid), self._files
+            )
+        return self._loaded[mapping]
 
     def _generated_at(self, address: int) -> CodePlace:
         self._perf_map = self._perf_map or PerfMap(self.tid)
@@ -108,8 +121,10 @@ class ProcessCode:
         return b""
 
     def close(self) -> None:
+        """A later read opens the memory again."""
         if self._memory:
             self._memory.close()
+        self._memory = None
 
 
 def _is_file(mapping: Mapping) -> bool:

@@ -319,6 +319,9 @@ class _RingWatch(Watch):
         )
         tally, hits = self._regions.add_whole_calls(rule, calls), calls * step // self._stride
         self._regions.tallies.tree.add((rule.name,), calls, tally.add(entries, ends))
+        self._regions.tallies.off_cpu.add_whole_calls((rule.name,), entries, ends)
+        if (of_nodes := self._regions.tallies.tree.active) is not None:
+            of_nodes[(rule.name,)].visits += zip(entries.times, ends.times, strict=True)
         is_fragment = bool(start.site and start.site.kind == "openmp")
         tally.fragments += calls if is_fragment else 0
         self._regions.tallies.calls.add_many(rule.name, entries, ends, is_fragment)

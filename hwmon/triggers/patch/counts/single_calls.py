@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 from hwmon.counting.calls.log import CallLog
 from hwmon.counting.calls.times import CallTimes, TimedCall
+from hwmon.counting.waiting import Waiting
 from hwmon.kernel.built.runtime_types import C, CTimings
+from hwmon.result import InnerRegion
 from hwmon.triggers.patch.runtime.events import Columns
 from hwmon.triggers.patch.runtime.thread_memory import Distribution, ThreadMemory
 
+_WAITING_WORDS = len(Waiting._fields)
 WAITS = {
     C.WAIT_IN_A_CALL: "wait: barrier or MPI",
     C.WAIT_FOR_TEAM: "wait: the team",
@@ -16,16 +19,25 @@ WAITS = {
 
 
 def deliver_times(
-    memory: ThreadMemory, columns: Columns, timings: CTimings, unbroken: Distribution | None, times: CallTimes
+    memory: ThreadMemory,
+    columns: Columns,
+    names: Sequence[object],
+    timings: CTimings,
+    unbroken: Distribution | None,
+    times: CallTimes,
 ) -> None:
     """Once, at the end. `unbroken` has the calls that never left the CPU."""
     times.is_incomplete |= bool(timings.is_incomplete)
     for part in filter(None, (memory.histogram_at(timings.histogram), unbroken)):
         times.histogram.add_counts(*part)
-    times.add_slow(
-        TimedCall(cost[C.WALL], start, columns.to_words(cost), waited_ns)
-        for start, waited_ns, *cost in memory.slow_calls(timings)
-    )
+    calls = []
+    for place, (start, inner_count, *words) in enumerate(memory.slow_calls(timings)):
+        if start:
+            waiting, cost = words[:_WAITING_WORDS], words[_WAITING_WORDS:]
+            inner = memory.inner_regions(timings, place, inner_count) if inner_count else ()
+            inside = tuple([InnerRegion(str(names[region]), n, wall_ns) for region, n, wall_ns in inner])
+            calls.append(TimedCall(cost[C.WALL], start, columns.to_words(cost), Waiting(*waiting), inside))
+    times.add_slow(calls)
 
 
 def deliver_stream(memory: ThreadMemory, columns: Columns, names: Sequence[object], log: CallLog) -> bool:

@@ -1,14 +1,16 @@
 """Carry a thread's sums from the runtime's memory into its tallies."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import add, sub
 from typing import NamedTuple
 
 from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.caveats import Caveat
+from hwmon.counting.off_cpu.log import Move
 from hwmon.counting.reading import Reading
 from hwmon.counting.tally import Tallies, Tally, Terms
+from hwmon.counting.waiting import Waiting
 from hwmon.kernel.built.runtime_types import C, CMailbox, CRecord
 from hwmon.triggers.engine_names import PATCH_ENGINE
 from hwmon.triggers.patch.counts.single_calls import WAITS, deliver_times
@@ -41,6 +43,7 @@ class OpenVisit(NamedTuple):
     nested: Reading | None = None
     is_fragment: bool = False
     hits: int = 0
+    node: int = 0
 
 
 class Sums:
@@ -50,16 +53,50 @@ class Sums:
         self._memory, self._columns, self._tallies = memory, columns, tallies
         self.charged_ns = 0
         """Of the thread's waits for hwmon, what the tracer has counted as stops already."""
+        self.path_at_birth: RegionPath = ()
+        """The calls that a forked child is in. The runtime hears of them only at its first probe."""
         self._delivered: dict[int, list[int]] = {}
-        self._paths: dict[int, RegionPath] = {C.ROOT_NODE: ()}
+        self._paths: dict[int, RegionPath] = {0: (), C.ROOT_NODE: ()}
 
     def deliver_visits(self, names: Names) -> None:
-        by_region = defaultdict[int, list[tuple[int, int]]](list)
-        for region, start, end in self._memory.take_visits():
-            by_region[region].append((start, end))
-        for region, visits in by_region.items():
+        by_place = defaultdict[tuple[int, int], list[tuple[int, int]]](list)
+        for region, node, start, end in self._memory.take_visits():
+            by_place[region, node].append((start, end))
+        for (region, node), visits in by_place.items():
             if isinstance(name := names[region], str) and (active := self._tallies[name].active):
                 active.visits += visits
+            if node and (of_nodes := self._tallies.tree.active) is not None:
+                of_nodes[self._path(node, names)].visits += visits
+
+    def deliver_moves(self, names: Names, moves: list[Move]) -> None:
+        """Only those around the thread's switches. The last one is a guess until the next stretch ends."""
+        words, present = self._memory.take_stretches()
+        since = moves.pop()[0] if moves else 0
+        paths = [self._path(node, names) if node else () for node in (*words[::2], present)]
+        if self.path_at_birth:
+            paths[0], self.path_at_birth = self.path_at_birth, () if words else self.path_at_birth
+        moves += zip((since, *words[1::2]), paths, strict=True)
+
+    def call_edges(self) -> Iterator[int]:
+        """When each region's latest call began, and when its slowest calls began and ended."""
+        for _, record in self._memory.records():
+            yield record.opened[C.WALL]
+            for timings in record.timings:
+                for call in self._memory.slow_calls(timings):
+                    yield from (call[0], call[0] + call[-C.WIDEST_READING])
+
+    def _path(self, node: int, names: Names) -> RegionPath:
+        if (path := self._paths.get(node)) is None:
+            unknown: list[int] = []
+            while (
+                node not in self._paths and len(unknown) < C.MOST_NODES
+            ):  # The target could have made a loop.
+                unknown.append(node)
+                node = self._memory.node_at(node).parent
+            path = self._paths.get(node, ())
+            for node in reversed(unknown):
+                path = self._paths[node] = (*path, str(names[self._memory.node_at(node).region]))
+        return path
 
     def deliver(self, names: Names) -> dict[str, int]:
         """Returns how many calls each region has seen, skipped ones included."""
@@ -70,22 +107,32 @@ class Sums:
         tallies.held_ns += waited - (charged := min(waited, self.charged_ns))
         tallies.setup_ns += waited - charged  # A probe waits only for hwmon to find or patch code.
         self.charged_ns -= charged
-        seen = {}
+        seen, records = {}, {}
         for offset, record in self._memory.records():
             if isinstance(name := names[record.region], str):
-                seen[name] = record.seen
+                seen[name], records[record.region] = record.seen, record
                 self._deliver_record(name, offset, record)
                 self._deliver_waits(name, offset, record)
                 if record.is_untimed:
                     (calls,) = self._growth(offset + 1, [self._memory.untimed_calls(record)])
                     tallies[name].untimed_calls += calls
-        for offset, parent, region, sums in self._memory.nodes():
-            if not (path := self._paths.get(offset)):
-                path = self._paths[offset] = (*self._paths[parent], str(names[region]))
+        for offset, region, sums in self._memory.nodes():
             if any(growth := self._growth(offset, sums)):  # The clock may stand still while a counter moves.
-                tallies.tree.add(path, growth[0], self._reading(growth[1:]))
+                self._deliver_node(self._path(offset, names), records.get(region), growth)
         tallies.tree.is_cut |= bool(state.is_tree_cut)
         return seen
+
+    def _deliver_node(self, path: RegionPath, record: CRecord | None, growth: list[int]) -> None:
+        tree = self._tallies.tree
+        unlisted, wait_ns, spin_ns, lock_spin_ns, own_work_ns, calls, *cost = growth
+        if calls or any(cost):
+            tree.add(path, calls, self._reading(cost))
+        if wait_ns or own_work_ns:
+            tree.add_waiting(path, Waiting(wait_ns, spin_ns, lock_spin_ns, own_work_ns))
+        if unlisted and record and tree.active is not None:
+            tree.active[path].add_unlisted(
+                id(self._tallies), unlisted, record.first_unlisted, record.last_unlisted
+            )
 
     def deliver_distributions(self, names: Names, terms: Terms) -> None:
         """Once, at the end: those of the calls' wall times, and of their costs."""
@@ -96,7 +143,7 @@ class Sums:
             for is_fragment, timings in enumerate(record.timings):
                 if unbroken[is_fragment] or timings.histogram or timings.is_incomplete:
                     times = self._tallies.calls.times[str(name), bool(is_fragment)]
-                    deliver_times(self._memory, self._columns, timings, unbroken[is_fragment], times)
+                    deliver_times(self._memory, self._columns, names, timings, unbroken[is_fragment], times)
             if isinstance(name, str) and record.sums[C.WALL]:
                 self._deliver_costs(self._tallies[name], record, terms, list(filter(None, unbroken)))
 
@@ -134,6 +181,7 @@ class Sums:
                     nested,
                     is_fragment=bool(record.is_fragment),
                     hits=hits,
+                    node=record.node,
                 )
             )
         return visits[::-1]
@@ -177,13 +225,13 @@ class Sums:
             )
 
     def _deliver_waits(self, name: str, offset: int, record: CRecord) -> None:
-        *waits, for_hwmon = self._growth(
-            -offset, [record.wait_ns + record.closing_ns, record.wait_on_cpu_ns, record.waited_ns]
+        sums = record.waiting
+        waiting = Waiting(
+            *self._growth(-offset, [sums.wall_ns, sums.spin_ns, sums.lock_spin_ns, sums.own_work_ns])
         )
-        if any(waits):
-            self._tallies[name].add_wait(*waits)
-        if for_hwmon:
-            self._tallies[name].held_ns += for_hwmon
+        if any(waiting):
+            self._tallies[name].add_waiting(waiting)
+            self._tallies[name].held_ns += waiting.own_work_ns
 
     def add_open_waits(self, names: Names, now: Reading, mailbox: CMailbox) -> None:
         """Once, at the end: what the runtime would add at its next change of phase."""
@@ -195,16 +243,23 @@ class Sums:
             self._trace_wait(began, ended, C.WAIT_AT_THE_END)
             closing = set(state.closing[0 : state.closing_count])
             for record in (record for offset, record in self._memory.records() if offset in closing):
-                self._tallies[str(names[record.region])].add_wait(max(ended - began, 0), 0)
-        if state.phase_count and state.phases[state.phase_count - 1].kind != C.PHASE_BODY:
-            if state.innermost and state.phases[state.phase_count - 1].kind != C.PHASE_POLL:
+                self._add_waiting(
+                    str(names[record.region]), self._path(record.node, names), Waiting(max(ended - began, 0))
+                )
+        if state.phase_count and (phase := state.phases[state.phase_count - 1]).kind != C.PHASE_BODY:
+            if state.innermost and phase.kind != C.PHASE_POLL:
                 self._trace_wait(began, now.time, C.WAIT_IN_A_CALL)
             for visit in self.open_visits(names):
                 if visit.opened:
                     wall, on_cpu = max(began, visit.opened.time), max(began_on_cpu, visit.opened.cpu_time)
-                    self._tallies[visit.region].add_wait(
-                        max(now.time - wall, 0), max(now.cpu_time - on_cpu, 0)
-                    )
+                    spin_ns = max(now.cpu_time - on_cpu, 0)
+                    waiting = Waiting(max(now.time - wall, 0), spin_ns, spin_ns if phase.is_for_a_lock else 0)
+                    self._add_waiting(visit.region, self._path(visit.node, names), waiting)
+
+    def _add_waiting(self, region: str, path: RegionPath, waiting: Waiting) -> None:
+        self._tallies[region].add_waiting(waiting)
+        if path:
+            self._tallies.tree.add_waiting(path, waiting)
 
     def _trace_wait(self, start: int, end: int, kind: int) -> None:
         if (track := self._tallies.calls.track) and end > start:

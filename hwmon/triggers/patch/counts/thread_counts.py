@@ -1,7 +1,7 @@
 """One thread's counting inside the process: from its first probe to its end."""
 
 import contextlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.nesting import Nesting
@@ -62,6 +62,7 @@ class ThreadCounts:
         self._inherited = [
             visit._replace(opened=now, nested=None, is_fragment=True, hits=0) for visit in inherited
         ]
+        self._sums.path_at_birth = tuple(visit.region for visit in inherited)
         open_calls = []
         for visit in inherited:
             self._tallies[visit.region].mark(Caveat.FORKED_INSIDE)
@@ -96,6 +97,12 @@ class ThreadCounts:
     def take_visits(self) -> None:
         self._sums.deliver_visits(self._names)
 
+    def take_moves(self) -> None:
+        self._sums.deliver_moves(self._names, self._tallies.off_cpu.moves)
+
+    def call_edges(self) -> Iterator[int]:
+        return self._sums.call_edges()
+
     def take_calls(self) -> bool:
         """For a trace. Returns whether there were any."""
         return single_calls.deliver_stream(self.memory, self._columns, self._names, self._tallies.calls)
@@ -115,6 +122,7 @@ class ThreadCounts:
     def finish(self, caveat: Caveat, is_gone: bool, regions: Collection[str]) -> None:
         """With the thread stopped or gone: deliver the rest, and close the calls that are open."""
         state, now = self.memory.state, self._read_kernel()
+        self._tallies.off_cpu.stop_following(self.take_moves)
         self._deliver()
         self.take_calls()
         if track := self._tallies.calls.track:

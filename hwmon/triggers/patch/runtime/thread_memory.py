@@ -14,15 +14,16 @@ from hwmon.kernel.built.runtime_types import (
     C,
     CBucket,
     CEarlierCalls,
+    CInnerRegion,
     CMailbox,
     CNode,
     CRecord,
     CShortcutTotals,
     CSlot,
     CSlowCall,
+    CStretch,
     CThread,
     CTimings,
-    CVisit,
 )
 from hwmon.kernel.ring import DATA_HEAD_OFFSET
 from hwmon.kernel.sandbox import namespaces
@@ -39,10 +40,12 @@ _STACK_SIZE = 64 << 10
 _STATE_SIZE = size_of(CThread) + -size_of(CThread) % 4096
 """It is touched beforehand. The runtime sees to the rest."""
 # What is read by the thousand is unpacked, which is several times as quick as a view of each structure.
-_NODE_START = "4Iq"
+_NODE_START = "4I6q"
 _HISTOGRAM = struct.Struct(f"2Q{C.OCTAVES}I")
 _SLOW_CALL = struct.Struct(f"{size_of(CSlowCall) // 8}Q")
-_VISIT = struct.Struct(f"{size_of(CVisit) // 8}Q")
+_INNER_REGION = struct.Struct(f"{size_of(CInnerRegion) // 8}Q")
+_VISIT = struct.Struct("2I2Q")
+_STRETCHES_AT = size_of(CThread) - C.STRETCH_SLOTS * size_of(CStretch)
 _OCTAVE_SIZE = C.BUCKETS_PER_OCTAVE * size_of(CBucket)
 _COUNT_WORDS = tuple(range(0, 2 * C.BUCKETS_PER_OCTAVE, 2))
 """A bucket is two words: its number of calls, and the cost of one of them."""
@@ -76,6 +79,7 @@ class ThreadMemory:
     ) -> None:
         self._groups, self._columns = groups, columns
         self._rings: dict[int, SharedMemory] = {}
+        self._stretches_read = 0
         self._offsets = [0] * columns.width
         self.slots: tuple[SharedMemory, int] | None = None
         """Where we see the thread's first slot, if it may have any."""
@@ -125,6 +129,11 @@ class ThreadMemory:
                     counter.pages[0] = share(fd, _RING_SIZE)
                     self._rings[C.FIRST_COUNTER + number] = SharedMemory(fd, _RING_SIZE, mmap.PROT_READ)
             on_failure.pop_all()
+
+    @property
+    def switch_event(self) -> int:
+        """The descriptor of the event that records the thread's switches, until `match_kernel`."""
+        return self._switches
 
     @property
     def state(self) -> CThread:
@@ -214,21 +223,40 @@ class ThreadMemory:
         """Innermost first."""
         return itertools.islice(self._chain(self.state.top, CRecord, "below"), C.MOST_REGIONS)
 
-    def nodes(self) -> list[tuple[int, int, int, list[int]]]:
-        """The offset, parent and region of each, and its calls followed by its sums. Parents come first."""
+    def nodes(self) -> list[tuple[int, int, list[int]]]:
+        """The offset and region of each, and then its numbers, as in the structure. Parents come first."""
         nodes, offset = [], self.state.last_node
         unpack = struct.Struct(f"{_NODE_START}{self._columns.width}q").unpack_from
         memory = self._memory.bytes_at(0, self._memory.size)
         for _ in range(self._memory.size // size_of(CNode)):  # The target could have made a loop.
             if not offset:
                 break
-            parent, region, _, previous, *sums = unpack(memory, offset)
-            nodes.append((offset, parent, region, sums))
+            _, region, _, previous, *sums = unpack(memory, offset)
+            nodes.append((offset, region, sums))
             offset = previous
         return nodes[::-1]
 
-    def take_visits(self) -> Iterator[tuple[int, int, int]]:
-        """The region, start and end of each."""
+    def node_at(self, offset: int) -> CNode:
+        return self._memory.at(offset, CNode)
+
+    def take_stretches(self) -> tuple[list[int], int]:
+        """The node and the end of each in turn, and the node that the thread has been in since the last.
+
+        If some have been overwritten, the first one here has no node.
+        """
+        state = self.state
+        innermost = 0 if state.own_work_depth else state.innermost
+        present = self._memory.at(innermost, CRecord).node if innermost else 0
+        read, written = self._stretches_read, state.stretches_written
+        first, self._stretches_read = max(read, written - C.STRETCH_SLOTS), written
+        data = self._unread(_STRETCHES_AT, C.STRETCH_SLOTS, size_of(CStretch), range(first, written))
+        words = memoryview(data).cast("Q").tolist()
+        if first > read:
+            words[0] = 0
+        return words, present
+
+    def take_visits(self) -> Iterator[tuple[int, int, int, int]]:
+        """The region, node, start and end of each."""
         state = self.state
         read, written = state.visits_read, state.visits_written
         data = self._unread(state.visits, C.VISIT_SLOTS, _VISIT.size, range(read, written))
@@ -241,11 +269,17 @@ class ThreadMemory:
         return list(filter(None, (self.histogram_at(record.histograms[column]), zeros)))
 
     def slow_calls(self, timings: CTimings) -> list[tuple[int, ...]]:
-        """The start of each, its wait for hwmon, and then its cost."""
+        """The words of each place, which are 0 while it is free."""
         if not timings.slowest:
             return []
-        kept = self._memory.bytes_at(timings.slowest, C.SLOWEST_KEPT * _SLOW_CALL.size)
-        return [call for call in _SLOW_CALL.iter_unpack(kept) if call[0]]
+        return list(
+            _SLOW_CALL.iter_unpack(self._memory.bytes_at(timings.slowest, C.SLOWEST_KEPT * _SLOW_CALL.size))
+        )
+
+    def inner_regions(self, timings: CTimings, place: int, count: int) -> Iterator[tuple[int, int, int]]:
+        """The region, calls and wall time of each, for the slow call at that place."""
+        offset = timings.inner_regions + place * C.INNER_KEPT * _INNER_REGION.size
+        return _INNER_REGION.iter_unpack(self._memory.bytes_at(offset, count * _INNER_REGION.size))
 
     def take_stream(self) -> list[int]:
         """The words of the calls that have ended since the last time."""

@@ -1,8 +1,58 @@
 /* What is kept of single calls: their wall times, the slowest, and for a trace each one. */
 
+ALWAYS_INLINE struct earlier_sums *sums_before(struct thread *thread, const struct record *inner,
+                                               const struct record *outer) {
+    return AT(thread, struct earlier_sums, inner->earlier_sums) + outer->depth;
+}
+
+/* A call ends that is its region's first inside some open calls, from `outer` down. Each of those lists the
+   region, with its sums so far. What the sums have grown by when one of them ends has been inside it. */
+ALWAYS_INLINE void join_outer_calls(struct thread *thread, struct record *inner, struct record *outer) {
+    if (UNLIKELY(!inner->earlier_sums) &&
+        !(inner->earlier_sums = allocate(thread, DEEPEST_OUTER * sizeof(struct earlier_sums), true)))
+        return;
+    for (; outer; outer = record_at(thread, outer->below)) {
+        if (UNLIKELY(!outer->is_counted)) continue;
+        if (outer->opened[WALL] <= inner->last_start_inside) break;
+        if (UNLIKELY(outer->depth >= DEEPEST_OUTER || outer->opened[WALL] > inner->opened[WALL])) continue;
+        struct earlier_sums *before = sums_before(thread, inner, outer);
+        struct call_details *details = details_of(outer);
+        before->calls = inner->calls;
+        before->wall_ns = inner->sums[WALL];
+        before->next = details->last_inner;
+        details->last_inner = OFFSET(thread, inner);
+    }
+    inner->last_start_inside = inner->opened[WALL];
+}
+
+/* Those that took longest, in no order. Returns their number. */
+static uint32_t keep_inner_regions(struct thread *thread, struct record *outer, struct timings *timings) {
+    struct record *inner = record_at(thread, details_of(outer)->last_inner);
+    if (!inner || outer->depth >= DEEPEST_OUTER) return 0;
+    if (!timings->inner_regions)
+        timings->inner_regions =
+            allocate(thread, SLOWEST_KEPT * INNER_KEPT * sizeof(struct inner_region), true);
+    if (!timings->inner_regions) return 0;
+    struct inner_region *kept = AT(thread, struct inner_region, timings->inner_regions);
+    kept += timings->quickest * INNER_KEPT;
+    uint32_t count = 0;
+    for (uint32_t left = MOST_REGIONS; inner && left; left--) {
+        const struct earlier_sums *before = sums_before(thread, inner, outer);
+        uint64_t wall_ns = inner->sums[WALL] - before->wall_ns;
+        struct inner_region *place = count < INNER_KEPT ? &kept[count] : kept;
+        for (uint32_t i = 1; count == INNER_KEPT && i < INNER_KEPT; i++)
+            if (kept[i].wall_ns < place->wall_ns) place = &kept[i];
+        if (count < INNER_KEPT || wall_ns > place->wall_ns)
+            *place = (struct inner_region){inner->region, inner->calls - before->calls, wall_ns};
+        count += count < INNER_KEPT;
+        inner = record_at(thread, before->next);
+    }
+    return count;
+}
+
 /* It takes the place of the quickest of those that are kept. */
 RARE void keep_slow_call(struct thread *thread, struct record *record, struct timings *timings,
-                         const uint64_t *now, uint64_t waited_ns) {
+                         const uint64_t *now) {
     if (!timings->slowest &&
         !(timings->slowest = allocate(thread, SLOWEST_KEPT * sizeof(struct slow_call), true))) {
         timings->is_incomplete = true;
@@ -11,7 +61,8 @@ RARE void keep_slow_call(struct thread *thread, struct record *record, struct ti
     }
     struct slow_call *kept = AT(thread, struct slow_call, timings->slowest), *call = &kept[timings->quickest];
     call->start = record->opened[WALL];
-    call->waited_ns = waited_ns - record->waited_before;
+    call->waiting = details_of(record)->waiting;
+    call->inner_count = keep_inner_regions(thread, record, timings);
     for (uint32_t i = 0; i < thread->width; i++) call->cost[i] = now[i] - record->opened[i];
     for (uint32_t i = 0; i < SLOWEST_KEPT; i++)
         if (kept[i].cost[WALL] < kept[timings->quickest].cost[WALL]) timings->quickest = i;
@@ -49,8 +100,7 @@ ALWAYS_INLINE bool time_call(struct thread *thread, struct record *record, const
     uint64_t wall = now[WALL] - record->opened[WALL];
     bool is_unbroken = !record->is_cut_short && wall == now[ON_CPU] - record->opened[ON_CPU];
     if (!UNLIKELY(record->is_cut_short)) {
-        if (UNLIKELY(wall > timings->slow_above))
-            keep_slow_call(thread, record, timings, now, thread->waited_ns);
+        if (UNLIKELY(wall > timings->slow_above)) keep_slow_call(thread, record, timings, now);
         if (UNLIKELY(!is_unbroken || !add_to_histogram(thread, &timings->unbroken, wall))) {
             is_unbroken = false;
             if (!add_to_histogram(thread, &timings->histogram, wall)) timings->is_incomplete = true;

@@ -42,6 +42,9 @@
 #define BUCKETS_PER_OCTAVE 128
 #define SLOWEST_KEPT 10
 #define STREAM_SLOTS 131072
+#define INNER_KEPT 16     /* of the regions inside a slow call, */
+#define DEEPEST_OUTER 16  /* which is nested in fewer calls than this */
+#define STRETCH_SLOTS 128 /* a page of the kernel's holds as many times off the CPU */
 
 /* `hits` grows by 1 at each probe, and by this much in all at one that takes a reading. */
 #define FULL_HIT 2
@@ -87,13 +90,14 @@ enum probe_flag {
 
 /* The flags of the probes from PROBE_WAIT to PROBE_TASK. */
 enum parallel_flag {
-    POLLS = 1,               /* it returns at once, and the program waits by calling it again */
-    TRIES_A_LOCK = 2,        /* it polls only if the try before it has failed */
-    OPENS_TEAM = 4,          /* the team outlasts this call, */
-    CLOSES_TEAM = 8,         /* until this one returns */
-    HANDS_OUT_WORK = 16,     /* PROBE_WAIT: it makes tasks first. PROBE_UNFOLLOWED: it may */
-    BODY_IS_IN_A_TASK = 32,  /* the argument points to libomp's kmp_task_t */
-    WAITS_IF_IT_DEPENDS = 64 /* GOMP_task, which may run the task at once, after those that it depends on */
+    POLLS = 1,                /* it returns at once, and the program waits by calling it again */
+    TRIES_A_LOCK = 2,         /* it polls only if the try before it has failed */
+    OPENS_TEAM = 4,           /* the team outlasts this call, */
+    CLOSES_TEAM = 8,          /* until this one returns */
+    HANDS_OUT_WORK = 16,      /* PROBE_WAIT: it makes tasks first. PROBE_UNFOLLOWED: it may */
+    BODY_IS_IN_A_TASK = 32,   /* the argument points to libomp's kmp_task_t */
+    WAITS_IF_IT_DEPENDS = 64, /* GOMP_task, which may run the task at once, after those that it depends on */
+    TAKES_A_LOCK = 128
 };
 
 /* For PROBE_SYSTEM_CALL at syscall(), whose first argument is the number. */
@@ -238,13 +242,38 @@ struct histogram {
     uint32_t octaves[OCTAVES];
 };
 
+/* Parts of a wall time. The first is in OpenMP's and MPI's waits, the second is the part of that on a CPU,
+   and the third the part of the second that was for locks. The last went on the runtime's own work. */
+struct waiting {
+    uint64_t wall_ns, spin_ns, lock_spin_ns, own_work_ns;
+};
+
+struct inner_region {
+    uint64_t region, calls, wall_ns;
+};
+
 struct slow_call {
-    uint64_t start, waited_ns, cost[WIDEST_READING];
+    uint64_t start, inner_count;
+    struct waiting waiting;
+    uint64_t cost[WIDEST_READING];
+};
+
+/* What a region had added up to when it first ended inside a call of another. `next` is the record that had
+   done so before it. */
+struct earlier_sums {
+    uint64_t calls, wall_ns, next;
+};
+
+/* What only some calls have. It is of the call that began at `start`, so that no entry has to clear it. */
+struct call_details {
+    uint64_t start, last_inner;
+    struct waiting waiting;
 };
 
 /* The wall times of a region's invocations, or of its fragments. */
 struct timings {
     uint32_t histogram, slowest;
+    uint32_t inner_regions; /* INNER_KEPT for each of the slowest */
     /* The calls that never left the CPU: a histogram of their wall time and CPU time at once. */
     uint32_t unbroken;
     uint16_t quickest, is_incomplete;
@@ -264,6 +293,8 @@ enum wait_kind { WAIT_IN_A_CALL, WAIT_FOR_TEAM, WAIT_AT_THE_END };
 
 struct node {
     uint32_t parent, region, next_in_bucket, previous;
+    uint64_t unlisted_ns;
+    struct waiting waiting;
     uint64_t calls, sums[WIDEST_READING];
 };
 
@@ -283,11 +314,10 @@ struct record {
     uint64_t inner_sp; /* of a call inside this one, on a stack that is not the thread's own */
     uint64_t hits_before;
     uint64_t seen, calls, inner_hits, inner_entries;
-    uint64_t wait_ns, wait_on_cpu_ns, closing_ns;
-    uint64_t fragments, waited_before;
-    struct timings timings[2]; /* by `is_fragment` */
+    uint64_t fragments;
+    uint64_t last_start_inside; /* of its latest call that was the first inside some call of another region */
+    struct timings timings[2];  /* by `is_fragment` */
     uint64_t unlisted_ns, first_unlisted, last_unlisted;
-    uint64_t waited_ns; /* the part of its wall time that went on the runtime's own work */
     uint64_t opened[WIDEST_READING], nested_so_far[WIDEST_READING];
     uint64_t sums[WIDEST_READING], nested[WIDEST_READING];
     uint32_t histograms[WIDEST_READING];
@@ -295,10 +325,20 @@ struct record {
     uint64_t untimed_calls;         /* beside those in its slot */
     uint64_t judged_at, wall_when_judged;
     uint32_t previous_untimed;
+    uint32_t depth;        /* the number of counted visits around it */
+    uint32_t earlier_sums; /* one for each depth of the outer call */
+    struct waiting waiting;
+    struct call_details details;
 };
 
 struct visit {
-    uint64_t region, start, end;
+    uint32_t region, node;
+    uint64_t start, end;
+};
+
+/* The thread has left its CPU since the stretch before, and was in this node each time, or in none. */
+struct stretch {
+    uint64_t node, end;
 };
 
 /* A visit is opened by its own probe, or is inherited from a team's starter or a forked parent. */
@@ -322,7 +362,7 @@ enum phase_kind { PHASE_WAIT, PHASE_POLL, PHASE_TEAM, PHASE_BODY };
 /* It lasts until the function returns that was entered at `sp`. */
 struct phase {
     uint64_t sp;
-    uint16_t kind, has_run_body, team;
+    uint16_t kind, has_run_body, team, is_for_a_lock;
 };
 
 struct clock {
@@ -389,6 +429,8 @@ struct thread {
     uint32_t last_untimed, wants_stack;
     uint32_t record_chunks[128];
     uint32_t node_buckets[NODE_BUCKETS];
+    uint64_t own_work_depth, stretches_written;
+    struct stretch stretches[STRETCH_SLOTS];
 };
 
 /* To the mapper. With `length` alone, it unmaps. A descriptor travels beside it. */

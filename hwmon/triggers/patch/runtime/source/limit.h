@@ -134,7 +134,8 @@ RARE void judge(struct thread *thread, struct record *record) {
     record->judged_at = reading[ON_CPU];
     update_credit(thread, reading[ON_CPU]);
     open_slots_if_ready(thread);
-    if (record->is_untimed || !FRESH(mailbox->has_passed_limit) || record->fragments || record->wait_ns)
+    if (record->is_untimed || !FRESH(mailbox->has_passed_limit) || record->fragments ||
+        record->waiting.wall_ns)
         return;
 
     uint64_t at_the_limit = JUDGED_EVERY * limit->call_ns * WHOLE_SHARE / (limit->share + 1);

@@ -26,19 +26,21 @@ static void settle_closing_barrier(struct thread *thread, uint64_t now, bool is_
     uint64_t ended_at = __atomic_load_n(&own_worker(thread)->team_ended_at, __ATOMIC_ACQUIRE);
     if (ended_at && ended_at < now) now = ended_at;
     for (uint32_t i = 0; is_waiting && now > thread->phase_began[WALL] && i < thread->closing_count; i++)
-        record_at(thread, thread->closing[i])->closing_ns += now - thread->phase_began[WALL];
+        add_waiting(thread, record_at(thread, thread->closing[i]),
+                    &(struct waiting){.wall_ns = now - thread->phase_began[WALL]});
     if (is_waiting) stream_wait(thread, WAIT_AT_THE_END, now);
     if (ended_at) thread->closing_count = 0;
 }
 
 /* The time since the last change of phase was waiting. */
-static void add_wait(struct thread *thread, const uint64_t *now) {
+static void add_wait(struct thread *thread, const uint64_t *now, bool is_for_a_lock) {
     FOR_EACH_VISIT(thread, record) {
         const uint64_t *since =
             record->opened[WALL] > thread->phase_began[WALL] ? record->opened : thread->phase_began;
         if (!record->is_counted) continue;
-        record->wait_ns += now[WALL] - since[WALL];
-        record->wait_on_cpu_ns += now[ON_CPU] - since[ON_CPU];
+        struct waiting waited = {.wall_ns = now[WALL] - since[WALL], .spin_ns = now[ON_CPU] - since[ON_CPU]};
+        if (is_for_a_lock) waited.lock_spin_ns = waited.spin_ns;
+        add_waiting(thread, record, &waited);
     }
 }
 
@@ -53,7 +55,7 @@ static void end_stretch(struct thread *thread, const uint64_t *now) {
             thread->quickest_poll_ns = took;
         if (thread->innermost && !thread->has_just_polled)
             stream_wait(thread, phase->kind == PHASE_TEAM ? WAIT_FOR_TEAM : WAIT_IN_A_CALL, now[WALL]);
-        add_wait(thread, now);
+        add_wait(thread, now, phase->is_for_a_lock);
     }
     thread->phase_began[WALL] = now[WALL];
     thread->phase_began[ON_CPU] = now[ON_CPU];
@@ -71,6 +73,7 @@ static struct phase *begin_phase(struct thread *thread, const struct hit *hit, e
     phase->kind = kind;
     phase->team = NO_TEAM;
     phase->has_run_body = false;
+    phase->is_for_a_lock = tables->probes[hit->probe].flags & TAKES_A_LOCK;
     return phase;
 }
 
@@ -216,7 +219,7 @@ static void begin_poll(struct thread *thread, const struct hit *hit) {
     uint64_t since_last = hit->reading[ON_CPU] - thread->phase_began[ON_CPU];
     if (thread->has_just_polled && (!phase || phase->kind == PHASE_BODY) &&
         since_last < thread->quickest_poll_ns + POLLING_LOOP_NS) {
-        add_wait(thread, hit->reading);
+        add_wait(thread, hit->reading, tables->probes[hit->probe].flags & TAKES_A_LOCK);
         thread->hits -= 2 * FULL_HIT; /* Its probes make the loop turn less often, and last no longer. */
     }
     begin_phase(thread, hit, PHASE_POLL);

@@ -24,7 +24,6 @@ ALWAYS_INLINE bool enter_quickly(struct thread *thread, uint32_t number, const s
     record->sp = saved->sp;
     record->returns_to = return_address(saved);
     record->hits_before = thread->hits;
-    record->waited_before = thread->waited_ns;
     record->below = thread->top;
     record->start = number;
     thread->top = thread->innermost = OFFSET(thread, record);

@@ -56,6 +56,16 @@ static int64_t off_cpu_by_records(const struct thread *thread, const struct even
     return off_cpu;
 }
 
+/* Every reading that follows a switch comes here first. So hwmon, which reads the kernel's records of the
+   switches, learns which regions each of them fell in, and the usual probe has nothing to do for that. */
+static void end_stretch_with_switches(struct thread *thread) {
+    struct stretch *stretch = &thread->stretches[thread->stretches_written % STRETCH_SLOTS];
+    bool is_inside = thread->innermost && !thread->own_work_depth;
+    stretch->node = is_inside ? AT(thread, struct record, thread->innermost)->node : 0;
+    stretch->end = thread->clock.wall;
+    __atomic_store_n(&thread->stretches_written, thread->stretches_written + 1, __ATOMIC_RELEASE);
+}
+
 /* When the kernel puts the thread on a CPU, it writes down the time, and the thread's time on CPUs so far.
    Their difference is its time off them, and that holds until the next switch. But the page is written
    again when anyone adds an event to the thread or its CPU (ctx_resched), and then gives too little. */
@@ -74,6 +84,7 @@ RARE void anchor_clock(struct thread *thread) {
         clock->head = head;
         clock->off_cpu_by_page = by_page;
         clock->off_cpu = by_page > by_records ? by_page : by_records;
+        end_stretch_with_switches(thread);
     }
     learn_rate(clock);
     clock->lifetime = ((uint64_t)ANCHOR_LIFETIME_NS << RATE_BITS) / clock->rate;
@@ -122,6 +133,30 @@ ALWAYS_INLINE void keep_in_order(struct thread *thread, uint64_t *reading) {
     }
 }
 
+ALWAYS_INLINE struct call_details *details_of(struct record *record) {
+    struct call_details *details = &record->details;
+    if (details->start != record->opened[WALL]) {
+        details->start = record->opened[WALL];
+        details->last_inner = 0;
+        details->waiting = (struct waiting){0};
+    }
+    return details;
+}
+
+ALWAYS_INLINE void add_up(struct waiting *sums, const struct waiting *more) {
+    sums->wall_ns += more->wall_ns;
+    sums->spin_ns += more->spin_ns;
+    sums->lock_spin_ns += more->lock_spin_ns;
+    sums->own_work_ns += more->own_work_ns;
+}
+
+/* For a visit that is counted. */
+static void add_waiting(struct thread *thread, struct record *record, const struct waiting *more) {
+    add_up(&record->waiting, more);
+    add_up(&details_of(record)->waiting, more);
+    if (record->node) add_up(&AT(thread, struct node, record->node)->waiting, more);
+}
+
 /* What the runtime does between `begin_own_work` and `end_own_work` is left out of every count. */
 struct own_work {
     uint64_t reading[WIDEST_READING];
@@ -129,16 +164,18 @@ struct own_work {
 
 static void begin_own_work(struct thread *thread, struct own_work *work) {
     take_reading(thread, work->reading);
+    thread->own_work_depth++;
 }
 
 static void end_own_work(struct thread *thread, const struct own_work *work) {
     uint64_t now[WIDEST_READING];
     take_reading(thread, now);
+    thread->own_work_depth--;
     uint64_t waited = now[WALL] > work->reading[WALL] ? now[WALL] - work->reading[WALL] : 0;
     thread->waited_ns += waited;
     for (uint32_t open = thread->top; open; open = AT(thread, struct record, open)->below) {
         struct record *record = AT(thread, struct record, open);
-        if (record->is_counted) record->waited_ns += waited;
+        if (record->is_counted) add_waiting(thread, record, &(struct waiting){.own_work_ns = waited});
     }
     thread->clock.lifetime = 0; /* So that the next reading is kept in order. */
     for (uint32_t i = ON_CPU; i < thread->width; i++)

@@ -47,6 +47,7 @@ ALWAYS_INLINE void open_visit(struct thread *thread, struct record *record, cons
     record->below = thread->top;
     if (record->is_counted) {
         record->hits_before = thread->hits;
+        record->depth = parent ? parent->depth + 1 : 0;
         record->node = node_of(thread, parent ? parent->node : ROOT_NODE, probe->region);
         for (uint32_t i = 0; i < thread->width; i++) {
             record->opened[i] = hit->reading[i];
@@ -93,6 +94,7 @@ RARE void lift_those_inside(struct thread *thread, struct record *ending, const 
         }
         next->node = above;
         next->quick_start = 0;
+        next->depth = DEEPEST_OUTER; /* Its depth no longer goes with its node. */
     }
 }
 
@@ -113,6 +115,8 @@ ALWAYS_INLINE void end_nesting(struct thread *thread, struct record *record, con
 ALWAYS_INLINE void count_call(struct thread *thread, struct record *record, const uint64_t *now,
                               bool has_cost, uint32_t width) {
     if (has_cost) {
+        struct record *outer = record_at(thread, thread->innermost);
+        if (outer && record->last_start_inside < outer->opened[WALL]) join_outer_calls(thread, record, outer);
         add_call(thread, record, now, width, time_call(thread, record, now));
         record->inner_hits += thread->hits - record->hits_before;
     } else if (record->node) {
@@ -188,9 +192,9 @@ ALWAYS_INLINE void on_entry(struct thread *thread, const struct hit *hit) {
         if (continues(thread, record, hit)) return;
         close_with(thread, record, hit->reading, EXIT_UNSEEN);
     }
-    record->waited_before = waited_ns;
     open_visit(thread, record, hit, false);
-    if (record->is_counted) record->waited_ns += thread->waited_ns - waited_ns; /* since the reading */
+    if (UNLIKELY(thread->waited_ns != waited_ns) && record->is_counted) /* since the reading */
+        add_waiting(thread, record, &(struct waiting){.own_work_ns = thread->waited_ns - waited_ns});
 }
 
 /* Tail calls leave several visits with one stack pointer, and one return ends them all. */

@@ -99,11 +99,12 @@ ALWAYS_INLINE bool add_to_histogram(struct thread *thread, uint32_t *place, uint
     return true;
 }
 
-RARE bool list_visit(struct thread *thread, uint32_t region, uint64_t start, uint64_t end) {
+RARE bool list_visit(struct thread *thread, const struct record *record, uint64_t start, uint64_t end) {
     if (!thread->visits) thread->visits = allocate(thread, VISIT_SLOTS * sizeof(struct visit), true);
     if (!thread->visits || thread->visits_written - FRESH(thread->visits_read) >= VISIT_SLOTS) return false;
     struct visit *visit = AT(thread, struct visit, thread->visits) + thread->visits_written % VISIT_SLOTS;
-    visit->region = region;
+    visit->region = record->region;
+    visit->node = record->node;
     visit->start = start;
     visit->end = end;
     __atomic_store_n(&thread->visits_written, thread->visits_written + 1, __ATOMIC_RELEASE);
@@ -111,14 +112,15 @@ RARE bool list_visit(struct thread *thread, uint32_t region, uint64_t start, uin
 }
 
 /* hwmon works out from the visits how long any thread was inside. It cannot take millions of brief ones. */
-ALWAYS_INLINE void add_visit(struct thread *thread, struct record *record, uint64_t end) {
+ALWAYS_INLINE void add_visit(struct thread *thread, struct record *record, struct node *node, uint64_t end) {
     if (UNLIKELY(record->is_enclosed)) return;
     uint64_t start = record->opened[WALL];
     bool is_wanted = record->calls < VISITS_ALWAYS_LISTED || end - start > LONG_VISIT_NS;
-    if (UNLIKELY(is_wanted) && list_visit(thread, record->region, start, end)) return;
+    if (UNLIKELY(is_wanted) && list_visit(thread, record, start, end)) return;
     if (UNLIKELY(!record->first_unlisted)) record->first_unlisted = start;
     record->last_unlisted = end;
     record->unlisted_ns += end - start;
+    if (node) node->unlisted_ns += end - start;
 }
 
 ALWAYS_INLINE void add_call(struct thread *thread, struct record *record, const uint64_t *now, uint32_t width,
@@ -137,5 +139,5 @@ ALWAYS_INLINE void add_call(struct thread *thread, struct record *record, const 
             record->lacks_histograms = true;
     }
     if (node) node->calls++;
-    add_visit(thread, record, now[WALL]);
+    add_visit(thread, record, node, now[WALL]);
 }

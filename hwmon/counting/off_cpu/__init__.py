@@ -1,0 +1,1 @@
+"""When each thread was off the CPU inside regions, and in which."""

@@ -1,0 +1,45 @@
+"""The kernel's record of each time that a thread leaves a CPU or gets one."""
+
+import mmap
+
+from hwmon.kernel import libc, ring
+from hwmon.kernel.arch import arch
+
+RECORD_SIZE = 16
+"""A header and a time."""
+LEFT, PREEMPTED = (
+    flag << 32 for flag in (ring.PERF_RECORD_MISC_SWITCH_OUT, ring.PERF_RECORD_MISC_SWITCH_OUT_PREEMPT)
+)
+"""Bits of a header."""
+_SIZE = libc.PAGE_SIZE
+
+
+class SwitchRecords:
+    """A second view of a ring of one page, whose oldest records the kernel overwrites.
+
+    The ring belongs to the tracer or to the probes, so this costs the thread nothing. It outlasts `event`.
+    """
+
+    def __init__(self, event: int) -> None:
+        self._address = libc.syscall(arch.SYS_mmap, 0, 2 * _SIZE, mmap.PROT_READ, mmap.MAP_SHARED, event, 0)
+        self._head = libc.view(self._address + ring.DATA_HEAD_OFFSET, 8).cast("Q")
+        self._data = libc.view(self._address + _SIZE, _SIZE)
+        self._position = self._head[0]
+
+    def has_news(self) -> bool:
+        return self._head[0] != self._position
+
+    def take(self) -> tuple[memoryview, float]:
+        """The header and time of each new record in turn, and the share of the new records that they are."""
+        first, head = self._position, self._head[0]
+        with ring.barrier:
+            page = bytes(self._data)
+        with ring.barrier:  # The record after the latest may be half written.
+            oldest = max(first, self._head[0] + RECORD_SIZE - _SIZE)
+        self._position, start, length = head, oldest % _SIZE, max(head - oldest, 0)
+        return memoryview(page + page)[start : start + length].cast("Q"), length / max(head - first, 1)
+
+    def close(self) -> None:
+        self._head.release()
+        self._data.release()
+        libc.syscall(arch.SYS_munmap, self._address, 2 * _SIZE)

@@ -1,0 +1,1 @@
+"""Why the threads were off the CPU inside regions: where they slept, and who held their locks."""

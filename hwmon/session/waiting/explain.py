@@ -1,0 +1,196 @@
+"""Put the causes of wall time into a result: for each thread, total, node and slow call, with the locks."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+from hwmon.counting.call_tree import RegionPath
+from hwmon.counting.calls.times import TimedCall
+from hwmon.counting.off_cpu.log import UNSEEN, WAKING, Piece
+from hwmon.counting.reading import Reading
+from hwmon.counting.run_context import RunContext
+from hwmon.counting.thread_table import ThreadRow, ThreadTable
+from hwmon.counting.waiting import NO_WAITING
+from hwmon.result import Node, Region, Result, SlowCall, Status, add_splits
+from hwmon.session.waiting.causes import Causes, RowSplit, Sightings, estimated_parts, part_of, split
+from hwmon.session.waiting.holders import Holders
+from hwmon.session.waiting.places import NamedPlaces
+from hwmon.session.waiting.sleepers import SleepPlace
+
+_START = attrgetter("start")
+
+
+class _ThreadCauses:
+    """One thread's time off the CPU, by region and by node. Each includes what is below it."""
+
+    def __init__(self, row: ThreadRow, of_all_threads: Sightings) -> None:
+        self.pieces = sorted(row.tallies.off_cpu.pieces, key=_START)
+        self.sightings = Sightings(self.pieces, of_all_threads)
+        self.in_regions, self.in_nodes = (
+            defaultdict[str, Causes](Causes),
+            defaultdict[RegionPath, Causes](Causes),
+        )
+        by_path = defaultdict[RegionPath, list[Piece]](list)
+        for piece in self.pieces:
+            by_path[piece.path].append(piece)
+        for path, pieces in by_path.items():
+            own = Causes.of(pieces, self.sightings)
+            for depth, name in enumerate(path, start=1):
+                self.in_regions[name].add(own)
+                self.in_nodes[path[:depth]].add(own)
+
+    def in_call(self, region: str, call: TimedCall) -> Causes | None:
+        first, last = (
+            bisect_left(self.pieces, at, key=_START) for at in (call.start, call.start + call.wall_ns)
+        )
+        pieces = [piece for piece in self.pieces[first:last] if region in piece.path]
+        return Causes.of(pieces, self.sightings) if pieces else None
+
+
+class WallTimeExplainer:
+    """Once the rows are closed."""
+
+    def __init__(self, run: RunContext, table: ThreadTable, holders: Holders) -> None:
+        self._log, self._table, self._rows = run.log, table, table.rows
+        pieces = [piece for row in table.rows for piece in row.tallies.off_cpu.pieces]
+        slept = Counter[SleepPlace]()
+        for piece in pieces:
+            if isinstance(piece.cause, SleepPlace):
+                slept[piece.cause] += piece.ns
+        self._places, of_all_threads = NamedPlaces(slept, holders), Sightings(pieces)
+        self._causes = {row: _ThreadCauses(row, of_all_threads) for row in table.rows if row.tallies}
+        self._in_regions: dict[str, list[Causes]] = {}
+
+    def add_to(self, result: Result) -> Result:
+        regions = tuple(map(self._region, result.regions))
+        outermost = (each for row in self._causes for each in self._outermost(row))
+        self._note_unknown_causes()
+        return result._replace(
+            regions=regions,
+            tree=self._tree(result.tree),
+            locks=self._places.locks(outermost, self._in_regions),
+            notes=self._log.notes,
+        )
+
+    def add_to_trace(self) -> None:
+        """Each time off the CPU becomes a slice, inside those of the calls."""
+        for row, causes in self._causes.items():
+            log, track = row.tallies.off_cpu, row.tallies.calls.track
+            if not (track and log.traced):
+                continue
+            track.trace.waits_lost += log.untraced
+            labels: dict[Hashable, tuple[str, Mapping[str, str]]] = {}
+            for piece in log.traced:
+                if (kind := (piece.path, piece.cause, piece.size)) not in labels:
+                    labels[kind] = self._label(piece, causes.sightings)
+                track.off_cpu(piece.start, piece.ns, *labels[kind])
+
+    def _label(self, piece: Piece, sightings: Sightings) -> tuple[str, Mapping[str, str]]:
+        """A sleep that no look has found is called after the likeliest reason, and marked."""
+        cause = sightings.like(piece).most_common(1)[0][0] if piece.cause is UNSEEN else piece.cause
+        reason = part_of(cause, self._places.reasons)
+        is_estimate = cause is not piece.cause or cause is WAKING
+        details = {"reason": reason, "status": "approximate" if is_estimate else "counted"}
+        if not isinstance(cause, SleepPlace):
+            return f"{'~' * is_estimate}{reason}", details
+        details |= {"call": cause.call, "path": ";".join(self._places.path(cause.stack))}
+        return f"{'~' * is_estimate}{reason}: {cause.call}", details
+
+    def _region(self, region: Region) -> Region:
+        if not ((name := region.name) and region.total.wall_ns):
+            return region
+        threads, splits = list(region.threads), []
+        for at, (thread, row) in enumerate(zip(region.threads, self._rows, strict=True)):
+            if not thread.wall_ns:
+                continue
+            if not (sums := row.tallies[name].sums()) or not sums.words:
+                return region
+            splits.append(own := self._in_region(row, name, sums))
+            threads[at] = thread._replace(
+                wall_split=own.wall_split, estimated_parts=estimated_parts(own.wall_split, own.doubt)
+            )
+        if not splits:
+            return region
+        self._in_regions[name] = [each.causes for each in splits]
+        total = region.total._replace(
+            **_joined(splits),
+            blocked_in=self._places.blocked_in(self._in_regions[name]),
+            slowest_calls=self._slowest_calls(name, region.total.slowest_calls),
+        )
+        return region._replace(threads=tuple(threads), total=total)
+
+    def _in_region(self, row: ThreadRow, name: str, sums: Reading) -> RowSplit:
+        causes, waiting = self._causes[row].in_regions.get(name), row.tallies[name].waiting
+        return split(
+            sums.time, sums.cpu_time, waiting, causes, row.tallies.off_cpu.lost_ns, self._places.reasons
+        )
+
+    def _in_node(self, row: ThreadRow, path: RegionPath) -> RowSplit:
+        tree, lost_ns = row.tallies.tree, row.tallies.off_cpu.lost_ns
+        (_, sums), causes = tree.nodes[path], self._causes[row].in_nodes.get(path)
+        waiting = tree.waiting.get(path, NO_WAITING)
+        return split(sums.time, sums.cpu_time, waiting, causes, lost_ns, self._places.reasons)
+
+    def _outermost(self, row: ThreadRow) -> Iterable[Causes]:
+        """Process scope has no nodes."""
+        for path, causes in self._causes[row].in_nodes.items():
+            if len(path) == 1:
+                yield self._in_node(row, path).causes if path in row.tallies.tree.nodes else causes
+
+    def _tree(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
+        splits: dict[RegionPath, list[RowSplit]] = {node.path: [] for node in nodes}
+        for row in self._causes if nodes else ():
+            for path in (
+                row.tallies.tree.nodes.keys() & splits.keys() if row.status is not Status.NOT_COUNTED else ()
+            ):
+                splits[path].append(self._in_node(row, path))
+        return tuple(
+            node._replace(**_joined(splits[node.path])) if splits[node.path] else node for node in nodes
+        )
+
+    def _slowest_calls(self, name: str, calls: Sequence[SlowCall]) -> tuple[SlowCall, ...]:
+        timed = {
+            (row.tid, call.start - self._table.began): (row, call)
+            for row in self._causes
+            if name in row.tallies
+            for is_fragment in (False, True)
+            if (times := row.tallies.calls.times.get((name, is_fragment)))
+            for call in times.slowest
+        }
+        return tuple(self._slow_call(name, call, *timed[call.tid, call.start_ns]) for call in calls)
+
+    def _slow_call(self, name: str, call: SlowCall, row: ThreadRow, timed: TimedCall) -> SlowCall:
+        causes, log = self._causes[row].in_call(name, timed), row.tallies.off_cpu
+        if timed.words:
+            cpu_ns = Reading(timed.wall_ns, timed.words).cpu_time
+        elif log.was_followed and not log.lost_ns:  # Under process scope, only the switches tell.
+            cpu_ns = timed.wall_ns - round(sum(causes.ns.values())) if causes else timed.wall_ns
+        else:
+            return call
+        own = split(timed.wall_ns, cpu_ns, timed.waiting, causes, 0, self._places.reasons)
+        return call._replace(
+            **_joined([own]), blocked_in=self._places.blocked_in([own.causes]) if causes else ()
+        )
+
+    def _note_unknown_causes(self) -> None:
+        entered = (row for row in self._causes if any(tally.sums() for tally in row.tallies.values()))
+        if any(not row.tallies.off_cpu.was_followed for row in entered):
+            self._log.note(
+                "causes-unknown",
+                "hwmon had no room for the switches of some threads, so their time off the CPU is under "
+                "`other`. Raise `ulimit -l` and `ulimit -n`, or use fewer threads.",
+            )
+
+
+def _joined(splits: Sequence[RowSplit]) -> dict[str, Any]:
+    """The fields of a row that adds them up."""
+    if len(splits) == 1:
+        wall_split, doubt, _ = splits[0]
+    else:
+        wall_split, doubt = (
+            add_splits(each.wall_split for each in splits),
+            add_splits(each.doubt for each in splits),
+        )
+    return {"wall_split": wall_split, "estimated_parts": estimated_parts(wall_split, doubt)}

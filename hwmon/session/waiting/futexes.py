@@ -1,0 +1,49 @@
+"""What a futex is a part of, and which thread holds that. The C library's structures tell."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+from hwmon.session.sampling.taking.reasons import FUTEX
+from hwmon.session.sampling.taking.teams import is_c_library
+from hwmon.symbols.elf.reader import DAMAGE
+from hwmon.symbols.unwinding.places import CodePlace, Stack
+
+_FRAMES_THAT_TELL = 3
+_MUTEX_OWNER, _WRITER = 8, 24
+"""The offsets of `__owner` in glibc's pthread_mutex_t, and of `__cur_writer` in its pthread_rwlock_t."""
+_RWLOCK_FUTEXES, _RWLOCK_STATES = 8, 4
+"""That has its two futexes in the 8 bytes at this offset. They hold small numbers, unlike musl's."""
+_LOW_WORD = 0xFFFFFFFF
+
+
+class Futex(NamedTuple):
+    """`address` is that of the whole object. `owner_at` is where the id of a holder stands, or 0."""
+
+    reason: str
+    address: int
+    owner_at: int = 0
+
+
+def futex_in(stack: Stack, reason: str, arguments: Sequence[int]) -> Futex:
+    """For a thread that sleeps in futex(2), with the reason that the call itself gives."""
+    address, expected = arguments[0], arguments[2] & _LOW_WORD
+    names = " ".join(map(_symbol_at, stack[:_FRAMES_THAT_TELL]))
+    if "pthread_rwlock" in names and expected < _RWLOCK_STATES:
+        start = address - address % 8 - _RWLOCK_FUTEXES
+        return Futex("lock", start, start + _WRITER)
+    if "pthread_mutex" in names or reason == "lock":
+        return Futex("lock", address, address + _MUTEX_OWNER)
+    # Of the waits that have no name in a stripped glibc, a join expects a thread's id, and a semaphore 0.
+    in_library = [place for place in stack[:_FRAMES_THAT_TELL] if is_c_library(place.object)]
+    is_nameless = bool(in_library) and not any(map(_symbol_at, in_library))
+    return Futex("lock" if is_nameless and not expected else FUTEX, address)
+
+
+@lru_cache(maxsize=4096)
+def _symbol_at(place: CodePlace) -> str:
+    with suppress(*DAMAGE):
+        if place.binary and (symbols := place.binary.names_at(place.address)):
+            return symbols[0].name
+    return ""

@@ -1,0 +1,98 @@
+"""Give names to the places where threads slept, and to their locks."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from hwmon.result import PLACES_KEPT, Blocked, Lock, LockPath, Status
+from hwmon.session.sampling.results.names import PlaceNames, find_late_names
+from hwmon.session.sampling.results.paths import Paths
+from hwmon.session.waiting.causes import TOLERATED, Causes
+from hwmon.session.waiting.holders import Holders
+from hwmon.session.waiting.sleepers import LockPlace, SleepPlace
+from hwmon.symbols.elf.reader import DAMAGE
+from hwmon.symbols.unwinding.places import CodePlace, Stack
+
+_LOCKS_KEPT = 20
+
+
+class NamedPlaces:
+    """`slept` has the time at each place. `reasons` gives each its field of `WallSplit`."""
+
+    def __init__(self, slept: Mapping[SleepPlace, int], holders: Holders) -> None:
+        self._holders = holders
+        weights = Counter[CodePlace]()
+        for place, ns in slept.items():
+            weights.update(dict.fromkeys(place.stack, ns))
+        for stacks in holders.seen.values():
+            for stack, looks in stacks.items():
+                weights.update(dict.fromkeys(stack, looks))
+        find_late_names(weights, may_download=False)
+        names = PlaceNames()
+        names.add(weights, with_inlining=True)
+        self._paths = Paths(names)
+        self._names: dict[Stack, tuple[str, ...]] = {}
+        self.reasons = {place: self._paths.of(place.stack).cause(place.reason) for place in slept}
+
+    def path(self, stack: Stack) -> tuple[str, ...]:
+        if stack not in self._names:
+            self._names[stack] = self._paths.of(stack).up_to_the_c_library().names
+        return self._names[stack]
+
+    def blocked_in(self, rows: Iterable[Causes]) -> tuple[Blocked, ...]:
+        sums = defaultdict[tuple[str, str, tuple[str, ...]], list[float]](lambda: [0, 0])
+        for place, ns, estimated in (each for causes in rows for each in causes.places()):
+            its = sums[self.reasons[place], place.call, self.path(place.stack)]
+            its[0] += ns
+            its[1] += estimated
+        found = (
+            Blocked(*key, int(ns), _status(ns, estimated)) for key, (ns, estimated) in sums.items() if ns >= 1
+        )
+        return tuple(sorted(found, key=lambda blocked: -blocked.wall_ns)[:PLACES_KEPT])
+
+    def locks(self, outermost: Iterable[Causes], by_region: Mapping[str, list[Causes]]) -> tuple[Lock, ...]:
+        """`outermost` has each wait once, and `by_region` under every region that it was in."""
+        waiters, estimated = defaultdict[LockPlace, Counter[Stack]](Counter), Counter[LockPlace]()
+        for place, ns, unsure in (each for causes in outermost for each in causes.places()):
+            if place.lock and self.reasons[place] == "lock" and ns >= 1:
+                waiters[place.lock][place.stack] += int(ns)
+                estimated[place.lock] += int(unsure)
+        longest = sorted(waiters, key=lambda lock: -waiters[lock].total())[:_LOCKS_KEPT]
+        regions = {lock: Counter[str]() for lock in longest}
+        for name, rows in by_region.items():
+            for place, ns, _ in (each for causes in rows for each in causes.places()):
+                if place.lock in regions and self.reasons[place] == "lock":
+                    regions[place.lock][name] += int(ns)
+        return tuple(self._lock(lock, waiters[lock], estimated[lock], regions[lock]) for lock in longest)
+
+    def _lock(self, lock: LockPlace, waiters: Counter[Stack], estimated: int, regions: Counter[str]) -> Lock:
+        wait_ns, looks = waiters.total(), self._holders.looks[lock]
+        holders = {stack: wait_ns * seen // looks for stack, seen in self._holders.seen[lock].items()}
+        return Lock(
+            _name_of(lock),
+            lock.address,
+            lock.pid,
+            wait_ns,
+            self._lock_paths(waiters),
+            self._lock_paths(holders),
+            _status(wait_ns, estimated),
+            dict(regions.most_common()),
+        )
+
+    def _lock_paths(self, times: Mapping[Stack, int]) -> tuple[LockPath, ...]:
+        by_path = Counter[tuple[str, ...]]()
+        for stack, ns in times.items():
+            by_path[self.path(stack)] += ns
+        return tuple(LockPath(*each) for each in by_path.most_common(PLACES_KEPT))
+
+
+def _status(ns: float, estimated: float) -> Status:
+    return Status.APPROXIMATE if estimated > TOLERATED * ns else Status.COUNTED
+
+
+def _name_of(lock: LockPlace) -> str | None:
+    """That of the variable, of which the lock may be a field or an element."""
+    with suppress(*DAMAGE):
+        if lock.binary and (symbol := lock.binary.variable_at(lock.in_file)):
+            return lock.binary.source_name(symbol).plain
+    return None

@@ -1,0 +1,114 @@
+"""Find where a traced thread sleeps. /proc tells, without stopping or waking it."""
+
+import os
+import time
+from collections.abc import Collection
+from typing import NamedTuple
+
+from hwmon.kernel import procfs
+from hwmon.session.sampling.taking.process_code import ProcessCode
+from hwmon.session.sampling.taking.reasons import CALLS, FUTEX, reason_for
+from hwmon.session.sampling.taking.stacks import fitting, stack_of, walk_sleeper
+from hwmon.session.traced.tasks import Task
+from hwmon.session.waiting.futexes import futex_in
+from hwmon.symbols.binary import Binary
+from hwmon.symbols.process.file_cache import SymbolFiles
+from hwmon.symbols.unwinding.places import Stack
+
+_MAPS_LAST_NS, _MAPS_AGAIN_NS = 1_000_000_000, 20_000_000
+_PROCESSES_KEPT = 16
+"""With their memory open, which takes a descriptor."""
+_MOST_LOCKS = 4096
+_STOPPED = ([b"T"], [b"t"])
+
+
+class LockPlace(NamedTuple):
+    """`binary` is the file whose data it is in, if any, and `in_file` its address there."""
+
+    pid: int
+    address: int
+    owner_at: int
+    binary: Binary | None
+    in_file: int
+
+
+class SleepPlace(NamedTuple):
+    """`reason` is a field of `WallSplit`, or FUTEX. `lock` is set for any futex, until names tell more."""
+
+    stack: Stack
+    reason: str
+    call: str
+    lock: LockPlace | None = None
+
+
+class _Process:
+    def __init__(self, tid: int, files: SymbolFiles) -> None:
+        self.code = ProcessCode(tid, files)
+        self.maps_read_at = 0
+
+
+def call_text(task: Task) -> bytes:
+    """Empty unless the thread sleeps, and we may see in what."""
+    try:
+        fd = os.open(f"/proc/{task.process.pid}/task/{task.tracee.tid}/syscall", os.O_RDONLY)
+        try:
+            text = os.pread(fd, 256, 0)
+        finally:
+            os.close(fd)
+    except OSError:
+        return b""
+    return b"" if text.startswith(b"running") else text
+
+
+class Sleepers:
+    def __init__(self, files: SymbolFiles) -> None:
+        self._files = files
+        self._processes: dict[object, _Process] = {}
+        """By the program that runs in each, the one that was last looked at coming last."""
+        self._stacks: set[Stack] = set()
+        self._locks: dict[tuple[object, int], LockPlace] = {}
+
+    def keep_only(self, tasks: Collection[Task]) -> None:
+        for program in self._processes.keys() - {task.program for task in tasks}:
+            self._processes.pop(program).code.close()
+
+    def code_of(self, task: Task, is_missing_some: bool = False) -> ProcessCode:
+        process = self._processes.pop(task.program, None) or _Process(task.tracee.tid, self._files)
+        if len(self._processes) >= _PROCESSES_KEPT:
+            list(self._processes.values())[-_PROCESSES_KEPT].code.close()
+        self._processes[task.program] = process
+        code = process.code
+        code.tid, code.now = task.tracee.tid, time.monotonic_ns()
+        if code.now > process.maps_read_at + (_MAPS_AGAIN_NS if is_missing_some else _MAPS_LAST_NS):
+            process.maps_read_at = code.now
+            code.read_maps()
+        return code
+
+    def place(self, task: Task, text: bytes) -> SleepPlace | None:
+        """From its `call_text`. None if it is not asleep after all."""
+        number, *arguments, sp, pc = (int(word, 0) for word in text.split())
+        if not sp or (number < 0 and procfs.stat(task.tracee.tid)[:1] in _STOPPED):
+            return None
+        code = self.code_of(task)
+        walk = walk_sleeper(code, pc, sp, is_in_a_call=number >= 0)
+        if not walk.is_whole:  # It may be in a new library, or have woken while its stack was being read.
+            walk = walk_sleeper(self.code_of(task, is_missing_some=True), pc, sp, is_in_a_call=number >= 0)
+            if not walk.is_whole and call_text(task) != text:
+                return None
+        stack, reason = self.kept(stack_of(walk)), reason_for(number, arguments)
+        call = "page fault" if number < 0 else CALLS.get(number, (f"system call {number}",))[0]
+        if call != "futex":
+            return SleepPlace(stack, reason, call)
+        futex = futex_in(stack, reason, arguments)
+        if (key := (task.program, futex.address)) not in self._locks and len(self._locks) < _MOST_LOCKS:
+            binary, in_file = code.data_at(futex.address)
+            self._locks[key] = LockPlace(task.process.pid, futex.address, futex.owner_at, binary, in_file)
+        return SleepPlace(
+            stack, futex.reason if futex.reason != FUTEX else reason, call, self._locks.get(key)
+        )
+
+    def kept(self, stack: Stack) -> Stack:
+        """Shortened, if there are very many."""
+        stack = fitting(stack, self._stacks)
+        self._stacks.add(stack)
+        return stack
