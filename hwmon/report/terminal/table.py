@@ -105,9 +105,10 @@ class Screen:
         headers: Sequence[Text],
         sections: Sequence[Sequence[Sequence[Text]]],
     ) -> None:
-        """A row that has nothing here but its labels is left out."""
+        """A row that has nothing here but its labels is left out. A grid without headers is a plain list."""
         rule = Text([Styled("─" * (sum(place.width + _GAP for place in places) - _GAP), "faint")])
-        self._lines += [_line(places, headers), rule]
+        if any(header.plain for header in headers):
+            self._lines += [_line(places, headers), rule]
         is_first = True
         for section in sections:
             rows = [row for row in section if any(row[place.at].plain for place in places[labels:])]

@@ -15,6 +15,7 @@ class Detail(NamedTuple):
 
     `statistics` adds the distributions under each total, and each thread's own profile. Without
     `all_events`, threads show the leading event only, and a comparison each region's leading change.
+    Without `all_waits`, only the main causes of waiting are shown, with one lock and one slow call.
     """
 
     regions: int = 4
@@ -22,6 +23,7 @@ class Detail(NamedTuple):
     overview: int = _MOST_REGIONS
     statistics: bool = True
     all_events: bool = True
+    all_waits: bool = True
 
 
 EVERYTHING = Detail(regions=1000, threads=1000, overview=1000)
@@ -42,7 +44,9 @@ def ever_less(result: Result) -> Iterator[Detail]:
     brief = Detail(1, statistics=False, all_events=not several)
     for threads in (MOST_THREADS, 32, 24, 16, 12, 8):
         yield brief._replace(threads=threads)
+    brief = brief._replace(all_waits=False)
+    yield brief._replace(threads=8)
+    yield brief._replace(threads=4)
     if several:
-        yield brief._replace(threads=4)
         for overview in (_MOST_REGIONS, 30, 20, 15):
             yield brief._replace(regions=0, overview=overview)

@@ -73,7 +73,8 @@ class Page:
     def least_lines(self) -> int:
         """On a screen of any width."""
         grids = [block for block in self.blocks if isinstance(block, Grid)]
-        return len(self.blocks) + sum(len(section) for grid in grids for section in grid.sections)
+        rows = sum(len(section) for grid in grids for section in grid.sections)
+        return len(self.blocks) - len(grids) + rows
 
 
 def share_bar(part: float, whole: float, largest: float) -> Cell:

@@ -1,7 +1,5 @@
 """A row for each rank of a merged job: its work against its waiting."""
 
-from collections.abc import Sequence
-
 from hwmon.analysis.balance import TIME_EVENTS, WORK_IMBALANCE, imbalance_without_helpers
 from hwmon.analysis.matching import never_ran
 from hwmon.phrases import plural
@@ -20,7 +18,9 @@ from hwmon.report.view.page import (
     size,
     time_cell,
 )
-from hwmon.result import NOT_COUNTED, RankTotal, Region, Result, Total
+from hwmon.report.view.waits.bars import stacked_bars
+from hwmon.report.view.waits.causes import waiting_ns
+from hwmon.result import NOT_COUNTED, Region, Result
 
 _MOST_RANKS, _AT_EACH_END = 32, 8
 _BAR = 20
@@ -51,10 +51,11 @@ def add_ranks(page: Page, result: Result, region: Region) -> None:
             "",
         ]
     columns[Column("work")] = [time_cell(each.work_ns, region, each, style) for each in totals]
-    columns[Column("waiting")] = [time_cell(each.wait_ns, region, each, style) for each in totals]
+    columns[Column("waiting")] = [time_cell(waiting_ns(each), region, each, style) for each in totals]
     if is_held_notably(region.total):
         columns[Column(HELD)] = [style.time(each.held_ns) if each.held_ns else "" for each in totals]
-    columns[Column("█ work  ▒ waiting", "bar")] = [*_bars(ranks), ""]
+    bars = stacked_bars([rank.total for rank in ranks], _BAR)
+    columns[Column(bars.header, "bar")] = [*bars.cells, ""]
     for event in result.events:
         counts = [(each.counts.get(event.name, NOT_COUNTED), never_ran(each)) for each in totals]
         cells = [count_cell(count, style, idle, event.unit) for count, idle in counts]
@@ -80,18 +81,3 @@ def _imbalances(result: Result, region: Region, style: Style) -> dict[str, str]:
         if not (found["work"] and event.name in TIME_EVENTS):
             found[event_header(event)] = imbalance_without_helpers(region, event.name)
     return {header: style.figure(value) for header, value in found.items() if value}
-
-
-def _bars(ranks: Sequence[RankTotal]) -> list[Cell]:
-    def whole(total: Total) -> int:
-        return (total.work_ns or 0) + (total.wait_ns or 0)
-
-    longest = max(whole(rank.total) for rank in ranks)
-    bars: list[Cell] = []
-    for total in (rank.total for rank in ranks):
-        if total.work_ns is None or longest <= 0:
-            bars.append("")
-        else:
-            work, both = (round(_BAR * max(time, 0) / longest) for time in (total.work_ns, whole(total)))
-            bars.append([Styled("█" * min(work, _BAR), "bar"), Styled("▒" * (both - work), "doubtful")])
-    return bars

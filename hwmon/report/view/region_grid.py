@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from hwmon.analysis.balance import TIME_EVENTS, WORK_IMBALANCE, imbalance_without_helpers
+from hwmon.analysis.balance import EFFICIENCIES, TIME_EVENTS, WORK_IMBALANCE, imbalance_without_helpers
 from hwmon.analysis.matching import AnyRow, all_keys, never_ran, present
 from hwmon.report.style import Style
 from hwmon.report.view.page import (
@@ -22,7 +22,8 @@ from hwmon.report.view.page import (
     time_cell,
 )
 from hwmon.report.view.thread_rows import Line, shared_lines, thread_lines
-from hwmon.report.view.work import LEGEND, split_time, stacked_bars
+from hwmon.report.view.waits.bars import stacked_bars
+from hwmon.report.view.waits.causes import waiting_ns
 from hwmon.result import NOT_COUNTED, Event, Region, Result, Shared, Thread, Total
 
 # An event's metrics with these suffixes stand in its own column, under the total.
@@ -66,7 +67,8 @@ def add_counts(page: Page, result: Result, region: Region) -> None:
     if style.show_time:
         columns[Column("time")] = [_time(row, region, style) for row in rows]
     suffixes = (_PER_CALL, _PER_INVOCATION, _IMBALANCE)
-    under_total = {event.name + suffix for event in result.events for suffix in suffixes} | {WORK_IMBALANCE}
+    under_total = {event.name + suffix for event in result.events for suffix in suffixes}
+    under_total |= {WORK_IMBALANCE, *EFFICIENCIES}
     for name in all_keys(row.metrics for row in rows):
         if name not in under_total and (page.detail.all_events or name in style.own_metrics):
             columns[Column(name, "metric")] = [_figure(row.metrics.get(name), style) for row in rows]
@@ -93,14 +95,15 @@ def _work_columns(
 ) -> dict[Column, list[Cell]]:
     columns: dict[Column, list[Cell]] = {}
     if region.total.wait_ns:
-        splits = [split_time(row) for row in rows]
-        for part, column in enumerate((_WORK, Column("waiting", spare=1))):
-            columns[column] = [
-                time_cell(split[part], region, row, style) if split and not isinstance(row, Shared) else ""
-                for row, split in zip(rows, splits, strict=True)
-            ]
-    if any(bars := stacked_bars(rows)):
-        columns[Column(LEGEND, "bar", spare_bar)] = bars
+        timed = [None if isinstance(row, Shared) or row.calls == 0 else row for row in rows]
+        columns[_WORK] = [time_cell(row.work_ns, region, row, style) if row else "" for row in timed]
+        columns[Column("waiting", spare=1)] = [
+            time_cell(waiting_ns(row), region, row, style) if row else "" for row in timed
+        ]
+    # A sum of threads gets no bar, which would dwarf the others.
+    bars = stacked_bars([row if isinstance(row, Thread) else None for row in rows])
+    if any(bars.cells):
+        columns[Column(bars.header, "bar", spare_bar)] = bars.cells
     return columns
 
 
@@ -173,6 +176,7 @@ def _per_call(page: Page, region: Region, event: Event) -> Iterator[tuple[str, s
     yield "per call: mean", "" if mean is None else mark + show(mean)
     if count.per_call and not is_shared:
         if not page.detail.statistics:
+            yield "per call: p99", mark + show(count.per_call.p99)
             page.left_out.append("statistics")
             return
         for name, value in count.per_call._asdict().items():

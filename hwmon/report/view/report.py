@@ -33,6 +33,10 @@ from hwmon.report.view.sampled.hotspots import add_hotspots, add_profile
 from hwmon.report.view.sampled.simulated import add_simulated_profile
 from hwmon.report.view.sampled.summary import add_next_command
 from hwmon.report.view.sampled.whole_program import add_totals, add_whole_program
+from hwmon.report.view.waits.bars import stacked_bars
+from hwmon.report.view.waits.causes import add_causes, has_estimates
+from hwmon.report.view.waits.efficiency import add_efficiencies
+from hwmon.report.view.waits.locks import add_locks, notable_locks
 from hwmon.result import Node, Region, Result, Status, Total
 
 THROTTLED = " · throttled: only its first calls were timed"
@@ -40,7 +44,7 @@ _MOST_REGIONS_ALONE, _FEWEST_HOT = 4, 3
 _MOST_SITES, _MOST_SITES_VERBOSE = 2, 20
 _NEGLIGIBLE_PERCENT, _NOTABLE_PERCENT = 1, 10
 _LEGEND = {
-    Status.APPROXIMATE: "approximate: hwmon may account for over 5% of it, or the edges are unsure",
+    Status.APPROXIMATE: "approximate: an estimate, or hwmon may account for over 5% of it",
     Status.SCALED: "scaled: an estimate, from the share of the time in brackets",
     Status.PARTIAL: "partial: a known part is missing",
 }
@@ -57,6 +61,7 @@ class ReportPages:
         self._in_detail = [] if style.totals_only and not style.verbose else most_telling(result, findings)
         self._in_detail += throttled(result) if style.verbose else []
         self._has_nesting = has_nesting(result)
+        self._locks = notable_locks(result)
         self._overview = functools.cache(self._new_overview)
         self._legend = functools.cache(self._new_legend)
 
@@ -95,6 +100,7 @@ class ReportPages:
                 page.left_out.append(f"the threads of {plural(rest, 'more region' if regions else 'region')}")
         for region in regions:
             _add_region(page, self._result, region)
+        add_locks(page, self._result, self._locks)
         page.extend(self._legend(has_overview))
 
     def _new_overview(self, rows: int) -> Page:
@@ -183,6 +189,8 @@ def _add_region(page: Page, result: Result, region: Region) -> None:
         found = Styled(found_as(region, page.style), "faint")
         page.line(Styled(region.name, "heading"), found, ours, indent=2)
         _add_times(page, result, region)
+        add_causes(page, region, stacked_bars(region.threads).causes)
+        add_efficiencies(page, region)
     has_ranks = bool(region.ranks) and not never_ran(region.total)
     if has_ranks and not page.detail.statistics:
         page.left_out.append("each rank's threads")
@@ -216,7 +224,7 @@ def _add_times(page: Page, result: Result, region: Region) -> None:
         facts.append(f"{summed} summed over {plural(threads, 'thread') if threads else 'threads'}")
     held_ns = total.held_ns or 0 if is_held_notably(total) else 0
     probes_ns = min(region.overhead_ns or 0, total.wall_ns) - held_ns
-    if held_ns:
+    if held_ns and not total.wall_split:
         facts[-1] += (
             f": {style.time(total.wall_ns - held_ns)} running or waiting, and {style.time(held_ns)} {HELD}"
         )
@@ -261,6 +269,8 @@ def add_legend(page: Page, result: Result, has_overview: bool, shows_throttled: 
         statuses.update(row.wall_status for row in sums)
     if page.style.show_time or any(region.total.wait_ns for region in shown):
         statuses.update(thread.wall_status for thread in threads)
+    if any(has_estimates(row) for row in sums):
+        statuses.add(Status.APPROXIMATE)
     for status, meaning in _LEGEND.items():
         if status in statuses:
             page.line(Styled(MARKS[status], "doubtful"), Styled(f" {meaning}", "faint"), indent=2)

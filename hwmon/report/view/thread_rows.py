@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hwmon.analysis.balance import TIME_EVENTS
 from hwmon.analysis.matching import AnyRow, never_ran, present
 from hwmon.phrases import plural
 from hwmon.report.view.page import Cell, Styled, size
-from hwmon.result import NOT_COUNTED, Shared, Thread, Total, add_counts, worst
+from hwmon.report.view.waits.causes import waiting_matters
+from hwmon.result import NOT_COUNTED, Shared, Thread, Total, add_counts, add_splits, worst
 
 _MOST_IDLE_ROWS = 1
 _BUSIEST_ROWS = 32
@@ -70,9 +72,7 @@ def _flat_lines(threads: Sequence[Thread], lead: str | None, most_rows: int) -> 
     shown = [thread for thread in threads if not (idle and never_ran(thread))]
     others: list[Thread] = []
     if len(shown) > most_rows:
-        # Threads that spin while they wait all count alike.
-        by_work = any(thread.wait_ns for thread in shown)
-        shown.sort(key=lambda thread: -(thread.work_ns or 0) if by_work else -size(thread, lead))
+        shown = _busiest_first(shown, lead)
         keep = min(_BUSIEST_ROWS, most_rows)
         shown, others = shown[:keep], shown[keep:]
     several_processes = len({thread.pid for thread in threads}) > 1
@@ -82,6 +82,14 @@ def _flat_lines(threads: Sequence[Thread], lead: str | None, most_rows: int) -> 
         if group:
             lines.append(Line(Styled(plural(len(group), noun), "summary"), _sum(group)))
     return lines
+
+
+def _busiest_first(threads: Sequence[Thread], lead: str | None) -> list[Thread]:
+    if any(thread.wait_ns for thread in threads):  # Threads that spin while they wait all count alike.
+        return sorted(threads, key=lambda thread: -(thread.work_ns or 0))
+    if lead in TIME_EVENTS and waiting_matters(threads):
+        return sorted(threads, key=lambda thread: -thread.wall_ns)
+    return sorted(threads, key=lambda thread: -size(thread, lead))
 
 
 def _identity(thread: Thread, with_pid: bool) -> str:
@@ -98,12 +106,14 @@ def _sum(threads: Sequence[Thread]) -> Total:
     threads = [thread for thread in threads if not never_ran(thread)] or threads
     calls = present(thread.calls for thread in threads)
     waits, work = present(t.wait_ns for t in threads), present(t.work_ns for t in threads)
+    splits = [thread.wall_split for thread in threads if thread.wall_split]
     return Total(
         calls=sum(calls) if calls else None,
         wall_ns=sum(thread.wall_ns for thread in threads),
         wall_status=worst(*(thread.wall_status for thread in threads)),
         wait_ns=sum(waits) if waits else None,
         work_ns=sum(work) if work else None,
+        wall_split=add_splits(splits) if len(splits) == len(threads) else None,
         counts={
             name: add_counts(thread.counts.get(name, NOT_COUNTED) for thread in threads)
             for name in threads[0].counts

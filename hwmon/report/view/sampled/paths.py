@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from hwmon.report.view.page import Cell, Column, Page, Styled, share_bar
 from hwmon.report.view.sampled.recursion import without_recursion
+from hwmon.report.view.waits.causes import waits_cell
 from hwmon.result import KERNEL, ProfileNode, WallSplit
 
 Path = tuple[str, ...]
@@ -24,10 +25,8 @@ _UNNAMED, _FILE_SUFFIX = "[unknown", re.compile(r"(\.cpython-|\.so\b).*")
 _LEAST_SHARE, _STEP = 0.01, 1.15
 _FULL_CPU = 0.1
 """Where less of the wall time is on a CPU, a share of that counts for less."""
-_NOTABLE_WAIT = 0.05
 _FIGURES_WIDTH, _BAR_WIDTH, _DEEPEST_INDENT = 32, 13, 10
 _THEN = " › "  # noqa: RUF001
-CAUSES = {"runnable": "no CPU free", "io": "I/O"}
 
 
 def own_part(path: Path) -> Path:
@@ -45,13 +44,6 @@ def brief_name(name: str) -> str:
 
 def busy_ns(node: ProfileNode) -> int:
     return node.wall_ns - node.idle_ns
-
-
-def waits_cell(split: WallSplit, most: int = 2) -> str:
-    """The largest causes of waiting, as shares of the whole."""
-    causes = sorted(split._asdict().items(), key=lambda item: -item[1])
-    notable = [(name, ns) for name, ns in causes if name != "cpu" and ns > _NOTABLE_WAIT * sum(split)]
-    return ", ".join(f"{CAUSES.get(name, name)} {ns / sum(split):.0%}" for name, ns in notable[:most])
 
 
 class _Line(NamedTuple):

@@ -11,9 +11,9 @@ from hwmon.report.view.sampled.paths import (
     add_paths,
     brief_name,
     own_part,
-    waits_cell,
 )
 from hwmon.report.view.sampled.summary import ThreadGroup, idle_groups, thread_groups
+from hwmon.report.view.waits.causes import waits_cell
 from hwmon.result import LEFT_OUT, NOT_COUNTED, Profile, Result, label_of
 
 _MOST_PATHS, _FEWEST_PATHS, _PATHS_IF_VERBOSE = 24, 8, 200

@@ -1,0 +1,57 @@
+"""A bar for each thread or rank, which splits its time by cause."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from hwmon.analysis.waits.wording import CAUSES
+from hwmon.report.view.page import Cell, Styled
+from hwmon.report.view.waits.causes import LETTERS
+from hwmon.result import Thread, Total, WallSplit
+
+_WIDTH = 26
+_WITHOUT_CAUSES = {"cpu": "work", "condition": "waiting", "other": "off CPU"}
+
+
+class Bars(NamedTuple):
+    """`causes` are those that some cell draws. `header` is their key, where that fits."""
+
+    header: str
+    cells: list[Cell]
+    causes: list[str]
+
+
+def stacked_bars(rows: Sequence[Thread | Total | None], width: int = _WIDTH) -> Bars:
+    """All on one scale. A row that is None gets no bar."""
+    splits = [row and _drawn_split(row) for row in rows]
+    longest = max((sum(split) for split in splits if split), default=0)
+    lengths = [_lengths(split, longest, width) if split and longest else {} for split in splits]
+    causes = [cause for cause in WallSplit._fields if any(cause in each for each in lengths)]
+    labels = CAUSES if any(row and row.wall_split for row in rows) else _WITHOUT_CAUSES
+    key = " ".join(f"{LETTERS[cause].text} {labels[cause]}" for cause in causes)
+    cells: list[Cell] = [
+        [Styled(LETTERS[cause].text * length, LETTERS[cause].role) for cause, length in each.items()]
+        for each in lengths
+    ]
+    return Bars(key if len(key) <= _WIDTH else "time by cause", cells, causes)
+
+
+def _drawn_split(row: Thread | Total) -> WallSplit | None:
+    """An OpenMP worker's closing barrier lies outside its wall time, and makes its bar longer than that."""
+    if row.calls == 0:
+        return None
+    waited_ns = row.wait_ns or 0
+    if split := row.wall_split:
+        outside_ns = max(waited_ns - (row.wall_ns - split.cpu), 0)
+        return split._replace(condition=split.condition + outside_ns)
+    if row.work_ns is None:
+        return None
+    return WallSplit(
+        cpu=row.work_ns, condition=waited_ns, other=max(row.wall_ns - row.work_ns - waited_ns, 0)
+    )
+
+
+def _lengths(split: WallSplit, longest: int, width: int) -> Mapping[str, int]:
+    edges = [round(width * edge / longest) for edge in accumulate((max(ns, 0) for ns in split), initial=0)]
+    spans = zip(split._fields, pairwise(min(edge, width) for edge in edges), strict=True)
+    return {cause: end - start for cause, (start, end) in spans if end > start}
