@@ -1,5 +1,6 @@
-"""As an ordinary user, the calls in a server's processes equal what its load generator says that it sent."""
+"""Real servers, as an ordinary user. The calls and the first finding agree with their own figures."""
 
+import ctypes.util
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.analysis.waiting_samples import findings_of
 from tests.support import DEADLINE, Background, need, need_program, start_program, total, wait_until
 
 NGINX = """
@@ -90,31 +92,134 @@ def test_redis_in_namespaces_and_under_a_filter(started, measure, build, scratch
     assert run.region["engine"] == "patch" and f"cmdstat_get:calls={total(run.region)[0]}," in own
 
 
-def test_postgres_with_open_connections(serve, launch, scratch, as_user, ordinary_user):
-    def program(name):
-        return need_program(shutil.which(name, path="/usr/lib/postgresql/15/bin") or name)
+def postgres_program(name):
+    return need_program(shutil.which(name, path="/usr/lib/postgresql/15/bin") or name)
 
-    initdb = program("initdb"), "--no-sync", "--no-locale", "-A", "trust", "-U", "tester", scratch / "data"
-    subprocess.run(initdb, check=True, capture_output=True, timeout=DEADLINE, **as_user)
-    settings = "-c", "listen_addresses=", "-c", "autovacuum=off", "-c", "fsync=off"
-    postgres = serve(program("postgres"), "-D", scratch / "data", "-k", scratch, *settings)
-    postgres.expect("ready to accept", "stderr")
-    address = "-h", scratch, "-U", "tester", "postgres"
-    clients = [serve(program("psql"), "-XAt", *address) for _ in range(2)]
-    for client in clients:
-        client.tell("select 'connected';")
-        client.expect("connected")
+
+class Postgres:
+    """A new database, and its server."""
+
+    def __init__(self, serve, directory, as_user, *settings):
+        initdb = postgres_program("initdb"), "--no-sync", "--no-locale", "-A", "trust", "-U", "tester", "data"
+        subprocess.run(initdb, check=True, capture_output=True, timeout=DEADLINE, **as_user)
+        options = (f"--{setting}" for setting in ("listen_addresses=", "autovacuum=off", *settings))
+        self.server = serve(postgres_program("postgres"), "-D", "data", "-k", directory, *options)
+        self.server.expect("ready to accept", "stderr")
+        self.address = "-h", directory, "-U", "tester", "postgres"
+        self._serve = serve
+
+    def connect(self):
+        """A client, and the PID of its backend."""
+        client = self._serve(postgres_program("psql"), "-XAt", *self.address)
+        return client, int(ask(client, "select pg_backend_pid();"))
+
+
+def ask(client, queries):
+    """What psql prints for them."""
+    client.tell(f"{queries}\n\\echo answered")
+    return "".join(client.lines_up_to("answered", "stdout")[:-1]).strip()
+
+
+def test_postgres_with_open_connections(serve, launch, scratch, as_user):
+    postgres = Postgres(serve, scratch, as_user, "fsync=off")
+    clients = [postgres.connect()[0] for _ in range(2)]
 
     # Two open connections run 100 queries each. Then pgbench makes two new ones, which do the same.
     (scratch / "query.sql").write_text("select 1;\n")
-    pgbench = program("pgbench"), "-n", "-c", 2, "-t", 100, "-f", scratch / "query.sql", *address
+    pgbench = postgres_program("pgbench"), "-n", "-c", 2, "-t", 100, "-f", "query.sql", *postgres.address
     load = "sh", "-c", 'echo counting; read go; exec "$@"', "sh", *pgbench
-    hwmon = launch("-p", postgres.pid, "--children", "-f", "PortalRun", *load, **ordinary_user)
+    hwmon = launch("-p", postgres.server.pid, "--children", "-f", "PortalRun", *load, **as_user)
     hwmon.expect("counting")
     for client in clients:
-        client.tell("select 1;\n" * 99 + "select 'done';")
-        client.expect("done")
+        ask(client, "select 1;\n" * 100)
     hwmon.tell()
     run = hwmon.finish()
     assert run.status == 0 and "actually processed: 200/200" in run.stdout
     assert [row["calls"] for row in run.region["threads"] if row["calls"]] == [100] * 4
+
+
+# Debian's postgres does not export exec_simple_query, and PortalRun returns before the commit.
+A_REQUEST = (
+    *("--trigger-code-start", "pg_parse_query", "--trigger-code-stop", "ReadyForQuery"),
+    "--trigger-code-repeat",
+)
+
+
+@pytest.fixture
+def postgres(serve, scratch, as_user):
+    return Postgres(
+        serve, scratch, as_user, "log_lock_waits=on", "deadlock_timeout=10ms", "commit_siblings=0"
+    )
+
+
+@pytest.fixture
+def session(postgres, launch, as_user):
+    """A client with a row to update, its backend, and hwmon, which measures the requests of that."""
+    client, backend = postgres.connect()
+    ask(client, "create table account as select 0 as balance;")
+    hwmon = launch("-p", backend, *A_REQUEST, "sh", "-c", "echo counting; read go", **as_user)
+    hwmon.expect("counting")
+    return client, backend, hwmon
+
+
+def total_and_first_finding(hwmon, scratch):
+    hwmon.tell()
+    run = hwmon.finish()
+    return run.region["total"], findings_of(run, scratch)[0].message
+
+
+@pytest.mark.integration
+def test_a_row_lock_in_postgres(postgres, session, scratch):
+    client, _, hwmon = session
+    holder, _ = postgres.connect()
+    ask(client, "select balance from account;\n" * 50)
+    ask(holder, "begin; update account set balance = 1;")
+    client.tell("set synchronous_commit = off; update account set balance = 2;")
+    postgres.server.expect("still waiting for ShareLock", "stderr")
+    ask(holder, "select pg_sleep(0.5); commit;")
+    logged = postgres.server.expect("acquired ShareLock", "stderr")
+    ask(client, "")
+    measured, finding = total_and_first_finding(hwmon, scratch)
+    assert "for a lock of the program's own" in finding and "epoll_wait, from ProcSleep" in finding
+    own_ms = float(re.search(r"after ([\d.]+) ms", logged)[1])
+    split = measured["slowest_calls"][0]["wall_split"]
+    assert 0.9 * split["poll"] < own_ms * 1e6 < 1.1 * (split["poll"] + split["runnable"])
+
+
+@pytest.mark.integration
+def test_a_slow_commit_in_postgres(session, scratch):
+    """The delay makes it slow on any disk. If the disk is slower still, that is the finding."""
+    client, _, hwmon = session
+    ask(client, "set commit_delay = 50000;\n" + "update account set balance = balance + 1;\n" * 10)
+    measured, finding = total_and_first_finding(hwmon, scratch)
+    assert re.search("(in a sleep|for the disk to sync).*XLogFlush", finding)
+    assert measured["wall_split"]["sleep"] == pytest.approx(10 * 50e6, rel=0.1)
+
+
+@pytest.mark.integration
+def test_cpu_hogs_beside_postgres(session, started, scratch):
+    def queued_ns():
+        return int(Path(f"/proc/{backend}/schedstat").read_text().split()[1])
+
+    client, backend, hwmon = session
+    hogs = [started(Background(start_program("sh", "-c", "while :; do :; done"))) for _ in range(2)]
+    for pid in (backend, *(hog.pid for hog in hogs)):
+        os.sched_setaffinity(pid, [min(os.sched_getaffinity(0))])
+    before = queued_ns()
+    ask(client, "select count(*) from (select generate_series(1, 1000000)) as numbers;\n" * 5)
+    queued = queued_ns() - before
+    measured, finding = total_and_first_finding(hwmon, scratch)
+    assert "waiting for a CPU" in finding
+    assert 0.5 * queued < measured["wall_split"]["runnable"] < 1.1 * queued  # It queues between requests too.
+
+
+@pytest.mark.integration
+def test_threads_that_share_a_connection_to_sqlite(measure, build, scratch, ordinary_user):
+    need(ctypes.util.find_library("sqlite3"), "libsqlite3 is not installed")
+    program = build("services/shared_connection.c", "-l:libsqlite3.so.0")
+    run = measure("-f", "sqlite3_exec", program, **ordinary_user)
+    wall_ns, slept_ns = map(int, run.stdout.split())
+    finding = findings_of(run, scratch)[0].message
+    assert "for the lock at 0x" in finding and "pthread_mutex_lock, from sqlite3_exec" in finding
+    assert "held by sqlite3" in finding
+    assert run.report["locks"][0]["wait_ns"] == pytest.approx(slept_ns, abs=0.1 * wall_ns)

@@ -4,7 +4,7 @@ import pytest
 
 from hwmon.analysis.waits.slow_calls import explain, usual_call
 from hwmon.analysis.waits.wording import CAUSES, callers, place
-from hwmon.result import Blocked, InnerRegion, WallSplit
+from hwmon.result import Blocked, Count, InnerRegion, PerCall, WallSplit
 from tests.analysis.waiting_samples import ROW_LOCK, blocked, node, slow_call, split, timed
 from tests.report.samples import MS, region, result
 
@@ -26,6 +26,7 @@ def test_every_cause_has_a_label():
         ("read", "_start __libc_start_main main __libc_read", "read, from main"),
         ("page fault", "main scan", "a page fault, from scan in main"),
         ("poll", "WaitLatch poll", "poll, from WaitLatch"),
+        ("futex", "main __pthread_clockjoin_ex", "pthread_join, from main"),
         ("read", "", "read"),
     ],
 )
@@ -50,6 +51,13 @@ def test_a_usual_call_has_nothing_of_a_tail_that_is_longer_than_the_slowest_call
     handler = timed("f", calls=1000, slowest=[slow_call(cpu=1, lock=100)] * 10, median=1, cpu=1000, lock=5000)
     usual = usual_call(result(handler), handler)
     assert sum(usual.wall_split) == usual.wall_ns == MS and usual.wall_split.cpu == pytest.approx(MS, 0.001)
+
+
+def test_a_usual_call_has_the_median_cpu_time():
+    handler = timed("f", calls=1000, slowest=[slow_call(cpu=50)] * 10, median=1, cpu=1400, io=900)
+    clock = Count(1400 * MS, per_call=PerCall(0, 0.9 * MS, MS, 50 * MS))
+    handler = handler._replace(total=handler.total._replace(counts={"task-clock": clock}))
+    assert usual_call(result(handler), handler).wall_split == split(cpu=0.9, io=0.1)
 
 
 def test_among_a_few_calls_the_usual_one_is_the_median_itself():

@@ -33,13 +33,13 @@ def test_a_lock_is_named_with_who_waited_and_who_held_it():
     (finding,) = findings(handler, locks=(lock("table_lock", 800),))
     assert finding.message.startswith(
         "handler spends 40% of its wall time waiting for the lock table_lock: 800 ms, in "
-        "pthread_mutex_lock, from update in handler. It was held by compact."
+        "pthread_mutex_lock, from update in handler. The lock was held by compact."
     )
 
 
 def test_a_lock_without_a_name_or_a_holder_says_so():
     (finding,) = findings(contending(90, cpu=10), locks=(lock(None, 90, holder=""),))
-    assert "the lock at 0x7f00" in finding.message and "Its holder was not seen" in finding.message
+    assert "the lock at 0x7f00" in finding.message and "holder was not seen" in finding.message
 
 
 def test_one_lock_is_not_blamed_for_the_waits_of_others():
@@ -62,8 +62,14 @@ def test_one_lock_is_not_blamed_for_the_waits_of_others():
         ("condition", "futex", "next_job pthread_cond_wait", "for other threads", "wakes it"),
         ("condition", "wait4", "convert system", "for a child process", "the child"),
         ("lock", "flock", "save flock", "for a file lock", "lslocks"),
-        ("poll", "epoll_wait", ROW_LOCK, "for a lock of the program's own", "LockAcquire takes it"),
-        ("lock", "futex", "XLogFlush LWLockAcquire sem_wait", "for a lock of the program's own", "LWLock"),
+        ("poll", "epoll_wait", ROW_LOCK, "for a lock of the program's own", "XactLockTableWait takes"),
+        (
+            "lock",
+            "futex",
+            "XLogFlush LWLockAcquire __new_sem_wait_slow64",
+            "for a lock of the program's own",
+            "LWLock",
+        ),
     ],
 )
 def test_each_cause_has_its_place_and_its_own_next_step(reason, call, path, what, step):
@@ -104,6 +110,11 @@ def test_no_alarm_for_a_trifle_or_for_what_hwmon_did():
     for harmless in (timed("a", cpu=70, io=30), timed("a", cpu=0.1, io=1), timed("a", cpu=9, hwmon=90), ours):
         assert findings(harmless) == ()
     assert "lock-contention" not in codes(timed("solve", cpu=900), contending(9, cpu=1))
+
+
+def test_a_sleep_is_the_programs_even_where_the_probes_are_dear():
+    assert codes(contending(30, cpu=70)._replace(mostly_overhead=True)) == ["lock-contention"]
+    assert codes(contending(20, cpu=10, hwmon=70)._replace(mostly_overhead=True)) == []
 
 
 def test_the_waits_of_openmp_are_left_to_the_balance():

@@ -1,5 +1,9 @@
-"""Regions with known waits. Times are given in ms."""
+"""Regions with known waits, whose times are given in ms, and the findings of a real run."""
 
+import json
+
+from hwmon.analysis.findings.choice import choose_findings
+from hwmon.report.saved import load_labelled
 from hwmon.result import Blocked, Count, InnerRegion, Node, SlowCall, WallPerCall, WallSplit
 from tests.report.samples import MS, region, thread
 
@@ -45,3 +49,11 @@ def timed(name, *places, calls=100, slowest=(), median=None, own=None, **parts):
 def node(path, calls=100, **parts):
     whole = split(**parts)
     return Node(tuple(path.split()), calls, sum(whole), {}, wall_split=whole)
+
+
+def findings_of(run, scratch):
+    """Those that its report shows first. They are printed, since they explain most failures."""
+    (path := scratch / "saved.json").write_text(json.dumps(run.report))
+    first = choose_findings(*load_labelled([path])).first
+    print(*(finding.message for finding in first), sep="\n")
+    return first

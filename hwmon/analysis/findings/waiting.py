@@ -111,8 +111,6 @@ def waiting(result: Result, regions: Sequence[RegionWaits]) -> WaitFindings:
 
 
 def _in_total(of: RegionWaits) -> Iterator[_Suspect]:
-    if of.region.mostly_overhead:  # hwmon's stops make threads queue, for locks and for CPUs.
-        return
     times = Counter({wait.cause: wait.ns for wait in of.waits})
     has_notable_lock = times["lock"] > _NOTABLE_SHARES["lock"] * of.busy_ns
     waking_ns = min(times["runnable"], _WAKING_PER_LOCK_WAIT * times["lock"]) if has_notable_lock else 0
@@ -125,8 +123,14 @@ def _in_total(of: RegionWaits) -> Iterator[_Suspect]:
     for wait in of.waits:
         is_notable = wait.ns > _NOTABLE_SHARES.get(wait.cause, MOSTLY) * of.busy_ns
         least_ns = _LEAST_DELAY_NS if wait.cause == "runnable" else _LEAST_SLEEP_NS
-        if (is_notable or wait in leading) and wait.ns > least_ns:
+        if (is_notable or wait in leading) and wait.ns > least_ns and not _may_be_ours(of.region, wait):
             yield _Suspect(of, wait, wait.ns + shifts.get(wait.cause, 0))
+
+
+def _may_be_ours(region: Region, wait: CausedWait) -> bool:
+    """hwmon's probes take CPUs from the threads, and its stops may hold up one that has a lock."""
+    held_ns = region.total.wall_split.hwmon if region.total.wall_split else 0
+    return region.mostly_overhead and (wait.cause == "runnable" or wait.ns < held_ns)
 
 
 def _in_tail(of: RegionWaits) -> Iterator[_Suspect]:

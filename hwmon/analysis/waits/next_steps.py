@@ -16,7 +16,7 @@ from hwmon.analysis.waits.wording import (
 )
 from hwmon.result import Blocked, Lock, LockPath, Status
 
-_NEARLY_ALL = 0.9
+_MOST, _NEARLY_ALL = 0.5, 0.9
 _MAIN_LOCK_SHARE = 0.3
 """With less of the waiting than this, no one lock is to blame."""
 
@@ -30,8 +30,7 @@ class WaitAdvice(NamedTuple):
 
 
 _BY_CAUSE = {
-    "runnable": "It was ready to run, and other threads had the CPUs. Run fewer threads or other programs, "
-    "or allow it more CPUs: check its affinity and its cgroup's quota.",
+    "runnable": "Run fewer threads or other programs beside it, or check its affinity and its CPU quota.",
     "lock": "Hold the lock for less time, or take it less often.",
     "condition": "The time goes in the thread that wakes it, so give -f what that one runs.",
     "io": "Make fewer and larger requests, or overlap them with work.",
@@ -99,8 +98,7 @@ def advise(wait: CausedWait, locks: Sequence[Lock]) -> WaitAdvice:
         return WaitAdvice(
             "for a lock of the program's own",
             where,
-            f"{function} takes it, and hwmon cannot see who holds it. Ask the program (a database lists "
-            "its locks), and have the holder let go sooner.",
+            f"{function} takes that lock. Ask the program who holds it, and have that let go sooner.",
         )
     if wait.cause == "lock" and locks:
         return _about_locks(wait, locks, where)
@@ -130,20 +128,22 @@ def _about_locks(wait: CausedWait, locks: Sequence[Lock], where: str) -> WaitAdv
     if len(locks) > 1 and lock.wait_ns < _NEARLY_ALL * wait.ns:
         name = f"locks, above all {name.removeprefix('the lock ' if lock.name else '')}"
         # The main place may be that of another lock.
-        waiter = _main_path(lock.waiters)
+        waiter, _ = _main_path(lock.waiters)
         its_time = marked_time(lock.wait_ns, lock.status is not Status.COUNTED)
         where = f"{its_time} of it for that one" + (f", in {waiter}" if waiter else "")
-    if holder := _main_path(lock.holders):
-        step = f"It was held by {holder}. Do less there while holding it, or split the lock."
+    holder, held_ns = _main_path(lock.holders)
+    if holder:
+        held = "held" if held_ns > _MOST * lock.wait_ns else "most often seen held"
+        step = f"The lock was {held} by {holder}. Do less while holding it, or split it."
     else:
-        step = "Its holder was not seen. Do less wherever it is held, or split the lock."
+        step = "The lock's holder was not seen. Do less wherever it is held, or split it."
     return WaitAdvice(f"for {name}", where, step)
 
 
-def _main_path(paths: Sequence[LockPath]) -> str:
-    """The callers with most of the time, which many paths may share."""
+def _main_path(paths: Sequence[LockPath]) -> tuple[str, int]:
+    """The callers with most of the time, which many paths may share, and that time."""
     times: dict[str, int] = {}
     for each in paths:
         if name := callers(each.path):
             times[name] = times.get(name, 0) + each.wait_ns
-    return max(times, key=times.__getitem__, default="")
+    return max(times.items(), key=lambda item: item[1], default=("", 0))

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from hwmon.analysis.balance import CLOCKS
 from hwmon.analysis.waits.wording import CAUSES, WAITING_FOR, marked_time, place
 from hwmon.phrases import duration, plural
 from hwmon.result import (
@@ -18,6 +19,7 @@ from hwmon.result import (
     Result,
     SlowCall,
     Status,
+    Total,
     WallSplit,
     add_splits,
 )
@@ -69,7 +71,7 @@ def usual_call(result: Result, region: Region) -> UsualCall | None:
         other, slow = means(of_all, of_slowest)
         return max(other - beyond * (slow - other), 0)
 
-    split = _scaled(list(map(usual, whole, add_splits(splits))), median)
+    split = _around_cpu(total, _scaled(list(map(usual, whole, add_splits(splits))), median))
     all_calls, all_ns = _sums(_inner_regions(result, region))
     slow_calls, slow_walls = _sums([inner for call in slowest for inner in call.inside])
     inside = (
@@ -82,6 +84,16 @@ def usual_call(result: Result, region: Region) -> UsualCall | None:
     )
     longest_first = sorted((inner for inner in inside if inner.calls), key=lambda inner: -inner.wall_ns)
     return UsualCall(median, split, tuple(longest_first))
+
+
+def _around_cpu(total: Total, estimate: WallSplit) -> WallSplit:
+    """The median CPU time is known, unless spinning is in it. The waits share the rest."""
+    per_call = next((total.counts[name].per_call for name in CLOCKS if name in total.counts), None)
+    waits = estimate._replace(cpu=0)
+    if not (per_call and any(waits)) or total.wait_ns:
+        return estimate
+    cpu_ns = min(round(per_call.median), sum(estimate))
+    return _scaled(waits, sum(estimate) - cpu_ns)._replace(cpu=cpu_ns)
 
 
 def _calls_of_callers(region: Region, whole: WallSplit) -> tuple[int, WallSplit]:
@@ -114,7 +126,7 @@ def _scaled(parts: Sequence[float], wall_ns: int) -> WallSplit:
     if not (whole := sum(parts)):
         return WallSplit(other=wall_ns)
     scaled = [int(part * wall_ns / whole) for part in parts]
-    scaled[scaled.index(max(scaled))] += wall_ns - sum(scaled)
+    scaled[parts.index(max(parts))] += wall_ns - sum(scaled)
     return WallSplit(*scaled)
 
 

@@ -46,10 +46,16 @@ _LOCK_WORDS = frozenset(("lock", "rwlock", "spinlock", "mutex", "gil"))
 _TAKING_WORDS = frozenset(("acquire", "wait", "take", "obtain", "spin"))
 _LONGEST_PREFIX = 3
 """As in pg_usleep or uv_mutex_lock."""
-_NEAR = 6
+_NEAR = 7
 _LONGEST_NAME, _LONGEST_CALLERS = 60, 48
 _VAGUE_CALLS = ("futex", "futex_wait", "futex_waitv", "clock_nanosleep", "")
 """The C library's function says more than these."""
+_TAIL_CALLED_BY = {
+    "__new_sem_wait_slow": "sem_wait",
+    "__new_sem_wait_slow64": "sem_wait",
+    "__pthread_clockjoin_ex": "pthread_join",
+}
+"""glibc's public function is no longer on the stack when these sleep."""
 
 
 def words_of(function: str) -> list[str]:
@@ -72,8 +78,8 @@ def own_functions(path: Sequence[str]) -> list[str]:
 
 
 def own_lock_function(path: Sequence[str]) -> str | None:
-    """A function near the end of the path that, by its name, takes a lock: LockAcquire, or spin_lock."""
-    for name in own_functions(path)[:_NEAR]:
+    """The outermost function near the path's end that, by its name, takes a lock, as LockAcquire does."""
+    for name in reversed(own_functions(path)[:_NEAR]):
         words = words_of(name)
         is_about_a_lock = not _LOCK_WORDS.isdisjoint(words)
         if is_about_a_lock and (_only_waits(name) or not _TAKING_WORDS.isdisjoint(words)):
@@ -105,6 +111,7 @@ def _shortened(name: str) -> str:
 def call_name(blocked: Blocked) -> str:
     """What the thread slept in, such as fdatasync or pthread_mutex_lock."""
     last = blocked.path[-1] if blocked.path else ""
+    last = _TAIL_CALLED_BY.get(last, last)
     is_public = is_library(last) and not last.startswith("_") and last != "syscall"
     if blocked.call in _VAGUE_CALLS and is_public:
         return _shortened(last)
