@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from hwmon.counting.active_time import ActiveTime
+from hwmon.counting.calls.waiting import NO_WAITING, Waiting
 from hwmon.counting.reading import Reading
-from hwmon.counting.waiting import NO_WAITING, Waiting
 
 MOST_NODES = 32768
 

@@ -8,12 +8,12 @@ from operator import sub
 from hwmon.counting.active_time import ActiveTime
 from hwmon.counting.call_tree import CallTree, RegionPath
 from hwmon.counting.calls.log import CallLog
+from hwmon.counting.calls.waiting import NO_WAITING, Waiting
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.histogram import Histogram
 from hwmon.counting.nesting import Nesting
 from hwmon.counting.off_cpu.log import OffCpuLog
 from hwmon.counting.reading import Reading, Readings
-from hwmon.counting.waiting import NO_WAITING, Waiting
 
 Terms = Mapping[str, Sequence[tuple[int, int]]]
 """For each event, the words that make it up and their factors."""

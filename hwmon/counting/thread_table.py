@@ -14,6 +14,7 @@ from hwmon.counting.run_context import RunContext
 from hwmon.counting.tally import Tallies
 from hwmon.events.diagnosis.open_errors import explain_open_error
 from hwmon.kernel import perf, procfs
+from hwmon.kernel.machine import rank_of_process
 from hwmon.result import Status
 
 _LONG_RUN_NS = 10_000_000
@@ -68,6 +69,8 @@ class ThreadTable:
         self.active_times: defaultdict[str, ActiveTime] = defaultdict(ActiveTime)
         self.active_in_nodes: defaultdict[RegionPath, ActiveTime] = defaultdict(ActiveTime)
         self.may_have_a_tree = False
+        self.ranks: dict[int, int] = {}
+        """The MPI rank of each process that has one, by its pid."""
         self.profiler: SamplerSource | None = None
         """Set if each row has a sampler of its own."""
         self.began = time.monotonic_ns()
@@ -116,6 +119,10 @@ class ThreadTable:
             if error.errno == errno.EACCES and not procfs.executable(tid):
                 reason = "Their process is not dumpable, so only root may count it. Run hwmon with sudo."
             self.give_up_on(row, reason)
+
+    def learn_rank(self, pid: int) -> None:
+        if (rank := rank_of_process(pid)) is not None:
+            self.ranks[pid] = rank
 
     def give_up_on(self, row: ThreadRow, reason: str) -> None:
         row.status = Status.NOT_COUNTED

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from hwmon.analysis.balance import WORK
 from hwmon.analysis.matching import spread_of
 from hwmon.counting.call_tree import RegionPath
+from hwmon.counting.calls.waiting import NO_WAITING
 from hwmon.counting.thread_table import ThreadRow, ThreadTable
-from hwmon.counting.waiting import NO_WAITING
 from hwmon.result import Busiest, Node, Spread, Status
 
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from hwmon.analysis.merging.rank_labels import with_ranks
 from hwmon.analysis.throttling import throttled_alike
 from hwmon.counting.gate import Gate
 from hwmon.counting.run_context import RunContext
@@ -264,6 +265,8 @@ class Run:
         )
         if triggers and final:
             result = triggers.explain_wall_time(result)
+        if self._table.ranks:
+            result = with_ranks(result, self._table.ranks.get)
         (result,) = throttled_alike([result])
         sampled_ns = self._profiler.added_ns() if final and self._profiler else {}
         result = OwnCost(self._counters, self._table.rows, sampled_ns, ended=final).add_to(result)

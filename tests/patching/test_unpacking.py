@@ -2,7 +2,7 @@
 
 import struct
 
-from hwmon.counting.waiting import Waiting
+from hwmon.counting.calls.waiting import Waiting
 from hwmon.kernel.built.runtime_types import (
     C,
     CBucket,

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from hwmon.counting.calls.waiting import NO_WAITING, Waiting
 from hwmon.counting.histogram import Histogram
-from hwmon.counting.waiting import NO_WAITING, Waiting
 from hwmon.result import SLOWEST_KEPT, InnerRegion
 
 FRAGMENT, CUT_SHORT = 1, 2

@@ -29,7 +29,7 @@ Move = tuple[int, RegionPath]
 """From that time on the gate's clock, the thread was in those regions."""
 
 
-class Piece(NamedTuple):
+class OffCpuPiece(NamedTuple):
     """Time off the CPU in one path, for one cause. It may add up several `times`, from `start` on.
 
     `size` is the number of binary digits in the length of each whole sleep.
@@ -60,8 +60,8 @@ class OffCpuLog:
 
     def __init__(self) -> None:
         self.moves: list[Move] = []
-        self.pieces: list[Piece] = []
-        self.traced: list[Piece] | None = None
+        self.pieces: list[OffCpuPiece] = []
+        self.traced: list[OffCpuPiece] | None = None
         """Each piece by itself, if there is a trace. `untraced` counts those that found no room."""
         self.gate: Gate | None = None
         self.is_following = self.was_followed = False
@@ -150,7 +150,7 @@ class OffCpuLog:
             sums = joined.setdefault((bisect_right(in_order, start), path, cause, size), [start, 0, 0])
             sums[1] += ns
             sums[2] += times
-        self.pieces = [Piece(start, *key[1:], ns, times) for key, (start, ns, times) in joined.items()]
+        self.pieces = [OffCpuPiece(start, *key[1:], ns, times) for key, (start, ns, times) in joined.items()]
         self._most_pieces = 2 * len(self.pieces) + max(_PIECES_KEPT, len(in_order))
 
     def _read(self, take_moves: Callable[[], None], now: int) -> None:
@@ -221,7 +221,7 @@ class OffCpuLog:
         while start < end:
             until = min(moves[following][0], end) if following < len(moves) else end
             if following and until > start and (path := moves[following - 1][1]):
-                self.pieces.append(Piece(start, path, cause, size, until - start))
+                self.pieces.append(OffCpuPiece(start, path, cause, size, until - start))
             start, following = max(start, until), following + 1
         if self.traced is not None:
             if len(self.traced) < _MOST_TRACED:

@@ -158,6 +158,7 @@ class TaskTree:
             self._table.open_late(task.add_row(self._table), pid)
         if task.row:
             task.row.comm, task.row.command = task.comm, process.command
+            self._table.learn_rank(pid)
         process.traces_its_children = program_traits(f"/proc/{pid}/exe").uses_ptrace
         if is_command:
             self.keep_records(task)

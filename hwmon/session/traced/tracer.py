@@ -135,6 +135,7 @@ class Tracer:
         if living is None:
             raise seize.already_exited(pid)
         tracer_policy.refuse_leak_checker(living)
+        self._table.learn_rank(pid)
         root.command = procfs.executable(living)
         root.traces_its_children = program_traits(f"/proc/{living}/exe").uses_ptrace
         for tid, task in tasks.items():

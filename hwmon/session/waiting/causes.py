@@ -9,8 +9,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from hwmon.counting.call_tree import RegionPath
-from hwmon.counting.off_cpu.log import HELD, RUNNABLE, UNSEEN, WAKING, Piece
-from hwmon.counting.waiting import Waiting
+from hwmon.counting.calls.waiting import Waiting
+from hwmon.counting.off_cpu.log import HELD, RUNNABLE, UNSEEN, WAKING, OffCpuPiece
 from hwmon.result import WallSplit
 from hwmon.session.waiting.sleepers import SleepPlace
 
@@ -27,14 +27,14 @@ _SLEEPS = ("lock", "condition", "io", "poll", "sleep")
 class Sightings:
     """How often each place was found, by the regions and the size of the sleep. `wider` has all threads'."""
 
-    def __init__(self, pieces: Iterable[Piece], wider: "Sightings | None" = None) -> None:
+    def __init__(self, pieces: Iterable[OffCpuPiece], wider: "Sightings | None" = None) -> None:
         self._found = defaultdict[tuple[RegionPath, int], Counter[Hashable]](Counter)
         self._sources = (self, wider) if wider else (self,)
         for piece in pieces:
             if isinstance(piece.cause, SleepPlace):
                 self._found[piece.path, piece.size][piece.cause] += piece.times
 
-    def like(self, piece: Piece) -> Counter[Hashable]:
+    def like(self, piece: OffCpuPiece) -> Counter[Hashable]:
         for distance in range(1 + (_FURTHEST_BRIEF if piece.size <= _BRIEF_SIZE else _FURTHEST_LONG)):
             for source in self._sources:
                 for size in (piece.size + distance, piece.size - distance):
@@ -52,11 +52,11 @@ class Causes:
         self.ns, self.estimated, self.brief = (defaultdict[Hashable, float](float) for _ in range(3))
 
     @classmethod
-    def of(cls, pieces: Iterable[Piece], sightings: Sightings) -> "Causes":
-        causes, unseen = cls(), Counter[Piece]()
+    def of(cls, pieces: Iterable[OffCpuPiece], sightings: Sightings) -> "Causes":
+        causes, unseen = cls(), Counter[OffCpuPiece]()
         for piece in pieces:
             if piece.cause is UNSEEN:
-                unseen[Piece(0, piece.path, UNSEEN, piece.size, 0)] += piece.ns
+                unseen[OffCpuPiece(0, piece.path, UNSEEN, piece.size, 0)] += piece.ns
             else:
                 is_brief = (piece.ns // piece.times).bit_length() <= _BRIEF_SIZE
                 causes._add(piece.cause, piece.ns, piece.cause is WAKING, is_brief)

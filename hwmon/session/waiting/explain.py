@@ -8,11 +8,11 @@ from typing import Any
 
 from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.calls.times import TimedCall
-from hwmon.counting.off_cpu.log import UNSEEN, WAKING, Piece
+from hwmon.counting.calls.waiting import NO_WAITING
+from hwmon.counting.off_cpu.log import UNSEEN, WAKING, OffCpuPiece
 from hwmon.counting.reading import Reading
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.thread_table import ThreadRow, ThreadTable
-from hwmon.counting.waiting import NO_WAITING
 from hwmon.result import Node, Region, Result, SlowCall, Status, add_splits
 from hwmon.session.waiting.causes import Causes, RowSplit, Sightings, estimated_parts, part_of, split
 from hwmon.session.waiting.holders import Holders
@@ -32,7 +32,7 @@ class _ThreadCauses:
             defaultdict[str, Causes](Causes),
             defaultdict[RegionPath, Causes](Causes),
         )
-        by_path = defaultdict[RegionPath, list[Piece]](list)
+        by_path = defaultdict[RegionPath, list[OffCpuPiece]](list)
         for piece in self.pieces:
             by_path[piece.path].append(piece)
         for path, pieces in by_path.items():
@@ -87,7 +87,7 @@ class WallTimeExplainer:
                     labels[kind] = self._label(piece, causes.sightings)
                 track.off_cpu(piece.start, piece.ns, *labels[kind])
 
-    def _label(self, piece: Piece, sightings: Sightings) -> tuple[str, Mapping[str, str]]:
+    def _label(self, piece: OffCpuPiece, sightings: Sightings) -> tuple[str, Mapping[str, str]]:
         """A sleep that no look has found is called after the likeliest reason, and marked."""
         cause = sightings.like(piece).most_common(1)[0][0] if piece.cause is UNSEEN else piece.cause
         reason = part_of(cause, self._places.reasons)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hwmon.counting.calls.log import CallLog
 from hwmon.counting.calls.times import CallTimes, TimedCall
-from hwmon.counting.waiting import Waiting
+from hwmon.counting.calls.waiting import Waiting
 from hwmon.kernel.built.runtime_types import C, CTimings
 from hwmon.result import InnerRegion
 from hwmon.triggers.patch.runtime.events import Columns

@@ -6,11 +6,11 @@ from operator import add, sub
 from typing import NamedTuple
 
 from hwmon.counting.call_tree import RegionPath
+from hwmon.counting.calls.waiting import Waiting
 from hwmon.counting.caveats import Caveat
 from hwmon.counting.off_cpu.log import Move
 from hwmon.counting.reading import Reading
 from hwmon.counting.tally import Tallies, Tally, Terms
-from hwmon.counting.waiting import Waiting
 from hwmon.kernel.built.runtime_types import C, CMailbox, CRecord
 from hwmon.triggers.engine_names import PATCH_ENGINE
 from hwmon.triggers.patch.counts.single_calls import WAITS, deliver_times
