@@ -102,7 +102,7 @@ def test_a_lock_comes_before_the_wait_for_a_cpu_that_it_brings_about():
 
 
 def test_a_busy_machine_does_not_hide_a_sleep():
-    assert codes(timed("handler", cpu=10, io=30, runnable=60)) == ["no-cpu-free", "waiting"]
+    assert codes(timed("handler", cpu=20, io=15, runnable=65)) == ["no-cpu-free", "waiting"]
 
 
 def test_no_alarm_for_a_trifle_or_for_what_hwmon_did():

@@ -18,6 +18,7 @@ from hwmon.result import Region, Result, SlowCall, WallSplit, add_splits
 
 MOSTLY = 0.5
 _NOTABLE_SHARES = {"lock": 0.1, "runnable": 0.3}
+_NOTABLE_SLEEPS = 0.3
 _LEAST_SLEEP_NS = 2_000_000
 _LEAST_DELAY_NS = 20_000_000
 """Any thread may lose its CPU for a few of the scheduler's turns, and any one call may be that unlucky."""
@@ -116,9 +117,9 @@ def _in_total(of: RegionWaits) -> Iterator[_Suspect]:
     waking_ns = min(times["runnable"], _WAKING_PER_LOCK_WAIT * times["lock"]) if has_notable_lock else 0
     shifts = {"lock": waking_ns, "runnable": -waking_ns}
     leading = list(of.waits[:1]) if of.mostly_waits else []
-    # A busy machine must not hide what the region would mostly wait for on a quiet one.
+    # On a busy machine each sleep ends in a wait for a CPU, which must not hide the sleep.
     sleeps = [wait for wait in of.waits if wait.cause != "runnable"]
-    if sum(wait.ns for wait in sleeps) > MOSTLY * (of.busy_ns - times["runnable"]):
+    if leading and sum(wait.ns for wait in sleeps) > _NOTABLE_SLEEPS * (of.busy_ns - times["runnable"]):
         leading += sleeps[:1]
     for wait in of.waits:
         is_notable = wait.ns > _NOTABLE_SHARES.get(wait.cause, MOSTLY) * of.busy_ns

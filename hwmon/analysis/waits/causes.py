@@ -33,7 +33,8 @@ def waits_of(region: Region, row: Total | SlowCall) -> list[CausedWait]:
     if not row.wall_split:
         return []
     times = _without_parallel_waits(region, row.wall_split, row.blocked_in)._asdict()
-    estimated = set(row.estimated_parts)
+    is_rough = isinstance(row, Total) and row.wall_status is Status.APPROXIMATE
+    estimated = set(times if is_rough else row.estimated_parts)
     for blocked in row.blocked_in:
         if cause_of(blocked) != blocked.reason:
             moved = min(blocked.wall_ns, times[blocked.reason])
