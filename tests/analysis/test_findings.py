@@ -37,7 +37,8 @@ def test_each_missing_name_keeps_its_own_cause():
 
 def test_imbalance_is_laid_to_the_callee_and_says_what_balance_would_save():
     (finding,) = choose_findings(result(parallel([3, 11], "outer"), parallel([2, 10], "loop"))).first
-    assert finding.message.startswith("loop is out of balance: the busiest thread works 1.67 times")
+    assert finding.message.startswith("loop is out of balance: the others wait for thread 101 (worker),")
+    assert "works 1.67 times the mean" in finding.message
     assert "save about 4.00 ms of 81.2 ms" in finding.message
 
 
