@@ -37,7 +37,7 @@ def test_a_place_names_the_callers_that_tell_something(call, path, text):
 def test_stripped_code_goes_by_its_file_and_a_long_name_is_cut():
     path = ("[cut short]", "start_thread", "[unknown in memcached]", "pthread_mutex_lock")
     assert place(Blocked("lock", "futex", path, 1)) == "pthread_mutex_lock, from [unknown in memcached]"
-    assert callers(["[cut short]"]) == ""
+    assert callers(["[cut short]", "[unknown]"]) == ""
     assert callers(["main", f"Table<{'Key, ' * 40}int>::put"]) == "Table<...>::put"
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from hwmon.phrases import duration
-from hwmon.result import CUT_SHORT, LEFT_OUT, NOT_SAMPLED, Blocked, Lock
+from hwmon.result import CUT_SHORT, LEFT_OUT, NOT_SAMPLED, UNKNOWN, Blocked, Lock
 
 CAUSES: Mapping[str, str] = {
     "cpu": "on CPU",
@@ -95,7 +95,7 @@ def callers(path: Sequence[str]) -> str:
     """The telling end of a path, as "ProcSleep in XactLockTableWait". It is empty if nothing is known."""
     own = own_functions(path)
     if not own:
-        known = [name for name in path if name not in (CUT_SHORT, NOT_SAMPLED, LEFT_OUT)]
+        known = [name for name in path if name not in (CUT_SHORT, NOT_SAMPLED, LEFT_OUT, UNKNOWN)]
         return _shortened(next((name for name in reversed(known) if not is_library(name)), ""))
     telling = [name for name in own[:_NEAR] if not _only_waits(name)] or own
     both = " in ".join(telling[:2])
