@@ -120,7 +120,10 @@ def test_a_sleep_is_the_programs_even_where_the_probes_are_dear():
 def test_the_waits_of_openmp_are_left_to_the_balance():
     loop = parallel([2, 2, 50], "loop")
     total = loop.total._replace(wall_ns=150 * MS, wall_split=split(cpu=54, condition=66, lock=30))
-    assert codes(loop._replace(total=total)) == ["work-imbalance"]
+    loop = loop._replace(total=total)
+    assert codes(loop) == ["work-imbalance"]
+    assert codes(loop, timed("save", cpu=1, io=20)) == ["work-imbalance", "waiting"]
+    assert codes(loop, timed("save", cpu=1, io=200)) == ["waiting", "work-imbalance"]
 
 
 def test_the_callee_speaks_for_its_callers_unless_it_is_the_librarys():

@@ -45,7 +45,7 @@ class RegionWaits(NamedTuple):
 
 
 class WaitFindings(NamedTuple):
-    """`major` are about regions that mostly wait. They come before other findings, and `minor` after."""
+    """`major` come before the findings about OpenMP and MPI, and `minor` after them."""
 
     major: Sequence[Finding]
     minor: Sequence[Finding]
@@ -107,7 +107,8 @@ def waiting(result: Result, regions: Sequence[RegionWaits]) -> WaitFindings:
         )
         for number, suspect in enumerate(suspects)
     ]
-    is_major = any(suspect.of.mostly_waits and not suspect.call for suspect in suspects)
+    parallel_ns = max((region.total.wait_ns or 0 for region in result.regions), default=0)
+    is_major = any(each.of.mostly_waits and each.wait.ns > parallel_ns for each in suspects if not each.call)
     return WaitFindings(findings, []) if is_major else WaitFindings([], findings)
 
 
