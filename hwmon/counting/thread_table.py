@@ -89,7 +89,7 @@ class ThreadTable:
         )
         tallies.calls.gate = tallies.off_cpu.gate = self._run.gate if self._run.gate.in_use else None
         tallies.calls.track = self.trace.new_track(pid, tid) if self.trace else None
-        tallies.off_cpu.traced = [] if self.trace else None
+        tallies.off_cpu.pieces.is_traced = bool(self.trace)
         self.rows.append(ThreadRow(pid, tid, ppid, comm, command, tallies))
         return self.rows[-1]
 

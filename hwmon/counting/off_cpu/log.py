@@ -7,72 +7,47 @@ thread's moves between regions, the tracer its stops, and a look at a sleeping t
 import contextlib
 import time
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
-from typing import NamedTuple
 
 from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.gate import Gate
+from hwmon.counting.off_cpu.pieces import HELD, RUNNABLE, UNSEEN, WAKING, Move, Pieces, Stretch
 from hwmon.counting.off_cpu.switches import LEFT, PREEMPTED, SwitchRecords
 from hwmon.counting.off_cpu.waking import WakingTimes
 from hwmon.counting.reading import Readings
 from hwmon.kernel.sandbox import namespaces
 
-RUNNABLE, WAKING, HELD, UNSEEN = "runnable", "waking", "hwmon", "unseen"
-"""The causes that are no place. WAKING is an estimate of RUNNABLE, and UNSEEN a sleep that no look found."""
 _LATELY_NS = 1_000_000_000
-_PIECES_KEPT, _MOVES_KEPT, _MOST_TRACED = 2048, 256, 200_000
+_MOVES_KEPT = 256
 _SHORTEST_SWITCH_NS = 1000
-_TIME = itemgetter(0)
+_FIRST, _SECOND = itemgetter(0), itemgetter(1)
 
-Move = tuple[int, RegionPath]
-"""From that time on the gate's clock, the thread was in those regions."""
-
-
-class OffCpuPiece(NamedTuple):
-    """Time off the CPU in one path, for one cause. It may add up several `times`, from `start` on.
-
-    `size` is the number of binary digits in the length of each whole sleep.
-    """
-
-    start: int
-    path: RegionPath
-    cause: Hashable
-    size: int
-    ns: int
-    times: int = 1
-
-
-class _Absence(NamedTuple):
-    start: int
-    end: int
-    cause: Hashable
+_Absence = tuple[int, int, Hashable]
+"""The start, end and cause of one time off the CPU."""
 
 
 class OffCpuLog:
     """`lost_ns` is the time of which the records were overwritten before they were read."""
 
     __slots__ = (
-        "_cause", "_checked_at", "_clock_offset", "_left_at", "_most_pieces", "_records", "_stops", "_waking",
-        "gate", "is_following", "lost_ns", "moves", "pieces", "slept_at", "traced", "untraced",
-        "was_followed",
+        "_cause", "_checked_at", "_clock_offset", "_left_at", "_records", "_seen", "_slept_at", "_stops",
+        "_waking", "gate", "is_following", "lost_ns", "moves", "pieces", "was_followed",
     )  # fmt: skip
 
     def __init__(self) -> None:
         self.moves: list[Move] = []
-        self.pieces: list[OffCpuPiece] = []
-        self.traced: list[OffCpuPiece] | None = None
-        """Each piece by itself, if there is a trace. `untraced` counts those that found no room."""
+        """On the gate's clock."""
+        self.pieces = Pieces()
         self.gate: Gate | None = None
         self.is_following = self.was_followed = False
-        self.lost_ns = self.untraced = 0
-        self.slept_at = 0
-        """When it last went to sleep in a region."""
+        self.lost_ns = self._slept_at = self._checked_at = 0
         self._stops: list[tuple[int, int]] = []
-        self._left_at, self._checked_at = 0, 0
-        """The first is 0 while the thread is on a CPU."""
+        self._left_at = 0
+        """As far as the records have been read: since when the thread is off the CPU, or else 0."""
         self._cause: Hashable = UNSEEN
-        self._most_pieces = _PIECES_KEPT
+        self._seen: tuple[int, Hashable] = 0, UNSEEN
+        """The start and the place of the latest sleep that was looked at."""
 
     def follow(self, tid: int, event: int) -> None:
         """With the thread stopped. The event records its switches."""
@@ -97,9 +72,14 @@ class OffCpuLog:
 
     def add_whole_calls(self, path: RegionPath, starts: Readings, ends: Readings) -> None:
         """The moves of those that left the CPU."""
-        for start, end, *on_cpu in zip(starts.times, ends.times, starts.words[1], ends.words[1], strict=True):
-            if end - start - on_cpu[1] + on_cpu[0] > _SHORTEST_SWITCH_NS:
+        columns = starts.times, ends.times, starts.words[1], ends.words[1]
+        for start, end, cpu_before, cpu_after in zip(*columns, strict=True):
+            if end - start > cpu_after - cpu_before + _SHORTEST_SWITCH_NS:
                 self.moves += (start, path), (end, ())
+
+    def has_slept_lately(self, now: int) -> bool:
+        """In a region."""
+        return now < self._slept_at + _LATELY_NS
 
     @property
     def sleep(self) -> Hashable:
@@ -107,19 +87,27 @@ class OffCpuLog:
         is_inside = self._left_at and self.moves and self.moves[-1][1]
         return self._cause if is_inside and self._cause is not RUNNABLE else None
 
-    def has_moved(self) -> bool:
-        """Whether it has left a CPU or got one since the last update."""
-        return self._records.has_news()
+    def unseen_sleep(self) -> int:
+        """Since when it sleeps at this instant. 0 if it does not, or if that sleep has been looked at."""
+        header, when = self._records.latest() if self.is_following else (0, 0)
+        since = when + self._clock_offset if header & (LEFT | PREEMPTED) == LEFT else 0
+        return since if since != self._seen[0] else 0
 
-    def saw(self, place: Hashable, now: int) -> None:
-        """It is where that sleep is."""
-        self._cause, self.slept_at = place, now
+    def is_inside_since(self, when: int, take_moves: Callable[[], None]) -> bool:
+        """Whether it has been in any region from then on."""
+        take_moves()
+        first = max(bisect_right(self._real_moves(), when, key=_FIRST) - 1, 0)
+        return any(map(_SECOND, self.moves[first:]))
+
+    def saw(self, since: int, place: Hashable) -> None:
+        """It is where the sleep was that began then. Call it before the next update."""
+        self._seen, self._slept_at = (since, place), time.monotonic_ns()
+        if self._left_at >= since:
+            self._cause = place
 
     def update(self, take_moves: Callable[[], None], now: int) -> None:
         """The thread may be running."""
-        if not self.is_following:
-            del self.moves[:-1]
-        elif self._records.has_news():
+        if self.is_following and self._records.has_news():
             self._read(take_moves, now)
         elif not self._left_at:
             del self.moves[:-1]
@@ -129,109 +117,83 @@ class OffCpuLog:
 
     def cut(self, take_moves: Callable[[], None], is_counted: bool = True) -> None:
         """Take all the time up to now, also that of a sleep which goes on."""
-        kept, now = len(self.pieces), time.monotonic_ns()
+        kept, now = self.pieces, time.monotonic_ns()
+        self.pieces = kept if is_counted else Pieces()
         self._read(take_moves, now)
         if 0 < self._left_at < now:
-            (absence,) = self._with_stops([_Absence(self._left_at, now, self._cause)])
-            self._add(self._real_moves(), *absence, (now - self._left_at).bit_length())
+            cause = HELD if self._was_stopped(self._left_at, now) else self._cause
+            self.pieces.add(
+                [(self._left_at, now, cause, (now - self._left_at).bit_length())], self._real_moves()
+            )
             self._left_at = now
-            self._forget_moves_before(now)
-        if not is_counted:
-            del self.pieces[kept:]
-
-    @property
-    def is_crowded(self) -> bool:
-        return len(self.pieces) > self._most_pieces
-
-    def compact(self, edges: Iterable[int]) -> None:
-        """Join the pieces that lie between the same edges: those of the calls that may need their own."""
-        in_order, joined = sorted(edges), dict[tuple[int, RegionPath, Hashable, int], list[int]]()
-        for start, path, cause, size, ns, times in self.pieces:
-            sums = joined.setdefault((bisect_right(in_order, start), path, cause, size), [start, 0, 0])
-            sums[1] += ns
-            sums[2] += times
-        self.pieces = [OffCpuPiece(start, *key[1:], ns, times) for key, (start, ns, times) in joined.items()]
-        self._most_pieces = 2 * len(self.pieces) + max(_PIECES_KEPT, len(in_order))
+            self._forget_before(now)
+        self.pieces = kept
 
     def _read(self, take_moves: Callable[[], None], now: int) -> None:
         """The records come first, so that the moves reach at least as far."""
         words, known_share = self._records.take()
         take_moves()
-        if any(path for _, path in self.moves) or now < self.slept_at + _LATELY_NS:
-            self._add_absences(self._absences(words, known_share), known_share)
-        elif known_share < 1 or words:  # A server may switch all the time, and never in a region.
+        if self.has_slept_lately(now) or any(map(_SECOND, self.moves)):
+            stretches = self._stretches(self._absences(words, known_share), known_share)
+            if self.pieces.add(stretches, self._real_moves()):
+                self._slept_at = now
+        elif words:  # A server may switch all the time, and never in a region.
             self._waking.skip()
-            self._left_at = 0
             self._absences(words[-2:], 1)
         if words:
-            self._forget_moves_before(words[-1] + self._clock_offset)
+            self._forget_before(self._left_at or words[-1] + self._clock_offset)
 
-    def _absences(self, words: memoryview, known_share: float) -> list[_Absence]:
+    def _absences(self, words: list[int], known_share: float) -> list[_Absence]:
         """Those that have ended."""
-        found, offset = [], self._clock_offset
+        found: list[_Absence] = []
+        offset, left_at, cause, (seen_since, place) = (
+            self._clock_offset,
+            self._left_at,
+            self._cause,
+            self._seen,
+        )
         if known_share < 1 and words:
-            if 0 < self._left_at < self._checked_at:
-                found.append(_Absence(self._left_at, self._checked_at, self._cause))
+            if 0 < left_at < self._checked_at:
+                found.append((left_at, self._checked_at, cause))
             self.lost_ns += max(words[1] + offset - self._checked_at, 0)
-            self._left_at = 0
-        left_at, cause = self._left_at, self._cause
+            left_at = 0
         for header, when in zip(words[::2], words[1::2], strict=True):
             if header & LEFT:
-                left_at, cause = when + offset, RUNNABLE if header & PREEMPTED else UNSEEN
+                left_at = when + offset
+                cause = RUNNABLE if header & PREEMPTED else place if left_at == seen_since else UNSEEN
             elif left_at:
-                found.append(_Absence(left_at, when + offset, cause))
+                found.append((left_at, when + offset, cause))
                 left_at = 0
         self._left_at, self._cause = left_at, cause
         return found
 
-    def _add_absences(self, absences: list[_Absence], known_share: float) -> None:
+    def _stretches(self, absences: list[_Absence], known_share: float) -> list[Stretch]:
+        """A sleep has two: until it is woken, and until it has a CPU."""
         sleeps = [end - start for start, end, cause in absences if cause is not RUNNABLE]
-        preempted_ns = sum(end - start for start, end, _ in absences) - sum(sleeps)
+        preempted_ns = sum([end - start for start, end, cause in absences if cause is RUNNABLE])
         parts, is_exact = self._waking.after(sleeps, preempted_ns, known_share)
-        waking, moves = iter(parts), self._real_moves()
-        for (start, end, recorded), (_, _, cause) in zip(absences, self._with_stops(absences), strict=True):
-            woken = end if recorded is RUNNABLE else end - next(waking)
-            if cause is HELD or cause is RUNNABLE:
-                self._add(moves, start, end, cause)
-            elif self._add(moves, start, woken, cause, (end - start).bit_length()) or woken == start:
-                self.slept_at = end
-                self._add(moves, woken, end, RUNNABLE if is_exact else WAKING)
+        waking_ns, waking = iter(parts), RUNNABLE if is_exact else WAKING
+        stretches: list[Stretch] = []
+        for start, end, cause in absences:
+            woken = start if cause is RUNNABLE else end - next(waking_ns)
+            if self._stops and self._was_stopped(start, end):
+                stretches.append((start, end, HELD, 0))
+            elif cause is RUNNABLE:
+                stretches.append((start, end, RUNNABLE, 0))
+            else:
+                stretches += (start, woken, cause, (end - start).bit_length()), (woken, end, waking, 0)
+        return stretches
 
-    def _with_stops(self, absences: list[_Absence]) -> list[_Absence]:
-        """One that overlaps a stop is hwmon's, from the trap or signal to the thread's next instruction."""
-        if not (stops := self._stops) or not absences:
-            return absences
-        marked, at = [], 0
-        for absence in absences:
-            while at < len(stops) and stops[at][1] < absence.start:
-                at += 1
-            is_held = at < len(stops) and stops[at][0] <= absence.end
-            marked.append(_Absence(absence.start, absence.end, HELD) if is_held else absence)
-        del stops[:at]
-        return marked
+    def _was_stopped(self, start: int, end: int) -> bool:
+        """Then all of that time is hwmon's, from the trap or signal to the thread's next instruction."""
+        following = bisect_right(self._stops, start, key=_SECOND)
+        return following < len(self._stops) and self._stops[following][0] <= end
 
     def _real_moves(self) -> Sequence[Move]:
         if not (gate := self.gate):
             return self.moves
         return [(gate.real_time(when), path) for when, path in self.moves]
 
-    def _add(self, moves: Sequence[Move], start: int, end: int, cause: Hashable, size: int = 0) -> bool:
-        """Returns whether any of that time was in a region."""
-        following, before = bisect_right(moves, start, key=_TIME), len(self.pieces)
-        while start < end:
-            until = min(moves[following][0], end) if following < len(moves) else end
-            if following and until > start and (path := moves[following - 1][1]):
-                self.pieces.append(OffCpuPiece(start, path, cause, size, until - start))
-            start, following = max(start, until), following + 1
-        if self.traced is not None:
-            if len(self.traced) < _MOST_TRACED:
-                self.traced += self.pieces[before:]
-            else:
-                self.untraced += len(self.pieces) - before
-        return len(self.pieces) > before
-
-    def _forget_moves_before(self, when: int) -> None:
-        """And the stops."""
-        when = self._left_at or when
-        del self.moves[: max(bisect_right(self._real_moves(), when, key=_TIME) - 1, 0)]
-        del self._stops[: bisect_right(self._stops, when - 1, key=itemgetter(1))]
+    def _forget_before(self, when: int) -> None:
+        del self.moves[: max(bisect_right(self._real_moves(), when, key=_FIRST) - 1, 0)]
+        del self._stops[: bisect_right(self._stops, when, key=_SECOND)]

@@ -1,11 +1,12 @@
 """The kernel's record of each time that a thread leaves a CPU or gets one."""
 
 import mmap
+import struct
 
 from hwmon.kernel import libc, ring
 from hwmon.kernel.arch import arch
 
-RECORD_SIZE = 16
+_RECORD = struct.Struct("2Q")
 """A header and a time."""
 LEFT, PREEMPTED = (
     flag << 32 for flag in (ring.PERF_RECORD_MISC_SWITCH_OUT, ring.PERF_RECORD_MISC_SWITCH_OUT_PREEMPT)
@@ -29,15 +30,22 @@ class SwitchRecords:
     def has_news(self) -> bool:
         return self._head[0] != self._position
 
-    def take(self) -> tuple[memoryview, float]:
+    def latest(self) -> tuple[int, int]:
+        """Its header and time, which are 0 before the first."""
+        header, when = _RECORD.unpack_from(self._data, (self._head[0] - _RECORD.size) % _SIZE)
+        return header, when
+
+    def take(self) -> tuple[list[int], float]:
         """The header and time of each new record in turn, and the share of the new records that they are."""
         first, head = self._position, self._head[0]
         with ring.barrier:
             page = bytes(self._data)
         with ring.barrier:  # The record after the latest may be half written.
-            oldest = max(first, self._head[0] + RECORD_SIZE - _SIZE)
+            oldest = max(first, self._head[0] + _RECORD.size - _SIZE)
         self._position, start, length = head, oldest % _SIZE, max(head - oldest, 0)
-        return memoryview(page + page)[start : start + length].cast("Q"), length / max(head - first, 1)
+        return memoryview(page + page)[start : start + length].cast("Q").tolist(), length / max(
+            head - first, 1
+        )
 
     def close(self) -> None:
         self._head.release()

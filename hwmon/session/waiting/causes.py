@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.calls.waiting import Waiting
-from hwmon.counting.off_cpu.log import HELD, RUNNABLE, UNSEEN, WAKING, OffCpuPiece
+from hwmon.counting.off_cpu.pieces import HELD, RUNNABLE, UNSEEN, WAKING, OffCpuPiece
 from hwmon.result import WallSplit
 from hwmon.session.waiting.sleepers import SleepPlace
 
@@ -56,7 +56,7 @@ class Causes:
         causes, unseen = cls(), Counter[OffCpuPiece]()
         for piece in pieces:
             if piece.cause is UNSEEN:
-                unseen[OffCpuPiece(0, piece.path, UNSEEN, piece.size, 0)] += piece.ns
+                unseen[OffCpuPiece(0, piece.path, UNSEEN, piece.size, 0, 0)] += piece.ns
             else:
                 is_brief = (piece.ns // piece.times).bit_length() <= _BRIEF_SIZE
                 causes._add(piece.cause, piece.ns, piece.cause is WAKING, is_brief)

@@ -9,7 +9,7 @@ from typing import Any
 from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.calls.times import TimedCall
 from hwmon.counting.calls.waiting import NO_WAITING
-from hwmon.counting.off_cpu.log import UNSEEN, WAKING, OffCpuPiece
+from hwmon.counting.off_cpu.pieces import UNSEEN, WAKING, OffCpuPiece
 from hwmon.counting.reading import Reading
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.thread_table import ThreadRow, ThreadTable
@@ -25,8 +25,8 @@ _START = attrgetter("start")
 class _ThreadCauses:
     """One thread's time off the CPU, by region and by node. Each includes what is below it."""
 
-    def __init__(self, row: ThreadRow, of_all_threads: Sightings) -> None:
-        self.pieces = sorted(row.tallies.off_cpu.pieces, key=_START)
+    def __init__(self, pieces: Sequence[OffCpuPiece], of_all_threads: Sightings) -> None:
+        self.pieces = pieces
         self.sightings = Sightings(self.pieces, of_all_threads)
         self.in_regions, self.in_nodes = (
             defaultdict[str, Causes](Causes),
@@ -35,8 +35,8 @@ class _ThreadCauses:
         by_path = defaultdict[RegionPath, list[OffCpuPiece]](list)
         for piece in self.pieces:
             by_path[piece.path].append(piece)
-        for path, pieces in by_path.items():
-            own = Causes.of(pieces, self.sightings)
+        for path, in_path in by_path.items():
+            own = Causes.of(in_path, self.sightings)
             for depth, name in enumerate(path, start=1):
                 self.in_regions[name].add(own)
                 self.in_nodes[path[:depth]].add(own)
@@ -54,13 +54,14 @@ class WallTimeExplainer:
 
     def __init__(self, run: RunContext, table: ThreadTable, holders: Holders) -> None:
         self._log, self._table, self._rows = run.log, table, table.rows
-        pieces = [piece for row in table.rows for piece in row.tallies.off_cpu.pieces]
+        by_row = {row: row.tallies.off_cpu.pieces.joined() for row in table.rows if row.tallies}
+        pieces = [piece for its in by_row.values() for piece in its]
         slept = Counter[SleepPlace]()
         for piece in pieces:
             if isinstance(piece.cause, SleepPlace):
                 slept[piece.cause] += piece.ns
         self._places, of_all_threads = NamedPlaces(slept, holders), Sightings(pieces)
-        self._causes = {row: _ThreadCauses(row, of_all_threads) for row in table.rows if row.tallies}
+        self._causes = {row: _ThreadCauses(its, of_all_threads) for row, its in by_row.items()}
         self._in_regions: dict[str, list[Causes]] = {}
 
     def add_to(self, result: Result) -> Result:
@@ -77,12 +78,12 @@ class WallTimeExplainer:
     def add_to_trace(self) -> None:
         """Each time off the CPU becomes a slice, inside those of the calls."""
         for row, causes in self._causes.items():
-            log, track = row.tallies.off_cpu, row.tallies.calls.track
-            if not (track and log.traced):
+            pieces, track = row.tallies.off_cpu.pieces, row.tallies.calls.track
+            if not track:
                 continue
-            track.trace.waits_lost += log.untraced
+            track.trace.waits_lost += pieces.untraced
             labels: dict[Hashable, tuple[str, Mapping[str, str]]] = {}
-            for piece in log.traced:
+            for piece in pieces.traced():
                 if (kind := (piece.path, piece.cause, piece.size)) not in labels:
                     labels[kind] = self._label(piece, causes.sightings)
                 track.off_cpu(piece.start, piece.ns, *labels[kind])

@@ -13,7 +13,6 @@ from hwmon.kernel import perf, ring
 from hwmon.kernel.arch import arch
 from hwmon.kernel.poller import Poller
 from hwmon.kernel.sandbox import namespaces
-from hwmon.session.sampling.taking.stacks import stack_of, walk_sample
 from hwmon.session.traced.tasks import Task
 from hwmon.session.waiting.sleepers import LockPlace, Sleepers, call_text
 from hwmon.symbols.unwinding.places import Stack
@@ -64,8 +63,8 @@ class Holders:
         holder = self._tasks.get(namespaces.find_thread(lock.pid, owner)) if owner else None
         if not (holder and holder.program) or holder is waiter or holder.stop:
             return
-        if text := call_text(holder):
-            if (place := self._sleepers.place(holder, text)) and self._owner(lock, waiter) == owner:
+        if blocked := self._sleepers.blocked_call(holder):
+            if self._owner(lock, waiter) == owner and (place := self._sleepers.place(holder, blocked)):
                 self.seen[lock][place.stack] += waiters
         elif holder not in self._requests and (call := call_text(waiter)) and (its := self._ring_of(holder)):
             self._requests[holder] = _Request(lock, owner, waiter, call, waiters)
@@ -108,5 +107,5 @@ class Holders:
         if not (waiter.program and holder.program):
             return
         is_held = call_text(waiter) == call and self._owner(lock, waiter) == owner
-        if is_held and (walk := walk_sample(self._sleepers.code_of(holder), memoryview(sample).cast("Q"))):
-            self.seen[lock][self._sleepers.kept(stack_of(walk))] += waiters
+        if is_held and (stack := self._sleepers.stack_in_sample(holder, sample)):
+            self.seen[lock][stack] += waiters

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hwmon.kernel import procfs
 from hwmon.session.sampling.taking.process_code import ProcessCode
 from hwmon.session.sampling.taking.reasons import CALLS, FUTEX, reason_for
-from hwmon.session.sampling.taking.stacks import fitting, stack_of, walk_sleeper
+from hwmon.session.sampling.taking.stacks import LiveStack, fitting, stack_of, walk_sample, walk_sleeper
 from hwmon.session.traced.tasks import Task
 from hwmon.session.waiting.futexes import futex_in
 from hwmon.symbols.binary import Binary
@@ -39,6 +39,17 @@ class SleepPlace(NamedTuple):
     reason: str
     call: str
     lock: LockPlace | None = None
+
+
+class BlockedCall(NamedTuple):
+    """What /proc says of it, as `text` and as numbers. `stack` has the innermost frames of that instant."""
+
+    text: bytes
+    number: int
+    arguments: list[int]
+    sp: int
+    pc: int
+    stack: LiveStack
 
 
 class _Process:
@@ -72,30 +83,43 @@ class Sleepers:
         for program in self._processes.keys() - {task.program for task in tasks}:
             self._processes.pop(program).code.close()
 
-    def code_of(self, task: Task, is_missing_some: bool = False) -> ProcessCode:
+    def code_of(self, task: Task, maps_age_ns: int | None = None) -> ProcessCode:
+        """With its maps read again if they are older than that."""
         process = self._processes.pop(task.program, None) or _Process(task.tracee.tid, self._files)
         if len(self._processes) >= _PROCESSES_KEPT:
             list(self._processes.values())[-_PROCESSES_KEPT].code.close()
         self._processes[task.program] = process
         code = process.code
         code.tid, code.now = task.tracee.tid, time.monotonic_ns()
-        if code.now > process.maps_read_at + (_MAPS_AGAIN_NS if is_missing_some else _MAPS_LAST_NS):
+        if maps_age_ns and code.now > process.maps_read_at + maps_age_ns:
             process.maps_read_at = code.now
             code.read_maps()
         return code
 
-    def place(self, task: Task, text: bytes) -> SleepPlace | None:
-        """From its `call_text`. None if it is not asleep after all."""
-        number, *arguments, sp, pc = (int(word, 0) for word in text.split())
-        if not sp or (number < 0 and procfs.stat(task.tracee.tid)[:1] in _STOPPED):
+    def blocked_call(self, task: Task) -> BlockedCall | None:
+        """It is quick, since the thread may wake at any time."""
+        if not (text := call_text(task)):
             return None
-        code = self.code_of(task)
-        walk = walk_sleeper(code, pc, sp, is_in_a_call=number >= 0)
-        if not walk.is_whole:  # It may be in a new library, or have woken while its stack was being read.
-            walk = walk_sleeper(self.code_of(task, is_missing_some=True), pc, sp, is_in_a_call=number >= 0)
-            if not walk.is_whole and call_text(task) != text:
+        number, *arguments, sp, pc = (int(word, 0) for word in text.split())
+        stack = LiveStack(self.code_of(task))
+        try:
+            stack.word(sp)
+        except LookupError:  # It is exiting.
+            return None
+        return BlockedCall(text, number, arguments, sp, pc, stack)
+
+    def place(self, task: Task, blocked: BlockedCall) -> SleepPlace | None:
+        """None if it is stopped, or woke before its outer frames were read."""
+        text, number, arguments, sp, pc, live = blocked
+        if number < 0 and procfs.stat(task.tracee.tid)[:1] in _STOPPED:
+            return None
+        code = self.code_of(task, _MAPS_LAST_NS)
+        walk = walk_sleeper(code, pc, sp, number >= 0, live)
+        if not walk.is_whole:  # It may be in a new library.
+            walk = walk_sleeper(self.code_of(task, _MAPS_AGAIN_NS), pc, sp, number >= 0, live)
+            if not walk.is_whole and len(live.pages) > 1 and call_text(task) != text:
                 return None
-        stack, reason = self.kept(stack_of(walk)), reason_for(number, arguments)
+        stack, reason = self._kept(stack_of(walk)), reason_for(number, arguments)
         call = "page fault" if number < 0 else CALLS.get(number, (f"system call {number}",))[0]
         if call != "futex":
             return SleepPlace(stack, reason, call)
@@ -107,7 +131,11 @@ class Sleepers:
             stack, futex.reason if futex.reason != FUTEX else reason, call, self._locks.get(key)
         )
 
-    def kept(self, stack: Stack) -> Stack:
+    def stack_in_sample(self, task: Task, sample: bytes) -> Stack | None:
+        walk = walk_sample(self.code_of(task, _MAPS_LAST_NS), memoryview(sample).cast("Q"))
+        return self._kept(stack_of(walk)) if walk else None
+
+    def _kept(self, stack: Stack) -> Stack:
         """Shortened, if there are very many."""
         stack = fitting(stack, self._stacks)
         self._stacks.add(stack)

@@ -5,25 +5,34 @@ import random
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from hwmon.counting.off_cpu.log import UNSEEN, OffCpuLog
+from hwmon.counting.off_cpu.log import OffCpuLog
+from hwmon.counting.off_cpu.pieces import UNSEEN
 from hwmon.counting.run_context import RunContext
+from hwmon.counting.tally import Tallies
 from hwmon.session.traced.tasks import Task
 from hwmon.session.waiting.holders import Holders
-from hwmon.session.waiting.sleepers import LockPlace, Sleepers, SleepPlace, call_text
+from hwmon.session.waiting.sleepers import LockPlace, Sleepers, SleepPlace
 from hwmon.symbols.process.file_cache import SymbolFiles
-from hwmon.triggers.backend import Counting, WatchedThread
+from hwmon.triggers.backend import WatchedThread
 
 _PAUSE_AFTER_SLEEPS, _USUAL_PAUSE, _LONGEST_PAUSE = 0.0015, 0.004, 0.03
-_LATELY_NS = 1_000_000_000
-_PAUSE_PER_COST = 25
-"""So looking takes a twenty-fifth of a CPU, until that would make it too rare."""
+_PAUSE_PER_COST = 15
+"""So looking takes a fifteenth of a CPU, until that would make it too rare."""
 _MOST_LOOKS, _MOST_LOCKS = 64, 4
 """In one round."""
+_CHEAP_ROUND = 0.000_2
 _TIDY_SECONDS = 1.0
 
 T = TypeVar("T")
+
+
+class _Followed(NamedTuple):
+    task: Task
+    watched: WatchedThread
+    tallies: Tallies
+    log: OffCpuLog
 
 
 class WaitWatch:
@@ -34,71 +43,82 @@ class WaitWatch:
         self._sleepers = Sleepers(files)
         self.holders = Holders(tasks, self._sleepers, run.poller)
         self._cost = 0.0
-        self._slept_at = 0
+        self._recent_sleepers: list[_Followed] = []
         run.gate.members.add(self)
         run.poller.after(_USUAL_PAUSE, self._tick)
         run.poller.every(_TIDY_SECONDS, lambda: self._sleepers.keep_only(tasks.values()))
 
     def switch(self, on: bool) -> None:
         """The gate's call. The time that has just ended was counted if this switches it off."""
-        for _, watched, counting in self._counted():
-            if (log := counting.tallies.off_cpu).is_following:
-                log.cut(watched.take_moves, is_counted=not on)
+        for thread in self._threads():
+            if thread.log.is_following:
+                thread.log.cut(thread.watched.take_moves, is_counted=not on)
 
     def stop(self) -> None:
         """Before the target is let go. A sleep that is not over yet gets its place now."""
         if self._gate.on:
-            self._look_at_sleepers(self._read_switches(), len(self._tasks))
+            for thread in self._read_switches():
+                self._look_at(thread)
         self.holders.close()
         self._sleepers.keep_only(())
 
-    def _counted(self) -> Iterator[tuple[Task, WatchedThread, Counting]]:
+    def _threads(self) -> Iterator[_Followed]:
         for task in self._tasks.values():
             if (watched := task.watched) and watched.counting:
-                yield task, watched, watched.counting
+                tallies = watched.counting.tallies
+                yield _Followed(task, watched, tallies, tallies.off_cpu)
 
     def _tick(self) -> None:
         began = time.thread_time()
-        self.holders.cancel_samples()
         if self._gate.on:
-            self._look_at_holders(self._look_at_sleepers(self._read_switches(), _MOST_LOOKS))
+            self._look()
         # One round that had to read a file says little about the next.
-        self._cost += (min(time.thread_time() - began, 4 * self._cost + 0.000_2) - self._cost) / 8
-        least = _PAUSE_AFTER_SLEEPS if time.monotonic_ns() < self._slept_at + _LATELY_NS else _USUAL_PAUSE
+        self._cost += (min(time.thread_time() - began, 4 * self._cost + _CHEAP_ROUND) - self._cost) / 8
+        least = _PAUSE_AFTER_SLEEPS if self._recent_sleepers else _USUAL_PAUSE
         pause = min(max(least, _PAUSE_PER_COST * self._cost), _LONGEST_PAUSE)
         self._poller.after(pause * random.uniform(0.5, 1.5), self._tick)  # Out of step with any timer.
 
-    def _read_switches(self) -> dict[Task, OffCpuLog]:
-        """Returns the threads that sleep in a region."""
-        now, asleep = time.monotonic_ns(), {}
-        for task, watched, counting in self._counted():
-            log = counting.tallies.off_cpu
-            log.update(watched.take_moves, now)
-            self._slept_at = max(self._slept_at, log.slept_at)
-            if log.sleep and not task.stop:
-                asleep[task] = log
-            if log.is_crowded:
-                log.compact((*watched.call_edges(), *counting.tallies.calls.edges()))
-        return asleep
-
-    def _look_at_sleepers(self, asleep: Mapping[Task, OffCpuLog], most: int) -> dict[LockPlace, list[Task]]:
-        """Returns those that wait for each lock which tells its holder. A brief sleep must be caught soon."""
-        unseen = [task for task, log in asleep.items() if log.sleep is UNSEEN]
-        calls = [(task, call_text(task), asleep[task].has_moved()) for task in _some(unseen, most)]
-        for task, text, has_moved in calls:
-            with contextlib.suppress(OSError):  # It has ended, or we are out of descriptors.
-                if text and not has_moved and (place := self._sleepers.place(task, text)):
-                    asleep[task].saw(place, time.monotonic_ns())
+    def _look(self) -> None:
+        """A brief sleep would be over by the time that the switches had been read, so those come second."""
+        for thread in _some(self._recent_sleepers, _MOST_LOOKS):
+            self._look_at(thread)
+        self.holders.cancel_samples()
+        asleep = self._read_switches()
+        for thread in _some([thread for thread in asleep if thread.log.sleep is UNSEEN], _MOST_LOOKS):
+            self._look_at(thread)
         waiters = defaultdict[LockPlace, list[Task]](list)
-        for task, log in asleep.items():
-            if isinstance(sleep := log.sleep, SleepPlace) and sleep.lock and sleep.lock.owner_at:
-                waiters[sleep.lock].append(task)
-        return waiters
-
-    def _look_at_holders(self, waiters: Mapping[LockPlace, list[Task]]) -> None:
+        for thread in asleep:
+            if isinstance(sleep := thread.log.sleep, SleepPlace) and sleep.lock and sleep.lock.owner_at:
+                waiters[sleep.lock].append(thread.task)
         for lock in _some(list(waiters), _MOST_LOCKS):
             with contextlib.suppress(OSError):
                 self.holders.look(lock, waiters[lock][0], len(waiters[lock]))
+
+    def _read_switches(self) -> list[_Followed]:
+        """Returns the threads that sleep in a region."""
+        now, asleep = time.monotonic_ns(), []
+        self._recent_sleepers = []
+        for thread in self._threads():
+            _, watched, tallies, log = thread
+            log.update(watched.take_moves, now)
+            if log.has_slept_lately(now):
+                self._recent_sleepers.append(thread)
+            if log.sleep:
+                asleep.append(thread)
+            if log.pieces.is_crowded:
+                log.pieces.compact((*watched.call_edges(), *tallies.calls.edges()))
+        return asleep
+
+    def _look_at(self, thread: _Followed) -> None:
+        task, watched, _, log = thread
+        if not (since := log.unseen_sleep()) or task.stop or task.watched is not watched:
+            return
+        with contextlib.suppress(OSError):  # It has ended, or we are out of descriptors.
+            call = self._sleepers.blocked_call(task)
+            if not (call and log.unseen_sleep() == since):
+                return
+            if log.is_inside_since(since, watched.take_moves) and (place := self._sleepers.place(task, call)):
+                log.saw(since, place)
 
 
 def _some(items: list[T], most: int) -> list[T]:

@@ -8,7 +8,7 @@ from hwmon.kernel import procfs
 from hwmon.session.sampling.taking.events import Rings
 from hwmon.session.sampling.taking.reasons import reason_for
 from hwmon.session.sampling.taking.short_turns import ask_for_short_turns
-from hwmon.session.sampling.taking.stacks import stack_of, walk_sleeper
+from hwmon.session.sampling.taking.stacks import LiveStack, stack_of, walk_sleeper
 from hwmon.session.sampling.taking.tasks import SampledThread, Tasks
 from hwmon.session.sampling.taking.teams import is_worker_between_bodies
 from hwmon.session.sampling.taking.thread import ASLEEP, Sleep
@@ -91,7 +91,7 @@ class SleeperLooks:
         if not sp:  # It is exiting.
             return False
         when = self._rings.now()
-        walk = walk_sleeper(code, pc, sp, is_in_a_call=number >= 0)
+        walk = walk_sleeper(code, pc, sp, is_in_a_call=number >= 0, live=LiveStack(code))
         if not walk.is_whole and pc not in thread.looked_in_vain:
             thread.looked_in_vain.add(pc)  # It may be in a library that is newer than the records so far.
             return True

@@ -118,11 +118,10 @@ def return_slot(walk: Walk, frame: int) -> int | None:
     return walk.tops[frame] + offset if isinstance(offset, int) else None
 
 
-def walk_sleeper(code: ProcessCode, pc: int, sp: int, is_in_a_call: bool) -> Walk:
+def walk_sleeper(code: ProcessCode, pc: int, sp: int, is_in_a_call: bool, live: LiveStack) -> Walk:
     """The kernel tells only these two registers. Where a frame needs the frame pointer, and no inner one has
     saved it, the stack is searched for a return address from which the tables lead to the thread's root.
     """
-    live = LiveStack(code)
     # After a system call at the very end of a function, the next instruction is another function's.
     known = {arch.DWARF_PC: pc - is_in_a_call, arch.DWARF_SP: sp}
     first = _walk_with(code, live, known)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.calls.waiting import Waiting
 from hwmon.counting.caveats import Caveat
-from hwmon.counting.off_cpu.log import Move
+from hwmon.counting.off_cpu.pieces import Move
 from hwmon.counting.reading import Reading
 from hwmon.counting.tally import Tallies, Tally, Terms
 from hwmon.kernel.built.runtime_types import C, CMailbox, CRecord

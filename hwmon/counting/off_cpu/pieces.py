@@ -1,0 +1,88 @@
+"""One thread's time off the CPU inside regions, in bounded memory."""
+
+import sys
+from bisect import bisect_right
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from hwmon.counting.call_tree import RegionPath
+
+RUNNABLE, WAKING, HELD, UNSEEN = "runnable", "waking", "hwmon", "unseen"
+"""The causes that are no place. WAKING is an estimate of RUNNABLE, and UNSEEN a sleep that no look found."""
+_ROOM, _MOST_TRACED = 2048, 200_000
+_NO_MOVE = sys.maxsize, ()
+
+Move = tuple[int, RegionPath]
+"""From that time on, the thread was in those regions."""
+Stretch = tuple[int, int, Hashable, int]
+"""The start, end, cause and size of some time off the CPU."""
+_PlainPiece = tuple[int, RegionPath, Hashable, int, int, int]
+"""A tuple takes a tenth of the time to make."""
+
+
+class OffCpuPiece(NamedTuple):
+    """Time off the CPU in one path, for one cause. It may add up several `times`, from `start` on.
+
+    The `size` of a sleep is the number of binary digits in its whole length. That of anything else is 0.
+    """
+
+    start: int
+    path: RegionPath
+    cause: Hashable
+    size: int
+    ns: int
+    times: int
+
+
+class Pieces:
+    __slots__ = ("_pieces", "_room", "_traced", "is_traced", "untraced")
+
+    def __init__(self) -> None:
+        self.is_traced = False
+        """Then they are also kept one by one. `untraced` counts those that found no room."""
+        self.untraced = 0
+        self._pieces: list[_PlainPiece] = []
+        self._traced: list[_PlainPiece] = []
+        self._room = _ROOM
+
+    def add(self, stretches: Iterable[Stretch], moves: Iterable[Move]) -> bool:
+        """Both are in order. Returns whether there was a sleep in a region."""
+        new: list[_PlainPiece] = []
+        following = iter(moves)
+        path: RegionPath = ()
+        moved_at, next_path = next(following, _NO_MOVE)
+        for start, end, cause, size in stretches:
+            while start < end:
+                while moved_at <= start:
+                    path, (moved_at, next_path) = next_path, next(following, _NO_MOVE)
+                until = end if end < moved_at else moved_at
+                if path:
+                    new.append((start, path, cause, size, until - start, 1))
+                start = until
+        self._pieces += new
+        if self.is_traced and len(self._traced) < _MOST_TRACED:
+            self._traced += new
+        elif self.is_traced:
+            self.untraced += len(new)
+        return any(piece[3] for piece in new)
+
+    @property
+    def is_crowded(self) -> bool:
+        return len(self._pieces) > self._room
+
+    def compact(self, edges: Iterable[int]) -> None:
+        """Join the pieces that lie between the same edges: those of the calls that may need their own."""
+        in_order, joined = sorted(edges), dict[tuple[int, RegionPath, Hashable, int], list[int]]()
+        for start, path, cause, size, ns, times in self._pieces:
+            sums = joined.setdefault((bisect_right(in_order, start), path, cause, size), [start, 0, 0])
+            sums[1] += ns
+            sums[2] += times
+        self._pieces = [(start, *key[1:], ns, times) for key, (start, ns, times) in joined.items()]
+        self._room = 2 * len(self._pieces) + max(_ROOM, len(in_order))
+
+    def joined(self) -> Sequence[OffCpuPiece]:
+        """In the order of their starts."""
+        return list(map(OffCpuPiece._make, self._pieces))
+
+    def traced(self) -> Iterable[OffCpuPiece]:
+        return map(OffCpuPiece._make, self._traced)
