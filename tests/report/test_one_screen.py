@@ -1,6 +1,7 @@
 """The report fits one screen, with the answer first and at most three findings."""
 
 import os
+import re
 
 import pytest
 from rich.cells import cell_len
@@ -49,12 +50,12 @@ def test_nested_regions_fit(regions, most, threads):
     assert text.count("note: ") == 3
     tree = text.partition("Call tree")[2].partition("\n\n")[0]
     assert all(f"Elems{n} " in tree for n in range(regions))
-    assert "off CPU" in text
+    assert "█ work" in text
 
 
 def test_verbose_leaves_nothing_out():
     text = table(crowded(5, 70), verbose=True)
-    assert text.count("note: Simulation") == 8 * 5 + 1
+    assert len(re.findall(r"note: \S+ has a caveat", text)) == 8 * 5
     assert text.count("169 worker") >= 5 and "--verbose" not in text
 
 
@@ -69,7 +70,7 @@ def test_each_thread_has_a_bar_of_work_waiting_and_time_off_the_cpu():
     assert ["100 worker", "1", "4.00 ms", "4.00 ms", "9.00 ms", "█" * 8 + "▒" * 18] in lines
     assert ["total", "1", "17.0 ms", "17.0 ms", "9.00 ms"] in lines
     assert ["imbalance (max/mean)", "1.53"] in lines
-    assert "█" * 13 + "·" * 13 in table(timed(parallel([5], off=5)))
+    assert "█" * 13 + "·" * 13 in table(timed(parallel([5], off=5)), width=100)
 
 
 def test_workers_shares_of_a_call_give_no_statistics_per_call():

@@ -120,12 +120,10 @@ class Screen:
     def _without_spares(self, columns: Sequence[Column], widths: Sequence[int]) -> list[int]:
         """The columns to draw. Spare ones go if that leaves names readable, or saves a second grid."""
         kept = list(range(len(columns)))
-        needs = [
-            _GAP + (min(width, _READABLE_NAME) if column.kind == "name" else width)
-            for column, width in zip(columns, widths, strict=True)
-        ]
         for index in sorted(kept, key=lambda index: (columns[index].spare, index), reverse=True):
-            is_too_wide = sum(needs[each] for each in kept) - _GAP > self.style.width
+            for_name = _SHORTEST_NAME if columns[index].outweighs_names else _READABLE_NAME
+            needs = (min(widths[at], for_name) if columns[at].kind == "name" else widths[at] for at in kept)
+            is_too_wide = sum(need + _GAP for need in needs) - _GAP > self.style.width
             if is_too_wide and columns[index].spare and not self.style.verbose:
                 kept.remove(index)
         return kept

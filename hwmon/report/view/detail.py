@@ -16,6 +16,7 @@ class Detail(NamedTuple):
     `statistics` adds the distributions under each total, and each thread's own profile. Without
     `all_events`, threads show the leading event only, and a comparison each region's leading change.
     Without `all_waits`, only the main causes of waiting are shown, with one lock and one slow call.
+    With no `threads`, a region has only its summary.
     """
 
     regions: int = 4
@@ -45,8 +46,9 @@ def ever_less(result: Result) -> Iterator[Detail]:
     for threads in (MOST_THREADS, 32, 24, 16, 12, 8):
         yield brief._replace(threads=threads)
     brief = brief._replace(all_waits=False)
-    yield brief._replace(threads=8)
-    yield brief._replace(threads=4)
+    for threads in (8, 4, 2):
+        yield brief._replace(threads=threads)
     if several:
+        yield brief._replace(threads=0)
         for overview in (_MOST_REGIONS, 30, 20, 15):
             yield brief._replace(regions=0, overview=overview)

@@ -70,9 +70,9 @@ def _add_slowest(page: Page, result: Result, region: Region, calls: Sequence[Slo
         Column("at"): list(map(time_of_day, calls)),
         Column("wall"): [style.time(call.wall_ns) for call in calls],
     }
-    if any(call.held_ns * 100 > call.wall_ns for call in calls):
-        columns[Column(HELD)] = [style.time(call.held_ns) for call in calls]
     usual = usual_call(result, region)
+    if not usual and any(call.held_ns * 100 > call.wall_ns for call in calls):
+        columns[Column(HELD)] = [style.time(call.held_ns) for call in calls]
     for event in result.events:
         if any(event.name in call.counts for call in calls):
             counts = (call.counts.get(event.name, NOT_COUNTED) for call in calls)
@@ -109,13 +109,13 @@ def _main_causes(split: WallSplit, estimated: Sequence[str]) -> str:
 
 def _add_explanations(page: Page, result: Result, region: Region, calls: Sequence[SlowCall]) -> None:
     """How each differs from a usual call. Each reason is given once, for the slowest that had it."""
-    told = set()
-    for number, call in enumerate(calls, start=1):
+    told: set[tuple[str, str | None]] = {("hwmon", None)}  # The line of latencies tells of that.
+    for call in calls:
         if not (explanation := explain(result, region, call)):
             continue
-        reason = explanation.cause, explanation.blocked and place(explanation.blocked)
+        reason = explanation.cause, place(explanation.blocked) if explanation.blocked else None
         if reason not in told or page.style.verbose:
-            label = "the slowest: " if number == 1 else f"number {number}: "
+            label = "the slowest: " if call is calls[0] else f"the one at {time_of_day(call)}: "
             page.line(Styled(label, "faint"), explanation.text, indent=2)
         told.add(reason)
 

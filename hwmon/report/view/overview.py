@@ -25,6 +25,7 @@ from hwmon.report.view.waits.causes import waiting_matters
 from hwmon.result import NOT_COUNTED, Node, Region, Result, Status, Total, worst
 
 _DEEPEST_INDENT = 12
+_LONG_NAME = 24
 _MOST_IDLE_NAMES = 3
 _MOST_THROTTLED = 5
 
@@ -134,7 +135,7 @@ def _add_ranking(page: Page, result: Result, measure: _Measure) -> None:
     # Without a tree, regions may nest unseen, and then their sum means nothing.
     if measure.by_wall:
         whole = sum(node.wall_ns for node in result.tree)
-        header = "share of wall time" if whole else "wall time, against the top"
+        header = "of wall time" if whole else "of the top"
     else:
         whole = result.whole_counts.get(measure.lead or "", 0)
         header = "share of all" if whole else "against the top" if measure.lead else ""
@@ -158,11 +159,13 @@ def _add_tree(page: Page, result: Result, measure: _Measure) -> None:
     largest = max((own or 0 for own in own_sizes.values()), default=0)
     regions = {region.name: region for region in result.regions}
     places = Counter(node.path[-1] for node in result.tree)
+    scope = "" if page.style.verbose else _common_scope([node.path[-1] for node in shown])
 
     def entry(branches: str, node: Node) -> Entry:
         name, own = node.path[-1], own_sizes[node.path]
         region = regions.get(name)
-        label = [Styled(branches, "faint"), *(region_label(region) if region else [Styled(name)])]
+        *mark, _ = region_label(region) if region else [Styled(name)]
+        label = [Styled(branches, "faint"), *mark, Styled(name.removeprefix(scope))]
         if region and places[name] == 1 and is_whole_region(node, region):
             figures = region_entry(result, region, page.style)
             figures = figures._replace(row=figures.row._replace(counts=node.counts))
@@ -172,12 +175,14 @@ def _add_tree(page: Page, result: Result, measure: _Measure) -> None:
         return figures._replace(label=label, bar=bar)
 
     entries = [entry(*row) for row in _in_order(shown)]
-    facts = " · all threads · self leaves out the regions below"
+    facts = " · all threads · "
+    facts += "by wall time" if measure.by_wall else "self leaves out the regions below"
+    facts += f" · in {scope.removesuffix('::')}" if scope else ""
     if any(each.p99.startswith(OF_ALL_PATHS) for each in entries):
-        facts += f" · {OF_ALL_PATHS} over all paths"
+        facts += f" · {OF_ALL_PATHS} of all paths"
     page.line(Styled("Call tree", "heading"), Styled(facts, "faint"), indent=2)
     header = "self, of all" if of_all else "share of self" if measure.lead else ""
-    header = "self, of wall time" if measure.by_wall else header
+    header = "self share" if measure.by_wall else header
     add_entries(page, result, entries, measure.lead, header, measure.by_wall)
     if rest := len(result.tree) - len(shown):
         paths = {(), *own_sizes}
@@ -185,6 +190,13 @@ def _add_tree(page: Page, result: Result, measure: _Measure) -> None:
         what = "the wall time" if measure.by_wall else measure.lead or "the time"
         share = f", with {hidden / (of_all or of_roots):.1%} of {what}" if of_roots > 0 else ""
         page.line(Styled(f"Left out: {plural(rest, 'smaller node')}{share}. JSON has them all.", "faint"))
+
+
+def _common_scope(names: Sequence[str]) -> str:
+    """The outermost namespace with its colons, if all these names are in it and some are long."""
+    scope = names[0].partition("::")[0] + "::" if names else ""
+    is_common = scope[:-2].isidentifier() and all(name.startswith(scope) for name in names)
+    return scope if is_common and max(map(len, names)) > _LONG_NAME else ""
 
 
 def _costliest(tree: Sequence[Node], measure: _Measure, most: int) -> list[Node]:

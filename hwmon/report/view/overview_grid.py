@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from hwmon.analysis.balance import CLOCKS, WORK_IMBALANCE
+from hwmon.analysis.balance import WORK_IMBALANCE
 from hwmon.report.style import Style
 from hwmon.report.view.page import (
     HELD,
@@ -20,11 +20,12 @@ from hwmon.report.view.page import (
     is_held_notably,
     program_calls,
     region_label,
+    says_little_beside_work,
     self_cell,
     time_cell,
     wall_cell,
 )
-from hwmon.report.view.waits.causes import waiting_ns, waits_cell, waits_notably
+from hwmon.report.view.waits.causes import estimate_mark, waits_cell, waits_notably
 from hwmon.result import NOT_COUNTED, Count, Event, Node, Region, Result, Status, Total, time_status
 
 OF_ALL_PATHS = "*"
@@ -35,12 +36,13 @@ class Entry(NamedTuple):
 
     label: Cell
     row: Total | Node
-    calls: Cell
+    calls: str
     wall: str
     summed: str
     p99: str
     work: str
     waiting: str
+    off_cpu: str
     held: str = ""
     bar: Cell = ""
 
@@ -58,7 +60,8 @@ def region_entry(result: Result, region: Region, style: Style) -> Entry:
         summed,
         _p99(region, style),
         time_cell(total.work_ns, region, total, style),
-        time_cell(waiting_ns(total), region, total, style),
+        time_cell(total.wait_ns, region, total, style),
+        time_cell(_off_cpu_ns(total), region, total, style),
         style.time(total.held_ns or 0) if is_held_notably(total) else "",
     )
 
@@ -80,15 +83,23 @@ def node_entry(node: Node, region: Region | None, style: Style) -> Entry:
         time(node.wall_ns),
         p99 and OF_ALL_PATHS + p99,
         time(node.work_ns),
-        time(waiting_ns(node)),
+        time(node.wait_ns),
+        time(_off_cpu_ns(node)),
     )
 
 
-def _node_calls(node: Node, region: Region | None, style: Style) -> Cell:
-    if node.calls_status is Status.NOT_COUNTED:
+def _node_calls(node: Node, region: Region | None, style: Style) -> str:
+    """A node counts each OpenMP worker's share as a call, so the program's own calls are an estimate."""
+    if has_own_calls(node, region):
+        return MARKS.get(node.calls_status, "") + style.figure(node.calls)
+    if node.calls_status is Status.NOT_COUNTED or not (region and region.total.calls):
         return ""
-    calls = MARKS.get(node.calls_status, "") + style.figure(node.calls)
-    return calls if has_own_calls(node, region) else [Styled(calls), Styled(" shares", "faint")]
+    calls = round(node.calls * (program_calls(region) or 0) / region.total.calls)
+    return estimate_mark(True, node.calls_status) + style.figure(calls)
+
+
+def _off_cpu_ns(row: Total | Node) -> int | None:
+    return row.wall_ns - row.wall_split.cpu if row.wall_split else None
 
 
 def _p99(region: Region, style: Style) -> str:
@@ -108,22 +119,27 @@ def add_entries(
         (Column("wall time"), [entry.wall for entry in entries]),
     ]
     if any(entry.summed != entry.wall for entry in entries):
-        spare = 8 if all(entry.wall for entry in entries) else 2
+        spare = 10 if all(entry.wall for entry in entries) else 2
         columns.append((Column("all threads", spare=spare), [entry.summed for entry in entries]))
     if any((entry.row.calls or 0) > 1 for entry in entries):
         columns.append((Column("p99"), [entry.p99 for entry in entries]))
-    columns.append((Column(HELD, spare=3), [entry.held for entry in entries]))
+    columns.append((Column(HELD, spare=4), [entry.held for entry in entries]))
     has_work = (is_parallel or by_wall) and any(entry.work for entry in entries)
     if has_work:
         columns += _balance_columns(entries, page.style, is_parallel)
     if has_waits:
         causes = [_main_wait(entry.row) for entry in entries]
-        columns.append((Column("main wait", "text", spare=0 if by_wall and not is_parallel else 2), causes))
+        columns.append((Column("main wait", "text", 2 if is_parallel or not by_wall else 0), causes))
     columns = [(column, cells) for column, cells in columns if any(cells)]
     for event in result.events:
         counts = [entry.row.counts for entry in entries]
         columns += _event_columns(event, counts, page.style, lead, has_work)
-    columns.append((Column(bar, "bar", spare=4), [entry.bar for entry in entries]))
+    if by_wall:  # The figure keeps its place where the bar has no room.
+        shares = [entry.bar if isinstance(entry.bar, list) else [Styled(""), Styled("")] for entry in entries]
+        columns.append((Column(bar, spare=3 if is_parallel else 1), [figure for figure, _ in shares]))
+        columns.append((Column("", "bar", spare=8), [blocks for _, blocks in shares]))
+    else:
+        columns.append((Column(bar, "bar", spare=5 if has_work else 1), [entry.bar for entry in entries]))
     page.grid([column for column, _ in columns], [list(zip(*(cells for _, cells in columns), strict=True))])
 
 
@@ -135,11 +151,18 @@ def _balance_columns(
         style.figure(value) if value else Styled("serial", "faint") if entry.row.work_ns else ""
         for entry, value in zip(entries, imbalances, strict=True)
     ]
-    return [
-        (Column("work", spare=1), [entry.work for entry in entries]),
-        (Column("waiting", spare=1), [entry.waiting for entry in entries]),
-        (Column("imbalance", spare=1 if is_parallel else 5), cells if any(imbalances) else []),
-    ]
+    if not is_parallel:
+        return [
+            (Column("work", spare=2), [entry.work for entry in entries]),
+            (Column("off CPU", spare=4), [entry.off_cpu for entry in entries]),
+            (Column("imbalance", spare=5), cells if any(imbalances) else []),
+        ]
+    columns: dict[str, Sequence[Cell]] = {
+        "work": [entry.work for entry in entries],
+        "waiting": [entry.waiting for entry in entries],
+        "imbalance": cells if any(imbalances) else [],
+    }
+    return [(Column(header, spare=1, outweighs_names=True), each) for header, each in columns.items()]
 
 
 def _main_wait(row: Total | Node) -> str:
@@ -149,16 +172,15 @@ def _main_wait(row: Total | Node) -> str:
 def _event_columns(
     event: Event, rows: Sequence[Mapping[str, Count]], style: Style, lead: str | None, has_work: bool
 ) -> list[tuple[Column, Sequence[Cell]]]:
-    """Beside the work, a clock says little."""
     if not any(event.name in row for row in rows):
         return []
     counts = [row.get(event.name, NOT_COUNTED) for row in rows]
-    is_spare = has_work and event.name in CLOCKS
-    column = Column(event_header(event), spare=7 if is_spare else 0)
+    spare = (9 if event.name == lead else 6) if has_work and says_little_beside_work(event, lead) else 0
+    column = Column(event_header(event), spare=spare)
     columns: list[tuple[Column, Sequence[Cell]]] = [
         (column, [count_cell(count, style, unit=event.unit) for count in counts])
     ]
     if lead:
-        own = Column("self", "beside", spare=6 if event.name == lead and not is_spare else 9)
+        own = Column("self", "beside", spare=7 if event.name == lead and not spare else 11)
         columns.append((own, [self_cell(count, style, event.unit) for count in counts]))
     return columns

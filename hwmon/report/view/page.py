@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hwmon.analysis.balance import CLOCKS
 from hwmon.analysis.matching import AnyRow
 from hwmon.analysis.metrics import span_ns
 from hwmon.report.style import Style
@@ -30,11 +31,13 @@ class Column(NamedTuple):
     A name may be shortened in the middle, and source at the end.
     Beside is a number that stays next to the column before it.
     `spare` columns are left out where the grid is too wide, those with the highest number first.
+    One that `outweighs_names` stays as long as shortening the names can make room for it.
     """
 
     header: str
     kind: str = "number"
     spare: int = 0
+    outweighs_names: bool = False
 
 
 class Paragraph(NamedTuple):
@@ -94,6 +97,11 @@ _NOTABLE_HOLD = 0.05
 def event_header(event: Event) -> str:
     """A time has its unit in each cell."""
     return event.name if event.unit in (None, "", "ns") else f"{event.name} ({event.unit})"
+
+
+def says_little_beside_work(event: Event, lead: str | None) -> bool:
+    """Such a column makes room for work and waiting. These events are counted without being asked for."""
+    return event.name in CLOCKS or (event.name == "page-faults" and event.name != lead)
 
 
 def count_cell(count: Count, style: Style, idle: bool = False, unit: str | None = None) -> Cell:

@@ -19,11 +19,9 @@ from hwmon.report.view.page import (
     time_cell,
 )
 from hwmon.report.view.waits.bars import stacked_bars
-from hwmon.report.view.waits.causes import waiting_ns
 from hwmon.result import NOT_COUNTED, Region, Result
 
 _MOST_RANKS, _AT_EACH_END = 32, 8
-_BAR = 20
 
 
 def add_ranks(page: Page, result: Result, region: Region) -> None:
@@ -51,10 +49,10 @@ def add_ranks(page: Page, result: Result, region: Region) -> None:
             "",
         ]
     columns[Column("work")] = [time_cell(each.work_ns, region, each, style) for each in totals]
-    columns[Column("waiting")] = [time_cell(waiting_ns(each), region, each, style) for each in totals]
+    columns[Column("waiting")] = [time_cell(each.wait_ns, region, each, style) for each in totals]
     if is_held_notably(region.total):
         columns[Column(HELD)] = [style.time(each.held_ns) if each.held_ns else "" for each in totals]
-    bars = stacked_bars([rank.total for rank in ranks], _BAR)
+    bars = stacked_bars([rank.total for rank in ranks], style)
     columns[Column(bars.header, "bar")] = [*bars.cells, ""]
     for event in result.events:
         counts = [(each.counts.get(event.name, NOT_COUNTED), never_ran(each)) for each in totals]

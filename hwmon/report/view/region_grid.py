@@ -2,7 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from hwmon.analysis.balance import EFFICIENCIES, TIME_EVENTS, WORK_IMBALANCE, imbalance_without_helpers
+from hwmon.analysis.balance import (
+    EFFICIENCIES,
+    TIME_EVENTS,
+    WORK_IMBALANCE,
+    imbalance_without_helpers,
+)
 from hwmon.analysis.matching import AnyRow, all_keys, never_ran, present
 from hwmon.report.style import Style
 from hwmon.report.view.page import (
@@ -17,18 +22,19 @@ from hwmon.report.view.page import (
     event_header,
     leading_event,
     program_calls,
+    says_little_beside_work,
     share_bar,
     size,
     time_cell,
 )
 from hwmon.report.view.thread_rows import Line, shared_lines, thread_lines
 from hwmon.report.view.waits.bars import stacked_bars
-from hwmon.report.view.waits.causes import waiting_ns
 from hwmon.result import NOT_COUNTED, Event, Region, Result, Shared, Thread, Total
 
 # An event's metrics with these suffixes stand in its own column, under the total.
 _PER_CALL, _PER_INVOCATION, _IMBALANCE = "/call", "/invocation", "-imbalance"
 _WORK, _IMBALANCE_LABEL = Column("work"), "imbalance (max/mean)"
+_SPARE_BAR = 3
 
 
 def add_counts(page: Page, result: Result, region: Region) -> None:
@@ -53,15 +59,21 @@ def add_counts(page: Page, result: Result, region: Region) -> None:
     events = [event for event in result.events if page.detail.all_events or event.name == lead]
     if len(events) < len(result.events):
         page.left_out.append("each thread's other events")
-    for event in events:
-        columns[Column(event_header(event))] = [_count(row, event, style) for row in rows]
+    of_events = {
+        event: Column(
+            event_header(event), spare=2 if total.wait_ns and says_little_beside_work(event, lead) else 0
+        )
+        for event in events
+    }
+    for event, column in of_events.items():
+        columns[column] = [_count(row, event, style) for row in rows]
     # Where only one bar fits, it is that of the leading event, unless the threads waited.
     is_about_time = lead in TIME_EVENTS or bool(total.wait_ns)
-    work = _work_columns(rows, region, style, spare_bar=0 if is_about_time else 3)
+    work = _work_columns(rows, region, style, spare_bar=0 if is_about_time else _SPARE_BAR)
     has_bars = any(column.kind == "bar" for column in work)
     if lead and len(threads or shared) > 1 and not (has_bars and lead in TIME_EVENTS):
-        columns[Column(f"share of {lead}", "bar", spare=3 if has_bars and is_about_time else 0)] = _shares(
-            rows, lead
+        columns[Column(f"share of {lead}", "bar", spare=_SPARE_BAR if has_bars and is_about_time else 0)] = (
+            _shares(rows, lead)
         )
     columns |= work
     if style.show_time:
@@ -74,13 +86,12 @@ def add_counts(page: Page, result: Result, region: Region) -> None:
             columns[Column(name, "metric")] = [_figure(row.metrics.get(name), style) for row in rows]
 
     *body, last = zip(*columns.values(), strict=True)
-    facts = {
-        Column(event_header(event)): dict(_facts(page, result, region, event, folded)) for event in events
-    }
+    facts = {column: dict(_facts(page, result, region, event, folded)) for event, column in of_events.items()}
     if _WORK in columns:
         # A thread that spins is as busy as one that works, so time on a CPU says nothing of balance.
-        for name in TIME_EVENTS:
-            facts.get(Column(name), {}).pop(_IMBALANCE_LABEL, None)
+        for event, column in of_events.items():
+            if event.name in TIME_EVENTS:
+                facts[column].pop(_IMBALANCE_LABEL)
         facts = {_WORK: {_IMBALANCE_LABEL: _figure(total.metrics.get(WORK_IMBALANCE), style)}} | facts
     footer: list[Row] = [
         [Styled(label, "faint"), *(facts.get(column, {}).get(label, "") for column in list(columns)[1:])]
@@ -98,12 +109,14 @@ def _work_columns(
         timed = [None if isinstance(row, Shared) or row.calls == 0 else row for row in rows]
         columns[_WORK] = [time_cell(row.work_ns, region, row, style) if row else "" for row in timed]
         columns[Column("waiting", spare=1)] = [
-            time_cell(waiting_ns(row), region, row, style) if row else "" for row in timed
+            time_cell(row.wait_ns, region, row, style) if row else "" for row in timed
         ]
     # A sum of threads gets no bar, which would dwarf the others.
-    bars = stacked_bars([row if isinstance(row, Thread) else None for row in rows])
-    if any(bars.cells):
-        columns[Column(bars.header, "bar", spare_bar)] = bars.cells
+    bars = stacked_bars([row if isinstance(row, Thread) else None for row in rows], style)
+    # A lone bar compares nothing, and the list of causes has its parts.
+    is_alone = sum(map(bool, bars.cells)) == 1
+    if any(bars.cells) and not (is_alone and bars.causes == ["cpu"]):
+        columns[Column(bars.header, "bar", _SPARE_BAR if is_alone else spare_bar)] = bars.cells
     return columns
 
 

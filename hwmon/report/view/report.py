@@ -35,7 +35,7 @@ from hwmon.report.view.sampled.summary import add_next_command
 from hwmon.report.view.sampled.whole_program import add_totals, add_whole_program
 from hwmon.report.view.waits.bars import stacked_bars
 from hwmon.report.view.waits.causes import add_causes, has_estimates
-from hwmon.report.view.waits.efficiency import add_efficiencies
+from hwmon.report.view.waits.efficiency import add_efficiencies, add_outermost_efficiencies
 from hwmon.report.view.waits.locks import add_locks, notable_locks
 from hwmon.result import Node, Region, Result, Status, Total
 
@@ -96,8 +96,11 @@ class ReportPages:
             page.line()
             page.extend(self._overview(page.detail.overview))
             regions = self._in_detail[: page.detail.regions]
-            if rest := len(self._in_detail) - len(regions):
-                page.left_out.append(f"the threads of {plural(rest, 'more region' if regions else 'region')}")
+            add_outermost_efficiencies(page, self._result, regions)
+            with_threads = len(regions) if page.detail.threads else 0
+            if rest := len(self._in_detail) - with_threads:
+                noun = "more region" if with_threads else "region"
+                page.left_out.append(f"the threads of {plural(rest, noun)}")
         for region in regions:
             _add_region(page, self._result, region)
         add_locks(page, self._result, self._locks)
@@ -189,8 +192,14 @@ def _add_region(page: Page, result: Result, region: Region) -> None:
         found = Styled(found_as(region, page.style), "faint")
         page.line(Styled(region.name, "heading"), found, ours, indent=2)
         _add_times(page, result, region)
-        add_causes(page, region, stacked_bars(region.threads).causes)
+        add_causes(page, region, stacked_bars(region.threads, page.style).causes)
         add_efficiencies(page, region)
+    if page.detail.threads:
+        _add_rows(page, result, region)
+    add_latency(page, result, region)
+
+
+def _add_rows(page: Page, result: Result, region: Region) -> None:
     has_ranks = bool(region.ranks) and not never_ran(region.total)
     if has_ranks and not page.detail.statistics:
         page.left_out.append("each rank's threads")
@@ -198,7 +207,6 @@ def _add_region(page: Page, result: Result, region: Region) -> None:
         add_counts(page, result, region)
     if has_ranks:
         add_ranks(page, result, region)
-    add_latency(page, result, region)
 
 
 def _warning(region: Region) -> str:

@@ -8,7 +8,7 @@ from hwmon.analysis.matching import AnyRow, never_ran, present
 from hwmon.phrases import plural
 from hwmon.report.view.page import Cell, Styled, size
 from hwmon.report.view.waits.causes import waiting_matters
-from hwmon.result import NOT_COUNTED, Shared, Thread, Total, add_counts, add_splits, worst
+from hwmon.result import NOT_COUNTED, Shared, Thread, Total, add_counts, worst
 
 _MOST_IDLE_ROWS = 1
 _BUSIEST_ROWS = 32
@@ -106,14 +106,12 @@ def _sum(threads: Sequence[Thread]) -> Total:
     threads = [thread for thread in threads if not never_ran(thread)] or threads
     calls = present(thread.calls for thread in threads)
     waits, work = present(t.wait_ns for t in threads), present(t.work_ns for t in threads)
-    splits = [thread.wall_split for thread in threads if thread.wall_split]
     return Total(
         calls=sum(calls) if calls else None,
         wall_ns=sum(thread.wall_ns for thread in threads),
         wall_status=worst(*(thread.wall_status for thread in threads)),
         wait_ns=sum(waits) if waits else None,
         work_ns=sum(work) if work else None,
-        wall_split=add_splits(splits) if len(splits) == len(threads) else None,
         counts={
             name: add_counts(thread.counts.get(name, NOT_COUNTED) for thread in threads)
             for name in threads[0].counts

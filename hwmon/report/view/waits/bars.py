@@ -5,11 +5,13 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from hwmon.analysis.waits.wording import CAUSES
+from hwmon.report.style import Style
 from hwmon.report.view.page import Cell, Styled
-from hwmon.report.view.waits.causes import LETTERS
+from hwmon.report.view.waits.causes import LETTERS, waiting_ns
+from hwmon.report.view.work import split_time
 from hwmon.result import Thread, Total, WallSplit
 
-_WIDTH = 26
+_WIDTH, _NARROW_WIDTH, _WIDE_SCREEN = 26, 20, 100
 _WITHOUT_CAUSES = {"cpu": "work", "condition": "waiting", "other": "off CPU"}
 
 
@@ -21,8 +23,9 @@ class Bars(NamedTuple):
     causes: list[str]
 
 
-def stacked_bars(rows: Sequence[Thread | Total | None], width: int = _WIDTH) -> Bars:
+def stacked_bars(rows: Sequence[Thread | Total | None], style: Style) -> Bars:
     """All on one scale. A row that is None gets no bar."""
+    width = _WIDTH if style.width >= _WIDE_SCREEN else _NARROW_WIDTH
     splits = [row and _drawn_split(row) for row in rows]
     longest = max((sum(split) for split in splits if split), default=0)
     lengths = [_lengths(split, longest, width) if split and longest else {} for split in splits]
@@ -33,22 +36,20 @@ def stacked_bars(rows: Sequence[Thread | Total | None], width: int = _WIDTH) -> 
         [Styled(LETTERS[cause].text * length, LETTERS[cause].role) for cause, length in each.items()]
         for each in lengths
     ]
-    return Bars(key if len(key) <= _WIDTH else "time by cause", cells, causes)
+    return Bars(key if len(key) <= width or labels is _WITHOUT_CAUSES else "time by cause", cells, causes)
 
 
 def _drawn_split(row: Thread | Total) -> WallSplit | None:
     """An OpenMP worker's closing barrier lies outside its wall time, and makes its bar longer than that."""
     if row.calls == 0:
         return None
-    waited_ns = row.wait_ns or 0
     if split := row.wall_split:
-        outside_ns = max(waited_ns - (row.wall_ns - split.cpu), 0)
+        outside_ns = (waiting_ns(row) or 0) - (row.wall_ns - split.cpu)
         return split._replace(condition=split.condition + outside_ns)
-    if row.work_ns is None:
-        return None
-    return WallSplit(
-        cpu=row.work_ns, condition=waited_ns, other=max(row.wall_ns - row.work_ns - waited_ns, 0)
-    )
+    if times := split_time(row):
+        work_ns, wait_ns, off_cpu_ns = times
+        return WallSplit(cpu=work_ns, condition=wait_ns, other=off_cpu_ns)
+    return None
 
 
 def _lengths(split: WallSplit, longest: int, width: int) -> Mapping[str, int]:

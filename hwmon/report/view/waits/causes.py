@@ -37,7 +37,8 @@ def waits_notably(row: Thread | Total | Node) -> bool:
 
 def has_estimates(row: Total | Node) -> bool:
     """Whether the causes that are shown of it include one."""
-    return waits_notably(row) and bool(row.estimated_parts)
+    parts = largest_first(row.wall_split) if row.wall_split and waits_notably(row) else []
+    return any(cause in row.estimated_parts and ns >= _LEAST_SHARE * row.wall_ns for cause, ns in parts)
 
 
 def waiting_matters(rows: Sequence[Thread | Total | Node]) -> bool:
@@ -102,8 +103,8 @@ def _share(ns: int, total: Total) -> str:
 
 def _remark(total: Total, cause: str) -> Cell:
     """For a cause without a place. Spinning has none."""
-    if cause in ("condition", "lock") and total.wait_ns:
-        return "in OpenMP or MPI" if cause == "condition" else ""
+    if cause == "condition" and total.wait_ns:
+        return "in OpenMP or MPI"
     return Styled(_REMARKS.get(cause, ""), "faint")
 
 
