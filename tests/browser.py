@@ -1,5 +1,6 @@
 """Headless Chromium, for the tests of the HTML page and for the README's pictures."""
 
+import contextlib
 import os
 
 from selenium import webdriver
@@ -31,3 +32,14 @@ def use_colours(browser, scheme):
     """`scheme` is light or dark."""
     feature = {"name": "prefers-color-scheme", "value": scheme}
     browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [feature]})
+
+
+@contextlib.contextmanager
+def window_of_width(browser, width):
+    """It is 800 pixels high."""
+    screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    try:
+        yield
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})

@@ -27,7 +27,10 @@ class Shown:
         self.wait()
 
     def wait(self):
-        wait_until(lambda: not self.all(".chosen [data-rows], [data-frames]"), "the page is drawn")
+        wait_until(
+            lambda: not self.all(":is(.chosen, #locks) :is([data-rows], [data-places]), [data-frames]"),
+            "the page is drawn",
+        )
 
     def all(self, selector):
         return self.browser.find_elements("css selector", selector)

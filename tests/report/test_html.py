@@ -111,7 +111,7 @@ def test_a_figure_that_is_missing_sorts_last_either_way(show):
 def test_only_what_the_result_holds_is_shown_in_light_and_dark(show, browser):
     page = show(page_of(result(region([5], name=None))))
     assert [section.get_attribute("id") for section in page.all("section")] == ["detail", "setting"]
-    assert page.all(".heat, .histogram, i.waiting") == []
+    assert page.all(".heat, .histogram, .split, .places") == []
     reds = []
     for scheme in ("dark", "light"):
         use_colours(browser, scheme)

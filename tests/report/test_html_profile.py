@@ -20,6 +20,7 @@ from hwmon.result import (
     WallSplit,
     add_splits,
 )
+from tests.browser import window_of_width
 from tests.report.pages import HTML, page_of
 from tests.report.pages import browser as browser
 from tests.report.pages import show as show
@@ -168,7 +169,7 @@ def test_the_flame_graph_of_a_series_stands_with_its_last_result():
 
 
 def test_idle_time_is_taken_from_the_cause_that_idle_threads_had():
-    frames = flame_graph(SOLVER.profile.tree, HTML).frames
+    frames = flame_graph(SOLVER.profile.tree, HTML)
     (start,) = (each for each in frames if each["name"] == "start")
     assert start["wall"] == {"ns": 200 * MS, "text": "200 ms", "parts": [("lock", 200 * MS, "200 ms")]}
     assert start["idle"] == "9.00 s"
@@ -226,7 +227,7 @@ def test_the_switch_changes_widths_and_colours_and_idle_threads_are_left_out(sho
         *(("all threads", 100), ("main", 80), ("start", 20), ("Solve", 50), ("save", 30), ("worker", 20)),
         *(("Solve", 30), ("barrier", 10), ("lock", 20), ("dot", 30)),
     ]
-    assert page.texts("#flame-legend li") == ["running 40.0%", "I/O 30.0%", "lock 20.0%", "condition 10.0%"]
+    assert page.texts("#flame-legend li") == ["on CPU 40.0%", "I/O 30.0%", "lock 20.0%", "condition 10.0%"]
     keys = [key.value_of_css_property("background-color") for key in page.all("#flame-legend i")]
     names = ("dot", "save", "lock", "barrier")
     assert [frame(page, name).value_of_css_property("background-color") for name in names] == keys
@@ -234,7 +235,7 @@ def test_the_switch_changes_widths_and_colours_and_idle_threads_are_left_out(sho
 
     switch_to(page, "cpu")
     assert widths(page)[1:] == [("main", 100), ("Solve", 100), ("Solve", 60), ("barrier", 20), ("dot", 60)]
-    assert page.texts("#flame-legend li") == ["running 80.0%", "spinning 20.0%"]
+    assert page.texts("#flame-legend li") == ["on CPU 80.0%", "spinning 20.0%"]
 
 
 def test_a_search_is_plain_text_and_counts_nested_matches_once(show):
@@ -290,7 +291,7 @@ def test_pointing_at_a_frame_gives_its_details(show, browser):
     ActionChains(browser, duration=0).move_to_element(frame(page, "main")).perform()
     assert page.texts("#flame-details li") == [
         *("wall time 800 ms (80.0%)", "CPU time 500 ms (100.0%)"),
-        *("running 400 ms", "I/O 300 ms", "condition 100 ms"),
+        *("on CPU 400 ms", "I/O 300 ms", "condition 100 ms"),
     ]
 
 
@@ -302,9 +303,7 @@ def test_the_tables_leave_out_or_fold_idle_threads(show):
         ["Solve", "prog", "100 ms", "20.0%", "500 ms", "100.0%", "500 ms"],
         ["start", "prog", "0 ns", "0.0%", "0 ns", "0.0%", "200 ms"],
     ]
-    times = [
-        (row["running"], row["blocked"], row["of that, spinning"]) for row in page.table("#busy-threads")
-    ]
+    times = [(row["on CPU"], row["blocked"], row["of that, spinning"]) for row in page.table("#busy-threads")]
     assert times == [("400 ms", "400 ms", "100 ms"), ("0 ns", "200 ms", "")]
     (pool,) = page.table("#idle-threads")
     assert pool["threads"].startswith("9 ") and pool["asleep in"] == "start → pool → epoll"
@@ -342,9 +341,7 @@ def test_names_in_a_profile_stay_text(show):
 def test_a_large_deep_tree_fits_the_window_and_zooms_into_sight(show, browser, width):
     chains = (leaf([f"long_name_{chain}_{depth}_" for depth in range(400)], cpu=100) for chain in range(10))
     large = SOLVER._replace(profile=SOLVER.profile._replace(tree=tree_of(*chains)))
-    screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-    try:
+    with window_of_width(browser, width):
         page = show(page_of(large))
         assert len(widths(page)) == 4001
         assert browser.execute_script("return document.documentElement.scrollWidth") <= width
@@ -352,5 +349,3 @@ def test_a_large_deep_tree_fits_the_window_and_zooms_into_sight(show, browser, w
         page.all("#flame-search")[0].send_keys(Keys.ENTER)
         chart, match = page.all("#flame-chart")[0].rect, page.all("#flame-chart .match")[0].rect
         assert chart["y"] <= match["y"] < chart["y"] + chart["height"] < chart["y"] + 800
-    finally:
-        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})

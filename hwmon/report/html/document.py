@@ -15,12 +15,13 @@ from hwmon.analysis.matching import never_ran, present
 from hwmon.analysis.merging.intervals import Interval
 from hwmon.analysis.scaling import Series, side_by_side
 from hwmon.phrases import plural
+from hwmon.report.html.causes import CAUSE_NAMES, share_of
 from hwmon.report.html.comparing import change_bars, scaling_chart
-from hwmon.report.html.flame import FlameGraph
 from hwmon.report.html.hotspots import profile_view
 from hwmon.report.html.overview import region_table, throttled_table, tree_table
+from hwmon.report.html.places import lock_views
 from hwmon.report.html.program import program_view
-from hwmon.report.html.regions import Rows, region_view
+from hwmon.report.html.regions import region_views
 from hwmon.report.html.tables import parts_of
 from hwmon.report.style import Style, command_line, header_fields, printable
 from hwmon.report.view.comparison import add_comparison
@@ -101,7 +102,7 @@ def _fill(
             add_comparison(page, comparison, title="")
             changes.append((title, change_bars(comparison), page))
     setting = header_fields(result) | dict(result.environment)
-    in_detail = [*most_telling(result, choose_findings(result)), *throttled(result)]
+    in_detail = [*most_telling(result, findings), *throttled(result)]
     return _template().render(
         command=command_line(result),
         setting=setting,
@@ -114,7 +115,8 @@ def _fill(
         totals=region_table(result, style),
         throttled=throttled_table(result, style),
         idle=[region.name for region in result.regions if never_ran(region.total)],
-        regions=[region_view(result, region, style) for region in in_detail],
+        regions=region_views(result, in_detail, style),
+        locks=lock_views(result, style),
         program=program_view(result, style),
         profile=profile_view(result, style),
         series=series,
@@ -134,16 +136,18 @@ def _template() -> jinja2.Template:
     environment.filters |= {
         "parts": parts_of,
         "plural": plural,
+        "share_of": share_of,
         "packed": _packed,
         "percent": "{:.2%}".format,
     }
     environment.tests["grid"] = lambda block: isinstance(block, Grid)
-    return environment.get_template("page.html", globals={"weight_names": _WEIGHT_NAMES})
+    environment.globals |= {"weight_names": _WEIGHT_NAMES, "cause_names": CAUSE_NAMES}
+    return environment.get_template("page.html")
 
 
-def _packed(rows: Rows | FlameGraph) -> str:
+def _packed(data: object) -> str:
     """A third of the size, which is quicker to open and to send."""
-    text = json.dumps(rows._asdict(), separators=(",", ":"))
+    text = json.dumps(data, separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
 
 

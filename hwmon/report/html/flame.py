@@ -8,19 +8,6 @@ from hwmon.report.style import Style, printable
 from hwmon.result import ProfileNode, WallSplit, add_splits
 
 ROOT = "all threads"
-CAUSE_NAMES = {
-    "cpu": "running",
-    "spin": "spinning",
-    "runnable": "ready, no CPU",
-    "lock": "lock",
-    "condition": "condition",
-    "io": "I/O",
-    "poll": "poll",
-    "sleep": "sleep",
-    "hwmon": "held by hwmon",
-    "other": "other",
-}
-"""The keys are the fields of `WallSplit` and the style sheet's colours. Only CPU time has `spin`."""
 _AWAKE = ("cpu", "runnable", "hwmon")
 
 
@@ -32,18 +19,12 @@ class FlameTime(NamedTuple):
     parts: Sequence[tuple[str, int, str]]
 
 
-class FlameGraph(NamedTuple):
-    """The first of `frames` is the root, and each other one has the index of its `parent`."""
-
-    frames: Sequence[Mapping[str, object]]
-    cause_names: Mapping[str, str]
-
-
-def flame_graph(tree: Sequence[ProfileNode], style: Style) -> FlameGraph:
+def flame_graph(tree: Sequence[ProfileNode], style: Style) -> list[Mapping[str, object]]:
+    """The first frame is the root, and each other one has the index of its `parent`."""
     nodes = [_root_of(tree), *tree]
     indexes = {node.path: index for index, node in enumerate(nodes)}
     parents = [indexes.get(node.path[:-1], 0) for node in nodes]
-    frames = []
+    frames: list[Mapping[str, object]] = []
     for node, parent, idle in zip(nodes, parents, _idle_splits(nodes, parents), strict=True):
         wall = _less(node.wall_split, idle)._asdict()
         running = min(node.wall_split.cpu, node.cpu_ns)
@@ -58,7 +39,7 @@ def flame_graph(tree: Sequence[ProfileNode], style: Style) -> FlameGraph:
                 "idle": style.time(node.idle_ns) if node.idle_ns else "",
             }
         )
-    return FlameGraph(frames, CAUSE_NAMES)
+    return frames
 
 
 def _root_of(tree: Sequence[ProfileNode]) -> ProfileNode:

@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hwmon.analysis.balance import WORK_IMBALANCE
+from hwmon.analysis.balance import TIME_EVENTS, WORK_IMBALANCE, busiest
 from hwmon.analysis.metrics import span_ns
+from hwmon.report.html.causes import notable_causes, split_datum
+from hwmon.report.html.efficiency import UNEVEN
 from hwmon.report.html.tables import (
     BLANK,
     Datum,
@@ -16,6 +18,7 @@ from hwmon.report.html.tables import (
     metric,
     share,
     table_of,
+    thread_name,
 )
 from hwmon.report.style import Style
 from hwmon.report.view.overview import has_nesting, ranked, throttled
@@ -32,44 +35,66 @@ from hwmon.report.view.page import (
     size,
     wall_cell,
 )
-from hwmon.result import NOT_COUNTED, Node, Region, Result, Status, time_status
+from hwmon.report.view.waits.causes import waiting_matters, waits_notably
+from hwmon.result import NOT_COUNTED, Busiest, Node, Region, Result, Status, Total, time_status, worst
 
 _ALL_CALLS, _ALL_TIME = "calls, all threads", "time, all threads"
+_SPLIT = "by cause"
+_SERIAL = Datum("serial", None, "faint")
+_NOBODY = Datum("none", None, "faint")
 
 
 class TreeTable(NamedTuple):
-    """Each row of `table` has its node in `nodes`. `measures` are the headers that add up along the tree."""
+    """Each row of `table` has its node in `nodes`. `measures` are the headers that add up along the tree.
+
+    The icicle begins with the first of them. `causes` are those that the table's bars have, and the
+    icicle takes their colours where its measure is `by_cause`.
+    """
 
     table: Table
     nodes: Sequence[Node]
     measures: Sequence[str]
+    causes: Sequence[str]
+    by_cause: str | None
 
 
 def tree_table(result: Result, style: Style) -> TreeTable | None:
     if not has_nesting(result):
         return None
     lead = leading_event(result.events, [region.total for region in result.regions])
-    nodes = list(_depth_first(result.tree, lead))
+    by_wall = _goes_by_wall(result, lead)
+    nodes = list(_depth_first(result.tree, None if by_wall else lead))
     regions = {region.name: region for region in result.regions}
     places = Counter(node.path[-1] for node in nodes)
-    rows = []
+    has_waits, rows = _has_waits(nodes), []
     for node in nodes:
         name = node.path[-1]
-        row = _node_data(node, regions.get(name), style)
-        if name in regions and places[name] == 1 and is_whole_region(node, regions[name]):
-            row |= total_data(result, regions[name], style)
-        rows.append(row | count_data(node.counts, result.events, style, with_self=True))
-    selves = [row.get(f"self {lead}", BLANK) for row in rows]
-    whole = sum(_size(node, lead) for node in nodes if len(node.path) == 1)
-    of_all = result.whole_counts.get(lead or "")
-    largest = max(own.value or 0 for own in selves)
-    for row, own in zip(rows, selves, strict=True):
-        row["self, of all" if of_all else "share of self"] = share(own, of_all or whole, largest)
+        region = regions.get(name)
+        row = _node_data(node, region, style)
+        is_whole = region is not None and places[name] == 1 and is_whole_region(node, region)
+        if region and is_whole:
+            row |= total_data(result, region, style)
+        if has_waits:
+            status = time_status(region, node) if region else node.wall_status
+            figures = region.total if region and is_whole and not node.wall_split else node
+            row |= _waiting_data(figures, node.busiest, status, style)
+        rows.append(row)
+    if by_wall:
+        _add_own_wall_times(rows, nodes, style)
+    for row, node in zip(rows, nodes, strict=True):
+        row |= count_data(node.counts, result.events, style, with_self=True)
+    if not by_wall:
+        of_all = result.whole_counts.get(lead or "")
+        whole = sum(_size(node, lead) for node in nodes if len(node.path) == 1)
+        selves = [row.get(f"self {lead}", BLANK) for row in rows]
+        _add_shares(rows, "self, of all" if of_all else "share of self", selves, of_all or whole)
     table = table_of(_without_repeats(rows), ["region"])
     summed = _ALL_TIME if _ALL_TIME in table.headers else "wall time"
-    headers = [*map(event_header, result.events), summed]
+    events = list(map(event_header, result.events))
+    headers = [summed, *events] if by_wall else [*events, summed]
     measures = [header for header in headers if any(row.get(header, BLANK).value for row in rows)]
-    return TreeTable(table, nodes, measures)
+    causes = notable_causes(nodes) if _SPLIT in table.headers else []
+    return TreeTable(table, nodes, measures, causes, summed if causes else None)
 
 
 def region_table(result: Result, style: Style) -> Table | None:
@@ -78,17 +103,74 @@ def region_table(result: Result, style: Style) -> Table | None:
     if len(regions) < 2 or (has_nesting(result) and _is_one_to_one(result.tree, regions)):
         return None
     lead = leading_event(result.events, [region.total for region in regions])
-    header = next((event_header(event) for event in result.events if event.name == lead), "")
-    regions.sort(key=lambda region: -size(region.total, lead))
-    largest, of_all = size(regions[0].total, lead), result.whole_counts.get(lead or "")
-    title = "share of all" if of_all else "against the top"
-    rows = []
+    by_wall = _goes_by_wall(result, lead)
+    regions.sort(key=lambda region: -(region.total.wall_ns if by_wall else size(region.total, lead)))
+    has_waits, rows = _has_waits([region.total for region in regions]), []
     for region in regions:
         row = {"region": region_name(region), **total_data(result, region, style)}
-        row |= count_data(region.total.counts, result.events, style, with_self=has_nesting(result))
-        # Regions may nest, so their sum means nothing.
-        rows.append(row | {title: share(row.get(header, BLANK), of_all or largest, largest)})
+        if has_waits:
+            row |= _waiting_data(region.total, busiest(region), time_status(region, region.total), style)
+        rows.append(row | count_data(region.total.counts, result.events, style, has_nesting(result)))
+    # Regions may nest, so their sum means nothing.
+    if by_wall:
+        _add_shares(rows, "time, against the top", [row[_ALL_TIME] for row in rows], regions[0].total.wall_ns)
+    else:
+        header = next((event_header(event) for event in result.events if event.name == lead), "")
+        of_all, parts = result.whole_counts.get(lead or ""), [row.get(header, BLANK) for row in rows]
+        title = "share of all" if of_all else "against the top"
+        _add_shares(rows, title, parts, of_all or size(regions[0].total, lead))
     return table_of(_without_repeats(rows), ["region"])
+
+
+def _goes_by_wall(result: Result, lead: str | None) -> bool:
+    """Where waiting matters, unless an event that is not a time was asked for."""
+    roots: list[Node | Total] = [node for node in result.tree if len(node.path) == 1]
+    totals = [region.total for region in result.regions if not region.throttled]
+    return lead in (None, *TIME_EVENTS) and waiting_matters(roots or totals)
+
+
+def _has_waits(rows: Sequence[Node | Total]) -> bool:
+    return any(row.wait_ns or waits_notably(row) or WORK_IMBALANCE in row.metrics for row in rows)
+
+
+def _add_shares(rows: Sequence[dict[str, Datum]], header: str, parts: Sequence[Datum], whole: float) -> None:
+    largest = max(part.value or 0 for part in parts)
+    for row, part in zip(rows, parts, strict=True):
+        row[header] = share(part, whole, largest)
+
+
+def _add_own_wall_times(rows: Sequence[dict[str, Datum]], nodes: Sequence[Node], style: Style) -> None:
+    """A difference is no surer than what was taken from it."""
+    inner_ns, statuses = Counter[tuple[str, ...]](), defaultdict[tuple[str, ...], set[Status]](set)
+    for node in nodes:
+        inner_ns[node.path[:-1]] += node.wall_ns
+        if node.wall_status is not Status.COUNTED:
+            statuses[node.path[:-1]].add(Status.APPROXIMATE)
+    selves = [
+        marked(max(n.wall_ns - inner_ns[n.path], 0), worst(n.wall_status, *statuses[n.path]), style, "ns")
+        for n in nodes
+    ]
+    _add_shares(rows, "self, of wall time", selves, inner_ns[()])
+
+
+def _waiting_data(row: Node | Total, late: Busiest | None, status: Status, style: Style) -> dict[str, Datum]:
+    """The times are summed over threads. Waiting is that in OpenMP and MPI."""
+    imbalance = row.metrics.get(WORK_IMBALANCE)
+    return {
+        _SPLIT: split_datum(row, status, style),
+        "work": marked(row.work_ns, status, style, "ns"),
+        "waiting": marked(row.wait_ns, status, style, "ns"),
+        "off CPU": marked(row.wall_ns - row.wall_split.cpu if row.wall_split else None, status, style, "ns"),
+        "imbalance": metric(imbalance, status, style) if imbalance or not row.work_ns else _SERIAL,
+        "busiest": _busiest(late, imbalance),
+    }
+
+
+def _busiest(late: Busiest | None, imbalance: float | None) -> Datum:
+    """In few letters. The region's detail has the thread of a rank."""
+    if not late or (imbalance or 0) <= UNEVEN:
+        return _NOBODY
+    return thread_name(late) if late.rank is None else Datum(f"rank {late.rank}")
 
 
 def throttled_table(result: Result, style: Style) -> Table | None:
@@ -106,40 +188,47 @@ def region_name(region: Region) -> Datum:
 def total_data(result: Result, region: Region, style: Style) -> dict[str, Datum]:
     total, status = region.total, region.calls_status
     has_times = bool(total.wall_ns)  # A simulation has none.
-    imbalance = total.metrics.get(WORK_IMBALANCE)
+    is_held = is_held_notably(total) and not total.wall_split  # A split has that as a part.
     return {
         "calls": marked(program_calls(region), status, style),
         _ALL_CALLS: marked(total.calls, status, style),
         "wall time": datum_of(wall_cell(result, region, style), span_ns(region)) if has_times else BLANK,
         _ALL_TIME: marked(total.wall_ns or None, time_status(region, total), style, "ns"),
-        HELD: marked(total.held_ns if is_held_notably(total) else None, None, style, "ns"),
-        "imbalance": metric(imbalance, time_status(region, total), style),
+        HELD: marked(total.held_ns if is_held else None, None, style, "ns"),
     }
 
 
 def _node_data(node: Node, region: Region | None, style: Style) -> dict[str, Datum]:
-    """Wall time and the program's calls are known for a region, not for each place that it is called from."""
+    """A node's calls include the workers' shares, so the program's own are known only if there are none."""
     calls = marked(None if node.calls_status is Status.NOT_COUNTED else node.calls, node.calls_status, style)
-    time = marked(
-        node.wall_ns or None, time_status(region, node) if region else node.wall_status, style, "ns"
-    )
+    status = time_status(region, node) if region else node.wall_status
+    active_ns = node.active_ns or (node.wall_ns if has_one_thread(region) else None)
     return {
         "region": region_name(region) if region else Datum(node.path[-1]),
         "calls": calls if has_own_calls(node, region) else BLANK,
         _ALL_CALLS: calls,
-        "wall time": time if has_one_thread(region) else BLANK,
-        _ALL_TIME: time,
+        "wall time": marked(active_ns or None, status, style, "ns"),
+        _ALL_TIME: marked(node.wall_ns or None, status, style, "ns"),
         HELD: BLANK,
-        "imbalance": BLANK,
     }
 
 
 def _without_repeats(rows: list[dict[str, Datum]]) -> list[dict[str, Datum]]:
-    for summed, single in ((_ALL_CALLS, "calls"), (_ALL_TIME, "wall time")):
-        if all(row[summed].text == row[single].text for row in rows):
-            for row in rows:
-                del row[summed]
-    return rows
+    """Nor with a column that has gaps, or says nothing, where another one serves."""
+    unwanted = [
+        summed
+        for summed, single in ((_ALL_CALLS, "calls"), (_ALL_TIME, "wall time"))
+        if all(row[summed].text == row[single].text for row in rows)
+    ]
+    if any(row[_ALL_CALLS].text and not row["calls"].text for row in rows):
+        unwanted.append("calls")
+    is_parallel = any(row.get("waiting", BLANK).value for row in rows)
+    unwanted.append("off CPU" if is_parallel else "waiting")
+    if all(row.get("imbalance", BLANK).value is None for row in rows):
+        unwanted.append("imbalance")
+    if all(row.get("busiest") == _NOBODY for row in rows):
+        unwanted.append("busiest")
+    return [{header: datum for header, datum in row.items() if header not in unwanted} for row in rows]
 
 
 def _is_one_to_one(tree: Sequence[Node], regions: Sequence[Region]) -> bool:

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hwmon.phrases import plural
-from hwmon.report.html.flame import CAUSE_NAMES, FlameGraph, flame_graph
+from hwmon.report.html.causes import CAUSE_NAMES
+from hwmon.report.html.flame import flame_graph
 from hwmon.report.html.functions import counted_functions, timed_functions
-from hwmon.report.html.tables import Datum, Table, marked, table_of
+from hwmon.report.html.tables import Datum, Piece, Table, marked, table_of
 from hwmon.report.style import Style
 from hwmon.report.view.sampled.summary import ThreadGroup, idle_groups, next_command, thread_groups
 from hwmon.result import Profile, Result, ThreadProfile, add_splits
@@ -16,21 +17,18 @@ _IDLE_PATH_ENDS = 3
 
 
 class ThreadTimes(NamedTuple):
-    """Each row of `table` has a bar in `bars`, whose pieces are a cause, a length from 0 to 1 and a title.
-
-    `causes` has the name of each cause that is in a bar.
-    """
+    """Each row of `table` has a bar in `bars`, and `causes` are those that are in any bar."""
 
     table: Table
-    bars: Sequence[Sequence[tuple[str, float, str]]]
-    causes: Mapping[str, str]
+    bars: Sequence[Sequence[Piece]]
+    causes: Sequence[str]
     idle: Table
 
 
 class ProgramView(NamedTuple):
     """`covered` says how much of the run the functions of `command` stand for."""
 
-    flame: FlameGraph | None
+    flame: Sequence[Mapping[str, object]] | None
     facts: Sequence[str]
     functions: Table
     threads: ThreadTimes | None
@@ -74,7 +72,7 @@ def _thread_times(threads: Sequence[ThreadProfile], style: Style) -> ThreadTimes
     return ThreadTimes(
         table=table_of([_busy_row(group, style) for group in busy], ["thread"]),
         bars=[_bar(group, longest, style) for group in busy],
-        causes={cause: CAUSE_NAMES[cause] for cause, time in in_all.items() if time},
+        causes=[cause for cause, time in in_all.items() if time],
         idle=table_of([_idle_row(group, style) for group in idle], ["threads", "asleep in"]),
     )
 
@@ -83,7 +81,7 @@ def _busy_row(group: ThreadGroup, style: Style) -> dict[str, Datum]:
     split = group.wall_split
     times = {
         "wall time": group.wall_ns,
-        "running": split.cpu,
+        CAUSE_NAMES["cpu"]: split.cpu,
         CAUSE_NAMES["runnable"]: split.runnable or None,
         "blocked": group.wall_ns - split.cpu - split.runnable - split.hwmon,
         "of that, spinning": max(group.cpu_ns - split.cpu, 0) or None,
@@ -94,9 +92,9 @@ def _busy_row(group: ThreadGroup, style: Style) -> dict[str, Datum]:
     }
 
 
-def _bar(group: ThreadGroup, longest_ns: int, style: Style) -> list[tuple[str, float, str]]:
+def _bar(group: ThreadGroup, longest_ns: int, style: Style) -> list[Piece]:
     return [
-        (cause, time / longest_ns, f"{CAUSE_NAMES[cause]}: {style.time(time)}")
+        Piece(cause, time / longest_ns, marked(time, None, style, "ns"))
         for cause, time in group.wall_split._asdict().items()
         if time
     ]

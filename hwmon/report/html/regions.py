@@ -1,72 +1,103 @@
 """One region in detail: its totals, its threads and ranks, and its calls."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hwmon.analysis.balance import EFFICIENCIES, WORK_IMBALANCE
 from hwmon.analysis.matching import AnyRow, never_ran
+from hwmon.phrases import plural
+from hwmon.report.html.causes import CAUSE_NAMES, cause_data, notable_causes, pieces_of
+from hwmon.report.html.efficiency import EfficiencyView, efficiency_view
 from hwmon.report.html.histogram import HistogramChart, histogram_chart
 from hwmon.report.html.overview import region_name, total_data
-from hwmon.report.html.tables import Datum, Table, count_data, marked, metric, table_of
+from hwmon.report.html.places import PlaceItem, place_items
+from hwmon.report.html.slow_calls import SlowestCalls, slowest_calls
+from hwmon.report.html.tables import (
+    BLANK,
+    Datum,
+    Piece,
+    Rows,
+    Table,
+    count_data,
+    marked,
+    metric,
+    rows_of,
+    table_of,
+    thread_name,
+)
 from hwmon.report.style import Style, printable
-from hwmon.report.view.latency import time_of_day
 from hwmon.report.view.page import event_header
 from hwmon.report.view.report import THROTTLED, found_as
 from hwmon.report.view.thread_rows import shared_lines
+from hwmon.report.view.waits.causes import waits_notably
 from hwmon.report.view.work import split_time
-from hwmon.result import NOT_COUNTED, Region, Result, SlowCall, Status, Thread, Total, time_status, worst
+from hwmon.result import NOT_COUNTED, Node, Region, Result, Status, Thread, Total, time_status, worst
 
-_WORK_PARTS = ("work", "waiting", "off CPU")
+_WORK_PARTS = {"work": "cpu", "waiting": "condition", "off CPU": "other"}
+"""What a row without a split has, each with the cause whose colour it takes."""
+_CLOSING_BARRIER = "closing barrier"
 _NOTABLE_SHARE = 0.1
 
 
-class Rows(NamedTuple):
-    """What the script draws when the region is chosen, since a job can have 100,000 such rows.
-
-    A cell is the start of a `Datum`. `places` has each row's rank and its position there, for the heat map.
-    """
-
-    headers: Sequence[str]
-    cells: Sequence[Sequence[Sequence[object]]]
-    places: Sequence[tuple[int, int]] = ()
-
-
 class RegionView(NamedTuple):
-    """`idle` is the number of threads that never ran, which have no row."""
+    """`idle` is the number of threads that never ran, which have no row.
+
+    `split` and `places` are empty for a region that is simply on a CPU.
+    """
 
     region: Region
     name: str
     found_as: str
     totals: dict[str, Datum]
+    split: Sequence[Piece]
+    split_facts: str
+    places: Sequence[PlaceItem]
+    efficiency: EfficiencyView | None
     threads: Rows
     ranks: Rows
     idle: int
     shared: Table
     per_call: Table
     histogram: HistogramChart | None
-    slowest: Table
+    slowest: SlowestCalls | None
     held: str
 
 
-def region_view(result: Result, region: Region, style: Style) -> RegionView:
+def region_views(result: Result, regions: Sequence[Region], style: Style) -> list[RegionView]:
+    """Each is given only its part of the tree, since a pass over all of it for each would take minutes."""
+    below = defaultdict[str | None, list[Node]](list)
+    for node in result.tree:
+        for name in set(node.path[:-1]):
+            below[name].append(node)
+    return [_view(result._replace(tree=tuple(below[region.name])), region, style) for region in regions]
+
+
+def _view(result: Result, region: Region, style: Style) -> RegionView:
     threads, shared = ((), ()) if style.totals_only else (region.threads, region.shared)
     shared_rows = [
         {"where": Datum(str(line.label))} | count_data(line.data.counts, result.events, style)
         for line in shared_lines(shared)
     ]
-    slowest = [_slow_call(call, result, region, style) for call in region.total.slowest_calls]
+    total, status = region.total, time_status(region, region.total)
+    places = place_items(total.blocked_in, total.wall_ns, status, style)
+    inside = sum(bool(thread.wall_ns) for thread in region.threads)
     return RegionView(
         region=region,
         name=region_name(region).text,
         found_as=found_as(region, style).removeprefix(" · ") + (THROTTLED if region.throttled else ""),
         totals=_totals(result, region, style),
+        split=pieces_of(total, status, style) if places or waits_notably(total) else (),
+        split_facts=f"summed over {plural(inside, 'thread')}" if inside > 1 else "",
+        places=places,
+        efficiency=efficiency_view(region, style),
         threads=_threads(threads, result, region, style),
-        ranks=Rows((), ()) if _is_one_thread_each(threads, region) else _ranks(result, region, style),
+        ranks=Rows() if _is_one_thread_each(threads, region) else _ranks(result, region, style),
         idle=sum(map(never_ran, threads)),
         shared=table_of(shared_rows, ["where"]),
         per_call=_per_call(result, region, style),
         histogram=histogram_chart(region, style),
-        slowest=table_of(slowest, ["thread"]),
+        slowest=slowest_calls(result, region, style),
         held=_held(region, style),
     )
 
@@ -77,7 +108,9 @@ def _totals(result: Result, region: Region, style: Style) -> dict[str, Datum]:
     for single, summed in (("calls", "calls, all threads"), ("wall time", "time, all threads")):
         if data[single].text == data[summed].text:
             del data[summed]
-    data["waiting"] = marked(total.wait_ns or None, time_status(region, total), style, "ns")
+    status = time_status(region, total)
+    data["imbalance"] = metric(total.metrics.get(WORK_IMBALANCE), status, style)
+    data["waiting"] = marked(total.wait_ns or None, status, style, "ns")
     data |= count_data(total.counts, result.events, style) | _metrics(total, region, style)
     if result.runs > 1:
         for event in result.events:
@@ -89,7 +122,8 @@ def _totals(result: Result, region: Region, style: Style) -> dict[str, Datum]:
 
 def _metrics(row: AnyRow, region: Region, style: Style) -> dict[str, Datum]:
     """A formula is not saved, so a metric is marked as the worst count that may be in it."""
-    names = [name for name in row.metrics if not name.endswith(("/call", "/invocation", "-imbalance"))]
+    shown_elsewhere = ("/call", "/invocation", "-imbalance", *EFFICIENCIES)
+    names = [name for name in row.metrics if not name.endswith(shown_elsewhere)]
     if not names:
         return {}
     statuses = (count.status for count in row.counts.values() if count.value is not None)
@@ -97,7 +131,20 @@ def _metrics(row: AnyRow, region: Region, style: Style) -> dict[str, Datum]:
     return {name: metric(row.metrics[name], status, style) for name in names}
 
 
-def _times(row: Thread | Total, region: Region, style: Style) -> dict[str, Datum]:
+def _times(row: Thread | Total, region: Region, causes: Sequence[str], style: Style) -> dict[str, Datum]:
+    """`causes` are those of the whole table, and there are none if its rows have no splits."""
+    if not causes:
+        return _work_and_waiting(row, region, style)
+    status = time_status(region, row)
+    data = cause_data(row, causes, status, style)
+    if region.total.wait_ns and row.wall_split:
+        outside_ns = max((row.wait_ns or 0) - (row.wall_ns - row.wall_split.cpu), 0)
+        data[_CLOSING_BARRIER] = marked(outside_ns or None, status, style, "ns")
+        data["waiting"] = marked(row.wait_ns, status, style, "ns")
+    return data
+
+
+def _work_and_waiting(row: Thread | Total, region: Region, style: Style) -> dict[str, Datum]:
     split: Sequence[int | None] = split_time(row) or (None, None, None)
     data = {
         name: marked(time, time_status(region, row), style, "ns")
@@ -110,14 +157,10 @@ def _times(row: Thread | Total, region: Region, style: Style) -> dict[str, Datum
     return data
 
 
-def _who(thread: Thread | SlowCall) -> Datum:
-    rank = "" if thread.rank is None else f"rank {thread.rank}: "
-    return Datum(f"{rank}{thread.tid} {printable(thread.comm)}")
-
-
 def _threads(threads: Sequence[Thread], result: Result, region: Region, style: Style) -> Rows:
     events = [event for event in result.events if event.scope == "thread"]
     rows, places, seen = [], [], Counter[int | None]()
+    causes = notable_causes(threads)
     for thread in threads:
         seen[thread.rank] += 1
         if never_ran(thread):
@@ -125,15 +168,15 @@ def _threads(threads: Sequence[Thread], result: Result, region: Region, style: S
         places.append((thread.rank or 0, seen[thread.rank]))
         rows.append(
             {
-                "thread": _who(thread),
+                "thread": thread_name(thread),
                 "calls": marked(thread.calls, region.calls_status, style),
                 "time": marked(thread.wall_ns or None, time_status(region, thread), style, "ns"),
-                **_times(thread, region, style),
+                **_times(thread, region, causes, style),
                 **count_data(thread.counts, events, style),
                 **_metrics(thread, region, style),
             }
         )
-    return _compact(rows, places if len(seen) > 1 else ())
+    return _with_bar(rows, causes, result)._replace(places=places if len(seen) > 1 else ())
 
 
 def _is_one_thread_each(threads: Sequence[Thread], region: Region) -> bool:
@@ -144,7 +187,7 @@ def _is_one_thread_each(threads: Sequence[Thread], region: Region) -> bool:
 
 def _ranks(result: Result, region: Region, style: Style) -> Rows:
     events = [event for event in result.events if event.scope == "thread"]
-    rows = []
+    rows, causes = [], notable_causes(rank.total for rank in region.ranks)
     for rank in region.ranks:
         row = {"rank": Datum(f"rank {rank.rank} on {printable(rank.host)}")}
         if never_ran(rank.total):
@@ -152,15 +195,19 @@ def _ranks(result: Result, region: Region, style: Style) -> Rows:
         else:
             row["calls"] = marked(rank.total.invocations or rank.total.calls, region.calls_status, style)
             row["wall time"] = marked(rank.active_ns, time_status(region, rank.total), style, "ns")
-            row |= _times(rank.total, region, style) | count_data(rank.total.counts, events, style)
+            row |= _times(rank.total, region, causes, style) | count_data(rank.total.counts, events, style)
         rows.append(row)
-    return _compact(rows, ())
+    return _with_bar(rows, causes, result)
 
 
-def _compact(rows: Sequence[dict[str, Datum]], places: Sequence[tuple[int, int]]) -> Rows:
-    table = table_of(rows, ())
-    cells = [[datum[: 3 if datum.role else 2] for datum in row] for row in table.rows]
-    return Rows(table.headers, cells, places)
+def _with_bar(rows: Sequence[dict[str, Datum]], causes: Sequence[str], result: Result) -> Rows:
+    """By cause, or else by work and waiting, or else of the first event that has counted anything."""
+    if causes:
+        return rows_of(rows, {CAUSE_NAMES[cause]: cause for cause in causes} | {_CLOSING_BARRIER: "barrier"})
+    if any(row.get("work", BLANK).text for row in rows):
+        return rows_of(rows, _WORK_PARTS)
+    headers = (h for h in map(event_header, result.events) if any(row.get(h, BLANK).value for row in rows))
+    return rows_of(rows, {next(headers, ""): "count"})
 
 
 def _per_call(result: Result, region: Region, style: Style) -> Table:
@@ -191,15 +238,3 @@ def _held(region: Region, style: Style) -> str:
     slowest = next(iter(region.total.slowest_calls), None)
     is_notable = slowest and slowest.held_ns > _NOTABLE_SHARE * slowest.wall_ns
     return style.time(slowest.held_ns) if slowest and is_notable else ""
-
-
-def _slow_call(call: SlowCall, result: Result, region: Region, style: Style) -> dict[str, Datum]:
-    return {
-        "thread": _who(call),
-        "run": marked(call.run, None, style),
-        "time of day": Datum(time_of_day(call), call.unix_time),
-        "into the run": marked(call.start_ns, None, style, "ns"),
-        "wall time": marked(call.wall_ns, time_status(region, region.total), style, "ns"),
-        "held by hwmon": marked(call.held_ns or None, None, style, "ns"),
-        **count_data(call.counts, result.events, style),
-    }

@@ -4,18 +4,30 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from hwmon.report.style import Style
+from hwmon.report.style import Style, printable
 from hwmon.report.view.page import MARKS, Cell, Styled, count_cell, event_header
-from hwmon.result import Count, Event, Status
+from hwmon.result import Busiest, Count, Event, SlowCall, Status, Thread
 
 
 class Datum(NamedTuple):
-    """`text` has the figure's mark. `role` is as in `Styled`, and `bar` is a length from 0 to 1."""
+    """`text` has the figure's mark. `role` is as in `Styled`, and `bar` is a length from 0 to 1.
+
+    `pieces` are those of a bar that is split by cause.
+    """
 
     text: str = ""
     value: float | None = None
     role: str = ""
     bar: float | None = None
+    pieces: Sequence["Piece"] = ()
+
+
+class Piece(NamedTuple):
+    """One cause in a bar. `length` is from 0 to 1."""
+
+    cause: str
+    length: float
+    time: Datum
 
 
 class Table(NamedTuple):
@@ -24,6 +36,21 @@ class Table(NamedTuple):
     headers: Sequence[str]
     rows: Sequence[Sequence[Datum]]
     labels: int = 1
+
+
+class Rows(NamedTuple):
+    """A table that the script draws when its region is chosen, since a job can have 100,000 such rows.
+
+    A cell is the start of a `Datum`. `bar` has the columns that make up each row's bar, with their causes.
+    `places` has each row's rank and its position there, for the heat map.
+    `details` has what stands below each row.
+    """
+
+    headers: Sequence[str] = ()
+    cells: Sequence[Sequence[Sequence[object]]] = ()
+    bar: Sequence[tuple[int, str]] = ()
+    places: Sequence[tuple[int, int]] = ()
+    details: Sequence[object] = ()
 
 
 BLANK = Datum()
@@ -35,6 +62,19 @@ def table_of(rows: Sequence[Mapping[str, Datum]], labels: Sequence[str]) -> Tabl
     headers = [header for header in every if any(row.get(header, BLANK).text for row in rows)]
     body = [[row.get(header, BLANK) for header in headers] for row in rows]
     return Table(headers, body, sum(header in labels for header in headers))
+
+
+def rows_of(rows: Sequence[Mapping[str, Datum]], bar: Mapping[str, str]) -> Rows:
+    """`bar` has the cause of each header that may be in the bar."""
+    table = table_of(rows, ())
+    cells = [[datum[: 3 if datum.role else 2] for datum in row] for row in table.rows]
+    columns = [(column, bar[header]) for column, header in enumerate(table.headers) if header in bar]
+    return Rows(table.headers, cells, columns)
+
+
+def thread_name(thread: Thread | SlowCall | Busiest) -> Datum:
+    rank = "" if thread.rank is None else f"rank {thread.rank}: "
+    return Datum(f"{rank}{thread.tid} {printable(thread.comm)}")
 
 
 def parts_of(cell: Cell) -> list[Styled]:
@@ -65,6 +105,10 @@ def _with_mark(text: str, value: float, status: Status | None) -> Datum:
     return Datum(mark + text, value, "doubtful" if mark else "")
 
 
+def mark_of(datum: Datum) -> str:
+    return datum.text[0] if datum.text[:1] in MARKS.values() else ""
+
+
 def count_data(
     counts: Mapping[str, Count], events: Iterable[Event], style: Style, with_self: bool = False
 ) -> dict[str, Datum]:
@@ -82,6 +126,5 @@ def share(part: Datum, whole: float, largest: float) -> Datum:
     """A share of the whole, with its part's mark, and a bar that is full for the largest part."""
     if part.value is None or whole <= 0 or largest <= 0:
         return BLANK
-    mark = part.text[0] if part.text[0] in MARKS.values() else ""
     fraction = part.value / whole
-    return Datum(f"{mark}{fraction:.1%}", fraction, part.role, max(part.value, 0) / largest)
+    return Datum(f"{mark_of(part)}{fraction:.1%}", fraction, part.role, max(part.value, 0) / largest)

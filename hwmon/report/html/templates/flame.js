@@ -1,10 +1,8 @@
 // The flame graph of a profile, with its search. The frames wait as packed JSON, which flame.py describes.
 
 const MEASURE_NAMES = { wall: "wall time", cpu: "CPU time" };
-const LEAST_MIXED = 0.02; // of a frame's time, in other causes than its largest
 
 const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
-const causeKey = (cause) => element("i", { className: `key cause-${cause}` });
 
 // Returns the root.
 function linkFrames(frames) {
@@ -16,16 +14,10 @@ function linkFrames(frames) {
   return frames[0];
 }
 
-function stripes({ ns, parts }) {
-  let end = 0;
-  const stops = parts.map(([cause, time]) => `var(--${cause}) 0 ${(end += (100 * time) / ns)}%`);
-  return `linear-gradient(to right, ${stops.join(", ")})`;
-}
-
 // The matches that lie in no other match. Their times add up without counting anything twice.
 const outermostMatches = (frame) => (frame.isMatch ? [frame] : frame.children.flatMap(outermostMatches));
 
-function setUpFlame(section, { frames, cause_names: causeNames }) {
+function setUpFlame(section, frames) {
   const ids = ["chart", "search", "matched", "back", "legend", "details", "empty"];
   const [chart, search, matched, back, legend, details, empty] = ids.map((id) => section.querySelector(`#flame-${id}`));
   const root = linkFrames(frames);
@@ -37,18 +29,18 @@ function setUpFlame(section, { frames, cause_names: causeNames }) {
 
   function boxOf(frame) {
     const time = frame[measure];
-    const [cause, largest] = time.parts[0] ?? ["other", time.ns];
+    const [cause] = time.parts[0] ?? ["other"];
     const share = percent(time.ns / sizeOf(root));
     const label = frame.name.startsWith(namespace) ? frame.name.slice(namespace.length) : frame.name;
-    const properties = { className: `cause-${cause}`, ariaLabel: `${frame.name}: ${share}, mostly ${causeNames[cause]}` };
+    const properties = { ariaLabel: `${frame.name}: ${share}, mostly ${CAUSE_NAMES[cause]}` };
     const box = element("button", properties, element("b", {}, label), element("span", {}, ` ${share}`));
     box.classList.toggle("inlined", frame.inlined);
-    if (largest < (1 - LEAST_MIXED) * time.ns) box.style.backgroundImage = stripes(time);
+    colourByCause(box, time.parts);
     return box;
   }
 
   function causeItem([cause, , text], figure = text) {
-    return element("li", {}, causeKey(cause), `${causeNames[cause]} `, element("b", {}, figure));
+    return element("li", {}, causeKey(cause), `${CAUSE_NAMES[cause]} `, element("b", {}, figure));
   }
 
   function showDetails(frame) {
@@ -127,8 +119,8 @@ function setUpFlame(section, { frames, cause_names: causeNames }) {
 
 const flame = document.getElementById("flame");
 if (flame) {
-  unpack(flame.dataset.frames).then((graph) => {
-    setUpFlame(flame, graph);
+  unpack(flame.dataset.frames).then((frames) => {
+    setUpFlame(flame, frames);
     delete flame.dataset.frames;
   });
 }

@@ -1,6 +1,5 @@
-// The chosen region's threads and ranks. Their rows wait as packed JSON, where a cell is [text, value, role].
+// The chosen region's threads, ranks and slowest calls. Their rows wait as packed JSON, where a cell is [text, value, role].
 
-const WORK_PARTS = { work: "work", waiting: "waiting", "off CPU": "off" }; // from header to class
 const MOST_LABELLED_COLUMNS = 12;
 
 function dataCell([text, value, role = ""], column) {
@@ -9,38 +8,46 @@ function dataCell([text, value, role = ""], column) {
   return cell;
 }
 
-// Work and waiting where they were measured, and otherwise the first figure after the calls.
-function barParts({ headers, cells }) {
-  const parts = Object.keys(WORK_PARTS).filter((header) => headers.includes(header));
-  const hasValues = (header, column) => !/calls|^(wall )?time$/.test(header) && cells.some((row) => row[column][1]);
-  return (parts.length ? parts : headers.filter(hasValues).slice(0, 1)).map((header) => ({
-    header,
-    column: headers.indexOf(header),
-    className: WORK_PARTS[header] ?? "work",
-  }));
+function headOf({ headers, bar }) {
+  const causes = new Map(bar);
+  return headers.map((header, column) => {
+    const key = causes.has(column) ? [causeKey(causes.get(column))] : [];
+    return element("th", { scope: "col", className: column ? "" : "text" }, element("button", {}, header, ...key));
+  });
+}
+
+function barOf(row, { headers, bar }, longest) {
+  const pieces = bar.map(([column, cause]) => {
+    const [text, value] = row[column];
+    const style = `width: ${(100 * (value ?? 0)) / longest}%`;
+    return element("i", { className: `cause-${cause}`, title: `${headers[column]}: ${text}`, style });
+  });
+  return element("td", { className: "stack" }, element("div", { className: "cause-bar" }, ...pieces));
+}
+
+// As a child of the row above, it follows that when the table is sorted.
+function detailRow(detail, colSpan) {
+  const row = element("tr", { className: "detail" }, element("td", { colSpan }, callDetail(detail)));
+  row.dataset.depth = 1;
+  return row;
 }
 
 function drawRows(container, rows) {
-  const parts = barParts(rows);
-  const lengthOf = (row) => parts.reduce((sum, { column }) => sum + (row[column][1] ?? 0), 0);
+  const lengthOf = (row) => rows.bar.reduce((sum, [column]) => sum + (row[column][1] ?? 0), 0);
   const longest = rows.cells.reduce((most, row) => Math.max(most, lengthOf(row)), 0);
-  const heads = rows.headers.map((header, column) =>
-    element("th", { scope: "col", className: column ? "" : "text" }, element("button", {}, header)),
-  );
-  const keys = parts.flatMap(({ header, className }) => [element("i", { className: `key ${className}` }), header]);
-  if (longest) heads.splice(1, 0, element("th", { scope: "col", className: "stack" }, ...keys));
+  const heads = headOf(rows);
+  if (longest) heads.splice(1, 0, element("th", { scope: "col", className: "stack" }));
   const body = element("tbody");
-  for (const row of rows.cells) {
+  for (const [index, row] of rows.cells.entries()) {
     const cells = row.map(dataCell);
-    const pieces = parts.map(({ column, className }) =>
-      element("i", { className, style: `width: ${(100 * (row[column][1] ?? 0)) / longest}%` }),
-    );
-    if (longest) cells.splice(1, 0, element("td", { className: "stack" }, element("div", {}, ...pieces)));
+    if (longest) cells.splice(1, 0, barOf(row, rows, longest));
     body.append(element("tr", {}, ...cells));
+    if (rows.details[index]) body.append(detailRow(rows.details[index], cells.length));
   }
   const head = element("thead", {}, element("tr", {}, ...heads));
   container.replaceChildren(element("table", { className: "sortable" }, head, body));
   holdBack(container);
+  if (rows.places.length) setUpHeatMap(container.closest("article"), rows);
 }
 
 function drawHeatMap(article, { cells, places }, column) {
@@ -75,23 +82,16 @@ function drawHeatMap(article, { cells, places }, column) {
 function setUpHeatMap(article, rows) {
   const measure = article.querySelector(".heat-measure");
   measure.append(...rows.headers.map((header, column) => new Option(header, column)).slice(1));
-  measure.value = barParts(rows)[0]?.column ?? 1;
+  measure.value = rows.bar[0]?.[0] ?? 1;
   measure.onchange = () => drawHeatMap(article, rows, measure.value);
   measure.onchange();
 }
 
-async function showRegion(index) {
+function showRegion(index) {
   const articles = document.querySelectorAll("#detail article");
   articles.forEach((article, at) => article.classList.toggle("chosen", at === index));
-  for (const container of articles[index].querySelectorAll("[data-rows]")) {
-    const packed = container.dataset.rows;
-    if (!packed) continue; // An earlier call is drawing it.
-    container.dataset.rows = "";
-    const rows = await unpack(packed);
-    drawRows(container, rows);
-    if (rows.places.length) setUpHeatMap(articles[index], rows);
-    delete container.dataset.rows;
-  }
+  drawPacked(articles[index], "rows", drawRows);
+  drawPacked(articles[index], "places", drawPlaces);
 }
 
 const chooser = document.getElementById("region");
@@ -100,7 +100,8 @@ if (chooser) {
   chooser.onchange();
   document.addEventListener("click", ({ target }) => {
     if (!target.matches("a.region")) return;
-    const index = [...chooser.options].findIndex((option) => option.textContent === target.textContent);
+    const isNamed = (option) => [target.textContent, `! ${target.textContent}`].includes(option.textContent);
+    const index = [...chooser.options].findIndex(isNamed);
     if (index >= 0) showRegion((chooser.selectedIndex = index));
   });
 }

@@ -67,7 +67,7 @@ function addFolding(nodes) {
 
 // A long table would push the next view far down, and its layout would slow the page's opening.
 function holdBack(container) {
-  const count = container.querySelectorAll("tbody tr").length;
+  const count = container.querySelector("tbody").rows.length;
   if (count <= FIRST_ROWS) return;
   const button = element("button", { className: "more" }, `Show all ${count.toLocaleString("en")} rows`);
   button.onclick = () => {

@@ -10,6 +10,11 @@ function setUpTree(chart, measure, roots) {
     const figure = cellOf(node).textContent;
     const label = name.replace(namespace, "");
     const box = element("button", { title: `${name}: ${figure}` }, element("b", {}, label), element("span", {}, ` ${figure}`));
+    if (measure.selectedOptions[0].hasAttribute("data-by-cause")) {
+      const pieces = [...node.row.querySelectorAll(".cause-bar i")];
+      colourByCause(box, pieces.map(({ className, style }) => [className.replace("cause-", ""), parseFloat(style.width)]));
+      return box;
+    }
     const hue = [...name].reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) % 997, 0) % 90;
     box.style.setProperty("--hue", 170 + hue);
     return box;
