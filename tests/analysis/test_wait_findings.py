@@ -88,6 +88,12 @@ def test_estimates_are_marked_and_a_place_claims_only_its_own_time():
     assert "~90.0 ms, ~50.0 ms of it in fsync" in finding.message
 
 
+def test_an_unknown_wait_stays_unknown_but_points_to_what_was_seen():
+    (finding,) = findings(timed("handler", blocked("io", "fsync", "save fsync", 9), cpu=30, io=9, other=61))
+    assert "61% of its wall time waiting for an unknown reason" in finding.message
+    assert "did see were mostly in fsync, from save" in finding.message
+
+
 def test_a_wait_follows_only_failures_however_long_hwmon_was_attached():
     notes = (Note("trigger-overhead", "Text."), Note(NEVER_FIRED, "Text."))
     assert codes(contending(9, cpu=1), ms=600_000, notes=notes) == [
@@ -107,7 +113,7 @@ def test_a_busy_machine_does_not_hide_a_sleep():
 
 def test_no_alarm_for_a_trifle_or_for_what_hwmon_did():
     ours = timed("handler", cpu=10, runnable=90)._replace(mostly_overhead=True)
-    for harmless in (timed("a", cpu=70, io=30), timed("a", cpu=0.1, io=1), timed("a", cpu=9, hwmon=90), ours):
+    for harmless in (timed("a", cpu=80, io=20), timed("a", cpu=0.1, io=1), timed("a", cpu=9, hwmon=90), ours):
         assert findings(harmless) == ()
     assert "lock-contention" not in codes(timed("solve", cpu=900), contending(9, cpu=1))
 
@@ -170,8 +176,10 @@ def test_an_event_loop_idles_but_its_other_waits_count():
 
 
 def test_the_share_of_the_hottest_is_of_wall_time():
-    tree = node("outer", cpu=100, io=60), node("outer inner", cpu=80)
-    (finding,) = findings(timed("outer", own=20, cpu=100, io=60), timed("inner", own=80, cpu=80), tree=tree)
+    tree = node("outer", cpu=100, sleep=60), node("outer inner", cpu=80)
+    (finding,) = findings(
+        timed("outer", own=20, cpu=100, sleep=60), timed("inner", own=80, cpu=80), tree=tree
+    )
     assert finding.message.startswith("inner itself computes for 50% of these regions' wall time.")
 
 

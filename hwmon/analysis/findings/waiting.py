@@ -1,7 +1,7 @@
 """The findings that a region, or its slowest call, spends its time waiting.
 
-A region's longest wait is a finding if the region mostly waits. A wait for a lock or for a CPU needs less,
-since neither is ever the function's job. Of each kind, only the longest is reported.
+A region's longest wait is a finding if the region mostly waits. One for a lock, a CPU or I/O needs less,
+since no function wants those. Of each kind, only the longest is reported.
 """
 
 from collections import Counter
@@ -17,7 +17,7 @@ from hwmon.phrases import duration
 from hwmon.result import Region, Result, SlowCall, WallSplit, add_splits
 
 MOSTLY = 0.5
-_NOTABLE_SHARES = {"lock": 0.1, "runnable": 0.3}
+_NOTABLE_SHARES = {"lock": 0.1, "runnable": 0.3, "io": 0.3}
 _NOTABLE_SLEEPS = 0.3
 _LEAST_SLEEP_NS = 2_000_000
 _LEAST_DELAY_NS = 20_000_000
@@ -161,6 +161,8 @@ def _one_of_each_kind(suspects: Sequence[_Suspect]) -> Iterator[_Suspect]:
 def _message(result: Result, suspect: _Suspect) -> str:
     region, wait = suspect.of.region, suspect.wait
     what, where, step = advise(wait, locks_of(result.locks, region))
+    if wait.cause == "other" and not wait.blocked and region.total.blocked_in:
+        step = f"The sleeps that hwmon did see were mostly in {place(region.total.blocked_in[0])}. {step}"
     time = marked_time(wait.ns, wait.is_estimate)
     amount = f"{time}, {where}" if where else time
     if suspect.call:
