@@ -125,8 +125,7 @@ def add_entries(
         columns.append((Column("p99"), [entry.p99 for entry in entries]))
     columns.append((Column(HELD, spare=4), [entry.held for entry in entries]))
     has_work = (is_parallel or by_wall) and any(entry.work for entry in entries)
-    if has_work:
-        columns += _balance_columns(entries, page.style, is_parallel)
+    columns += _balance_columns(entries, page.style, is_parallel, has_work)
     if has_waits:
         causes = [_main_wait(entry.row) for entry in entries]
         columns.append((Column("main wait", "text", 2 if is_parallel or not by_wall else 0), causes))
@@ -134,7 +133,7 @@ def add_entries(
     for event in result.events:
         counts = [entry.row.counts for entry in entries]
         columns += _event_columns(event, counts, page.style, lead, has_work)
-    if by_wall:  # The figure keeps its place where the bar has no room.
+    if by_wall and not page.style.verbose:  # The figure keeps its place where the bar has no room.
         shares = [entry.bar if isinstance(entry.bar, list) else [Styled(""), Styled("")] for entry in entries]
         columns.append((Column(bar, spare=3 if is_parallel else 1), [figure for figure, _ in shares]))
         columns.append((Column("", "bar", spare=8), [blocks for _, blocks in shares]))
@@ -144,23 +143,24 @@ def add_entries(
 
 
 def _balance_columns(
-    entries: Sequence[Entry], style: Style, is_parallel: bool
+    entries: Sequence[Entry], style: Style, is_parallel: bool, has_work: bool
 ) -> list[tuple[Column, Sequence[Cell]]]:
     imbalances = [entry.row.metrics.get(WORK_IMBALANCE) for entry in entries]
     cells: list[Cell] = [
         style.figure(value) if value else Styled("serial", "faint") if entry.row.work_ns else ""
         for entry, value in zip(entries, imbalances, strict=True)
     ]
+    uneven = cells if any(imbalances) else []
     if not is_parallel:
-        return [
+        times: list[tuple[Column, Sequence[Cell]]] = [
             (Column("work", spare=2), [entry.work for entry in entries]),
             (Column("off CPU", spare=4), [entry.off_cpu for entry in entries]),
-            (Column("imbalance", spare=5), cells if any(imbalances) else []),
         ]
+        return [*(times if has_work else []), (Column("imbalance", spare=8), uneven)]
     columns: dict[str, Sequence[Cell]] = {
         "work": [entry.work for entry in entries],
         "waiting": [entry.waiting for entry in entries],
-        "imbalance": cells if any(imbalances) else [],
+        "imbalance": uneven,
     }
     return [(Column(header, spare=1, outweighs_names=True), each) for header, each in columns.items()]
 

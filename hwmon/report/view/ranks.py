@@ -15,6 +15,7 @@ from hwmon.report.view.page import (
     event_header,
     is_held_notably,
     leading_event,
+    says_little_beside_work,
     size,
     time_cell,
 )
@@ -32,8 +33,8 @@ def add_ranks(page: Page, result: Result, region: Region) -> None:
     most = min(_MOST_RANKS, page.detail.threads)
     at_each_end = min(_AT_EACH_END, most // 2)
     left_out = len(ranks) - 2 * at_each_end if len(ranks) > most else 0
+    lead = leading_event(result.events, [rank.total for rank in ranks])
     if left_out:
-        lead = leading_event(result.events, [rank.total for rank in ranks])
         ranks.sort(key=lambda rank: (-(rank.total.work_ns or 0), -size(rank.total, lead)))
         ranks = ranks[:at_each_end] + ranks[-at_each_end:]
     totals = [*(rank.total for rank in ranks), region.total]
@@ -57,8 +58,9 @@ def add_ranks(page: Page, result: Result, region: Region) -> None:
     for event in result.events:
         counts = [(each.counts.get(event.name, NOT_COUNTED), never_ran(each)) for each in totals]
         cells = [count_cell(count, style, idle, event.unit) for count, idle in counts]
+        is_spare = region.total.work_ns is not None and says_little_beside_work(event, lead)
         # Ranks on one host all read the same socket.
-        columns[Column(event_header(event))] = (
+        columns[Column(event_header(event), spare=int(is_spare))] = (
             cells if event.scope == "thread" else [*[""] * len(ranks), cells[-1]]
         )
     shown = {column: cells for column, cells in columns.items() if any(cells)}
