@@ -2,11 +2,15 @@
 
 import os
 import random
+import re
 import subprocess
 import sys
 
 import pytest
 
+from hwmon.analysis.balance import EFFICIENCIES
+from hwmon.analysis.findings.imbalance import imbalance
+from hwmon.report.saved import load_labelled
 from tests.support import HWMON, need, need_program, read_report, total, values
 
 THREADS = """
@@ -72,6 +76,67 @@ def test_function_of_a_library_in_xz(work):
     (with_pool,) = read_report(work / "report.json")["regions"]
     # xz starts its second worker only if the first is still busy, which depends on the machine's load.
     assert len(values(own)) == 1 and len(values(with_pool)) == len(with_pool["threads"]) >= 2
+
+
+# The first rank's half of the box is full of atoms, and the second's is nearly empty.
+UNEVEN_LAMMPS = """
+processors 2 1 1
+lattice fcc 0.8442
+region box block 0 20 0 10 0 10
+create_box 1 box
+region filled block 0 13 0 10 0 10
+create_atoms 1 region filled
+mass 1 1.0
+velocity all create 0.5 87287 loop geom
+pair_style lj/cut 3.5
+pair_coeff 1 1 1.0 1.0 3.5
+neigh_modify every 20 delay 0 check no
+fix 1 all nve
+run 100
+"""
+MPIRUN = "mpirun.openmpi --allow-run-as-root --oversubscribe --mca btl self,vader --mca pml ob1 -n 2"
+LAMMPS_FUNCTIONS = ("Verlet::run", "PairLJCut::compute", "Neighbor::build", "CommBrick::reverse_comm")
+
+
+def efficiencies(mean_work, most_work, runtime):
+    return [mean_work / most_work, most_work / runtime, mean_work / runtime]
+
+
+def efficiencies_by_lammps(output):
+    """From its table of the ranks' least, mean and most time in each section. Comm has the waiting."""
+    rows = re.findall(r"^(?:Pair|Neigh|Modify) *\| *\S+ *\| *(\S+) *\| *(\S+)", output, re.MULTILINE)
+    mean, most = (sum(map(float, column)) for column in zip(*rows, strict=True))
+    return efficiencies(mean, most, float(re.search(r"Loop time of (\S+)", output)[1]))
+
+
+@pytest.mark.parametrize("place", ["inside", "outside"])
+def test_lammps_with_uneven_ranks(tmp_path, place):
+    launcher, lammps = MPIRUN.split(), [need_program("lmp"), "-in", "in.uneven", "-log", "none"]
+    need_program(launcher[0])
+    (tmp_path / "in.uneven").write_text(UNEVEN_LAMMPS)
+    hwmon = [*HWMON, *(f"-fLAMMPS_NS::{name}" for name in LAMMPS_FUNCTIONS), "-o", "r%r.json"]
+    command = [*launcher, *hwmon] if place == "inside" else [*hwmon, *launcher]
+    theirs = efficiencies_by_lammps(output_of(*command, *lammps, cwd=tmp_path).decode())
+    (job,) = load_labelled(sorted(map(str, tmp_path.glob("r*.json"))))
+
+    (finding,) = (each for each in imbalance(job) if each.code == "work-imbalance")
+    assert finding.region == "LAMMPS_NS::PairLJCut::compute"
+    assert "the others wait for rank 0" in finding.message
+    assert "In LAMMPS_NS::Verlet::run, parallel efficiency is" in finding.message
+    pair = next(node for node in job.tree if node.path == (job.regions[0].name, finding.region))
+    assert pair.busiest.rank == 0 and pair.metrics["work-imbalance"] > 1.3 and pair.active_ns
+
+    # LAMMPS takes a rank's time without a CPU for work, so a busy machine sets the two apart by that much.
+    ranks = [thread for thread in job.regions[0].threads if thread.calls]
+    not_waiting = [rank.wall_ns - rank.wait_ns for rank in ranks]
+    off_cpu = max(time / rank.work_ns - 1 for time, rank in zip(not_waiting, ranks, strict=True))
+    ours = [job.regions[0].total.metrics[name] for name in EFFICIENCIES]
+    print(
+        ours, theirs, off_cpu, efficiencies(sum(not_waiting) / 2, max(not_waiting), job.regions[0].active_ns)
+    )
+    assert ours == pytest.approx(theirs, rel=0.05 + max(off_cpu, 0))
+    by_its_rule = efficiencies(sum(not_waiting) / 2, max(not_waiting), job.regions[0].active_ns)
+    assert by_its_rule == pytest.approx(theirs, abs=0.1)
 
 
 @pytest.mark.stress

@@ -7,6 +7,7 @@ import pytest
 from hwmon.analysis.balance import EFFICIENCIES, WORK_AND_WAIT, busiest, without_threads
 from hwmon.analysis.baseline import compare, in_reading_order
 from hwmon.analysis.findings.imbalance import imbalance
+from hwmon.analysis.findings.model import Weight
 from hwmon.analysis.merging.ranks import merge_ranks
 from hwmon.analysis.merging.runs import average_runs
 from hwmon.analysis.metrics import add_metrics
@@ -183,6 +184,16 @@ def test_one_ranks_file_says_how_to_see_the_rest():
 def test_the_others_wait_for_a_rank_that_sleeps():
     message = messages(job({"run": [(20, 80), (20, 1, 79)]}))["communication"]
     assert "The others wait for rank 1, which is off the CPU for 79.0 ms (sleep)." in message
+    totals = job({"run": [(20, 80), (20, 1, 79)]}, saved=without_threads)
+    assert "They wait for threads that are off the CPU for 79.0 ms" in messages(totals)["communication"]
+
+
+def test_waiting_on_a_crowded_machine_is_not_the_programs_fault():
+    only = team("run", (15, 85), (15, 85))
+    split = WallSplit(cpu=30 * MS, runnable=100 * MS, condition=70 * MS)
+    (finding,) = imbalance(measured(only._replace(total=only.total._replace(wall_split=split))))
+    assert (finding.code, finding.weight) == ("communication", Weight.ROUTINE)
+    assert "lack CPUs" in finding.message
 
 
 def test_waiting_for_work_outside_the_region_is_not_laid_to_communication():

@@ -235,3 +235,25 @@ def test_each_way_of_waiting(job, mpi, build, source, wrapper, ways):
     assert len(totals) == ways
     for name, found in totals.items():
         assert found["work_ns"] < 10_000_000 and found["wait_ns"] > 0, name
+
+
+def test_outside_the_launcher_each_process_has_its_rank(job, build, measure):
+    program = build("parallel/uneven.c", "-DMPI", compiler=job.launcher[0].replace("mpirun", "mpicc"))
+    run = measure("-r", 2, "-f", "step", "-f", "work", *job.launcher, "-n", 2, program)
+    step, work = run.report["regions"]
+    assert {t["rank"]: t["work_ns"] > 50_000_000 for t in work["threads"] if t["calls"]} == {
+        0: False,
+        1: True,
+    }
+    assert step["threads"][0]["rank"] is None  # The launcher's.
+    assert {call["rank"] for call in work["total"]["slowest_calls"]} <= {0, 1}
+    assert [node["busiest"]["rank"] for node in run.report["tree"]] == [1, 1]
+    assert work["total"]["metrics"]["load-balance"] == pytest.approx(5 / 8, abs=0.1)
+
+
+@pytest.mark.parametrize(("own", "rank"), [("", 3), ("PMI_RANK=3 PMI_SIZE=4", None), (SLURM_BATCH, 3)])
+def test_a_rank_that_is_hwmons_own_is_not_the_threads(workers, own, rank):
+    *options, program = "--format=json", "-o", "-", "--no-cmd-output", *workers
+    run = run_hwmon(*options, "env", "PMI_RANK=3", "PMI_SIZE=4", program, env=with_variables(own))
+    (region,) = json.loads(run.stdout)["regions"]
+    assert {thread["rank"] for thread in region["threads"] if thread["calls"]} == {rank}

@@ -26,7 +26,7 @@ _CAUSES_OUTSIDE_WAITS = ("io", "poll", "sleep", "runnable")
 """The last is the least telling, since a thread may lack a CPU inside its waits too."""
 
 
-def communication(teamwork: Teamwork) -> Iterator[tuple[float, Finding]]:
+def communication(teamwork: Teamwork, with_efficiencies: bool) -> Iterator[tuple[float, Finding]]:
     """With the time that even the thread that waits least would save, on a machine with CPUs to spare."""
     longest_ns = max(work_of(region).max + _loss_ns(region) for region in teamwork.parallel)
     least_ns = max(_NOTABLE_AMONG_REGIONS * longest_ns, _LEAST_LOSS_NS)
@@ -44,10 +44,11 @@ def communication(teamwork: Teamwork) -> Iterator[tuple[float, Finding]]:
     library = _library(teamwork.result, region)
     sentences = (
         _share_of_waiting(teamwork, region, library),
-        "" if _only_waits(region) else efficiency_sentence(region, region),
+        efficiency_sentence(region, region) if with_efficiencies and not _only_waits(region) else "",
         _cause_and_step(teamwork.result, region, loss_ns, library),
     )
-    finding = Finding("communication", " ".join(filter(None, sentences)), Weight.PROGRAM, region=region.name)
+    weight = Weight.ROUTINE if _is_crowded(region) else Weight.PROGRAM  # That has a finding of its own.
+    finding = Finding("communication", " ".join(filter(None, sentences)), weight, region=region.name)
     waits = [
         (thread.wait_ns or 0) - _part_ns(thread, "runnable") for thread in balance.taking_part(region.threads)
     ]
@@ -84,6 +85,10 @@ def _only_waits(region: Region) -> bool:
     return (region.total.work_ns or 0) < _NOTABLE_AMONG_REGIONS * (region.total.wait_ns or 0)
 
 
+def _is_crowded(region: Region) -> bool:
+    return _part_ns(region.total, "runnable") > _NOTABLE_LOSS * region.total.wall_ns
+
+
 def _library(result: Result, region: Region) -> str:
     """Both wait in the same way, so only who waits tells them apart."""
     processes = [(worker.rank, worker.pid) for worker in balance.workers(region)]
@@ -104,6 +109,8 @@ def _share_of_waiting(teamwork: Teamwork, region: Region, library: str) -> str:
 
 
 def _cause_and_step(result: Result, region: Region, loss_ns: float, library: str) -> str:
+    if _is_crowded(region):
+        return "Threads that lack CPUs wait for each other all the more. Measure it with CPUs to spare."
     team = balance.taking_part(region.threads)
     if result.machine.rank is not None and work_of(region).n == 1:
         return (
@@ -113,13 +120,17 @@ def _cause_and_step(result: Result, region: Region, loss_ns: float, library: str
     if len(team) > 1:
         absent = max(team, key=_off_cpu_ns)
         if _off_cpu_ns(absent) > _MOST * loss_ns:
-            return _absence(absent, region)
+            return _absence(absent, f"The others wait for {name_of(absent, region)}, which is")
         last = min(team, key=lambda thread: thread.wait_ns or 0)
         if (last.wait_ns or 0) < _MOST * loss_ns:
             return (
                 f"The others wait for {name_of(last, region)}, which comes last. "
                 "To see why, add -f for the caller, and for what that calls before."
             )
+    elif (
+        work_of(region).n > 1 and _off_cpu_ns(region.total) > _MOST * loss_ns
+    ):  # It was saved without threads.
+        return _absence(region.total, "They wait for threads that are")
     split = region.total.wall_split
     if library != "MPI" and split and split.lock > split.condition:
         return "Most of that is for critical sections or locks. Shorten them, or use reductions."
@@ -131,22 +142,21 @@ def _cause_and_step(result: Result, region: Region, loss_ns: float, library: str
     return f"Uneven work does not explain that. {step}" if work_of(region).n > 1 else step
 
 
-def _off_cpu_ns(thread: Thread) -> int:
+def _off_cpu_ns(row: Thread | Total) -> int:
     """Outside its waits, and not by hwmon's doing."""
-    if thread.work_ns is None:
+    if row.work_ns is None:
         return 0
-    return thread.wall_ns - thread.work_ns - (thread.wait_ns or 0) - (thread.held_ns or 0)
+    return row.wall_ns - row.work_ns - (row.wait_ns or 0) - (row.held_ns or 0)
 
 
-def _part_ns(thread: Thread, cause: str) -> int:
-    return getattr(thread.wall_split, cause) if thread.wall_split else 0
+def _part_ns(row: Thread | Total, cause: str) -> int:
+    return getattr(row.wall_split, cause) if row.wall_split else 0
 
 
-def _absence(thread: Thread, region: Region) -> str:
-    off_ns = _off_cpu_ns(thread)
-    cause = next((each for each in _CAUSES_OUTSIDE_WAITS if _part_ns(thread, each) > _MOST * off_ns), None)
-    why = f" ({CAUSES[cause]})" if cause else ""
-    text = f"The others wait for {name_of(thread, region)}, which is off the CPU for {duration(off_ns)}{why}."
+def _absence(row: Thread | Total, start: str) -> str:
+    off_ns = _off_cpu_ns(row)
+    cause = next((each for each in _CAUSES_OUTSIDE_WAITS if _part_ns(row, each) > _MOST * off_ns), None)
+    text = f"{start} off the CPU for {duration(off_ns)}{f' ({CAUSES[cause]})' if cause else ''}."
     if cause == "runnable":
         return f"{text} Run no more threads than there are free CPUs."
     return f"{text} Shorten that, or give the others work meanwhile."

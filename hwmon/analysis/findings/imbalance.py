@@ -27,7 +27,8 @@ def imbalance(result: Result) -> Iterator[Finding]:
     """The one that would save more time comes first."""
     teamwork = Teamwork(result)
     if teamwork.parallel:
-        found = [*_uneven_work(teamwork), *communication(teamwork)]
+        found = list(_uneven_work(teamwork))
+        found += communication(teamwork, with_efficiencies=not found)
         yield from (finding for _, finding in sorted(found, key=lambda pair: -pair[0]))
 
 
