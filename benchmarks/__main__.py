@@ -5,6 +5,7 @@ import os
 import sys
 
 from benchmarks import (
+    causes,
     globs,
     merging,
     page,
@@ -27,6 +28,7 @@ PARTS = {
     "set-up": set_up,
     "triggers": triggers,
     "patching": patching,
+    "causes": causes,
     "sandboxes": sandboxes,
     "profile": profile,
     "globs": globs,

@@ -26,14 +26,14 @@ def timed(total):
 
 
 def slices(path):
-    """The complete events, after a check of what the Trace Event Format asks of each event."""
+    """Those of calls and waits, after a check of what the Trace Event Format asks of each event."""
     events = json.loads(path.read_text())["traceEvents"]
     named = {(event["pid"], event["tid"]) for event in events if event["name"] == "thread_name"}
     found = [event for event in events if event["ph"] == "X"]
     assert {event["ph"] for event in events} <= {"X", "M", "i"}
     assert all(e["ts"] >= 0 and e["dur"] >= 0 and (e["pid"], e["tid"]) in named for e in found)
     assert_nested(found)
-    return found
+    return [event for event in found if event["cat"] != "off-cpu"]
 
 
 def bounds(event):
