@@ -56,7 +56,7 @@ def test_a_real_run_has_the_figures_of_its_json(show, measure, build, scratch):
     page.press("#tree a", next(name for name in page.texts("#tree a") if name.endswith("attract")))
     (attract,) = (each for each in run.report["regions"] if each["name"] == "attract")
     threads = page.table(".chosen .threads", values=True)
-    assert len(threads) == 2 and [(row["work"], row["waiting"], row["task-clock"]) for row in threads] == [
+    assert len(threads) == 2 and [(row["on CPU"], row["waiting"], row["task-clock"]) for row in threads] == [
         (each["work_ns"], each["wait_ns"], each["counts"]["task-clock"]["value"])
         for each in attract["threads"]
     ]

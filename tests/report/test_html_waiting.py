@@ -252,7 +252,10 @@ def test_regions_that_are_simply_on_the_cpu_have_nothing_about_waiting(show):
 
 
 def test_a_result_without_splits_has_work_and_waiting_in_its_bars(show):
-    page = show(page_of(result(parallel([20, 60], off=20))))
+    loop = parallel([20, 60], "loop", off=20)
+    tree = (Node(("main",), 1, 1, {}), Node(("main", "loop"), 2, loop.total.wall_ns, {}))
+    page = show(page_of(result(loop, tree=tree)))
+    assert page.column("#tree", "imbalance") == ["", "1.50"]
     assert page.texts(".threads th:has(.key)") == ["work", "waiting", "off CPU"]
     assert page.all(".split") == [] and page.column(".threads", "waiting") == ["40.0 ms", "0 ns"]
 

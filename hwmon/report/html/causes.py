@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from hwmon.analysis.waits.wording import CAUSES
-from hwmon.report.html.tables import BLANK, Datum, Piece, mark_of, marked
+from hwmon.report.html.tables import BLANK, BarPiece, Datum, mark_of, marked
 from hwmon.report.style import Style
 from hwmon.result import Node, SlowCall, Status, Thread, Total, WallSplit, worst
 
@@ -39,17 +39,14 @@ def _part(row: SplitRow, cause: str, status: Status, style: Style) -> Datum:
     return marked(getattr(row.wall_split, cause), status, style, "ns")
 
 
-def pieces_of(row: SplitRow, status: Status, style: Style) -> list[Piece]:
+def pieces_of(row: SplitRow, status: Status, style: Style) -> list[BarPiece]:
     """Every cause that took any time, in the order of `WallSplit`."""
-    split = row.wall_split or WallSplit()
-    return [
-        Piece(cause, time / sum(split), _part(row, cause, status, style))
-        for cause, time in zip(WallSplit._fields, split, strict=True)
-        if time > 0
-    ]
+    times = {cause: time for cause, time in (row.wall_split or WallSplit())._asdict().items() if time > 0}
+    whole = sum(times.values())
+    return [BarPiece(cause, time / whole, _part(row, cause, status, style)) for cause, time in times.items()]
 
 
-def share_of(piece: Piece) -> str:
+def share_of(piece: BarPiece) -> str:
     return f"{mark_of(piece.time)}{piece.length:.0%}" if piece.length > _NOTABLE_SHARE else "<1%"
 
 

@@ -64,21 +64,7 @@ def tree_table(result: Result, style: Style) -> TreeTable | None:
     lead = leading_event(result.events, [region.total for region in result.regions])
     by_wall = _goes_by_wall(result, lead)
     nodes = list(_depth_first(result.tree, None if by_wall else lead))
-    regions = {region.name: region for region in result.regions}
-    places = Counter(node.path[-1] for node in nodes)
-    has_waits, rows = _has_waits(nodes), []
-    for node in nodes:
-        name = node.path[-1]
-        region = regions.get(name)
-        row = _node_data(node, region, style)
-        is_whole = region is not None and places[name] == 1 and is_whole_region(node, region)
-        if region and is_whole:
-            row |= total_data(result, region, style)
-        if has_waits:
-            status = time_status(region, node) if region else node.wall_status
-            figures = region.total if region and is_whole and not node.wall_split else node
-            row |= _waiting_data(figures, node.busiest, status, style)
-        rows.append(row)
+    rows = _node_rows(result, nodes, style)
     if by_wall:
         _add_own_wall_times(rows, nodes, style)
     for row, node in zip(rows, nodes, strict=True):
@@ -95,6 +81,26 @@ def tree_table(result: Result, style: Style) -> TreeTable | None:
     measures = [header for header in headers if any(row.get(header, BLANK).value for row in rows)]
     causes = notable_causes(nodes) if _SPLIT in table.headers else []
     return TreeTable(table, nodes, measures, causes, summed if causes else None)
+
+
+def _node_rows(result: Result, nodes: Sequence[Node], style: Style) -> list[dict[str, Datum]]:
+    """A region's only node takes the figures that it lacks from the region's total."""
+    regions = {region.name: region for region in result.regions}
+    places = Counter(node.path[-1] for node in nodes)
+    has_waits = _has_waits([*nodes, *(region.total for region in result.regions)])
+    rows = []
+    for node in nodes:
+        region = regions.get(node.path[-1])
+        status = time_status(region, node) if region else node.wall_status
+        row = _node_data(node, region, status, style)
+        figures: Node | Total = node
+        late = node.busiest
+        if region and places[node.path[-1]] == 1 and is_whole_region(node, region):
+            row |= total_data(result, region, style)
+            if node.work_ns is None:
+                figures, late = region.total, busiest(region)
+        rows.append(row | _waiting_data(figures, late, status, style) if has_waits else row)
+    return rows
 
 
 def region_table(result: Result, style: Style) -> Table | None:
@@ -198,10 +204,9 @@ def total_data(result: Result, region: Region, style: Style) -> dict[str, Datum]
     }
 
 
-def _node_data(node: Node, region: Region | None, style: Style) -> dict[str, Datum]:
+def _node_data(node: Node, region: Region | None, status: Status, style: Style) -> dict[str, Datum]:
     """A node's calls include the workers' shares, so the program's own are known only if there are none."""
     calls = marked(None if node.calls_status is Status.NOT_COUNTED else node.calls, node.calls_status, style)
-    status = time_status(region, node) if region else node.wall_status
     active_ns = node.active_ns or (node.wall_ns if has_one_thread(region) else None)
     return {
         "region": region_name(region) if region else Datum(node.path[-1]),

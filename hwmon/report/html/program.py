@@ -7,7 +7,7 @@ from hwmon.phrases import plural
 from hwmon.report.html.causes import CAUSE_NAMES
 from hwmon.report.html.flame import flame_graph
 from hwmon.report.html.functions import counted_functions, timed_functions
-from hwmon.report.html.tables import Datum, Piece, Table, marked, table_of
+from hwmon.report.html.tables import BarPiece, Datum, Table, marked, table_of
 from hwmon.report.style import Style
 from hwmon.report.view.sampled.summary import ThreadGroup, idle_groups, next_command, thread_groups
 from hwmon.result import Profile, Result, ThreadProfile, add_splits
@@ -20,7 +20,7 @@ class ThreadTimes(NamedTuple):
     """Each row of `table` has a bar in `bars`, and `causes` are those that are in any bar."""
 
     table: Table
-    bars: Sequence[Sequence[Piece]]
+    bars: Sequence[Sequence[BarPiece]]
     causes: Sequence[str]
     idle: Table
 
@@ -92,9 +92,9 @@ def _busy_row(group: ThreadGroup, style: Style) -> dict[str, Datum]:
     }
 
 
-def _bar(group: ThreadGroup, longest_ns: int, style: Style) -> list[Piece]:
+def _bar(group: ThreadGroup, longest_ns: int, style: Style) -> list[BarPiece]:
     return [
-        Piece(cause, time / longest_ns, marked(time, None, style, "ns"))
+        BarPiece(cause, time / longest_ns, marked(time, None, style, "ns"))
         for cause, time in group.wall_split._asdict().items()
         if time
     ]

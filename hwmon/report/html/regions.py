@@ -15,8 +15,8 @@ from hwmon.report.html.places import PlaceItem, place_items
 from hwmon.report.html.slow_calls import SlowestCalls, slowest_calls
 from hwmon.report.html.tables import (
     BLANK,
+    BarPiece,
     Datum,
-    Piece,
     Rows,
     Table,
     count_data,
@@ -50,7 +50,7 @@ class RegionView(NamedTuple):
     name: str
     found_as: str
     totals: dict[str, Datum]
-    split: Sequence[Piece]
+    split: Sequence[BarPiece]
     split_facts: str
     places: Sequence[PlaceItem]
     efficiency: EfficiencyView | None
@@ -235,6 +235,8 @@ def _statistics(
 
 def _held(region: Region, style: Style) -> str:
     """hwmon's part of the slowest call, if that is large. The program must not be blamed for it."""
-    slowest = next(iter(region.total.slowest_calls), None)
-    is_notable = slowest and slowest.held_ns > _NOTABLE_SHARE * slowest.wall_ns
-    return style.time(slowest.held_ns) if slowest and is_notable else ""
+    if not region.total.slowest_calls:
+        return ""
+    slowest = region.total.slowest_calls[0]
+    held_ns = slowest.wall_split.hwmon if slowest.wall_split else slowest.held_ns
+    return style.time(held_ns) if held_ns > _NOTABLE_SHARE * slowest.wall_ns else ""

@@ -19,10 +19,10 @@ class Datum(NamedTuple):
     value: float | None = None
     role: str = ""
     bar: float | None = None
-    pieces: Sequence["Piece"] = ()
+    pieces: Sequence["BarPiece"] = ()
 
 
-class Piece(NamedTuple):
+class BarPiece(NamedTuple):
     """One cause in a bar. `length` is from 0 to 1."""
 
     cause: str
