@@ -63,9 +63,8 @@ def redis(hwmons: dict, directory: Path) -> None:
         commands = {"alone": load, **{name: [*hwmon, *load] for name, hwmon in attached.items()}}
         rates, _ = rounds_of(commands, r"([\d.]+) requests per second", directory)
     for name in hwmons:
-        print(
-            f"redis under -f getCommand, {name}: {ratio(rates[name], rates['alone'])} of its throughput (goal 0.9)"
-        )
+        share = ratio(rates[name], rates["alone"])
+        print(f"redis under -f getCommand, {name}: {share} of its throughput (goal 0.9)")
 
 
 def main() -> None:

@@ -181,7 +181,12 @@ class OwnCost:
                     hits[engine] += number
                 hits[TRAP_ENGINE] += tally.inner_stops
         by_engine = [(n, self._prices.counted_per_hit(engine)) for engine, n in hits.items() if n]
-        likely = part.share.whole.likely
+        asleep_ns = sum(place.wall_ns for place in region.total.blocked_in)
+        likely = (
+            min(part.share.whole.likely, region.total.wall_ns - asleep_ns)
+            if asleep_ns
+            else part.share.whole.likely
+        )
         return region._replace(
             overhead=per_hit,
             own_cost={event: sum(n * each.get(event, 0) for n, each in by_engine) for event in per_hit},

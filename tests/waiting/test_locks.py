@@ -18,7 +18,7 @@ def test_the_locks_of_pthreads(measure, locks, kind, name):
     run = measure("-f", "take", locks, kind)
     (lock,) = run.report["locks"]
     assert lock["name"] == name and lock["address"] and lock["wait_ns"] > 200 * MS
-    assert lock["waiters"][0]["path"][-2] == "take"
+    assert lock["waiters"][0]["path"][-3:-1] == ["take", "lock"]
     assert lock["holders"][0]["path"][-2:] == ["hold", "usleep"]
     assert 0.7 * lock["wait_ns"] < sum(holder["wait_ns"] for holder in lock["holders"]) <= lock["wait_ns"]
 

@@ -32,7 +32,7 @@ class OffCpuLog:
 
     __slots__ = (
         "_cause", "_checked_at", "_clock_offset", "_left_at", "_records", "_seen", "_slept_at", "_stops",
-        "_waking", "gate", "is_following", "lost_ns", "moves", "pieces", "was_followed",
+        "_waking", "close_looks", "gate", "is_following", "lost_ns", "moves", "pieces", "was_followed",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -46,8 +46,10 @@ class OffCpuLog:
         self._left_at = 0
         """As far as the records have been read: since when the thread is off the CPU, or else 0."""
         self._cause: Hashable = UNSEEN
-        self._seen: tuple[int, Hashable] = 0, UNSEEN
-        """The start and the place of the latest sleep that was looked at."""
+        self._seen: dict[int, Hashable] = {}
+        """The places of the latest sleeps that were looked at, by their starts."""
+        self.close_looks = 0
+        """How often it has been watched without a pause, for its brief sleeps."""
 
     def follow(self, tid: int, event: int) -> None:
         """With the thread stopped. The event records its switches."""
@@ -91,7 +93,7 @@ class OffCpuLog:
         """Since when it sleeps at this instant. 0 if it does not, or if that sleep has been looked at."""
         header, when = self._records.latest() if self.is_following else (0, 0)
         since = when + self._clock_offset if header & (LEFT | PREEMPTED) == LEFT else 0
-        return since if since != self._seen[0] else 0
+        return 0 if since in self._seen else since
 
     def is_inside_since(self, when: int, take_moves: Callable[[], None]) -> bool:
         """Whether it has been in any region from then on."""
@@ -100,8 +102,8 @@ class OffCpuLog:
         return any(map(_SECOND, self.moves[first:]))
 
     def saw(self, since: int, place: Hashable) -> None:
-        """It is where the sleep was that began then. Call it before the next update."""
-        self._seen, self._slept_at = (since, place), time.monotonic_ns()
+        """It is where the sleep was that began then."""
+        self._seen[since], self._slept_at = place, time.monotonic_ns()
         if self._left_at >= since:
             self._cause = place
 
@@ -141,17 +143,14 @@ class OffCpuLog:
             self._waking.skip()
             self._absences(words[-2:], 1)
         if words:
-            self._forget_before(self._left_at or words[-1] + self._clock_offset)
+            latest = words[-1] + self._clock_offset
+            self._forget_before(latest)
+            self._seen = {since: place for since, place in self._seen.items() if since >= latest}
 
     def _absences(self, words: list[int], known_share: float) -> list[_Absence]:
         """Those that have ended."""
         found: list[_Absence] = []
-        offset, left_at, cause, (seen_since, place) = (
-            self._clock_offset,
-            self._left_at,
-            self._cause,
-            self._seen,
-        )
+        offset, left_at, cause = self._clock_offset, self._left_at, self._cause
         if known_share < 1 and words:
             if 0 < left_at < self._checked_at:
                 found.append((left_at, self._checked_at, cause))
@@ -160,7 +159,7 @@ class OffCpuLog:
         for header, when in zip(words[::2], words[1::2], strict=True):
             if header & LEFT:
                 left_at = when + offset
-                cause = RUNNABLE if header & PREEMPTED else place if left_at == seen_since else UNSEEN
+                cause = RUNNABLE if header & PREEMPTED else self._seen.get(left_at, UNSEEN)
             elif left_at:
                 found.append((left_at, when + offset, cause))
                 left_at = 0

@@ -35,12 +35,13 @@ class OffCpuPiece(NamedTuple):
 
 
 class Pieces:
-    __slots__ = ("_pieces", "_room", "_traced", "is_traced", "untraced")
+    __slots__ = ("_pieces", "_room", "_traced", "is_traced", "unseen_ns", "untraced")
 
     def __init__(self) -> None:
         self.is_traced = False
         """Then they are also kept one by one. `untraced` counts those that found no room."""
         self.untraced = 0
+        self.unseen_ns = 0
         self._pieces: list[_PlainPiece] = []
         self._traced: list[_PlainPiece] = []
         self._room = _ROOM
@@ -60,6 +61,7 @@ class Pieces:
                     new.append((start, path, cause, size, until - start, 1))
                 start = until
         self._pieces += new
+        self.unseen_ns += sum([piece[4] for piece in new if piece[2] is UNSEEN])
         if self.is_traced and len(self._traced) < _MOST_TRACED:
             self._traced += new
         elif self.is_traced:

@@ -132,8 +132,13 @@ class Sleepers:
         )
 
     def stack_in_sample(self, task: Task, sample: bytes) -> Stack | None:
+        """None in code that has neither a name nor a caller, such as a probe's."""
         walk = walk_sample(self.code_of(task, _MAPS_LAST_NS), memoryview(sample).cast("Q"))
-        return self._kept(stack_of(walk)) if walk else None
+        return (
+            self._kept(stack_of(walk))
+            if walk and (walk.is_whole or any(each.binary or each.name for each in walk.places[:1]))
+            else None
+        )
 
     def _kept(self, stack: Stack) -> Stack:
         """Shortened, if there are very many."""

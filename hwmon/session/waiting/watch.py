@@ -1,6 +1,7 @@
 """Every few milliseconds, read each thread's switches, and look at those that sleep inside a region."""
 
 import contextlib
+import os
 import random
 import time
 from collections import defaultdict
@@ -22,6 +23,9 @@ _PAUSE_PER_COST = 15
 """So looking takes a fifteenth of a CPU, until that would make it too rare."""
 _MOST_LOOKS, _MOST_LOCKS = 64, 4
 """In one round."""
+_CLOSE_LOOK_NS, _LEAST_TRIES = 400_000, 3
+_CLOSE_LOOK_EARNED_NS = 10_000
+"""A thread has had n close looks once its unseen sleeps add up to n squared times this."""
 _CHEAP_ROUND = 0.000_2
 _TIDY_SECONDS = 1.0
 
@@ -93,6 +97,17 @@ class WaitWatch:
         for lock in _some(list(waiters), _MOST_LOCKS):
             with contextlib.suppress(OSError):
                 self.holders.look(lock, waiters[lock][0], len(waiters[lock]))
+        for thread in _some(list(filter(_has_earned_a_close_look, self._recent_sleepers)), 1):
+            self._look_closely(thread)
+
+    def _look_closely(self, thread: _Followed) -> None:
+        """Wait for its next sleeps to begin. Where it shares our CPU, we get that back just as one does."""
+        thread.log.close_looks += 1
+        tries, deadline = 0, time.monotonic_ns() + _CLOSE_LOOK_NS
+        while tries < _LEAST_TRIES or time.monotonic_ns() < deadline:
+            tries += 1
+            os.sched_yield()
+            self._look_at(thread)
 
     def _read_switches(self) -> list[_Followed]:
         """Returns the threads that sleep in a region."""
@@ -119,6 +134,12 @@ class WaitWatch:
                 return
             if log.is_inside_since(since, watched.take_moves) and (place := self._sleepers.place(task, call)):
                 log.saw(since, place)
+
+
+def _has_earned_a_close_look(thread: _Followed) -> bool:
+    """Not in the middle of a sleep that has been seen."""
+    is_earned = thread.log.pieces.unseen_ns > _CLOSE_LOOK_EARNED_NS * (thread.log.close_looks + 1) ** 2
+    return is_earned and not (thread.log.sleep and thread.log.sleep is not UNSEEN)
 
 
 def _some(items: list[T], most: int) -> list[T]:
