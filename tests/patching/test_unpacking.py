@@ -1,20 +1,25 @@
-"""The structures that are unpacked in bulk are laid out as the runtime has them."""
+"""The structures that are unpacked in bulk are laid out as the runtime has them, and can be read at any time."""
 
 import struct
+from types import SimpleNamespace
 
 from hwmon.counting.calls.waiting import Waiting
+from hwmon.counting.tally import Tallies
+from hwmon.kernel import libc
 from hwmon.kernel.built.runtime_types import (
     C,
     CBucket,
     CHistogram,
     CNode,
+    CRecord,
     CSlowCall,
     CThread,
     CVisit,
     CWaiting,
 )
+from hwmon.triggers.patch.counts.sums import Sums
 from hwmon.triggers.patch.runtime import thread_memory
-from hwmon.triggers.patch.runtime.layout import pack
+from hwmon.triggers.patch.runtime.layout import pack, size_of, view
 
 
 def test_a_node():
@@ -62,3 +67,15 @@ def test_a_visit_and_the_stretches():
     assert thread_memory._VISIT.unpack(pack(CVisit, region=1, node=2, start=3, end=4)) == (1, 2, 3, 4)
     thread = pack(CThread, stretches=[{"node": 1, "end": 2}])
     assert struct.unpack_from("2Q", thread, thread_memory._STRETCHES_AT) == (1, 2)
+
+
+def test_a_record_that_is_read_in_the_middle_of_its_first_call_loses_nothing():
+    """The runtime adds the times before it has the histogram that shows a call to have a cost."""
+    memory, tallies = bytearray(size_of(CRecord)), Tallies({})
+    record = view(libc.address_of(memory), CRecord)
+    sums = Sums(None, SimpleNamespace(width=2, to_words=lambda columns: (0, columns[1])), tallies)
+    record.sums[0:2] = [50, 40]
+    sums._deliver_record("f", 1, record)
+    record.calls = record.histograms[C.ON_CPU] = 1
+    sums._deliver_record("f", 1, record)
+    assert (tallies["f"].calls, tallies["f"].sums()) == (1, (50, (0, 40)))

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 import pytest
 
 from hwmon.counting.calls.waiting import NO_WAITING, Waiting
-from hwmon.counting.off_cpu.pieces import HELD, RUNNABLE, UNSEEN, WAKING, OffCpuPiece, Pieces
+from hwmon.counting.off_cpu.pieces import HELD, RUNNABLE, UNSEEN, WAKING, OffCpuPiece, OffCpuPieces
 from hwmon.counting.off_cpu.waking import shared_out
 from hwmon.result import WallSplit
 from hwmon.session.waiting.causes import Causes, Sightings, estimated_parts, split
@@ -45,7 +45,7 @@ def test_each_nanosecond_goes_to_the_path_of_its_time_also_after_compacting(seed
         for when in range(start, end)
         if (path := next((path for moved, path in reversed(moves) if moved <= when), ()))
     )
-    pieces = Pieces()
+    pieces = OffCpuPieces()
     pieces.add(stretches, moves)
     pieces.compact(edges)
     assert {key(*piece[:3]): piece.ns for piece in pieces.joined()} == expected

@@ -12,7 +12,7 @@ from operator import itemgetter
 
 from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.gate import Gate
-from hwmon.counting.off_cpu.pieces import HELD, RUNNABLE, UNSEEN, WAKING, Move, Pieces, Stretch
+from hwmon.counting.off_cpu.pieces import HELD, RUNNABLE, UNSEEN, WAKING, Move, OffCpuPieces, Stretch
 from hwmon.counting.off_cpu.switches import LEFT, PREEMPTED, SwitchRecords
 from hwmon.counting.off_cpu.waking import WakingTimes
 from hwmon.counting.reading import Readings
@@ -38,7 +38,7 @@ class OffCpuLog:
     def __init__(self) -> None:
         self.moves: list[Move] = []
         """On the gate's clock."""
-        self.pieces = Pieces()
+        self.pieces = OffCpuPieces()
         self.gate: Gate | None = None
         self.is_following = self.was_followed = False
         self.lost_ns = self._slept_at = self._checked_at = 0
@@ -120,7 +120,7 @@ class OffCpuLog:
     def cut(self, take_moves: Callable[[], None], is_counted: bool = True) -> None:
         """Take all the time up to now, also that of a sleep which goes on."""
         kept, now = self.pieces, time.monotonic_ns()
-        self.pieces = kept if is_counted else Pieces()
+        self.pieces = kept if is_counted else OffCpuPieces()
         self._read(take_moves, now)
         if 0 < self._left_at < now:
             cause = HELD if self._was_stopped(self._left_at, now) else self._cause

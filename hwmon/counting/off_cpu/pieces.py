@@ -34,7 +34,7 @@ class OffCpuPiece(NamedTuple):
     times: int
 
 
-class Pieces:
+class OffCpuPieces:
     __slots__ = ("_pieces", "_room", "_traced", "is_traced", "unseen_ns", "untraced")
 
     def __init__(self) -> None:

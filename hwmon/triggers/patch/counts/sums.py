@@ -216,7 +216,7 @@ class Sums:
         if record.caveats & C.WAITS_UNWATCHED:
             self._tallies.misses_waits.add(name)
         self._tallies.tree.is_unsure |= bool(record.caveats & C.EXIT_UNSEEN)
-        if _has_some_cost(record):
+        if any(cost) or _has_some_cost(record):  # A thread that runs may have added only a part of its call.
             tally.add_totals(self._reading(cost))
             tally.add_nested(self._reading(nested))
         if tally.active:
