@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hwmon.analysis.balance import TIME_EVENTS
 from hwmon.analysis.matching import never_ran
 from hwmon.phrases import listed, plural
-from hwmon.report.view.overview_grid import OF_ALL_PATHS, Entry, add_entries, node_entry, region_entry
+from hwmon.report.view.overview_grid import OF_ALL_PATHS, OverviewRow, add_entries, node_entry, region_entry
 from hwmon.report.view.page import (
     MARKS,
     Column,
@@ -161,7 +161,7 @@ def _add_tree(page: Page, result: Result, measure: _Measure) -> None:
     places = Counter(node.path[-1] for node in result.tree)
     scope = "" if page.style.verbose else _common_scope([node.path[-1] for node in shown])
 
-    def entry(branches: str, node: Node) -> Entry:
+    def entry(branches: str, node: Node) -> OverviewRow:
         name, own = node.path[-1], own_sizes[node.path]
         region = regions.get(name)
         *mark, _ = region_label(region) if region else [Styled(name)]

@@ -31,7 +31,7 @@ from hwmon.result import NOT_COUNTED, Count, Event, Node, Region, Result, Status
 OF_ALL_PATHS = "*"
 
 
-class Entry(NamedTuple):
+class OverviewRow(NamedTuple):
     """A region or a node, whose figures are in `row`. `summed` is the time of all its threads."""
 
     label: Cell
@@ -47,12 +47,12 @@ class Entry(NamedTuple):
     bar: Cell = ""
 
 
-def region_entry(result: Result, region: Region, style: Style) -> Entry:
+def region_entry(result: Result, region: Region, style: Style) -> OverviewRow:
     total = region.total
     wall = summed = ""
     if total.wall_ns:  # A simulation has no times.
         wall, summed = wall_cell(result, region, style), time_cell(total.wall_ns, region, total, style)
-    return Entry(
+    return OverviewRow(
         region_label(region),
         total,
         calls_cell(program_calls(region), region, style),
@@ -66,7 +66,7 @@ def region_entry(result: Result, region: Region, style: Style) -> Entry:
     )
 
 
-def node_entry(node: Node, region: Region | None, style: Style) -> Entry:
+def node_entry(node: Node, region: Region | None, style: Style) -> OverviewRow:
     """For one of the paths to a region. Single calls are timed by region, so p99 is that of all its paths."""
     mark = MARKS.get(time_status(region, node) if region else node.wall_status, "")
 
@@ -75,7 +75,7 @@ def node_entry(node: Node, region: Region | None, style: Style) -> Entry:
 
     active_ns = node.wall_ns if node.active_ns is None and has_one_thread(region) else node.active_ns
     p99 = _p99(region, style) if region else ""
-    return Entry(
+    return OverviewRow(
         "",
         node,
         _node_calls(node, region, style),
@@ -108,7 +108,7 @@ def _p99(region: Region, style: Style) -> str:
 
 
 def add_entries(
-    page: Page, result: Result, entries: Sequence[Entry], lead: str | None, bar: str, by_wall: bool
+    page: Page, result: Result, entries: Sequence[OverviewRow], lead: str | None, bar: str, by_wall: bool
 ) -> None:
     """With `lead`, each event has its self beside it. That of `lead` is the last to go for lack of room."""
     is_parallel = any(entry.row.wait_ns for entry in entries)
@@ -135,7 +135,8 @@ def add_entries(
         columns += _event_columns(event, counts, page.style, lead, has_work)
     if by_wall and not page.style.verbose:  # The figure keeps its place where the bar has no room.
         shares = [entry.bar if isinstance(entry.bar, list) else [Styled(""), Styled("")] for entry in entries]
-        columns.append((Column(bar, spare=3 if is_parallel else 1), [figure for figure, _ in shares]))
+        share = Column(bar, spare=3) if is_parallel else Column(bar, spare=1, outweighs_names=True)
+        columns.append((share, [figure for figure, _ in shares]))
         columns.append((Column("", "bar", spare=8), [blocks for _, blocks in shares]))
     else:
         columns.append((Column(bar, "bar", spare=5 if has_work else 1), [entry.bar for entry in entries]))
@@ -143,7 +144,7 @@ def add_entries(
 
 
 def _balance_columns(
-    entries: Sequence[Entry], style: Style, is_parallel: bool, has_work: bool
+    entries: Sequence[OverviewRow], style: Style, is_parallel: bool, has_work: bool
 ) -> list[tuple[Column, Sequence[Cell]]]:
     imbalances = [entry.row.metrics.get(WORK_IMBALANCE) for entry in entries]
     cells: list[Cell] = [

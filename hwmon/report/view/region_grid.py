@@ -71,7 +71,7 @@ def add_counts(page: Page, result: Result, region: Region) -> None:
     is_about_time = lead in TIME_EVENTS or bool(total.wait_ns)
     work = _work_columns(rows, region, style, spare_bar=0 if is_about_time else _SPARE_BAR)
     has_bars = any(column.kind == "bar" for column in work)
-    if lead and len(threads or shared) > 1 and not (has_bars and lead in TIME_EVENTS):
+    if lead and len(threads or shared) > 1 and not (total.work_ns is not None and lead in TIME_EVENTS):
         columns[Column(f"share of {lead}", "bar", spare=_SPARE_BAR if has_bars and is_about_time else 0)] = (
             _shares(rows, lead)
         )

@@ -34,7 +34,7 @@ from hwmon.report.view.sampled.simulated import add_simulated_profile
 from hwmon.report.view.sampled.summary import add_next_command
 from hwmon.report.view.sampled.whole_program import add_totals, add_whole_program
 from hwmon.report.view.waits.bars import stacked_bars
-from hwmon.report.view.waits.causes import add_causes, has_estimates
+from hwmon.report.view.waits.causes import add_causes, has_estimates, waits_notably
 from hwmon.report.view.waits.efficiency import add_efficiencies, add_outermost_efficiencies
 from hwmon.report.view.waits.locks import add_locks, notable_locks
 from hwmon.result import Node, Region, Result, Status, Total
@@ -232,7 +232,7 @@ def _add_times(page: Page, result: Result, region: Region) -> None:
         facts.append(f"{summed} summed over {plural(threads, 'thread') if threads else 'threads'}")
     held_ns = total.held_ns or 0 if is_held_notably(total) else 0
     probes_ns = min(region.overhead_ns or 0, total.wall_ns) - held_ns
-    if held_ns and not total.wall_split:
+    if held_ns and not waits_notably(total):  # Otherwise it is among the causes below.
         facts[-1] += (
             f": {style.time(total.wall_ns - held_ns)} running or waiting, and {style.time(held_ns)} {HELD}"
         )

@@ -19,7 +19,7 @@ LETTERS = {
     "other": Styled("·", "faint"),
 }
 """What a bar draws each cause with. They can be told apart without colour."""
-NOTABLE_WAIT, _DECISIVE_WAIT = 0.05, 0.2
+NOTABLE_WAIT, _WORTH_EXPLAINING, _DECISIVE_WAIT = 0.05, 0.1, 0.2
 _LEAST_SHARE, _FEW_CAUSES, _MOST_PLACES = 0.01, 3, 3
 _REMARKS = {"hwmon": f"{HELD}, for its set-up or at a stop", "other": "off the CPU, for an unknown reason"}
 
@@ -32,7 +32,7 @@ def waiting_ns(row: Thread | Total | Node) -> int | None:
 
 
 def waits_notably(row: Thread | Total | Node) -> bool:
-    return row.wall_split is not None and row.wall_ns - row.wall_split.cpu > NOTABLE_WAIT * row.wall_ns
+    return row.wall_split is not None and row.wall_ns - row.wall_split.cpu > _WORTH_EXPLAINING * row.wall_ns
 
 
 def has_estimates(row: Total | Node) -> bool:
