@@ -4,7 +4,7 @@ import pytest
 
 from hwmon.analysis.waits.slow_calls import explain, usual_call
 from hwmon.analysis.waits.wording import CAUSES, callers, place
-from hwmon.result import Blocked, Count, InnerRegion, PerCall, WallSplit
+from hwmon.result import Blocked, Count, InnerRegion, Node, PerCall, WallSplit
 from tests.analysis.waiting_samples import ROW_LOCK, blocked, node, slow_call, split, timed
 from tests.report.samples import MS, region, result
 
@@ -42,7 +42,7 @@ def test_stripped_code_goes_by_its_file_and_a_long_name_is_cut():
 
 
 def explained(handler, **fields):
-    explanation = explain(result(handler, **fields), handler, handler.total.slowest_calls[0])
+    explanation = explain(handler, handler.total.slowest_calls[0], usual_call(result(handler, **fields), handler))
     return explanation and explanation.text
 
 
@@ -93,3 +93,11 @@ def test_an_inner_region_ran_more_often_or_for_longer_or_is_not_to_blame(calls, 
 def test_there_is_nothing_to_say_of_a_usual_call_or_without_a_split():
     assert explained(timed("f", slowest=[slow_call(cpu=1.1)], median=1, cpu=100)) is None
     assert usual_call(result(plain := region([1])), plain) is None
+
+
+def test_a_usual_call_has_none_of_the_workers_calls():
+    inside = (InnerRegion("g", 1, 2 * MS),)
+    handler = timed("f", calls=100, slowest=[slow_call(cpu=2)._replace(inside=inside)] * 10, median=1, cpu=400)
+    handler = handler._replace(total=handler.total._replace(calls=400, invocations=100))
+    tree = (Node(("f",), 400, 400 * MS, {}), Node(("f", "g"), 400, 400 * MS, {}))
+    assert usual_call(result(handler, tree=tree), handler).inside == (InnerRegion("g", 1, MS),)

@@ -1,4 +1,4 @@
-"""The structures that are unpacked in bulk are laid out as the runtime has them, and can be read at any time."""
+"""What is unpacked in bulk is laid out as the runtime has it, and can be read at any time."""
 
 import struct
 from types import SimpleNamespace

@@ -72,6 +72,10 @@ def usual_call(result: Result, region: Region) -> UsualCall | None:
         return max(other - beyond * (slow - other), 0)
 
     split = _around_cpu(total, _scaled(list(map(usual, whole, add_splits(splits))), median))
+    if total.invocations not in (None, total.calls):  # The tree has the workers' shares too.
+        part = median / slowest[-1].wall_ns
+        inner = (each._replace(wall_ns=round(each.wall_ns * part)) for each in slowest[-1].inside)
+        return UsualCall(median, split, tuple(inner))
     all_calls, all_ns = _sums(_inner_regions(result, region))
     slow_calls, slow_walls = _sums([inner for call in slowest for inner in call.inside])
     inside = (
@@ -130,9 +134,8 @@ def _scaled(parts: Sequence[float], wall_ns: int) -> WallSplit:
     return WallSplit(*scaled)
 
 
-def explain(result: Result, region: Region, call: SlowCall) -> Explanation | None:
+def explain(region: Region, call: SlowCall, usual: UsualCall | None) -> Explanation | None:
     """None if the call is much like a usual one, or if its time was not split."""
-    usual = usual_call(result, region)
     if not (usual and call.wall_split) or call.wall_ns < _NOTABLY_SLOWER * usual.wall_ns:
         return None
     spent, usually = call.wall_split._asdict(), usual.wall_split._asdict()
@@ -142,10 +145,12 @@ def explain(result: Result, region: Region, call: SlowCall) -> Explanation | Non
     if blocked and blocked.wall_ns < _MOST * extra[cause]:
         blocked = None
     extra_ns = call.wall_ns - usual.wall_ns
+    if region.total.wall_status is Status.APPROXIMATE:  # The probes' time is in that on the CPU.
+        call = call._replace(estimated_parts=(*call.estimated_parts, "cpu"))
     inner = _inner_difference(call, usual, extra_ns)
     if cause == "cpu":
         whose = ", in its own code" if call.inside and not inner else ""
-        text = f"{duration(extra[cause])} more on the CPU{whose}"
+        text = f"{marked_time(extra[cause], cause in call.estimated_parts)} more on the CPU{whose}"
     else:
         text = _wait(call, cause, usually, blocked)
     if extra[cause] < _NEARLY_ALL * extra_ns and extra[second] > _NEGLIGIBLE * extra_ns:

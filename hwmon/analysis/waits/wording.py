@@ -1,5 +1,6 @@
 """Short names for the causes and places of waiting, and for locks. All that these return is plain text."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 
@@ -120,8 +121,13 @@ def call_name(blocked: Blocked) -> str:
 
 def place(blocked: Blocked) -> str:
     """As "epoll_wait, from ProcSleep in XactLockTableWait"."""
-    origin = callers([name for name in blocked.path if name != blocked.call])
+    origin = _origin(blocked.call, blocked.path)
     return f"{call_name(blocked)}, from {origin}" if origin else call_name(blocked)
+
+
+@functools.lru_cache(maxsize=256)  # A region, its callers and their slowest calls share their places.
+def _origin(call: str, path: tuple[str, ...]) -> str:
+    return callers([name for name in path if name != call])
 
 
 def lock_name(lock: Lock) -> str:

@@ -40,17 +40,12 @@ def place_items(places: Sequence[Blocked], wall_ns: int, status: Status, style: 
             each.reason if each.reason in CAUSES else "other",  # A saved result may hold any text.
             marked(each.wall_ns, worst(status, each.status), style, "ns"),
             wall_ns,
-            _place(each.call, each.path),
+            place(each),
             each.path,
         )
         for each in places
         if each.wall_ns > _NOTABLE_SHARE * wall_ns
     ]
-
-
-@functools.lru_cache(maxsize=256)  # A region's slowest calls mostly sleep in the same places.
-def _place(call: str, path: tuple[str, ...]) -> str:
-    return place(Blocked("", call, path, 0))
 
 
 def _item(cause: str, time: Datum, whole_ns: int, text: str, path: Sequence[str]) -> PlaceItem:

@@ -51,7 +51,7 @@ def slowest_calls(result: Result, region: Region, style: Style) -> SlowestCalls 
     ]
     rows += (_row(call, causes, result, status, style) for call in calls)
     explanations = [
-        explain(result, region, call) if usual and _waited_or_called(call) else None for call in calls
+        explain(region, call, usual) if usual and _waited_or_called(call) else None for call in calls
     ]
     details = [
         _detail(call, explanation.text if explanation else "", usual, status, style)
