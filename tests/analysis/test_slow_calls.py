@@ -37,12 +37,18 @@ def test_a_place_names_the_callers_that_tell_something(call, path, text):
 def test_stripped_code_goes_by_its_file_and_a_long_name_is_cut():
     path = ("[cut short]", "start_thread", "[unknown in memcached]", "pthread_mutex_lock")
     assert place(Blocked("lock", "futex", path, 1)) == "pthread_mutex_lock, from [unknown in memcached]"
+    assert (
+        place(Blocked("condition", "futex", ("solve", "[OpenMP barrier]"), 1))
+        == "an OpenMP barrier, from solve"
+    )
     assert callers(["[cut short]", "[unknown]"]) == ""
     assert callers(["main", f"Table<{'Key, ' * 40}int>::put"]) == "Table<...>::put"
 
 
 def explained(handler, **fields):
-    explanation = explain(handler, handler.total.slowest_calls[0], usual_call(result(handler, **fields), handler))
+    explanation = explain(
+        handler, handler.total.slowest_calls[0], usual_call(result(handler, **fields), handler)
+    )
     return explanation and explanation.text
 
 
@@ -97,7 +103,9 @@ def test_there_is_nothing_to_say_of_a_usual_call_or_without_a_split():
 
 def test_a_usual_call_has_none_of_the_workers_calls():
     inside = (InnerRegion("g", 1, 2 * MS),)
-    handler = timed("f", calls=100, slowest=[slow_call(cpu=2)._replace(inside=inside)] * 10, median=1, cpu=400)
+    handler = timed(
+        "f", calls=100, slowest=[slow_call(cpu=2)._replace(inside=inside)] * 10, median=1, cpu=400
+    )
     handler = handler._replace(total=handler.total._replace(calls=400, invocations=100))
     tree = (Node(("f",), 400, 400 * MS, {}), Node(("f", "g"), 400, 400 * MS, {}))
     assert usual_call(result(handler, tree=tree), handler).inside == (InnerRegion("g", 1, MS),)

@@ -187,4 +187,5 @@ def _inner_difference(call: SlowCall, usual: UsualCall, extra_ns: int) -> str:
     if ran_more_often(inner):
         usually = f"{usual_calls[inner.name]:,}" if usual_calls[inner.name] else "none"
         return f"{plural(inner.calls, 'call')} of {inner.name}, usually {usually}"
-    return f"{inner.name} took {duration(inner.wall_ns)}, usually ~{duration(usual_ns[inner.name])}"
+    usually = f"~{duration(usual_ns[inner.name])}" if usual_ns[inner.name] else "next to nothing"
+    return f"{inner.name} took {duration(inner.wall_ns)}, usually {usually}"

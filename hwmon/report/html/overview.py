@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hwmon.analysis.balance import TIME_EVENTS, WORK_IMBALANCE, busiest
+from hwmon.analysis.balance import WORK_IMBALANCE, busiest
 from hwmon.analysis.metrics import span_ns
 from hwmon.report.html.causes import notable_causes, split_datum
 from hwmon.report.html.efficiency import UNEVEN
@@ -21,7 +21,7 @@ from hwmon.report.html.tables import (
     thread_name,
 )
 from hwmon.report.style import Style
-from hwmon.report.view.overview import has_nesting, ranked, throttled
+from hwmon.report.view.overview import goes_by_wall, has_nesting, ranked, throttled
 from hwmon.report.view.page import (
     HELD,
     event_header,
@@ -35,7 +35,7 @@ from hwmon.report.view.page import (
     size,
     wall_cell,
 )
-from hwmon.report.view.waits.causes import waiting_matters, waits_notably
+from hwmon.report.view.waits.causes import waits_notably
 from hwmon.result import NOT_COUNTED, Busiest, Node, Region, Result, Status, Total, time_status, worst
 
 _ALL_CALLS, _ALL_TIME = "calls, all threads", "time, all threads"
@@ -62,7 +62,7 @@ def tree_table(result: Result, style: Style) -> TreeTable | None:
     if not has_nesting(result):
         return None
     lead = leading_event(result.events, [region.total for region in result.regions])
-    by_wall = _goes_by_wall(result, lead)
+    by_wall = goes_by_wall(result, lead)
     nodes = list(_depth_first(result.tree, None if by_wall else lead))
     rows = _node_rows(result, nodes, style)
     if by_wall:
@@ -109,7 +109,7 @@ def region_table(result: Result, style: Style) -> Table | None:
     if len(regions) < 2 or (has_nesting(result) and _is_one_to_one(result.tree, regions)):
         return None
     lead = leading_event(result.events, [region.total for region in regions])
-    by_wall = _goes_by_wall(result, lead)
+    by_wall = goes_by_wall(result, lead)
     regions.sort(key=lambda region: -(region.total.wall_ns if by_wall else size(region.total, lead)))
     has_waits, rows = _has_waits([region.total for region in regions]), []
     for region in regions:
@@ -126,13 +126,6 @@ def region_table(result: Result, style: Style) -> Table | None:
         title = "share of all" if of_all else "against the top"
         _add_shares(rows, title, parts, of_all or size(regions[0].total, lead))
     return table_of(_without_repeats(rows), ["region"])
-
-
-def _goes_by_wall(result: Result, lead: str | None) -> bool:
-    """Where waiting matters, unless an event that is not a time was asked for."""
-    roots: list[Node | Total] = [node for node in result.tree if len(node.path) == 1]
-    totals = [region.total for region in result.regions if not region.throttled]
-    return lead in (None, *TIME_EVENTS) and waiting_matters(roots or totals)
 
 
 def _has_waits(rows: Sequence[Node | Total]) -> bool:

@@ -1,6 +1,5 @@
 """Where threads slept, and the locks that they slept for. `places.js` draws the lists."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -110,8 +110,9 @@ def _main_causes(split: WallSplit, estimated: Sequence[str]) -> str:
 def _add_explanations(page: Page, result: Result, region: Region, calls: Sequence[SlowCall]) -> None:
     """How each differs from a usual call. Each reason is given once, for the slowest that had it."""
     told: set[tuple[str, str | None]] = {("hwmon", None)}  # The line of latencies tells of that.
+    usual = usual_call(result, region)
     for call in calls:
-        if not (explanation := explain(result, region, call)):
+        if not (explanation := explain(region, call, usual)):
             continue
         reason = explanation.cause, place(explanation.blocked) if explanation.blocked else None
         if reason not in told or page.style.verbose:

@@ -48,12 +48,16 @@ class _Measure(NamedTuple):
         return row.counts.get(self.lead or "", NOT_COUNTED).self
 
 
-def _measure(result: Result) -> _Measure:
-    """An event that is not a time was asked for, and keeps the lead."""
-    lead = leading_event(result.events, [region.total for region in result.regions])
+def goes_by_wall(result: Result, lead: str | None) -> bool:
+    """Where waiting matters, unless an event that is not a time was asked for."""
     roots: list[Node | Total] = [node for node in result.tree if len(node.path) == 1]
     outermost = roots or [region.total for region in result.regions if not region.throttled]
-    return _Measure(lead, lead in (None, *TIME_EVENTS) and waiting_matters(outermost))
+    return lead in (None, *TIME_EVENTS) and waiting_matters(outermost)
+
+
+def _measure(result: Result) -> _Measure:
+    lead = leading_event(result.events, [region.total for region in result.regions])
+    return _Measure(lead, goes_by_wall(result, lead))
 
 
 def _inner_times(tree: Sequence[Node]) -> Counter[tuple[str, ...]]:

@@ -12,10 +12,9 @@ from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.calls.waiting import Waiting
 from hwmon.counting.off_cpu.pieces import HELD, RUNNABLE, UNSEEN, WAKING, OffCpuPiece
 from hwmon.result import WallSplit
+from hwmon.session.cost.marks import TOLERATED
 from hwmon.session.waiting.sleepers import SleepPlace
 
-TOLERATED = 0.05
-"""A figure is an estimate if more of it than this is one."""
 _BRIEF_SIZE = 21
 """Sleeps of up to 2 ms, of which a look finds only some."""
 _FURTHEST_BRIEF, _FURTHEST_LONG = 3, 1

@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from hwmon.result import PLACES_KEPT, Blocked, Lock, LockPath, Status
+from hwmon.result import PLACES_KEPT, Blocked, Lock, LockPath
+from hwmon.session.cost.marks import status_of
 from hwmon.session.sampling.results.names import PlaceNames, find_late_names
 from hwmon.session.sampling.results.paths import Paths
-from hwmon.session.waiting.causes import TOLERATED, Causes
+from hwmon.session.waiting.causes import Causes
 from hwmon.session.waiting.holders import Holders
 from hwmon.session.waiting.sleepers import LockPlace, SleepPlace
 from hwmon.symbols.elf.reader import DAMAGE
@@ -46,7 +47,9 @@ class NamedPlaces:
             its[0] += ns
             its[1] += estimated
         found = (
-            Blocked(*key, int(ns), _status(ns, estimated)) for key, (ns, estimated) in sums.items() if ns >= 1
+            Blocked(*key, int(ns), status_of(estimated, ns))
+            for key, (ns, estimated) in sums.items()
+            if ns >= 1
         )
         return tuple(sorted(found, key=lambda blocked: -blocked.wall_ns)[:PLACES_KEPT])
 
@@ -75,7 +78,7 @@ class NamedPlaces:
             wait_ns,
             self._lock_paths(waiters),
             self._lock_paths(holders),
-            _status(wait_ns, estimated),
+            status_of(estimated, wait_ns),
             dict(regions.most_common()),
         )
 
@@ -84,10 +87,6 @@ class NamedPlaces:
         for stack, ns in times.items():
             by_path[self.path(stack)] += ns
         return tuple(LockPath(*each) for each in by_path.most_common(PLACES_KEPT))
-
-
-def _status(ns: float, estimated: float) -> Status:
-    return Status.APPROXIMATE if estimated > TOLERATED * ns else Status.COUNTED
 
 
 def _name_of(lock: LockPlace) -> str | None:

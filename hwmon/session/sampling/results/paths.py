@@ -3,14 +3,14 @@
 import re
 from typing import NamedTuple
 
-from hwmon.result import KERNEL, UNKNOWN
+from hwmon.result import KERNEL, OPENMP_BARRIER, UNKNOWN
 from hwmon.session.sampling.results.names import PlaceNames
 from hwmon.session.sampling.taking.reasons import FUTEX
 from hwmon.session.sampling.taking.teams import is_c_library, is_openmp_runtime, is_thread_start
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 from hwmon.triggers.parallel.roles import Role, mpi_operation, mpi_role, openmp_role
 
-BARRIER, BETWEEN_REGIONS = "[OpenMP barrier]", "[OpenMP workers between regions]"
+BETWEEN_REGIONS = "[OpenMP workers between regions]"
 _CONDITION = re.compile(
     r"cond|barrier|join|park|notesleep|futexsleep|latch|future|recv|atomic_wait|once", re.I
 )
@@ -113,7 +113,7 @@ class Paths:
         if calls and all(is_thread_start(call.object) for call in calls):
             name, waits = BETWEEN_REGIONS, "condition"
         elif role is Role.UNKNOWN or "TEAM" in role.name:
-            name, waits = BARRIER, "condition"
+            name, waits = OPENMP_BARRIER, "condition"
         else:
             name, waits = named.label, _OPENMP_WAITS.get(role)
         return CallPath((*calls, PathStep(name, named.object)), waits)
