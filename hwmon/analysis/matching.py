@@ -7,6 +7,7 @@ from typing import TypeVar
 from hwmon.result import Event, Note, Region, Result, Shared, Spread, Thread, Total
 
 Item = TypeVar("Item")
+Key = TypeVar("Key")
 AnyRow = Thread | Shared | Total
 
 
@@ -18,22 +19,21 @@ def same_regions(results: Sequence[Result]) -> list[list[Region | None]]:
 
 def regions_by_key(result: Result) -> dict[tuple[str | None, int], Region]:
     """Keyed by name and occurrence, in case -f and a pfmon trigger name the same function."""
-    regions: dict[tuple[str | None, int], Region] = {}
-    seen: dict[str | None, int] = {}
-    for region in result.regions:
-        seen[region.name] = seen.get(region.name, 0) + 1
-        regions[region.name, seen[region.name]] = region
-    return regions
+    return _by_occurrence((region.name, region) for region in result.regions)
 
 
 def threads_by_key(region: Region) -> dict[tuple[int | None, int], Thread]:
     """Keyed by rank and by the order of creation within it, since ids differ from run to run."""
-    threads: dict[tuple[int | None, int], Thread] = {}
-    seen: dict[int | None, int] = {}
-    for thread in region.threads:
-        seen[thread.rank] = seen.get(thread.rank, 0) + 1
-        threads[thread.rank, seen[thread.rank]] = thread
-    return threads
+    return _by_occurrence((thread.rank, thread) for thread in region.threads)
+
+
+def _by_occurrence(pairs: Iterable[tuple[Key, Item]]) -> dict[tuple[Key, int], Item]:
+    items: dict[tuple[Key, int], Item] = {}
+    seen: dict[Key, int] = {}
+    for key, item in pairs:
+        seen[key] = seen.get(key, 0) + 1
+        items[key, seen[key]] = item
+    return items
 
 
 def never_ran(row: AnyRow) -> bool:
