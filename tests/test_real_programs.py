@@ -126,15 +126,13 @@ def test_lammps_with_uneven_ranks(tmp_path, place):
     pair = next(node for node in job.tree if node.path == (job.regions[0].name, finding.region))
     assert pair.busiest.rank == 0 and pair.metrics["work-imbalance"] > 1.3 and pair.active_ns
 
-    # LAMMPS takes a rank's time without a CPU for work, so a busy machine sets the two apart by that much.
+    # LAMMPS takes a rank's time without a CPU for work, so a busy machine sets the two load balances apart.
     ranks = [thread for thread in job.regions[0].threads if thread.calls]
     not_waiting = [rank.wall_ns - rank.wait_ns for rank in ranks]
     off_cpu = max(time / rank.work_ns - 1 for time, rank in zip(not_waiting, ranks, strict=True))
     ours = [job.regions[0].total.metrics[name] for name in EFFICIENCIES]
-    print(
-        ours, theirs, off_cpu, efficiencies(sum(not_waiting) / 2, max(not_waiting), job.regions[0].active_ns)
-    )
     assert ours == pytest.approx(theirs, rel=0.05 + max(off_cpu, 0))
+    assert ours[1] == pytest.approx(theirs[1], abs=0.1)
     by_its_rule = efficiencies(sum(not_waiting) / 2, max(not_waiting), job.regions[0].active_ns)
     assert by_its_rule == pytest.approx(theirs, abs=0.1)
 

@@ -6,7 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 from hwmon.analysis.matching import all_keys, mean, spread_of
 from hwmon.result import NOT_COUNTED, Busiest, Node, Region, Result, Spread, Thread, Total
 
-WORK, WORK_AND_WAIT = "work", "work+wait"
+WORK, USEFUL, USEFUL_AND_WAIT = "work", "useful", "useful+wait"
+"""Useful time is work, with the time between the waits for which a thread was kept from its CPU."""
+_EXPLAINED_WAIT = 0.2
+UNEVEN = 1.05
+"""With less imbalance than this, chance decides which thread works longest."""
 _IDLE_SHARE = 0.05
 CLOCKS = ("task-clock", "cpu-clock")
 TIME_EVENTS = ("cycles", *CLOCKS)
@@ -46,9 +50,17 @@ def over_threads(region: Region) -> Mapping[str, Spread]:
     }
     team = [thread for thread in taking_part(region.threads) if thread.work_ns is not None]
     columns[WORK] = [thread.work_ns for thread in team]
-    columns[WORK_AND_WAIT] = [(thread.work_ns or 0) + (thread.wait_ns or 0) for thread in team]
+    columns[USEFUL] = [_useful_ns(thread) for thread in team]
+    columns[USEFUL_AND_WAIT] = [_useful_ns(thread) + (thread.wait_ns or 0) for thread in team]
     known = {name: [value for value in column if value is not None] for name, column in columns.items()}
     return {name: _spread(values) for name, values in known.items() if values}
+
+
+def _useful_ns(thread: Thread) -> int:
+    """The others wait while it has no CPU, and that must not pass for communication."""
+    work_ns, split = thread.work_ns or 0, thread.wall_split
+    unexplained_ns = max(thread.wall_ns - work_ns - (thread.wait_ns or 0), 0)
+    return work_ns + min(unexplained_ns, split.runnable + split.hwmon if split else 0)
 
 
 def _spread(values: Sequence[float]) -> Spread:
@@ -73,7 +85,7 @@ def _largest_over_mean(spreads: Mapping[str, Spread]) -> dict[str, float]:
     return {
         f"{name}-imbalance": spread.max / spread.mean
         for name, spread in spreads.items()
-        if spread.n > 1 and spread.mean and name != WORK_AND_WAIT
+        if spread.n > 1 and spread.mean and name not in (USEFUL, USEFUL_AND_WAIT)
     }
 
 
@@ -107,12 +119,12 @@ def is_parallel(region: Region, waiting: Collection[ThreadId]) -> bool:
 def efficiencies(region: Region) -> dict[str, float]:
     """Those of POP, for a parallel region. A single thread or rank cannot tell them."""
     spreads = over_threads(region)
-    work, whole = spreads.get(WORK), spreads.get(WORK_AND_WAIT)
+    work, useful, whole = map(spreads.get, (WORK, USEFUL, USEFUL_AND_WAIT))
     if not work or work.n < 2 or work.max <= 0:
         return {}
     found = {LOAD_BALANCE: work.mean / work.max}
-    if whole and whole.n == work.n:  # Totals that an older release saved lack it.
-        found[COMMUNICATION_EFFICIENCY] = work.max / max(whole.max, work.max)
+    if useful and whole and whole.n == work.n:  # Totals that an older release saved lack these.
+        found[COMMUNICATION_EFFICIENCY] = useful.max / max(whole.max, useful.max, 1)
     # As with the imbalance, each run's figure is truer than that of the threads' means.
     found |= {name: region.total.spreads[name].mean for name in found if name in region.total.spreads}
     if COMMUNICATION_EFFICIENCY in found:
@@ -152,6 +164,14 @@ def busiest(region: Region) -> Busiest | None:
     over_runs = region.total.spreads.get(WORK_IMBALANCE)
     usual_extra = work.mean * (over_runs.mean - 1) if over_runs else 0
     return found if found.work_ns - work.mean >= usual_extra / 2 else None
+
+
+def waited_for(region: Region) -> Busiest | None:
+    """The busiest thread, if its extra work explains a fair part of the region's waiting."""
+    if region.total.metrics.get(WORK_IMBALANCE, 1) <= UNEVEN or not (late := busiest(region)):
+        return None
+    work = over_threads(region)[WORK]
+    return late if late.work_ns - work.mean > _EXPLAINED_WAIT * (region.total.wait_ns or 0) / work.n else None
 
 
 def saving_ns(region: Region) -> float:

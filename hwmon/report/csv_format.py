@@ -39,7 +39,9 @@ def _records(result: Result, style: Style, comparison: Comparison | None) -> Ite
     for region in result.regions:
         *rows, rest = rows_without_overlap(region, style)
         for row in [*rows, region.total if comparison else rest]:
-            owner = {"region": region.name, "label": result.label} | _owner(row, result.machine)
+            owner = {"region": region.name, "label": result.label} | _owner(
+                row, result.machine, bool(region.ranks)
+            )
             owner["throttled"] = "true" if region.throttled else "false"
             if not isinstance(row, Shared):
                 owner["wall_status"] = time_status(region, row).value
@@ -52,12 +54,12 @@ def _records(result: Result, style: Style, comparison: Comparison | None) -> Ite
                 yield fields
 
 
-def _owner(row: AnyRow, machine: Machine) -> Fields:
+def _owner(row: AnyRow, machine: Machine, is_merged: bool) -> Fields:
     fields = {name: value for name, value in row._asdict().items() if value is not None}
     fields["row"] = row.scope if isinstance(row, Shared) else "thread" if isinstance(row, Thread) else "total"
     fields["metrics"] = ";".join(f"{name}={value:.12g}" for name, value in row.metrics.items())
     # A merged result knows each thread's rank, but not its host.
-    return fields if "rank" in fields else {"host": machine.host, "rank": machine.rank} | fields
+    return fields if is_merged and "rank" in fields else {"host": machine.host, "rank": machine.rank} | fields
 
 
 def _count(count: Count) -> Fields:

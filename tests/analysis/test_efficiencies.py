@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from hwmon.analysis.balance import EFFICIENCIES, WORK_AND_WAIT, busiest, without_threads
+from hwmon.analysis.balance import EFFICIENCIES, USEFUL_AND_WAIT, busiest, waited_for, without_threads
 from hwmon.analysis.baseline import compare, in_reading_order
 from hwmon.analysis.findings.imbalance import imbalance
 from hwmon.analysis.findings.model import Weight
@@ -82,7 +82,7 @@ def test_only_threads_that_wait_for_each_other_have_efficiencies():
 def test_totals_of_an_older_release_give_only_the_load_balance():
     def older(whole):
         (only,) = without_threads(whole).regions
-        spreads = {name: each for name, each in only.total.per_thread.items() if name != WORK_AND_WAIT}
+        spreads = {name: each for name, each in only.total.per_thread.items() if name != USEFUL_AND_WAIT}
         return whole._replace(regions=(only._replace(total=only.total._replace(per_thread=spreads)),))
 
     assert efficiencies(job({"step": [(10, 20), (30, 0)]}, saved=older)) == [pytest.approx(2 / 3), None, None]
@@ -206,3 +206,15 @@ def test_critical_sections_have_their_own_advice():
     only = team("run", (15, 85), (15, 85))
     only = only._replace(total=only.total._replace(wall_split=WallSplit(cpu=30 * MS, lock=170 * MS)))
     assert "critical sections" in messages(measured(only))["communication"]
+
+
+def test_a_rank_without_a_cpu_is_no_communication():
+    step = team("step", (100, 0), (100, 50), are_ranks=True)
+    late = step.threads[0]._replace(wall_ns=150 * MS, wall_split=WallSplit(cpu=100 * MS, runnable=50 * MS))
+    (step,) = measured(step._replace(threads=(late, step.threads[1]))).regions
+    assert [step.total.metrics[name] for name in EFFICIENCIES] == [1, 1, 1]
+
+
+def test_nobody_is_waited_for_where_the_extra_work_explains_little_of_the_waiting():
+    uneven, exchange = measured(team("step", (100, 0), (20, 80)), team("exchange", (8, 10), (2, 700))).regions
+    assert waited_for(uneven).tid == 100 and waited_for(exchange) is None

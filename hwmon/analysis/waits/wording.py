@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from hwmon.phrases import duration
-from hwmon.result import CUT_SHORT, LEFT_OUT, NOT_SAMPLED, OPENMP_BARRIER, UNKNOWN, Blocked, Lock
+from hwmon.result import CUT_SHORT, LEFT_OUT, NOT_SAMPLED, OPENMP_BARRIER, OPENMP_LOCK, UNKNOWN, Blocked, Lock
 
 CAUSES: Mapping[str, str] = {
     "cpu": "on CPU",
@@ -113,8 +113,8 @@ def call_name(blocked: Blocked) -> str:
     """What the thread slept in, such as fdatasync or pthread_mutex_lock."""
     last = blocked.path[-1] if blocked.path else ""
     last = _TAIL_CALLED_BY.get(last, last)
-    if last == OPENMP_BARRIER:
-        return "an OpenMP barrier"
+    if last in (OPENMP_BARRIER, OPENMP_LOCK):
+        return f"an {last.strip('[]')}"
     is_public = is_library(last) and not last.startswith("_") and last != "syscall"
     if blocked.call in _VAGUE_CALLS and is_public:
         return _shortened(last)

@@ -89,6 +89,11 @@ class OffCpuLog:
         is_inside = self._left_at and self.moves and self.moves[-1][1]
         return self._cause if is_inside and self._cause is not RUNNABLE else None
 
+    @property
+    def is_preempted(self) -> bool:
+        """As of the last update."""
+        return bool(self._left_at) and self._cause is RUNNABLE
+
     def unseen_sleep(self) -> int:
         """Since when it sleeps at this instant. 0 if it does not, or if that sleep has been looked at."""
         header, when = self._records.latest() if self.is_following else (0, 0)

@@ -8,9 +8,8 @@ from hwmon.analysis.balance import (
     LOAD_BALANCE,
     PARALLEL_EFFICIENCY,
     WORK,
-    WORK_IMBALANCE,
-    busiest,
     over_threads,
+    waited_for,
 )
 from hwmon.report.html.tables import Datum, marked, metric, share
 from hwmon.report.style import Style
@@ -24,11 +23,9 @@ _WORDING = {
     LOAD_BALANCE: ("load balance", "the mean work, against the most"),
     COMMUNICATION_EFFICIENCY: (
         "communication efficiency",
-        "the most work, against the longest work and waiting",
+        "how little the busiest thread waits",
     ),
 }
-UNEVEN = 1.05
-"""With less imbalance than this, chance decides which thread works longest."""
 
 
 class EfficiencyView(NamedTuple):
@@ -47,8 +44,7 @@ def efficiency_view(region: Region, style: Style) -> EfficiencyView | None:
     ]
     if not figures:
         return None
-    late = busiest(region)
-    if not late or metrics.get(WORK_IMBALANCE, 1) <= UNEVEN:
+    if not (late := waited_for(region)):
         return EfficiencyView(figures, "")
     most, mean = (
         marked(ns, status, style, "ns").text for ns in (late.work_ns, over_threads(region)[WORK].mean)

@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hwmon.analysis.balance import WORK_IMBALANCE, busiest
+from hwmon.analysis.balance import UNEVEN, WORK_IMBALANCE, busiest
 from hwmon.analysis.metrics import span_ns
 from hwmon.report.html.causes import notable_causes, split_datum
-from hwmon.report.html.efficiency import UNEVEN
 from hwmon.report.html.tables import (
     BLANK,
     Datum,

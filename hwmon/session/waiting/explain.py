@@ -96,7 +96,7 @@ class WallTimeExplainer:
         details = {"reason": reason, "status": "approximate" if is_estimate else "counted"}
         if not isinstance(cause, SleepPlace):
             return f"{'~' * is_estimate}{reason}", details
-        details |= {"call": cause.call, "path": ";".join(self._places.path(cause.stack))}
+        details |= {"call": cause.call, "path": ";".join(self._places.path_to(cause))}
         return f"{'~' * is_estimate}{reason}: {cause.call}", details
 
     def _region(self, region: Region) -> Region:

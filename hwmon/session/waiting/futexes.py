@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hwmon.session.sampling.taking.reasons import FUTEX
-from hwmon.session.sampling.taking.teams import is_c_library
+from hwmon.session.sampling.taking.teams import is_c_library, is_openmp_runtime
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 
@@ -15,7 +15,8 @@ _MUTEX_OWNER, _WRITER = 8, 24
 """The offsets of `__owner` in glibc's pthread_mutex_t, and of `__cur_writer` in its pthread_rwlock_t."""
 _RWLOCK_FUTEXES, _RWLOCK_STATES = 8, 4
 """That has its two futexes in the 8 bytes at this offset. They hold small numbers, unlike musl's."""
-_LOW_WORD = 0xFFFFFFFF
+_LOW_WORD = _CONTENDED_IN_LIBGOMP = 0xFFFFFFFF
+"""libgomp's locks jump to a function without a name, as its barriers do, but those never hold -1."""
 
 
 class Futex(NamedTuple):
@@ -35,6 +36,8 @@ def futex_in(stack: Stack, reason: str, arguments: Sequence[int]) -> Futex:
         return Futex("lock", start, start + _WRITER)
     if "pthread_mutex" in names or reason == "lock":
         return Futex("lock", address, address + _MUTEX_OWNER)
+    if is_openmp_runtime(stack[0].object) and expected == _CONTENDED_IN_LIBGOMP:
+        return Futex("lock", address)
     # Of the waits that have no name in a stripped glibc, a join expects a thread's id, and a semaphore 0.
     in_library = [place for place in stack[:_FRAMES_THAT_TELL] if is_c_library(place.object)]
     is_nameless = bool(in_library) and not any(map(_symbol_at, in_library))

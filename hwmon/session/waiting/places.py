@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from hwmon.result import PLACES_KEPT, Blocked, Lock, LockPath
+from hwmon.result import OPENMP_BARRIER, OPENMP_LOCK, PLACES_KEPT, Blocked, Lock, LockPath
 from hwmon.session.cost.marks import status_of
 from hwmon.session.sampling.results.names import PlaceNames, find_late_names
 from hwmon.session.sampling.results.paths import Paths
@@ -15,6 +15,8 @@ from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 
 _LOCKS_KEPT = 20
+
+Path = tuple[str, ...]
 
 
 class NamedPlaces:
@@ -32,18 +34,23 @@ class NamedPlaces:
         names = PlaceNames()
         names.add(weights, with_inlining=True)
         self._paths = Paths(names)
-        self._names: dict[Stack, tuple[str, ...]] = {}
+        self._names: dict[Stack, Path] = {}
         self.reasons = {place: self._paths.of(place.stack).cause(place.reason) for place in slept}
 
-    def path(self, stack: Stack) -> tuple[str, ...]:
+    def _path(self, stack: Stack) -> Path:
         if stack not in self._names:
             self._names[stack] = self._paths.of(stack).up_to_the_c_library().names
         return self._names[stack]
 
+    def path_to(self, place: SleepPlace) -> Path:
+        """A stack alone does not tell a lock in the OpenMP runtime from a barrier."""
+        path = self._path(place.stack)
+        return (*path[:-1], OPENMP_LOCK) if path[-1] == OPENMP_BARRIER and place.reason == "lock" else path
+
     def blocked_in(self, rows: Iterable[Causes]) -> tuple[Blocked, ...]:
-        sums = defaultdict[tuple[str, str, tuple[str, ...]], list[float]](lambda: [0, 0])
+        sums = defaultdict[tuple[str, str, Path], list[float]](lambda: [0, 0])
         for place, ns, estimated in (each for causes in rows for each in causes.places()):
-            its = sums[self.reasons[place], place.call, self.path(place.stack)]
+            its = sums[self.reasons[place], place.call, self.path_to(place)]
             its[0] += ns
             its[1] += estimated
         found = (
@@ -55,10 +62,10 @@ class NamedPlaces:
 
     def locks(self, outermost: Iterable[Causes], by_region: Mapping[str, list[Causes]]) -> tuple[Lock, ...]:
         """`outermost` has each wait once, and `by_region` under every region that it was in."""
-        waiters, estimated = defaultdict[LockPlace, Counter[Stack]](Counter), Counter[LockPlace]()
+        waiters, estimated = defaultdict[LockPlace, Counter[Path]](Counter), Counter[LockPlace]()
         for place, ns, unsure in (each for causes in outermost for each in causes.places()):
             if place.lock and self.reasons[place] == "lock" and ns >= 1:
-                waiters[place.lock][place.stack] += int(ns)
+                waiters[place.lock][self.path_to(place)] += int(ns)
                 estimated[place.lock] += int(unsure)
         longest = sorted(waiters, key=lambda lock: -waiters[lock].total())[:_LOCKS_KEPT]
         regions = {lock: Counter[str]() for lock in longest}
@@ -68,25 +75,25 @@ class NamedPlaces:
                     regions[place.lock][name] += int(ns)
         return tuple(self._lock(lock, waiters[lock], estimated[lock], regions[lock]) for lock in longest)
 
-    def _lock(self, lock: LockPlace, waiters: Counter[Stack], estimated: int, regions: Counter[str]) -> Lock:
+    def _lock(self, lock: LockPlace, waiters: Counter[Path], estimated: int, regions: Counter[str]) -> Lock:
         wait_ns, looks = waiters.total(), self._holders.looks[lock]
-        holders = {stack: wait_ns * seen // looks for stack, seen in self._holders.seen[lock].items()}
+        holders = Counter[Path]()
+        for stack, seen in self._holders.seen[lock].items():
+            holders[self._path(stack)] += wait_ns * seen // looks
         return Lock(
             _name_of(lock),
             lock.address,
             lock.pid,
             wait_ns,
-            self._lock_paths(waiters),
-            self._lock_paths(holders),
+            _longest(waiters),
+            _longest(holders),
             status_of(estimated, wait_ns),
             dict(regions.most_common()),
         )
 
-    def _lock_paths(self, times: Mapping[Stack, int]) -> tuple[LockPath, ...]:
-        by_path = Counter[tuple[str, ...]]()
-        for stack, ns in times.items():
-            by_path[self.path(stack)] += ns
-        return tuple(LockPath(*each) for each in by_path.most_common(PLACES_KEPT))
+
+def _longest(times: Counter[Path]) -> tuple[LockPath, ...]:
+    return tuple(LockPath(*each) for each in times.most_common(PLACES_KEPT))
 
 
 def _name_of(lock: LockPlace) -> str | None:

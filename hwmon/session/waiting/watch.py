@@ -18,7 +18,8 @@ from hwmon.session.waiting.sleepers import LockPlace, Sleepers, SleepPlace
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.triggers.backend import WatchedThread
 
-_PAUSE_AFTER_SLEEPS, _USUAL_PAUSE, _LONGEST_PAUSE = 0.0015, 0.004, 0.03
+_PAUSE_AFTER_SLEEPS, _USUAL_PAUSE, _PAUSE_WHEN_CROWDED, _LONGEST_PAUSE = 0.0015, 0.004, 0.025, 0.03
+_SLOWING, _QUICKENING = 1.15, 0.95
 _PAUSE_PER_COST = 15
 """So looking takes a fifteenth of a CPU, until that would make it too rare."""
 _MOST_LOOKS, _MOST_LOCKS = 64, 4
@@ -47,6 +48,8 @@ class WaitWatch:
         self._sleepers = Sleepers(files)
         self.holders = Holders(tasks, self._sleepers, run.poller)
         self._cost = 0.0
+        self._quiet_pause = _USUAL_PAUSE
+        """While no thread sleeps in a region. It grows as long as our waking takes a CPU from the target."""
         self._recent_sleepers: list[_Followed] = []
         run.gate.members.add(self)
         run.poller.after(_USUAL_PAUSE, self._tick)
@@ -78,7 +81,7 @@ class WaitWatch:
             self._look()
         # One round that had to read a file says little about the next.
         self._cost += (min(time.thread_time() - began, 4 * self._cost + _CHEAP_ROUND) - self._cost) / 8
-        least = _PAUSE_AFTER_SLEEPS if self._recent_sleepers else _USUAL_PAUSE
+        least = _PAUSE_AFTER_SLEEPS if self._recent_sleepers else self._quiet_pause
         pause = min(max(least, _PAUSE_PER_COST * self._cost), _LONGEST_PAUSE)
         self._poller.after(pause * random.uniform(0.5, 1.5), self._tick)  # Out of step with any timer.
 
@@ -111,17 +114,20 @@ class WaitWatch:
 
     def _read_switches(self) -> list[_Followed]:
         """Returns the threads that sleep in a region."""
-        now, asleep = time.monotonic_ns(), []
+        now, asleep, is_crowded = time.monotonic_ns(), [], False
         self._recent_sleepers = []
         for thread in self._threads():
             _, watched, tallies, log = thread
             log.update(watched.take_moves, now)
             if log.has_slept_lately(now):
                 self._recent_sleepers.append(thread)
+            is_crowded |= log.is_preempted
             if log.sleep:
                 asleep.append(thread)
             if log.pieces.is_crowded:
                 log.pieces.compact((*watched.call_edges(), *tallies.calls.edges()))
+        pause = self._quiet_pause * (_SLOWING if is_crowded else _QUICKENING)
+        self._quiet_pause = min(max(pause, _USUAL_PAUSE), _PAUSE_WHEN_CROWDED)
         return asleep
 
     def _look_at(self, thread: _Followed) -> None:

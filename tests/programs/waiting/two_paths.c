@@ -24,9 +24,11 @@ APART void even(void) {
 }
 
 APART void queue(void) {
+    static _Atomic int arrived;
 #pragma omp parallel num_threads(2)
     {
-#pragma omp barrier
+        for (arrived++; arrived < 2;) {
+        }
 #pragma omp critical
         BURN(40)
     }

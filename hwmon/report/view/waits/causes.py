@@ -42,10 +42,13 @@ def has_estimates(row: Total | Node) -> bool:
 
 
 def waiting_matters(rows: Sequence[Thread | Total | Node]) -> bool:
-    """Whether so much of their time was waiting that time on a CPU would rank them wrongly."""
+    """Whether so much of their time was waiting that time on a CPU would rank them wrongly.
+
+    A wait for a CPU does not count, since it grows with the time on one.
+    """
     splits = [row.wall_split for row in rows if row.wall_split]
-    waited_ns = sum(sum(split) - split.cpu - split.hwmon for split in splits)
-    return waited_ns > _DECISIVE_WAIT * sum(row.wall_ns for row in rows)
+    waited_ns = sum(sum(split) - split.cpu - split.runnable - split.hwmon for split in splits)
+    return waited_ns > _DECISIVE_WAIT * (waited_ns + sum(split.cpu for split in splits))
 
 
 def largest_first(split: WallSplit) -> list[tuple[str, int]]:

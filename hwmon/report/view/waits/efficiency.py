@@ -8,13 +8,12 @@ from hwmon.analysis.balance import (
     LOAD_BALANCE,
     PARALLEL_EFFICIENCY,
     WORK,
-    busiest,
     over_threads,
+    waited_for,
 )
 from hwmon.report.view.page import MARKS, Page, Styled, time_cell
 from hwmon.result import Busiest, Region, Result, time_status
 
-_BALANCED = 0.95
 _TIMES = " × "  # noqa: RUF001
 _FACTORS = {LOAD_BALANCE: "load balance", COMMUNICATION_EFFICIENCY: "communication"}
 
@@ -45,7 +44,7 @@ def add_efficiencies(page: Page, region: Region) -> None:
     total = region.total
     if text := efficiencies(region):
         page.line(text, indent=2)
-    if total.metrics.get(LOAD_BALANCE, 1) < _BALANCED and (late := busiest(region)):
+    if LOAD_BALANCE in total.metrics and (late := waited_for(region)):
         work = time_cell(late.work_ns, region, total, page.style)
         mean = time_cell(over_threads(region)[WORK].mean, region, total, page.style)
         who = Styled(_name(late, region), "strong")

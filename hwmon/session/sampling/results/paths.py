@@ -45,7 +45,7 @@ class CallPath(NamedTuple):
 
     def cause(self, recorded: str) -> str:
         """The field of `WallSplit` for time that was recorded under that cause."""
-        if recorded == "runnable":
+        if recorded in ("runnable", "lock"):
             return recorded
         if self.waits:
             return self.waits
