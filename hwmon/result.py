@@ -578,7 +578,10 @@ def _reduced(row: tuple[object, ...]) -> tuple[Callable[..., Any], tuple[object,
 
 
 # The guardian sends these by the thousand, and pickle's own way with a named tuple takes twice as long.
-for _kind in (Bucket, Count, Node, PerCall, Region, Site, SlowCall, Thread, Total):
+for _kind in (
+    *(Bucket, Busiest, Count, InnerRegion, Node, PerCall, Region),
+    *(Site, SlowCall, Spread, Thread, Total, WallSplit),
+):
     copyreg.pickle(_kind, _reduced)
 
 UNSAVED_FIELDS: Mapping[type, tuple[str, ...]] = {

@@ -17,7 +17,7 @@ from hwmon.phrases import duration
 from hwmon.result import Region, Result, SlowCall, WallSplit, add_splits
 
 MOSTLY = 0.5
-_NOTABLE_SHARES = {"lock": 0.1, "runnable": 0.3, "io": 0.3}
+_NOTABLE_SHARES = {"lock": 0.1, "runnable": 0.3, "io": 0.2}
 _NOTABLE_SLEEPS = 0.3
 _LEAST_SLEEP_NS = 2_000_000
 _LEAST_DELAY_NS = 20_000_000

@@ -59,18 +59,19 @@ def _without_parallel_waits(region: Region, split: WallSplit, places: Sequence[B
 
 
 def _main_place(cause: str, places: Sequence[Blocked]) -> Blocked | None:
-    """Paths that differ only far from the wait are one place."""
-    alike: dict[str, Blocked] = {}
-    for blocked in places:
-        if cause_of(blocked) != cause:
-            continue
-        known = alike.get(name := place(blocked))
-        if known:
-            status = worst(known.status, blocked.status)
-            alike[name] = known._replace(wall_ns=known.wall_ns + blocked.wall_ns, status=status)
-        else:
-            alike[name] = blocked
-    return max(alike.values(), key=lambda blocked: blocked.wall_ns, default=None)
+    return next(iter(by_wording([each for each in places if cause_of(each) == cause])), None)
+
+
+def by_wording(places: Sequence[Blocked]) -> list[Blocked]:
+    """Paths that differ only further out would read alike, so they are added up. The longest comes first."""
+    sums: dict[str, Blocked] = {}
+    for each in places:
+        if earlier := sums.get(words := place(each)):
+            each = each._replace(
+                wall_ns=earlier.wall_ns + each.wall_ns, status=worst(earlier.status, each.status)
+            )
+        sums[words] = each
+    return sorted(sums.values(), key=lambda each: -each.wall_ns)
 
 
 def locks_of(locks: Sequence[Lock], region: Region) -> list[Lock]:

@@ -1,5 +1,6 @@
 """A sleep's record ends only when the thread has a CPU again. This finds how long that took."""
 
+import contextlib
 from collections.abc import Sequence
 
 from hwmon.kernel import procfs
@@ -22,7 +23,9 @@ class WakingTimes:
 
         With the preemptions, they are that share of all the switches since the last call.
         """
-        before, queued_ns = self._explained_ns, procfs.queued_ns(self._tid)
+        before, queued_ns = self._explained_ns, None
+        with contextlib.suppress(OSError):  # hwmon must be able to let go without a descriptor.
+            queued_ns = procfs.queued_ns(self._tid)
         if before is None or queued_ns is None:
             self._explained_ns = queued_ns
             return [min(length, self._usual_ns) for length in sleeps], not self._usual_ns

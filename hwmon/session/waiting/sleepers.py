@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 from hwmon.kernel import procfs
 from hwmon.session.sampling.taking.process_code import ProcessCode
-from hwmon.session.sampling.taking.reasons import CALLS, FUTEX, reason_for
+from hwmon.session.sampling.taking.reasons import CALLS, reason_for
 from hwmon.session.sampling.taking.stacks import LiveStack, fitting, stack_of, walk_sample, walk_sleeper
 from hwmon.session.traced.tasks import Task
 from hwmon.session.waiting.futexes import futex_in
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.unwinding.places import Stack
+from hwmon.triggers.program import Program
 
 _MAPS_LAST_NS, _MAPS_AGAIN_NS = 1_000_000_000, 20_000_000
-_PROCESSES_KEPT = 16
-"""With their memory open, which takes a descriptor."""
-_MOST_LOCKS = 4096
+_MOST_FUTEXES = 8192
+"""Half of them are kept for those that are known to be locks."""
 _STOPPED = ([b"T"], [b"t"])
 
 
@@ -53,8 +53,8 @@ class BlockedCall(NamedTuple):
 
 
 class _Process:
-    def __init__(self, tid: int, files: SymbolFiles) -> None:
-        self.code = ProcessCode(tid, files)
+    def __init__(self, code: ProcessCode) -> None:
+        self.code = code
         self.maps_read_at = 0
 
 
@@ -74,21 +74,20 @@ def call_text(task: Task) -> bytes:
 class Sleepers:
     def __init__(self, files: SymbolFiles) -> None:
         self._files = files
-        self._processes: dict[object, _Process] = {}
-        """By the program that runs in each, the one that was last looked at coming last."""
+        self._processes: dict[Program, _Process] = {}
         self._stacks: set[Stack] = set()
-        self._locks: dict[tuple[object, int], LockPlace] = {}
+        self._locks: dict[tuple[int, str, int], LockPlace] = {}
 
     def keep_only(self, tasks: Collection[Task]) -> None:
         for program in self._processes.keys() - {task.program for task in tasks}:
-            self._processes.pop(program).code.close()
+            del self._processes[program]
 
     def code_of(self, task: Task, maps_age_ns: int | None = None) -> ProcessCode:
         """With its maps read again if they are older than that."""
-        process = self._processes.pop(task.program, None) or _Process(task.tracee.tid, self._files)
-        if len(self._processes) >= _PROCESSES_KEPT:
-            list(self._processes.values())[-_PROCESSES_KEPT].code.close()
-        self._processes[task.program] = process
+        assert task.program
+        if not (process := self._processes.get(task.program)):
+            code = ProcessCode(task.tracee.tid, self._files, memory=task.program.space.memory)
+            process = self._processes[task.program] = _Process(code)
         code = process.code
         code.tid, code.now = task.tracee.tid, time.monotonic_ns()
         if maps_age_ns and code.now > process.maps_read_at + maps_age_ns:
@@ -124,12 +123,13 @@ class Sleepers:
         if call != "futex":
             return SleepPlace(stack, reason, call)
         futex = futex_in(stack, reason, arguments)
-        if (key := (task.program, futex.address)) not in self._locks and len(self._locks) < _MOST_LOCKS:
+        key = task.process.pid, task.process.command, futex.address
+        if key not in self._locks and len(self._locks) < _MOST_FUTEXES // (
+            1 if futex.reason == "lock" else 2
+        ):
             binary, in_file = code.data_at(futex.address)
             self._locks[key] = LockPlace(task.process.pid, futex.address, futex.owner_at, binary, in_file)
-        return SleepPlace(
-            stack, futex.reason if futex.reason != FUTEX else reason, call, self._locks.get(key)
-        )
+        return SleepPlace(stack, futex.reason, call, self._locks.get(key))
 
     def stack_in_sample(self, task: Task, sample: bytes) -> Stack | None:
         """None in code that has neither a name nor a caller, such as a probe's."""

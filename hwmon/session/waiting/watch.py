@@ -67,7 +67,6 @@ class WaitWatch:
             for thread in self._read_switches():
                 self._look_at(thread)
         self.holders.close()
-        self._sleepers.keep_only(())
 
     def _threads(self) -> Iterator[_Followed]:
         for task in self._tasks.values():

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from hwmon.analysis.waits.causes import by_wording
 from hwmon.analysis.waits.wording import CAUSES, place
 from hwmon.report.style import Style
 from hwmon.report.view.page import HELD, MARKS, Cell, Column, Page, Row, Styled
-from hwmon.result import Blocked, Node, Region, Status, Thread, Total, WallSplit, time_status, worst
+from hwmon.result import Node, Region, Status, Thread, Total, WallSplit, time_status, worst
 
 LETTERS = {
     "cpu": Styled("█", "bar"),
@@ -114,7 +115,7 @@ def _remark(total: Total, cause: str) -> Cell:
 def _places(page: Page, region: Region, cause: str, time_of_cause: str) -> Iterator[Cell]:
     """The longest, and any others that matter. One that has all of the cause's time does not repeat it."""
     total = region.total
-    places = _by_wording([each for each in total.blocked_in if each.reason == cause])
+    places = by_wording([each for each in total.blocked_in if each.reason == cause])
     if not page.style.verbose:
         notable = [each for each in places[1:] if each.wall_ns > NOTABLE_WAIT * total.wall_ns]
         places = [*places[:1], *notable][: _MOST_PLACES if page.detail.all_waits else 1]
@@ -123,15 +124,3 @@ def _places(page: Page, region: Region, cause: str, time_of_cause: str) -> Itera
         yield (
             f"in {place(each)}" if time == time_of_cause and len(places) == 1 else f"{time} in {place(each)}"
         )
-
-
-def _by_wording(places: Sequence[Blocked]) -> list[Blocked]:
-    """Paths that differ only further out would read alike, so they are added up. The longest comes first."""
-    sums: dict[str, Blocked] = {}
-    for each in places:
-        if earlier := sums.get(words := place(each)):
-            each = each._replace(
-                wall_ns=earlier.wall_ns + each.wall_ns, status=worst(earlier.status, each.status)
-            )
-        sums[words] = each
-    return sorted(sums.values(), key=lambda each: -each.wall_ns)

@@ -33,7 +33,14 @@ class UnnamedCode(CodePlace):
 class ProcessCode:
     """`tid` is one of its threads that has lived lately. `known` has the places in files, by address."""
 
-    def __init__(self, tid: int, files: SymbolFiles, mappings: Iterable[Mapping] = ()) -> None:
+    def __init__(
+        self,
+        tid: int,
+        files: SymbolFiles,
+        mappings: Iterable[Mapping] = (),
+        memory: procfs.Memory | None = None,
+    ) -> None:
+        """With the `memory` of its tracer, it takes no descriptor, and must not be closed."""
         self.tid, self._files = tid, files
         self.known: dict[int, CodePlace] = {}
         self.now = 0
@@ -43,7 +50,7 @@ class ProcessCode:
         self._generated: dict[tuple[int, str | None], CodePlace] = {}
         self._perf_map: PerfMap | None = None
         self._map_read_at = 0
-        self._memory: procfs.Memory | None = None
+        self._memory = memory
 
     @property
     def mappings(self) -> Sequence[Mapping]:
@@ -121,10 +128,8 @@ class ProcessCode:
         return b""
 
     def close(self) -> None:
-        """A later read opens the memory again."""
         if self._memory:
             self._memory.close()
-        self._memory = None
 
 
 def _is_file(mapping: Mapping) -> bool:
