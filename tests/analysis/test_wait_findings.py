@@ -29,7 +29,7 @@ def contending(ms, name="handler", **parts):
 
 
 def test_a_lock_is_named_with_who_waited_and_who_held_it():
-    handler = contending(800, cpu=40, sleep=200, poll=400, io=560)
+    handler = contending(800, cpu=40, sleep=400, poll=400, io=360)
     (finding,) = findings(handler, locks=(lock("table_lock", 800),))
     assert finding.message.startswith(
         "handler spends 40% of its wall time waiting for the lock table_lock: 800 ms, in "

@@ -18,11 +18,12 @@ def test_the_locks_of_pthreads(measure, locks, kind, name):
     run = measure("-f", "take", locks, kind)
     (lock,) = run.report["locks"]
     assert lock["name"] == name and lock["address"] and lock["wait_ns"] > 200 * MS
-    assert lock["waiters"][0]["path"][-3:-1] == ["take", "lock"]
+    assert ";main;take;lock;" in ";".join(lock["waiters"][0]["path"])
     assert lock["holders"][0]["path"][-2:] == ["hold", "usleep"]
     assert 0.7 * lock["wait_ns"] < sum(holder["wait_ns"] for holder in lock["holders"]) <= lock["wait_ns"]
 
 
+@pytest.mark.hardware("patching")
 def test_a_holder_that_computes_is_sampled_and_never_stopped(measure, locks, ordinary_user):
     run = measure("-f", "take", "-f", "crunch", locks, "field", "computes", **ordinary_user)
     (lock,) = run.report["locks"]

@@ -5,7 +5,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from hwmon.session.sampling.taking.reasons import FUTEX
+from hwmon.session.sampling.taking.reasons import FUTEX, OPERATION_BITS
+from hwmon.session.sampling.taking.stacks import NO_CODE
 from hwmon.session.sampling.taking.teams import is_c_library, is_openmp_runtime
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.unwinding.places import CodePlace, Stack
@@ -13,8 +14,9 @@ from hwmon.symbols.unwinding.places import CodePlace, Stack
 _FRAMES_THAT_TELL = 3
 _MUTEX_OWNER, _WRITER = 8, 24
 """The offsets of `__owner` in glibc's pthread_mutex_t, and of `__cur_writer` in its pthread_rwlock_t."""
-_RWLOCK_FUTEXES, _RWLOCK_STATES = 8, 4
-"""That has its two futexes in the 8 bytes at this offset. They hold small numbers, unlike musl's."""
+_WAIT_BITSET = 9
+_RWLOCK_FUTEXES, _RWLOCK_STATES = 8, (2, 3)
+"""That has its two futexes in the 8 bytes at this offset. With a waiter they hold these, unlike musl's."""
 _LOW_WORD = _CONTENDED_IN_LIBGOMP = 0xFFFFFFFF
 """libgomp's locks jump to a function without a name, as its barriers do, but those never hold -1."""
 
@@ -31,7 +33,10 @@ def futex_in(stack: Stack, reason: str, arguments: Sequence[int]) -> Futex:
     """For a thread that sleeps in futex(2), with the reason that the call itself gives."""
     address, expected = arguments[0], arguments[2] & _LOW_WORD
     names = " ".join(map(_symbol_at, stack[:_FRAMES_THAT_TELL]))
-    if "pthread_rwlock" in names and expected < _RWLOCK_STATES:
+    # On arm64 glibc's rwlocks sleep in a function without a frame, so their own names are not known.
+    has_lost_caller = stack[1:2] == (NO_CODE,) and is_c_library(stack[0].object)
+    is_like_rwlock = has_lost_caller and arguments[1] & OPERATION_BITS == _WAIT_BITSET
+    if ("pthread_rwlock" in names or is_like_rwlock) and expected in _RWLOCK_STATES:
         start = address - address % 8 - _RWLOCK_FUTEXES
         return Futex("lock", start, start + _WRITER)
     if "pthread_mutex" in names or reason == "lock":

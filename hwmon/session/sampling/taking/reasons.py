@@ -102,7 +102,7 @@ CALLS = {
 }
 _DESCRIPTOR_COUNT = {"poll": 1, "ppoll": 1, "select": 0, "pselect6": 0}
 """Which argument it is. A poll of nothing is a sleep."""
-_OPERATION_BITS, _PRIORITY_LOCKS = 127, (6, 13)
+OPERATION_BITS, _PRIORITY_LOCKS = 127, (6, 13)
 
 
 def reason_for(number: int, arguments: Sequence[int]) -> str:
@@ -112,6 +112,6 @@ def reason_for(number: int, arguments: Sequence[int]) -> str:
     name, reason = CALLS.get(number, ("", "other"))
     if name in _DESCRIPTOR_COUNT and not arguments[_DESCRIPTOR_COUNT[name]] & 0xFFFFFFFF:
         return "sleep"
-    if name == "futex" and arguments[1] & _OPERATION_BITS in _PRIORITY_LOCKS:
+    if name == "futex" and arguments[1] & OPERATION_BITS in _PRIORITY_LOCKS:
         return "lock"
     return reason
