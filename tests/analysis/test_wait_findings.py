@@ -195,3 +195,9 @@ def test_nobody_is_sent_to_tune_a_function_whose_time_may_be_hwmons():
         return codes(brief, timed("other", cpu=1))
 
     assert (advice(20), advice(70)) == (["hottest"], [])
+
+
+def test_a_loop_that_is_one_of_a_few_calls_idles():
+    polling = blocked("poll", "epoll_wait", "main run epoll_wait", 980)
+    loop = timed("run", polling, calls=5, slowest=[slow_call(poll=980)], median=0.01, cpu=1, poll=980)
+    assert codes(loop) == ["idle"]

@@ -11,6 +11,7 @@ _IDLE_CAUSES = ("poll", "condition", "sleep")
 _IDLE_CALLS = ("accept", "accept4")
 _IDLE_WORDS = frozenset(("loop", "mainloop", "events", "idle", "poll", "epoll", "accept", "join"))
 _MOST_OF_THE_RUN, _NEARLY_ALL_THE_RUN = 0.5, 0.9
+_FEW_CALLS = 10
 
 
 def is_idle(region: Region, wait: CausedWait, run_ns: int, inner_wait_ns: int | None) -> bool:
@@ -26,6 +27,9 @@ def is_idle(region: Region, wait: CausedWait, run_ns: int, inner_wait_ns: int | 
     has_idle_name = not _IDLE_WORDS.isdisjoint(words_of(name))
     if is_called_once or has_idle_name:
         return share_of_run > _MOST_OF_THE_RUN
+    longest_ns = total.wall_per_call.max if total.wall_per_call else 0
+    if wait.cause == "poll" and (total.calls or 0) < _FEW_CALLS and longest_ns > _NEARLY_ALL_THE_RUN * run_ns:
+        return True  # One of its calls is a loop, as with uv_run.
     # One turn of a loop: its threads hardly ever leave it, and it polls between the regions that it calls.
     polls_itself = wait.cause == "poll" and inner_wait_ns is not None and inner_wait_ns < wait.ns / 2
     return polls_itself and share_of_run > _NEARLY_ALL_THE_RUN
