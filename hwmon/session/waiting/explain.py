@@ -28,10 +28,8 @@ class _ThreadCauses:
     def __init__(self, pieces: Sequence[OffCpuPiece], of_all_threads: Sightings) -> None:
         self.pieces = pieces
         self.sightings = Sightings(self.pieces, of_all_threads)
-        self.in_regions, self.in_nodes = (
-            defaultdict[str, Causes](Causes),
-            defaultdict[RegionPath, Causes](Causes),
-        )
+        self.in_regions = defaultdict[str, Causes](Causes)
+        self.in_nodes = defaultdict[RegionPath, Causes](Causes)
         by_path = defaultdict[RegionPath, list[OffCpuPiece]](list)
         for piece in self.pieces:
             by_path[piece.path].append(piece)
@@ -42,9 +40,8 @@ class _ThreadCauses:
                 self.in_nodes[path[:depth]].add(own)
 
     def in_call(self, region: str, call: TimedCall) -> Causes | None:
-        first, last = (
-            bisect_left(self.pieces, at, key=_START) for at in (call.start, call.start + call.wall_ns)
-        )
+        first = bisect_left(self.pieces, call.start, key=_START)
+        last = bisect_left(self.pieces, call.start + call.wall_ns, key=_START)
         pieces = [piece for piece in self.pieces[first:last] if region in piece.path]
         return Causes.of(pieces, self.sightings) if pieces else None
 
@@ -142,10 +139,8 @@ class WallTimeExplainer:
 
     def _tree(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
         splits: dict[RegionPath, list[RowSplit]] = {node.path: [] for node in nodes}
-        for row in self._causes if nodes else ():
-            for path in (
-                row.tallies.tree.nodes.keys() & splits.keys() if row.status is not Status.NOT_COUNTED else ()
-            ):
+        for row in (row for row in self._causes if row.status is not Status.NOT_COUNTED):
+            for path in splits.keys() & row.tallies.tree.nodes.keys():
                 splits[path].append(self._in_node(row, path))
         return tuple(
             node._replace(**_joined(splits[node.path])) if splits[node.path] else node for node in nodes
@@ -190,8 +185,6 @@ def _joined(splits: Sequence[RowSplit]) -> dict[str, Any]:
     if len(splits) == 1:
         wall_split, doubt, _ = splits[0]
     else:
-        wall_split, doubt = (
-            add_splits(each.wall_split for each in splits),
-            add_splits(each.doubt for each in splits),
-        )
+        wall_split = add_splits(each.wall_split for each in splits)
+        doubt = add_splits(each.doubt for each in splits)
     return {"wall_split": wall_split, "estimated_parts": estimated_parts(wall_split, doubt)}

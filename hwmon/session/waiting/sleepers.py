@@ -4,8 +4,10 @@ import os
 import time
 from collections.abc import Collection
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from hwmon.kernel import procfs
+from hwmon.kernel.libc import PAGE_SIZE
 from hwmon.session.sampling.taking.process_code import ProcessCode
 from hwmon.session.sampling.taking.reasons import CALLS, reason_for
 from hwmon.session.sampling.taking.stacks import LiveStack, fitting, stack_of, walk_sample, walk_sleeper
@@ -19,6 +21,7 @@ from hwmon.triggers.program import Program
 _MAPS_LAST_NS, _MAPS_AGAIN_NS = 1_000_000_000, 20_000_000
 _MOST_FUTEXES = 8192
 """Half of them are kept for those that are known to be locks."""
+_MOST_READ_AT_ONCE = 128 << 10
 _STOPPED = ([b"T"], [b"t"])
 
 
@@ -42,7 +45,8 @@ class SleepPlace(NamedTuple):
 
 
 class BlockedCall(NamedTuple):
-    """What /proc says of it, as `text` and as numbers. `stack` has the innermost frames of that instant."""
+    """What /proc says of it, as `text` and as numbers. `stack` has the pages of that instant
+    which the thread's last walk took, since to read any others could fault them in."""
 
     text: bytes
     number: int
@@ -75,6 +79,7 @@ class Sleepers:
     def __init__(self, files: SymbolFiles) -> None:
         self._files = files
         self._processes: dict[Program, _Process] = {}
+        self._stack_pages: WeakKeyDictionary[Task, tuple[int, ...]] = WeakKeyDictionary()
         self._stacks: set[Stack] = set()
         self._locks: dict[tuple[int, str, int], LockPlace] = {}
 
@@ -101,8 +106,10 @@ class Sleepers:
             return None
         number, *arguments, sp, pc = (int(word, 0) for word in text.split())
         stack = LiveStack(self.code_of(task))
+        used_before = (page * PAGE_SIZE for page in self._stack_pages.get(task, ()))
         try:
-            stack.word(sp)
+            for address in (sp, *(start for start in used_before if 0 < start - sp < _MOST_READ_AT_ONCE)):
+                stack.word(address)
         except LookupError:  # It is exiting.
             return None
         return BlockedCall(text, number, arguments, sp, pc, stack)
@@ -112,12 +119,13 @@ class Sleepers:
         text, number, arguments, sp, pc, live = blocked
         if number < 0 and procfs.stat(task.tracee.tid)[:1] in _STOPPED:
             return None
-        code = self.code_of(task, _MAPS_LAST_NS)
+        code, pages_in_time = self.code_of(task, _MAPS_LAST_NS), len(live.pages)
         walk = walk_sleeper(code, pc, sp, number >= 0, live)
         if not walk.is_whole:  # It may be in a new library.
             walk = walk_sleeper(self.code_of(task, _MAPS_AGAIN_NS), pc, sp, number >= 0, live)
-            if not walk.is_whole and len(live.pages) > 1 and call_text(task) != text:
-                return None
+        self._stack_pages[task] = tuple(page for page, words in live.pages.items() if words)
+        if len(live.pages) > pages_in_time and call_text(task) != text:
+            return None
         stack, reason = self._kept(stack_of(walk)), reason_for(number, arguments)
         call = "page fault" if number < 0 else CALLS.get(number, (f"system call {number}",))[0]
         if call != "futex":
