@@ -12,7 +12,7 @@ from hwmon.analysis.merging.ranks import merge_ranks
 from hwmon.analysis.merging.runs import average_runs
 from hwmon.analysis.metrics import add_metrics
 from hwmon.plan import EventRequest
-from hwmon.result import Busiest, Node, WallSplit
+from hwmon.result import Busiest, Node, Spread, WallSplit
 from tests.report.samples import MS, region, result, thread
 
 
@@ -218,3 +218,12 @@ def test_a_rank_without_a_cpu_is_no_communication():
 def test_nobody_is_waited_for_where_the_extra_work_explains_little_of_the_waiting():
     uneven, exchange = measured(team("step", (100, 0), (20, 80)), team("exchange", (8, 10), (2, 700))).regions
     assert waited_for(uneven).tid == 100 and waited_for(exchange) is None
+
+
+def test_ranks_whose_runs_had_no_one_busiest_thread_merge():
+    def rank(number):
+        node = Node(("f",), 2, 9, {}, work_ns=8, wait_ns=0, per_thread={"work": Spread(2, 4, 1, 3, 5)})
+        return measured(team("f", (1, 0), (1, 0)), tree=(node,), rank=number)
+
+    (node,) = merged([rank(0), rank(1)]).tree
+    assert node.busiest is None and node.metrics["work-imbalance"] == 1.25
