@@ -220,10 +220,11 @@ def test_nobody_is_waited_for_where_the_extra_work_explains_little_of_the_waitin
     assert waited_for(uneven).tid == 100 and waited_for(exchange) is None
 
 
-def test_ranks_whose_runs_had_no_one_busiest_thread_merge():
-    def rank(number):
-        node = Node(("f",), 2, 9, {}, work_ns=8, wait_ns=0, per_thread={"work": Spread(2, 4, 1, 3, 5)})
+def test_a_rank_with_no_one_busiest_thread_can_be_the_busiest_rank():
+    def rank(number, most):
+        work = Spread(2, 4, most - 4, 8 - most, most)
+        node = Node(("f",), 2, 9, {}, work_ns=8, wait_ns=0, per_thread={"work": work})
         return measured(team("f", (1, 0), (1, 0)), tree=(node,), rank=number)
 
-    (node,) = merged([rank(0), rank(1)]).tree
-    assert node.busiest is None and node.metrics["work-imbalance"] == 1.25
+    (node,) = merged([rank(0, 5), rank(1, 6)]).tree
+    assert (node.busiest.rank, node.busiest.work_ns, node.metrics["work-imbalance"]) == (1, 6, 1.5)

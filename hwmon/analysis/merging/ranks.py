@@ -183,8 +183,10 @@ class _Sum(Combination):
 
     def with_balance(self, merged: Node, nodes: Sequence[Node | None]) -> Node:
         found = present(nodes)
-        busiest = max(found, key=lambda node: node.per_thread[balance.WORK].max).busiest
-        return merged._replace(per_thread=balance.pool([node.per_thread for node in found]), busiest=busiest)
+        return merged._replace(
+            per_thread=balance.pool([node.per_thread for node in found]),
+            busiest=max(present(node.busiest for node in found), key=lambda thread: thread.work_ns),
+        )
 
     def threads(self, regions: Sequence[Region]) -> tuple[Thread, ...]:
         return tuple(thread for region in regions for thread in region.threads)
