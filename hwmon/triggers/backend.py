@@ -114,6 +114,10 @@ class WatchedThread(ABC):
     def drain(self) -> None:
         """Bring the tallies up to date. The thread may be running."""
 
+    def drain_for_snapshot(self) -> None:
+        """As `drain`, but the ended and the open calls must be those of one instant."""
+        self.drain()
+
     @abstractmethod
     def take_moves(self) -> None:
         """Bring the moves in its log of time off the CPU up to date. The thread may be running."""

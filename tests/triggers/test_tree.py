@@ -26,6 +26,31 @@ def tree(report, status="counted"):
     return found
 
 
+def added_up(intervals):
+    """As `tree`, and how many of the intervals have an approximate self."""
+    sums, marked = {}, 0
+    for interval in intervals:
+        statuses = set()
+        for node in interval["tree"]:
+            path, count = " ".join(node["path"]), node["counts"]["page-faults"]
+            assert count["status"] == node["calls_status"] == "counted"
+            statuses.add(count["self_status"])
+            figures = node["calls"], count["value"], count["self"]
+            sums[path] = tuple(map(sum, zip(sums.get(path, (0, 0, 0)), figures, strict=True)))
+        assert statuses <= {"counted", "approximate"}
+        marked += "approximate" in statuses
+    return sums, marked
+
+
+def assert_they_add_up(intervals, whole):
+    """A thread that is off its CPU inside a probe as an interval ends makes a self approximate."""
+    sums, marked = added_up(intervals)
+    assert marked <= 1
+    exact = slice(2 if marked else 3)
+    assert {path: sums[path][exact] for path in sums} == {p: each[exact] for p, each in tree(whole).items()}
+    assert marked or sum(selves(each)["outer"] or 0 for each in intervals) == selves(whole)["outer"]
+
+
 def selves(report):
     return {r["name"]: r["total"]["counts"]["page-faults"].get("self") for r in report["regions"]}
 
@@ -86,19 +111,27 @@ def test_intervals_hold_open_calls_and_add_up(scratch, launch, nested, engine):
     def results():
         return [json.loads(line) for line in path.read_text().splitlines(True) if line.endswith("\n")]
 
-    def sums(reports):
-        trees = list(map(tree, reports))
-        paths = {path for each in trees for path in each}
-        return {p: tuple(map(sum, zip(*(t[p] for t in trees if p in t), strict=True))) for p in paths}
+    def has_the_open_calls():
+        return added_up(results())[0].get("outer inner", (0, 0))[1] >= 101
 
-    wait_until(lambda: sums(results()).get("outer inner", (0, 0))[1] >= 101, "an interval has the open calls")
-    so_far = sums(results())
-    assert (so_far["outer"][0], so_far["outer"][2], so_far["outer inner"][0]) == (1, 10, 1)
+    wait_until(has_the_open_calls, "an interval has the open calls")
+    so_far, marked = added_up(results())
+    assert so_far["outer"][0] == so_far["outer inner"][0] == 1
+    assert marked or so_far["outer"][2] == 10
     running.tell()
     assert running.process.wait() == 0
     *intervals, whole = results()
-    assert sums(intervals) == tree(whole)
-    assert sum(selves(each)["outer"] or 0 for each in intervals) == selves(whole)["outer"] == 11
+    assert selves(whole)["outer"] == 11
+    assert_they_add_up(intervals, whole)
+
+
+@each_way_of_counting
+def test_a_call_that_ends_with_an_interval_is_in_one_of_them(scratch, build, engine):
+    program, path = build("triggers/busy_nested.c"), scratch / "intervals.json"
+    run_hwmon(*TWO, "--engine", engine, "--print-interval", 10, "-o", path, program)
+    *intervals, whole = map(json.loads, path.read_text().splitlines())
+    assert tree(whole) == {"outer": (500, 500_500, 500), "outer inner": (1000, 500_000, 500_000)}
+    assert_they_add_up(intervals, whole)
 
 
 def test_repeats_and_saved_results(measure, scratch, nested):

@@ -179,7 +179,7 @@ class Tracer:
             if task.row:
                 task.row.learn_name(tid)
             if task.watched:
-                task.watched.drain()
+                task.watched.drain_for_snapshot()
 
     def has_had_calls(self, calls: int) -> bool:
         """Whether every thread that has entered a region has made that many calls."""

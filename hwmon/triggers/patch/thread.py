@@ -89,6 +89,10 @@ class PatchedThread(WatchedThread):
         if self.counts:
             self.counts.drain()
 
+    def drain_for_snapshot(self) -> None:
+        if self.counts:
+            self.counts.drain_between_probes()
+
     def take_moves(self) -> None:
         if self.counts:
             self.counts.take_moves()

@@ -186,6 +186,11 @@ class Sums:
             )
         return visits[::-1]
 
+    def latest_reading(self) -> Reading:
+        """That of the thread's last probe, in the kernel's terms."""
+        latest = self._memory.state.latest[0 : self._columns.width]
+        return self._reading(_signed(map(add, latest, self._memory.left_out())))
+
     def _nested_in_open(self, record: CRecord, covered_from: Sequence[int] | None) -> list[int]:
         """A sum lacks its last reading while a visit inside it is open. `covered_from` is that visit's first.
 

@@ -1,6 +1,7 @@
 """One thread's counting inside the process: from its first probe to its end."""
 
 import contextlib
+import time
 from collections.abc import Collection, Iterator, Sequence
 
 from hwmon.counting.caveats import Caveat
@@ -25,6 +26,8 @@ _TROUBLES = {
     C.COUNTER_UNREADABLE: Caveat.READINGS_DIFFER,
     C.STACK_FAULT_TAKEN: Caveat.STACK_FAULT_TAKEN,
 }
+_TRIES_BETWEEN_PROBES = 6
+_TIME_FOR_A_PROBE = 0.00005
 
 
 class ThreadCounts:
@@ -117,7 +120,20 @@ class ThreadCounts:
             tally = self._tallies[visit.region]
             tally.inside, tally.opened, tally.in_fragment = True, visit.opened, visit.is_fragment
             self._published.add(visit.region)
-        self._tallies.nesting = self._nesting(visits)
+        self._tallies.nesting = nesting = self._nesting(visits)
+        if visits:  # The last probe may have been an exit.
+            nesting.latest = self._sums.latest_reading()
+
+    def drain_between_probes(self) -> None:
+        """A thread whose calls are briefer than a drain never gives the chance, so the tries are few."""
+        state = self.memory.state
+        for _ in range(_TRIES_BETWEEN_PROBES):
+            if state.is_summing:  # hwmon may have taken its CPU.
+                time.sleep(_TIME_FOR_A_PROBE)
+            hits, was_summing = state.hits, state.is_summing
+            self.drain()
+            if state.hits == hits and not (was_summing or state.is_summing):
+                return
 
     def finish(self, caveat: Caveat, is_gone: bool, regions: Collection[str]) -> None:
         """With the thread stopped or gone: deliver the rest, and close the calls that are open."""
