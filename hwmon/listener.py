@@ -52,8 +52,8 @@ class NoteLog:
                 self._notes[note] = None
                 self._kinds[note.code] += 1
 
-    def note(self, code: str, message: str) -> None:
-        self.add(Note(code, message))
+    def note(self, code: str, message: str, region: str | None = None) -> None:
+        self.add(Note(code, message, region))
 
     def story(self, line: str) -> None:
         if self.verbose:

@@ -31,10 +31,14 @@ def worst(*statuses: Status) -> Status:
 
 
 class Note(NamedTuple):
-    """A cause and a next step, under a code that scripts can rely on."""
+    """A cause and a next step, under a code that scripts can rely on.
+
+    `region` is set if the note is about one region, or about one name that was given to -f.
+    """
 
     code: str
     message: str
+    region: str | None = None
 
 
 class PerCall(NamedTuple):

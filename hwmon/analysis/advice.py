@@ -44,6 +44,7 @@ def _pool_hints(regions: Sequence[Region]) -> Iterator[Note]:
                 f"{region.name} seems to hand work to threads that are not counted. {who} used about "
                 f"{duration(theirs)} of CPU time while it was open, against its own {duration(own)}. "
                 "--trigger-scope process counts them too.",
+                region.name,
             )
 
 

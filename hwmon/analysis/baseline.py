@@ -324,7 +324,7 @@ def _warnings(
         if calls := _differing_calls({change.event: change for change in own}):
             message = f"The calls of {name} went from {calls.before} to {calls.after}."
             yield Note(
-                "calls-differ", f"{message} Its totals change with them, so go by the change per call."
+                "calls-differ", f"{message} Its totals change with them, so go by the change per call.", name
             )
     if settings := _changed_settings(result, baseline):
         yield Note("settings-differ", f"The parallel settings differ: {settings}.")

@@ -56,14 +56,15 @@ def all_events(results: Sequence[Result]) -> tuple[Event, ...]:
 
 
 def common_notes(results: Sequence[Result], labels: Sequence[str]) -> list[Note]:
-    """Each kind of note once, naming the results that had it unless all did."""
+    """Each kind of note once for each region, naming the results that had it unless all did."""
+    kinds: dict[tuple[str, str | None], dict[int, list[Note]]] = {}
+    for index, result in enumerate(results):
+        for note in result.notes:
+            kinds.setdefault((note.code, note.region), {}).setdefault(index, []).append(note)
     notes = []
-    for code in all_keys((note.code for note in result.notes) for result in results):
-        having = [
-            index for index, result in enumerate(results) if code in (note.code for note in result.notes)
-        ]
-        prefix = say_where([labels[index] for index in having], len(results))
-        notes += [Note(code, prefix + note.message) for note in results[having[0]].notes if note.code == code]
+    for by_result in kinds.values():
+        prefix = say_where([labels[index] for index in by_result], len(results))
+        notes += [note._replace(message=prefix + note.message) for note in by_result[min(by_result)]]
     return notes
 
 

@@ -20,6 +20,7 @@ from hwmon.limits import explain_exhaustion
 from hwmon.phrases import listed
 from hwmon.plan import EventRequest
 from hwmon.report.json_format import SCHEMA
+from hwmon.report.older_results import migrated
 from hwmon.result import (
     Blocked,
     Count,
@@ -143,8 +144,8 @@ class _FileReader:
 
     def _convert(self, document: dict[str, Any]) -> Result:
         if self.is_too_large:
-            return _totals_of(document)
-        result: Result = _reader(Result)(document)
+            return migrated(_totals_of(document), document)
+        result = migrated(_reader(Result)(document), document)
         self._rows += sum(len(region.threads) for region in result.regions)
         if self._rows <= MOST_THREAD_ROWS or not self.groups:
             return result

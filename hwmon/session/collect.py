@@ -150,6 +150,7 @@ class Collector:
                 f"{name}: the calls were too many to list, so the time with any thread inside, and the rates "
                 f"drawn from it, are estimates. It is between {active.least / 1e6:,.3f} and "
                 f"{active.most / 1e6:,.3f} ms. Each thread's own time is exact.",
+                name,
             )
         return active.estimate or None
 
@@ -240,4 +241,4 @@ class Collector:
             rows = (row.tallies for row in self._table.rows if name in row.tallies)
             engines = {engine for each in rows if caveat in each[name].caveats for engine in each.hits}
             engines.add(self._run.plan.triggers.engine)
-            self._run.log.note(caveat.code, f"{name}, in {where}: {caveat.text_for(engines)}")
+            self._run.log.note(caveat.code, f"{name}, in {where}: {caveat.text_for(engines)}", name)

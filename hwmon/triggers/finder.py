@@ -184,10 +184,12 @@ class Finder:
             matches.append(match._replace(sites=tuple(unique.values())))
         return matches
 
-    def _add_notes(self, match: Match) -> None:
+    def _add_notes(self, match: Match, region: str) -> None:
         # The patch engine follows such loops, and says so itself when it cannot.
         is_followed = self._triggers.engine in ("auto", PATCH_ENGINE)
-        self._log.add(*(n for n in match.notes if not (is_followed and n.code == "openmp-in-callee")))
+        for note in match.notes:
+            if not (is_followed and note.code == "openmp-in-callee"):
+                self._log.note(note.code, note.message, region)
 
     def _record(self, name: str, request: RegionRequest, matches: list[Match]) -> FoundRegion:
         if name not in self._regions:
@@ -195,7 +197,7 @@ class Finder:
         findings = self._regions[name]
         for match in matches:
             if match.notes:
-                self._add_notes(match)
+                self._add_notes(match, name)
             status = worst(match.status, *[site.status for site in match.sites])
             findings.add([Site(site.symbol, site.object, site.kind) for site in match.sites], status)
         return findings
@@ -210,6 +212,7 @@ class Finder:
                 "first-task-only",
                 f"{name} hands work to OpenMP threads, and the trigger fires in the first task only. "
                 "Add --trigger-code-follow to count their shares.",
+                name,
             )
         starts = (
             Start(s.address, frozenset(s.exits) if s.kind == "inline" or image.is_entry_point(s) else None, s)
@@ -244,6 +247,7 @@ class Finder:
                     "variable-partly-watched",
                     f"{variable.symbol} has {variable.size} bytes, and a watchpoint covers its first "
                     f"{watches[-1].length}. Give an address to watch another part.",
+                    request.name,
                 )
         return watches
 

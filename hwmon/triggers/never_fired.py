@@ -67,9 +67,9 @@ class NeverFired:
             absent = [location for location in request.locations if location not in self._finder.found]
             if absent:
                 causes = (self._why_missing(location) for location in absent)
-                yield Note(NEVER_FIRED, " ".join(causes))
+                yield Note(NEVER_FIRED, " ".join(causes), request.name)
             elif fired.isdisjoint(self._finder.names[request.position]):
-                yield Note(NEVER_FIRED, self._why_no_calls(request, breakpoints_work))
+                yield Note(NEVER_FIRED, self._why_no_calls(request, breakpoints_work), request.name)
 
     def _locations(self) -> list[Location]:
         return [location for request in self._finder.requests for location in request.locations]

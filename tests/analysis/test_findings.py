@@ -24,7 +24,7 @@ def test_a_routine_note_never_comes_first():
 
 def test_the_costliest_region_speaks_for_notes_of_one_kind():
     regions = [region([thread(1, 1, calls=n)], f"f{n}") for n in range(1, 13)]
-    notes = tuple(Note("inlined", f"f{n} is inlined.") for n in range(1, 13))
+    notes = tuple(Note("inlined", f"f{n} is inlined.", f"f{n}") for n in range(1, 13))
     (finding,) = choose_findings(result(*regions, notes=notes)).first
     assert finding.message == "f12 is inlined. (11 more like this, for f11, f10, f9 and 8 more)"
 

@@ -95,3 +95,11 @@ def test_work_and_waiting_are_averaged_and_unknown_where_a_run_lacks_them():
     assert (worker.work_ns, worker.wait_ns, idle.work_ns) == (20, 4, None)
     assert subtract(runs[1], runs[0]).regions[0].threads[0].work_ns == 20
     assert average_runs([*runs, result(region([5, None]))]).regions[0].threads[0].work_ns is None
+
+
+def test_a_note_about_one_region_does_not_hide_that_of_another_run_about_another():
+    runs = [result(region([1], "a"), region([1], "b"), notes=(Note("odd", "Odd.", name),)) for name in "ab"]
+    assert average_runs(runs).notes == (
+        Note("odd", "In run 1: Odd.", "a"),
+        Note("odd", "In run 2: Odd.", "b"),
+    )

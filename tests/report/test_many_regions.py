@@ -57,7 +57,7 @@ def test_advice_metrics_and_means_take_linear_work():
 
 def test_a_note_for_each_region_takes_linear_work():
     def noted(number):
-        notes = tuple(Note("not-patched", f"fn{each}: no room.") for each in range(number))
+        notes = tuple(Note("not-patched", f"fn{each}: no room.", f"fn{each}") for each in range(number))
         return many(number)._replace(notes=notes)
 
     assert_linear(choose_findings, noted)

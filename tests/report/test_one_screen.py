@@ -37,7 +37,9 @@ def crowded(regions, threads):
         Node(tuple(names[n - n % 5 : n + 1]), loop.total.calls, loop.total.wall_ns, loop.total.counts)
         for n, loop in enumerate(loops)
     ]
-    notes = [Note(f"kind-{kind}", f"{name} {'has a caveat ' * 12}") for kind in range(8) for name in names]
+    notes = [
+        Note(f"kind-{kind}", f"{name} {'has a caveat ' * 12}", name) for kind in range(8) for name in names
+    ]
     events = (*map(Event, more), CLOCK)
     return result(*loops, tree=tuple(tree), notes=tuple(notes), slowdown_percent=3.0)._replace(events=events)
 

@@ -15,7 +15,7 @@ from hwmon.report.pfmon_format import render as render_pfmon
 from hwmon.report.saved import load_labelled
 from hwmon.report.style import Style
 from hwmon.report.terminal.table import render as render_table
-from hwmon.result import Count, Hotspot, Note, PerCall, Profile, Status, ThreadProfile
+from hwmon.result import NEVER_FIRED, Count, Hotspot, Note, PerCall, Profile, Status, ThreadProfile
 from tests.report.samples import FAULTS, region, render_json, result, socket, thread
 
 HOT = (Hotspot("f", "prog", 3, 16),)
@@ -142,3 +142,23 @@ def test_a_damaged_file_is_refused_or_can_be_drawn(reopen):
             render(outcome, Style(header=True, show_time=True), compare(outcome, FULL, [(FAULTS, 1)]))
         render_table(FULL, Style(), compare(FULL, outcome))
     assert 50 < opened < 200
+
+
+@pytest.mark.parametrize(
+    ("code", "message", "about"),
+    [
+        ("active-time-estimated", "work: the calls were too many to list.", "work"),
+        ("active-time-estimated", "In rank 1, rank 3: work: the calls were too many to list.", "work"),
+        ("inlined-not-covered", "Part of work is missing where it is inlined into main.", "work"),
+        ("still-inside", "operator new, in 2 threads: a call was still running.", "operator new"),
+        (NEVER_FIRED, "lib*:solve_* never fired. No followed thread ran it.", "lib*:solve_*"),
+        (NEVER_FIRED, "No call of work was counted.", "work"),
+        ("odd", "workers were busy.", None),
+    ],
+)
+def test_a_note_from_before_its_region_was_saved_gets_one(reopen, code, message, about):
+    regions = [region([1], name) for name in ("work", "operator", "operator new")]
+    document = json.loads(render_json(result(*regions, notes=(Note(code, message),))))
+    assert reopen(json.dumps(document)).notes == (Note(code, message),)
+    del document["notes"][0]["region"]
+    assert reopen(json.dumps(document)).notes == (Note(code, message, about),)

@@ -1,7 +1,6 @@
 """What a person should read first: a result's notes, folded and ranked, and what its figures suggest."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hwmon.analysis.findings.hottest import hottest
@@ -24,7 +23,6 @@ MOST_FINDINGS = 3
 _ALWAYS_SHOWN = (NOT_PATCHED, "top-chosen")
 _MOST_FAILURES_OF_A_KIND = 3
 _MOST_NAMES = 3
-_AFTER_A_NAME = re.compile(r"(?=[,:]? )")
 
 
 _CODES = {
@@ -56,34 +54,19 @@ class Findings(NamedTuple):
     rest: tuple[Finding, ...]
 
 
-class _Subjects:
-    """The regions that notes may be about. `names` has the costliest first."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
-        self._places = {names[place]: place for place in reversed(range(len(names)))}
-        self._longest = max(map(len, names), default=0)
-
-    def place_of(self, note: Note) -> int:
-        """Past the end of `names` if the note begins with none of them. A name may have spaces in it."""
-        text = note.message.removeprefix("Part of ")[: self._longest + len(", ")]
-        starts = (text[: end.start()] for end in _AFTER_A_NAME.finditer(text))
-        return min((self._places[name] for name in starts if name in self._places), default=len(self.names))
-
-
 def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings:
     """`more_notes` are those that the result does not hold, such as a comparison's."""
     kinds: dict[str, list[Note]] = {}
     for note in dict.fromkeys((*result.notes, *more_notes)):
         kinds.setdefault(note.code, []).append(note)
     costliest = sorted(result.regions, key=lambda region: -region.total.wall_ns)
-    subjects = _Subjects([region.name for region in costliest if region.name])
+    places = {region.name: place for place, region in enumerate(costliest) if region.name}
     waits = waits_by_region(result)
     major, minor = waiting(result, waits)
     found = [*major, *imbalance(result), *minor, *hottest(result, waits)]
     if not found:
         found += idling(waits)
-    found += (_fold(notes, subjects) for notes in kinds.values())
+    found += (_fold(notes, places) for notes in kinds.values())
     if result.profile and result.profile.tree:  # It needs no CPU counters.
         found = [f._replace(weight=Weight.ROUTINE) if f.code == "no-cpu-counters" else f for f in found]
     # hwmon's own cost spoils every time, so it is the first of the caveats.
@@ -94,17 +77,15 @@ def choose_findings(result: Result, more_notes: Sequence[Note] = ()) -> Findings
     return Findings(tuple(first), tuple(finding for finding in found if finding not in first))
 
 
-def _fold(notes: Sequence[Note], regions: _Subjects) -> Finding:
-    """The note about the costliest region speaks for its kind."""
-    names = regions.names
+def _fold(notes: Sequence[Note], places: Mapping[str, int]) -> Finding:
+    """The note about the costliest region speaks for its kind. `places` ranks the regions by their cost."""
     code = notes[0].code
     weight = _WEIGHTS.get(code, Weight.CAVEAT)
-    places = {note: regions.place_of(note) for note in notes}
-    ranked = sorted(notes, key=places.__getitem__)
+    ranked = sorted(notes, key=lambda note: places.get(note.region or "", len(places)))
     keep = _MOST_FAILURES_OF_A_KIND if weight is Weight.FAILURE else 1  # Each failure has its own cause.
     message = "\n".join(note.message for note in ranked[:keep])
     if others := ranked[keep:]:
-        subjects = [names[places[note]] for note in others if places[note] < len(names)]
+        subjects = [note.region for note in others if note.region]
         about = f", for {listed(subjects, _MOST_NAMES)}" if len(subjects) == len(others) else ""
         message += f" ({len(others)} more like this{about})"
     return Finding(code, message, weight, tuple(notes))

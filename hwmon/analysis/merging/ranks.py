@@ -85,17 +85,15 @@ def _trigger_notes(results: Sequence[Result], ranks: Sequence[int]) -> list[Note
     notes = []
     for trigger in all_keys(missed):
         labels = [f"rank {rank}" for rank, own in zip(ranks, missed, strict=True) if trigger in own]
-        message = next(own[trigger] for own in missed if trigger in own)
-        notes.append(Note(NEVER_FIRED, matching.say_where(labels, len(results)) + message))
+        note = next(own[trigger] for own in missed if trigger in own)
+        notes.append(note._replace(message=matching.say_where(labels, len(results)) + note.message))
     if all(result.machine.rank is not None for result in results) and _missed_by_all(results):
         notes.append(Note(FIRED_IN_NO_RANK, f"A trigger fired in none of the {len(results)} ranks."))
     return notes
 
 
-def _missed_triggers(result: Result) -> dict[str, str]:
-    """Each note's message, by the trigger that it names. One about a missing name stands for itself."""
-    messages = [note.message for note in result.notes if note.code == NEVER_FIRED]
-    return {message.partition(" never fired.")[0]: message for message in messages}
+def _missed_triggers(result: Result) -> dict[str, Note]:
+    return {note.region or note.message: note for note in result.notes if note.code == NEVER_FIRED}
 
 
 def _missed_by_all(results: Sequence[Result]) -> bool:

@@ -29,6 +29,7 @@ def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final:
                 "invocations-of-bodies",
                 f"{name}: only its OpenMP bodies were seen, so each one that the first thread ran counts as "
                 "one invocation. If the function was inlined, build with -g or mark it noinline.",
+                name,
             )
     region = region._replace(total=region.total._replace(invocations=invocations))
     if not (rows and final):
@@ -37,7 +38,7 @@ def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final:
     parts = [(row, times) for row, times in found if times]
     if any(times.is_incomplete for _, times in parts):
         message = f"{name} has no times of single calls: hwmon's memory in a thread ran out."
-        run.log.note("no-call-times", f"{message} Name fewer functions.")
+        run.log.note("no-call-times", f"{message} Name fewer functions.", name)
         return region
     if not (histogram := Histogram.merge(times.histogram for _, times in parts)):
         return region
@@ -55,6 +56,7 @@ def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final:
             f"{name}: hwmon held the thread for {duration(longest.held_ns)} of the slowest call's "
             f"{duration(longest.wall_ns)}, as it does for a signal or a new library. Go by the "
             "other slow calls.",
+            name,
         )
     return region._replace(total=total)
 

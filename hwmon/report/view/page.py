@@ -143,8 +143,7 @@ def time_cell(nanoseconds: float | None, region: Region, row: Thread | Total | N
 def wall_cell(result: Result, region: Region, style: Style) -> str:
     """The time during which any thread was inside."""
     text = time_cell(span_ns(region), region, region.total, style)
-    estimates = (note.message for note in result.notes if note.code == "active-time-estimated")
-    is_estimate = any(f"{region.name}: " in message for message in estimates)
+    is_estimate = any((n.code, n.region) == ("active-time-estimated", region.name) for n in result.notes)
     return MARKS[Status.APPROXIMATE] + text if is_estimate and text[:1].isdigit() else text
 
 

@@ -86,7 +86,7 @@ def about_regions(rows: Sequence[SimulatedThread]) -> Iterator[Note]:
     for name, omission in dict.fromkeys(
         (name, omission) for row in rows for name, own in row.omissions.items() for omission in own
     ):
-        yield Note("not-simulated", f"{name} {omission.value}")
+        yield Note("not-simulated", f"{name} {omission.value}", name)
 
 
 def explain_no_counts(command: str, log: str) -> CannotMeasureError:

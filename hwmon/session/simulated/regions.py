@@ -83,6 +83,7 @@ class RegionFinder:
                     "workers-unwatched",
                     f"{name} starts OpenMP code that hwmon could not find, so the workers' shares of it are "
                     "left out. Simulate with OMP_NUM_THREADS=1, or without -f.",
+                    name,
                 )
             for (thread, _), graph in zip(shares, graphs, strict=True):
                 calls, invocations, costs, omissions = cost_of(graph, found, started)
@@ -100,12 +101,12 @@ class RegionFinder:
             if fired.intersection(regions):
                 continue
             if not is_complete or any(region.is_partial for region in regions.values()):
-                yield Note(NEVER_FIRED, f"No call of {location.text} was counted; the other notes say why.")
+                message = f"No call of {location.text} was counted; the other notes say why."
             elif objects := self._found_in.get(location):
-                yield Note(NEVER_FIRED, f"{location.text} never fired. {why_unreached(objects, location)}")
+                message = f"{location.text} never fired. {why_unreached(objects, location)}"
             else:
-                cause = self.selection.why_empty(location) or why_missing(self._likeliest, [], location)
-                yield Note(NEVER_FIRED, cause)
+                message = self.selection.why_empty(location) or why_missing(self._likeliest, [], location)
+            yield Note(NEVER_FIRED, message, location.text)
 
     def _open(self, paths: set[str]) -> list[Loaded]:
         """The program first. callgrind gives the files' own addresses, so there is no bias."""
@@ -142,7 +143,9 @@ class RegionFinder:
                 region = self._regions.setdefault(match.name, SimulatedRegion(location))
                 region.sites |= {Site(site.symbol, site.object, site.kind): None for site in match.sites}
                 region.is_partial |= match.status is Status.PARTIAL
-                self._log.add(*(note for note in match.notes if note.code not in _NOTES_OF_REAL_RUNS))
+                for note in match.notes:
+                    if note.code not in _NOTES_OF_REAL_RUNS:
+                        self._log.note(note.code, note.message, match.name)
                 sites[match.name] = list(self._visible(match, objects))
         return sites
 
@@ -151,7 +154,7 @@ class RegionFinder:
         for site in match.sites:
             if obstacle := _obstacle(site, binaries[site.object]):
                 self._regions[match.name].is_partial = True
-                self._log.note("not-simulated", f"{match.name} {obstacle}")
+                self._log.note("not-simulated", f"{match.name} {obstacle}", match.name)
             else:
                 yield site
 
@@ -163,13 +166,16 @@ class RegionFinder:
                 "not-simulated",
                 f"{name} is an IFUNC, and callgrind does not say which implementation it stands for. "
                 "Give -f the name of that one.",
+                name,
             )
             ran = {
                 node.name for nodes in graph.callees.values() for node in nodes if node.object == site.object
             }
             if related := sorted(other for other in ran if f"_{site.symbol}_" in other):
                 self._log.note(
-                    "not-simulated", f"Of functions with names like {name}, these ran: {listed(related)}."
+                    "not-simulated",
+                    f"Of functions with names like {name}, these ran: {listed(related)}.",
+                    name,
                 )
 
 

@@ -107,4 +107,5 @@ def alias_notes(names: dict[str, str]) -> Iterator[Note]:
         if name != region:
             aliases[region].append(name)
     for region, others in aliases.items():
-        yield Note("aliases", f"{region} is the same code as {listed(others)}, so they are one region.")
+        message = f"{region} is the same code as {listed(others)}, so they are one region."
+        yield Note("aliases", message, region)
