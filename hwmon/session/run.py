@@ -75,17 +75,15 @@ class Run:
         """A server sends its last reply a moment before its handler returns, so wait a little for that."""
         deadline = time.monotonic() + _PATIENCE_WITH_OPEN_CALLS
 
-        def poll() -> None:
-            self._follower.serve()
-            self._follower.catch_up()
-            rows = (row for row in self._table.rows if row.counters)
-            if time.monotonic() < deadline and any(t.inside for row in rows for t in row.tallies.values()):
-                self._poller.after(_OPEN_CALLS_POLL, poll)
+        def poll(tracer: Tracer) -> None:
+            tracer.serve()
+            if time.monotonic() < deadline and tracer.has_open_calls():
+                self._poller.after(_OPEN_CALLS_POLL, lambda: poll(tracer))
             else:
                 self._poller.stop()
 
-        if self._triggers and self._started:
-            poll()
+        if self._tracer and self._triggers and self._started:
+            poll(self._tracer)
         else:
             self._poller.stop()
 

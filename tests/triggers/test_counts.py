@@ -116,6 +116,15 @@ def test_max_calls_ends_an_attach(start, attach, build, engine):
     assert target.finish()[:2] == (0, "right\n")
 
 
+@pytest.mark.parametrize("ending", [("--max-calls", 100), ("true",)], ids=["calls", "command"])
+def test_waiting_for_calls_takes_no_snapshot(start, launch, build, ending):
+    """A snapshot is repeated until no probe has run during it, which takes a CPU from a busy target."""
+    change = "from hwmon.triggers.patch.thread import PatchedThread; PatchedThread.drain_for_snapshot = None"
+    target = start(build("triggers/hot.c"), 2, 0)
+    run = launch("-p", target.pid, "-f", "mix", *ending, change=change).finish()
+    assert (run.status, run.region["engine"]) == (0, "patch")
+
+
 @pytest.mark.parametrize("size", ["small", *as_stress("large")])
 def test_hot_function_loses_no_call(measure, build, engine, size):
     """The large one goes round the largest ring."""

@@ -175,6 +175,7 @@ class Tracer:
             self._poller.after(0, self._next_turn)
 
     def catch_up(self) -> None:
+        """Bring the rows up to date for a snapshot, while the threads run on."""
         for tid, task in self._tasks.items():
             if task.row:
                 task.row.learn_name(tid)
@@ -183,11 +184,17 @@ class Tracer:
 
     def has_had_calls(self, calls: int) -> bool:
         """Whether every thread that has entered a region has made that many calls."""
-        self.catch_up()
+        self._drain()
         progress = {
             task.regions.tallies.has_had_calls(calls) for task in self._tasks.values() if task.regions
         }
         return True in progress and False not in progress
+
+    def has_open_calls(self) -> bool:
+        """Whether any thread is inside a region now."""
+        self._drain()
+        rows = (row for row in self._table.rows if row.counters)
+        return any(tally.inside for row in rows for tally in row.tallies.values())
 
     def stop(self) -> None:
         """End the counting of every task, and let go of those that stop in good time."""
@@ -220,6 +227,11 @@ class Tracer:
         self._unclaimed.clear()
         self.release.begin()
         self.release.wait(release.PATIENCE if after_error else 0)
+
+    def _drain(self) -> None:
+        for task in self._tasks.values():
+            if task.watched:
+                task.watched.drain()
 
     def _next_turn(self) -> None:
         self._turn_booked = False
