@@ -11,6 +11,9 @@ import pytest
 from tests.profile.support import about, milliseconds
 from tests.support import run_hwmon
 
+NAMELESS_MS = 340
+"""The CPU time of the function without a name in nameless.c."""
+
 
 def names(run):
     return [region["name"] for region in run.report["regions"]]
@@ -47,9 +50,12 @@ def test_shares_are_of_the_whole_process(measure, build):
     assert run.report["profile"]["unnamed_percent"] == about(85) and "--symbol-file" in run.note(
         "unnamed-samples"
     )
-    text = run_hwmon("--top", 2, program).stderr
-    assert float(re.search(r"with (\d+)% of the time", text)[1]) < 30
-    assert "minor itself" not in text
+    top = run_hwmon("--top", 2, program)
+    # That share is of the first run's wall time, and any wait for a CPU may have fallen in the two functions.
+    wall_ms = float(top.stdout.split()[0])
+    covered = int(re.search(r"with (\d+)% of the time", top.stderr)[1]) / 100
+    assert (1 - covered) * wall_ms > 0.8 * NAMELESS_MS
+    assert "minor itself" not in top.stderr
     text = run_hwmon("-f", "minor", "-f", "other", "-f", "printf", "-f", "puts", "-f", "exit", program).stderr
     assert float(re.search(r"^minor .* ([\d.]+)% ", text, re.MULTILINE)[1]) == about(10, 0.3)
 
