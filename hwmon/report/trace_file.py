@@ -18,6 +18,7 @@ _HEAD = '{"displayTimeUnit":"ns","otherData":{"hwmon":1,"start_unix_ns":%d},"tra
 _HEAD_PATTERN = re.escape(_HEAD).replace("%d", r"(\d{1,20})").encode()
 _EVENT = rb',?\{"ph":"(\w)",("s":"g",)?"pid":(\d+),"tid":(\d+),(?:"ts":(-?[\d.]+),)?(.*\}\n)'
 _END = b"]}\n"
+_ESCAPE = re.compile(rb'(?P<non_ascii>(?:\\u(?!00[0-9])[0-9a-f]{4})+)|(?P<last_backslash>\\\\(?="))|\\.')
 _LINES_AT_A_TIME = 4096
 
 
@@ -61,10 +62,26 @@ def merge_traces(paths: Sequence[str], destination: Destination) -> None:
 def _framed(start_unix_ns: int, lines: Iterable[bytes]) -> Iterator[bytes]:
     """Each of the lines begins with a comma."""
     lines = iter(lines)
-    yield (_HEAD % start_unix_ns).encode() + next(lines, b"")[1:]
+    yield (_HEAD % start_unix_ns).encode() + _spelled_for_perfetto(next(lines, b"")[1:])
     while chunk := b"".join(itertools.islice(lines, _LINES_AT_A_TIME)):
-        yield chunk
+        yield _spelled_for_perfetto(chunk)
     yield _END
+
+
+def _spelled_for_perfetto(lines: bytes) -> bytes:
+    """The same JSON, without two spellings that the parser of Perfetto 52 gets wrong.
+
+    It shows the escape of a letter that is not ASCII instead of the letter. And it takes any quote after a
+    backslash for an escaped one, so a single name that ends in a backslash has it refuse the whole file.
+    """
+    return _ESCAPE.sub(_respelled, lines) if b"\\" in lines else lines
+
+
+def _respelled(escape: re.Match[bytes]) -> bytes:
+    if escape["non_ascii"]:
+        letters: str = json.loads(b'"%s"' % escape[0])
+        return letters.encode(errors="backslashreplace")  # Half of a surrogate pair stays an escape.
+    return rb"\u005c" if escape["last_backslash"] else escape[0]
 
 
 @contextlib.contextmanager
