@@ -194,7 +194,17 @@ def engine(request):
 
 def copy_library(library):
     unused = shutil.ignore_patterns(
-        "clang_format*", "mypy*", "*mypyc*", "numpy*", "pip*", "*pytest*", "setuptools*", "selenium*", "*.pth"
+        "clang_format*",
+        "mypy*",
+        "*mypyc*",
+        "numpy*",
+        "pip*",
+        "*pytest*",
+        "setuptools*",
+        "selenium*",
+        "*.pth",
+        "perfetto*",
+        "viztracer*",
     )
     shutil.copytree(sysconfig.get_path("purelib"), library, ignore=unused, dirs_exist_ok=True)
     shutil.copytree(ROOT / "hwmon", library / "hwmon", dirs_exist_ok=True)
