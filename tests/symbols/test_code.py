@@ -72,6 +72,23 @@ def test_optimised_code_is_recognised(load, level, expected):
         assert is_optimised(binary, functions[name]) is expected
 
 
+@pytest.mark.parametrize("debug", ["-g", "-g0"])
+@pytest.mark.parametrize("level", ["-O0", "-O1", "-O2", "-Os"])
+@pytest.mark.parametrize("compiler", ["gcc", "g++", "clang", "gfortran", "aarch64-linux-gnu-gcc"])
+def test_functions_without_variables_are_judged_rightly(build, files, compiler, level, debug):
+    source = "symbols/no_variables.f90" if compiler == "gfortran" else "symbols/no_variables.c"
+    path = str(build(source, level, debug, "-fno-omit-frame-pointer", compiler=compiler))
+    binary = files.open(path, path)
+    functions = binary.functions(["job", "only_calls", "answer"])
+    assert [is_optimised(binary, function) for function in functions] == [level != "-O0"] * 3
+
+
+@pytest.mark.parametrize("debug", ["-g", "-g0"])
+def test_an_attribute_optimises_a_function_in_an_unoptimised_file(load, debug):
+    binary, functions = load("no_variables.c", "-O0", debug, "-fno-omit-frame-pointer")
+    assert is_optimised(binary, functions["tuned"]) and not is_optimised(binary, functions["job"])
+
+
 def test_edges_of_a_copy_enclose_its_calls_only(load):
     binary, functions = load("shapes.c", "-O2", "-g")
     (finding,) = find_in(binary, parse_location("unrolled_copy"))

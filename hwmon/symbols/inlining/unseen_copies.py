@@ -62,7 +62,7 @@ def _note_lookalikes(finding: FoundCode, function: Symbol) -> None:
     hint = f" There may be one in {suspects}, where the same code stands." if suspects else ""
     finding.note(
         "no-debug-info",
-        f"{binary.name} is optimised and has no debug information for this code, so any call that "
+        f"{binary.name} seems optimised and has no debug information for this code, so any call that "
         f"the compiler inlined is left out.{hint} A function with the same code may also have been "
         f"folded into this one unseen. {remedy}",
     )
