@@ -134,6 +134,33 @@ def test_why_missing(build, start, text, flags, words):
     assert words in image.why_missing(parse_location(text))
 
 
+@pytest.mark.parametrize("debug", ["-g", "-g0"])
+@pytest.mark.parametrize("compiler", ["gcc", "g++", "clang"])
+@pytest.mark.parametrize("size", ["-DSMALL", "-DLARGE"])
+def test_every_kind_of_typo_gets_its_name(build, start, compiler, debug, size):
+    _, image = start(build("symbols/typos.c", "-O2", debug, size, compiler=compiler))
+    typos = {
+        "job": ["jbo", "ojb", "jb", "ob", "jo", "jjob", "joob", "jobb", "JOB", "Jbo"],
+        "Step": ["step", "Setp", "tsep", "Stp", "Steep", "STEP"],
+        "padding_of_the_row": ["padding_fo_the_row", "padding_of_therow", "PADDING_OF_THE_ROW"],
+        "getpid": ["gtepid", "GetPid"],
+    }
+    if debug == "-g":  # These are inlined everywhere, and have no symbol.
+        typos |= {"mix": ["mxi", "mi", "miix", "MIX"], "mixTwice": ["mixtwice", "mixTwcie", "mxTwice"]}
+    for name, texts in typos.items():
+        for text in texts:
+            assert re.search(rf"Did you mean {name}[,?]", image.why_missing(parse_location(text))), text
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [("Grid::rnu", "Grid::run"), ("Gird::run", "Grid::run"), ("mesh::RUN", "Mesh::run"), ("rnu", "run")],
+)
+def test_a_typo_in_a_method_of_many_classes(build, start, text, meant):
+    _, image = start(build("symbols/typos.c", "-O2", compiler="g++"))
+    assert f"Did you mean {meant}?" in image.why_missing(parse_location(text))
+
+
 def test_middle_of_an_instruction_is_refused(build, start):
     _, image = start(build("symbols/lines.c", "-O0"))
     inside = parse_location(hex(image.describe(only_site(image, "work").address)[2] + 2))

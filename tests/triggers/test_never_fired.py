@@ -13,6 +13,14 @@ def test_unknown_function_gets_near_matches_at_once_and_the_target_runs(measure,
     assert "work" in run.note("trigger-never-fired").replace("workers", "")
 
 
+def test_an_unoptimised_program_with_a_short_name_misspelt(measure, build):
+    run = measure(
+        "-f", "jbo", "-f", "only_calls", "-f", "answer", build("symbols/no_variables.c", "-O0", "-g0")
+    )
+    assert "Did you mean job?" in run.stderr and "it is unused." in run.stderr
+    assert "optimised" not in run.stderr + str(run.report["notes"])
+
+
 def test_name_that_must_be_in_the_program_is_refused_before_the_start(measure, build):
     run = measure("-f", "workers:wrok", build("workers.c"))
     assert (run.status, run.stdout, run.report) == (125, "", None)

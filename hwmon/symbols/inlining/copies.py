@@ -23,7 +23,7 @@ from hwmon.symbols.sites import CopyCode, FoundCode
 
 _MAX_COPIES = 1000
 # gcc writes a name up to this long into the entry itself, and longer ones into .debug_str.
-_SHORT_NAME = 3
+SHORT_NAME = 3
 _REMEDY = "Mark it noinline, or build with -fno-inline, for exact figures."
 # #[inline(never)] on an async fn does not reach its body.
 _ASYNC_REMEDY = "For exact figures, await it as a Pin<Box<dyn Future>> that has passed through black_box."
@@ -46,9 +46,16 @@ def copies_with_code(copies: Iterable[Entry]) -> Iterator[Entry]:
 
 def find_copies(info: DebugInfo, pattern: NamePattern) -> list[Entry]:
     candidates = (
-        _glob_candidates(info, pattern) if pattern.is_glob else copies_named(info, *_names(info, pattern))
+        _glob_candidates(info, pattern)
+        if pattern.is_glob
+        else copies_named(info, *_names(info, pattern.own_names))
     )
     return matching_copies(candidates, pattern)
+
+
+def copies_called(info: DebugInfo, own_names: Iterable[str]) -> Iterator[Entry]:
+    """At least the copies of functions with one of these names, in any scope."""
+    return copies_with_code(copies_named(info, *_names(info, own_names)))
 
 
 def matching_copies(candidates: Iterable[Entry], pattern: NamePattern) -> list[Entry]:
@@ -63,15 +70,15 @@ def is_generated(name: SourceName) -> bool:
 
 def find_definitions(info: DebugInfo, pattern: NamePattern) -> list[Entry]:
     """The functions of that name, whatever their symbols are called. A glob goes by symbols alone."""
-    candidates = () if pattern.is_glob else definitions_named(info, *_names(info, pattern))
+    candidates = () if pattern.is_glob else definitions_named(info, *_names(info, pattern.own_names))
     return [entry for entry in candidates if pattern.matches(name_of(entry))]
 
 
-def _names(info: DebugInfo, pattern: NamePattern) -> tuple[FindNames, list[bytes]]:
-    """How to find the name in a table of strings, and how it begins in an entry."""
-    names = [form.encode() for name in pattern.own_names for form in normal_forms(name)]
+def _names(info: DebugInfo, own_names: Iterable[str]) -> tuple[FindNames, list[bytes]]:
+    """How to find the names in a table of strings, and how they begin in an entry."""
+    names = [form.encode() for name in own_names for form in normal_forms(name)]
     # Some options keep longer names in the entry too. Distributions, which compress, do not use them.
-    short = [name + b"\0" for name in names if len(name) <= _SHORT_NAME or not info.is_compressed]
+    short = [name + b"\0" for name in names if len(name) <= SHORT_NAME or not info.is_compressed]
     return lambda strings: {at for name in names for at in _places(strings, name)}, short
 
 
@@ -87,7 +94,7 @@ def _places(strings: bytes, name: bytes) -> Iterator[int]:
 
 def _glob_candidates(info: DebugInfo, pattern: NamePattern) -> Iterable[Entry]:
     word = pattern.last_word
-    may_be_short = len(word) <= _SHORT_NAME
+    may_be_short = len(word) <= SHORT_NAME
     if not word or (may_be_short and not pattern.text.rpartition("::")[2].startswith(word)):
         return all_copies(info)
 

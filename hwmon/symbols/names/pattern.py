@@ -110,6 +110,11 @@ class NamePattern:
             self.own_names.append("operator()")
 
     @property
+    def outer_scopes(self) -> list[str]:
+        """The classes and namespaces that were typed, without their template arguments."""
+        return [source_names.without_arguments(scope) for scope in self._typed.scopes[:-1]]
+
+    @property
     def last_word(self) -> str:
         """The longest literal part of a glob's last scope."""
         return _longest_word(self.text.rpartition("::")[2])

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from difflib import SequenceMatcher
 
 from hwmon.phrases import listed
 from hwmon.symbols.binary import Binary
@@ -12,13 +11,13 @@ from hwmon.symbols.code.optimisation import is_optimised
 from hwmon.symbols.code.pointers import pointers_of
 from hwmon.symbols.code.references import references_to
 from hwmon.symbols.elf.reader import DAMAGE
-from hwmon.symbols.elf.symbol_table import STT_TLS, Symbol
+from hwmon.symbols.elf.symbol_table import STT_TLS
 from hwmon.symbols.names.location import Location
-from hwmon.symbols.names.pattern import pattern_of
 from hwmon.symbols.process.loading import Loaded
 from hwmon.symbols.search.in_binary import matching_symbols
 from hwmon.symbols.search.in_process import data_symbols, in_scope, search
 from hwmon.symbols.search.interpreters import why_no_trigger
+from hwmon.symbols.search.near_matches import near_matches
 from hwmon.symbols.sites import FoundCode
 
 _MAX_RELATIVES = 200
@@ -177,16 +176,16 @@ def _signs(finding: FoundCode) -> Iterator[str]:
     if any(is_in_data(site.address) or any(references_to(binary, site.address)) for site in called):
         return
     function = binary.function_at(called[0].address)
-    if function and is_optimised(binary, function) and not binary.has_debug_info(function.address):
+    may_be_optimised = function is None or is_optimised(binary, function)
+    if function and may_be_optimised and not binary.has_debug_info(function.address):
         yield (
             f"Nothing in {binary.name} calls {finding.name} or takes its address, so the compiler has "
             f"probably inlined every call and kept an unused copy. {binary.how_to_see_inlining}"
         )
         yield from _surviving_bodies(binary)
     elif not finding.of_kind("inline"):
-        yield (
-            f"Nothing in {binary.name} calls {finding.name}: it is unused, or its calls were optimised away."
-        )
+        other_cause = ", or its calls were optimised away" if may_be_optimised else ""
+        yield f"Nothing in {binary.name} calls {finding.name}: it is unused{other_cause}."
 
 
 def _not_in_program(program: Binary, finding: FoundCode) -> Iterator[str]:
@@ -218,47 +217,3 @@ def _relatives_in_use(objects: Sequence[Loaded], finding: FoundCode, location: L
     ]
     if used:
         yield f"Its callers may use {listed(used)} instead."
-
-
-_SHOWN = 3
-_MAX_COMPARED = 3000
-# Among the many names of the libraries, something is always a little alike.
-_PROGRAM_FLOOR, _LIBRARY_FLOOR = 0.75, 0.87
-# How many times as long a name may be that holds all of the typed one.
-_LONGEST_RELATIVE = {_PROGRAM_FLOOR: 3, _LIBRARY_FLOOR: 1.5}
-_PROGRAM_BONUS = _NEARLY_AS_CLOSE = 0.1
-
-
-def near_matches(scope: Sequence[Binary], location: Location) -> list[str]:
-    """The best first. The first binary of `scope` is the likeliest."""
-    typed = re.sub(r"[*?]", "", pattern_of(location).own_names[0])
-    scores: dict[str, float] = {}
-    for binary in scope:
-        floor, bonus = (_PROGRAM_FLOOR, _PROGRAM_BONUS) if binary is scope[0] else (_LIBRARY_FLOOR, 0)
-        for symbol in _candidates(binary, typed, is_likeliest=binary is scope[0]):
-            name, kind = binary.origin(symbol)
-            if name and kind != "piece":
-                score = _likeness(typed.lower(), name._replace(scopes=name.scopes[-1:]).plain.lower(), floor)
-                if score >= floor:
-                    scores.setdefault(
-                        name.plain if symbol.is_default else symbol.versioned_name, score + bonus
-                    )
-    least = max(scores.values(), default=0) - _NEARLY_AS_CLOSE
-    return [name for name in sorted(scores, key=lambda name: -scores[name]) if scores[name] >= least][:_SHOWN]
-
-
-def _candidates(binary: Binary, typed: str, is_likeliest: bool) -> Iterator[Symbol]:
-    """All functions of a small program; elsewhere, those that share the name's start or end."""
-    third = max(3, len(typed) // 3)
-    ends = {end for word in (typed, typed.lower()) for end in (word[:third], word[-third:])}
-    is_small = is_likeliest and sum(map(len, binary.tables)) < 2 * _MAX_COMPARED
-    for words in ([""],) if is_small else ({typed, typed.lower()}, ends):
-        symbols = binary.symbols(words, own_only=not is_likeliest)
-        yield from [symbol for symbol in symbols if symbol.is_code][: None if is_small else _MAX_COMPARED]
-
-
-def _likeness(typed: str, name: str, floor: float) -> float:
-    matcher = SequenceMatcher(None, name, typed)
-    score = matcher.ratio() if matcher.real_quick_ratio() >= floor else 0
-    is_large_part = len(typed) > 3 and typed in name and len(name) <= _LONGEST_RELATIVE[floor] * len(typed)
-    return max(score, floor + len(typed) / len(name) / 10) if is_large_part else score
