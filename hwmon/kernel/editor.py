@@ -15,7 +15,7 @@ from hwmon.kernel.borrow.routine import Routine
 from hwmon.kernel.borrow.task import RED_ZONE, SCRATCH, Host, borrow, load_syscall
 from hwmon.kernel.borrow.task import Borrowed as Borrowed
 from hwmon.kernel.borrow.task import DeclinedError as DeclinedError
-from hwmon.kernel.libc import PAGE_SIZE, insist
+from hwmon.kernel.libc import PAGE_SIZE, retry
 from hwmon.kernel.ptrace import PTRACE_SYSCALL, SignalFrame, Tracee
 from hwmon.kernel.sandbox.calls import ANY, Call
 from hwmon.kernel.transfers import short_call
@@ -127,7 +127,7 @@ class Editor(procfs.Memory):
         """As `replace_code`, in order, with every thread stopped. Returns how many were there."""
         replaced = 0
         for start, size, neighbours in _by_page(replacements):
-            code = bytearray(insist(self.read, start, size))
+            code = bytearray(retry(self.read, start, size))
             places: list[int] = []
             for address, present, wanted in neighbours:
                 assert len(wanted) == len(present)
@@ -136,7 +136,7 @@ class Editor(procfs.Memory):
                     places += at, at + len(wanted)
                     replaced += 1
             if places:
-                insist(os.pwrite, self._fd, bytes(code[min(places) : max(places)]), start + min(places))
+                retry(os.pwrite, self._fd, bytes(code[min(places) : max(places)]), start + min(places))
         return replaced
 
     def redirect_signal_frame(self, frame: SignalFrame, address: int) -> None:
@@ -157,7 +157,7 @@ class Editor(procfs.Memory):
             if not mapping or mapping.permissions[1] != "w" or any(start in span for span in searched):
                 continue
             searched.append(span := range(start, min(mapping.end, start + _DEEPEST_STACK)))
-            for frame in arch.signal_frames(insist(self.read, start, len(span)), start):
+            for frame in arch.signal_frames(retry(self.read, start, len(span)), start):
                 frames[frame.place] = frame
                 starts.append(frame.sp)
         return list(frames.values())
@@ -172,10 +172,10 @@ class Editor(procfs.Memory):
 
     def remove_trap(self, address: int, original: bytes) -> bool:
         """False if the trap is not there. The memory may have been unmapped, and used for something else."""
-        present = insist(self.read, address, len(original))
+        present = retry(self.read, address, len(original))
         if not (present.startswith(arch.TRAP) and same_but_for_traps(present, original)):
             return False
-        insist(os.pwrite, self._fd, original[: len(arch.TRAP)], address)
+        retry(os.pwrite, self._fd, original[: len(arch.TRAP)], address)
         return True
 
     def map_area(self, tracee: Tracee, near: int, size: int = AREA_SIZE, at: int | None = None) -> int:
@@ -262,7 +262,7 @@ class Editor(procfs.Memory):
 
     def _write(self, address: int, data: bytes) -> bool:
         try:
-            return insist(os.pwrite, self._fd, data, address) == len(data)
+            return retry(os.pwrite, self._fd, data, address) == len(data)
         except OSError:
             return False
 
@@ -287,16 +287,16 @@ def remove_inherited_traps(child: Tracee, originals: Mapping[int, bytes]) -> boo
     This takes no descriptor, since that may be what ran out.
     """
     try:
-        insist(child.peek, child.registers()[arch.PC] & ~7)
+        retry(child.peek, child.registers()[arch.PC] & ~7)
     except ProcessLookupError:
         raise
     except OSError:
         return False
     for address, original in originals.items():
         with contextlib.suppress(OSError):  # It was unmapped before the fork.
-            present = b"".join(insist(child.peek, address + at) for at in range(0, len(original), 8))
+            present = b"".join(retry(child.peek, address + at) for at in range(0, len(original), 8))
             if present.startswith(arch.TRAP) and same_but_for_traps(present[: len(original)], original):
-                insist(child.poke, address, original[: len(arch.TRAP)] + present[len(arch.TRAP) : 8])
+                retry(child.poke, address, original[: len(arch.TRAP)] + present[len(arch.TRAP) : 8])
     return True
 
 
@@ -312,7 +312,7 @@ def keep_call_whole(tracee: Tracee) -> short_call.ShortCall | None:
 
 def _poke_words(tracee: Tracee, address: int, data: bytes) -> None:
     for at in range(0, len(data), 8):
-        insist(tracee.poke, address + at, data[at : at + 8])
+        retry(tracee.poke, address + at, data[at : at + 8])
 
 
 def pass_below_stack(tracee: Tracee, argument: int, data: bytes) -> None:

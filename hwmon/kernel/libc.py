@@ -26,7 +26,7 @@ def checked(result: int) -> int:
     return result
 
 
-def insist(step: Callable[..., T], *arguments: object) -> T:
+def retry(step: Callable[..., T], *arguments: object) -> T:
     """For a step that leaves the target broken if it is skipped: a failure may be a passing shortage."""
     for _ in range(_RETRIES):
         try:

@@ -14,7 +14,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from hwmon.kernel import procfs
-from hwmon.kernel.libc import address_of, ffi, insist, last_error, lib
+from hwmon.kernel.libc import address_of, ffi, last_error, lib, retry
 
 PTRACE_PEEKTEXT = 1
 PTRACE_PEEKUSER = 3
@@ -153,7 +153,7 @@ class StopQueue:
 
 def collect(deadline: float = 0) -> tuple[int, Stop] | None:
     """The next stop from the kernel, if one comes before the deadline."""
-    while not (found := insist(_collect_now)) and time.monotonic() < deadline:
+    while not (found := retry(_collect_now)) and time.monotonic() < deadline:
         with contextlib.suppress(OSError):
             signal.sigtimedwait([signal.SIGCHLD], _POLL_SECONDS)
     return found
@@ -162,7 +162,7 @@ def collect(deadline: float = 0) -> tuple[int, Stop] | None:
 def is_our_tracee(tid: int) -> bool:
     """It can also be a child. Unlike a look at /proc, this needs no descriptor."""
     with contextlib.suppress(ChildProcessError):
-        insist(os.waitid, os.P_PID, tid, os.WEXITED | os.WNOHANG | os.WNOWAIT | WALL)
+        retry(os.waitid, os.P_PID, tid, os.WEXITED | os.WNOHANG | os.WNOWAIT | WALL)
         return True
     return False
 
@@ -292,7 +292,7 @@ class Tracee:
     def read(self, address: int, size: int) -> bytes:
         """For a few words. This takes no descriptor, and raises OSError where nothing is mapped."""
         skipped = address % 8
-        words = b"".join(insist(self.peek, at) for at in range(address - skipped, address + size, 8))
+        words = b"".join(retry(self.peek, at) for at in range(address - skipped, address + size, 8))
         return words[skipped : skipped + size]
 
     def poke(self, address: int, word: bytes) -> None:
@@ -309,7 +309,7 @@ class Tracee:
 
     def is_stopped(self) -> bool:
         try:
-            insist(self.event_message)
+            retry(self.event_message)
         except ProcessLookupError:
             return False
         return True
@@ -344,7 +344,7 @@ class Tracee:
 
     def run_to_stop(self, request: int, deliver: int = 0) -> Stop:
         """Resume it and wait for it alone. It is stopped or gone when this ends, in any way."""
-        insist(self.request, request, 0, deliver)
+        retry(self.request, request, 0, deliver)
         return self._wait_for_stop()
 
     def _wait_for_stop(self) -> Stop:
@@ -352,7 +352,7 @@ class Tracee:
         # waitpid(tid) could hang: a killed leader is not reported until its threads are reaped.
         while True:
             if not (found := collect(deadline)):
-                insist(self.request, PTRACE_INTERRUPT)
+                retry(self.request, PTRACE_INTERRUPT)
                 deadline, overdue = time.monotonic() + _LONGEST_CALL, True
                 continue
             tid, stop = found
@@ -375,12 +375,12 @@ class Tracee:
 
     def pause_again(self, deliver: int = 0) -> Stop:
         """Take it to a stop like that of an interrupt, before it runs another instruction of its own."""
-        insist(self.interrupt)
+        retry(self.interrupt)
         return self.run_to_stop(PTRACE_CONT, deliver)
 
     def stop_event(self) -> int:
         """The PTRACE_EVENT that it is stopped at, or 0."""
-        return max(insist(self.signal_cause)[0], 0) >> 8
+        return max(retry(self.signal_cause)[0], 0) >> 8
 
     def rseq_area(self) -> int:
         """Where its restartable sequences are registered. 0 if nowhere, and before Linux 5.13."""

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from hwmon.errors import CommandNotFoundError, CommandNotRunnableError, HwmonError, UsageError
 from hwmon.kernel import process, procfs
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import retry
 from hwmon.plan import Plan
 
 ENDING_SIGNALS = (
@@ -126,7 +126,7 @@ class Child:
         """For a refusal that comes before the command's own code has run."""
         self.has_started = False
         with contextlib.suppress(ProcessLookupError):
-            insist(os.kill, self.pid, signal.SIGKILL)
+            retry(os.kill, self.pid, signal.SIGKILL)
 
     def _become_command(self, inheritance: Inheritance, waiting: int, failing: int) -> NoReturn:
         try:

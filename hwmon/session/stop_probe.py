@@ -45,9 +45,9 @@ def stop_ns() -> float:
 def reap(tracee: Tracee) -> None:
     """End a probe's child. It may be stopped at its exit, where a kill does nothing."""
     with contextlib.suppress(ProcessLookupError, ChildProcessError):
-        libc.insist(os.waitid, os.P_PID, tracee.tid, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # Still ours?
-        libc.insist(os.kill, tracee.tid, signal.SIGKILL)
+        libc.retry(os.waitid, os.P_PID, tracee.tid, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # Still ours?
+        libc.retry(os.kill, tracee.tid, signal.SIGKILL)
         with contextlib.suppress(ProcessLookupError):
-            libc.insist(tracee.detach)
-        while os.WIFSTOPPED(libc.insist(os.waitpid, tracee.tid, 0)[1]):
-            libc.insist(tracee.detach)
+            libc.retry(tracee.detach)
+        while os.WIFSTOPPED(libc.retry(os.waitpid, tracee.tid, 0)[1]):
+            libc.retry(tracee.detach)

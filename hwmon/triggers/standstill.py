@@ -7,7 +7,7 @@ from collections.abc import Collection
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import DeclinedError
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import retry
 from hwmon.kernel.ptrace import Tracee
 
 _PATIENCE = 10.0
@@ -23,7 +23,7 @@ def stop_all(threads: Collection[Tracee]) -> list[Tracee]:
     """
     running = [thread for thread in threads if not thread.is_stopped()]
     for thread in running:
-        insist(arch.interrupt, thread)
+        retry(arch.interrupt, thread)
     began, asleep = time.monotonic(), set[Tracee]()
     while running := [thread for thread in running if thread not in asleep and not thread.is_stopped()]:
         waited = time.monotonic() - began

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 from hwmon.kernel import procfs
 from hwmon.kernel.aarch64.displace import displace as displace
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import retry
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.procfs import Memory
 from hwmon.kernel.ptrace import TRAP_BRKPT, Point, SignalFrame, SystemCall, Tracee, Watchpoint
@@ -245,7 +245,7 @@ def recall_arguments(tracee: Tracee, number: int, pc: int) -> list[int]:
     try:
         return procfs.system_call(tracee.tid)
     finally:
-        insist(replace_syscall, tracee, -1)
+        retry(replace_syscall, tracee, -1)
 
 
 def _handler_will_run(tracee: Tracee, signal: int) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from hwmon.kernel import built
 from hwmon.kernel.aarch64 import cpu
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import retry
 from hwmon.kernel.ptrace import Tracee
 
 SYS_futex = 98
@@ -56,7 +56,7 @@ def point_at_block(registers: memoryview, address: int) -> None:
 
 
 def prepare_to_jump(registers: memoryview) -> None:
-    """Just after an indirect branch, the CPU would insist on a landing pad."""
+    """Just after an indirect branch, the CPU would retry on a landing pad."""
     registers[_PSTATE] &= ~_BRANCH_TYPE
 
 
@@ -77,7 +77,7 @@ def has_shadow_stack(_status: dict[str, str]) -> bool:
 
 def _is_at_syscall(tracee: Tracee, registers: Sequence[int]) -> bool:
     with contextlib.suppress(OSError):
-        return insist(tracee.peek, registers[cpu.PC]).startswith(cpu.SYSCALL)
+        return retry(tracee.peek, registers[cpu.PC]).startswith(cpu.SYSCALL)
     return False
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import recovery
-from hwmon.kernel.libc import PAGE_SIZE, insist
+from hwmon.kernel.libc import PAGE_SIZE, retry
 
 PT_LOAD = 1
 _ELF_64 = b"\x7fELF\x02"
@@ -68,7 +68,7 @@ class Routine:
                 self._write(slack.address, self._covered)
 
     def _read(self, address: int, size: int) -> bytes:
-        return insist(self._memory.read, address, size)
+        return retry(self._memory.read, address, size)
 
 
 def slacks(

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from hwmon.errors import Objection
 from hwmon.kernel import ptrace
 from hwmon.kernel.arch import arch, recovery
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import retry
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import NT_PRSTATUS, PTRACE_SYSCALL, StopKind, Tracee
 from hwmon.kernel.sandbox import filters
@@ -62,7 +62,7 @@ class Host(NamedTuple):
 def _vector_registers(tracee: Tracee) -> tuple[int, bytearray]:
     best, basic = arch.VECTOR_REGISTER_SETS
     try:
-        return best, insist(tracee.register_set, best)
+        return best, retry(tracee.register_set, best)
     except OSError:
         return basic, tracee.register_set(basic)
 
@@ -150,16 +150,16 @@ class Borrowed:
                 self.finish_call()
         # Only from this kind of stop does the kernel restart the call that the task was in.
         tracee.pause_again(self._signal_to_queue())
-        insist(tracee.set_signal_mask, self._mask)
+        retry(tracee.set_signal_mask, self._mask)
         if self._vectors:
-            insist(tracee.store_register_set, *self._vectors)
-        insist(tracee.store_register_set, NT_PRSTATUS, self._registers)
+            retry(tracee.store_register_set, *self._vectors)
+        retry(tracee.store_register_set, NT_PRSTATUS, self._registers)
         for address, data in self._overwritten.items():
             self._host.write(address, data)
-        insist(tracee.registers)  # So that `last_registers` are its own again.
-        insist(tracee.interrupt)  # A job-control stop that began meanwhile is then reported.
+        retry(tracee.registers)  # So that `last_registers` are its own again.
+        retry(tracee.interrupt)  # A job-control stop that began meanwhile is then reported.
         if self._owes_stop:
-            insist(os.kill, tracee.tid, signal.SIGSTOP)
+            retry(os.kill, tracee.tid, signal.SIGSTOP)
 
     def require(self, *calls: Call) -> None:
         """Before a function that may make these system calls."""
@@ -186,7 +186,7 @@ class Borrowed:
         while not self._has_returned():
             call = self._run_to_syscall()[arch.SYSCALL_IN_PROGRESS]
             if call == arch.SYS_clone and not self._has_returned():
-                insist(self._tracee.request, PTRACE_SYSCALL)
+                retry(self._tracee.request, PTRACE_SYSCALL)
                 self.is_running = True
                 return
 
@@ -273,7 +273,7 @@ class Borrowed:
         while (stop := self._next_stop()).kind is not StopKind.SYSCALL:
             if stop is ptrace.OVERDUE:
                 raise DeclinedError("the call did not return")
-            if stop.signal in _FAULTS and insist(tracee.signal_cause)[0] > 0:
+            if stop.signal in _FAULTS and retry(tracee.signal_cause)[0] > 0:
                 raise DeclinedError("the call crashed")
             self._note_signal(stop.signal)
         self._is_at_entry = not self._is_at_entry
@@ -295,7 +295,7 @@ class Borrowed:
         """The kernel queues a blocked signal again, as it was sent."""
         tracee, number = self._tracee, self._deliver
         if number:
-            insist(tracee.set_signal_mask, insist(tracee.signal_mask) | signal_bit(number))
+            retry(tracee.set_signal_mask, retry(tracee.signal_mask) | signal_bit(number))
         self._deliver = 0
         return number
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hwmon.kernel.arch import arch, continuation
 from hwmon.kernel.borrow.task import RED_ZONE
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import retry
 from hwmon.kernel.ptrace import SystemCall, Tracee
 from hwmon.kernel.transfers.rest import DATA_BYTES, Rest
 
@@ -83,7 +83,7 @@ def take_out(tracee: Tracee, registers: memoryview, routine: int) -> Progress | 
     """
     offset, frame = registers[arch.PC] - routine, registers[arch.SP]
     if continuation.leave(tracee.read, registers, offset):
-        insist(tracee.store_registers)
+        retry(tracee.store_registers)
         return None
     data = tracee.read(frame, _TIMEOUT_AT)
     kept, pc, _, moved, first, second, first_length = _STATE.unpack_from(data)
@@ -106,5 +106,5 @@ def take_out(tracee: Tracee, registers: memoryview, routine: int) -> Progress | 
     registers[arch.SP] = frame + FRAME_BYTES
     registers[arch.PC] = pc
     continuation.prepare_to_return(registers)
-    insist(tracee.store_registers)
+    retry(tracee.store_registers)
     return Progress(SystemCall(number, tuple(arguments), frame + FRAME_BYTES, pc), moved, is_over)

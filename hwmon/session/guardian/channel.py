@@ -4,7 +4,7 @@ import os
 import pickle
 import select
 
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import retry
 from hwmon.kernel.poller import Poller
 from hwmon.listener import Listener
 from hwmon.result import Note, Result
@@ -49,13 +49,13 @@ class Channel(Listener):
 
     def finish(self, outcome: Result | Exception, stays: bool) -> None:
         """`stays` tells the front not to wait for the guardian's end."""
-        insist(os.set_blocking, self._fd, True)
+        retry(os.set_blocking, self._fd, True)
         pickle.dump(("outcome", (outcome, stays)), self)
 
     def write(self, part: bytes) -> None:
         """For `pickle.dump`, so that the front reads a large result while the rest is being pickled."""
         self._unsent += part
-        insist(self._flush)
+        retry(self._flush)
 
     def _send(self, method: str, *arguments: object) -> None:
         idle = not self._unsent

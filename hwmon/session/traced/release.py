@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from hwmon.kernel import ptrace
 from hwmon.kernel.arch import arch
-from hwmon.kernel.libc import T, insist
+from hwmon.kernel.libc import T, retry
 from hwmon.kernel.ptrace import Stop, StopKind, StopQueue, Tracee
 from hwmon.session.traced import signal_routing
 from hwmon.session.traced.tasks import Process, Task
@@ -22,7 +22,7 @@ PATIENCE = 2.0
 
 def attempt(step: Callable[..., T], *arguments: object) -> T | None:
     with contextlib.suppress(Exception):
-        return insist(step, *arguments)
+        return retry(step, *arguments)
     return None
 
 

@@ -10,7 +10,7 @@ import struct
 
 from hwmon.kernel import libc, ptrace
 from hwmon.kernel.arch import arch
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import retry
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.sandbox import namespaces
 from hwmon.session.traced.tasks import Process, Task
@@ -67,7 +67,7 @@ def put_back(task: Task, own_mask: int) -> None:
         tracee.set_signal_mask(mask | signal_bit(number))
         tracee.pause_again(number)
         task.deliver = 0
-        insist(tracee.set_signal_mask, mask)
+        retry(tracee.set_signal_mask, mask)
 
 
 def let_carrier_through(task: Task) -> None:
@@ -102,7 +102,7 @@ def before_child_ends(parent: Process, child: int) -> None:
 def before_thread_ends(task: Task) -> None:
     """A signal that was handed to it just too late would end with it, so any thread may have that."""
     for number, info in _pending_from_us(task):
-        insist(libc.syscall, arch.SYS_rt_sigqueueinfo, task.process.pid, number, info)
+        retry(libc.syscall, arch.SYS_rt_sigqueueinfo, task.process.pid, number, info)
 
 
 def is_about_to_get_one(task: Task) -> bool:
@@ -112,15 +112,15 @@ def is_about_to_get_one(task: Task) -> bool:
 
 def restore_code(task: Task) -> bool:
     """At its stop for a signal. Whether that is one that we have handed over."""
-    if not (task.process.has_handed_signals and _is_handed_over(info := insist(task.tracee.signal_info))):
+    if not (task.process.has_handed_signals and _is_handed_over(info := retry(task.tracee.signal_info))):
         return False
     if task.blocked_carrier and task.blocked_carrier[0] == task.deliver:
-        insist(task.tracee.set_signal_mask, insist(task.tracee.signal_mask) | signal_bit(task.deliver))
+        retry(task.tracee.set_signal_mask, retry(task.tracee.signal_mask) | signal_bit(task.deliver))
         task.blocked_carrier = None
     number, code = divmod(_HEAD.unpack_from(info)[1] - _MARK, 256)
     _HEAD.pack_into(info, 0, number, 0, code + _LOWEST_CODE)
     task.deliver = number
-    insist(task.tracee.set_signal_info, info)
+    retry(task.tracee.set_signal_info, info)
     return True
 
 

@@ -14,7 +14,7 @@ from typing import BinaryIO, Generic, TypeVar
 import msgspec
 
 from hwmon.kernel import process
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import retry
 from hwmon.symbols.cache.facts import Answers, Facts
 from hwmon.symbols.slow_work import SlowWork
 
@@ -86,7 +86,7 @@ class SharedWork(Generic[T]):
     def _end_helpers(self) -> None:
         with self._work.unwatched() if self._pipes else contextlib.nullcontext():
             for pid in self._helpers:
-                insist(os.kill, pid, signal.SIGKILL)
-                insist(os.waitpid, pid, 0)
+                retry(os.kill, pid, signal.SIGKILL)
+                retry(os.waitpid, pid, 0)
             for pipe in self._pipes.values():
                 os.close(pipe)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hwmon.counting.caveats import Caveat
 from hwmon.kernel import ptrace
 from hwmon.kernel.arch import arch
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import retry
 from hwmon.kernel.ptrace import Point, Tracee
 from hwmon.triggers.backend import Counting, WatchedThread
 from hwmon.triggers.breakpoints.engines.choice import Engines
@@ -269,7 +269,7 @@ class BreakpointThread(WatchedThread):
         self.trap_signal.requeue(self.tracee)
         if is_at_trap and not self._stepping_from:
             self._cause = arch.TRAP_CODE, trap
-            insist(self._move_to, trap)
+            retry(self._move_to, trap)
         else:
             self._cause = ptrace.TRAP_TRACE if self._stepping_from else ptrace.TRAP_HWBKPT, pc
         return True

@@ -16,7 +16,7 @@ import struct
 from hwmon.kernel import ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import Borrowed, DeclinedError, Editor
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import retry
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Tracee
 from hwmon.kernel.sandbox.calls import ANY, Call
@@ -35,22 +35,22 @@ def _mask_at_waiting_hit(tracee: Tracee) -> int | None:
     """None unless the thread is stopped at a hit, or on its way to that stop."""
     with contextlib.suppress(OSError):  # If we had no descriptor for its status, it has not run since.
         # In this order, since it may go from the one to the other meanwhile.
-        pending, mask = insist(tracee.signal_sets, "SigPnd", "SigBlk")
-        if pending & ~mask & _TRAP or insist(tracee.signal_cause)[0] in _HIT_CODES:
+        pending, mask = retry(tracee.signal_sets, "SigPnd", "SigBlk")
+        if pending & ~mask & _TRAP or retry(tracee.signal_cause)[0] in _HIT_CODES:
             return mask
     return None
 
 
 def _is_stopped_with_sent_signal(tracee: Tracee) -> bool:
     with contextlib.suppress(ProcessLookupError):
-        return insist(tracee.signal_cause)[0] <= 0
+        return retry(tracee.signal_cause)[0] <= 0
     return False
 
 
 def _will_return_to_unblocked(tracee: Tracee, memory: Editor) -> bool:
     """Whether the thread is in a handler that began while SIGTRAP was not blocked."""
     try:
-        frames = insist(memory.signal_frames, tracee.tid, tracee.registers()[arch.SP])
+        frames = retry(memory.signal_frames, tracee.tid, tracee.registers()[arch.SP])
     except OSError as error:
         if error.errno not in (errno.EMFILE, errno.ENFILE):
             raise
@@ -189,7 +189,7 @@ class TrapSignal:
 
     def requeue(self, tracee: Tracee) -> None:
         """Make the signal that was forced through wait again."""
-        insist(tracee.set_signal_mask, insist(tracee.signal_mask) | _TRAP)
+        retry(tracee.set_signal_mask, retry(tracee.signal_mask) | _TRAP)
         tracee.pause_again(signal.SIGTRAP)
         self._may_have_caused_reset, self._may_hide_hit = True, False
 

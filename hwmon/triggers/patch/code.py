@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hwmon.kernel import editor, procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.editor import DeclinedError, Editor, FileCode
-from hwmon.kernel.libc import PAGE_SIZE, insist
+from hwmon.kernel.libc import PAGE_SIZE, retry
 from hwmon.kernel.ptrace import Tracee
 from hwmon.symbols.slow_work import SlowWork
 from hwmon.triggers.patch.coverage import LoadedPiece, PiecePlan
@@ -288,10 +288,10 @@ def move_threads(stopped: Iterable[Tracee], moves: Mapping[int, int]) -> None:
     """Send each thread that stands at a key to its value."""
     for thread in stopped if moves else ():
         with contextlib.suppress(ProcessLookupError):
-            registers = insist(thread.registers)
+            registers = retry(thread.registers)
             if place := moves.get(registers[arch.PC]):
                 registers[arch.PC] = place
-                insist(thread.store_registers)
+                retry(thread.store_registers)
 
 
 def write_stubs(memory: Editor, patches: Iterable[Patch]) -> None:

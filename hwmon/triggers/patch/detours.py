@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hwmon.kernel.arch import arch, recovery
 from hwmon.kernel.editor import DeclinedError, Editor
-from hwmon.kernel.libc import insist
+from hwmon.kernel.libc import retry
 from hwmon.kernel.process import signal_bit
 from hwmon.kernel.ptrace import Tracee
 from hwmon.triggers.patch.code import Patch
@@ -107,8 +107,8 @@ class Detours:
 
     def _finish(self, thread: Tracee) -> None:
         """The mask comes first: with its new registers, the thread would no longer restore that by itself."""
-        insist(thread.set_signal_mask, self._taken[thread].own_mask)
-        insist(thread.store_registers)
+        retry(thread.set_signal_mask, self._taken[thread].own_mask)
+        retry(thread.store_registers)
         del self._taken[thread]
 
     def _stub_that_follows(self, taken: _Taken, address: int) -> int | None:

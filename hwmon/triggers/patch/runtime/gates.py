@@ -7,7 +7,7 @@ from hwmon.kernel import libc, process, ptrace
 from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C, CGate
 from hwmon.kernel.editor import DeclinedError, Editor
-from hwmon.kernel.libc import MACHINE, insist
+from hwmon.kernel.libc import MACHINE, retry
 from hwmon.kernel.ptrace import Tracee
 from hwmon.triggers.patch.runtime.layout import SYMBOLS, pack, size_of
 
@@ -109,9 +109,9 @@ class GatesByRegister(Gates):
 
     @staticmethod
     def forget_block(thread: Tracee, block: int) -> None:
-        base = insist(thread.request, ptrace.PTRACE_PEEKUSER, GatesByRegister._BASE)
+        base = retry(thread.request, ptrace.PTRACE_PEEKUSER, GatesByRegister._BASE)
         if base - C.GS_ABOVE_GATE - block in range(C.GATES_AT, C.GUARDIAN_AT):
-            insist(thread.request, ptrace.PTRACE_POKEUSER, GatesByRegister._BASE, 0)
+            retry(thread.request, ptrace.PTRACE_POKEUSER, GatesByRegister._BASE, 0)
 
 
 class GatesByPointer(Gates):
