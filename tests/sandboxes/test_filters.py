@@ -85,7 +85,7 @@ def test_filter_that_kills_for_one_call_after_the_start(launch, service, ordinar
     assert run.stdout == "done\n" and total(run.region)[:2] == (2 * CALLS_IN_A_STEP, 2 * CALLS_IN_A_STEP)
 
 
-@pytest.mark.parametrize("name", ["connect", "exit"])
+@pytest.mark.parametrize("name", ["connect", "exit", "close_range"])
 def test_hwmons_own_filter_kills_for_a_call_that_only_the_target_would_make(
     count_launched, confine, service, name
 ):

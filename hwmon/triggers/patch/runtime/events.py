@@ -8,7 +8,6 @@ from typing import NamedTuple
 from hwmon.errors import Objection
 from hwmon.events.scheduling.core_types import ThreadGroups
 from hwmon.kernel import libc, perf, procfs
-from hwmon.kernel.arch import arch
 from hwmon.kernel.built.runtime_types import C
 
 AT_HWCAP2 = 26
@@ -38,11 +37,7 @@ def counts_steps(groups: Sequence[Sequence[perf.Attr]]) -> bool:
 def machine_objection() -> Objection | None:
     is_x86 = libc.MACHINE == "x86_64"
     if is_x86 and not procfs.auxiliary_vector(os.getpid()).get(AT_HWCAP2, 0) & HWCAP2_FSGSBASE:
-        return Objection("probes take a CPU with FSGSBASE", "Use Linux 5.9 or later, without nofsgsbase.")
-    try:
-        libc.syscall(arch.SYS_close_range, (1 << 32) - 1, (1 << 32) - 1, 0)
-    except OSError:
-        return Objection("probes take the system call close_range", "Use Linux 5.9 or later.")
+        return Objection("probes take a CPU with FSGSBASE", "Boot without nofsgsbase.")
     source = procfs.read("/sys/devices/system/clocksource/clocksource0/current_clocksource").strip()
     if source and source not in _CLOCKS_IN_THE_VDSO:
         return Objection(
