@@ -127,7 +127,7 @@ class Tallies(dict[str | None, Tally]):
         "timed_stops",
         "trap_stops",
         "tree",
-    )  # fmt: skip
+    )
 
     def __init__(
         self,
@@ -165,6 +165,15 @@ class Tallies(dict[str | None, Tally]):
         """hwmon has spent the time from then until now on finding or patching functions."""
         self.set_up_at = time.monotonic_ns()
         self.setup_ns += self.set_up_at - began
+
+    def end_hold(self, began: int) -> int:
+        """hwmon has kept the thread stopped since then, or since it asked for a pause. Returns how long."""
+        now = time.monotonic_ns()
+        held_ns = now - min(began, self.paused_at or began)
+        self.paused_at = 0
+        self.held_ns += held_ns
+        self.calls.add_hold(now, held_ns)
+        return held_ns
 
     def has_had_calls(self, calls: int) -> bool | None:
         """Whether each region that the thread has used has had so many. None if it has used none."""

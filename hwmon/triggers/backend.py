@@ -4,7 +4,6 @@ An address space has one `Backend`, patch or breakpoints, and that has a `Watche
 A thread that is not counted is watched all the same, because it runs the same changed code.
 """
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
@@ -134,13 +133,9 @@ class WatchedThread(ABC):
         """hwmon has kept the thread stopped for so long, which is in their wall time."""
 
     def held_since(self, began: int) -> None:
+        """Put the time from then until now down to hwmon, in the thread and in its open calls."""
         if self.counting:
-            tallies, now = self.counting.tallies, time.monotonic_ns()
-            held = now - min(began, tallies.paused_at or began)
-            self.charge_open_calls(held)
-            tallies.paused_at = 0
-            tallies.held_ns += held
-            tallies.calls.add_hold(now, held)
+            self.charge_open_calls(self.counting.tallies.end_hold(began))
 
     @property
     def has_trap_handler(self) -> bool:

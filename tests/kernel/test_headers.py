@@ -9,7 +9,7 @@ from hwmon.kernel.libc import MACHINE
 from hwmon.kernel.sandbox import bpf, filters, own_filters
 from hwmon.kernel.transfers import descriptors, rest
 from hwmon.session.sampling.taking import reasons
-from hwmon.session.traced import restarted_waits, signal_routing, task_records, trigger_setup
+from hwmon.session.traced import signal_routing, trigger_setup
 from hwmon.triggers.breakpoints import hooks, trap_signal
 from hwmon.triggers.patch.runtime import system_calls
 
@@ -90,9 +90,7 @@ def claims():
         descriptors,
         rest,
         editor,
-        restarted_waits,
         signal_routing,
-        task_records,
         trigger_setup,
         hooks,
         trap_signal,

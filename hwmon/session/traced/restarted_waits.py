@@ -28,8 +28,6 @@ from hwmon.kernel.transfers.rest import MSG_WAITALL
 from hwmon.session.traced import wait_timeouts
 from hwmon.session.traced.task_records import SmallRings
 
-PERF_RECORD_MISC_SWITCH_OUT = 1 << 13
-PERF_RECORD_MISC_SWITCH_OUT_PREEMPT = 1 << 14
 _GOING_ON = (Call("restart_syscall"),)
 _ALL_OR_NOTHING = ("epoll_wait", "epoll_pwait", "epoll_pwait2", "rt_sigtimedwait", "semtimedop")
 _FLAGS_ARGUMENT = {"recvfrom": 3, "recvmsg": 2}
@@ -193,7 +191,7 @@ class Waits:
                 break
             if not records:
                 return self._recorded_from
-            if not records[-1][0] & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT:
+            if not records[-1][0] & ring.PERF_RECORD_MISC_SWITCH_OUT_PREEMPT:
                 return float((records[-1][1] + namespaces.own_clock_offset()) / 1e9)
         return time.monotonic()
 

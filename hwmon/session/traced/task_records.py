@@ -9,7 +9,6 @@ from hwmon.kernel import perf, procfs, ring
 from hwmon.kernel.libc import PAGE_SIZE
 from hwmon.kernel.poller import Poller
 
-PERF_RECORD_MISC_COMM_EXEC = 1 << 13
 _FORK = struct.Struct("8xI")
 _MAPPING = struct.Struct("8xQQQ8xQ16x")
 _MOST_RINGS = 1024
@@ -64,7 +63,7 @@ class TaskRecords:
         for kind, flags, body in ring.records(self._ring.take()):
             if kind == ring.PERF_RECORD_FORK:
                 self._born(_FORK.unpack_from(body)[0])
-            elif kind == ring.PERF_RECORD_COMM and flags & PERF_RECORD_MISC_COMM_EXEC:
+            elif kind == ring.PERF_RECORD_COMM and flags & ring.PERF_RECORD_MISC_COMM_EXEC:
                 self._in_exec = True
             elif kind == ring.PERF_RECORD_MMAP2 and self._mapped and not self._in_exec:
                 start, length, offset, inode = _MAPPING.unpack_from(body)

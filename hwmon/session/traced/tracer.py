@@ -447,14 +447,10 @@ def _charge_stop(row: ThreadRow | None, began: int, is_setup: bool) -> int:
     """Returns how long the thread was held. Winding up a process at its exit counts as set-up too."""
     if not row:
         return 0
-    tallies, now = row.tallies, time.monotonic_ns()
-    tallies.stops += 1
-    held = now - min(began, tallies.paused_at or began)
-    tallies.held_ns += held
+    row.tallies.stops += 1
+    held_ns = row.tallies.end_hold(began)
     if is_setup:
-        tallies.add_setup(began)
-    tallies.calls.add_hold(now, held)
-    tallies.paused_at = 0
+        row.tallies.add_setup(began)
     if row.ended:
-        row.ended = now
-    return held
+        row.ended = time.monotonic_ns()
+    return held_ns

@@ -40,8 +40,8 @@ class Gates(ABC):
         With `shares_pointer`, it is the child of a vfork or the parent, which never run together.
         """
 
-    @abstractmethod
-    def open(self, thread: Tracee, memory: ProbeMemory) -> None: ...
+    def open(self, thread: Tracee, memory: ProbeMemory) -> None:
+        self._write(self._numbers[thread], memory)
 
     @abstractmethod
     def release(self, thread: Tracee) -> None:
@@ -91,9 +91,6 @@ class GatesByRegister(Gates):
         self._numbers[thread] = self._free.pop()
         return True
 
-    def open(self, thread: Tracee, memory: ProbeMemory) -> None:
-        self._write(self._numbers[thread], memory)
-
     def release(self, thread: Tracee) -> None:
         if thread in self._numbers:
             self._free.append(self._numbers.pop(thread))
@@ -139,9 +136,6 @@ class GatesByPointer(Gates):
         self._owners[number] = thread
         self._numbers[thread] = number
         return True
-
-    def open(self, thread: Tracee, memory: ProbeMemory) -> None:
-        self._write(self._numbers[thread], memory)
 
     def release(self, thread: Tracee) -> None:
         number = self._numbers.pop(thread, -1)

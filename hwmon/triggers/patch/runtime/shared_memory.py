@@ -24,10 +24,6 @@ class SharedMemory:
     def at(self, offset: int, structure: type[Structure]) -> Structure:
         return view(self._checked(offset, size_of(structure)), structure)
 
-    def array_at(self, offset: int, structure: type[Structure], length: int) -> list[Structure]:
-        size = size_of(structure)
-        return [self.at(offset + index * size, structure) for index in range(length)]
-
     def bytes_at(self, offset: int, size: int) -> memoryview:
         return libc.view(self._checked(offset, size), size)
 
