@@ -2,8 +2,16 @@
 
 from collections.abc import Iterable
 from enum import Enum
+from typing import NamedTuple
 
 from hwmon.result import Status
+
+
+class _EngineRemedy(NamedTuple):
+    """Advice to use one of these `engines`, which is no help to a thread that had it already."""
+
+    text: str
+    engines: tuple[str, ...]
 
 
 class Caveat(Enum):
@@ -13,14 +21,17 @@ class Caveat(Enum):
         "exit-unseen",
         Status.PARTIAL,
         "a call ended without passing an exit that hwmon watches (a switch of stacks, or a longjmp or "
-        "exception in an attached target), so its cost is left out. "
-        "Name it alone, with --engine ptrace.",
+        "exception in an attached target), so its cost is left out.",
+        _EngineRemedy("Name it alone, with --engine ptrace.", ("ptrace",)),
     )
     EXIT_UNSURE = (
         "exit-unseen",
         Status.PARTIAL,
         "a call may have been left by a longjmp or an exception that hwmon did not see, so its cost is left "
-        "out. Name it alone, with --engine ptrace, which sees those in an attached program too.",
+        "out.",
+        _EngineRemedy(
+            "Name it alone, with --engine ptrace, which sees those in an attached program too.", ("ptrace",)
+        ),
     )
     RETURN_UNWATCHED = (
         "return-unwatched",
@@ -31,8 +42,8 @@ class Caveat(Enum):
     TAIL_CALL_UNWATCHED = (
         "return-unwatched",
         Status.PARTIAL,
-        "a call ended in a tail call into code that hwmon cannot patch, so its cost is left out. "
-        "Use --engine software.",
+        "a call ended in a tail call into code that hwmon cannot patch, so its cost is left out.",
+        _EngineRemedy("Use --engine software.", ("software",)),
     )
     WORKERS_UNWATCHED = (
         "workers-unwatched",
@@ -54,13 +65,14 @@ class Caveat(Enum):
     STACK_FAULT_TAKEN = (
         "stack-fault-taken",
         Status.APPROXIMATE,
-        "a probe was the first to touch a page of the stack, so a page fault may be in the wrong region. "
-        "Use --engine software.",
+        "a probe was the first to touch a page of the stack, so a page fault may be in the wrong region.",
+        _EngineRemedy("Use --engine software.", ("software",)),
     )
     READINGS_DIFFER = (
         "readings-differ",
         Status.PARTIAL,
-        "what hwmon read inside the process does not agree with the kernel's count. Use --engine software.",
+        "what hwmon read inside the process does not agree with the kernel's count.",
+        _EngineRemedy("Use --engine software.", ("software",)),
     )
     DISARMED = (
         "throttled",
@@ -72,8 +84,8 @@ class Caveat(Enum):
         "loop-slowed",
         Status.COUNTED,
         "a loop that it may run shares a cache line with a hardware breakpoint, which can make that loop "
-        "several times slower. Its times and cycles are approximate, and other counts are not affected. "
-        "Use --engine patch, or --engine software.",
+        "several times slower. Its times and cycles are approximate, and other counts are not affected.",
+        _EngineRemedy("Use --engine patch, or --engine software.", ("patch", "software")),
     )
     ENDED_IN_A_PROBE = (
         "ended-in-a-probe",
@@ -97,14 +109,14 @@ class Caveat(Enum):
     RECORDS_LOST = (
         "records-lost",
         Status.PARTIAL,
-        "calls came faster than hwmon could read them, and some are missing. "
-        "Raise `ulimit -l`, or use --engine ptrace.",
+        "calls came faster than hwmon could read them, and some are missing.",
+        _EngineRemedy("Raise `ulimit -l`, or use --engine ptrace.", ("ptrace",)),
     )
     HITS_MISSED = (
         "hits-missed",
         Status.PARTIAL,
-        "the breakpoints were switched out together with the counters, and calls may be missing. "
-        "Use --engine ptrace.",
+        "the breakpoints were switched out together with the counters, and calls may be missing.",
+        _EngineRemedy("Use --engine ptrace.", ("ptrace",)),
     )
     CORE_TYPE_CHANGED = (
         "core-type-changed",
@@ -139,11 +151,15 @@ class Caveat(Enum):
         "the stop location was not reached, so counting ran to the end.",
     )
 
-    def __init__(self, code: str, status: Status, text: str) -> None:
-        self.code, self.status, self.text = code, status, text
+    def __init__(self, code: str, status: Status, text: str, remedy: _EngineRemedy | None = None) -> None:
+        self.code = code
+        self.status = status
+        self._text = text
+        self._remedy = remedy
 
     def text_for(self, engines: Iterable[str]) -> str:
-        """Where the remedy is an engine that these threads had already, another one."""
-        if any(f"--engine {engine}" in self.text for engine in engines):
-            return f"{self.text.rpartition('. ')[0]}. Name a function that calls it instead."
-        return self.text
+        """What happened and what to do, for threads that were counted by these engines."""
+        if not self._remedy:
+            return self._text
+        is_tried = any(engine in self._remedy.engines for engine in engines)
+        return f"{self._text} {'Name a function that calls it instead.' if is_tried else self._remedy.text}"

@@ -31,8 +31,9 @@ from hwmon.triggers.backend import Counting, EngineCost, Loading
 from hwmon.triggers.breakpoints.backend import BreakpointBackend
 from hwmon.triggers.breakpoints.engines.choice import engine_class
 from hwmon.triggers.breakpoints.regions import ThreadRegions
-from hwmon.triggers.context import FoundRegion, TriggerContext
+from hwmon.triggers.context import TriggerContext
 from hwmon.triggers.engine_names import PATCH_ENGINE
+from hwmon.triggers.found_region import FoundRegion
 from hwmon.triggers.patch import backend as patch_backend
 from hwmon.triggers.rules import Rule, RuleSet, Start
 

@@ -3,6 +3,7 @@
 import itertools
 from typing import NamedTuple
 
+from hwmon.counting.run_context import RunContext
 from hwmon.kernel import procfs
 from hwmon.kernel.editor import Editor
 from hwmon.kernel.ptrace import Tracee
@@ -20,6 +21,10 @@ class AddressSpace(NamedTuple):
     image: ProcessImage
     memory: Editor
     threads: set[Tracee]
+
+    @property
+    def run(self) -> RunContext:
+        return self.context.run
 
 
 def own_stack(tid: int, thread_pointer: int) -> range:

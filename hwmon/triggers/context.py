@@ -1,56 +1,36 @@
 """What all watched processes of one run share: what has been found of each region, and how to refuse."""
 
-from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 
 from hwmon.counting.run_context import RunContext
 from hwmon.errors import CannotMeasureError
 from hwmon.kernel.ring import RingBudget
-from hwmon.result import Site, Status, worst
-from hwmon.triggers.engine_names import ENGINES
-
-
-class FoundRegion:
-    """`request` is the position of the option that asked for the region.
-
-    It `is_named` unless it is one of a glob's matches, or --top has chosen it.
-    """
-
-    def __init__(self, request: int, is_named: bool = True) -> None:
-        self.request, self.is_named = request, is_named
-        self.sites: dict[Site, None] = {}
-        self.status = Status.COUNTED
-        self.is_unwatched = False
-        self.is_alias = False
-        """Somewhere, its code is counted under another name."""
-        self.has_calls = True
-        """False if some of its inlined copies do not tell how often they are called."""
-        self.engines: Counter[str] = Counter()
-        """How many threads or processes have it under each."""
-
-    @property
-    def engine(self) -> str | None:
-        """The last in the list of engines that any thread needed."""
-        in_use = (name for name, users in self.engines.items() if users > 0)
-        return max(in_use, key=ENGINES.index, default=None)
-
-    @property
-    def best_status(self) -> Status:
-        """One that no engine could watch anywhere may have had any number of calls."""
-        return Status.NOT_COUNTED if self.is_unwatched and not self.engine else self.status
-
-    def add(self, sites: Iterable[Site] = (), status: Status = Status.COUNTED) -> None:
-        self.sites.update(dict.fromkeys(sites))
-        self.status = worst(self.status, status)
+from hwmon.result import Status
+from hwmon.triggers.breakpoints.slowdown_limit import SlowdownLimit
+from hwmon.triggers.engine_names import PATCH_ENGINE
+from hwmon.triggers.found_region import FoundRegion
 
 
 class TriggerContext:
     def __init__(self, run: RunContext) -> None:
         self.run, self.launched = run, bool(run.plan.command)
+        self.is_auto = run.plan.triggers.engine == "auto"
+        """The user has left the choice of engine to hwmon."""
+        self.must_patch = run.plan.triggers.engine == PATCH_ENGINE
         self.found: dict[str, FoundRegion] = {}
         self.budget = RingBudget()
         self.refusable = True
         """The target has not started, or has not been touched."""
+
+    @cached_property
+    def breakpoint_limit(self) -> SlowdownLimit:
+        """A run has one, so that a region stays disarmed in the programs that it goes on to start."""
+        return SlowdownLimit(self.run, self.found)
+
+    @property
+    def remedy_for_lost_workers(self) -> str:
+        return "Add --trigger-scope process." if self.is_auto else "Use --engine auto."
 
     def refuse(self, message: str, regions: Iterable[str] | None = None) -> None:
         """Too late to refuse the run, it marks these regions, or all, as partial."""

@@ -12,8 +12,8 @@ from hwmon.symbols.names.location import Location, parse_location
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.search.selection import Selection, alias_notes, region_names
 from hwmon.symbols.sites import CodeSite, Match, Variable
-from hwmon.triggers.context import FoundRegion
 from hwmon.triggers.engine_names import PATCH_ENGINE
+from hwmon.triggers.found_region import FoundRegion
 from hwmon.triggers.rules import Rule, Start
 
 _MID_FUNCTION = ("line", "address")

@@ -11,7 +11,6 @@ from hwmon.kernel import procfs
 from hwmon.kernel.editor import DeclinedError, Editor
 from hwmon.kernel.ptrace import Tracee
 from hwmon.phrases import listed
-from hwmon.result import Status
 from hwmon.symbols.process.image import ProcessImage
 from hwmon.symbols.process.loading import code_of_files
 from hwmon.symbols.sites import CodeSite
@@ -23,7 +22,7 @@ from hwmon.triggers.breakpoints.backend import BreakpointBackend
 from hwmon.triggers.context import TriggerContext
 from hwmon.triggers.finder import Finder
 from hwmon.triggers.never_fired import NeverFired
-from hwmon.triggers.parallel.reach import is_starting_a_worker, may_lose_workers
+from hwmon.triggers.parallel.lost_workers import LostWorkers
 from hwmon.triggers.patch import leftovers
 from hwmon.triggers.patch.backend import PatchBackend
 from hwmon.triggers.patch.coverage import Coverage
@@ -31,7 +30,6 @@ from hwmon.triggers.patch.process import Declined
 from hwmon.triggers.rules import Rule, RuleSet
 
 _MOST_MAPPINGS = 4096
-_FOLLOWING = "Looking for calls of OpenMP"
 
 
 class Program:
@@ -59,10 +57,7 @@ class Program:
         self._is_attached = self._is_starting = self._is_update_due = False
         self._watched: set[int] = set()
         """Every address at which a region has started."""
-        self._has_workers = False
-        """An OpenMP runtime has started a thread, or may have before we attached."""
-        self._losing_workers: list[str] = []
-        """The regions that may hand out work which breakpoints do not see, until they are marked."""
+        self._lost_workers = LostWorkers(self.space)
         self._recorded: set[procfs.Mapping] = set()
         self._known = _placements(image.mappings)
 
@@ -90,8 +85,8 @@ class Program:
     ) -> None:
         """With every thread stopped. `idle` can be borrowed, and `planned` was worked out beforehand."""
         self._is_attached = True
-        self._has_workers = len(threads) > 1
         self.space.threads.update(threads)
+        self._lost_workers.attached()
         old_stubs = leftovers.remove(self.space, tid, idle)
         self._find(idle)
         if choice.wants_patch(self._context.run, self._rules, self._image, idle):
@@ -105,24 +100,23 @@ class Program:
     def add_child(self, parent: Tracee, child: Tracee, counting: Counting | None, kin: Kin) -> None:
         self.space.threads.add(child)
         self.backend.watch_child(parent, child, counting, kin)
-        if kin is Kin.THREAD and not self._has_workers:
-            self._has_workers = is_starting_a_worker(self._image, self.space.memory, parent)
-            self._mark_lost_workers()
+        if kin is Kin.THREAD:
+            self._lost_workers.thread_started(parent)
 
     def fork(self, parent: Tracee, child: Tracee, counting: Counting) -> "Program":
-        twin = Program(self._context, self._finder, self._never_fired, self._image.copy(), child.tid)
-        twin._rules = self._rules
-        twin._sources = self._sources
-        twin._declined = self._declined
-        twin._implementations = dict(self._implementations)
-        twin._resolvers = set(self._resolvers)
-        twin._entry = self._entry
-        twin._watched = set(self._watched)
-        twin._is_attached = self._is_attached
-        twin._is_update_due = True
-        twin.space.threads.add(child)
-        twin.backend = self.backend.fork(twin.space, parent, child, counting)
-        return twin
+        forked = Program(self._context, self._finder, self._never_fired, self._image.copy(), child.tid)
+        forked._rules = self._rules
+        forked._sources = self._sources
+        forked._declined = self._declined
+        forked._implementations = dict(self._implementations)
+        forked._resolvers = set(self._resolvers)
+        forked._entry = self._entry
+        forked._watched = set(self._watched)
+        forked._is_attached = self._is_attached
+        forked._is_update_due = True
+        forked.space.threads.add(child)
+        forked.backend = self.backend.fork(forked.space, parent, child, counting)
+        return forked
 
     def pause(self, tracee: Tracee) -> None:
         """At a stop that we asked for, or a thread's first."""
@@ -180,36 +174,11 @@ class Program:
         if self._declined and self._rules.rules:
             reason, remedy, regions = self._declined
             choice.note_breakpoints(self._context.run, Objection(reason, remedy), regions)
-        self._losing_workers = self._regions_that_may_lose_workers()
-        self._mark_lost_workers()
+        self._lost_workers.update(() if isinstance(self.backend, PatchBackend) else self._rules.rules)
         if stopped and self._is_starting and not self.backend.is_giving_way:
             self.backend.threads[stopped].arm(can_borrow=True)
             if self._entry is None:
                 self._is_starting = self._context.refusable = False
-
-    def _regions_that_may_lose_workers(self) -> list[str]:
-        if isinstance(self.backend, PatchBackend) or self._context.run.plan.triggers.scope != "thread":
-            return []
-        rules = self._rules.rules if library_functions.has_openmp(self._image) else ()
-        work = self._image.work
-        with contextlib.suppress(CutShortError), work.watched(_FOLLOWING):
-            return [rule.name for rule in work.each(_FOLLOWING, rules) if may_lose_workers(self._image, rule)]
-        return []
-
-    def _mark_lost_workers(self) -> None:
-        if not self._has_workers:
-            return
-        names, self._losing_workers = self._losing_workers, []
-        for name in names:
-            self._context.found[name].add(status=Status.PARTIAL)
-        if names:
-            is_auto = self._context.run.plan.triggers.engine == "auto"
-            remedy = "Add --trigger-scope process." if is_auto else "Use --engine auto."
-            self._context.run.log.note(
-                "workers-unwatched",
-                f"{listed(names)} may start OpenMP regions or tasks in other functions, and breakpoints miss "
-                f"the workers' share of those. {remedy}",
-            )
 
     def _has_given_way(self, stopped: Tracee | None) -> bool:
         """Puts breakpoints in the place of a patch backend that has left the process to them."""

@@ -15,6 +15,10 @@ class Start(NamedTuple):
     exits: frozenset[Point] | None
     site: CodeSite | None
 
+    @property
+    def is_openmp_body(self) -> bool:
+        return self.site is not None and self.site.kind == "openmp"
+
 
 class Rule(NamedTuple):
     """One region. `stops` is set for a span, which is not tied to a stack frame.
@@ -41,7 +45,7 @@ class Rule(NamedTuple):
     def shares_calls(self) -> bool:
         """OpenMP workers cannot number calls themselves: one call may hold any number of bodies."""
         numbered = self.skip > 0 or self.limit is not None
-        return numbered and any(start.site and start.site.kind == "openmp" for start in self.starts)
+        return numbered and any(start.is_openmp_body for start in self.starts)
 
 
 class RuleSet:

@@ -7,7 +7,7 @@ import pytest
 from hwmon.listener import Listener, NoteLog
 from hwmon.plan import FREE_NS, Plan, Triggers
 from hwmon.triggers.breakpoints import slowdown_limit
-from hwmon.triggers.context import FoundRegion
+from hwmon.triggers.found_region import FoundRegion
 from tests.support import file_code, total
 
 LIMITED = "-e", "page-faults", "--slowdown-limit", "10"

@@ -129,9 +129,8 @@ class OffCpuLog:
         self._read(take_moves, now)
         if 0 < self._left_at < now:
             cause = HELD if self._was_stopped(self._left_at, now) else self._cause
-            self.pieces.add(
-                [(self._left_at, now, cause, (now - self._left_at).bit_length())], self._real_moves()
-            )
+            size = (now - self._left_at).bit_length()
+            self.pieces.add([(self._left_at, now, cause, size)], self._real_moves())
             self._left_at = now
             self._forget_before(now)
         self.pieces = kept

@@ -3,7 +3,7 @@
 import sys
 from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from hwmon.counting.call_tree import RegionPath
 
@@ -17,7 +17,10 @@ Move = tuple[int, RegionPath]
 Stretch = tuple[int, int, Hashable, int]
 """The start, end, cause and size of some time off the CPU."""
 _PlainPiece = tuple[int, RegionPath, Hashable, int, int, int]
-"""A tuple takes a tenth of the time to make."""
+"""The fields of an OffCpuPiece, in a plain tuple, which takes a tenth of the time to make."""
+_CAUSE: Final = 2
+_SIZE: Final = 3
+_NS: Final = 4
 
 
 class OffCpuPiece(NamedTuple):
@@ -61,12 +64,12 @@ class OffCpuPieces:
                     new.append((start, path, cause, size, until - start, 1))
                 start = until
         self._pieces += new
-        self.unseen_ns += sum([piece[4] for piece in new if piece[2] is UNSEEN])
+        self.unseen_ns += sum([piece[_NS] for piece in new if piece[_CAUSE] is UNSEEN])
         if self.is_traced and len(self._traced) < _MOST_TRACED:
             self._traced += new
         elif self.is_traced:
             self.untraced += len(new)
-        return any(piece[3] for piece in new)
+        return any(piece[_SIZE] for piece in new)
 
     @property
     def is_crowded(self) -> bool:

@@ -8,10 +8,9 @@ from hwmon.kernel.arch import arch
 
 _RECORD = struct.Struct("2Q")
 """A header and a time."""
-LEFT, PREEMPTED = (
-    flag << 32 for flag in (ring.PERF_RECORD_MISC_SWITCH_OUT, ring.PERF_RECORD_MISC_SWITCH_OUT_PREEMPT)
-)
-"""Bits of a header."""
+# Bits of a header.
+LEFT = ring.PERF_RECORD_MISC_SWITCH_OUT << 32
+PREEMPTED = ring.PERF_RECORD_MISC_SWITCH_OUT_PREEMPT << 32
 _SIZE = libc.PAGE_SIZE
 
 
@@ -42,10 +41,11 @@ class SwitchRecords:
             page = bytes(self._data)
         with ring.barrier:  # The record after the latest may be half written.
             oldest = max(first, self._head[0] + _RECORD.size - _SIZE)
-        self._position, start, length = head, oldest % _SIZE, max(head - oldest, 0)
-        return memoryview(page + page)[start : start + length].cast("Q").tolist(), length / max(
-            head - first, 1
-        )
+        self._position = head
+        start = oldest % _SIZE
+        length = max(head - oldest, 0)
+        words = memoryview(page + page)[start : start + length].cast("Q").tolist()
+        return words, length / max(head - first, 1)
 
     def close(self) -> None:
         self._head.release()

@@ -33,7 +33,7 @@ def _awaits_a_signal_of_ours(task: Task) -> bool:
 
 
 class Release:
-    """`tasks` is emptied. `adopt` makes a task of a stranger; `gone` hears each wait status."""
+    """`tasks` is emptied. `adopt` makes a task of an unknown id; `gone` hears each wait status."""
 
     def __init__(
         self,

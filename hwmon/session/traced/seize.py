@@ -79,14 +79,15 @@ def seize_all(pid: int, seized: dict[int, Tracee], queue: StopQueue) -> None:
             return not (pid in seized and _is_ours(pid))
         return tid not in seized and tid not in skipped
 
-    def is_elusive() -> bool:
+    def may_yet_appear() -> bool:
         return not (seized or procfs.has_exited(pid)) and time.monotonic() < deadline
 
     try:
-        while (new := list(filter(is_new, procfs.tasks(pid)))) or is_elusive():
+        while (new := list(filter(is_new, procfs.tasks(pid)))) or may_yet_appear():
             with _reaping(stops):
                 for tid in new:
-                    if _seize(tracee := Tracee(tid, queue), pid):
+                    tracee = Tracee(tid, queue)
+                    if _seize(tracee, pid):
                         seized[tid] = tracee
                         arch.interrupt(tracee)
                     elif procfs.is_dead(tid) or _is_ours(tid):  # It was born to a thread that we trace.

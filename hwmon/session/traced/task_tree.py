@@ -39,8 +39,9 @@ class TaskTree:
         self._follow, self._log = run.plan.follow, run.log
         self._rings = SmallRings()
         self._recorded_births: set[int] = set()
+        """The tasks whose birth the kernel has recorded, and ptrace has not announced."""
         self._unannounced: set[int] = set()
-        """The tasks that the kernel has recorded, and those that stopped, before ptrace announced them."""
+        """The tasks that have stopped or ended, and that ptrace has not announced."""
 
     def add(self, tracee: Tracee, process: Process, comm: str, followed: bool = True) -> Task:
         task = self.tasks[tracee.tid] = Task(tracee, process, comm, followed)
@@ -64,8 +65,9 @@ class TaskTree:
         on_mapping = mapped if self._triggers else None
         task.records = TaskRecords(task.tracee.tid, self._rings, poller, born, on_mapping)
 
-    def heard_from(self, stranger: int) -> None:
-        self._unannounced.add(stranger)
+    def heard_from(self, tid: int) -> None:
+        """A task has stopped or ended before its parent has announced it, so it is not hidden from us."""
+        self._unannounced.add(tid)
 
     def report_hidden_tasks(self) -> None:
         if self._recorded_births - self._unannounced and (self._follow.fork or self._follow.pthread):

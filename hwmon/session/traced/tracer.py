@@ -345,9 +345,8 @@ class Tracer:
                 self._detach(task, Caveat.ENDED_INSIDE, task.tracee.event_message())
                 _charge_stop(row, began, is_setup=bool(self._triggers) and not task.process.tasks)
                 return
-        held_ns = _charge_stop(
-            task.row, began, is_setup=bool(self._triggers) and stop.kind is StopKind.EXECUTED
-        )
+        is_setup = bool(self._triggers) and stop.kind is StopKind.EXECUTED
+        held_ns = _charge_stop(task.row, began, is_setup)
         if task.watched:
             task.watched.charge_open_calls(held_ns)
         self._resume(task)

@@ -188,13 +188,13 @@ class TriggerSetup:
             for path, since in task.row.tallies.nesting.open_since():
                 open_since[path].append(since)
 
-        def hold_back() -> None:
+        def pause_full_rings() -> None:
             for task in tasks:
                 if task.watched:
                     task.watched.pause_if_filling_up()
 
         for place, active in times.items():
-            active.settle(now, open_since[place], hold_back)
+            active.settle(now, open_since[place], pause_full_rings)
 
     def regions(self, collector: Collector, final: bool) -> list[Region]:
         """In the order given. A glob that has matched nothing, or was never set up, stands for itself."""

@@ -59,19 +59,19 @@ class BreakpointBackend(Backend[BreakpointThread]):
     def fork(
         self, space: AddressSpace, parent: Tracee, child: Tracee, counting: Counting
     ) -> "BreakpointBackend":
-        twin = BreakpointBackend(space)
-        ours, theirs = self._trapped, twin._trapped
+        forked = BreakpointBackend(space)
+        ours, theirs = self._trapped, forked._trapped
         theirs.inherit_rules(ours)
         theirs.stops_at_points = ours.stops_at_points
         theirs.no_stops = ours.no_stops
         theirs.traps.inherit(ours.traps)
         if ours.no_traps:
             theirs.withdraw_traps(ours.no_traps, None)
-        twin._is_parallel = self._is_parallel
-        twin._watch(child, counting, self.threads[parent].trap_signal.for_child(False))
+        forked._is_parallel = self._is_parallel
+        forked._watch(child, counting, self.threads[parent].trap_signal.for_child(False))
         if forker := self.threads[parent].inside():
             counting.regions.inherit(forker.regions, theirs.leaders, counting.counters.read())
-        return twin
+        return forked
 
     def clean_copy(self, child: Tracee, is_parent_known: bool) -> None:
         originals = self._trapped.traps.originals
@@ -107,7 +107,7 @@ class BreakpointBackend(Backend[BreakpointThread]):
             traps.close()
         still_mapped = (at for at in traps.vanished if procfs.mapping_at(present, at))
         if regions := self._trapped.regions_starting_at(still_mapped):
-            engine = "" if context.run.plan.triggers.engine == "auto" else ", with --engine auto"
+            engine = "" if context.is_auto else ", with --engine auto"
             context.refuse(
                 f"The program dropped or replaced the code of {listed(sorted(regions))}, and hwmon's trap "
                 f"with it, so later calls are missing. Name fewer functions{engine}.",
@@ -197,11 +197,9 @@ class BreakpointBackend(Backend[BreakpointThread]):
             thread.counting.tallies.misses_waits.update(self._trapped.rules.entries)
 
     def _note_unseen_workers(self) -> None:
-        run = self.space.context.run
+        run = self.space.run
         if run.plan.triggers.scope == "thread" and library_functions.has_openmp(self.space.image):
-            remedy = (
-                "Add --trigger-scope process." if run.plan.triggers.engine == "auto" else "Use --engine auto."
-            )
+            remedy = self.space.context.remedy_for_lost_workers
             run.log.note(
                 "workers-not-followed",
                 f"{listed(self._trapped.rules.entries)}: only the patch engine follows OpenMP loops in "

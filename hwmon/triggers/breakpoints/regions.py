@@ -28,7 +28,7 @@ class Frame:
         self.tally: Tally | None = None
         self.opened: Reading | None = None
         """None if the visit's cost is left out."""
-        self.is_fragment = bool(start and start.site and start.site.kind == "openmp")
+        self.is_fragment = start is not None and start.is_openmp_body
         self.inner: list[int] = []
         """The stack pointers of the calls inside it that have not returned, where the engine sees that."""
         self.needs_entries = bool(returns_to)
@@ -305,9 +305,8 @@ class ThreadRegions:
             frame.opened = reading if self._counts_itself else Reading(reading.time, ())
             if self._counts_itself:
                 tally.opened = reading
-                self.tallies.off_cpu.moves.append(
-                    (reading.time, self.tallies.nesting.open(rule.name, reading))
-                )
+                path = self.tallies.nesting.open(rule.name, reading)
+                self.tallies.off_cpu.moves.append((reading.time, path))
             if self._group:
                 self._group.entered(rule.name)
 
@@ -315,7 +314,7 @@ class ThreadRegions:
         """Number the call, and hold the number against the rule's limits."""
         rule, start = frame.rule, frame.start
         shared = rule.name in self._rules.sharing_calls
-        body = start.point if shared and start and start.site and start.site.kind == "openmp" else None
+        body = start.point if shared and start and start.is_openmp_body else None
         if body and rule.name in self._leaders:
             return self._leaders[rule.name]
         frame.key = rule.name, body

@@ -9,14 +9,13 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple, Protocol
-from weakref import WeakKeyDictionary
 
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.tally import Tallies
 from hwmon.kernel.ptrace import Point
 from hwmon.phrases import listed
 from hwmon.plan import FREE_NS, NO_LIMIT
-from hwmon.triggers.context import FoundRegion, TriggerContext
+from hwmon.triggers.found_region import FoundRegion
 
 # As measured in a virtual machine. A trial run would tell better, but would keep the target waiting.
 _RECORD_NS, _STOP_ON_CPU_NS, _USUAL_WAIT_NS = 5_000, 10_000, 25_000
@@ -177,13 +176,3 @@ def _costliest(costs: Mapping[str, float], allowed_ns: float) -> Iterator[str]:
             return
         yield region
         remaining -= cost
-
-
-_LIMITS = WeakKeyDictionary[TriggerContext, SlowdownLimit]()
-
-
-def limit_of(context: TriggerContext) -> SlowdownLimit:
-    """A run has one, so that a region stays disarmed in the programs that it goes on to start."""
-    if context not in _LIMITS:
-        _LIMITS[context] = SlowdownLimit(context.run, context.found)
-    return _LIMITS[context]

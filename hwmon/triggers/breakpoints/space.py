@@ -9,7 +9,6 @@ from hwmon.kernel.ptrace import Point, Tracee
 from hwmon.phrases import listed
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.breakpoints.slow_loops import SlowLoops
-from hwmon.triggers.breakpoints.slowdown_limit import limit_of
 from hwmon.triggers.breakpoints.traps import Traps
 from hwmon.triggers.rules import Rule, RuleSet
 
@@ -19,6 +18,7 @@ HIDDEN_TASK = "it starts a task that is hidden from tracers"
 class TrappedSpace:
     def __init__(self, space: AddressSpace, file_code: Callable[[int], FileCode | None]) -> None:
         self.context, self.image, self.memory, self.threads = space
+        self.run = space.run
         self.rules = RuleSet((), space.image.flow)
         self.traps = Traps(self.memory, file_code)
         self.leaders: dict[str, bool] = {}
@@ -30,7 +30,7 @@ class TrappedSpace:
         """Why its code may hold no trap instruction."""
         self.sees_unwinding = True
         """Each longjmp or exception that the program can make has a hook."""
-        self.limit = limit_of(self.context)
+        self.limit = self.context.breakpoint_limit
         self.owners: defaultdict[Point, set[str]] = defaultdict(set)
         """The regions for whose sake each point has been armed. The engines add where calls end."""
         self.armed_rules: dict[str, Rule] = {}
@@ -69,7 +69,7 @@ class TrappedSpace:
         """The process is about to do something that makes traps, or any SIGTRAP, unsafe."""
         if self.no_stops or (self.no_traps and not stops_too):
             return
-        self.context.run.log.story(f"no more traps in {self.image.program}, since {reason}")
+        self.run.log.story(f"no more traps in {self.image.program}, since {reason}")
         self.traps.close()
         self.sees_unwinding = False
         self.no_traps = reason
@@ -84,7 +84,7 @@ class TrappedSpace:
             own = {entry for name in self.owners[point] for entry in self.rules.call_entries.get(name, ())}
             for function, has_loop in self.slow_loops.neighbours(point):
                 if has_loop and function.address not in own:
-                    self.context.run.log.note(
+                    self.run.log.note(
                         "loop-beside-breakpoint",
                         f"A loop in {self.image.describe(function.address)[0]} shares a cache line with a "
                         f"breakpoint for {listed(sorted(self.owners[point]))}. If it ran, it may have taken "

@@ -35,10 +35,11 @@ class Export(NamedTuple):
     name: str
     role: Role
     is_imported: bool
+    is_openmp: bool
 
     @property
     def may_hand_out_work(self) -> bool:
-        return self.role.hands_out_work or (self.role is Role.UNKNOWN and "MPI" not in self.name)
+        return self.role.hands_out_work or (self.role is Role.UNKNOWN and self.is_openmp)
 
 
 class Exports(NamedTuple):
@@ -86,7 +87,9 @@ def _of_openmp(runtime: Loaded, imports: Set[str]) -> Iterator[Export]:
         is_imported = are_imports_known and symbol.name in imports
         is_possible = not are_imports_known or role.hands_out_work or role is Role.GNU_TEAM_END
         if is_imported or (is_possible and _is_the_runtimes(symbol.name, role)):
-            yield Export(runtime, symbol.address, symbol.name, role, is_imported or is_linked_in)
+            yield Export(
+                runtime, symbol.address, symbol.name, role, is_imported or is_linked_in, is_openmp=True
+            )
 
 
 def _of_mpi(library: Loaded, imports: Set[str]) -> Iterator[Export]:
@@ -97,7 +100,9 @@ def _of_mpi(library: Loaded, imports: Set[str]) -> Iterator[Export]:
         if is_possible or operation in imports:
             is_imported, role = operation in imports and not is_linked_in, mpi_role(symbol.name)
             if role is not Role.NONE and (is_imported or _is_the_runtimes(symbol.name, role)):
-                yield Export(library, symbol.address, symbol.name, role, is_imported or is_linked_in)
+                yield Export(
+                    library, symbol.address, symbol.name, role, is_imported or is_linked_in, is_openmp=False
+                )
 
 
 def _is_the_runtimes(name: str, role: Role) -> bool:

@@ -31,7 +31,18 @@ class Role(Enum):
 
     @property
     def hands_out_work(self) -> bool:
-        return self.name.startswith(("GNU_", "LLVM_")) and self is not Role.GNU_TEAM_END
+        return self in _HANDING_OUT_WORK
+
+
+_HANDING_OUT_WORK = {
+    Role.GNU_TEAM,
+    Role.GNU_TEAM_START,
+    Role.GNU_TASK,
+    Role.GNU_TASK_LOOP,
+    Role.GNU_TARGET,
+    Role.LLVM_TEAM,
+    Role.LLVM_TASK,
+}
 
 
 Rules = dict[Role, str]

@@ -16,7 +16,6 @@ from hwmon.symbols.slow_work import CutShortError
 from hwmon.triggers import standstill
 from hwmon.triggers.address_space import AddressSpace
 from hwmon.triggers.backend import Backend, Counting, EngineCost, Kin, Loading
-from hwmon.triggers.engine_names import PATCH_ENGINE
 from hwmon.triggers.library_functions import LOADER, loader_list
 from hwmon.triggers.parallel.exports import Export, Exports
 from hwmon.triggers.patch import code, conflicts, hooks
@@ -92,12 +91,12 @@ class PatchBackend(Backend[PatchedThread]):
         """The child has the code and the tables. All that is the parent's alone, a fork wipes or drops."""
         forker, interrupted_at = self.threads[parent], self._patcher.parked.interrupted_at
         parked = ParkedCode(space, interrupted_at and set(interrupted_at))
-        version = None if forker.way_out.is_out_for_good else forker.version
-        twin = PatchBackend(space, Patcher(space, parked, version))
+        version = None if forker.way_out.has_left else forker.version
+        forked = PatchBackend(space, Patcher(space, parked, version))
         visits = forker.counts.open_visits() if forker.counts else ()
         calls = [visit for visit in visits if visit.opened and visit.kind != C.PROBE_SPAN]
-        twin.threads[child] = PatchedThread(twin._process, child, counting, calls)
-        return twin
+        forked.threads[child] = PatchedThread(forked._process, child, counting, calls)
+        return forked
 
     def clean_copy(self, child: Tracee, is_parent_known: bool) -> None:
         """Its gates are closed, so the jumps would only cost it a little time."""
@@ -207,7 +206,7 @@ class PatchBackend(Backend[PatchedThread]):
         if objection := conflicts.with_process(self.space, stopped, is_forked):
             raise DeclinedError(*objection)
         known = {thread.tid for thread in self.space.threads}
-        tids = procfs.tasks(procfs.lineage(stopped.tid).pid) if self.space.context.run.plan.pids else []
+        tids = procfs.tasks(procfs.lineage(stopped.tid).pid) if self.space.run.plan.pids else []
         newborn = [Tracee(tid, StopQueue()) for tid in tids if tid not in known and ptrace.is_our_tracee(tid)]
         threads = [thread for thread in (*self.space.threads, *newborn) if not procfs.is_dead(thread.tid)]
         if len(standstill.stop_all(threads)) < len(threads):
@@ -234,11 +233,10 @@ class PatchBackend(Backend[PatchedThread]):
                     f"hwmon cannot patch new code of {listed(names)}: {reason}. {REMEDY}", names
                 )
                 continue
-            is_forced = context.run.plan.triggers.engine == PATCH_ENGINE
-            if is_forced and not served:
+            if context.must_patch and not served:
                 context.refuse(f"The patch engine cannot watch this: {reason}. Use --engine auto.", names)
                 continue
-            remedy = "Use --engine auto." if is_forced else "To count it, name it alone."
+            remedy = "Use --engine auto." if context.must_patch else "To count it, name it alone."
             cause = f"hwmon cannot patch {listed(names)}: {reason}."
             effect = "It is not counted, and its cost is in its caller's."
             context.mark_partial(f"{cause} {effect} {remedy}", names, code="not-patchable")

@@ -49,9 +49,8 @@ class Patch(NamedTuple):
 
     def instruction_at(self, stub_address: int) -> int:
         """The program's instruction that this part of a stub is for."""
-        return max((place, address) for address, place in self.stubs.before.items() if place <= stub_address)[
-            1
-        ]
+        begun = ((place, address) for address, place in self.stubs.before.items() if place <= stub_address)
+        return max(begun)[1]
 
     def window_to_finish(self, stub_address: int, is_restored: bool) -> Window:
         """For a thread's detour. A restored instruction can run in its own place, unless it has begun."""
@@ -130,14 +129,14 @@ class PatchedCode:
         """In an earlier hwmon's areas: where the stubs that we have not reused begin, and their code."""
 
     def copy(self) -> "PatchedCode":
-        twin = copy.copy(self)
-        twin.patches = dict(self.patches)
-        twin._by_moved_code = _ByPage(self._by_moved_code)
-        twin._by_stubs = _ByPage(self._by_stubs)
-        twin.holes = dict(self.holes)
-        twin.areas = dict(self.areas)
-        twin._old_stubs = dict(self._old_stubs)
-        return twin
+        duplicate = copy.copy(self)
+        duplicate.patches = dict(self.patches)
+        duplicate._by_moved_code = _ByPage(self._by_moved_code)
+        duplicate._by_stubs = _ByPage(self._by_stubs)
+        duplicate.holes = dict(self.holes)
+        duplicate.areas = dict(self.areas)
+        duplicate._old_stubs = dict(self._old_stubs)
+        return duplicate
 
     def add(self, where: LoadedPiece, patch: Patch) -> None:
         """It takes the place of any that the piece has."""
@@ -194,9 +193,8 @@ class PatchedCode:
     ) -> dict[LoadedPiece, Patch]:
         """This chooses new areas where it needs them, and maps none."""
         patches = {}
-        for where in work.each(
-            _ASSEMBLING, sorted(plans, key=lambda where: (where.loaded.bias, where.piece))
-        ):
+        in_order = sorted(plans, key=lambda where: (where.loaded.bias, where.piece))
+        for where in work.each(_ASSEMBLING, in_order):
             plan, old = plans[where], self.patches.get(where)
             is_unchanged = old and (old.plan.probes, old.plan.windows) == (plan.probes, plan.windows)
             if plan.windows and not is_unchanged:
@@ -260,9 +258,8 @@ class PatchedCode:
 
     def patch_of(self, address: int) -> Patch | None:
         """The one that has moved the instruction at an address."""
-        return next(
-            (each for each in self._by_moved_code.near(address) if address in each.stubs.before), None
-        )
+        patches = self._by_moved_code.near(address)
+        return next((each for each in patches if address in each.stubs.before), None)
 
     def patch_at(self, stub_address: int) -> Patch | None:
         patches = self._by_stubs.near(stub_address)

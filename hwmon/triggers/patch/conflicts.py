@@ -79,7 +79,7 @@ def with_process(space: AddressSpace, tracee: Tracee, is_forked: bool = False) -
             "/proc does not show the clock of its time namespace", "Run hwmon in that namespace."
         )
     try:
-        rehearse(core_types.ThreadGroups.of(space.context.run.counters))
+        rehearse(core_types.ThreadGroups.of(space.run.counters))
         return (
             with_given_limits(tracee.tid, 0)
             or with_sandboxes(space, [tracee])
@@ -101,7 +101,10 @@ def with_sandboxes(space: AddressSpace, stopped: Iterable[Tracee]) -> Objection 
 
 def with_gates(stopped: Iterable[Tracee]) -> Objection | None:
     """For threads that have had no gate of ours."""
-    return next(map(Objection, filter(None, map(MachineGates.objection, stopped))), None)
+    for thread in stopped:
+        if reason := MachineGates.objection(thread):
+            return Objection(reason)
+    return None
 
 
 def _with_locked_memory(memory: Editor, tracee: Tracee) -> Objection | None:

@@ -49,7 +49,7 @@ class Placed(NamedTuple):
     number: int
     takes_target: bool = False
     shortcut: tuple[Shortcut, ...] = ()
-    """One or none."""
+    """It holds one shortcut or none. With None in its place, probes could not be sorted."""
 
 
 class PiecePlan(NamedTuple):
@@ -78,8 +78,19 @@ class _RuleFacts:
     """What each start needs to know about all the others of its rule."""
 
     def __init__(self, rule: Rule) -> None:
-        self.rule, self.shares_calls = rule, rule.shares_calls
+        self.rule, self._shares_calls = rule, rule.shares_calls
         self._points: dict[Loaded, list[int]] = {}
+
+    def flags_of(self, start: Start) -> int:
+        """The flags of the start's probe that do not depend on its code."""
+        flags = C.FIRST_TASK_ONLY if self.rule.first_task_only else 0
+        if start.is_openmp_body:
+            flags |= C.OPENMP_BODY
+        if self._shares_calls:
+            flags |= C.FOLLOWS_LEADER if start.is_openmp_body else C.LEADS_WORKERS
+        elif self.rule.has_slowdown_limit and self.rule.stops is None:
+            flags |= C.HAS_LIMIT
+        return flags
 
     def points_in(self, loaded: Loaded) -> list[int]:
         """In order, at that file's addresses."""
@@ -119,16 +130,16 @@ class Coverage:
         """The pieces that the editor has declined to change, with the reason."""
 
     def copy(self) -> "Coverage":
-        twin = copy.copy(self)
-        twin.plans = dict(self.plans)
-        twin.changed = set(self.changed)
-        twin._files = dict(self._files)
-        twin.table = self.table.copy()
-        twin.regions = dict(self.regions)
-        twin.starts = dict(self.starts)
-        twin.targets = self.targets.copy()
-        twin.forbidden = dict(self.forbidden)
-        return twin
+        duplicate = copy.copy(self)
+        duplicate.plans = dict(self.plans)
+        duplicate.changed = set(self.changed)
+        duplicate._files = dict(self._files)
+        duplicate.table = self.table.copy()
+        duplicate.regions = dict(self.regions)
+        duplicate.starts = dict(self.starts)
+        duplicate.targets = self.targets.copy()
+        duplicate.forbidden = dict(self.forbidden)
+        return duplicate
 
     @property
     def names(self) -> list[str | tuple[str, int]]:
@@ -158,11 +169,12 @@ class Coverage:
 
     def cover_hook(self, image: ProcessImage, address: int, probe: Probe) -> None:
         with self._adding(image) as addition:
+            where, entry = _at_entry(image, address)
             if probe.kind in (C.PROBE_WAIT, C.PROBE_TEAM):  # It falls inside a region that begins there too.
-                self._place(addition, *(entry := _at_entry(image, address)), (_INSIDE,), probe)
-                self._add_exits(addition, entry[0])
+                self._place(addition, where, entry, (_INSIDE,), probe)
+                self._add_exits(addition, where)
             else:
-                self._place(addition, *_at_entry(image, address), (_HOOKED,), probe)
+                self._place(addition, where, entry, (_HOOKED,), probe)
 
     def cover_target(self, image: ProcessImage, target: int) -> None:
         """Code that a tail call leads to or, with BODY_TARGET, that an OpenMP runtime is given to run."""
@@ -171,9 +183,8 @@ class Coverage:
         with self._adding(image) as addition:
             self._add_exits(addition, _piece(image, address)[0])
             if target & C.BODY_TARGET:
-                self._place(
-                    addition, *_at_entry(image, address), (_HOOKED,), Probe(C.PROBE_BODY, function=address)
-                )
+                body = Probe(C.PROBE_BODY, function=address)
+                self._place(addition, *_at_entry(image, address), (_HOOKED,), body)
         self.targets.put(target, is_watched=True)
 
     def keep_clear(self, image: ProcessImage, addresses: Iterable[int]) -> None:
@@ -259,16 +270,8 @@ class Coverage:
         assert isinstance(start.point, int) and start.site
         rule = facts.rule
         region = self._region(rule.name)
-        flags = C.FIRST_TASK_ONLY if rule.first_task_only else 0
-        if start.site.kind == "openmp":
-            flags |= C.OPENMP_BODY
-        numbering = region
-        if facts.shares_calls and start.site.kind == "openmp":
-            flags, numbering = flags | C.FOLLOWS_LEADER, self._region((rule.name, start.point))
-        elif facts.shares_calls:
-            flags |= C.LEADS_WORKERS
-        if rule.has_slowdown_limit and rule.stops is None and not facts.shares_calls:
-            flags |= C.HAS_LIMIT
+        flags = facts.flags_of(start)
+        numbering = self._region((rule.name, start.point)) if flags & C.FOLLOWS_LEADER else region
         may_shortcut = flags == C.HAS_LIMIT and region < C.MOST_SLOTS and not (rule.skip or rule.limit)
         may_shortcut &= len(rule.starts) <= _MOST_SITES_WITH_SHORTCUTS
         last = _NO_LIMIT if rule.limit is None else min(rule.skip + rule.limit, _NO_LIMIT)
@@ -291,16 +294,16 @@ class Coverage:
         entries = facts.points_in(where.loaded)
         if _may_jump_to(where, entries):
             flags |= C.JUMPS_AWAY
-        if planning.loops_to_entry(where.loaded.binary, where.piece, where.loaded.in_file(start.point)):
+        binary = where.loaded.binary
+        function = where.loaded.in_file(start.point)
+        if planning.loops_to_entry(binary, where.piece, function):
             flags |= C.LOOPS_TO_ENTRY
         number = self._place(addition, where, entry, (_CALLED,), probe(C.PROBE_CALL, flags))
         if may_shortcut and (returns := self._own_returns(where, region)):
             edges = [(where, Placed(entry, (_CALLED,), number), C.PROBE_CALL)]
             edges += ((where, Placed(address, (_GOING,), 0), C.PROBE_RETURN) for address in returns)
             if _allow_shortcuts(edges):
-                is_simple = not may_reenter(
-                    where.loaded.binary, where.piece, where.loaded.in_file(start.point), entries
-                )
+                is_simple = not may_reenter(binary, where.piece, function, entries)
                 _add_shortcuts(addition, Shortcut(0, region, self.counts_steps, is_simple), edges)
         return where
 

@@ -59,9 +59,8 @@ def signal_frames(space: AddressSpace, stopped: Collection[Tracee]) -> set[Signa
             frames.update(space.memory.signal_frames(tid, sp, mappings))
     status = procfs.status(tid)
     is_small = int(status.get("RssAnon", "0").split()[0]) <= _QUICK_TO_SEARCH_KIB
-    if int(status.get("SigCgt", "0"), 16) and (
-        is_small or library_functions.STACK_SWITCH.are_used(space.image)
-    ):
+    has_handlers = int(status.get("SigCgt", "0"), 16) != 0
+    if has_handlers and (is_small or library_functions.STACK_SWITCH.are_used(space.image)):
         for part in _written_memory(tid, mappings):
             for start in part[::_PIECE]:
                 size = min(_PIECE + PAGE_SIZE, part.stop - start)
@@ -72,9 +71,7 @@ def signal_frames(space: AddressSpace, stopped: Collection[Tracee]) -> set[Signa
 def _written_memory(tid: int, mappings: list[procfs.Mapping]) -> Iterator[range]:
     """Reading any other page would take its fault away from the program."""
     for mapping in mappings:
-        if mapping.permissions.startswith("rw") and mapping.permissions.endswith("p"):
-            in_use = (
-                procfs.pages_in_use(tid, mapping) if mapping.end - mapping.start < _LARGEST_MAPPING else b""
-            )
-            for run in re.finditer(rb"[^\0]+", in_use):
+        is_private_data = mapping.permissions.startswith("rw") and mapping.permissions.endswith("p")
+        if is_private_data and mapping.end - mapping.start < _LARGEST_MAPPING:
+            for run in re.finditer(rb"[^\0]+", procfs.pages_in_use(tid, mapping)):
                 yield range(mapping.start + run.start() * PAGE_SIZE, mapping.start + run.end() * PAGE_SIZE)

@@ -102,7 +102,7 @@ class Patcher:
 
     def __init__(self, space: AddressSpace, parked: ParkedCode, inherited: Version | None = None) -> None:
         self._space, self.parked = space, parked
-        counts_steps = events.counts_steps(space.context.run.counters.groups)
+        counts_steps = events.counts_steps(space.run.counters.groups)
         self.version = inherited or Version(Coverage(counts_steps), PatchedCode(), range(0))
         self.runtime: Runtime | None = None
         self.is_withdrawn = self.is_restored = False
@@ -118,8 +118,11 @@ class Patcher:
     @property
     def size(self) -> int:
         """Of all that we have mapped."""
-        thread_areas = self.runtime.thread_areas if self.runtime else ()
-        return sum(map(len, (self.version.block, *self.version.code.spans, *thread_areas)))
+        return sum(map(len, (self.version.block, *self.version.code.spans, *self._thread_areas)))
+
+    @property
+    def _thread_areas(self) -> Collection[range]:
+        return self.runtime.thread_areas if self.runtime else ()
 
     def prepare_attach(self, planned: Coverage | None, keep_clear: Set[int]) -> None:
         """`planned` is from `plan_ahead`. At `keep_clear`, a thread may come back from an old stub."""
@@ -131,10 +134,9 @@ class Patcher:
         if not self.runtime:
             if not self.version.block:
                 (clock,) = self._space.image.addresses_of([arch.CLOCK_IN_VDSO])
-                size = limit.block_size(self._space.context.run.plan, tracee.tid)
-                self.version = self.version._replace(
-                    block=block.install(self._space.memory, tracee, clock, size)
-                )
+                size = limit.block_size(self._space.run.plan, tracee.tid)
+                installed = block.install(self._space.memory, tracee, clock, size)
+                self.version = self.version._replace(block=installed)
             stop_threads = functools.partial(standstill.stop_all, self._space.threads)
             self.runtime = Runtime(self._space.memory, self.version.block, tracee, stop_threads)
             if self._may_find_old_areas:
@@ -208,12 +210,7 @@ class Patcher:
         memory = self._space.memory
         unused = [areas.give_up_rest(memory, area, free) for area, free in self.version.code.areas.items()]
         if self.version.block:
-            block.unmap(
-                memory,
-                tracee,
-                [*unused, *(self.runtime.thread_areas if self.runtime else ())],
-                self.version.block,
-            )
+            block.unmap(memory, tracee, [*unused, *self._thread_areas], self.version.block)
 
     def _change(self, tracee: Tracee, extend: Callable[[Coverage], Outcome]) -> Outcome:
         """Each piece that the editor declines is forbidden, and the change is worked out again."""
@@ -225,7 +222,8 @@ class Patcher:
                 patched.forget(where)
         while True:
             with image.work.watched(_PLANNING):
-                outcome = extend(coverage := base.copy())
+                coverage = base.copy()
+                outcome = extend(coverage)
                 for resolver in filter(None, map(memory.word, list(coverage.resolvers_needed(image)))):
                     with contextlib.suppress(CannotPatchError):
                         coverage.cover_target(image, resolver)
@@ -282,9 +280,8 @@ class Patcher:
         jumps = [jump for patch in patches.values() for jump in patch.jumps]
         patched.recorded_jumps = tables.record_jumps(self.runtime.write, patched.recorded_jumps, jumps)
         old = [patched.patches[where] for where in patches if where in patched.patches]
-        code.move_threads(
-            stopped, {hole: start for patch in old for hole, start in patch.stubs.holes.items()}
-        )
+        old_holes = {hole: start for patch in old for hole, start in patch.stubs.holes.items()}
+        code.move_threads(stopped, old_holes)
         code.undo(space.memory, (jump for patch in old for jump in patch.jumps))
         for where, patch in patches.items():
             patched.add(where, patch)

@@ -57,8 +57,8 @@ class PatchedProcess:
     def __init__(self, space: AddressSpace, patcher: Patcher) -> None:
         self.space, self.patcher = space, patcher
         self.detours = Detours(space.memory, patcher)
-        self.columns = Columns(ThreadGroups.of(space.context.run.counters))
-        self.timer = MailboxTimer(space.context.run.poller, self._look)
+        self.columns = Columns(ThreadGroups.of(space.run.counters))
+        self.timer = MailboxTimer(space.run.poller, self._look)
         self.rules = RuleSet((), space.image.flow)
         self.loading: Loading | None = None
         self.served: set[str] = set()
@@ -93,7 +93,7 @@ class PatchedProcess:
     def may_give_way(self) -> bool:
         """Whether breakpoints could still take over, since no thread has entered a region."""
         has_counted = self._has_ended_counts or any(counts.has_begun for counts in self.counts.values())
-        return self.space.context.run.plan.triggers.engine != PATCH_ENGINE and not has_counted
+        return not (self.space.context.must_patch or has_counted)
 
     @property
     def misses_calls(self) -> bool:
@@ -108,16 +108,19 @@ class PatchedProcess:
 
     def add_counts(self, thread: Tracee, counts: ThreadCounts) -> None:
         """It gets the worker's number that has been free longest: a team may yet write to one that ended."""
-        assert self.patcher.runtime
-        counts.memory.state.worker = self._worker_numbers.popleft() if self._worker_numbers else 0
+        runtime = self.patcher.runtime
+        assert runtime
+        memory = counts.memory
+        state = memory.state
+        state.worker = self._worker_numbers.popleft() if self._worker_numbers else 0
         cost = rehearse(self.columns.groups)
-        for counter, steps in zip(counts.memory.state.counters, cost.on_the_way, strict=False):
+        for counter, steps in zip(state.counters, cost.on_the_way, strict=False):
             counter.on_the_way = steps
-        limit.start(counts.memory.state.limit, self.space.context.run.plan, cost.ns, self._credit)
-        self.patcher.runtime.give_slots(thread, counts.memory)
+        limit.start(state.limit, self.space.run.plan, cost.ns, self._credit)
+        runtime.give_slots(thread, memory)
         self.counts[thread] = counts
-        self.detours.stacks[thread] = counts.memory.in_process.stack
-        self.patcher.runtime.gates.open(thread, counts.memory.in_process)
+        self.detours.stacks[thread] = memory.in_process.stack
+        runtime.gates.open(thread, memory.in_process)
 
     def remove(self, thread: Tracee) -> None:
         self.detours.forget(thread)
@@ -130,16 +133,17 @@ class PatchedProcess:
     def take_counts(self, thread: Tracee) -> ThreadCounts | None:
         if counts := self.counts.pop(thread, None):
             self._has_ended_counts |= counts.has_begun
-            if counts.memory.state.limit.hits:
-                self._credit = min(max(counts.memory.state.limit.credit, 0), FREE_NS)
-            if 0 < counts.memory.state.worker < C.MOST_WORKERS:
-                self._worker_numbers.append(counts.memory.state.worker)
+            state = counts.memory.state
+            if state.limit.hits:
+                self._credit = min(max(state.limit.credit, 0), FREE_NS)
+            if 0 < state.worker < C.MOST_WORKERS:
+                self._worker_numbers.append(state.worker)
         return counts
 
     def give_up(self, reason: str, remedy: str = "", regions: tuple[str, ...] = ()) -> None:
         """Breakpoints take over if nothing has been counted. Otherwise the counts end here, marked."""
         if not self.patcher.is_withdrawn:
-            self.space.context.run.log.story(f"no more jumps in {self.space.image.program}, since {reason}")
+            self.space.run.log.story(f"no more jumps in {self.space.image.program}, since {reason}")
             self._declined = Declined(reason, remedy, regions)
             self.withdraw()
 
@@ -175,7 +179,7 @@ class PatchedProcess:
             message = f"hwmon took its jumps out of {listed(sorted(self.served))}, since {reason}."
             context.mark_partial(f"{message} Later calls are missing. {REMEDY}", self.rules.entries)
         else:
-            remedy = "Use --engine auto." if context.run.plan.triggers.engine == PATCH_ENGINE else REMEDY
+            remedy = "Use --engine auto." if context.must_patch else REMEDY
             remedy = f"{self._declined.remedy} {remedy}".strip()
             context.refuse(f"The patch engine cannot watch this: {reason}. {remedy}", self.rules.entries)
 

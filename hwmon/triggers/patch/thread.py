@@ -57,7 +57,7 @@ class PatchedThread(WatchedThread):
         return self._process.counts.get(self.tracee)
 
     def arm(self, can_borrow: bool) -> None:
-        self._catch_up()
+        self._follow_code_changes()
         if can_borrow and self.counting and self._is_memory_due:
             self._needs_memory = False
             self._start_counting(self.counting)
@@ -74,7 +74,7 @@ class PatchedThread(WatchedThread):
 
     def resume(self, deliver: int = 0, to_system_call: bool = False) -> None:
         tracee = self.tracee
-        self._catch_up()
+        self._follow_code_changes()
         self.way_out.come_out()
         if self.counting:  # Any stop answers a request to pause.
             self.counting.tallies.paused_at = 0
@@ -108,7 +108,7 @@ class PatchedThread(WatchedThread):
         return self.way_out.claim_signal(number)
 
     def before_signal(self, number: int) -> bool:
-        self._catch_up()
+        self._follow_code_changes()
         return self.way_out.before_signal(number)
 
     def claim_system_call(self) -> bool:
@@ -161,7 +161,7 @@ class PatchedThread(WatchedThread):
                 f"hwmon follows the waits of {C.MOST_WORKERS - 1:,} threads at once, "
                 f"in tasks and teams that are nested up to about {C.MOST_PHASES // 2} deep"
             )
-        self._space.context.run.log.note(
+        self._space.run.log.note(
             "waits-unwatched", f"Work and waiting are not told apart in some regions: {cause}."
         )
 
@@ -170,14 +170,14 @@ class PatchedThread(WatchedThread):
         """Before it runs another instruction. That is also how it is held until the others are out."""
         process = self._process
         if self._patcher.is_withdrawn:
-            return self.way_out.is_out_for_good and not process.is_gone
+            return self.way_out.has_left and not process.is_gone
         return self._is_memory_due or self.tracee in process.asking or self.tracee in process.in_vfork
 
     @property
     def _is_memory_due(self) -> bool:
         return self._needs_memory and bool(self._patcher.runtime) and not self._patcher.is_withdrawn
 
-    def _catch_up(self) -> None:
+    def _follow_code_changes(self) -> None:
         """It may be new, or have been asleep in the kernel while the code changed."""
         if self._patcher.is_withdrawn:
             return
@@ -204,7 +204,7 @@ class PatchedThread(WatchedThread):
             reason, remedy = objection_of(error)
             if isinstance(error, PermissionError):
                 reason = "`ulimit -l` allows too little locked memory for so many threads"
-            self._space.context.run.log.story(f"thread {tid}: not the patch engine, since {reason}")
+            self._space.run.log.story(f"thread {tid}: not the patch engine, since {reason}")
             if process.may_give_way or not process.counts:
                 process.give_up(reason, remedy)
             else:
@@ -226,7 +226,7 @@ class PatchedThread(WatchedThread):
 
     def _regions_to_expect(self) -> int:
         """A thread may get its memory before the files that have its regions are read."""
-        plan = self._space.context.run.plan
+        plan = self._space.run.plan
         known = max(len(self._process.rules.rules), len(plan.triggers.regions))
         if not limit.has_glob(plan) or procfs.soft_limit(self.tracee.tid, "address space"):
             return known
@@ -288,7 +288,7 @@ class PatchedThread(WatchedThread):
         except (DeclinedError, OSError) as error:
             self._process.give_up(*objection_of(error))
             return 0
-        self._space.context.run.log.story(
+        self._space.run.log.story(
             f"a tail call or a team leads to {address & ~C.BODY_TARGET:#x}: {reason or 'patched'}"
         )
         return address | (C.UNWATCHED_TARGET if reason else 0)

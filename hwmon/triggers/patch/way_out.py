@@ -26,11 +26,12 @@ class WayOut:
     def __init__(self, process: PatchedProcess, tracee: Tracee, when_out: Callable[[], None]) -> None:
         self._process, self._tracee, self._when_out = process, tracee, when_out
         self._patcher, self._space, self._detours = process.patcher, process.space, process.detours
-        self.is_out_for_good = False
+        self.has_left = False
+        """The jumps are gone, and the thread needs no more help to get out of our code."""
 
     def claim_signal(self, number: int) -> bool:
         """A stub faults if the program has moved its GS base, or on arm64 at the very end of a stack."""
-        if number != signal.SIGSEGV or self.is_out_for_good or self._tracee.signal_cause()[0] <= 0:
+        if number != signal.SIGSEGV or self.has_left or self._tracee.signal_cause()[0] <= 0:
             return False
         if self._detours.is_in_runtime(self._tracee):
             return self._skip_clock_reading()
@@ -47,10 +48,10 @@ class WayOut:
         process, tracee = self._process, self._tracee
         if number in _DUMPING_CORE and not self._is_taken_care_of(number):
             process.withdraw()
-        if number in FAULTS and not self.is_out_for_good and tracee.signal_cause()[0] > 0:
+        if number in FAULTS and not self.has_left and tracee.signal_cause()[0] > 0:
             if not self._leave_at_fault():
                 return True
-        elif not (self.is_out_for_good or self._detours.step_out(tracee)):
+        elif not (self.has_left or self._detours.step_out(tracee)):
             is_seen = self._patcher.is_withdrawn or tracee.signal_set("SigCgt") & signal_bit(number)
             if is_seen and number != signal.SIGSTOP and self._begin_detour(number):
                 return False
@@ -81,18 +82,18 @@ class WayOut:
                 return not self._detours.step_out(self._tracee) and self._begin_detour(signal_number)
             process.may_unmap = False
             process.not_yet_out.discard(self._tracee)
-            self.is_out_for_good = True
+            self.has_left = True
             return False
         return True
 
     def come_out(self) -> None:
         """Once the jumps are gone. If the thread is in our code, this begins the detour that gets it out."""
-        if self.is_out_for_good or not self._patcher.is_restored:
+        if self.has_left or not self._patcher.is_restored:
             return
         if not self._detours.step_out(self._tracee):
             self._begin_detour()
             return
-        self.is_out_for_good = True
+        self.has_left = True
         self._process.not_yet_out.discard(self._tracee)
         MachineGates.forget_block(self._tracee, self._patcher.version.block.start)
         self._when_out()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from hwmon.triggers.patch.planning import CannotPatchError, entry_point, exits_of, plan_windows
-from hwmon.triggers.patch.planning.pieces import layout_of
+from hwmon.triggers.patch.planning.pieces import Piece, layout_of
 from hwmon.triggers.patch.stubs import machine
 from tests.support import DEADLINE
 
@@ -33,6 +33,11 @@ class Outcome(NamedTuple):
         return Record(*_RECORD.unpack_from(self.records, address * _RECORD.size))
 
 
+def pieces_of(binary):
+    layout = layout_of(binary)
+    return list(map(Piece, layout.starts, layout.ends))
+
+
 class Patch:
     """Each point's probe has the point's address for its number."""
 
@@ -49,7 +54,7 @@ class Patch:
 
     def add_everything(self, extra=lambda piece: ()):
         """The entry and the exits of every piece that allows it."""
-        for piece in layout_of(self.binary).pieces:
+        for piece in pieces_of(self.binary):
             with contextlib.suppress(CannotPatchError):
                 exits = exits_of(self.binary, piece)
                 self.add(piece, {entry_point(self.binary, piece.start), *exits.returns, *exits.jumps})
@@ -78,7 +83,7 @@ class Patch:
 def run(command, binary, patch=None, *, share=1.0, stepping=False, preload=None):
     """`share` is how many of the jumps are written, as if hwmon were killed on the way."""
     with tempfile.NamedTemporaryFile() as counts:
-        counts.truncate(layout_of(binary).pieces[-1].end * _RECORD.size)
+        counts.truncate(pieces_of(binary)[-1].end * _RECORD.size)
         is_program = os.path.samefile(binary.path, command[0])
         settings = {"HOST_COUNTS": counts.name, "HOST_FILE": "" if is_program else binary.name}
         environment = {**os.environ, **settings, "LD_PRELOAD": str(preload or "")}

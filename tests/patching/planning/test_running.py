@@ -9,9 +9,8 @@ import pytest
 
 from hwmon.symbols.code.instructions import disassemble
 from hwmon.triggers.patch.planning import CannotPatchError, entry_point, exits_of, is_plt, piece_at
-from hwmon.triggers.patch.planning.pieces import layout_of
 from tests.patching.planning import tangles
-from tests.patching.planning.host import Patch, run
+from tests.patching.planning.host import Patch, pieces_of, run
 from tests.support import as_stress, need_program
 
 IS_X86 = platform.machine() == "x86_64"
@@ -107,7 +106,7 @@ def test_tangled_code(build, files, host, scratch, seed):
     binary = files.open(str(program), str(program))
     stepped = run([program], binary, stepping=True, preload=host)
     sparse = Patch(binary)
-    for piece in layout_of(binary).pieces:
+    for piece in pieces_of(binary):
         with contextlib.suppress(CannotPatchError):
             sparse.try_more(piece, some_instructions(binary, piece.start, 0.1)(piece))
     for patch in (sparse, Patch(binary).add_everything(some_instructions(binary, seed, 0.3))):
@@ -146,5 +145,5 @@ def test_every_function_of_a_real_file(files, host, name):
     patch = Patch(binary).add_everything()
     plain, patched = run(command, binary, preload=host), run(command, binary, patch, preload=host)
     assert (patched.status, patched.stdout) == (0, plain.stdout)
-    assert len({window.piece for window in patch.windows}) > 0.9 * len(layout_of(binary).pieces)
+    assert len({window.piece for window in patch.windows}) > 0.9 * len(pieces_of(binary))
     assert sum(patched.at(point).runs > 0 for point in patch.points) > 300

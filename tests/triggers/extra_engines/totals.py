@@ -19,7 +19,7 @@ class TotalsEngine(Engine):
         self.threads += 1
         thread.regions.adopt(self.space.rules, self.space.leaders, False, thread.counters.read())
         if self.threads == 4:
-            self.space.context.run.log.note("totals", "4 threads shared one engine.")
+            self.space.run.log.note("totals", "4 threads shared one engine.")
         return TotalsWatch(thread, *self.space.rules.rules)
 
 

@@ -156,7 +156,7 @@ class _Counts(ThreadCounts):
         counters = SimpleNamespace(read=read, terms=dict)
         coverage = SimpleNamespace(names=list(run.program.rules), regions={})
         super().__init__(
-            SimpleNamespace(context=SimpleNamespace(run=SimpleNamespace(counters=counters))),
+            SimpleNamespace(run=SimpleNamespace(counters=counters)),
             SimpleNamespace(
                 version=SimpleNamespace(coverage=coverage),
                 runtime=SimpleNamespace(mailbox=layout.view(block + C.MAILBOX_AT, CMailbox)),

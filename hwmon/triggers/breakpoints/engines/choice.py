@@ -18,12 +18,12 @@ class Engines:
 
     def __init__(self, space: TrappedSpace) -> None:
         self.space = space
-        names = allowed_engines(space.context.run.plan.triggers.engine)
+        names = allowed_engines(space.run.plan.triggers.engine)
         self._engines = {name: engine_class(name)(space) for name in names if name != PATCH_ENGINE}
 
     def watch(self, thread: CountedThread) -> Watch:
         """The thread is stopped. If no engine accepts it, the run is refused or its regions are marked."""
-        space, run = self.space, self.space.context.run
+        space, run = self.space, self.space.run
         name, reason = "", None
         if space.is_all_disarmed:
             thread.regions.adopt(space.rules, space.leaders, False, thread.counters.read())
@@ -50,12 +50,12 @@ class Engines:
         return Watch()
 
     def _refuse(self, engine: str, reason: str) -> None:
-        space, is_auto = self.space, len(self._engines) > 1
+        space = self.space
+        is_auto = space.context.is_auto
         remedy = "Watch fewer places." if is_auto else "Use --engine auto."
         if reason in (space.no_stops, space.no_traps):
-            remedy = "Name one function that ends by returning" + (
-                "." if is_auto else ", with --engine auto."
-            )
+            ending = "." if is_auto else ", with --engine auto."
+            remedy = f"Name one function that ends by returning{ending}"
         space.context.refuse(
             f"The {engine} engine cannot watch this: {reason}. {remedy}", space.rules.entries
         )

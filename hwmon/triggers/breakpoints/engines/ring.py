@@ -24,7 +24,7 @@ from hwmon.triggers.breakpoints.engines.ring_events import (
     RingEvents,
 )
 from hwmon.triggers.breakpoints.space import TrappedSpace
-from hwmon.triggers.rules import RuleSet
+from hwmon.triggers.rules import Rule, RuleSet, Start
 
 LARGEST_RING, _SAFE_RING = 8 << 20, 128 << 10
 _CALLS_AT_A_TIME = 2048
@@ -39,20 +39,20 @@ class RingEngine(Engine):
     def __init__(self, space: TrappedSpace) -> None:
         super().__init__(space)
         self.watches: set[_RingWatch] = set()
-        self.groups = core_types.ThreadGroups.of(space.context.run.counters)
+        self.groups = core_types.ThreadGroups.of(space.run.counters)
 
     @staticmethod
     def objection(run: RunContext) -> str | None:
-        objections = {
-            "process scope needs the other threads' counters at the same instant": run.plan.triggers.scope
-            != "thread",
-            "shared counters cannot be read from a thread's breakpoint": run.counters.shared,
-            "switching counting off would switch its breakpoints off": run.gate.in_use,
-            "sampling must be switched on at the entry": run.plan.sampling,
-        }
-        if with_events := core_types.objection(run.counters):
-            objections[with_events.reason] = True
-        return next((reason for reason, applies in objections.items() if applies), None)
+        if run.plan.triggers.scope != "thread":
+            return "process scope needs the other threads' counters at the same instant"
+        if run.counters.shared:
+            return "shared counters cannot be read from a thread's breakpoint"
+        if run.gate.in_use:
+            return "switching counting off would switch its breakpoints off"
+        if run.plan.sampling:
+            return "sampling must be switched on at the entry"
+        with_events = core_types.objection(run.counters)
+        return with_events.reason if with_events else None
 
     def watch(self, thread: CountedThread) -> Watch:
         if reason := _objection_to_rules(self.space.rules, thread.debug_registers.capacity(), self.groups):
@@ -69,7 +69,7 @@ class RingEngine(Engine):
         An attached process stays with the ring, whose breakpoints cannot outlive hwmon.
         """
         space = self.space
-        if space.context.run.plan.triggers.engine != "auto" or not space.context.launched or space.no_stops:
+        if not (space.context.is_auto and space.context.launched) or space.no_stops:
             return None
         would_lose_calls = thread.regions.stack and thread.regions.at_returns
         if would_lose_calls or not thread.debug_registers.fits(*space.rules.most_needed):
@@ -80,7 +80,7 @@ class RingEngine(Engine):
                 return name
         return None
 
-    def hold_back(self) -> None:
+    def pause_full_rings(self) -> None:
         """Pause each thread that is outrunning us."""
         for watch in self.watches:
             watch.pause_if_filling_up()
@@ -125,7 +125,6 @@ class _RingWatch(Watch):
         self._engine, self._tracee, self._regions = engine, thread.tracee, thread.regions
         self._rules = rules
         self._budget, self._poller = context.budget, context.run.poller
-        is_auto = context.run.plan.triggers.engine == "auto"
         self._events = HybridRingEvents(tid, groups, engine.groups) if is_hybrid else RingEvents(tid, groups)
         self._is_open = True
         self._clock_offset = namespaces.own_clock_offset()
@@ -141,10 +140,10 @@ class _RingWatch(Watch):
         self._slowed = self._find_slowed()
         self._last_hit: Place | None = None
         self._repeats: set[Place] = set()
-        self._ring = self._budget.open(tid, -1, _SAFE_RING if is_auto else 0, LARGEST_RING)
+        self._ring = self._budget.open(tid, -1, _SAFE_RING if context.is_auto else 0, LARGEST_RING)
         try:
             self._events.open([point for point in self._points if isinstance(point, int)], self._ring.fd)
-            if self._events.has_gaps and is_auto and not engine.space.no_stops:
+            if self._events.has_gaps and context.is_auto and not engine.space.no_stops:
                 raise CannotWatchError("it cannot follow this user's threads from one core type to another")
         except (OSError, CannotWatchError):
             self._release()
@@ -158,7 +157,7 @@ class _RingWatch(Watch):
         self._poller.watch(self._ring.fd, self._on_filling, edge=True)
 
     def _on_filling(self) -> None:
-        self._engine.hold_back()
+        self._engine.pause_full_rings()
         self.drain()
         if not self._regions.wanted:
             self.close()
@@ -172,7 +171,7 @@ class _RingWatch(Watch):
     def drain(self) -> None:
         if self._is_open:
             began = time.monotonic_ns()
-            self._digest(memoryview(self._ring.take()).cast("Q"))
+            self._take_records(memoryview(self._ring.take()).cast("Q"))
             self._recent.reading_ns += time.monotonic_ns() - began
             for name in self._slowed:
                 if (tally := self._regions.tallies.get(name)) and (tally.calls or tally.inside):
@@ -252,25 +251,25 @@ class _RingWatch(Watch):
                 if name and tally.inside:
                     tally.mark(Caveat.CORE_TYPE_CHANGED)
 
-    def _digest(self, words: memoryview) -> None:
+    def _take_records(self, words: memoryview) -> None:
         at = retry_batch_at = looked_at = 0
         while at < len(words):
             if at - looked_at > _WORDS_BETWEEN_LOOKS:  # The other threads' rings fill meanwhile.
                 looked_at = at
-                self._engine.hold_back()
+                self._engine.pause_full_rings()
             kind, length = words[at] & 0xFFFFFFFF, words[at] >> 51
             if kind == PERF_RECORD_SAMPLE:
                 if self._may_batch and at >= retry_batch_at and not (self._regions.stack or self._repeats):
-                    if taken := self._digest_whole_calls(words[at:]):
+                    if taken := self._take_whole_calls(words[at:]):
                         at += taken
                         continue
                     retry_batch_at = at + _CALLS_AT_A_TIME // 8 * length
-                self._digest_sample(words[at : at + length].tolist())
+                self._take_sample(words[at : at + length].tolist())
             elif kind == PERF_RECORD_LOST:
                 self._lose(Caveat.RECORDS_LOST)
             at += length
 
-    def _digest_sample(self, sample: list[int]) -> None:
+    def _take_sample(self, sample: list[int]) -> None:
         if (words := self._events.words_of(sample)) is None:
             return
         self._mark_any_gap()
@@ -284,7 +283,7 @@ class _RingWatch(Watch):
         self._regions.enter(sample[ADDRESS], sample[SP], sample[RETURNS_TO] or 1, self._last)
         self._regions.leave(sample[ADDRESS], sample[SP], self._last)
 
-    def _digest_whole_calls(self, words: memoryview) -> int:
+    def _take_whole_calls(self, words: memoryview) -> int:
         """Take a run of plain entry and exit pairs by columns, ten times as fast. Returns the words used."""
         starts = self._rules.by_point.get(words[ADDRESS], ())
         if len(starts) != 1:
@@ -317,20 +316,29 @@ class _RingWatch(Watch):
             )
             for at in (0, to_exit)
         )
-        tally, hits = self._regions.add_whole_calls(rule, calls), calls * step // self._stride
-        self._regions.tallies.tree.add((rule.name,), calls, tally.add(entries, ends))
-        self._regions.tallies.off_cpu.add_whole_calls((rule.name,), entries, ends)
-        if (of_nodes := self._regions.tallies.tree.active) is not None:
-            of_nodes[(rule.name,)].visits += zip(entries.times, ends.times, strict=True)
-        is_fragment = bool(start.site and start.site.kind == "openmp")
-        tally.fragments += calls if is_fragment else 0
-        self._regions.tallies.calls.add_many(rule.name, entries, ends, is_fragment)
-        self._regions.tallies.hits["ring"] += hits
-        tally.hits["ring"] += hits - calls
-        self._samples += hits
+        self._add_whole_calls(rule, start, entries, ends, hits=calls * step // self._stride)
         last = calls * step - self._stride
         self._last_hit = words[last + ADDRESS], words[last + sp]
         return calls * step
+
+    def _add_whole_calls(
+        self, rule: Rule, start: Start, entries: Readings, ends: Readings, hits: int
+    ) -> None:
+        """Add calls that are nested in no other to all of the thread's sums."""
+        tallies = self._regions.tallies
+        calls = len(entries.times)
+        path = (rule.name,)
+        tally = self._regions.add_whole_calls(rule, calls)
+        tallies.tree.add(path, calls, tally.add(entries, ends))
+        tallies.off_cpu.add_whole_calls(path, entries, ends)
+        if tallies.tree.active is not None:
+            tallies.tree.active[path].visits += zip(entries.times, ends.times, strict=True)
+        if start.is_openmp_body:
+            tally.fragments += calls
+        tallies.calls.add_many(rule.name, entries, ends, start.is_openmp_body)
+        tallies.hits["ring"] += hits
+        tally.hits["ring"] += hits - calls
+        self._samples += hits
 
 
 ENGINE = RingEngine

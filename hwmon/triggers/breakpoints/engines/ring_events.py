@@ -110,21 +110,22 @@ class HybridRingEvents(RingEvents):
         self._first_words = list(itertools.chain(*readings))
         self._own = len(self._groups[0].fds)
         others = (attrs for at, attrs in enumerate(layout.attrs) if at not in layout.core_types)
-        self._twins = [attr.monotonic() for attrs in others for attr in attrs]
+        self._copies = [attr.monotonic() for attrs in others for attr in attrs]
+        """The kernel's events, of which each core type's group gets a copy."""
         self._latest = [
-            [*readings[at][GROUP_HEADER_WORDS:], *[0] * len(self._twins)] for at in layout.core_types
+            [*readings[at][GROUP_HEADER_WORDS:], *[0] * len(self._copies)] for at in layout.core_types
         ]
-        """For each type, the counts of its own events and of the twins."""
+        """For each type, the counts of its own events and of the copies."""
         self._sources: dict[int, tuple[int, bool]] = {}
         """By an event's id, its core type and whether it is a breakpoint."""
-        self._whereabouts = (-1, 0)
+        self._last_seen = (-1, 0)
         """The core type of the latest sample, and the time that the thread had spent on others by then."""
         self._has_moved = False
 
     def open(self, addresses: Sequence[int], ring: int) -> None:
         at_switch = _with_id(_EACH_TIME._replace(config=perf.PERF_COUNT_SW_CONTEXT_SWITCHES))
         for core_type, group in enumerate(self._groups):
-            for attr in self._twins:
+            for attr in self._copies:
                 self._join(group, attr)
             try:
                 self._sources[perf.event_id(self._join(group, at_switch, ring))] = core_type, False
@@ -140,9 +141,9 @@ class HybridRingEvents(RingEvents):
         """The times in a sample are those of its own event, and so count from `open`."""
         core_type, is_hit = self._sources[sample[WORDS]]
         _, on_cpu, on_this_type, *counts = sample[WORDS + 1 :]
-        self._latest[core_type] = counts[: self._own + len(self._twins)]
-        last_type, last_away = self._whereabouts
-        self._whereabouts = core_type, on_cpu - on_this_type
+        self._latest[core_type] = counts[: self._own + len(self._copies)]
+        last_type, last_away = self._last_seen
+        self._last_seen = core_type, on_cpu - on_this_type
         self._has_moved = core_type != last_type or on_cpu - on_this_type > last_away + _BRIEFEST_VISIT_NS
         return self._words(on_cpu) if is_hit else None
 
@@ -153,7 +154,7 @@ class HybridRingEvents(RingEvents):
     def _words(self, on_cpu: int) -> tuple[int, ...]:
         """All of the time since `open` is given to the first core type."""
         words, starts, core_types = self._first_words.copy(), self._layout.starts, self._layout.core_types
-        twins = map(sum, zip(*(counts[self._own :] for counts in self._latest), strict=True))
+        copies = map(sum, zip(*(counts[self._own :] for counts in self._latest), strict=True))
         for group, (start, end) in enumerate(itertools.pairwise(starts)):
             words[start + TIME_ENABLED_WORD] += on_cpu
             words[start + TIME_RUNNING_WORD] += 0 if group in core_types[1:] else on_cpu
@@ -161,7 +162,7 @@ class HybridRingEvents(RingEvents):
                 words[start + GROUP_HEADER_WORDS : end] = self._latest[group - core_types.start][: self._own]
             else:
                 for word in range(start + GROUP_HEADER_WORDS, end):
-                    words[word] += next(twins)
+                    words[word] += next(copies)
         return tuple(words)
 
     def _least_running(self, readings: Sequence[memoryview]) -> float:

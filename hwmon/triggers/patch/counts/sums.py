@@ -55,7 +55,7 @@ class Sums:
         """Of the thread's waits for hwmon, what the tracer has counted as stops already."""
         self.path_at_birth: RegionPath = ()
         """The calls that a forked child is in. The runtime hears of them only at its first probe."""
-        self._delivered: dict[int, list[int]] = {}
+        self._delivered: dict[tuple[str, int], list[int]] = {}
         self._paths: dict[int, RegionPath] = {0: (), C.ROOT_NODE: ()}
 
     def deliver_visits(self, names: Names) -> None:
@@ -74,7 +74,9 @@ class Sums:
         since = moves.pop()[0] if moves else 0
         paths = [self._path(node, names) if node else () for node in (*words[::2], present)]
         if self.path_at_birth:
-            paths[0], self.path_at_birth = self.path_at_birth, () if words else self.path_at_birth
+            paths[0] = self.path_at_birth
+            if words:
+                self.path_at_birth = ()
         moves += zip((since, *words[1::2]), paths, strict=True)
 
     def call_edges(self) -> Iterator[int]:
@@ -83,14 +85,15 @@ class Sums:
             yield record.opened[C.WALL]
             for timings in record.timings:
                 for call in self._memory.slow_calls(timings):
-                    yield from (call[0], call[0] + call[-C.WIDEST_READING])
+                    start = call[0]
+                    wall_ns = call[-C.WIDEST_READING + C.WALL]  # Its cost comes last.
+                    yield from (start, start + wall_ns)
 
     def _path(self, node: int, names: Names) -> RegionPath:
         if (path := self._paths.get(node)) is None:
             unknown: list[int] = []
-            while (
-                node not in self._paths and len(unknown) < C.MOST_NODES
-            ):  # The target could have made a loop.
+            # The target could have made a loop.
+            while node not in self._paths and len(unknown) < C.MOST_NODES:
                 unknown.append(node)
                 node = self._memory.node_at(node).parent
             path = self._paths.get(node, ())
@@ -102,9 +105,10 @@ class Sums:
         """Returns how many calls each region has seen, skipped ones included."""
         state, tallies = self._memory.state, self._tallies
         self.deliver_visits(names)
-        hits, waited = self._growth(0, [self._memory.hits() // C.FULL_HIT, state.waited_ns])
+        hits, waited = self._growth("thread", 0, [self._memory.hits() // C.FULL_HIT, state.waited_ns])
         tallies.hits[PATCH_ENGINE] += hits
-        tallies.held_ns += waited - (charged := min(waited, self.charged_ns))
+        charged = min(waited, self.charged_ns)
+        tallies.held_ns += waited - charged
         tallies.setup_ns += waited - charged  # A probe waits only for hwmon to find or patch code.
         self.charged_ns -= charged
         seen, records = {}, {}
@@ -114,10 +118,11 @@ class Sums:
                 self._deliver_record(name, offset, record)
                 self._deliver_waits(name, offset, record)
                 if record.is_untimed:
-                    (calls,) = self._growth(offset + 1, [self._memory.untimed_calls(record)])
+                    (calls,) = self._growth("untimed", offset, [self._memory.untimed_calls(record)])
                     tallies[name].untimed_calls += calls
         for offset, region, sums in self._memory.nodes():
-            if any(growth := self._growth(offset, sums)):  # The clock may stand still while a counter moves.
+            # The clock may stand still while a counter moves.
+            if any(growth := self._growth("node", offset, sums)):
                 self._deliver_node(self._path(offset, names), records.get(region), growth)
         tallies.tree.is_cut |= bool(state.is_tree_cut)
         return seen
@@ -207,7 +212,8 @@ class Sums:
     def _deliver_record(self, name: str, offset: int, record: CRecord) -> None:
         width = self._columns.width
         now = [record.calls, record.fragments, record.inner_hits // C.FULL_HIT, record.unlisted_ns]
-        growth = self._growth(offset, [*now, *record.sums[0:width], *record.nested[0:width], record.caveats])
+        now += *record.sums[0:width], *record.nested[0:width], record.caveats
+        growth = self._growth("record", offset, now)
         if not any(growth):
             return
         calls, fragments, hits, unlisted, *sums = growth
@@ -231,9 +237,8 @@ class Sums:
 
     def _deliver_waits(self, name: str, offset: int, record: CRecord) -> None:
         sums = record.waiting
-        waiting = Waiting(
-            *self._growth(-offset, [sums.wall_ns, sums.spin_ns, sums.lock_spin_ns, sums.own_work_ns])
-        )
+        now = [sums.wall_ns, sums.spin_ns, sums.lock_spin_ns, sums.own_work_ns]
+        waiting = Waiting(*self._growth("waits", offset, now))
         if any(waiting):
             self._tallies[name].add_waiting(waiting)
             self._tallies[name].held_ns += waiting.own_work_ns
@@ -248,9 +253,8 @@ class Sums:
             self._trace_wait(began, ended, C.WAIT_AT_THE_END)
             closing = set(state.closing[0 : state.closing_count])
             for record in (record for offset, record in self._memory.records() if offset in closing):
-                self._add_waiting(
-                    str(names[record.region]), self._path(record.node, names), Waiting(max(ended - began, 0))
-                )
+                waiting = Waiting(max(ended - began, 0))
+                self._add_waiting(str(names[record.region]), self._path(record.node, names), waiting)
         if state.phase_count and (phase := state.phases[state.phase_count - 1]).kind != C.PHASE_BODY:
             if state.innermost and phase.kind != C.PHASE_POLL:
                 self._trace_wait(began, now.time, C.WAIT_IN_A_CALL)
@@ -270,9 +274,11 @@ class Sums:
         if (track := self._tallies.calls.track) and end > start:
             track.wait(start, end, WAITS[kind])
 
-    def _growth(self, key: int, values: list[int]) -> list[int]:
-        """How much these have grown since the last call with this key."""
-        before, self._delivered[key] = self._delivered.get(key), values
+    def _growth(self, what: str, offset: int, values: list[int]) -> list[int]:
+        """How much these sums of the structure at an offset have grown since they were last delivered."""
+        key = what, offset
+        before = self._delivered.get(key)
+        self._delivered[key] = values
         return _signed(map(sub, values, before) if before else values)
 
     def _reading(self, columns: Sequence[int]) -> Reading:

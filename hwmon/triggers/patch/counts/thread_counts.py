@@ -143,7 +143,7 @@ class ThreadCounts:
         self.take_calls()
         if track := self._tallies.calls.track:
             track.trace.waits_lost += state.waits_lost
-        self._sums.deliver_distributions(self._names, self._space.context.run.counters.terms())
+        self._sums.deliver_distributions(self._names, self._space.run.counters.terms())
         assert self._patcher.runtime
         mailbox = self._patcher.runtime.mailbox
         self._sums.add_open_waits(self._names, now, mailbox)

@@ -86,15 +86,11 @@ class Pieces:
     def __init__(self, spans: list[tuple[int, int]], starts: Sequence[int], ends: Sequence[int]) -> None:
         self._spans, self.starts, self.ends = spans, starts, ends
 
-    @property
-    def pieces(self) -> list[Piece]:
-        return list(map(Piece, self.starts, self.ends))
-
     def find(self, address: int) -> Piece | None:
         index = bisect_right(self.starts, address) - 1
-        return (
-            Piece(self.starts[index], self.ends[index]) if index >= 0 and address < self.ends[index] else None
-        )
+        if index < 0 or address >= self.ends[index]:
+            return None
+        return Piece(self.starts[index], self.ends[index])
 
     def next_start(self, address: int) -> int:
         """Where the first piece at or after `address` starts, or else where the section ends."""

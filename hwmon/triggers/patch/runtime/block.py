@@ -55,7 +55,8 @@ def install(editor: Editor, tracee: Tracee, clock_gettime: int, size: int) -> ra
         start = _checked(task.syscall(system_calls.MAP_BLOCK, size))
         for call in (system_calls.MAP_PRIVATE_PART, system_calls.WIPE_ON_FORK):
             _checked(task.syscall(call, start + C.PRIVATE_AT, _PRIVATE_SIZE))
-    editor.adopt_area(block := range(start, start + size))
+    block = range(start, start + size)
+    editor.adopt_area(block)
     for offset, data in first_contents(size, clock_gettime, arch.pointer_guard(tracee, editor)).items():
         editor.write_own(start + offset, data)
     TargetTable().write_new(lambda offset, data: editor.write_own(start + offset, data))
@@ -115,7 +116,8 @@ class Runtime:
             thread_mapper(self._editor, tracee, listener, self.block.start) as mapper,
         ):
             while self.unused:
-                self.thread_areas.discard(area := self.unused.pop())
+                area = self.unused.pop()
+                self.thread_areas.discard(area)
                 mapper.unmap(area)
             yield mapper
 

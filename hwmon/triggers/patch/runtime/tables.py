@@ -56,9 +56,9 @@ class ProbeTable:
         self._written = 0
 
     def copy(self) -> "ProbeTable":
-        twin = copy.copy(self)
-        twin.numbers = dict(self.numbers)
-        return twin
+        duplicate = copy.copy(self)
+        duplicate.numbers = dict(self.numbers)
+        return duplicate
 
     def number(self, probe: Probe) -> int:
         if len(self.numbers) >= C.MOST_PROBES and probe not in self.numbers:
@@ -81,9 +81,9 @@ class TargetTable:
         """The slots that the process has yet to get, or None if that is the whole table."""
 
     def copy(self) -> "TargetTable":
-        twin = copy.copy(self)
-        twin._slots = dict(self._slots)
-        return twin
+        duplicate = copy.copy(self)
+        duplicate._slots = dict(self._slots)
+        return duplicate
 
     @property
     def has_news(self) -> bool:
@@ -130,9 +130,8 @@ def record_jumps(write: Write, recorded: int, jumps: Iterable[WrittenJump]) -> i
 def recorded_jumps(read: Callable[[int, int], bytes]) -> list[WrittenJump]:
     count = min(int.from_bytes(read(place_in_tables("jump_count"), 8), "little"), C.MOST_JUMPS)
     data = read(place_in_tables("jumps"), count * _JUMP.size)
+    whole_entries = data[: len(data) // _JUMP.size * _JUMP.size]
     return [
         WrittenJump(address, original[:size], written[: len(original[:size])], resumes_at)
-        for address, resumes_at, size, original, written in _JUMP.iter_unpack(
-            data[: len(data) // _JUMP.size * _JUMP.size]
-        )
+        for address, resumes_at, size, original, written in _JUMP.iter_unpack(whole_entries)
     ]

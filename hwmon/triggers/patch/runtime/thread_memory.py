@@ -99,14 +99,14 @@ class ThreadMemory:
                 descriptors.callback(os.close, fd)
                 return fd
 
-            self._memory = SharedMemory(fd := opened(new_file(size)), size)
+            fd = opened(new_file(size))
+            self._memory = SharedMemory(fd, size)
             self._switches = -1
             on_failure.callback(self.close)
             mapped.append(mapper.map(MapRequest(fd, size, _STATE_SIZE, stack_top - 8, is_writable=True)))
             address = mapped[-1].start
-            self.in_process = ProbeMemory(
-                address, range(address + stack_top - _STACK_SIZE, address + stack_top)
-            )
+            stack = range(address + stack_top - _STACK_SIZE, address + stack_top)
+            self.in_process = ProbeMemory(address, stack)
             state = self.state
             state.width = columns.width
             state.page_size = libc.PAGE_SIZE
@@ -176,9 +176,8 @@ class ThreadMemory:
                 C.COUNTS_INSTRUCTIONS: entries.instructions + exits.instructions,
                 C.COUNTS_BRANCHES: entries.branches + exits.branches,
             }
-            for column, counter in zip(
-                range(C.FIRST_COUNTER, len(behind)), self.state.counters, strict=False
-            ):
+            columns = range(C.FIRST_COUNTER, len(behind))
+            for column, counter in zip(columns, self.state.counters, strict=False):
                 behind[column] += steps.get(counter.kind, 0) - counter.in_shortcuts
         return behind
 
@@ -195,11 +194,10 @@ class ThreadMemory:
         return record.untimed_calls + (slot.calls if slot else 0)
 
     def _in_slots(self, offset: int, structure: type[Structure]) -> Structure | None:
-        return (
-            self.slots[0].at(self.slots[1] + offset, structure)
-            if self.slots and self.state.has_slots
-            else None
-        )
+        if not (self.slots and self.state.has_slots):
+            return None
+        memory, first_slot = self.slots
+        return memory.at(first_slot + offset, structure)
 
     def read_kernel(self) -> list[int]:
         """In the runtime's columns."""
@@ -272,9 +270,8 @@ class ThreadMemory:
         """The words of each place, which are 0 while it is free."""
         if not timings.slowest:
             return []
-        return list(
-            _SLOW_CALL.iter_unpack(self._memory.bytes_at(timings.slowest, C.SLOWEST_KEPT * _SLOW_CALL.size))
-        )
+        data = self._memory.bytes_at(timings.slowest, C.SLOWEST_KEPT * _SLOW_CALL.size)
+        return list(_SLOW_CALL.iter_unpack(data))
 
     def inner_regions(self, timings: CTimings, place: int, count: int) -> Iterator[tuple[int, int, int]]:
         """The region, calls and wall time of each, for the slow call at that place."""

@@ -111,10 +111,8 @@ class _StubSlot(SlotWriter):
         self.stubs.before[address] = self.here
         if numbers := probes.get(window.start):
             with_target = window.start in target_probes
-            before, after = (
-                Steps(branches=1, others=with_target),
-                self.steps_after(word, address, window.start + 4 in probes),
-            )
+            before = Steps(branches=1, others=with_target)
+            after = self.steps_after(word, address, window.start + 4 in probes)
             self.call_probes(word, [with_steps(numbers[0], before, after), *numbers[1:]], with_target, slot)
         self.stubs.after[address] = self.here
         self.stubs.origins[self.here] = address
@@ -138,7 +136,7 @@ def assemble(
     bias: int,
     at: int,
     slot: int,
-    quick: Shortcuts | None = None,
+    with_shortcuts: Shortcuts | None = None,
 ) -> Stubs:
     """As for x86-64, but with no shortcuts. `slot` must be within 1 MB of all of the code."""
     writer, pieces = _StubSlot(at), {}
@@ -193,7 +191,7 @@ def assemble_detour(
     at: int,
     slot: int,
     signal_mask: int,
-    quick: Shortcuts | None = None,
+    with_shortcuts: Shortcuts | None = None,
 ) -> Detour:
     """Each exit has its own way out, which is followed by the instruction that leaves."""
     writer = _StubSlot(at)

@@ -23,6 +23,7 @@ from hwmon.triggers.patch.stubs.model import Shortcut, Steps
 
 _INT32 = struct.Struct("<i")
 _RSP = 4
+_ADD, _OR, _COMPARE = 0, 1, 7
 _TOTALS = C.SLOTS_AT - C.GATES_AT
 """From a gate to its thread's totals, which the slots follow."""
 _ANY_SLOT = 0x7A7B7C00
@@ -49,7 +50,7 @@ def _compare_sp(offset: int) -> bytes:
 
 
 def _with_byte(operation: int, offset: int, value: int) -> bytes:
-    """0 is add, 1 is or, and 7 is cmp."""
+    """An _ADD, _OR or _COMPARE of the word at that offset from the gate, and a one-byte constant."""
     return on_gate(b"\x48\x83", operation, offset) + bytes([value])
 
 
@@ -84,10 +85,11 @@ class _ShortcutWriter:
         branches, others = self.steps.plus(branches=1, others=2)
         if self._counts_steps:
             self.add(
-                _with_byte(0, self._totals, branches + others), _with_byte(0, self._totals + 8, branches)
+                _with_byte(_ADD, self._totals, branches + others),
+                _with_byte(_ADD, self._totals + 8, branches),
             )
         elif self._is_entry:
-            self.add(_with_byte(0, self._totals + 8, 2 * branches))
+            self.add(_with_byte(_ADD, self._totals + 8, 2 * branches))
         self.branch(_ALWAYS, _DONE)
 
     def finish_return(self) -> None:
@@ -108,7 +110,9 @@ class _ShortcutWriter:
 
 def further_comparisons(shortcut: Shortcut | None) -> int:
     """After the first, on the way to the probe of a region that is still timed."""
-    return 0 if not shortcut else 1 if shortcut.is_simple else 2
+    if not shortcut:
+        return 0
+    return 1 if shortcut.is_simple else 2
 
 
 def assemble(shortcut: Shortcut, around: Steps, probe_size: int) -> bytes:
@@ -125,19 +129,22 @@ def assemble(shortcut: Shortcut, around: Steps, probe_size: int) -> bytes:
 def _with_any_slot(kind: int, counts_steps: bool, is_simple: bool, around: Steps, probe_size: int) -> bytes:
     writer = _ShortcutWriter(around, kind in (C.PROBE_CALL, C.PROBE_COPY), counts_steps)
     writer.check(FIRST_CHECK, _NOT_BELOW, _PROBE)
-    (_write_simple if is_simple else _write_with_nesting)(writer, kind, _ANY_SLOT)
+    if is_simple:
+        _write_simple(writer, kind, _ANY_SLOT)
+    else:
+        _write_with_nesting(writer, kind, _ANY_SLOT)
     return writer.linked(probe_size)
 
 
 def _count_a_call(slot: int) -> bytes:
-    return _with_byte(0, slot + _CALLS, 1)
+    return _with_byte(_ADD, slot + _CALLS, 1)
 
 
 def _write_simple(writer: _ShortcutWriter, kind: int, slot: int) -> None:
     if kind == C.PROBE_RETURN:
         writer.finish_return()
     else:
-        writer.check(_with_byte(7, slot, C.SLOT_IDLE), _NOT_EQUAL, _PROBE)
+        writer.check(_with_byte(_COMPARE, slot, C.SLOT_IDLE), _NOT_EQUAL, _PROBE)
         writer.add(_count_a_call(slot))
         writer.finish()
 
@@ -148,7 +155,7 @@ def _write_with_nesting(writer: _ShortcutWriter, kind: int, slot: int) -> None:
         writer.check(_compare_sp(slot), _NOT_EQUAL, _NESTED)
     else:
         writer.check(_compare_sp(_TOTALS + offset_of(CShortcutTotals, "stack_low")), _BELOW, _PROBE)
-        writer.check(_with_byte(7, slot, C.SLOT_IDLE), _BELOW, _PROBE)
+        writer.check(_with_byte(_COMPARE, slot, C.SLOT_IDLE), _BELOW, _PROBE)
         if is_entry:
             writer.branch(_NOT_EQUAL, _NESTED)
         else:
@@ -160,7 +167,7 @@ def _write_with_nesting(writer: _ShortcutWriter, kind: int, slot: int) -> None:
     else:
         writer.add(on_gate(b"\x48\xc7", 0, slot) + _INT32.pack(C.SLOT_IDLE))
     if kind == C.PROBE_COPY:
-        writer.add(_with_byte(1, slot, C.SLOT_IN_A_COPY))
+        writer.add(_with_byte(_OR, slot, C.SLOT_IN_A_COPY))
     if kind == C.PROBE_RETURN:
         writer.finish_return()
         writer.branch(_ALWAYS, _PROBE)

@@ -86,9 +86,9 @@ _GATE_SIZE = len(_way_through_gate(0))
 
 
 class _Writer(Relocator):
-    def __init__(self, bias: int, at: int, quick: Shortcuts | None) -> None:
+    def __init__(self, bias: int, at: int, with_shortcuts: Shortcuts | None) -> None:
         super().__init__(at, bias)
-        self.shortcuts = quick or {}
+        self.shortcuts = with_shortcuts or {}
         self.stubs = Stubs(b"", [], {}, {}, {}, {})
         self.piece = _NO_PIECE
         """That of the window which is being written."""
@@ -206,7 +206,7 @@ def assemble(
     bias: int,
     at: int,
     slot: int,
-    quick: Shortcuts | None = None,
+    with_shortcuts: Shortcuts | None = None,
 ) -> Stubs:
     """Stubs to be written at `at`. Only arm64 needs `slot`, a word that holds the runtime's entry.
 
@@ -214,7 +214,7 @@ def assemble(
     in `target_probes` also get the destination. `bias` turns a file address into the process's.
     """
     ordered = sorted(windows, key=lambda window: window.start)
-    writer = _Writer(bias, at, quick)
+    writer = _Writer(bias, at, with_shortcuts)
     for window, next_window in zip_longest(ordered, ordered[1:]):
         end = window.moved[-1].address + len(window.moved[-1].code)
         is_next = bool(next_window and (next_window.piece, next_window.start) == (window.piece, end))
@@ -287,9 +287,9 @@ def assemble_detour(
     at: int,
     slot: int,
     signal_mask: int,
-    quick: Shortcuts | None = None,
+    with_shortcuts: Shortcuts | None = None,
 ) -> Detour:
-    writer = _DetourWriter(bias, at, quick)
+    writer = _DetourWriter(bias, at, with_shortcuts)
     if (following := writer.add_window(window, probes, target_probes)) is not None:
         writer.branch(JUMP, following)
     way_out_at = writer.here
