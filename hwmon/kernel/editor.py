@@ -91,7 +91,8 @@ class Editor(procfs.Memory):
         mappings = procfs.code_mappings(tid) if jumps else []
         declined = {}
         for start, size, neighbours in _by_page(jumps):
-            present, mapping = self.read(start, size), procfs.mapping_at(mappings, start)
+            present = self.read(start, size)
+            mapping = procfs.mapping_at(mappings, start)
             for address, expected, wanted in neighbours:
                 assert len(wanted) == len(expected.code)
                 if objection := _mapping_objection(mapping, address, expected):

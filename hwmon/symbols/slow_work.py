@@ -41,11 +41,13 @@ class SlowWork:
         self._began = self._started = self._ended = self._ticked = 0.0
 
     def doing(self, text: str, fraction: float | None = None) -> None:
-        self._text, self._fraction = text, fraction
+        self._text = text
+        self._fraction = fraction
 
     def each(self, text: str, items: Sequence[T]) -> Iterator[T]:
         for done, item in enumerate(items):
-            self._text, self._fraction = text, done / len(items)
+            self._text = text
+            self._fraction = done / len(items)
             yield item
 
     def tell(self, note: Note) -> None:
@@ -84,7 +86,8 @@ class SlowWork:
         self._began = min(self._began + 2 * (time.monotonic() - self._ended), time.monotonic())
         _signal.signal(_signal.SIGALRM, self._tick)
         self._was_blocked = _signal.SIGALRM in _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGALRM])
-        self._started, self._was_collecting = time.monotonic(), gc.isenabled()
+        self._started = time.monotonic()
+        self._was_collecting = gc.isenabled()
         gc.disable()
         self._is_watching = True
         _signal.setitimer(_signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)

@@ -59,7 +59,8 @@ def _watchpoint(variable: Variable, access: str) -> Watchpoint:
 
 class Finder:
     def __init__(self, plan: Plan, regions: dict[str, FoundRegion], log: NoteLog) -> None:
-        self._plan, triggers = plan, plan.triggers
+        self._plan = plan
+        triggers = plan.triggers
         self.selection = Selection(triggers)
         self.requests = parse_requests(triggers, self.selection)
         self._regions = regions

@@ -94,7 +94,9 @@ class Recipe(NamedTuple):
         is_adjusted = self.event.lacks_kernel or self.event.definition.scale != 1
         if other_parts or blind or is_adjusted or len(groups) > 1 or [by for _, by in terms] != [1]:
             return list(map(self.read, rows))
-        at, enabled, running = terms[0][0], groups[0] + _ENABLED, groups[0] + _RUNNING
+        at = terms[0][0]
+        enabled = groups[0] + _ENABLED
+        running = groups[0] + _RUNNING
         return [
             self.read(words)
             if words[running] < words[enabled] or words[at] < 0

@@ -33,7 +33,9 @@ _REGISTERS_BYTES = 34 * 8
 
 def returned_call(tracee: Tracee, registers: memoryview) -> SystemCall | None:
     """The result has replaced the first argument, which the kernel keeps until the thread's next call."""
-    number, sp, pc = registers[cpu.SYSCALL_NUMBER], registers[cpu.SP], registers[cpu.PC]
+    number = registers[cpu.SYSCALL_NUMBER]
+    sp = registers[cpu.SP]
+    pc = registers[cpu.PC]
     if sp % 16 or len(tracee.register_set(NT_PRSTATUS, 512)) != _REGISTERS_BYTES:
         return None
     if not (recalled := cpu.recall_arguments(tracee, number, pc)):

@@ -222,7 +222,8 @@ def _changes_nothing(instruction: int, registers: memoryview) -> bool:
 
 def end_call(tracee: Tracee, call: SystemCall, result: int) -> None:
     registers = tracee.registers()
-    registers[RESULT], registers[PC] = result % (1 << 64), call.pc
+    registers[RESULT] = result % (1 << 64)
+    registers[PC] = call.pc
     tracee.store_registers()
 
 

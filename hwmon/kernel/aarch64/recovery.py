@@ -56,7 +56,7 @@ def point_at_block(registers: memoryview, address: int) -> None:
 
 
 def prepare_to_jump(registers: memoryview) -> None:
-    """Just after an indirect branch, the CPU would retry on a landing pad."""
+    """Just after an indirect branch, the CPU would require a landing pad."""
     registers[_PSTATE] &= ~_BRANCH_TYPE
 
 

@@ -111,7 +111,8 @@ class Borrowed:
 
     def __init__(self, tracee: Tracee, host: Host) -> None:
         """This changes nothing that the task could notice."""
-        self._tracee, self._host = tracee, host
+        self._tracee = tracee
+        self._host = host
         self.require(*CALLS_OF_ANY_BORROW)
         if host.must_survive_us and not host.routine:
             raise DeclinedError(_WOULD_NOT_SURVIVE)

@@ -62,8 +62,10 @@ class _Registers(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def allows(program: bytes, call: Call) -> bool:
     """Whether the kernel would make the call, whatever its unknown parts turn out to be."""
-    instructions, data = list(INSTRUCTION.iter_unpack(program)), _seccomp_data(call)
-    waiting, seen = [_Registers()], set[_Registers]()
+    instructions = list(INSTRUCTION.iter_unpack(program))
+    data = _seccomp_data(call)
+    waiting = [_Registers()]
+    seen = set[_Registers]()
     try:
         while waiting and len(seen) < _MOST_STEPS:
             if (state := waiting.pop()) not in seen:

@@ -33,7 +33,8 @@ def objection(tracee: Tracee, launched: bool, calls: Iterable[Call]) -> Objectio
         return None
     if _mode(status) != SECCOMP_MODE_FILTER:
         return Objection("it is in seccomp's strict mode")
-    calls, inherited = tuple(calls), _count(procfs.own_status()) if launched else 0
+    calls = tuple(calls)
+    inherited = _count(procfs.own_status()) if launched else 0
     if inherited + len(tracee.filters) != _count(status) or not _count(status):
         if inherited or not (programs := _read(tracee)):
             return _unreadable()
@@ -48,7 +49,8 @@ def objection(tracee: Tracee, launched: bool, calls: Iterable[Call]) -> Objectio
 
 def has_its_own(tracee: Tracee, launched: bool) -> bool:
     """Whether the thread has a sandbox that it did not inherit from hwmon. It may be running."""
-    status, ours = tracee.status(), procfs.own_status()
+    status = tracee.status()
+    ours = procfs.own_status()
     if status and not _mode(status):
         return False
     return not (launched and _mode(status) == _mode(ours) and 0 < _count(status) == _count(ours))

@@ -104,7 +104,9 @@ def may_be_short(number: int, arguments: Sequence[int], result: int) -> bool:
 
 def plan(tracee: Tracee, call: SystemCall, moved: int, data_at: int, is_sandboxed: bool) -> Rest | None:
     """None if `moved` is the right result, or the rest cannot be made safely."""
-    tid, name, descriptor = tracee.tid, continuation.TRANSFERS[call.number], call.arguments[0] & _LOW_HALF
+    tid = tracee.tid
+    name = continuation.TRANSFERS[call.number]
+    descriptor = call.arguments[0] & _LOW_HALF
     shape = _SHAPES[name]
     if not _flags_let_it_wait(name, call.arguments):
         return None
@@ -183,7 +185,8 @@ def _without_sigpipe(name: str, arguments: list[int]) -> tuple[str, list[int]]:
 
 def _rest_of_one(name: str, arguments: list[int], length: int, moved: int) -> Rest | None:
     """For a call whose argument at `length` counts bytes or messages."""
-    whole, unit = min(arguments[length], _MOST_BYTES), 1
+    whole = min(arguments[length], _MOST_BYTES)
+    unit = 1
     if name in ("sendmmsg", "recvmmsg"):
         whole, unit = arguments[length] & _LOW_HALF, _MMSGHDR_BYTES
     if name == "sendmmsg":

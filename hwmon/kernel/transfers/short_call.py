@@ -30,7 +30,10 @@ class ShortCall:
     def __init__(self, tracee: Tracee, write: _Write, call: SystemCall, moved: int) -> None:
         self.slept_at: Callable[[], float] = time.monotonic
         """When the stopped thread last went to sleep, or else a later time."""
-        self._tracee, self._write, self._call, self._moved = tracee, write, call, moved
+        self._tracee = tracee
+        self._write = write
+        self._call = call
+        self._moved = moved
         self._is_taken = False
         # These are kept between stops. If each took long, a fast timer would leave the thread no time to run.
         self._plan: rest.Rest | None = None
@@ -57,7 +60,8 @@ class ShortCall:
         elif progress.is_over:
             self._settle()
         elif progress.moved > self._moved:
-            self._moved, self._plan = progress.moved, None
+            self._moved = progress.moved
+            self._plan = None
             if self._progress_renews_timeout:
                 self._deadline = None
 
@@ -98,7 +102,9 @@ class ShortCall:
         continuation.settle(self._tracee, self._call)
 
     def _send_into_routine(self) -> bool:
-        tracee, call, address = self._tracee, self._call, self._call.sp - frame.FRAME_BYTES
+        tracee = self._tracee
+        call = self._call
+        address = self._call.sp - frame.FRAME_BYTES
         if not rest.may_be_short(call.number, call.arguments, self._moved):
             return False
         # A plan without a wait holds only for the file's state when it was made.

@@ -24,7 +24,8 @@ class Relocator:
     """Writes code that is to stand at `at`. `bias` turns the addresses in a `Moved` into the process's."""
 
     def __init__(self, at: int, bias: int = 0) -> None:
-        self.at, self.bias = at, bias
+        self.at = at
+        self.bias = bias
         self.code = bytearray()
 
     @property

@@ -22,7 +22,8 @@ _answers = msgspec.msgpack.Decoder(Answers)
 @functools.cache
 def own_version() -> bytes:
     """A digest of the code that gives the answers, since the version's number does not follow each change."""
-    digest, paths = xxhash.xxh3_128(), [os.path.join(_PACKAGE, name) for name in _ANSWERING_CODE]
+    digest = xxhash.xxh3_128()
+    paths = [os.path.join(_PACKAGE, name) for name in _ANSWERING_CODE]
     for path in paths:
         if path.endswith((".py", ".bin")):
             with open(path, "rb", buffering=0) as file:
@@ -47,7 +48,8 @@ class Facts:
         self.name = xxhash.xxh3_128_hexdigest(b"".join([own_version(), *map(_digest, files)]))
         self.is_in_doubt = False
         """Something could not be read, so the answers may differ from those of another run."""
-        self._directory, self._files = directory, files
+        self._directory = directory
+        self._files = files
         self._stored = self._read()
         self._used: Answers = {}
         self.learnt = self._saved = 0
@@ -75,7 +77,8 @@ class Facts:
 
     def new_entry(self) -> bytes | None:
         """With what other runs have added meanwhile, if that fits. None if there is nothing to save."""
-        has_news, self._saved = self.learnt > self._saved, self.learnt
+        has_news = self.learnt > self._saved
+        self._saved = self.learnt
         if not has_news or self.is_in_doubt or not all(file.is_unchanged() for file in self._files):
             return None
         entry = msgspec.msgpack.encode(self._read() | self._used)

@@ -30,7 +30,9 @@ class SharedWork(Generic[T]):
     """`task` must only read and compute. `facts` gives those of the files that are open."""
 
     def __init__(self, work: SlowWork, facts: Callable[[], list[Facts]], task: Callable[[T], None]) -> None:
-        self._work, self._facts, self._task = work, facts, task
+        self._work = work
+        self._facts = facts
+        self._task = task
         self._helpers: list[int] = []
         self._pipes: dict[int, int] = {}
         """By the position at which each helper's share begins."""
@@ -42,7 +44,8 @@ class SharedWork(Generic[T]):
                 if at in self._pipes:
                     self._take_over(self._pipes[at])
                 elif at % _BETWEEN_LOOKS == 0 and not self._pipes:
-                    before, learnt = learnt, self._learnt()
+                    before = learnt
+                    learnt = self._learnt()
                     if learnt - before >= _BETWEEN_LOOKS:
                         self._share_out(items, at)
                 self._task(item)

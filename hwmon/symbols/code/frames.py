@@ -62,7 +62,9 @@ class FrameTable:
         return ((start, end) for start, end, _ in self._found)
 
     def _read_entries(self) -> Iterator[tuple[int, int, int]]:
-        data, commons, position = self._data, self._commons, 0
+        data = self._data
+        commons = self._commons
+        position = 0
         usual: set[int] = set()
         while position + HEAD.size <= len(data):
             length, back = HEAD.unpack_from(data, position)
@@ -90,7 +92,8 @@ class FrameTable:
         return FrameEntry(start, start + size, common, cursor.position, position + 4 + length)
 
     def overlapping(self, start: int, end: int) -> list[FrameEntry]:
-        first, last = max(bisect_left(self._found, (start + 1,)) - 1, 0), bisect_left(self._found, (end,))
+        first = max(bisect_left(self._found, (start + 1,)) - 1, 0)
+        last = bisect_left(self._found, (end,))
         return [self._entry_at(position) for _, stop, position in self._found[first:last] if stop > start]
 
     def top_at(self, address: int) -> FrameTop:
@@ -139,7 +142,8 @@ class FrameTable:
     def foreign_pads(self) -> list[int]:
         """The landing pads of the functions that name a base for them, which may be in another entry."""
         section = self._elf.sections.get(".gcc_except_table")
-        tables, first = self._elf.stored(section), section.address if section else 0
+        tables = self._elf.stored(section)
+        first = section.address if section else 0
         pads: set[int] = set()
         for _, _, position in self._found:
             # Nearly all say at once that they name none, which is quickest to see in the usual encoding.

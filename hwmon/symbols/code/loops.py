@@ -52,7 +52,9 @@ def neighbours(binary: Binary, address: int, watched: Container[int]) -> Iterato
 def callees(binary: Binary, function: Symbol) -> Callees:
     calls: dict[int, set[int]] = {}
     in_loops: set[int] = set()
-    are_all, room, queue = True, _MOST_CALLEE_BYTES, [function]
+    are_all = True
+    room = _MOST_CALLEE_BYTES
+    queue = [function]
     for caller in queue:
         graph = _graph(binary, caller)
         looping = graph.in_loops(graph.steps)

@@ -21,7 +21,8 @@ class Mentions:
     """`loaded` has the reads of memory, where an immediate operand shifts the address a little."""
 
     def __init__(self, binary: Binary) -> None:
-        self._elf, pointers = binary.elf, pointers_of(binary)
+        self._elf = binary.elf
+        pointers = pointers_of(binary)
         self._code = code = pointers.code
 
         def show_progress(address: int) -> None:
@@ -29,7 +30,8 @@ class Mentions:
 
         routine = "scan_x86_64" if self._elf.machine == EM_X86_64 else "scan_aarch64"
         self._found = scanner.scan(self._elf, routine, pointers.code_spans, code, show_progress)
-        self.calls, self.loaded = self._found[Kind.CALLED], self._found[Kind.LOADED]
+        self.calls = self._found[Kind.CALLED]
+        self.loaded = self._found[Kind.LOADED]
 
     def places_of(self, address: int) -> Iterator[int]:
         """In any way, the calls first."""
@@ -57,7 +59,9 @@ class Mentions:
 
     def relative_table(self, address: int, size: int) -> list[int]:
         """Where a switch leads, if a table of distances from `address` is there."""
-        targets, low, high = [], self._code.start, self._code.stop
+        targets = []
+        low = self._code.start
+        high = self._code.stop
         data = self._elf.loaded(address, min(size, _LONGEST_TABLE))
         for distance in memoryview(data)[: len(data) // 4 * 4].cast("i"):
             if not low <= address + distance <= high:

@@ -100,7 +100,8 @@ class ArmInstruction(Instruction):
 def decode(code: bytes, start: int) -> Iterator[ArmInstruction]:
     words = memoryview(code)[: len(code) // 4 * 4].cast("I")
     for word, (address, _, mnemonic, _) in zip(words, _quick.disasm_lite(code, start), strict=False):
-        effect, target = _effect(mnemonic), None
+        effect = _effect(mnemonic)
+        target = None
         if effect is Effect.BRANCH or mnemonic in _DISTANCE_FIELDS:
             target = address + 4 * signed_field(word, *_DISTANCE_FIELDS.get(mnemonic, (5, 19)))
         yield ArmInstruction(address, 4, mnemonic, effect, target, word)

@@ -280,7 +280,8 @@ class DebugInfo(DebugSections):
     def __init__(self, elf: ElfFile, name: str, work: SlowWork, supplement: ElfFile | None) -> None:
         self.supplement: DebugInfo | None = DebugInfo(supplement, name, work, None) if supplement else None
         super().__init__(elf)
-        self._name, self._work = name, work
+        self._name = name
+        self._work = work
 
     @cached_property
     def units(self) -> list[Unit]:

@@ -154,7 +154,8 @@ class FileContents(Contents):
                 raise UnreadableError("is not a regular file")
             self._descriptor = os.open(path, os.O_RDONLY)
             status = os.fstat(self._descriptor)
-        self.size, self._changed_at = status.st_size, status.st_ctime_ns
+        self.size = status.st_size
+        self._changed_at = status.st_ctime_ns
 
     def is_unchanged(self) -> bool:
         """Since it was opened."""

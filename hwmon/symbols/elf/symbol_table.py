@@ -95,7 +95,8 @@ class SymbolTable:
 
     def with_stem(self, name: str) -> list[Symbol]:
         """Those that have the same name up to any dot, as a function's clones and parts do."""
-        key, stem = scanner.stem_hash(name.encode()), name.partition(".")[0]
+        key = scanner.stem_hash(name.encode())
+        stem = name.partition(".")[0]
         found = self._symbols(self._by_stem.places(key, key + 1))
         return [symbol for symbol in found if symbol.name.partition(".")[0] == stem]
 

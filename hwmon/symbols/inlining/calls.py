@@ -44,7 +44,9 @@ def tells_calls(copy: CopyCode, code: Set[int], entry: int) -> bool:
 
 class _Evidence:
     def __init__(self, copy: CopyCode, code: Set[int], entry: int) -> None:
-        self._copy, self._code, self._entry = copy, code, entry
+        self._copy = copy
+        self._code = code
+        self._entry = entry
         self._graph = graph_of(copy.binary, copy.host)
         self._unit = copy.origin.unit
         self._looping = self._graph.in_loops(code)
@@ -124,7 +126,8 @@ class _Evidence:
         """gcc marks every statement, also a test that it has removed. That one's line has no code left."""
         if not self._mark or not self._runs_once(self._mark):
             return False
-        steps, table = self._graph.steps, line_table(self._unit)
+        steps = self._graph.steps
+        table = line_table(self._unit)
         run = [steps[self._mark]]
         while run[-1].effect in (Effect.PLAIN, Effect.PADDING) and run[-1].end in self._code:
             run.append(steps[run[-1].end])
@@ -147,7 +150,8 @@ class _Evidence:
         earlier = reach([entry], graph.predecessors.__getitem__)
         unavoidable = reach([graph.entry], graph.after, [entry])
         deciding = list(_deciding_branches(graph, entry))
-        loop_tests, others = set(), []
+        loop_tests = set()
+        others = []
         for branch in deciding:
             ends_loop = not all(after in earlier for after in graph.after(branch))
             comes_after = branch not in unavoidable or entry in reach([graph.entry], graph.after, [branch])
@@ -188,7 +192,8 @@ class _Evidence:
     @cached_property
     def _loops(self) -> list[set[int]]:
         """The outermost ones."""
-        loops, left = [], self._with_effect(self._looping, Effect.BRANCH)
+        loops = []
+        left = self._with_effect(self._looping, Effect.BRANCH)
         while left:
             if loop := _loop_through(left.pop(), self._graph, self._code):
                 loops.append(loop)

@@ -186,7 +186,8 @@ def _last_begun(hosts: dict[Entry, Symbol | None], host: Symbol, address: int) -
 
 def _add_copy(finding: FoundCode, copy: Entry, host: Symbol, forks: list[int]) -> str:
     """Returns what kept part of the copy from being covered, if anything."""
-    binary, graph = finding.binary, graph_of(finding.binary, host)
+    binary = finding.binary
+    graph = graph_of(finding.binary, host)
     ranges = copy.ranges() + [range(call, call + 1) for call in forks]
     inlined = InlinedCopy(graph, ranges, declared_entry(copy))
     cover = inlined.cover()
@@ -231,7 +232,8 @@ def _ends_of_own_parts(
     finding: FoundCode, graph: Graph, code: Iterable[int]
 ) -> tuple[frozenset[tuple[int, int]], bool]:
     """Each jump to the function's own .part, with each end of that; and whether one is a further jump."""
-    pairs, is_left = set(), False
+    pairs = set()
+    is_left = False
     for step in (graph.steps[address] for address in code):
         if not (step.is_branch and step.target and step.target not in graph.steps):
             continue

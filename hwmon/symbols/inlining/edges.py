@@ -193,7 +193,8 @@ class InlinedCopy:
 
     def _next_entry(self, regions: dict[int, set[int]], wanted: Collection[int]) -> int | None:
         """Where the copy begins, on the way to the first wanted instruction that no region covers."""
-        graph, entries = self._graph, regions.keys()
+        graph = self._graph
+        entries = regions.keys()
         exits = {a for code in regions.values() for at in code for a in self._after(at) if a not in code}
         outside = reach([graph.entry, *sorted(exits)], graph.after, entries)
         if not regions and self.own.isdisjoint(outside):  # the copy is in an exception handler

@@ -54,7 +54,8 @@ def possible_hosts(binary: Binary, function: Symbol, exactly: bool) -> Iterator[
 
 def holds_exactly(binary: Binary, host: Symbol, function: Symbol) -> bool:
     """Whether `host` does all that the function does, in one piece and to the same variables."""
-    wanted, present = Counter(_operations(binary, function)), _operations(binary, host)
+    wanted = Counter(_operations(binary, function))
+    present = _operations(binary, host)
     size = wanted.total()
     if not callees(binary, function) <= callees(binary, host):
         return False
@@ -87,7 +88,8 @@ def variables(binary: Binary, function: Symbol) -> set[int]:
 
 
 def _neighbours(binary: Binary, function: Symbol) -> Iterator[Symbol]:
-    near, own = _functions_around(binary, function.address // _NEIGHBOURHOOD), function.address
+    near = _functions_around(binary, function.address // _NEIGHBOURHOOD)
+    own = function.address
     middle = bisect_left(near, own, key=lambda other: other.address)
     for step in range(min(_MOST_NEIGHBOURS, len(near))):
         for index in (middle + step, middle - step - 1):

@@ -49,8 +49,10 @@ class _Node:
 
     def __init__(self, copy: CopyCode) -> None:
         self.copy = copy
-        self.code, self.core = set(copy.code), set(copy.core & copy.code)
-        self.entries, self.work = set(copy.entries), set(copy.work)
+        self.code = set(copy.code)
+        self.core = set(copy.core & copy.code)
+        self.entries = set(copy.entries)
+        self.work = set(copy.work)
         self.children: list[_Node] = []
 
     def grow(self) -> None:

@@ -46,7 +46,8 @@ def selector_of(name: SourceName, others: Iterable[SourceName] = ()) -> str:
         return name.plain
     namesakes = [other for other in others if other.scopes[-1:] and _own_name(other) == _own_name(name)]
     marked = _with_unsure_lambdas_marked([name, *namesakes])
-    shown, own = marked[name], spelling.identity(marked[name])
+    shown = marked[name]
+    own = spelling.identity(marked[name])
     # The search keeps the copies of an unsure lambda apart from those that have a symbol.
     rivals = [
         other

@@ -173,17 +173,23 @@ def _bracketed() -> re.Pattern[str]:
 def split_name(text: str) -> SourceName:
     """Split a demangled or typed name into scopes and parameters, without any return type."""
     scopes: list[str] = []
-    scope, parameters, depth, position = "", "", 0, 0
+    scope = ""
+    parameters = ""
+    depth = 0
+    position = 0
     while position < len(text):
         # Most of a template's name is inside brackets, and is passed in long strides.
         found = (depth and _bracketed().match(text, position)) or _TOKEN.match(text, position)
         assert found
-        token, position = found[0], found.end()
+        token = found[0]
+        position = found.end()
         if depth == 0 and token == "::":
             scopes.append(scope)
             scope, parameters = "", ""
         elif depth == 0 and parameters.endswith(" ") and _follows_return_type(scope, token):
-            scopes, scope, parameters = [], token, ""
+            scopes = []
+            scope = token
+            parameters = ""
         elif parameters or (depth == 0 and token == "(" and scope):
             parameters += token
         elif depth == 0 and scope.endswith((" ", "*", "&")) and re.match(r"\w|\(anon", token):

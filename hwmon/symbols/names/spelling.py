@@ -288,10 +288,12 @@ def first_lambda(arguments: str) -> str:
     found = ("lambda" in arguments or "{closure" in arguments) and _LAMBDAS.search(arguments)
     if not found:
         return ""
-    own, before = "::".join(found[0].split("::")[:_MOST_NESTED]), arguments[: found.start()]
+    own = "::".join(found[0].split("::")[:_MOST_NESTED])
+    before = arguments[: found.start()]
     if not before.endswith("::"):
         return own
-    before, template = before.removesuffix("::"), ""
+    before = before.removesuffix("::")
+    template = ""
     if before.endswith(">"):
         before, template = before[: _last_opening(before)], f"<{GAP}>"
     function = _LAST_WORD.search(before, max(0, len(before) - _LONGEST_WORD))

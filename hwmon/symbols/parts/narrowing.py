@@ -22,7 +22,8 @@ def narrow(finding: FoundCode, parts: Parts, location: Location) -> None:
     has_entry = parts.async_bodies or any(finding.binary.kind(s) != "openmp" for s in parts.symbols)
     if location.no_inlined and parts.copies and not has_entry:
         finding.left_out.add(LeftOut.ONLY_INLINED)
-        parts.symbols, parts.copies = [], []
+        parts.symbols = []
+        parts.copies = []
     if location.no_brief:
         _leave_out_brief_copies(finding, parts)
 
@@ -33,7 +34,8 @@ def _leave_out_brief_copies(finding: FoundCode, parts: Parts) -> None:
     if any(binary.kind(symbol) == "openmp" for symbol in parts.symbols):
         return
     # A copy inside the function itself, as in recursion, is counted with that and needs no probes.
-    own, copies = {symbol.address for symbol in parts.symbols}, set(parts.copies)
+    own = {symbol.address for symbol in parts.symbols}
+    copies = set(parts.copies)
     brief = {
         copy
         for copy in parts.copies
@@ -42,7 +44,8 @@ def _leave_out_brief_copies(finding: FoundCode, parts: Parts) -> None:
     }
     if brief:
         finding.left_out.add(LeftOut.BRIEF)
-        finding.status, finding.has_calls = Status.PARTIAL, False
+        finding.status = Status.PARTIAL
+        finding.has_calls = False
         parts.copies = [copy for copy in parts.copies if brief.isdisjoint((copy, *copy.ancestors()))]
 
 
@@ -66,4 +69,6 @@ def _exclude(finding: FoundCode, parts: Parts, exclusions: Iterable[Location]) -
     parts.copies = [copy for copy in parts.copies if not is_excluded(name_of(copy))]
     # The bodies of an async fn have names of their own, inside its name.
     if is_excluded(SourceName(tuple(finding.name.split("::")))):
-        parts.symbols, parts.async_bodies, parts.copies = [], [], []
+        parts.symbols = []
+        parts.async_bodies = []
+        parts.copies = []

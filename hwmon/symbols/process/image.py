@@ -69,7 +69,8 @@ class ProcessImage:
     def __init__(self, pid: int, files: SymbolFiles) -> None:
         self.program = ""
         self.objects: frozenset[str] = frozenset()
-        self.work, self.facts_in_use = files.work, files.facts_in_use
+        self.work = files.work
+        self.facts_in_use = files.facts_in_use
         self._files = files
         self._mappings: list[Mapping] = []
         self._whole: frozenset[Loaded] = frozenset()
@@ -83,7 +84,8 @@ class ProcessImage:
 
     def refresh(self, pid: int) -> bool:
         """Read the maps again, and tell whether they changed. A process that is gone keeps its objects."""
-        program, maps = read_program(pid), procfs.Maps(pid)
+        program = read_program(pid)
+        maps = procfs.Maps(pid)
         mappings = code_of_files(maps)
         if program == self.program and not any(mapping.path == program for mapping in mappings):
             # It has moved its code onto huge pages, at the same addresses.
@@ -135,7 +137,8 @@ class ProcessImage:
 
     def take_answers(self, other: "ProcessImage") -> None:
         """They hold for the objects that the two have in common."""
-        self._answers, self._searches = dict(other._answers), dict(other._searches)
+        self._answers = dict(other._answers)
+        self._searches = dict(other._searches)
 
     def with_mappings(self, pid: int, more: Iterable[Mapping]) -> "ProcessImage":
         """For searching: as if these, which may be gone by now, were there too."""

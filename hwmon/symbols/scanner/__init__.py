@@ -50,12 +50,15 @@ class PairIndex:
     """Pairs of a key and a place, which count from `lowest` and `origin`. They are sorted when first used."""
 
     def __init__(self, pairs: "array[int]", lowest: int = 0, origin: int = 0) -> None:
-        self._unsorted, self._lowest, self._origin = pairs, lowest, origin
+        self._unsorted = pairs
+        self._lowest = lowest
+        self._origin = origin
 
     @cached_property
     def _pairs(self) -> "array[int]":
         sort = _function("sort_by_digit", "void *, uint64_t, void *, void *, uint64_t")
-        pairs, spare = self._unsorted, _zeros(len(self._unsorted))
+        pairs = self._unsorted
+        spare = _zeros(len(self._unsorted))
         for shift in range(_HALF, 2 * _HALF, _DIGIT_BITS) if pairs else ():
             places = _zeros(1 << _DIGIT_BITS)
             sort(ffi.from_buffer(pairs), len(pairs), ffi.from_buffer(spare), ffi.from_buffer(places), shift)
@@ -68,8 +71,11 @@ class PairIndex:
 
     def between(self, start: int, end: int, most: int | None = None) -> list[tuple[int, int]]:
         """By key. Equal keys are in the order in which they were found."""
-        pairs, lowest, origin = self._pairs, self._lowest, self._origin
-        first, stop = bisect_left(pairs, start - lowest << _HALF), end - lowest << _HALF
+        pairs = self._pairs
+        lowest = self._lowest
+        origin = self._origin
+        first = bisect_left(pairs, start - lowest << _HALF)
+        stop = end - lowest << _HALF
         if first == len(pairs) or pairs[first] >= stop:
             return []
         last = bisect_left(pairs, stop, first, len(pairs) if most is None else min(first + most, len(pairs)))
@@ -94,7 +100,8 @@ def numbered(keys: memoryview) -> "array[int]":
     """Each key of 32 bits, with its position for a place."""
     pairs = _zeros(len(keys))
     halves = memoryview(pairs).cast("B").cast("I")
-    halves[0::2], halves[1::2] = array("I", range(len(keys))), keys
+    halves[0::2] = array("I", range(len(keys)))
+    halves[1::2] = keys
     return pairs
 
 
@@ -127,7 +134,8 @@ def scan(
     highest = max((segment.address + segment.memory_size for segment in segments), default=0)
     origin = lowest if origin is None else origin
     room = mmap.mmap(-1, 8 * len(Kind) * _CHUNK)
-    out, buffer = memoryview(room), ffi.from_buffer(room)
+    out = memoryview(room)
+    buffer = ffi.from_buffer(room)
     if not 0 <= code.start - lowest <= code.stop - lowest <= _LOWER_HALF:
         code = range(lowest, lowest)
     given = [lowest, min(highest - lowest, _LOWER_HALF), code.start - lowest, code.stop - lowest]

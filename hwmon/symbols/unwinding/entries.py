@@ -20,7 +20,9 @@ class FrameCursor:
     """Reads bytes that are loaded at `address`."""
 
     def __init__(self, data: bytes, address: int, position: int = 0) -> None:
-        self.data, self.address, self.position = data, address, position
+        self.data = data
+        self.address = address
+        self.position = position
 
     def take(self, size: int) -> bytes:
         self.position += size
@@ -36,7 +38,8 @@ class FrameCursor:
         return value
 
     def signed(self) -> int:
-        start, value = self.position, self.unsigned()
+        start = self.position
+        value = self.unsigned()
         bits = 7 * (self.position - start)
         return value - (value >> bits - 1 << bits)
 
@@ -49,7 +52,8 @@ class FrameCursor:
         return self.unsigned() if encoding & 15 == ULEB else self.signed()
 
     def pointer(self, encoding: int) -> int:
-        here, value = self.address + self.position, self.number(encoding)
+        here = self.address + self.position
+        value = self.number(encoding)
         return (value + here) % (1 << 64) if value and encoding & 0x70 == _RELATIVE else value
 
     def extent(self, encoding: int) -> tuple[int, int]:
@@ -78,7 +82,8 @@ def read_common(cursor: FrameCursor, end: int) -> CommonEntry:
     augmentation = bytes(iter(cursor.byte, 0))
     if version >= 4:
         cursor.take(2)  # the sizes of an address and of a segment
-    code_unit, data_unit = cursor.unsigned(), cursor.signed()
+    code_unit = cursor.unsigned()
+    data_unit = cursor.signed()
     return_register = cursor.byte() if version == 1 else cursor.unsigned()
     encodings = {"R": 0, "L": OMITTED}
     if augmentation.startswith(b"z"):

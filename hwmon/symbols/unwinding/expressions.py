@@ -25,7 +25,8 @@ def evaluate(
     expression: bytes, register: Callable[[int], int], word: Callable[[int], int], *start: int
 ) -> int:
     """Raises LookupError for an operation that is not known here, or that lacks its operands."""
-    cursor, stack = FrameCursor(expression, 0), list(start)
+    cursor = FrameCursor(expression, 0)
+    stack = list(start)
     while cursor.position < len(expression):
         code = cursor.byte()
         if 0 <= code - FIRST_REGISTER < 32:

@@ -48,7 +48,9 @@ class CodePlace:
     )  # fmt: skip
 
     def __init__(self, object: str, address: int = 0, name: str = "") -> None:
-        self.object, self.address, self.name = object, address, name
+        self.object = object
+        self.address = address
+        self.name = name
         self.binary: Binary | None = None
         self.rule = BY_FRAME_POINTER
         self.follows_system_call = False
@@ -64,7 +66,8 @@ def place_in(binary: Binary, address: int) -> CodePlace:
     """There is one for each address, so that processes which share a file also share their stacks."""
     place = CodePlace(binary.path, address)
     place.binary = binary
-    size, near = len(arch.SIGNAL_RETURN), b""
+    size = len(arch.SIGNAL_RETURN)
+    near = b""
     with suppress(*DAMAGE):  # A caller's address is one byte before the one that is returned to.
         near = binary.elf.loaded(address + 1 - size, 2 * size)
     place.follows_system_call = near[: size - 1].endswith(arch.SYSCALL)
@@ -73,11 +76,13 @@ def place_in(binary: Binary, address: int) -> CodePlace:
     elif binary.is_go and _is_root_in_go(binary, address):
         place.rule = _OUTERMOST
     elif rules := rules_for(binary, address):
-        place.function, place.rule = rules.start, rules.at(address)
+        place.function = rules.start
+        place.rule = rules.at(address)
         top, saved, return_register, is_signal_frame = place.rule
         match top, saved.get(return_register):
             case (arch.DWARF_SP, int(size)), int(offset) if size > 0 and not is_signal_frame:
-                place.frame_size, place.return_offset = size, offset
+                place.frame_size = size
+                place.return_offset = offset
     return place
 
 

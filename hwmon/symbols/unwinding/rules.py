@@ -51,7 +51,8 @@ class RuleTable:
     """One function's rules. From an instruction that is not known here, the top is unknown."""
 
     def __init__(self, start: int, common: CommonEntry, program: bytes) -> None:
-        self.start, self._common = start, common
+        self.start = start
+        self._common = common
         self._starts = [start]
         self._rows: list[tuple[Top, Saved]] = [(None, {})]
         self._run(common.program, {})
@@ -62,8 +63,11 @@ class RuleTable:
         return FrameRule(top, saved, self._common.return_register, b"S" in self._common.augmentation)
 
     def _run(self, program: bytes, initial: Saved) -> None:
-        starts, rows, data_unit = self._starts, self._rows, self._common.data_unit
-        cursor, remembered = FrameCursor(program, 0), []
+        starts = self._starts
+        rows = self._rows
+        data_unit = self._common.data_unit
+        cursor = FrameCursor(program, 0)
+        remembered = []
         top, saved = rows.pop()
         while cursor.position < len(program):
             code = program[cursor.position]

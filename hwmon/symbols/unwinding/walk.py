@@ -40,9 +40,13 @@ class Walk:
         word: Callable[[int], int],
         copy: Sequence[int] = (),
     ) -> None:
-        self._find, self._known, self._first_register = find, known, register
-        self._beyond, self._copy = word, copy
-        self._pc, self.sp = register(arch.DWARF_PC), register(arch.DWARF_SP)
+        self._find = find
+        self._known = known
+        self._first_register = register
+        self._beyond = word
+        self._copy = copy
+        self._pc = register(arch.DWARF_PC)
+        self.sp = register(arch.DWARF_SP)
         self.places: list[CodePlace] = []
         self.tops: list[int] = []
         self._uncorrected: dict[int, int] = {}
@@ -55,8 +59,14 @@ class Walk:
             pass
 
     def _walk(self) -> None:
-        places, tops, known, copy = self.places, self.tops, self._known, self._copy
-        address, sp, base, copied = self._pc, self.sp, self.sp, len(copy)
+        places = self.places
+        tops = self.tops
+        known = self._known
+        copy = self._copy
+        address = self._pc
+        sp = self.sp
+        base = self.sp
+        copied = len(copy)
         for _ in range(_DEEPEST):
             if not (place := known.get(address) or self._find(address)):
                 return
@@ -82,7 +92,8 @@ class Walk:
 
     def _leave(self, place: CodePlace, sp: int) -> int:
         """Add the frame's top by its whole rule, and return the address in its caller."""
-        frame, rule = len(self.tops), place.rule
+        frame = len(self.tops)
+        rule = place.rule
         if isinstance(rule.top, tuple):
             top = self._register(frame, rule.top[0]) + rule.top[1]
         else:
