@@ -202,7 +202,7 @@ class Editor(procfs.Memory):
         raise DeclinedError("it has no room for hwmon's code")
 
     def map_at(self, tracee: Tracee, area: range) -> bool:
-        """Memory for code, just there or not at all."""
+        """Map memory for code at exactly these addresses. False if that fails."""
         with self.borrow(tracee) as task:
             return task.syscall(MAP_CODE, area.start, len(area)) == area.start
 

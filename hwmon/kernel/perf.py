@@ -108,7 +108,7 @@ class Attr(NamedTuple):
 
     @property
     def is_counted_by_the_kernel(self) -> bool:
-        """One by one, as page faults are."""
+        """Whether the kernel counts each occurrence itself, as it does page faults."""
         return self.type in (PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT) and not self.is_clock
 
     def with_flags(self, flags: int) -> "Attr":

@@ -129,7 +129,7 @@ def has_capability(number: int) -> bool:
 
 
 def has_capability_over_machine(tid: int, number: int) -> bool:
-    """Root in a user namespace has none."""
+    """Whether the task has the capability in the first user namespace. Root in any other has none."""
     is_in_first_namespace = (read(f"/proc/{tid}/uid_map") or b"4294967295").rstrip().endswith(b"4294967295")
     return is_in_first_namespace and bool(int(status(tid).get("CapEff", "0"), 16) >> number & 1)
 

@@ -32,6 +32,8 @@ _FORTRAN_MARKS = (b"_gfortran_", b"_MOD_", b"MAIN__", b".f90\0", b".F90\0", b".f
 _FRAME_INDEX_FORMAT = b"\x01\x1b\x03\x3b"
 _FRAME_EXTENT = struct.Struct("<iI")
 _MISSING = object()
+_FROM_THE_DEBUG_FILE = ("debug_search", "debug_info", "tables", "has_cold_pieces", "openmp_bodies", "facts")
+"""The cached properties that a download makes stale."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -70,9 +72,8 @@ class Binary:
         if not self.debug_search.found and self.elf.build_id:
             self.why_not_fetched = self._fetch(self.elf.build_id, self.name)
             if not self.why_not_fetched:
-                for name in ("debug_search", "debug_info", "tables", "has_cold_pieces", "openmp_bodies"):
+                for name in _FROM_THE_DEBUG_FILE:
                     vars(self).pop(name, None)
-                vars(self).pop("facts", None)
                 self.derived.clear()
         if (found := self.debug_search.found) and (common := supplement_id(found.elf)):
             try:
@@ -233,7 +234,7 @@ class Binary:
 
     @cached_property
     def openmp_bodies(self) -> dict[int, Symbol]:
-        """By address."""
+        """The functions that the compiler made of OpenMP constructs, by their addresses."""
         return {
             symbol.address: symbol for symbol in self.functions(_OPENMP_MARKS) if self.is_openmp_body(symbol)
         }

@@ -51,7 +51,7 @@ class SlowWork:
             yield item
 
     def tell(self, note: Note) -> None:
-        """At once."""
+        """Show the note at once, in the middle of the work."""
         if self._listener:
             with self.unwatched():
                 self._listener.note(note)

@@ -31,7 +31,7 @@ class NeverFired:
         """Call it when a program's libraries are loaded. For the first, it tells at once what is missing."""
         first = self._likeliest is None
         # Among a shell, env and the user's own program, it is the last that the user means.
-        if not self._likeliest or _is_stock(self._likeliest) or not _is_stock(image):
+        if not self._likeliest or _is_system_program(self._likeliest) or not _is_system_program(image):
             self._likeliest = image
         if first:
             with contextlib.suppress(CutShortError), image.work.watched(_LOOKING):
@@ -112,5 +112,5 @@ class NeverFired:
         return " ".join(causes)
 
 
-def _is_stock(image: ProcessImage) -> bool:
+def _is_system_program(image: ProcessImage) -> bool:
     return image.program.startswith(_SYSTEM_DIRECTORIES)

@@ -21,7 +21,7 @@ class ThreadGroups(NamedTuple):
 
     @classmethod
     def of(cls, plan: CounterPlan) -> "ThreadGroups":
-        """For a plan that has no `objection`."""
+        """The groups of a plan against which there is no `objection`."""
         for first, slot in enumerate(plan.slots):
             if len(slot.groups) > 1:
                 return cls(plan.groups, range(first, first + len(slot.groups)))
@@ -29,7 +29,7 @@ class ThreadGroups(NamedTuple):
 
     @property
     def starts(self) -> list[int]:
-        """Of each group's words in a reading, and last the end of them all."""
+        """Where each group's words start in a reading, and then where the last group's end."""
         return [0, *itertools.accumulate(GROUP_HEADER_WORDS + len(group) for group in self.attrs)]
 
 

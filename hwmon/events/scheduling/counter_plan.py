@@ -35,6 +35,10 @@ class SharedGroup(NamedTuple):
     attrs: tuple[Attr, ...]
 
 
+def _measures_time(definition: Definition) -> bool:
+    return definition.unit == "ns" or (definition.family == CORE and bool(_CYCLES.search(definition.name)))
+
+
 class Part(NamedTuple):
     """Words to add up with their factors, and where the groups that time them start.
 
@@ -97,14 +101,14 @@ class Recipe(NamedTuple):
         at = terms[0][0]
         enabled = groups[0] + _ENABLED
         running = groups[0] + _RUNNING
-        return [
-            self.read(words)
-            if words[running] < words[enabled] or words[at] < 0
-            else Count(words[at])
-            if words[at]
-            else ZERO
-            for words in rows
-        ]
+        counts = []
+        for words in rows:
+            value = words[at]
+            if words[running] < words[enabled] or value < 0:
+                counts.append(self.read(words))
+            else:
+                counts.append(Count(value) if value else ZERO)
+        return counts
 
 
 class SharedRecipes(NamedTuple):
@@ -163,7 +167,7 @@ class CounterPlan(NamedTuple):
         return {recipe.event.name: recipe.read(words) for recipe in self.recipes}
 
     def counts_of_each(self, rows: Sequence[Sequence[int]]) -> list[dict[str, Count]]:
-        """As `thread_counts` for each."""
+        """The `thread_counts` of each row, worked out one event at a time, which is quicker."""
         all_counts: list[dict[str, Count]] = [{} for _ in rows]
         for recipe in self.recipes:
             name = recipe.event.name
@@ -193,11 +197,7 @@ class CounterPlan(NamedTuple):
 
     def with_doubtful_times(self, counts: Mapping[str, Count]) -> dict[str, Count]:
         """The counts, with those that depend on how fast the code ran marked as approximate."""
-        times = {
-            name
-            for (name, definition, *_), _ in self.recipes
-            if definition.unit == "ns" or (definition.family == CORE and _CYCLES.search(definition.name))
-        }
+        times = {event.name for event, _ in self.recipes if _measures_time(event.definition)}
         return {e: count.at_best(Status.APPROXIMATE) if e in times else count for e, count in counts.items()}
 
     def counts_stops(self) -> tuple[str, ...]:

@@ -33,7 +33,7 @@ _WOULD_NOT_SURVIVE = "a call of hwmon's in it could not be made safe against hwm
 _RSEQ_SECTION = struct.Struct("8xQQQ")
 GETPID = Call("getpid")
 CALLS_OF_ANY_BORROW = (GETPID, BLOCK_SIGNALS, *map(Call, recovery.OTHER_CALLS))
-"""Those of the routine."""
+"""The system calls that the recovery routine makes, whatever the task is borrowed for."""
 
 
 class DeclinedError(Exception):
@@ -163,7 +163,7 @@ class Borrowed:
             retry(os.kill, tracee.tid, signal.SIGSTOP)
 
     def require(self, *calls: Call) -> None:
-        """Before a function that may make these system calls."""
+        """Raises DeclinedError unless the task's seccomp filters allow all of these calls."""
         if objection := filters.objection(self._tracee, self._host.launched, calls):
             raise DeclinedError(*objection)
 
@@ -229,7 +229,7 @@ class Borrowed:
         return True
 
     def _keep_stack(self, address: int, size: int) -> None:
-        """To be put back, since a fiber's stack may be tiny, with the program's data right below it."""
+        """Save these bytes, to be put back: a fiber's stack may be tiny, with other data right below."""
         if address not in self._overwritten:
             self._overwritten[address] = self._host.read(address, size)
 

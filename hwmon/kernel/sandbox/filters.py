@@ -63,7 +63,7 @@ def installs_one(number: int, arguments: Iterable[int]) -> bool:
     return number == arch.SYS_seccomp and first & _INT == SECCOMP_SET_MODE_FILTER
 
 
-def witness(tracee: Tracee, others: Iterable[Tracee]) -> None:
+def learn_new_filter(tracee: Tracee, others: Iterable[Tracee]) -> None:
     """At a system call's entry. If that installs a filter, this lets it finish and learns the filter.
 
     No call of ours can be under way in another thread meanwhile, which the filter might catch unawares.
@@ -85,8 +85,8 @@ def witness(tracee: Tracee, others: Iterable[Tracee]) -> None:
                 other.filters = tracee.filters
 
 
-def pass_on(parent: Tracee, child: Tracee) -> None:
-    """At the child's birth. Another thread may have given the parent a further filter since."""
+def inherit(parent: Tracee, child: Tracee) -> None:
+    """Give a new child its parent's known filters, unless another thread has added one since the fork."""
     if parent.filters and _count(parent.status()) == _count(child.status()):
         child.filters = parent.filters
 
@@ -96,7 +96,7 @@ def _mode(status: _Status) -> int:
 
 
 def _count(status: _Status) -> int:
-    """0 before Linux 5.9, which does not say."""
+    """The number of its filters. If the status does not say, this is 0, and no filter passes for known."""
     return int(status.get("Seccomp_filters", 0))
 
 

@@ -57,7 +57,7 @@ def blocking_kind(tid: int, descriptor: int) -> FileKind | None:
 
 
 def socket_timeout(tid: int, descriptor: int, option: int) -> float:
-    """In seconds, or 0 if there is none."""
+    """The socket's SO_RCVTIMEO or SO_SNDTIMEO in seconds, or 0 if it has none."""
     with copy_of(tid, descriptor) as socket:
         seconds, microseconds = _option(socket, option, "qq")
     return seconds + microseconds / 1e6
@@ -76,9 +76,7 @@ def has_hung_up(tid: int, descriptor: int) -> bool:
 
 
 def _socket_kind(socket: int) -> FileKind | None:
-    (style,), (family,), (protocol,) = (
-        _option(socket, name, "i") for name in (SO_TYPE, SO_DOMAIN, SO_PROTOCOL)
-    )
+    style, family, protocol = (_option(socket, name, "i")[0] for name in (SO_TYPE, SO_DOMAIN, SO_PROTOCOL))
     if style == SOCK_DGRAM or (style, family) == (SOCK_SEQPACKET, AF_UNIX):
         return FileKind.DATAGRAMS
     if (style, family) == (SOCK_STREAM, AF_UNIX):
@@ -99,6 +97,8 @@ def _option(socket: int, name: int, layout: str) -> tuple[int, ...]:
 @contextlib.contextmanager
 def copy_of(tid: int, descriptor: int) -> Iterator[int]:
     with contextlib.ExitStack() as opened:
-        opened.callback(os.close, process := open_process(procfs.lineage(tid).pid or tid))
-        opened.callback(os.close, copy := libc.syscall(SYS_pidfd_getfd, process, descriptor, 0))
+        process = open_process(procfs.lineage(tid).pid or tid)
+        opened.callback(os.close, process)
+        copy = libc.syscall(SYS_pidfd_getfd, process, descriptor, 0)
+        opened.callback(os.close, copy)
         yield copy

@@ -95,7 +95,7 @@ class Rest(NamedTuple):
 
 
 def may_be_short(number: int, arguments: Sequence[int], result: int) -> bool:
-    """By the registers alone. The first argument is not needed."""
+    """Whether the registers alone allow that the call moved only a part. The first argument is not used."""
     if not (name := continuation.TRANSFERS.get(number)) or not 0 < result < _MOST_BYTES:
         return False
     length = _SHAPES[name].length

@@ -25,7 +25,7 @@ _Write = Callable[[int, bytes], None]
 
 
 class ShortCall:
-    """A tracee's `rest_of_call`."""
+    """A call that has moved `moved` bytes or messages so far. The tracee holds it as its `rest_of_call`."""
 
     def __init__(self, tracee: Tracee, write: _Write, call: SystemCall, moved: int) -> None:
         self.slept_at: Callable[[], float] = time.monotonic
@@ -37,7 +37,7 @@ class ShortCall:
         self._is_taken = False
         # These are kept between stops. If each took long, a fast timer would leave the thread no time to run.
         self._plan: rest.Rest | None = None
-        self._ways: dict[int, tuple[int, int] | None] = {}
+        self._routines: dict[int, tuple[int, int] | None] = {}
         """The routine and its exit, by return address."""
         self._ignored = 0
         """The signal of the present stop, if that is known to be ignored."""
@@ -116,14 +116,14 @@ class ShortCall:
         if seconds == 0 and not plan.readiness:
             return False
         registers = tracee.registers()
-        if (pc := registers[arch.PC]) not in self._ways:
+        if (pc := registers[arch.PC]) not in self._routines:
             mappings = procfs.mappings(tracee.tid)
             if not _has_room(tracee, mappings, registers, address):
                 return False
-            self._ways[pc] = placement.place(tracee, mappings, pc, self._write)
-        if not (way := self._ways[pc]):
+            self._routines[pc] = placement.place(tracee, mappings, pc, self._write)
+        if not (placed := self._routines[pc]):
             return False
-        routine, leave_by = way
+        routine, leave_by = placed
         self._write(address, frame.contents(registers, call, plan, leave_by, seconds))
         frame.enter(tracee, routine, plan)
         return True
@@ -150,7 +150,8 @@ def find(tracee: Tracee, write: _Write) -> ShortCall | None:
             call = progress.call
     elif may_have_returned_a_part(registers):
         call = continuation.returned_call(tracee, registers)
-    tracee.rest_of_call = found = ShortCall(tracee, write, call, registers[arch.RESULT]) if call else None
+    found = ShortCall(tracee, write, call, registers[arch.RESULT]) if call else None
+    tracee.rest_of_call = found
     return found
 
 

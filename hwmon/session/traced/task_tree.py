@@ -113,7 +113,7 @@ class TaskTree:
                 "--aggregate-results without a trigger counts them.",
             )
         child = self.add(Tracee(tid, self._stops), process, parent.comm, followed)
-        filters.pass_on(parent.tracee, child.tracee)
+        filters.inherit(parent.tracee, child.tracee)
         child.forked_from = [parent.program.backend] if parent.program else []
         if followed and process.selected:
             self._table.open_late(child.add_row(self._table), tid)

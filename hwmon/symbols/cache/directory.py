@@ -33,7 +33,7 @@ def _is_private(status: os.stat_result) -> bool:
 
 
 def _checksum(name: str, data: bytes) -> bytes:
-    """With the name, so that an entry is no use under another."""
+    """It covers the name too, so that an entry is no use under another."""
     checksum = xxhash.xxh3_128(name.encode())
     checksum.update(data)
     return checksum.digest()
@@ -92,7 +92,7 @@ def _write_entry(folder: int, name: str, data: bytes) -> None:
 
 
 def _drop_least_used(folder: int) -> None:
-    """Also the drafts of runs that were killed."""
+    """Keep the folder within its limits. This also removes the drafts of runs that were killed."""
     entries = []
     for name in os.listdir(folder):
         with contextlib.suppress(FileNotFoundError):  # Another run has just dropped it.

@@ -34,7 +34,7 @@ def own_version() -> bytes:
 
 
 def _digest(contents: Contents) -> bytes:
-    """Of every byte: a copy may keep a file's size and times, and a patched file its build ID."""
+    """It covers every byte: a copy may keep a file's size and times, and a patched file its build ID."""
     digest = xxhash.xxh3_128()
     for offset in range(0, contents.size, _CHUNK):
         digest.update(contents.read(offset, min(_CHUNK, contents.size - offset)))
@@ -70,7 +70,7 @@ class Facts:
         return {} if self.is_in_doubt else self._used
 
     def adopt(self, answers: Answers) -> None:
-        """Those of a helper."""
+        """Take in the answers that a helper has worked out."""
         self.learnt += len(answers.keys() - self._used.keys())
         self._stored |= answers
         self._used |= answers

@@ -19,7 +19,7 @@ from hwmon.symbols.cache.facts import Answers, Facts
 from hwmon.symbols.slow_work import SlowWork
 
 _BETWEEN_LOOKS = 64
-"""Items. The first also build the tables of their file, which the helpers then share."""
+"""So many items are done before each decision to fork. The first build tables that helpers then share."""
 _SMALLEST_SHARE, _MOST_SHARES = 200, 4
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class SharedWork(Generic[T]):
         try:
             for at, item in enumerate(self._work.each(text, items)):
                 if at in self._pipes:
-                    self._take_over(self._pipes[at])
+                    self._read_answers(self._pipes[at])
                 elif at % _BETWEEN_LOOKS == 0 and not self._pipes:
                     before = learnt
                     learnt = self._learnt()
@@ -80,7 +80,7 @@ class SharedWork(Generic[T]):
         finally:
             os._exit(0)
 
-    def _take_over(self, pipe: int) -> None:
+    def _read_answers(self, pipe: int) -> None:
         with contextlib.suppress(OSError, msgspec.DecodeError), open(pipe, "rb", closefd=False) as file:
             answers = _answers_by_entry.decode(file.read())
             for facts in self._facts():

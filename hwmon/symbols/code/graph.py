@@ -3,9 +3,12 @@
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Collection, Container, Iterable
+from functools import lru_cache
 
 from hwmon.kernel.moved import Effect
-from hwmon.symbols.code.instructions import Body
+from hwmon.symbols.binary import Binary
+from hwmon.symbols.code.instructions import Body, read_body
+from hwmon.symbols.elf.symbol_table import Symbol
 
 Edges = Callable[[int], Iterable[int]]
 
@@ -68,3 +71,8 @@ class Graph:
                 left.remove(node)
                 queue.extend(other for side in sides for other in side if other in left)
         return left
+
+
+@lru_cache(maxsize=256)
+def graph_of(binary: Binary, function: Symbol) -> Graph:
+    return Graph(read_body(binary, function))

@@ -27,6 +27,12 @@ class Body(NamedTuple):
     instructions: dict[int, Instruction]
     is_complete: bool
 
+    @property
+    def callees(self) -> set[int]:
+        """The addresses outside the function that it calls or jumps to directly."""
+        steps = self.instructions
+        return {step.target for step in steps.values() if step.target and step.target not in steps}
+
 
 @cache
 def decoder_for(machine: int) -> Decoder:

@@ -1,19 +1,18 @@
 """Which code may run over and over: the loops in a cache line, and what a function calls from its own."""
 
 from collections.abc import Container, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.graph import Graph, reach
+from hwmon.symbols.code.graph import graph_of, reach
 from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.decoding.model import FRAME_POINTERS, STACK_POINTERS, Instruction, registers_of
 from hwmon.symbols.elf.symbol_table import Symbol
 
 CACHE_LINE = 64
 _MOST_CALLEE_BYTES = 4096
-"""The target stands still while they are read."""
+"""No more of the callees' code is read than this, since the target stands still meanwhile."""
 
 
 class Neighbour(NamedTuple):
@@ -35,11 +34,14 @@ class Callees(NamedTuple):
 
 
 def neighbours(binary: Binary, address: int, watched: Container[int]) -> Iterator[Neighbour]:
-    """Those in the address's line. A cycle through the address, or a call of a `watched` one, is left out."""
+    """The functions with code in the address's cache line.
+
+    A cycle does not count as a loop if it passes the address, or calls a function that is `watched`.
+    """
     start = address - address % CACHE_LINE
     line = range(start, start + CACHE_LINE)
     for function in _functions_in(binary, line):
-        graph = _graph(binary, function)
+        graph = graph_of(binary, function)
         stops = {at for at, step in graph.steps.items() if step.target is not None and step.target in watched}
         stops.add(address)
         # A cycle that touches the line either branches in it, or runs through its last instruction.
@@ -56,11 +58,10 @@ def callees(binary: Binary, function: Symbol) -> Callees:
     room = _MOST_CALLEE_BYTES
     queue = [function]
     for caller in queue:
-        graph = _graph(binary, caller)
+        graph = graph_of(binary, caller)
         looping = graph.in_loops(graph.steps)
-        are_all &= read_body(binary, caller).is_complete and not any(
-            map(_may_go_anywhere, graph.steps.values())
-        )
+        if not read_body(binary, caller).is_complete or any(map(_may_go_anywhere, graph.steps.values())):
+            are_all = False
         calls[caller.address] = set()
         for step in graph.steps.values():
             if step.target is None or (step.is_branch and step.target in graph.steps):
@@ -102,8 +103,3 @@ def _functions_in(binary: Binary, line: range) -> Iterator[Symbol]:
         if function and function.size:
             yield function
         address = max(address + 1, function.address + function.size if function else 0)
-
-
-@lru_cache(maxsize=64)
-def _graph(binary: Binary, function: Symbol) -> Graph:
-    return Graph(read_body(binary, function))

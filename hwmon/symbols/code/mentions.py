@@ -34,7 +34,7 @@ class Mentions:
         self.loaded = self._found[Kind.LOADED]
 
     def places_of(self, address: int) -> Iterator[int]:
-        """In any way, the calls first."""
+        """The places that mention the address in any way, the calls first."""
         return (place for index in self._found for place in index.places(address, address + 1))
 
     def branches_between(self, start: int, end: int) -> list[tuple[int, int]]:

@@ -79,7 +79,7 @@ def _may_have_thunks(binary: Binary) -> bool:
 
 
 def _may_be_a_thunk(binary: Binary, function: Symbol) -> bool:
-    """For one that is a copy, and not a jump."""
+    """Whether the function may be a thunk into which gcc has inlined the survivor."""
     if binary.debug_info:
         return not _is_described(binary, function)
     return _is_unused(binary, function)

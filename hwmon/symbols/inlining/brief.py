@@ -5,13 +5,13 @@ from collections.abc import Set
 
 from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.code.graph import Graph, reach
+from hwmon.symbols.code.graph import Graph, graph_of, reach
 from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.optimisation import is_optimised
 from hwmon.symbols.code.references import callee_of
 from hwmon.symbols.dwarf.entries import Entry
 from hwmon.symbols.elf.symbol_table import Symbol
-from hwmon.symbols.inlining.edges import InlinedCopy, graph_of
+from hwmon.symbols.inlining.edges import InlinedCopy
 
 # Calls that a computation makes only when it has failed. That of sqrt is there to set errno.
 _ONLY_ON_ERROR = re.compile(

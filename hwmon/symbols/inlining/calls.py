@@ -18,7 +18,7 @@ from functools import cached_property
 
 from hwmon.kernel.moved import Effect
 from hwmon.symbols.binary import Binary, per_binary
-from hwmon.symbols.code.graph import Graph, reach
+from hwmon.symbols.code.graph import Graph, graph_of, reach
 from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.optimisation import is_optimised
 from hwmon.symbols.code.references import callee_of
@@ -27,7 +27,7 @@ from hwmon.symbols.dwarf.entries import Entry, Unit
 from hwmon.symbols.dwarf.functions import definitions, is_from_gcc, name_of
 from hwmon.symbols.dwarf.linetable import Place, line_table
 from hwmon.symbols.elf.symbol_table import Symbol
-from hwmon.symbols.inlining.edges import declared_entry, graph_of
+from hwmon.symbols.inlining.edges import declared_entry
 from hwmon.symbols.names.source_names import without_arguments
 from hwmon.symbols.sites import CopyCode
 
@@ -191,7 +191,7 @@ class _Evidence:
 
     @cached_property
     def _loops(self) -> list[set[int]]:
-        """The outermost ones."""
+        """The instructions of each outermost loop in the copy."""
         loops = []
         left = self._with_effect(self._looping, Effect.BRANCH)
         while left:
@@ -248,7 +248,7 @@ def _loop_through(address: int, graph: Graph, code: Set[int]) -> set[int]:
 
 
 def _copies_inside(scope: Entry) -> Iterator[Entry]:
-    """Each comes before those inside it."""
+    """The inlined copies in a scope, at any depth. Each comes before those inside it."""
     for child in scope.children():
         if child.tag == Tag.INLINED:
             yield child
@@ -265,7 +265,7 @@ def _blocks(scope: Entry) -> Iterator[Entry]:
 
 
 def _deciding_branches(graph: Graph, target: int) -> Iterator[int]:
-    """Those of which only one way is sure to come to the target before the function returns."""
+    """The branches of which only one way is sure to come to the target before the function returns."""
     ends = [
         address
         for address, step in graph.steps.items()
@@ -277,9 +277,8 @@ def _deciding_branches(graph: Graph, target: int) -> Iterator[int]:
     escaping = reach(ends, graph.predecessors.__getitem__, [target]).keys() - {target}
     for address in leading:
         ways = graph.after(address)
-        if len({way in escaping for way in ways}) == 2 and any(
-            w in leading and w not in escaping for w in ways
-        ):
+        may_escape = any(way in escaping for way in ways)
+        if may_escape and any(way in leading and way not in escaping for way in ways):
             yield address
 
 
@@ -288,8 +287,7 @@ def _direct_callees(binary: Binary, address: int) -> list[int]:
     function: Symbol | None = binary.function_at(address)
     if not function or not function.name or function.address != address:
         return []
-    steps = read_body(binary, function).instructions
-    return sorted({step.target for step in steps.values() if step.target and step.target not in steps})
+    return sorted(read_body(binary, function).callees)
 
 
 def _has_marks(copy: Entry) -> bool:
@@ -300,7 +298,10 @@ def _has_marks(copy: Entry) -> bool:
 
 @per_binary
 def _places_with_stray_marks(binary: Binary, unit: Unit) -> set[Place]:
-    """Of the functions that begin somewhere that is neither a copy's declared entry nor their own code."""
+    """Where those functions are declared whose beginning gcc has marked in an unexpected place.
+
+    That is a place which is neither a copy's declared entry nor in the function's own code.
+    """
     declared = Counter[tuple[int | None, Place | None]]()
     for copy in unit.entries({Tag.INLINED}):
         if copy.ranges():

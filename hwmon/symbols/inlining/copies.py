@@ -6,7 +6,7 @@ from hwmon.kernel.moved import Effect
 from hwmon.phrases import listed
 from hwmon.result import Status, worst
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.code.graph import Graph
+from hwmon.symbols.code.graph import Graph, graph_of
 from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.optimisation import is_optimised
 from hwmon.symbols.dwarf.encoding import Tag
@@ -15,7 +15,7 @@ from hwmon.symbols.dwarf.functions import function_starting_at, is_async_body, i
 from hwmon.symbols.dwarf.search import FindNames, all_copies, copies_named, definitions_named
 from hwmon.symbols.elf.reader import find_all, string_at
 from hwmon.symbols.elf.symbol_table import Symbol
-from hwmon.symbols.inlining.edges import InlinedCopy, declared_entry, graph_of, is_certain, stretches_of
+from hwmon.symbols.inlining.edges import InlinedCopy, declared_entry, is_certain, stretches_of
 from hwmon.symbols.names.pattern import NamePattern
 from hwmon.symbols.names.source_names import SourceName, normal_forms
 from hwmon.symbols.parts.openmp import runtime_calls

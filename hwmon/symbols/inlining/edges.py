@@ -8,17 +8,13 @@ where no more of the copy follows.
 
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence, Set
-from functools import lru_cache
 from typing import NamedTuple
 
 from hwmon.kernel.moved import Effect
-from hwmon.symbols.binary import Binary
 from hwmon.symbols.code.graph import Graph, reach
-from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.decoding.model import STACK_POINTERS, Instruction
 from hwmon.symbols.dwarf.encoding import At
 from hwmon.symbols.dwarf.entries import Entry
-from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.sites import CopyCode
 
 # A stretch passes over this many of the caller's instructions in a row, but no call or loop.
@@ -42,11 +38,6 @@ class Cover(NamedTuple):
     entries: list[int]
     code: frozenset[int]
     is_whole: bool
-
-
-@lru_cache(maxsize=256)
-def graph_of(binary: Binary, function: Symbol) -> Graph:
-    return Graph(read_body(binary, function))
 
 
 def declared_entry(copy: Entry) -> int | None:

@@ -76,8 +76,7 @@ def holds_exactly(binary: Binary, host: Symbol, function: Symbol) -> bool:
 
 @lru_cache(maxsize=1024)
 def callees(binary: Binary, function: Symbol) -> set[int]:
-    steps = read_body(binary, function).instructions
-    return {step.target for step in steps.values() if step.target and step.target not in steps}
+    return read_body(binary, function).callees
 
 
 @lru_cache(maxsize=1024)

@@ -11,11 +11,12 @@ from functools import lru_cache
 from hwmon.result import Status, worst
 from hwmon.symbols.binary import Binary
 from hwmon.symbols.cache.remembered import remembered
+from hwmon.symbols.code.graph import graph_of
 from hwmon.symbols.dwarf.encoding import At
 from hwmon.symbols.dwarf.entries import Entry
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.inlining.calls import tells_calls
-from hwmon.symbols.inlining.edges import Stretch, graph_of, stretches_of
+from hwmon.symbols.inlining.edges import Stretch, stretches_of
 from hwmon.symbols.sites import CopyCode, Match
 
 

@@ -65,7 +65,7 @@ def _ways_to_panic(binary: Binary) -> set[int]:
 def find_async_bodies(
     binary: Binary, pattern: NamePattern, candidates: Iterable[Symbol]
 ) -> Iterator[tuple[SourceName, Symbol]]:
-    """Each with the name of its function."""
+    """The candidates that are bodies of a matching async fn, each after the name of that function."""
     for symbol in candidates:
         name, kind = binary.origin(symbol)
         owner = _owner(name)

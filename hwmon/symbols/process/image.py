@@ -118,8 +118,8 @@ class ProcessImage:
             by_file.setdefault(loaded.binary, loaded)
         self._loaded = list(by_file.values())
         """Each readable file once, the program first. Of several mappings, it is the loader's."""
-        self._ranks = {loaded: rank for rank, loaded in enumerate(self._loaded)}
-        self._unusual = self._present - self._whole.intersection(self._ranks)
+        self._positions = {loaded: position for position, loaded in enumerate(self._loaded)}
+        self._unusual = self._present - self._whole.intersection(self._positions)
         """The further mappings of a file, and those that no loader has made."""
 
     @property
@@ -136,7 +136,7 @@ class ProcessImage:
         return twin
 
     def take_answers(self, other: "ProcessImage") -> None:
-        """They hold for the objects that the two have in common."""
+        """Reuse what another image has found. That holds for the objects that the two have in common."""
         self._answers = dict(other._answers)
         self._searches = dict(other._searches)
 
@@ -149,7 +149,10 @@ class ProcessImage:
     def answers(
         self, ask: Callable[[Loaded, _Question], _Answer], question: _Question
     ) -> dict[Loaded, _Answer]:
-        """Those that are not empty, in no order. Each object is asked once, however many come and go."""
+        """What `ask` says of each object, in no order and without the empty answers.
+
+        Each object is asked once, however many others come and go.
+        """
         asked, known = self._answers.get((ask, question), (frozenset(), {}))
         if asked is not self._present:
             known = {loaded: answer for loaded, answer in known.items() if loaded in self._present}
@@ -161,7 +164,7 @@ class ProcessImage:
 
     def _in_order(self, objects: Iterable[Loaded]) -> tuple[Loaded, ...]:
         """Those that are in `_loaded`, in its order."""
-        return tuple(sorted(filter(self._ranks.__contains__, objects), key=self._ranks.__getitem__))
+        return tuple(sorted(filter(self._positions.__contains__, objects), key=self._positions.__getitem__))
 
     def find_code(self, location: Location) -> list[Match]:
         """One match over all objects, or one for each function that a glob matches. None if absent."""

@@ -35,7 +35,7 @@ def _is_named(loaded: Loaded, location: Location) -> bool:
 
 
 def _with_exclusions_for(loaded: Loaded, location: Location) -> Location:
-    """Without those that name another object."""
+    """The location, without the exclusions that name another object."""
     kept = (each for each in location.exclusions if each.object is None or _is_named(loaded, each))
     return location._replace(exclusions=tuple(kept))
 

@@ -38,7 +38,10 @@ def line_of(binary: Binary, address: int) -> SourceLine | None:
 
 
 def inlined_at(binary: Binary, address: int, may_read: bool = True) -> list[SourceName] | None:
-    """Outermost first. None if that would take a pass over a unit, and it `may_read` no more."""
+    """The functions that are inlined at an address, outermost first.
+
+    Without `may_read`, it is None if finding them would take a first pass over their unit.
+    """
     with suppress(*DAMAGE):
         if binary.debug_info and (unit := binary.debug_info.unit_of_code(address)):
             return _inlined_names(unit, address) if may_read or unit.derived else None
@@ -47,7 +50,7 @@ def inlined_at(binary: Binary, address: int, may_read: bool = True) -> list[Sour
 
 @per_unit
 def _code_of_functions(unit: Unit) -> list[tuple[range, Entry]]:
-    """By address."""
+    """Each range of the unit's code with its function, sorted by address."""
     found = [(span, function) for function in definitions(unit) for span in function.ranges()]
     return sorted(found, key=lambda item: item[0].start)
 

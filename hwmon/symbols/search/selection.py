@@ -23,7 +23,7 @@ class Selection:
         self._named: set[str] = set()
 
     def location(self, text: str) -> Location:
-        """That of a -f. Nothing is left out of a function that is named by itself."""
+        """Parse the argument of a -f. Nothing is left out of a function that is named by itself."""
         location = parse_location(text)
         if not location.is_glob:
             return location
@@ -43,7 +43,7 @@ class Selection:
         return taken
 
     def why_empty(self, location: Location) -> str:
-        """For a glob that gave no region. Empty if that is because it matched nothing."""
+        """Why a glob gave no region. It is empty if that is because the glob matched nothing."""
         causes = []
         if names := self._names(location, LeftOut.EXCLUDED):
             causes.append(f"--exclude leaves out {listed(names)}. Exclude less, or widen the glob.")
@@ -90,13 +90,13 @@ def region_names(found: Sequence[tuple[Location, Match]]) -> dict[str, str]:
     names: dict[str, str] = {}
     for group in groups.values():
         given = (match.name for location, match in group if not location.is_glob)
-        best = next(given, None) or min((match.name for _, match in group), key=_publicity)
+        best = next(given, None) or min((match.name for _, match in group), key=_most_public_first)
         for _, match in group:
             names.setdefault(match.name, names.get(best, best))
     return names
 
 
-def _publicity(name: str) -> tuple[bool, int, bool, str]:
+def _most_public_first(name: str) -> tuple[bool, int, bool, str]:
     return name.startswith("_"), len(name), name.isupper(), name
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from hwmon.result import Status
 from hwmon.symbols.binary import Binary
-from hwmon.symbols.code.graph import reach
+from hwmon.symbols.code.graph import graph_of, reach
 from hwmon.symbols.code.instructions import read_body
 from hwmon.symbols.code.optimisation import is_optimised
 from hwmon.symbols.dwarf.encoding import At, Tag
@@ -15,7 +15,7 @@ from hwmon.symbols.dwarf.linetable import line_table, units_mentioning
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.folding.note import note_shared_code
 from hwmon.symbols.inlining.copies import beginning, copies_with_code
-from hwmon.symbols.inlining.edges import declared_entry, graph_of
+from hwmon.symbols.inlining.edges import declared_entry
 from hwmon.symbols.names.location import Location
 from hwmon.symbols.parts.notes import note_unread_debug_info
 from hwmon.symbols.sites import FoundCode

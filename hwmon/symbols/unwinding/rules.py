@@ -7,13 +7,56 @@ from typing import NamedTuple
 
 from hwmon.symbols.unwinding.entries import CommonEntry, FrameCursor
 
+
+class _Cfa:
+    """The instructions, under the standard's names less DW_CFA_. Its CFA is called the top here."""
+
+    NOP = 0x00
+    OFFSET_EXTENDED = 0x05
+    RESTORE_EXTENDED = 0x06
+    UNDEFINED = 0x07
+    SAME_VALUE = 0x08
+    REGISTER = 0x09
+    REMEMBER_STATE = 0x0A
+    RESTORE_STATE = 0x0B
+    DEF_CFA = 0x0C
+    DEF_CFA_REGISTER = 0x0D
+    DEF_CFA_OFFSET = 0x0E
+    DEF_CFA_EXPRESSION = 0x0F
+    EXPRESSION = 0x10
+    OFFSET_EXTENDED_SF = 0x11
+    DEF_CFA_SF = 0x12
+    DEF_CFA_OFFSET_SF = 0x13
+    VAL_OFFSET = 0x14
+    VAL_OFFSET_SF = 0x15
+    VAL_EXPRESSION = 0x16
+    NEGATE_RA_STATE = 0x2D
+    ARGS_SIZE = 0x2E
+    NEGATIVE_OFFSET_EXTENDED = 0x2F
+
+
 _ADVANCE, _OFFSET, _RESTORE = 1, 2, 3
 """In an instruction's two upper bits."""
 _ADVANCES = {0x02: 1, 0x03: 2, 0x04: 4}
-_NOTHING, _TOGGLE_SIGNING, _ARGUMENT_SIZE = 0x00, 0x2D, 0x2E
-_RESTORE_EXTENDED, _SAME_VALUE, _REMEMBER, _RECALL = 0x06, 0x08, 0x0A, 0x0B
-_ABOUT_THE_TOP = (0x0C, 0x0D, 0x0E, 0x0F, 0x12, 0x13)
-_ABOUT_A_REGISTER = (0x05, 0x07, 0x09, 0x10, 0x11, 0x14, 0x15, 0x16, 0x2F)
+_ABOUT_THE_TOP = (
+    _Cfa.DEF_CFA,
+    _Cfa.DEF_CFA_REGISTER,
+    _Cfa.DEF_CFA_OFFSET,
+    _Cfa.DEF_CFA_EXPRESSION,
+    _Cfa.DEF_CFA_SF,
+    _Cfa.DEF_CFA_OFFSET_SF,
+)
+_ABOUT_A_REGISTER = (
+    _Cfa.OFFSET_EXTENDED,
+    _Cfa.UNDEFINED,
+    _Cfa.REGISTER,
+    _Cfa.EXPRESSION,
+    _Cfa.OFFSET_EXTENDED_SF,
+    _Cfa.VAL_OFFSET,
+    _Cfa.VAL_OFFSET_SF,
+    _Cfa.VAL_EXPRESSION,
+    _Cfa.NEGATIVE_OFFSET_EXTENDED,
+)
 
 
 class Kept(Enum):
@@ -80,52 +123,52 @@ class RuleTable:
                 top = _define_top(code, cursor, top, data_unit)
             elif code >> 6 == _OFFSET:
                 saved = {**saved, code & 63: cursor.unsigned() * data_unit}
-            elif code >> 6 == _RESTORE or code in (_RESTORE_EXTENDED, _SAME_VALUE):
+            elif code >> 6 == _RESTORE or code in (_Cfa.RESTORE_EXTENDED, _Cfa.SAME_VALUE):
                 register = code & 63 if code >> 6 else cursor.unsigned()
                 saved = {other: where for other, where in saved.items() if other != register}
-                if register in initial and code != _SAME_VALUE:
+                if register in initial and code != _Cfa.SAME_VALUE:
                     saved[register] = initial[register]
             elif code in _ABOUT_A_REGISTER:
                 register = cursor.unsigned()
                 saved = {**saved, register: _define_register(code, cursor, data_unit)}
-            elif code == _REMEMBER:
+            elif code == _Cfa.REMEMBER_STATE:
                 remembered.append((top, saved))
-            elif code == _RECALL and remembered:
+            elif code == _Cfa.RESTORE_STATE and remembered:
                 top, saved = remembered.pop()
-            elif code == _ARGUMENT_SIZE:
+            elif code == _Cfa.ARGS_SIZE:
                 cursor.unsigned()
-            elif code not in (_NOTHING, _TOGGLE_SIGNING):
+            elif code not in (_Cfa.NOP, _Cfa.NEGATE_RA_STATE):
                 top = None
                 break
         rows.append((top, saved))
 
 
 def _define_top(code: int, cursor: FrameCursor, top: Top, data_unit: int) -> Top:
-    if code == 0x0F:
+    if code == _Cfa.DEF_CFA_EXPRESSION:
         return cursor.take(cursor.unsigned())
-    if code in (0x0C, 0x12):  # a register and an offset
-        return cursor.unsigned(), cursor.unsigned() if code == 0x0C else cursor.signed() * data_unit
-    if code == 0x0D:
+    if code in (_Cfa.DEF_CFA, _Cfa.DEF_CFA_SF):
+        return cursor.unsigned(), cursor.unsigned() if code == _Cfa.DEF_CFA else cursor.signed() * data_unit
+    if code == _Cfa.DEF_CFA_REGISTER:
         register = cursor.unsigned()
         return (register, top[1]) if isinstance(top, tuple) else None
-    offset = cursor.unsigned() if code == 0x0E else cursor.signed() * data_unit
+    offset = cursor.unsigned() if code == _Cfa.DEF_CFA_OFFSET else cursor.signed() * data_unit
     return (top[0], offset) if isinstance(top, tuple) else None
 
 
 def _define_register(code: int, cursor: FrameCursor, data_unit: int) -> int | Elsewhere:
     match code:
-        case 0x05:
+        case _Cfa.OFFSET_EXTENDED:
             return cursor.unsigned() * data_unit
-        case 0x11:
+        case _Cfa.OFFSET_EXTENDED_SF:
             return cursor.signed() * data_unit
-        case 0x2F:
+        case _Cfa.NEGATIVE_OFFSET_EXTENDED:
             return -cursor.unsigned() * data_unit
-        case 0x09:
+        case _Cfa.REGISTER:
             return Elsewhere(Kept.IN_REGISTER, cursor.unsigned())
-        case 0x14 | 0x15:
-            units = cursor.unsigned() if code == 0x14 else cursor.signed()
+        case _Cfa.VAL_OFFSET | _Cfa.VAL_OFFSET_SF:
+            units = cursor.unsigned() if code == _Cfa.VAL_OFFSET else cursor.signed()
             return Elsewhere(Kept.AS_OFFSET_FROM_TOP, units * data_unit)
-        case 0x10 | 0x16:
-            kind = Kept.AT_EXPRESSION if code == 0x10 else Kept.AS_EXPRESSION
+        case _Cfa.EXPRESSION | _Cfa.VAL_EXPRESSION:
+            kind = Kept.AT_EXPRESSION if code == _Cfa.EXPRESSION else Kept.AS_EXPRESSION
             return Elsewhere(kind, expression=cursor.take(cursor.unsigned()))
     return Elsewhere(Kept.NOWHERE)

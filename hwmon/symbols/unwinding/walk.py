@@ -100,11 +100,13 @@ class Walk:
             top = evaluate(rule.top or b"", partial(self._register, frame), self.word)
         # A handler may run on another stack. Only a function that is not in a call can do without a frame.
         is_in_a_call = frame > 0 and not self.places[frame - 1].rule.is_signal_frame
-        if not (rule.is_signal_frame or is_in_a_call <= top - sp < _LARGEST_FRAME):
+        smallest_frame = 1 if is_in_a_call else 0
+        if not (rule.is_signal_frame or smallest_frame <= top - sp < _LARGEST_FRAME):
             raise LookupError
         self.tops.append(top)
         address = self._register(frame + 1, rule.return_register) & ADDRESS_BITS
-        address -= not rule.is_signal_frame
+        if not rule.is_signal_frame:
+            address -= 1
         if rule is BY_FRAME_POINTER and not arch.RETURN_POP:
             self._correct_top(address)
         return address
@@ -119,7 +121,7 @@ class Walk:
             self.tops[-1] = frame_pointer - saved_at - caller.frame_size
 
     def _register(self, frame: int, number: int) -> int:
-        """Its value in that frame, where the innermost is 0."""
+        """The value of a DWARF register in a frame, where the innermost is 0."""
         if number == arch.DWARF_SP:
             return self.tops[frame - 1] if frame else self.sp
         for inner in reversed(range(frame)):

@@ -117,7 +117,7 @@ class PatchedThread(WatchedThread):
         if not self._installs_a_filter:
             return False
         self._installs_a_filter = False
-        filters.witness(self.tracee, self._space.threads)
+        filters.learn_new_filter(self.tracee, self._space.threads)
         return True
 
     def step_before_leaving(self, deliver: int, can_borrow: bool) -> bool:
