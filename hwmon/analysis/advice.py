@@ -23,7 +23,7 @@ def add_advice(result: Result, plan: Plan) -> Result:
     if plan.triggers.scope == "thread" and any(event.scope == "thread" for event in result.events):
         notes += _pool_hints(result.regions)
     if result.profile and not result.simulator:
-        notes += _blind_spots(result.profile, result.regions)
+        notes += _missing_samples(result.profile, result.regions)
     if plan.command and not result.exit:
         notes.append(
             Note("left-running", f"Counting ended before the command did. It runs on as PID {result.pid}.")
@@ -49,8 +49,8 @@ def _pool_hints(regions: Sequence[Region]) -> Iterator[Note]:
 
 
 def _overhead_warnings(regions: Sequence[Region]) -> Iterator[Note]:
-    dearest_first = sorted(regions, key=lambda region: -(region.most_overhead_ns or 0))
-    heavy = [text for region in dearest_first if not region.throttled and (text := _own_shares(region))]
+    costliest_first = sorted(regions, key=lambda region: -(region.most_overhead_ns or 0))
+    heavy = [text for region in costliest_first if not region.throttled and (text := _own_shares(region))]
     if heavy:
         more = (
             f", and much in {plural(len(heavy) - _MOST_NAMED, 'other region')}" if heavy[_MOST_NAMED:] else ""
@@ -97,7 +97,7 @@ def _spin_warning(regions: Sequence[Region], plan: Plan) -> Iterator[Note]:
         )
 
 
-def _blind_spots(profile: Profile, regions: Sequence[Region]) -> Iterator[Note]:
+def _missing_samples(profile: Profile, regions: Sequence[Region]) -> Iterator[Note]:
     counts = (region.total.counts.get(profile.event) for region in regions)
     expected = max((count.value or 0 for count in counts if count), default=0) / profile.period
     if profile.lost or profile.tree:

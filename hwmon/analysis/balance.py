@@ -3,11 +3,13 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 
-from hwmon.analysis.matching import all_keys, mean, spread_of
+from hwmon.analysis.matching import all_keys, mean, spread_of, spread_of_one
 from hwmon.result import NOT_COUNTED, Busiest, Node, Region, Result, Spread, Thread, Total
 
-WORK, USEFUL, USEFUL_AND_WAIT = "work", "useful", "useful+wait"
+WORK = "work"
+USEFUL = "useful"
 """Useful time is work, with the time between the waits for which a thread was kept from its CPU."""
+USEFUL_AND_WAIT = "useful+wait"
 _EXPLAINED_WAIT = 0.2
 UNEVEN = 1.05
 """With less imbalance than this, chance decides which thread works longest."""
@@ -53,7 +55,7 @@ def over_threads(region: Region) -> Mapping[str, Spread]:
     columns[USEFUL] = [_useful_ns(thread) for thread in team]
     columns[USEFUL_AND_WAIT] = [_useful_ns(thread) + (thread.wait_ns or 0) for thread in team]
     known = {name: [value for value in column if value is not None] for name, column in columns.items()}
-    return {name: _spread(values) for name, values in known.items() if values}
+    return {name: spread_of(values) or spread_of_one(values[0]) for name, values in known.items() if values}
 
 
 def _useful_ns(thread: Thread) -> int:
@@ -63,17 +65,13 @@ def _useful_ns(thread: Thread) -> int:
     return work_ns + min(unexplained_ns, split.runnable + split.hwmon if split else 0)
 
 
-def _spread(values: Sequence[float]) -> Spread:
-    return spread_of(values) or Spread(1, values[0], 0, values[0], values[0])
-
-
 def imbalances(region: Region) -> dict[str, float]:
     """The largest over the mean, by the name of its metric."""
     is_alone = len(region.threads) == 1 and not region.total.per_thread
     found = {} if is_alone else _largest_over_mean(over_threads(region))
     # If the busiest thread is another in each run, the threads' means look more even than any run was.
-    if over_runs := region.total.spreads.get(f"{WORK}-imbalance"):
-        found[f"{WORK}-imbalance"] = over_runs.mean
+    if over_runs := region.total.spreads.get(WORK_IMBALANCE):
+        found[WORK_IMBALANCE] = over_runs.mean
     return found
 
 
@@ -176,7 +174,7 @@ def waited_for(region: Region) -> Busiest | None:
 
 def saving_ns(region: Region) -> float:
     """What perfect balance would take off the busiest thread."""
-    work, imbalance = over_threads(region).get(WORK), region.total.metrics.get(f"{WORK}-imbalance")
+    work, imbalance = over_threads(region).get(WORK), region.total.metrics.get(WORK_IMBALANCE)
     return work.mean * (imbalance - 1) if work and imbalance else 0
 
 

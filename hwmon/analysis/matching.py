@@ -100,6 +100,10 @@ def mean_of_each(mappings: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {key: mean([each[key] for each in mappings if key in each]) for key in all_keys(mappings)}
 
 
+def spread_of_one(value: float) -> Spread:
+    return Spread(1, value, 0, value, value)
+
+
 def spread_of(values: Sequence[float]) -> Spread | None:
     if len(values) < 2:
         return None

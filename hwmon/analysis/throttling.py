@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from hwmon.analysis.balance import WORK
-from hwmon.analysis.matching import present
+from hwmon.analysis.matching import present, spread_of_one
 from hwmon.analysis.merging.waiting import combine_splits
-from hwmon.result import Count, Node, Region, Result, Spread, Status, Thread, add_counts, worst
+from hwmon.result import Count, Node, Region, Result, Status, Thread, add_counts, worst
 
 Path = tuple[str, ...]
 
@@ -79,7 +79,7 @@ def _with_its_thread(joined: Node, nodes: Sequence[Node]) -> Node:
     (thread,) = threads
     return joined._replace(
         active_ns=joined.wall_ns,
-        per_thread={WORK: Spread(1, work, 0, work, work)},
+        per_thread={WORK: spread_of_one(work)},
         busiest=thread and thread._replace(work_ns=work),
     )
 

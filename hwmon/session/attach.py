@@ -55,7 +55,7 @@ class Ancestry:
         return [pid for pid in found if pid not in parents]
 
     def is_unchanged(self, pid: int) -> bool:
-        """The number of one that has ended may be a stranger's by now."""
+        """The number of one that has ended may be another process's by now."""
         then, now = self._births.get(pid), _birth(pid)
         return bool(then and now and then.time == now.time)
 

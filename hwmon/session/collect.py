@@ -160,7 +160,9 @@ class Collector:
 
     def _thread(self, row: ThreadRow, name: str | None, status: Status) -> Thread:
         tally = row.tallies.get(name)
-        calls = None if name is None else tally.calls + tally.untimed_calls + tally.inside if tally else 0
+        calls: int | None = None
+        if name is not None:
+            calls = tally.calls + tally.untimed_calls + tally.inside if tally else 0
         sums = tally.sums(self._now.get(row)) if tally else None
         counts, wall_ns, wait_ns, work_ns = self._never_ran, 0, None, None
         wall_status = Status.COUNTED

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from hwmon.analysis.balance import WORK
-from hwmon.analysis.matching import spread_of
+from hwmon.analysis.matching import spread_of, spread_of_one
 from hwmon.counting.call_tree import RegionPath
 from hwmon.counting.calls.waiting import NO_WAITING
 from hwmon.counting.thread_table import ThreadRow, ThreadTable
-from hwmon.result import Busiest, Node, Spread, Status
+from hwmon.result import Busiest, Node, Status
 
 
 def with_thread_times(nodes: Sequence[Node], table: ThreadTable) -> tuple[Node, ...]:
@@ -35,6 +35,6 @@ def _with_times(node: Node, rows: Sequence[ThreadRow], table: ThreadTable) -> No
         work_ns=sum(work),
         wait_ns=sum(waiting.wall_ns for waiting in waits),
         active_ns=active_ns,
-        per_thread={WORK: spread_of(work) or Spread(1, most, 0, most, most)},
+        per_thread={WORK: spread_of(work) or spread_of_one(most)},
         busiest=Busiest(busiest.pid, busiest.tid, busiest.comm, most),
     )

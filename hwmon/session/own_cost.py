@@ -117,12 +117,12 @@ class OwnCost:
             for row in self._rows
             if any(row.tallies)
         }
-        dearest = defaultdict[str, float](float)
+        highest_costs = defaultdict[str, float](float)
         for thread in threads.values():
             for name, cost in thread.costs.items():
-                dearest[name] = max(dearest[name], cost.most)
+                highest_costs[name] = max(highest_costs[name], cost.most)
         for row, thread in threads.items():
-            thread.add_waits_for(dearest)
+            thread.add_waits_for(highest_costs)
             self._in_regions[row] = thread.share_out()
             for path, node in thread.nodes.items():
                 late = self._lateness.most_in(row, node.wall_ns, node.cpu_ns)
@@ -181,12 +181,9 @@ class OwnCost:
                     hits[engine] += number
                 hits[TRAP_ENGINE] += tally.inner_stops
         by_engine = [(n, self._prices.counted_per_hit(engine)) for engine, n in hits.items() if n]
-        asleep_ns = sum(place.wall_ns for place in region.total.blocked_in)
-        likely = (
-            min(part.share.whole.likely, region.total.wall_ns - asleep_ns)
-            if asleep_ns
-            else part.share.whole.likely
-        )
+        likely = part.share.whole.likely
+        if asleep_ns := sum(place.wall_ns for place in region.total.blocked_in):
+            likely = min(likely, region.total.wall_ns - asleep_ns)
         return region._replace(
             overhead=per_hit,
             own_cost={event: sum(n * each.get(event, 0) for n, each in by_engine) for event in per_hit},

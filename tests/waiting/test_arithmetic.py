@@ -10,7 +10,7 @@ from hwmon.counting.calls.waiting import NO_WAITING, Waiting
 from hwmon.counting.off_cpu.pieces import HELD, RUNNABLE, UNSEEN, WAKING, OffCpuPiece, OffCpuPieces
 from hwmon.counting.off_cpu.waking import shared_out
 from hwmon.result import WallSplit
-from hwmon.session.waiting.causes import Causes, Sightings, estimated_parts, split
+from hwmon.session.waiting.causes import Causes, SeenSleeps, estimated_parts, split
 from hwmon.session.waiting.sleepers import SleepPlace
 
 READ, NAP = SleepPlace((), "io", "read"), SleepPlace((), "sleep", "nanosleep")
@@ -24,7 +24,7 @@ def sleeps(cause, each_ns, times, path=("a",)):
 
 
 def split_of(pieces, wall_ns, lost_ns=0):
-    row = split(wall_ns, 0, NO_WAITING, Causes.of(pieces, Sightings(pieces)), lost_ns, REASONS)
+    row = split(wall_ns, 0, NO_WAITING, Causes.of(pieces, SeenSleeps(pieces)), lost_ns, REASONS)
     return row.wall_split, estimated_parts(row.wall_split, row.doubt)
 
 
@@ -68,7 +68,7 @@ def test_the_parts_add_up_whatever_the_records_say(seed):
     kinds = RUNNABLE, WAKING, HELD, UNSEEN, READ, NAP
     pieces = [sleeps(chance.choice(kinds), chance.randrange(1, 10**7), 3) for _ in range(chance.randrange(6))]
     wall_ns, cpu_ns, lost_ns, *waiting = (chance.randrange(10 ** chance.randrange(10)) for _ in range(7))
-    causes = Causes.of(pieces, Sightings(pieces))
+    causes = Causes.of(pieces, SeenSleeps(pieces))
     parts = split(wall_ns, cpu_ns, Waiting(*waiting), causes, lost_ns, REASONS).wall_split
     assert sum(parts) == wall_ns and min(parts) >= 0
 

@@ -127,9 +127,8 @@ def _cause_and_step(result: Result, region: Region, loss_ns: float, library: str
                 f"The others wait for {name_of(last, region)}, which comes last. "
                 "To see why, add -f for the caller, and for what that calls before."
             )
-    elif (
-        work_of(region).n > 1 and _off_cpu_ns(region.total) > _MOST * loss_ns
-    ):  # It was saved without threads.
+    elif work_of(region).n > 1 and _off_cpu_ns(region.total) > _MOST * loss_ns:
+        # It was saved without threads.
         return _absence(region.total, "They wait for threads that are")
     split = region.total.wall_split
     if library != "MPI" and split and split.lock > split.condition:

@@ -18,7 +18,7 @@ class Weight(IntEnum):
     PROGRAM = 1
     """The program could be faster."""
     CAVEAT = 2
-    """A figure is not what it seems. Any note that is not listed below is one."""
+    """A figure is not what it seems. Any note whose code choice.py does not list is one."""
     HINT = 3
     ROUTINE = 4
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from hwmon.analysis import balance
 from hwmon.analysis.findings.model import can_be_judged
+from hwmon.analysis.matching import spread_of_one
 from hwmon.result import Busiest, Region, Result, Spread, Status, Thread, time_status
 
 
@@ -36,8 +37,7 @@ def _others_named(names: Collection[str], regions: Sequence[Region], but: Region
 
 def work_of(region: Region) -> Spread:
     """Over the threads that take part. Totals that were saved without it pass for one thread's."""
-    work = region.total.work_ns or 0
-    return balance.over_threads(region).get(balance.WORK) or Spread(1, work, 0, work, work)
+    return balance.over_threads(region).get(balance.WORK) or spread_of_one(region.total.work_ns or 0)
 
 
 def has_several_ranks(region: Region) -> bool:

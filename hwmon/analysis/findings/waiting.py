@@ -51,7 +51,7 @@ class WaitFindings(NamedTuple):
     minor: Sequence[Finding]
 
 
-class _Suspect(NamedTuple):
+class _NotableWait(NamedTuple):
     """A wait that deserves a finding. It is that of one `call`, if there is one. `rank_ns` orders them."""
 
     of: RegionWaits
@@ -92,27 +92,29 @@ def _inner_splits(result: Result) -> Mapping[str, WallSplit]:
 
 def waiting(result: Result, regions: Sequence[RegionWaits]) -> WaitFindings:
     least_ns = _NOTABLE_AMONG_REGIONS * max((each.busy_ns for each in regions), default=0)
-    totals = [suspect for each in regions for suspect in _in_total(each) if suspect.wait.ns > least_ns]
-    suspects = sorted(_one_of_each_kind(totals), key=lambda suspect: -suspect.rank_ns)
-    # A tail whose cause is already told of is a sentence of that finding.
-    told = {suspect.wait.cause for suspect in suspects}
-    tails = [suspect for each in regions for suspect in _in_tail(each) if suspect.wait.cause not in told]
-    suspects += _one_of_each_kind(tails)
+    totals = [notable for each in regions for notable in _in_total(each) if notable.wait.ns > least_ns]
+    notable_waits = sorted(_one_of_each_kind(totals), key=lambda notable: -notable.rank_ns)
+    # A tail whose cause is already reported is a sentence of that finding.
+    reported = {notable.wait.cause for notable in notable_waits}
+    tails = [notable for each in regions for notable in _in_tail(each) if notable.wait.cause not in reported]
+    notable_waits += _one_of_each_kind(tails)
     findings = [
         Finding(
-            suspect.code,
-            _message(result, suspect),
+            notable.code,
+            _message(result, notable),
             Weight.PROGRAM if number < _MOST_IN_FRONT else Weight.HINT,
-            region=suspect.of.region.name,
+            region=notable.of.region.name,
         )
-        for number, suspect in enumerate(suspects)
+        for number, notable in enumerate(notable_waits)
     ]
     parallel_ns = max((region.total.wait_ns or 0 for region in result.regions), default=0)
-    is_major = any(each.of.mostly_waits and each.wait.ns > parallel_ns for each in suspects if not each.call)
+    is_major = any(
+        each.of.mostly_waits and each.wait.ns > parallel_ns for each in notable_waits if not each.call
+    )
     return WaitFindings(findings, []) if is_major else WaitFindings([], findings)
 
 
-def _in_total(of: RegionWaits) -> Iterator[_Suspect]:
+def _in_total(of: RegionWaits) -> Iterator[_NotableWait]:
     times = Counter({wait.cause: wait.ns for wait in of.waits})
     has_notable_lock = times["lock"] > _NOTABLE_SHARES["lock"] * of.busy_ns
     waking_ns = min(times["runnable"], _WAKING_PER_LOCK_WAIT * times["lock"]) if has_notable_lock else 0
@@ -126,7 +128,7 @@ def _in_total(of: RegionWaits) -> Iterator[_Suspect]:
         is_notable = wait.ns > _NOTABLE_SHARES.get(wait.cause, MOSTLY) * of.busy_ns
         least_ns = _LEAST_DELAY_NS if wait.cause == "runnable" else _LEAST_SLEEP_NS
         if (is_notable or wait in leading) and wait.ns > least_ns and not _may_be_ours(of.region, wait):
-            yield _Suspect(of, wait, wait.ns + shifts.get(wait.cause, 0))
+            yield _NotableWait(of, wait, wait.ns + shifts.get(wait.cause, 0))
 
 
 def _may_be_ours(region: Region, wait: CausedWait) -> bool:
@@ -135,7 +137,7 @@ def _may_be_ours(region: Region, wait: CausedWait) -> bool:
     return region.mostly_overhead and (wait.cause == "runnable" or wait.ns < held_ns)
 
 
-def _in_tail(of: RegionWaits) -> Iterator[_Suspect]:
+def _in_tail(of: RegionWaits) -> Iterator[_NotableWait]:
     """The slowest of the calls that are far above the median because of one wait."""
     total, idle = of.region.total, {wait.cause for wait in of.idle}
     if not total.wall_per_call:
@@ -144,34 +146,34 @@ def _in_tail(of: RegionWaits) -> Iterator[_Suspect]:
     for call in total.slowest_calls:
         waits = waits_of(of.region, call) if call.wall_ns > least_ns else []
         if waits and waits[0].ns > MOSTLY * call.wall_ns and waits[0].cause not in idle:
-            yield _Suspect(of, waits[0], waits[0].ns, call)
+            yield _NotableWait(of, waits[0], waits[0].ns, call)
 
 
-def _one_of_each_kind(suspects: Sequence[_Suspect]) -> Iterator[_Suspect]:
+def _one_of_each_kind(notable_waits: Sequence[_NotableWait]) -> Iterator[_NotableWait]:
     """A caller inherits its callee's wait, so the callee speaks for both, unless it is the C library's."""
-    for code in dict.fromkeys(suspect.code for suspect in suspects):
-        alike = [suspect for suspect in suspects if suspect.code == code]
-        longest = max(suspect.wait.ns for suspect in alike)
+    for code in dict.fromkeys(notable.code for notable in notable_waits):
+        alike = [notable for notable in notable_waits if notable.code == code]
+        longest = max(notable.wait.ns for notable in alike)
         yield min(
-            (suspect for suspect in alike if suspect.wait.ns >= NEARLY_AS_MUCH * longest),
-            key=lambda suspect: (is_library(suspect.of.region.name or ""), suspect.of.region.total.wall_ns),
+            (notable for notable in alike if notable.wait.ns >= NEARLY_AS_MUCH * longest),
+            key=lambda notable: (is_library(notable.of.region.name or ""), notable.of.region.total.wall_ns),
         )
 
 
-def _message(result: Result, suspect: _Suspect) -> str:
-    region, wait = suspect.of.region, suspect.wait
+def _message(result: Result, notable: _NotableWait) -> str:
+    region, wait = notable.of.region, notable.wait
     what, where, step = advise(wait, locks_of(result.locks, region))
     if wait.cause == "other" and not wait.blocked and region.total.blocked_in:
         step = f"The sleeps that hwmon did see were mostly in {place(region.total.blocked_in[0])}. {step}"
     time = marked_time(wait.ns, wait.is_estimate)
     amount = f"{time}, {where}" if where else time
-    if suspect.call:
-        call = _beside_median(region, suspect.call)
+    if notable.call:
+        call = _beside_median(region, notable.call)
         return f"A call of {region.name} took {call}. It waited {what}: {amount}. {step}"
     share = _share(wait.ns, region, wait.is_estimate)
     whole = "measured wall time" if region.throttled else "wall time"
     text = f"{region.name} spends {share} of its {whole} waiting {what}: {amount}."
-    if tail := next((each.call for each in _in_tail(suspect.of) if each.wait.cause == wait.cause), None):
+    if tail := next((each.call for each in _in_tail(notable.of) if each.wait.cause == wait.cause), None):
         text += f" That made one call take {_beside_median(region, tail)}."
     return f"{text} {step}"
 

@@ -49,12 +49,11 @@ def _hot_since(later: Profile, earlier: Profile | None) -> Profile:
     samples: Counter[tuple[str, str]] = Counter()
     for spot in later.hotspots:
         samples[spot.function, spot.object] += spot.samples
-    samples -= Counter(
-        {(spot.function, spot.object): spot.samples for spot in earlier.hotspots} if earlier else {}
-    )
+    earlier = earlier or later._replace(samples=0, lost=0, hotspots=())
+    samples -= Counter({(spot.function, spot.object): spot.samples for spot in earlier.hotspots})
     hotspots = tuple(Hotspot(*place, count) for place, count in samples.most_common(Sampling().top))
-    count, lost = (later.samples - earlier.samples, later.lost - earlier.lost) if earlier else later[2:4]
-    return Profile(later.event, later.period, count, lost, hotspots, ())
+    lost = later.lost - earlier.lost
+    return Profile(later.event, later.period, later.samples - earlier.samples, lost, hotspots, ())
 
 
 class _Difference(Combination):

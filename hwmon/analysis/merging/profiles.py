@@ -55,10 +55,14 @@ def _of_all_samples(profiles: Sequence[Profile], percent: Callable[[Profile], fl
     return sum(each * count for each, count in known) / samples if samples else None
 
 
+def _place_of(spot: Hotspot) -> Hashable:
+    return spot.function, spot.object, spot.address, spot.file, spot.line, spot.text, spot.inlined_into
+
+
 def _add_hotspots(parts: Sequence[Sequence[Hotspot]]) -> tuple[Hotspot, ...]:
     sums = [
         spots[0]._replace(samples=sum(s.samples for s in spots), counts=_add_counts(s.counts for s in spots))
-        for spots in _alike(parts, lambda spot: spot._replace(samples=0)[:-1])
+        for spots in _alike(parts, _place_of)
     ]
     return tuple(sorted(sums, key=lambda spot: -spot.samples)[: max(map(len, parts))])
 

@@ -126,7 +126,7 @@ def _about_locks(wait: CausedWait, locks: Sequence[Lock], where: str) -> WaitAdv
         step = "No one lock has much of that. Take them less often, or hold them for less time."
         return WaitAdvice("for several locks", where, step)
     if len(locks) > 1 and lock.wait_ns < _NEARLY_ALL * wait.ns:
-        name = f"locks, above all {name.removeprefix('the lock ' if lock.name else '')}"
+        name = f"locks, above all {lock_name(lock) if lock.name else name}"
         # The main place may be that of another lock.
         waiter, _ = _main_path(lock.waiters)
         its_time = marked_time(lock.wait_ns, lock.status is not Status.COUNTED)

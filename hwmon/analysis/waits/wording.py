@@ -93,14 +93,14 @@ def is_library(function: str) -> bool:
 
 
 def callers(path: Sequence[str]) -> str:
-    """The telling end of a path, as "ProcSleep in XactLockTableWait". It is empty if nothing is known."""
+    """Name the end of a path, as "ProcSleep in XactLockTableWait". It is empty if nothing is known."""
     own = own_functions(path)
     if not own:
         known = [name for name in path if name not in (CUT_SHORT, NOT_SAMPLED, LEFT_OUT, UNKNOWN)]
         return _shortened(next((name for name in reversed(known) if not is_library(name)), ""))
-    telling = [name for name in own[:_NEAR] if not _only_waits(name)] or own
-    both = " in ".join(telling[:2])
-    return both if len(both) <= _LONGEST_CALLERS else _shortened(telling[0])
+    specific = [name for name in own[:_NEAR] if not _only_waits(name)] or own
+    both = " in ".join(specific[:2])
+    return both if len(both) <= _LONGEST_CALLERS else _shortened(specific[0])
 
 
 def _shortened(name: str) -> str:

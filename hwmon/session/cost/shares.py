@@ -20,7 +20,7 @@ _FIRST_CALL = Added(doubt=2000)
 
 
 class Share(NamedTuple):
-    """Of a region or a node: with the regions below it, and without."""
+    """hwmon's cost in a region or a node: `whole` includes the regions below it, and `own` does not."""
 
     whole: Added = FREE
     own: Added = FREE
@@ -57,7 +57,7 @@ class ThreadShares:
         self._row, self._prices = row, prices
         self._tallies = {name: tally for name, tally in row.tallies.items() if name}
         self.nodes: dict[RegionPath, NodeCost] = {}
-        """Each after its parent."""
+        """Each node comes after its parent."""
         self._read_tree(throttled)
         with_node = sum(node.calls for node in self.nodes.values())
         self._calls_without_node = max(sum(t.calls for t in self._tallies.values()) - with_node, 0)
@@ -72,13 +72,16 @@ class ThreadShares:
             self._explained[node.region] = self._explained.get(node.region, FREE).plus(node.explained)
         self._rest = {name: self._unexplained(name, tally) for name, tally in self._tallies.items()}
         self.costs = {name: self._explained[name].plus(rest) for name, rest in self._rest.items()}
-        """By region."""
+        """What hwmon added to each region of this thread."""
 
-    def add_waits_for(self, dearest: Mapping[str, float]) -> None:
-        """In a barrier it spins until the last thread comes. `dearest` is the most that a region cost any."""
+    def add_waits_for(self, highest_costs: Mapping[str, float]) -> None:
+        """Add the time that the thread may have spun in barriers for others that hwmon slowed more.
+
+        `highest_costs` has, for each region, the most that hwmon added to any one thread.
+        """
         for name, tally in self._tallies.items():
             if tally.waiting.spin_ns:
-                late = Added(doubt=min(tally.waiting.spin_ns, dearest[name] - self.costs[name].most))
+                late = Added(doubt=min(tally.waiting.spin_ns, highest_costs[name] - self.costs[name].most))
                 self._rest[name] = self._rest[name].plus(late)
                 self.costs[name] = self.costs[name].plus(late)
 

@@ -14,10 +14,10 @@ from hwmon.session.sampling.results.profile import hot_places, innermost, make_p
 from hwmon.session.sampling.taking.events import EventOnCpus, Rings, has_frame_chain, news_attr
 from hwmon.session.sampling.taking.looks import SleeperLooks
 from hwmon.session.sampling.taking.sample_cost import sample_ns, switch_ns
-from hwmon.session.sampling.taking.tasks import Taking, Tasks
+from hwmon.session.sampling.taking.tasks import SampleKind, Tasks
 from hwmon.symbols.process.file_cache import SymbolFiles
 
-_READ_SECONDS, _READ_SECONDS_WITH_STACKS, _TIDY_SECONDS = 0.05, 0.01, 2.0
+_READ_SECONDS, _READ_SECONDS_WITH_STACKS, _MEMORY_CHECK_SECONDS = 0.05, 0.01, 2.0
 _TIME = perf.Attr(perf.PERF_TYPE_SOFTWARE, perf.PERF_COUNT_SW_TASK_CLOCK, flags=perf.ATTR_EXCLUDE_HV)
 _PERIOD_OF_TIME = 1_930_003
 """About 500 samples a second, out of step with timers of whole milliseconds."""
@@ -49,7 +49,7 @@ class Sampler:
     def close(self) -> None:
         self._samples.close()
         self._news.close()
-        self._profiler.retire(self)
+        self._profiler.remove(self)
 
 
 class Profiler:
@@ -64,7 +64,7 @@ class Profiler:
         names_kernel = not plan.whole_program or any("k" in level for level in run.plan.events.levels)
         of_time = self._period if plan.whole_program else None
         self._tasks = Tasks(
-            files, Taking(of_time, self._is_user_only, names_kernel, has_frame_chain(attr, with_stacks))
+            files, SampleKind(of_time, self._is_user_only, names_kernel, has_frame_chain(attr, with_stacks))
         )
         self._tasks.is_counted = run.gate.on
         self._looks = SleeperLooks(self._tasks, self._rings, run.gate.in_use) if plan.whole_program else None
@@ -80,7 +80,7 @@ class Profiler:
             self._look()
         else:
             run.poller.every(_READ_SECONDS_WITH_STACKS if with_stacks else _READ_SECONDS, self._read)
-        run.poller.every(_TIDY_SECONDS, self._tasks.tidy)
+        run.poller.every(_MEMORY_CHECK_SECONDS, self._tasks.limit_memory)
 
     def open(self, pid: int, tid: int, from_exec: bool, inherit: bool = False) -> Sampler:
         """With `inherit`, the threads and processes that it starts are sampled too."""
@@ -115,7 +115,7 @@ class Profiler:
         self._samplers.add(sampler)
         return sampler
 
-    def retire(self, sampler: Sampler) -> None:
+    def remove(self, sampler: Sampler) -> None:
         self._samplers.remove(sampler)
         self._read()
         self._tasks.end(sampler.tid, self._rings.now())
@@ -188,7 +188,8 @@ class Profiler:
             return {}
         attr, samples = max(self._rings.attrs.values()), sum(account.samples.total() for account in accounts)
         is_switching = any(account.switches > _MANY_SWITCHES for account in accounts)
-        per_sample, per_switch = sample_ns(attr), switch_ns(attr) if is_switching else 0
+        per_sample = sample_ns(attr)
+        per_switch = switch_ns(attr) if is_switching else 0
         added: dict[int, float] = {}
         for account in accounts:
             on_cpu = per_sample * account.samples.total() + per_switch * account.switches

@@ -3,11 +3,12 @@
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Set
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from hwmon.session.simulated.dumps import Costs, Dump, parse_costs
 from hwmon.session.simulated.valgrind import CALLERS_KEPT
 
+T = TypeVar("T")
 Place = tuple[str, int]
 """An object's path, and an address as nm prints it."""
 
@@ -156,9 +157,8 @@ def _parse_context(context: str) -> tuple[str, bool, tuple[str, ...]]:
     return name, is_recursive, tuple(rest[is_recursive:])
 
 
-def reachable(
-    callees: Edges, starts: Iterable[GraphNode], avoiding: Set[GraphNode] = frozenset()
-) -> set[GraphNode]:
+def reachable(callees: Mapping[T, Set[T]], starts: Iterable[T], avoiding: Set[T] = frozenset()) -> set[T]:
+    """The starts, and all that they call, however indirectly, without passing through one of `avoiding`."""
     found = set(starts)
     waiting = list(found)
     while waiting:

@@ -3,11 +3,14 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 Costs = Counter[str]
 """By callgrind's name for each event."""
+EventParts = Mapping[str, Sequence[str]]
+"""For each event, those of callgrind that add up to it."""
 
 _FIELD = re.compile(r"^(creator|desc: Trigger|events): (.*)$", re.MULTILINE)
 _TOTALS = re.compile(r"\ntotals:((?: \d+)*) ?\n\Z")
@@ -55,6 +58,10 @@ def parse_dump(text: str) -> Dump | None:
     return Dump(
         fields["creator"], fields["desc: Trigger"], events, parse_costs(events, totals[1].split()), text
     )
+
+
+def counts_of(costs: Costs, events: EventParts) -> dict[str, int]:
+    return {event: sum(costs[part] for part in parts) for event, parts in events.items()}
 
 
 def parse_costs(events: list[str], numbers: list[str]) -> Costs:

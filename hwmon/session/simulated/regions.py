@@ -119,7 +119,9 @@ class RegionFinder:
                 self._log.note("not-simulated", f"{describe_damage(path, error)}.")
         objects.sort(key=lambda loaded: not loaded.is_program)
         # Among a shell, env and the user's own program, it is the last that the user means.
-        if objects and (not self._likeliest or _is_stock(self._likeliest) or not _is_stock(objects)):
+        if objects and (
+            not self._likeliest or _is_system_program(self._likeliest) or not _is_system_program(objects)
+        ):
             self._likeliest = objects
         return objects
 
@@ -179,7 +181,7 @@ class RegionFinder:
                 )
 
 
-def _is_stock(objects: Sequence[Loaded]) -> bool:
+def _is_system_program(objects: Sequence[Loaded]) -> bool:
     return objects[0].binary.path.startswith(_SYSTEM_DIRECTORIES)
 
 

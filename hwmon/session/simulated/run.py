@@ -30,7 +30,7 @@ from hwmon.result import (
 from hwmon.session.launch import Child, Inheritance
 from hwmon.session.simulated import notes, valgrind
 from hwmon.session.simulated.command import check_runnable
-from hwmon.session.simulated.dumps import read_dump
+from hwmon.session.simulated.dumps import counts_of, read_dump
 from hwmon.session.simulated.follower import ValgrindFollower
 from hwmon.session.simulated.log import STOP
 from hwmon.session.simulated.profile.profiler import SimulatedProfiler
@@ -79,12 +79,13 @@ class SimulatedRun:
         try:
             self._launch((self._valgrind, *options, "--", *plan.command), inheritance)
             began = time.monotonic_ns()
-            self._poller.after(_LOG_POLL, self._read_logs)
+            self._poller.every(_LOG_POLL, self._directory.read_logs)
             self._poller.run()
             for program in follower.programs.values():
                 for thread in program.threads:
                     thread.has_lost_counts = True
-            return self._result((self._ended_at or time.monotonic_ns()) - began, "--cache-sim=yes" in options)
+            elapsed_ns = (self._ended_at or time.monotonic_ns()) - began
+            return self._result(elapsed_ns, valgrind.uses_caches(parts))
         finally:
             follower.stop_counting()
             if not follower.tracees:
@@ -121,10 +122,6 @@ class SimulatedRun:
         self._follower.serve()
         if self._exit and not self._follower.tracees:
             self._poller.stop()
-
-    def _read_logs(self) -> None:
-        self._directory.read_logs()
-        self._poller.after(_LOG_POLL, self._read_logs)
 
     def _ended(self, pid: int, status: int) -> None:
         if pid == self._pid and not self._exit:
@@ -209,9 +206,7 @@ class SimulatedRun:
         status = Status.PARTIAL if is_partial else Status.SIMULATED
         counts = dict.fromkeys(self._events, NOT_COUNTED)
         if (costs := row.costs.get(name)) is not None:
-            counts = {
-                event: Count(sum(costs[p] for p in parts), status) for event, parts in self._events.items()
-            }
+            counts = {event: Count(value, status) for event, value in counts_of(costs, self._events).items()}
         calls = None if name is None or (is_partial and costs is None) else row.calls[name]
         return Thread(row.pid, row.tid, row.ppid, row.comm, calls, 0, counts, command=row.command)
 

@@ -47,6 +47,11 @@ def find_valgrind() -> str:
     return shutil.which(os.path.realpath(path) + ".bin") or path
 
 
+def uses_caches(parts: Collection[str]) -> bool:
+    """Whether any of these events of callgrind needs its model of the caches."""
+    return any(part.startswith(("D", "I1", "IL")) for part in parts)
+
+
 def options(directory: Path, caches: Mapping[str, Cache], parts: Collection[str], calls: bool) -> list[str]:
     """`parts` are callgrind's events that are needed. With `calls`, the dumps have each address and call."""
     place = str(directory).replace("%", "%%")
@@ -68,7 +73,7 @@ def options(directory: Path, caches: Mapping[str, Cache], parts: Collection[str]
         "--skip-plt=no",
         *(f"--dump-before={function}" for function in (*FORKS, *EXECS, THREAD_START)),
     ]
-    if any(part.startswith(("D", "I1", "IL")) for part in parts):
+    if uses_caches(parts):
         words.append("--cache-sim=yes")
         words += [f"{_CACHE_OPTIONS[name]}={c.size},{c.ways},{c.line}" for name, c in caches.items()]
     if any(part.startswith("B") for part in parts):

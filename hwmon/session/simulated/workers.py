@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
+from hwmon.session.sampling.libraries import is_openmp_runtime
 from hwmon.session.simulated.call_graph import Arc, CallGraph, CallStack, Edges, GraphNode, Place, reachable
 from hwmon.session.simulated.valgrind import LLVM_BODY_CALLER, OPENMP_STARTS
 from hwmon.symbols.binary import Binary, per_binary
@@ -127,7 +128,7 @@ class OpenMpWork:
         frames = stack.frames
         while len(frames) > 1 and all(map(_only_forwards, frames[0])):
             frames = frames[1:]
-        if all(_RUNTIME.match(node.name) or self._is_in_a_runtime_library(node) for node in frames[0]):
+        if all(_RUNTIME.match(node.name) or is_openmp_runtime(node.object) for node in frames[0]):
             return
         bodies = set()
         for starter in frames[0]:
@@ -135,10 +136,6 @@ class OpenMpWork:
                 bodies.add(body)
                 self._starters[body].add(starter)
         self._starts.append(OpenMpStart(stack._replace(frames=frames), frozenset(bodies)))
-
-    def _is_in_a_runtime_library(self, node: GraphNode) -> bool:
-        binary = self._binaries.get(node.object)
-        return binary is not None and binary.name.startswith(("libgomp", "libomp.", "libomp-", "libiomp"))
 
     def _bodies_used(self, starter: GraphNode) -> Iterator[GraphNode]:
         if binary := self._binaries.get(starter.object):

@@ -259,7 +259,7 @@ class Untraced:
 
         try:
             pidfd = process.open_process(pid)
-        except OSError:  # Before Linux 5.3.
+        except OSError:  # It is gone already, no descriptor is left, or a sandbox forbids the call.
             self._poller.every(_POLL_SECONDS, poll)
         else:
             self._poller.watch(pidfd, hear)

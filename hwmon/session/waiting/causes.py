@@ -23,10 +23,10 @@ _PARTS = {RUNNABLE: "runnable", WAKING: "runnable", HELD: "hwmon", UNSEEN: "othe
 _SLEEPS = ("lock", "condition", "io", "poll", "sleep")
 
 
-class Sightings:
+class SeenSleeps:
     """How often each place was found, by the regions and the size of the sleep. `wider` has all threads'."""
 
-    def __init__(self, pieces: Iterable[OffCpuPiece], wider: "Sightings | None" = None) -> None:
+    def __init__(self, pieces: Iterable[OffCpuPiece], wider: "SeenSleeps | None" = None) -> None:
         self._found = defaultdict[tuple[RegionPath, int], Counter[Hashable]](Counter)
         self._sources = (self, wider) if wider else (self,)
         for piece in pieces:
@@ -48,10 +48,12 @@ class Causes:
     __slots__ = ("brief", "estimated", "ns")
 
     def __init__(self) -> None:
-        self.ns, self.estimated, self.brief = (defaultdict[Hashable, float](float) for _ in range(3))
+        self.ns = defaultdict[Hashable, float](float)
+        self.estimated = defaultdict[Hashable, float](float)
+        self.brief = defaultdict[Hashable, float](float)
 
     @classmethod
-    def of(cls, pieces: Iterable[OffCpuPiece], sightings: Sightings) -> "Causes":
+    def of(cls, pieces: Iterable[OffCpuPiece], seen_sleeps: SeenSleeps) -> "Causes":
         causes, unseen = cls(), Counter[OffCpuPiece]()
         for piece in pieces:
             if piece.cause is UNSEEN:
@@ -60,7 +62,7 @@ class Causes:
                 is_brief = (piece.ns // piece.times).bit_length() <= _BRIEF_SIZE
                 causes._add(piece.cause, piece.ns, piece.cause is WAKING, is_brief)
         for kind, ns in unseen.items():
-            found = sightings.like(kind)
+            found = seen_sleeps.like(kind)
             each = ns / found.total()
             for place, times in found.items():
                 causes._add(place, each * times, place is not UNSEEN, kind.size <= _BRIEF_SIZE)
@@ -82,8 +84,9 @@ class Causes:
             return fitted
         fitted.add(self)
         guessed = min(off_cpu_ns - known, lost_ns) if brief else 0
-        for cause, ns in self.brief.items() if guessed else ():
-            fitted._add(cause, guessed * ns / brief, cause is not UNSEEN, True)
+        if guessed:
+            for cause, ns in self.brief.items():
+                fitted._add(cause, guessed * ns / brief, is_estimate=cause is not UNSEEN, is_brief=True)
         fitted.ns[UNSEEN] += off_cpu_ns - known - guessed
         return fitted
 
@@ -126,7 +129,9 @@ def split(
     spin_ns = min(waiting.spin_ns, cpu_ns)
     lock_spin_ns, own_work_ns = min(waiting.lock_spin_ns, spin_ns), min(waiting.own_work_ns, wall_ns - cpu_ns)
     off_cpu_ns = wall_ns - cpu_ns - own_work_ns
-    certain = WallSplit(cpu_ns - spin_ns, 0, lock_spin_ns, spin_ns - lock_spin_ns, 0, 0, 0, own_work_ns, 0)
+    certain = WallSplit(
+        cpu=cpu_ns - spin_ns, lock=lock_spin_ns, condition=spin_ns - lock_spin_ns, hwmon=own_work_ns
+    )
     if not (causes and off_cpu_ns):
         return RowSplit(certain._replace(other=off_cpu_ns) if off_cpu_ns else certain, NO_DOUBT, _NO_CAUSES)
     fitted = causes.fitted(off_cpu_ns, lost_ns)

@@ -14,7 +14,7 @@ from hwmon.counting.reading import Reading
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.thread_table import ThreadRow, ThreadTable
 from hwmon.result import Node, Region, Result, SlowCall, Status, add_splits
-from hwmon.session.waiting.causes import Causes, RowSplit, Sightings, estimated_parts, part_of, split
+from hwmon.session.waiting.causes import Causes, RowSplit, SeenSleeps, estimated_parts, part_of, split
 from hwmon.session.waiting.holders import Holders
 from hwmon.session.waiting.places import NamedPlaces
 from hwmon.session.waiting.sleepers import SleepPlace
@@ -25,16 +25,16 @@ _START = attrgetter("start")
 class _ThreadCauses:
     """One thread's time off the CPU, by region and by node. Each includes what is below it."""
 
-    def __init__(self, pieces: Sequence[OffCpuPiece], of_all_threads: Sightings) -> None:
+    def __init__(self, pieces: Sequence[OffCpuPiece], of_all_threads: SeenSleeps) -> None:
         self.pieces = pieces
-        self.sightings = Sightings(self.pieces, of_all_threads)
+        self.seen_sleeps = SeenSleeps(self.pieces, of_all_threads)
         self.in_regions = defaultdict[str, Causes](Causes)
         self.in_nodes = defaultdict[RegionPath, Causes](Causes)
         by_path = defaultdict[RegionPath, list[OffCpuPiece]](list)
         for piece in self.pieces:
             by_path[piece.path].append(piece)
         for path, in_path in by_path.items():
-            own = Causes.of(in_path, self.sightings)
+            own = Causes.of(in_path, self.seen_sleeps)
             for depth, name in enumerate(path, start=1):
                 self.in_regions[name].add(own)
                 self.in_nodes[path[:depth]].add(own)
@@ -43,7 +43,7 @@ class _ThreadCauses:
         first = bisect_left(self.pieces, call.start, key=_START)
         last = bisect_left(self.pieces, call.start + call.wall_ns, key=_START)
         pieces = [piece for piece in self.pieces[first:last] if region in piece.path]
-        return Causes.of(pieces, self.sightings) if pieces else None
+        return Causes.of(pieces, self.seen_sleeps) if pieces else None
 
 
 class WallTimeExplainer:
@@ -57,7 +57,7 @@ class WallTimeExplainer:
         for piece in pieces:
             if isinstance(piece.cause, SleepPlace):
                 slept[piece.cause] += piece.ns
-        self._places, of_all_threads = NamedPlaces(slept, holders), Sightings(pieces)
+        self._places, of_all_threads = NamedPlaces(slept, holders), SeenSleeps(pieces)
         self._causes = {row: _ThreadCauses(its, of_all_threads) for row, its in by_row.items()}
         self._in_regions: dict[str, list[Causes]] = {}
 
@@ -82,12 +82,12 @@ class WallTimeExplainer:
             labels: dict[Hashable, tuple[str, Mapping[str, str]]] = {}
             for piece in pieces.traced():
                 if (kind := (piece.path, piece.cause, piece.size)) not in labels:
-                    labels[kind] = self._label(piece, causes.sightings)
+                    labels[kind] = self._label(piece, causes.seen_sleeps)
                 track.off_cpu(piece.start, piece.ns, *labels[kind])
 
-    def _label(self, piece: OffCpuPiece, sightings: Sightings) -> tuple[str, Mapping[str, str]]:
+    def _label(self, piece: OffCpuPiece, seen_sleeps: SeenSleeps) -> tuple[str, Mapping[str, str]]:
         """A sleep that no look has found is called after the likeliest reason, and marked."""
-        cause = sightings.like(piece).most_common(1)[0][0] if piece.cause is UNSEEN else piece.cause
+        cause = seen_sleeps.like(piece).most_common(1)[0][0] if piece.cause is UNSEEN else piece.cause
         reason = part_of(cause, self._places.reasons)
         is_estimate = cause is not piece.cause or cause is WAKING
         details = {"reason": reason, "status": "approximate" if is_estimate else "counted"}

@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from hwmon.session.sampling.libraries import is_c_library, is_openmp_runtime
 from hwmon.session.sampling.taking.reasons import FUTEX, OPERATION_BITS
 from hwmon.session.sampling.taking.stacks import NO_CODE
-from hwmon.session.sampling.taking.teams import is_c_library, is_openmp_runtime
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 
-_FRAMES_THAT_TELL = 3
+_FRAMES_CHECKED = 3
 _MUTEX_OWNER, _WRITER = 8, 24
 """The offsets of `__owner` in glibc's pthread_mutex_t, and of `__cur_writer` in its pthread_rwlock_t."""
 _WAIT_BITSET = 9
@@ -32,7 +32,7 @@ class Futex(NamedTuple):
 def futex_in(stack: Stack, reason: str, arguments: Sequence[int]) -> Futex:
     """For a thread that sleeps in futex(2), with the reason that the call itself gives."""
     address, expected = arguments[0], arguments[2] & _LOW_WORD
-    names = " ".join(map(_symbol_at, stack[:_FRAMES_THAT_TELL]))
+    names = " ".join(map(_symbol_at, stack[:_FRAMES_CHECKED]))
     # On arm64 glibc's rwlocks sleep in a function without a frame, so their own names are not known.
     has_lost_caller = stack[1:2] == (NO_CODE,) and is_c_library(stack[0].object)
     is_like_rwlock = has_lost_caller and arguments[1] & OPERATION_BITS == _WAIT_BITSET
@@ -44,7 +44,7 @@ def futex_in(stack: Stack, reason: str, arguments: Sequence[int]) -> Futex:
     if is_openmp_runtime(stack[0].object) and expected == _CONTENDED_IN_LIBGOMP:
         return Futex("lock", address)
     # Of the waits that have no name in a stripped glibc, a join expects a thread's id, and a semaphore 0.
-    in_library = [place for place in stack[:_FRAMES_THAT_TELL] if is_c_library(place.object)]
+    in_library = [place for place in stack[:_FRAMES_CHECKED] if is_c_library(place.object)]
     is_nameless = bool(in_library) and not any(map(_symbol_at, in_library))
     return Futex("lock" if is_nameless and not expected else FUTEX, address)
 

@@ -1,7 +1,7 @@
 """Give names to the places where threads slept, and to their locks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from hwmon.result import OPENMP_BARRIER, OPENMP_LOCK, PLACES_KEPT, Blocked, Lock, LockPath
@@ -48,29 +48,28 @@ class NamedPlaces:
         return (*path[:-1], OPENMP_LOCK) if path[-1] == OPENMP_BARRIER and place.reason == "lock" else path
 
     def blocked_in(self, rows: Iterable[Causes]) -> tuple[Blocked, ...]:
-        sums = defaultdict[tuple[str, str, Path], list[float]](lambda: [0, 0])
-        for place, ns, estimated in (each for causes in rows for each in causes.places()):
-            its = sums[self.reasons[place], place.call, self.path_to(place)]
-            its[0] += ns
-            its[1] += estimated
+        times = defaultdict[tuple[str, str, Path], float](float)
+        estimated = defaultdict[tuple[str, str, Path], float](float)
+        for place, ns, unsure in _places_in(rows):
+            key = self.reasons[place], place.call, self.path_to(place)
+            times[key] += ns
+            estimated[key] += unsure
         found = (
-            Blocked(*key, int(ns), status_of(estimated, ns))
-            for key, (ns, estimated) in sums.items()
-            if ns >= 1
+            Blocked(*key, int(ns), status_of(estimated[key], ns)) for key, ns in times.items() if ns >= 1
         )
         return tuple(sorted(found, key=lambda blocked: -blocked.wall_ns)[:PLACES_KEPT])
 
     def locks(self, outermost: Iterable[Causes], by_region: Mapping[str, list[Causes]]) -> tuple[Lock, ...]:
         """`outermost` has each wait once, and `by_region` under every region that it was in."""
         waiters, estimated = defaultdict[LockPlace, Counter[Path]](Counter), Counter[LockPlace]()
-        for place, ns, unsure in (each for causes in outermost for each in causes.places()):
+        for place, ns, unsure in _places_in(outermost):
             if place.lock and self.reasons[place] == "lock" and ns >= 1:
                 waiters[place.lock][self.path_to(place)] += int(ns)
                 estimated[place.lock] += int(unsure)
         longest = sorted(waiters, key=lambda lock: -waiters[lock].total())[:_LOCKS_KEPT]
         regions = {lock: Counter[str]() for lock in longest}
         for name, rows in by_region.items():
-            for place, ns, _ in (each for causes in rows for each in causes.places()):
+            for place, ns, _ in _places_in(rows):
                 if place.lock in regions and self.reasons[place] == "lock":
                     regions[place.lock][name] += int(ns)
         return tuple(self._lock(lock, waiters[lock], estimated[lock], regions[lock]) for lock in longest)
@@ -90,6 +89,10 @@ class NamedPlaces:
             status_of(estimated, wait_ns),
             dict(regions.most_common()),
         )
+
+
+def _places_in(rows: Iterable[Causes]) -> Iterator[tuple[SleepPlace, float, float]]:
+    return (each for causes in rows for each in causes.places())
 
 
 def _longest(times: Counter[Path]) -> tuple[LockPath, ...]:

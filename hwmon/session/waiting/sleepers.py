@@ -6,11 +6,16 @@ from collections.abc import Collection
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from hwmon.kernel import procfs
 from hwmon.kernel.libc import PAGE_SIZE
 from hwmon.session.sampling.taking.process_code import ProcessCode
-from hwmon.session.sampling.taking.reasons import CALLS, reason_for
-from hwmon.session.sampling.taking.stacks import LiveStack, fitting, stack_of, walk_sample, walk_sleeper
+from hwmon.session.sampling.taking.reasons import CALLS, is_stopped, reason_for
+from hwmon.session.sampling.taking.stacks import (
+    LiveStack,
+    shortened_if_many,
+    stack_of,
+    walk_sample,
+    walk_sleeper,
+)
 from hwmon.session.traced.tasks import Task
 from hwmon.session.waiting.futexes import futex_in
 from hwmon.symbols.binary import Binary
@@ -22,7 +27,6 @@ _MAPS_LAST_NS, _MAPS_AGAIN_NS = 1_000_000_000, 20_000_000
 _MOST_FUTEXES = 8192
 """Half of them are kept for those that are known to be locks."""
 _MOST_READ_AT_ONCE = 128 << 10
-_STOPPED = ([b"T"], [b"t"])
 
 
 class LockPlace(NamedTuple):
@@ -93,12 +97,12 @@ class Sleepers:
         if not (process := self._processes.get(task.program)):
             code = ProcessCode(task.tracee.tid, self._files, memory=task.program.space.memory)
             process = self._processes[task.program] = _Process(code)
-        code = process.code
-        code.tid, code.now = task.tracee.tid, time.monotonic_ns()
-        if maps_age_ns and code.now > process.maps_read_at + maps_age_ns:
-            process.maps_read_at = code.now
-            code.read_maps()
-        return code
+        now = time.monotonic_ns()
+        process.code.begin_walk(task.tracee.tid, now)
+        if maps_age_ns and now > process.maps_read_at + maps_age_ns:
+            process.maps_read_at = now
+            process.code.read_maps()
+        return process.code
 
     def blocked_call(self, task: Task) -> BlockedCall | None:
         """It is quick, since the thread may wake at any time."""
@@ -117,7 +121,7 @@ class Sleepers:
     def place(self, task: Task, blocked: BlockedCall) -> SleepPlace | None:
         """None if it is stopped, or woke before its outer frames were read."""
         text, number, arguments, sp, pc, live = blocked
-        if number < 0 and procfs.stat(task.tracee.tid)[:1] in _STOPPED:
+        if is_stopped(task.tracee.tid, number):
             return None
         code, pages_in_time = self.code_of(task, _MAPS_LAST_NS), len(live.pages)
         walk = walk_sleeper(code, pc, sp, number >= 0, live)
@@ -132,9 +136,8 @@ class Sleepers:
             return SleepPlace(stack, reason, call)
         futex = futex_in(stack, reason, arguments)
         key = task.process.pid, task.process.command, futex.address
-        if key not in self._locks and len(self._locks) < _MOST_FUTEXES // (
-            1 if futex.reason == "lock" else 2
-        ):
+        room = _MOST_FUTEXES if futex.reason == "lock" else _MOST_FUTEXES // 2
+        if key not in self._locks and len(self._locks) < room:
             binary, in_file = code.data_at(futex.address)
             self._locks[key] = LockPlace(task.process.pid, futex.address, futex.owner_at, binary, in_file)
         return SleepPlace(stack, futex.reason, call, self._locks.get(key))
@@ -142,14 +145,12 @@ class Sleepers:
     def stack_in_sample(self, task: Task, sample: bytes) -> Stack | None:
         """None in code that has neither a name nor a caller, such as a probe's."""
         walk = walk_sample(self.code_of(task, _MAPS_LAST_NS), memoryview(sample).cast("Q"))
-        return (
-            self._kept(stack_of(walk))
-            if walk and (walk.is_whole or any(each.binary or each.name for each in walk.places[:1]))
-            else None
-        )
+        if walk and (walk.is_whole or any(each.binary or each.name for each in walk.places[:1])):
+            return self._kept(stack_of(walk))
+        return None
 
     def _kept(self, stack: Stack) -> Stack:
         """Shortened, if there are very many."""
-        stack = fitting(stack, self._stacks)
+        stack = shortened_if_many(stack, self._stacks)
         self._stacks.add(stack)
         return stack

@@ -25,10 +25,10 @@ _PAUSE_PER_COST = 15
 _MOST_LOOKS, _MOST_LOCKS = 64, 4
 """In one round."""
 _CLOSE_LOOK_NS, _LEAST_TRIES = 400_000, 3
-_CLOSE_LOOK_EARNED_NS = 10_000
+_UNSEEN_NS_PER_CLOSE_LOOK = 10_000
 """A thread has had n close looks once its unseen sleeps add up to n squared times this."""
 _CHEAP_ROUND = 0.000_2
-_TIDY_SECONDS = 1.0
+_FORGET_SECONDS = 1.0
 
 T = TypeVar("T")
 
@@ -53,7 +53,7 @@ class WaitWatch:
         self._recent_sleepers: list[_Followed] = []
         run.gate.members.add(self)
         run.poller.after(_USUAL_PAUSE, self._tick)
-        run.poller.every(_TIDY_SECONDS, lambda: self._sleepers.keep_only(tasks.values()))
+        run.poller.every(_FORGET_SECONDS, lambda: self._sleepers.keep_only(tasks.values()))
 
     def switch(self, on: bool) -> None:
         """The gate's call. The time that has just ended was counted if this switches it off."""
@@ -86,20 +86,20 @@ class WaitWatch:
 
     def _look(self) -> None:
         """A brief sleep would be over by the time that the switches had been read, so those come second."""
-        for thread in _some(self._recent_sleepers, _MOST_LOOKS):
+        for thread in _random_few(self._recent_sleepers, _MOST_LOOKS):
             self._look_at(thread)
         self.holders.cancel_samples()
         asleep = self._read_switches()
-        for thread in _some([thread for thread in asleep if thread.log.sleep is UNSEEN], _MOST_LOOKS):
+        for thread in _random_few([thread for thread in asleep if thread.log.sleep is UNSEEN], _MOST_LOOKS):
             self._look_at(thread)
         waiters = defaultdict[LockPlace, list[Task]](list)
         for thread in asleep:
             if isinstance(sleep := thread.log.sleep, SleepPlace) and sleep.lock and sleep.lock.owner_at:
                 waiters[sleep.lock].append(thread.task)
-        for lock in _some(list(waiters), _MOST_LOCKS):
+        for lock in _random_few(list(waiters), _MOST_LOCKS):
             with contextlib.suppress(OSError):
                 self.holders.look(lock, waiters[lock][0], len(waiters[lock]))
-        for thread in _some(list(filter(_has_earned_a_close_look, self._recent_sleepers)), 1):
+        for thread in _random_few(list(filter(_needs_a_close_look, self._recent_sleepers)), 1):
             self._look_closely(thread)
 
     def _look_closely(self, thread: _Followed) -> None:
@@ -141,11 +141,11 @@ class WaitWatch:
                 log.saw(since, place)
 
 
-def _has_earned_a_close_look(thread: _Followed) -> bool:
+def _needs_a_close_look(thread: _Followed) -> bool:
     """Not in the middle of a sleep that has been seen."""
-    is_earned = thread.log.pieces.unseen_ns > _CLOSE_LOOK_EARNED_NS * (thread.log.close_looks + 1) ** 2
-    return is_earned and not (thread.log.sleep and thread.log.sleep is not UNSEEN)
+    is_due = thread.log.pieces.unseen_ns > _UNSEEN_NS_PER_CLOSE_LOOK * (thread.log.close_looks + 1) ** 2
+    return is_due and not (thread.log.sleep and thread.log.sleep is not UNSEEN)
 
 
-def _some(items: list[T], most: int) -> list[T]:
+def _random_few(items: list[T], most: int) -> list[T]:
     return items if len(items) <= most else random.sample(items, most)

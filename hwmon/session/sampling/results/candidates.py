@@ -1,8 +1,9 @@
 """Which functions are worth counting exactly.
 
-A function covers the stacks that it is in, and says more about a stack the nearer it is to its inner end.
-Of the program's functions whose calls last long enough to be timed, the one that adds most to what is said
-is chosen, again and again. So the chosen ones cover the time, and are as far inside as their number allows.
+A stack scores by the innermost chosen function in it: 1 for its own innermost frame, less for each step
+outwards, and 0 for none. Of the program's functions whose calls last long enough to be timed, the one that
+adds most to the weighted sum of those scores is chosen, again and again. So the chosen ones cover the time,
+and are as far inside as their number allows.
 """
 
 import itertools
@@ -13,10 +14,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hwmon.result import Candidate
+from hwmon.session.sampling.libraries import is_c_library, is_openmp_runtime
 from hwmon.session.sampling.results.call_counts import estimate_calls
 from hwmon.session.sampling.results.names import PlaceNames
 from hwmon.session.sampling.taking.stacks import CUT
-from hwmon.session.sampling.taking.teams import is_c_library
 from hwmon.symbols.names.location import Location
 from hwmon.symbols.names.pattern import pattern_of
 from hwmon.symbols.names.short_names import selector_of
@@ -29,8 +30,7 @@ _LEAST_CALL_NS = 2000
 """A probe takes about a twentieth of this."""
 _STARTING = re.compile(r"__libc_(start|early)|start_thread|thread_start|_*clone")
 _LIBRARY = re.compile(r"\.so($|\.)")
-_NOT_THE_PROGRAMS = re.compile(r"\[|ld-(linux|musl)|lib(gomp|omp|iomp5)[-.]")
-"""Code in no file, the loader, and the OpenMP runtimes."""
+_NO_FILE_OR_LOADER = re.compile(r"\[|ld-(linux|musl)")
 _MPI_LIBRARY = re.compile(r"lib(mpi|mpich|open-[a-z]+|pmix|uc[pst])[-._]|mca_")
 
 Weights = Mapping[Stack, float]
@@ -100,9 +100,9 @@ class Candidates:
             gains: defaultdict[_Function, float] = defaultdict(float)
             for choices, weight in stacks:
                 inner = list(itertools.takewhile(lambda each: each not in chosen, choices))
-                said = _telling(len(inner), len(choices))
+                score_now = _score(len(inner), len(choices))
                 for depth, function in enumerate(inner):
-                    gains[function] += weight * (_telling(depth, len(choices)) - said)
+                    gains[function] += weight * (_score(depth, len(choices)) - score_now)
             best = max((each for each in gains if not excluded[each]), key=gains.__getitem__, default=None)
             if not best or gains[best] < _LEAST_GAIN * self._total:
                 break
@@ -129,12 +129,11 @@ class Candidates:
         is_starting = named.function == "_start" or (
             is_c_library(place.object) and _STARTING.match(named.function)
         )
-        is_foreign = is_starting or _NOT_THE_PROGRAMS.match(os.path.basename(place.object))
-        return (
-            _Function(named.function, place.object)
-            if named.source and place.function and not is_foreign
-            else None
-        )
+        if is_starting or not (named.source and place.function):
+            return None
+        if is_openmp_runtime(place.object) or _NO_FILE_OR_LOADER.match(os.path.basename(place.object)):
+            return None
+        return _Function(named.function, place.object)
 
     def _inside(self, stacks: Iterable[tuple[Stack, float]]) -> dict[_Function, float]:
         inside: defaultdict[_Function, float] = defaultdict(float)
@@ -164,8 +163,8 @@ class Candidates:
         return estimate_calls(places, self._running) * _LEAST_CALL_NS > self._inclusive[function]
 
 
-def _telling(depth: int, length: int) -> float:
-    """How much a function says of a stack: 1 for the innermost, and 0 for none."""
+def _score(depth: int, length: int) -> float:
+    """A stack's score if the function at `depth` is chosen: 1 at depth 0, and 0 past the outermost."""
     return float((1 - depth / length) ** _INWARDNESS)
 
 
@@ -174,11 +173,15 @@ def _excluding(
 ) -> tuple[str, ...]:
     """The exclusions that match, as typed."""
     is_program = not _LIBRARY.search(os.path.basename(function.object))
-    return tuple(
-        each.text
-        for each in exclusions
-        if each.object is None
-        or each.names_file(function.object)
-        or (is_program and each.object == "program")
-        if each.name == function.name or (name and pattern_of(each).matches(name))
-    )
+
+    def matches(each: Location) -> bool:
+        is_in_its_file = (
+            each.object is None
+            or each.names_file(function.object)
+            or (is_program and each.object == "program")
+        )
+        return is_in_its_file and (
+            each.name == function.name or bool(name and pattern_of(each).matches(name))
+        )
+
+    return tuple(each.text for each in exclusions if matches(each))

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hwmon.result import GENERATED, KERNEL, UNKNOWN, label_of
+from hwmon.session.sampling.libraries import is_c_library, is_openmp_runtime
 from hwmon.session.sampling.taking.process_code import UnnamedCode
-from hwmon.session.sampling.taking.teams import is_c_library, is_openmp_runtime
 from hwmon.symbols.binary import Binary, per_binary
 from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.elf.symbol_table import Symbol

@@ -52,10 +52,11 @@ def about_gaps(
     profile: Profile,
     log: NoteLog,
 ) -> None:
-    is_notable = unnamed.total() > _NOTABLE_UNNAMED * profile.samples
-    for where, count in unnamed.most_common() if is_notable else ():
-        if count > _NOTABLE_UNNAMED * profile.samples or count == max(unnamed.values()):
-            log.note("unnamed-samples", _why_unnamed(where, count / profile.samples))
+    notable = _NOTABLE_UNNAMED * profile.samples
+    if unnamed.total() > notable:
+        for where, count in unnamed.most_common():
+            if count > notable or count == max(unnamed.values()):
+                log.note("unnamed-samples", _why_unnamed(where, count / profile.samples))
     _about_stacks(accounts, names, profile, log)
     _about_cpu_time(accounts, profile, log)
     if names.lacks_inlining:

@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from hwmon.result import KERNEL, OPENMP_BARRIER, UNKNOWN
+from hwmon.session.sampling.libraries import is_c_library, is_openmp_runtime, is_thread_start
 from hwmon.session.sampling.results.names import PlaceNames
 from hwmon.session.sampling.taking.reasons import FUTEX
-from hwmon.session.sampling.taking.teams import is_c_library, is_openmp_runtime, is_thread_start
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 from hwmon.triggers.parallel.roles import Role, mpi_operation, mpi_role, openmp_role
 
@@ -15,7 +15,9 @@ _CONDITION = re.compile(
     r"cond|barrier|join|park|notesleep|futexsleep|latch|future|recv|atomic_wait|once", re.I
 )
 _LOCK = re.compile(r"(?<![bc])(?<!un)lock|mutex|(?<![a-z])sem(?![a-z])|semaphore", re.I)
-_CALLERS_THAT_TELL = 6
+_CALLERS_CHECKED = 6
+_TEAM_ROLES = (Role.GNU_TEAM, Role.GNU_TEAM_START, Role.GNU_TEAM_END, Role.LLVM_TEAM)
+_OPENMP_WAITS = {Role.WAIT: "condition", Role.POLL: "condition", Role.LOCK: "lock"}
 
 
 class PathStep(NamedTuple):
@@ -24,6 +26,7 @@ class PathStep(NamedTuple):
     name: str
     object: str
     inlined: bool = False
+    is_unnamed: bool = False
 
 
 class CallPath(NamedTuple):
@@ -95,7 +98,7 @@ class Paths:
         if inlined[:1] == (named.function,) and symbol and "." in symbol.name:  # A clone, such as f.part.0.
             inlined = inlined[1:]
         calls = (
-            PathStep(named.label, named.object),
+            PathStep(named.label, named.object, is_unnamed=named.function == UNKNOWN),
             *(PathStep(name, named.object, True) for name in inlined),
         )
         is_body = bool(symbol and place.binary and place.binary.is_openmp_body(symbol))
@@ -112,14 +115,11 @@ class Paths:
         waits: str | None
         if calls and all(is_thread_start(call.object) for call in calls):
             name, waits = BETWEEN_REGIONS, "condition"
-        elif role is Role.UNKNOWN or "TEAM" in role.name:
+        elif role is Role.UNKNOWN or role in _TEAM_ROLES:
             name, waits = OPENMP_BARRIER, "condition"
         else:
             name, waits = named.label, _OPENMP_WAITS.get(role)
         return CallPath((*calls, PathStep(name, named.object)), waits)
-
-
-_OPENMP_WAITS = {Role.WAIT: "condition", Role.POLL: "condition", Role.LOCK: "lock"}
 
 
 def _in_mpi(calls: list[PathStep], frame: _Frame) -> CallPath:
@@ -133,7 +133,7 @@ def _in_mpi(calls: list[PathStep], frame: _Frame) -> CallPath:
 
 def _futex_cause(calls: tuple[PathStep, ...]) -> str:
     """By the innermost name that tells. In a stripped C library, neither a join nor a semaphore has one."""
-    for call in reversed(calls[-_CALLERS_THAT_TELL:]):
+    for call in reversed(calls[-_CALLERS_CHECKED:]):
         name = "::".join(re.sub("<.*>", "", call.name).split("::")[-2:])
         if call.object in (KERNEL, UNKNOWN) or name.startswith("["):
             continue

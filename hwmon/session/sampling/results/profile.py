@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from hwmon.listener import NoteLog
 from hwmon.plan import Sampling
-from hwmon.result import KERNEL, UNKNOWN, Hotspot, Profile, ThreadProfile
+from hwmon.result import KERNEL, Hotspot, Profile, ThreadProfile
 from hwmon.session.sampling.results import notes
 from hwmon.session.sampling.results.candidates import Candidates
 from hwmon.session.sampling.results.hot_lines import HotLines
@@ -61,11 +61,9 @@ def make_profile(
     lines = HotLines(samples, names) if plan.per_line else None
 
     def hotspots(places: Mapping[CodePlace, int]) -> tuple[Hotspot, ...]:
-        return (
-            lines.top(places, plan.top)
-            if lines
-            else hot_places(places, names, plan.top, not plan.per_function)
-        )
+        if lines:
+            return lines.top(places, plan.top)
+        return hot_places(places, names, plan.top, by_address=not plan.per_function)
 
     threads = tuple(
         ThreadProfile(a.pid, a.tid, a.comm, a.samples.total(), hotspots(innermost([a])), threads=a.threads)
@@ -118,7 +116,7 @@ def _unnamed(accounts: Iterable[ThreadAccount], paths: Paths) -> Counter[str]:
         alone = (((place,), samples) for place, samples in account.lost_innermost.items())
         for stack, samples in (*account.samples.items(), *alone):
             last = paths.of(stack).calls[-1]
-            if last.name.startswith(UNKNOWN[:-1]) or (last.name == KERNEL and stack[0] is not IN_KERNEL):
+            if last.is_unnamed or (last.name == KERNEL and stack[0] is not IN_KERNEL):
                 unnamed[last.object] += samples
     return unnamed
 

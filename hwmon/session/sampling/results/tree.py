@@ -113,20 +113,18 @@ def _node(path: tuple[str, ...], call: PathStep, times: Times) -> ProfileNode:
 
 def largest_functions(by_path: dict[tuple[PathStep, ...], Times]) -> tuple[ProfileFunction, ...]:
     """A recursive function counts once in a path. Idle threads' sleep is left out."""
-    sums: defaultdict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
+    cpu = defaultdict[tuple[str, str], float](float)
+    wall = defaultdict[tuple[str, str], float](float)
+    own = defaultdict[tuple[str, str], float](float)
     for calls, times in by_path.items():
         cpu_ns, wall_ns = times.cpu_ns, times.wall_ns - times.idle_ns
-        for function in {call[:2] for call in calls}:
-            figures = sums[function]
-            figures[0] += cpu_ns
-            figures[1] += wall_ns
-        sums[calls[-1][:2]][2] += cpu_ns
-    functions = [
-        ProfileFunction(name, path, round(cpu), round(wall), round(own))
-        for (name, path), (cpu, wall, own) in sums.items()
-    ]
+        for key in {(call.name, call.object) for call in calls}:
+            cpu[key] += cpu_ns
+            wall[key] += wall_ns
+        own[calls[-1].name, calls[-1].object] += cpu_ns
+    functions = [ProfileFunction(*key, round(cpu[key]), round(wall[key]), round(own[key])) for key in cpu]
     chosen = {
-        function[:2]: function
+        (function.function, function.object): function
         for field in ("cpu_ns", "wall_ns", "self_ns")
         for function in heapq.nlargest(_MOST_FUNCTIONS, functions, key=attrgetter(field))
         if function.wall_ns

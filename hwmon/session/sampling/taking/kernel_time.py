@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from hwmon.session.sampling.taking.process_code import ProcessCode
-from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL, UNSAMPLED, fitting, return_slot
+from hwmon.session.sampling.taking.stacks import CUT, IN_KERNEL, UNSAMPLED, return_slot, shortened_if_many
 from hwmon.session.sampling.taking.thread import READY, RUNNING
 from hwmon.symbols.unwinding.places import Stack
 from hwmon.symbols.unwinding.walk import Walk
@@ -47,7 +47,9 @@ class KernelTime:
         # A thread has a timer on each CPU, so after a move its next sample may be up to a period late.
         if (missed := cpu_ns / self._period - self._periods - 1) >= 1:
             callers = (IN_KERNEL, *_shared_callers(self._previous or stack, stack))
-            self._between[(UNSAMPLED,) if are_samples_lost else fitting(callers, self._between)] += missed
+            self._between[
+                (UNSAMPLED,) if are_samples_lost else shortened_if_many(callers, self._between)
+            ] += missed
             self._periods += missed
             self._missed += missed
         self._previous = stack
@@ -76,8 +78,8 @@ class KernelTime:
         held = (
             site.stack
             for site in sites
-            if site.returns[-1][0] - lowest >> 3 < len(words)
-            if all(words[slot - lowest >> 3] == value for slot, value in site.returns)
+            if (site.returns[-1][0] - lowest) // 8 < len(words)
+            if all(words[(slot - lowest) // 8] == value for slot, value in site.returns)
         )
         self._unconfirmed = next(held, ())
 
@@ -105,8 +107,10 @@ class KernelTime:
         found = looks.total() - looks[()]
         in_calls = min(cpu_ns / self._period * found / looks.total(), missed) if found >= _FEWEST_FOUND else 0
         periods = {stack: each * (missed - in_calls) / self._missed for stack, each in self._between.items()}
-        for stack in filter(None, looks) if in_calls else ():
-            periods[IN_KERNEL, *stack] = periods.get((IN_KERNEL, *stack), 0) + in_calls * looks[stack] / found
+        if in_calls:
+            for stack in filter(None, looks):
+                key = (IN_KERNEL, *stack)
+                periods[key] = periods.get(key, 0) + in_calls * looks[stack] / found
         return {stack: each for stack, each in periods.items() if each > 0}
 
 

@@ -6,7 +6,7 @@ import time
 
 from hwmon.kernel import procfs
 from hwmon.session.sampling.taking.events import Rings
-from hwmon.session.sampling.taking.reasons import reason_for
+from hwmon.session.sampling.taking.reasons import is_stopped, reason_for
 from hwmon.session.sampling.taking.short_turns import ask_for_short_turns
 from hwmon.session.sampling.taking.stacks import LiveStack, stack_of, walk_sleeper
 from hwmon.session.sampling.taking.tasks import SampledThread, Tasks
@@ -19,7 +19,6 @@ _PAUSE_PER_COST = 100
 _SLOWING = 1.1
 _MOST_IN_A_ROUND = 256
 _QUEUE_READ_NS = 50_000_000
-_STOPPED = ([b"T"], [b"t"])
 
 
 class SleeperLooks:
@@ -40,12 +39,12 @@ class SleeperLooks:
         """After the records have been read. A thread that sleeps on costs nothing after its first look."""
         began, active = time.thread_time(), self._tasks.active
         due = list(active) if len(active) <= most else random.sample(list(active), most)
-        stands_for = round(1e9 * self._pause * max(len(active) / most, 1))
+        interval_ns = round(1e9 * self._pause * max(len(active) / most, 1))
         times = (self._tasks.threads[tid].time for tid in due)
         has_slept = any(each.slept_at > self._looked_at for each in times)
         self._looked_at = self._tasks.heard_until
         for tid in due:
-            if not self._look_at(self._tasks.threads[tid], stands_for):
+            if not self._look_at(self._tasks.threads[tid], interval_ns):
                 active.remove(tid)
         self._move_waiting_workers()
         cost = time.thread_time() - began
@@ -55,20 +54,20 @@ class SleeperLooks:
         else:  # Each time that hwmon wakes, it may take a CPU from the target.
             self._pause = min(self._pause * _SLOWING, _LONGEST_PAUSE)
 
-    def _look_at(self, thread: SampledThread, stands_for: int) -> bool:
+    def _look_at(self, thread: SampledThread, interval_ns: int) -> bool:
         """Whether it is worth another look, even if it is not switched before."""
         tid, times = thread.account.tid, thread.time
         self._read_queue(thread)
         if thread.kernel and thread.kernel.has_looked:
             if times.state != ASLEEP:
                 times.advance(self._tasks.heard_until, times.state)
-            thread.kernel.confirm(times.state_then)
+            thread.kernel.confirm(times.state_when_asked)
         if times.seen and times.state == ASLEEP:
             return False
         try:
             fd = os.open(f"/proc/{thread.account.pid}/task/{tid}/syscall", os.O_RDONLY)
             try:
-                return self._look_into(fd, thread, stands_for)
+                return self._look_into(fd, thread, interval_ns)
             finally:
                 os.close(fd)
         except PermissionError:
@@ -77,9 +76,9 @@ class SleeperLooks:
             pass
         return False
 
-    def _look_into(self, fd: int, thread: SampledThread, stands_for: int) -> bool:
+    def _look_into(self, fd: int, thread: SampledThread, interval_ns: int) -> bool:
         code, text = thread.process.code, os.pread(fd, 256, 0)
-        code.tid, code.now = thread.account.tid, time.monotonic_ns()
+        code.begin_walk(thread.account.tid, time.monotonic_ns())
         if text.startswith(b"running"):
             if not (thread.kernel and thread.kernel.is_worth_a_look):
                 return thread.time.state == ASLEEP
@@ -92,15 +91,14 @@ class SleeperLooks:
             return False
         when = self._rings.now()
         walk = walk_sleeper(code, pc, sp, is_in_a_call=number >= 0, live=LiveStack(code))
-        if not walk.is_whole and pc not in thread.looked_in_vain:
-            thread.looked_in_vain.add(pc)  # It may be in a library that is newer than the records so far.
+        if not walk.is_whole and pc not in thread.unwalkable_at:
+            thread.unwalkable_at.add(pc)  # It may be in a library that is newer than the records so far.
             return True
         stack = stack_of(walk)
         if not walk.is_whole and os.pread(fd, 256, 0) != text:  # It woke while its stack was being read.
             return True
-        is_stopped = number < 0 and procfs.stat(code.tid)[:1] in _STOPPED
-        sleep = Sleep(stack, "other" if is_stopped else reason_for(number, arguments))
-        thread.time.saw(sleep._replace(stack=thread.placed(stack)), when, stands_for)
+        sleep = Sleep(stack, "other" if is_stopped(code.tid, number) else reason_for(number, arguments))
+        thread.time.saw(sleep._replace(stack=thread.placed(stack)), when, interval_ns)
         thread.between_bodies = sleep if thread.process.teams and is_worker_between_bodies(stack) else None
         if thread.between_bodies:
             self._between_bodies.add(thread)

@@ -43,8 +43,7 @@ class ProcessCode:
         """With the `memory` of its tracer, it takes no descriptor, and must not be closed."""
         self.tid, self._files = tid, files
         self.known: dict[int, CodePlace] = {}
-        self.now = 0
-        """The monotonic time of the stack that is being walked."""
+        self._stack_time = 0
         self._mappings = list(mappings)
         self._loaded: dict[Mapping, Loaded | str] = {}
         self._generated: dict[tuple[int, str | None], CodePlace] = {}
@@ -55,6 +54,11 @@ class ProcessCode:
     @property
     def mappings(self) -> Sequence[Mapping]:
         return self._mappings
+
+    def begin_walk(self, tid: int, stack_time: int) -> None:
+        """Say whose stack is walked next, and when it was taken. Generated code is named as of that time."""
+        self.tid = tid
+        self._stack_time = stack_time
 
     def forked(self, tid: int) -> "ProcessCode":
         child = ProcessCode(tid, self._files, self._mappings)
@@ -111,10 +115,10 @@ class ProcessCode:
 
     def _generated_at(self, address: int) -> CodePlace:
         self._perf_map = self._perf_map or PerfMap(self.tid)
-        if self._map_read_at < self.now:
+        if self._map_read_at < self._stack_time:
             self._map_read_at = time.monotonic_ns()
             self._perf_map.refresh()
-        name = self._perf_map.name_at(address, self.now)
+        name = self._perf_map.name_at(address, self._stack_time)
         if not (place := self._generated.get((address, name))):
             place = CodePlace(GENERATED, address, name) if name else UnnamedCode(address, self._perf_map)
             self._generated[address, name] = place

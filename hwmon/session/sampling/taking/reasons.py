@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from hwmon.kernel import procfs
 from hwmon.kernel.libc import MACHINE
 
 FUTEX = "futex"
@@ -103,6 +104,11 @@ CALLS = {
 _DESCRIPTOR_COUNT = {"poll": 1, "ppoll": 1, "select": 0, "pselect6": 0}
 """Which argument it is. A poll of nothing is a sleep."""
 OPERATION_BITS, _PRIORITY_LOCKS = 127, (6, 13)
+
+
+def is_stopped(tid: int, number: int) -> bool:
+    """Whether a thread that /proc shows in that system call, or in none, was stopped and does not sleep."""
+    return number < 0 and procfs.stat(tid)[:1] in ([b"T"], [b"t"])
 
 
 def reason_for(number: int, arguments: Sequence[int]) -> str:

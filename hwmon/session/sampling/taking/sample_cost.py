@@ -42,7 +42,7 @@ def switch_ns(attr: perf.Attr) -> float:
             bare += _sleep_costs()
             with _sampling(attr._replace(flags=perf.USER_ONLY | perf.ATTR_CONTEXT_SWITCH).monotonic()):
                 sampled += _sleep_costs()
-        return max(sorted(sampled)[len(sampled) // 2] - sorted(bare)[len(bare) // 2], _LEAST_SWITCH_NS)
+        return max(_median(sampled) - _median(bare), _LEAST_SWITCH_NS)
     return _USUAL_NS
 
 
@@ -71,7 +71,11 @@ def _added_to_a_fault(attr: perf.Attr) -> float:
         bare += _fault_times()
         with _sampling(attr):
             sampled += _fault_times()
-    return max(sorted(sampled)[len(sampled) // 2] - sorted(bare)[len(bare) // 2], 0)
+    return max(_median(sampled) - _median(bare), 0)
+
+
+def _median(times: list[int]) -> int:
+    return sorted(times)[len(times) // 2]
 
 
 def _fault_times() -> list[int]:

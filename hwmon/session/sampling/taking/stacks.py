@@ -11,8 +11,12 @@ from hwmon.session.sampling.taking.process_code import ProcessCode
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 from hwmon.symbols.unwinding.walk import ADDRESS_BITS, UnknownRegisterError, Walk
 
-CUT, UNSAMPLED, OMITTED = (CodePlace("", name=name) for name in (CUT_SHORT, NOT_SAMPLED, LEFT_OUT))
-"""They stand for a stack's outer frames, for all of it, and for frames that were dropped to save memory."""
+CUT = CodePlace("", name=CUT_SHORT)
+"""It stands for the outer frames of a stack that could not be walked to its root."""
+UNSAMPLED = CodePlace("", name=NOT_SAMPLED)
+"""It stands for a whole stack that was never seen."""
+OMITTED = CodePlace("", name=LEFT_OUT)
+"""It stands for frames that were dropped to save memory."""
 IN_KERNEL, NO_CODE = CodePlace(KERNEL, name=KERNEL), CodePlace(UNKNOWN)
 _REGISTERS = len(arch.DWARF_IN_SAMPLE)
 _64_BIT_TASK = 2
@@ -38,7 +42,7 @@ class LiveStack:
         return self.pages[page][offset >> 3]
 
 
-def fitting(stack: Stack, kept: Collection[Stack]) -> Stack:
+def shortened_if_many(stack: Stack, kept: Collection[Stack]) -> Stack:
     """Once a thread keeps many stacks, a new one loses its inner callers."""
     if len(kept) < _MOST_KEPT or stack in kept or len(stack) <= _OUTER_KEPT + 2:
         return stack
@@ -67,7 +71,7 @@ def walk_sample(code: ProcessCode, words: memoryview) -> Walk | None:
         inside = sum(walk.sp <= top <= walk.sp + copied for top in walk.tops)
         slot = return_slot(walk, inside - 1) if inside else None
         try:
-            is_still_there = not inside or slot is None or live.word(slot) == copy[slot - walk.sp >> 3]
+            is_still_there = not inside or slot is None or live.word(slot) == copy[(slot - walk.sp) // 8]
         except LookupError:
             is_still_there = False
         if not (walk.is_whole and is_still_there):
@@ -81,7 +85,8 @@ def join_to(walk: Walk, places: list[CodePlace], tops: list[int]) -> None:
     if walk.tops and walk.tops[-1] in tops:
         inner, outer = len(walk.tops), tops.index(walk.tops[-1]) + 1
         if walk.places[inner - 1 :] == places[outer - 1 : outer + 1]:
-            walk.places[inner:], walk.tops[inner:] = places[outer:], tops[outer:]
+            walk.places[inner:] = places[outer:]
+            walk.tops[inner:] = tops[outer:]
             walk.is_whole = True
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from hwmon.kernel import procfs, ring
 from hwmon.kernel.sandbox import namespaces
 from hwmon.result import KERNEL, UNKNOWN
+from hwmon.session.sampling.libraries import is_openmp_runtime
 from hwmon.session.sampling.taking.accounts import Accounts
 from hwmon.session.sampling.taking.events import Record
 from hwmon.session.sampling.taking.kernel_time import KernelTime
@@ -18,7 +19,7 @@ from hwmon.session.sampling.taking.stacks import (
     stack_of,
     walk_sample,
 )
-from hwmon.session.sampling.taking.teams import Teams, is_openmp_runtime
+from hwmon.session.sampling.taking.teams import Teams
 from hwmon.session.sampling.taking.thread import ASLEEP, READY, RUNNING, Sleep, ThreadAccount, ThreadTime
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.unwinding.places import CodePlace, Stack
@@ -43,7 +44,7 @@ class SampledThread:
         self.queued_before = self.queue_read_at = 0
         """What the scheduler's count of its waits for a CPU was when we began, and when we last read it."""
         self.last_whole: tuple[list[CodePlace], list[int]] = [], []
-        self.looked_in_vain: set[int] = set()
+        self.unwalkable_at: set[int] = set()
         """The addresses at which it has slept with a stack that did not lead to the root."""
         self.between_bodies: Sleep | None = None
         """The sleep of an OpenMP worker, whose path depends on what the program does meanwhile."""
@@ -53,7 +54,7 @@ class SampledThread:
         return teams.placed(self.account.tid, stack) if teams else stack
 
 
-class Taking(NamedTuple):
+class SampleKind(NamedTuple):
     """What the samples are like. `period` is set if they are of time, and each thread's times are kept."""
 
     period: int | None
@@ -65,8 +66,8 @@ class Taking(NamedTuple):
 class Tasks:
     """`active` has the threads that may have run since the last look at them."""
 
-    def __init__(self, files: SymbolFiles, taking: Taking) -> None:
-        self._files, self._taking, self._period = files, taking, taking.period
+    def __init__(self, files: SymbolFiles, kind: SampleKind) -> None:
+        self._files, self._sample_kind, self._period = files, kind, kind.period
         self.threads: dict[int, SampledThread] = {}
         self.active: set[int] = set()
         self.accounts = Accounts()
@@ -150,7 +151,7 @@ class Tasks:
         thread = self.threads[tid] = SampledThread(
             process, account, ThreadTime(state, since, self.is_counted)
         )
-        if self._period and self._taking.is_user_only:
+        if self._period and self._sample_kind.is_user_only:
             thread.kernel = KernelTime(self._period)
         self.active.add(tid)
         return thread
@@ -165,7 +166,7 @@ class Tasks:
         address, pid = words[0], words[1] & 0xFFFFFFFF
         thread = self.threads.get(tid) or self._new_thread(pid, tid, procfs.comm(tid), RUNNING, when)
         process, code = thread.process, thread.process.code
-        code.tid, code.now = tid, when + self._clock_offset
+        code.begin_walk(tid, when + self._clock_offset)
         is_known = address >= _KERNEL_HALF or address in code.known or code.is_code(address)
         if not is_known and process.maps_read_at < now:  # mremap has no record.
             self._read_maps(process, now)
@@ -186,7 +187,7 @@ class Tasks:
 
     def _walk(self, thread: SampledThread, words: memoryview) -> Walk | None:
         code, chain = thread.process.code, words[:0]
-        if self._taking.has_frame_chain:
+        if self._sample_kind.has_frame_chain:
             chain, words = words[1 : 1 + words[0]], words[1 + words[0] :]
         walk = walk_sample(code, words)
         if walk and walk.is_whole:
@@ -198,7 +199,7 @@ class Tasks:
         return walk
 
     def _kernel_place(self, address: int) -> CodePlace:
-        if not self._taking.names_kernel:
+        if not self._sample_kind.names_kernel:
             return IN_KERNEL
         if address not in self._in_kernel:
             self._in_kernel[address] = CodePlace(KERNEL, address)
@@ -217,7 +218,9 @@ class Tasks:
         account, time, process = thread.account, thread.time, thread.process
         if self._period:
             time.advance(when, RUNNING)
-            account.settle(time, thread.kernel.periods(time.cpu_ns) if thread.kernel else {}, self._period)
+            account.add_exact_times(
+                time, thread.kernel.periods(time.cpu_ns) if thread.kernel else {}, self._period
+            )
         self.accounts.keep(account, process.teams)
         process.tids.remove(tid)
         if not process.tids:
@@ -231,5 +234,5 @@ class Tasks:
     def all_accounts(self) -> list[ThreadAccount]:
         return [*self.accounts, *(thread.account for thread in self.threads.values())]
 
-    def tidy(self) -> None:
+    def limit_memory(self) -> None:
         self.accounts.shorten_rare_stacks(thread.account for thread in self.threads.values())

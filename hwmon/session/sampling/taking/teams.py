@@ -4,32 +4,9 @@ The thread that starts a region runs its body too, or waits at its end. So a wor
 that such a thread had when it was last seen in the same body.
 """
 
-import os
-import re
-from functools import lru_cache
-
+from hwmon.session.sampling.libraries import is_c_library, is_openmp_runtime, is_thread_start
 from hwmon.session.sampling.taking.stacks import CUT
 from hwmon.symbols.unwinding.places import Stack
-
-_RUNTIME = re.compile(r"lib(gomp|omp|iomp5)[-.]")
-_THREAD_START = re.compile(r"(libc|libpthread|ld-musl)[-.]")
-_C_LIBRARY = re.compile(r"(libc|libpthread|ld-linux|ld-musl)[-.]|\[(vdso|kernel)\]")
-
-
-@lru_cache(maxsize=4096)
-def is_openmp_runtime(path: str) -> bool:
-    return bool(_RUNTIME.match(os.path.basename(path)))
-
-
-@lru_cache(maxsize=4096)
-def is_c_library(path: str) -> bool:
-    return bool(_C_LIBRARY.match(os.path.basename(path)))
-
-
-@lru_cache(maxsize=4096)
-def is_thread_start(path: str) -> bool:
-    """Whether that file has the outermost frames of a thread that is not the first."""
-    return bool(_THREAD_START.match(os.path.basename(path)))
 
 
 class Teams:

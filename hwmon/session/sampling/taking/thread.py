@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from hwmon.kernel.ring import PERF_RECORD_MISC_SWITCH_OUT, PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
-from hwmon.session.sampling.taking.stacks import IN_KERNEL, OMITTED, UNSAMPLED, fitting
+from hwmon.session.sampling.taking.stacks import IN_KERNEL, OMITTED, UNSAMPLED, shortened_if_many
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 
 RUNNING, READY, ASLEEP = range(3)
@@ -29,16 +29,16 @@ class ThreadTime:
     def __init__(self, state: int, since: int, is_counted: bool) -> None:
         self.state, self.since, self.is_counted = state, since, is_counted
         self.cpu_ns = self.ready_ns = self.sleeps = self.slept_at = self.switches = self._asked_at = 0
-        self.state_then: int | None = state
+        self.state_when_asked: int | None = state
         self.waking_ns = 0
         """The part of its sleeps for which it had been woken, and waited for a CPU."""
         self._long: defaultdict[Sleep, float] = defaultdict(float)
         self._long_count: Counter[Sleep] = Counter()
-        self._glimpsed: defaultdict[Sleep, float] = defaultdict(float)
+        self._brief_weights: defaultdict[Sleep, float] = defaultdict(float)
         self._brief_ns = 0
         self._slept_in: set[Stack] = set()
         self.seen: Sleep | None = None
-        self._seen_at = self._look_stands_for = 0
+        self._seen_at = self._look_interval_ns = 0
 
     def switched(self, when: int, flags: int) -> None:
         """A thread that was there before us may have been taken for running when it was ready, or asleep."""
@@ -64,42 +64,46 @@ class ThreadTime:
                 self.ready_ns += passed
             else:
                 self._add_sleep(when, passed)
-            if self.state_then is None and self._asked_at <= when:
-                self.state_then = self.state
+            if self.state_when_asked is None and self._asked_at <= when:
+                self.state_when_asked = self.state
             self.since = when
         if self.seen and self._seen_at <= when and not self.state == ASLEEP == state:
             self.seen = None
         self.state = state
 
     def ask(self, when: int) -> None:
-        """Once the records have reached that time, `state_then` is the one that it was in."""
-        self._asked_at, self.state_then = when, None
+        """Have `state_when_asked` set to its state at that time, once the records have reached it."""
+        self._asked_at, self.state_when_asked = when, None
 
     def _add_sleep(self, until: int, length: int) -> None:
         self.sleeps += 1
         if not (self.seen and self._seen_at <= until):
             self._brief_ns += length
-        elif length >= self._look_stands_for:
+        elif length >= self._look_interval_ns:
             self._long[self.seen] += length
             self._long_count[self.seen] += 1
         else:
             self._brief_ns += length
-            self._glimpsed[self.seen] += self._look_stands_for
+            self._brief_weights[self.seen] += self._look_interval_ns
 
-    def saw(self, sleep: Sleep, when: int, stands_for: int) -> None:
-        """It slept there at a time that the records have not reached yet. Looks are `stands_for` ns apart."""
-        self.seen = sleep._replace(stack=fitting(sleep.stack, self._slept_in))
+    def saw(self, sleep: Sleep, when: int, interval_ns: int) -> None:
+        """Note where a look found it asleep, at a time that the records have not reached yet.
+
+        `interval_ns` is the time between two looks.
+        """
+        self.seen = sleep._replace(stack=shortened_if_many(sleep.stack, self._slept_in))
         self._slept_in.add(self.seen.stack)
-        self._seen_at, self._look_stands_for = when, stands_for
+        self._seen_at, self._look_interval_ns = when, interval_ns
 
     def asleep(self) -> Iterator[tuple[Sleep, float, float]]:
         """Each place, the time of its sleeps, and their number. A place may come twice."""
         for sleep, ns in self._long.items():
             yield sleep, ns, self._long_count[sleep]
-        brief, evidence = self.sleeps - self._long_count.total(), self._glimpsed or {NEVER_SEEN: 1.0}
-        total = sum(evidence.values())
-        for sleep, weight in evidence.items() if brief else ():
-            yield sleep, self._brief_ns * weight / total, brief * weight / total
+        if brief := self.sleeps - self._long_count.total():
+            weights = self._brief_weights or {NEVER_SEEN: 1.0}
+            total = sum(weights.values())
+            for sleep, weight in weights.items():
+                yield sleep, self._brief_ns * weight / total, brief * weight / total
 
 
 class ThreadAccount:
@@ -146,7 +150,7 @@ class ThreadAccount:
             self.times[stack, "runnable"] += time.ready_ns - self._ready_ns
             self._ready_ns = time.ready_ns
 
-    def settle(self, time: ThreadTime, in_kernel: dict[Stack, float], period: int) -> None:
+    def add_exact_times(self, time: ThreadTime, in_kernel: dict[Stack, float], period: int) -> None:
         """Share out the exact times. `in_kernel` has the periods that passed without a sample."""
         weights: dict[Stack, float] = dict(self.samples)
         for stack, periods in in_kernel.items():

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from hwmon.phrases import listed
 from hwmon.result import Hotspot, Note
 from hwmon.session.line_notes import notes_about_lines
+from hwmon.session.sampling.libraries import is_openmp_runtime
 from hwmon.session.simulated.profile.names import IN_NO_FILE, PLT, SourceFunction
-from hwmon.session.simulated.profile.suggestions import OPENMP_RUNTIME
 
 _NOTABLE_SHARE = 0.1
 
@@ -23,7 +23,7 @@ def about_functions(own: Mapping[SourceFunction, int], event: str) -> Iterator[N
     in_openmp = 0
     unnamed: Counter[str] = Counter()
     for function, count in own.items():
-        if OPENMP_RUNTIME.match(os.path.basename(function.object)):
+        if is_openmp_runtime(function.object):
             in_openmp += count
         elif is_unnamed(function):
             unnamed[function.object] += count

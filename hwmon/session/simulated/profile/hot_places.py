@@ -1,10 +1,10 @@
 """The costliest functions or lines, by their own code."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from hwmon.result import Hotspot
-from hwmon.session.simulated.dumps import Costs
+from hwmon.session.simulated.dumps import Costs, EventParts, counts_of
 from hwmon.session.simulated.profile.names import SourceFunction
 from hwmon.session.simulated.profile.own_costs import OwnCosts
 from hwmon.symbols.binary import Binary, per_binary
@@ -13,13 +13,6 @@ from hwmon.symbols.search.line_of_address import SourceLine, line_of, text_of
 _NOTABLE_SHARE = 0.1
 _LEAST_RATE = 0.002
 """Of another event to the first. Below it, the misses of the loader would count as notable."""
-
-EventParts = Mapping[str, Sequence[str]]
-"""For each event, those of callgrind that add up to it."""
-
-
-def counts_of(costs: Costs, events: EventParts) -> dict[str, int]:
-    return {event: sum(costs[part] for part in parts) for event, parts in events.items()}
 
 
 class HotPlaces:

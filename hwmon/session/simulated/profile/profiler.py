@@ -8,9 +8,9 @@ from hwmon.listener import Listener, NoteLog
 from hwmon.plan import Plan, Sampling
 from hwmon.result import Profile, ProfileFunction, ThreadProfile
 from hwmon.session.simulated.call_graph import CallGraph
-from hwmon.session.simulated.dumps import Costs
+from hwmon.session.simulated.dumps import Costs, EventParts, counts_of
 from hwmon.session.simulated.profile import gaps
-from hwmon.session.simulated.profile.hot_places import EventParts, HotPlaces, counts_of
+from hwmon.session.simulated.profile.hot_places import HotPlaces
 from hwmon.session.simulated.profile.names import FunctionNames, SourceFunction, labels_of
 from hwmon.session.simulated.profile.own_costs import OwnCosts
 from hwmon.session.simulated.profile.suggestions import Suggester, is_own

@@ -8,12 +8,13 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Set
 
+from hwmon.session.sampling.libraries import is_openmp_runtime
+from hwmon.session.simulated.call_graph import reachable
 from hwmon.session.simulated.profile.names import SourceFunction
 
 _LEAST_SHARE = 0.04
 _KEPT_SHARE = 0.85
 _GOOD_COVER = 0.5
-OPENMP_RUNTIME = re.compile(r"lib(gomp|omp|iomp5)[-.]")
 _RUNTIME = re.compile(
     r"ld-|ld\.so|vgpreload_|mca_|lib(c|m|mvec|pthread|dl|rt|gcc_s|stdc\+\+|c\+\+|c\+\+abi|gfortran"
     r"|mpi|mpich|open-pal|open-rte|pmix|hwloc|uc[pst])[-.]"
@@ -30,9 +31,9 @@ class Suggester:
         callees: Mapping[SourceFunction, Set[SourceFunction]],
         total: int,
     ) -> None:
-        self._costs, self._callees, self._total = costs, callees, total
+        self._costs, self._total = costs, total
         large = [each for each, cost in costs.items() if cost > _LEAST_SHARE * total and is_own(each)]
-        self._below = {function: self._reach(function) for function in large}
+        self._below = {function: reachable(callees, callees.get(function, ())) for function in large}
         # Of two that cost the same, the caller comes first.
         self._large = sorted(large, key=lambda each: (-costs[each], -len(self._below[each]), repr(each)))
 
@@ -70,19 +71,10 @@ class Suggester:
                 chosen.append(function)
         return chosen
 
-    def _reach(self, function: SourceFunction) -> set[SourceFunction]:
-        found: set[SourceFunction] = set()
-        waiting = [function]
-        while waiting:
-            new = self._callees.get(waiting.pop(), frozenset()) - found
-            found |= new
-            waiting += new
-        return found
-
 
 def is_own(function: SourceFunction) -> bool:
     file = os.path.basename(function.object)
-    if not function.is_one_function or _RUNTIME.match(file) or OPENMP_RUNTIME.match(file):
+    if not function.is_one_function or _RUNTIME.match(file) or is_openmp_runtime(file):
         return False
     scopes = function.name.scopes if function.name else ("",)
     is_standard = len(scopes) > 1 and scopes[0] in _STANDARD_SCOPES

@@ -100,8 +100,10 @@ class _ProgramCalls:
         return costs
 
     def _above(self, nodes: Sequence[GraphNode]) -> set[SourceFunction]:
+        if not nodes:
+            return set()
         callers: defaultdict[GraphNode, set[GraphNode]] = defaultdict(set)
-        for caller, callees in self._callees.items() if nodes else ():
+        for caller, callees in self._callees.items():
             for callee in callees:
                 callers[callee].add(caller)
         found = (self._function_of.get(node) for node in reachable(callers, nodes))
