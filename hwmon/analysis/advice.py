@@ -9,7 +9,8 @@ from hwmon.plan import Plan
 from hwmon.result import Note, Profile, Region, Result
 
 _OVERHEAD_WORTH_A_WARNING = 0.10
-_MOSTLY_OURS, _NEARLY_ALL = 0.5, 0.9
+_MOSTLY_OURS = 0.5
+_NEARLY_ALL = 0.9
 _MOST_NAMED = 3
 _SLEEPERS_SHARE = 0.02
 """A region that is on a CPU for less of its time than this is about its waits, whatever the probes cost."""
@@ -35,7 +36,8 @@ def _pool_hints(regions: Sequence[Region]) -> Iterator[Note]:
     for region in regions:
         if not region.handed_off_ns:
             continue
-        theirs, own = sum(region.handed_off_ns), sum(thread.cpu_ns for thread in region.threads)
+        theirs = sum(region.handed_off_ns)
+        own = sum(thread.cpu_ns for thread in region.threads)
         if region.name and theirs > max(_NOTABLE_HELP * own, _LEAST_HELP_NS):
             threads = len(region.handed_off_ns)
             who = "Another thread" if threads == 1 else f"{threads:,} other threads"
@@ -66,12 +68,15 @@ def _own_shares(region: Region) -> str:
     """Empty if they are small. That of a time is a floor, since probes can cost more than their own time."""
     if not region.own_cost:
         return ""
-    total, shares = region.total, []
-    held_ns, on_cpu = total.held_ns or 0, sum(thread.cpu_ns for thread in region.threads)
+    total = region.total
+    shares = []
+    held_ns = total.held_ns or 0
+    on_cpu = sum(thread.cpu_ns for thread in region.threads)
     most_share = ((region.most_overhead_ns or 0) - held_ns) / max(total.wall_ns - held_ns, 1)
     mostly_sleeps = on_cpu < _SLEEPERS_SHARE * (total.wall_ns - (region.overhead_ns or 0))
     for event, own in region.own_cost.items():
-        value, is_time = total.counts[event].value, event in TIME_EVENTS
+        value = total.counts[event].value
+        is_time = event in TIME_EVENTS
         if not value or own <= _OVERHEAD_WORTH_A_WARNING * value or (is_time and mostly_sleeps):
             continue
         if own > _MOSTLY_OURS * value or (is_time and most_share > _NEARLY_ALL):

@@ -60,7 +60,8 @@ def over_threads(region: Region) -> Mapping[str, Spread]:
 
 def _useful_ns(thread: Thread) -> int:
     """The others wait while it has no CPU, and that must not pass for communication."""
-    work_ns, split = thread.work_ns or 0, thread.wall_split
+    work_ns = thread.work_ns or 0
+    split = thread.wall_split
     unexplained_ns = max(thread.wall_ns - work_ns - (thread.wait_ns or 0), 0)
     return work_ns + min(unexplained_ns, split.runnable + split.hwmon if split else 0)
 
@@ -174,7 +175,8 @@ def waited_for(region: Region) -> Busiest | None:
 
 def saving_ns(region: Region) -> float:
     """What perfect balance would take off the busiest thread."""
-    work, imbalance = over_threads(region).get(WORK), region.total.metrics.get(WORK_IMBALANCE)
+    work = over_threads(region).get(WORK)
+    imbalance = region.total.metrics.get(WORK_IMBALANCE)
     return work.mean * (imbalance - 1) if work and imbalance else 0
 
 
@@ -211,6 +213,7 @@ def pool(parts: Sequence[Mapping[str, Spread]]) -> dict[str, Spread]:
         if n := sum(each.n for each in spreads):
             centre = sum(each.mean * each.n for each in spreads) / n
             squares = sum(s.stddev**2 * (s.n - 1) + s.n * (s.mean - centre) ** 2 for s in spreads)
-            least, most = min(each.min for each in spreads), max(each.max for each in spreads)
+            least = min(each.min for each in spreads)
+            most = max(each.max for each in spreads)
             pooled[name] = Spread(n, centre, math.sqrt(squares / max(n - 1, 1)), least, most)
     return pooled

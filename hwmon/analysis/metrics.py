@@ -76,7 +76,8 @@ def _measured_calls(region: Region, row: Thread | Total) -> int | None:
 def _add_to_region(region: Region, calculator: _Calculator, waiting: Collection[ThreadId]) -> Region:
     if calculator.has_nothing_for(region):
         return region
-    span, total = span_ns(region), region.total
+    span = span_ns(region)
+    total = region.total
     metrics = calculator.of(total.counts, _measured_calls(region, total), span)
     if not region.throttled:  # Each of its threads was cut short at another point.
         metrics |= _per_invocation(total) | imbalances(region)

@@ -26,7 +26,8 @@ def merge_percentiles(parts: Sequence[tuple[int, Sequence[float]]], shares: Sequ
 
     def first_to_reach(wanted: float) -> float:
         found = min(bisect.bisect_left(known, wanted * (1 - 1e-12), key=calls_up_to), len(known) - 1)
-        low, high = known[max(found - 1, 0)], known[found]
+        low = known[max(found - 1, 0)]
+        high = known[found]
         below = calls_up_to(low)
         between = 2 * (calls_up_to((low + high) / 2) - below)  # Not those that cost exactly `high`.
         if below + between <= wanted or not between:
@@ -44,7 +45,8 @@ def _share_up_to(limit: float, values: Sequence[float], shares: Sequence[float])
     above = bisect.bisect_right(values, limit)
     if above in (0, len(values)):
         return 1.0 if above else 0.0
-    low, high = values[above - 1], values[above]
+    low = values[above - 1]
+    high = values[above]
     return shares[above - 1] + (shares[above] - shares[above - 1]) * (limit - low) / (high - low)
 
 

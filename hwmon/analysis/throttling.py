@@ -29,7 +29,8 @@ def _without_nodes(result: Result, names: Collection[str | None]) -> Result:
     for node in result.tree:
         if node.path[-1] not in names:
             same_path[shortened(node.path)].append(node)
-    into_node, into_region = defaultdict[Path, list[Node]](list), defaultdict[str | None, list[Node]](list)
+    into_node = defaultdict[Path, list[Node]](list)
+    into_region = defaultdict[str | None, list[Node]](list)
     for node in dropped:
         if caller := shortened(node.path):
             into_node[caller].append(node)

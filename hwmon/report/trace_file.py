@@ -27,7 +27,8 @@ class Spool:
 
     def __init__(self, destination: Destination) -> None:
         self.destination = destination
-        self.began, self._began_unix = time.monotonic_ns(), time.time_ns()
+        self.began = time.monotonic_ns()
+        self._began_unix = time.time_ns()
         try:
             self._file = open(destination.open_scratch(), "rb")  # noqa: SIM115
         except OSError as error:
@@ -100,7 +101,8 @@ def _start_of(path: str, file: BinaryIO) -> int:
 
 
 def _moved(path: str, later_ns: int, used: set[int], spare: Iterator[int]) -> Iterator[bytes]:
-    ids, event = {b"0": 0}, re.compile(_EVENT)
+    ids = {b"0": 0}
+    event = re.compile(_EVENT)
 
     def own(number: bytes) -> int:
         if number not in ids:

@@ -56,7 +56,8 @@ class Ancestry:
 
     def is_unchanged(self, pid: int) -> bool:
         """The number of one that has ended may be another process's by now."""
-        then, now = self._births.get(pid), _birth(pid)
+        then = self._births.get(pid)
+        now = _birth(pid)
         return bool(then and now and then.time == now.time)
 
 
@@ -74,7 +75,9 @@ class Attachment:
     """`named` maps each process to the id that it was named by, which may be a thread's."""
 
     def __init__(self, run: RunContext, table: ThreadTable, follower: Follower) -> None:
-        self._run, self._table, self._follower = run, table, follower
+        self._run = run
+        self._table = table
+        self._follower = follower
         self.named: dict[int, int] = {}
         for tid in run.plan.pids:
             self.named.setdefault(seize.process_of(tid), tid)
@@ -97,7 +100,8 @@ class Attachment:
 
     def attach(self) -> None:
         """One after another, so that a process stands still only for its own turn."""
-        known, poller = set(self._queue), self._run.poller
+        known = set(self._queue)
+        poller = self._run.poller
         while self._queue and not poller.stopped:
             pid = self._queue.popleft()
             older = self._children(pid)

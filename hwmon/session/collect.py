@@ -36,7 +36,10 @@ class Collector:
     """It reads the counters at once, so a call that is open after the rings are drained was open then."""
 
     def __init__(self, run: RunContext, table: ThreadTable, shared: SharedCounters, final: bool) -> None:
-        self._run, self._table, self._shared_counters, self._final = run, table, shared, final
+        self._run = run
+        self._table = table
+        self._shared_counters = shared
+        self._final = final
         self._now = {row: row.counters.read() for row in table.rows if row.counters}
         self._shared_now = shared.counters.read()
         self._never_ran = {recipe.event.name: NOT_COUNTED for recipe in run.counters.recipes}
@@ -99,7 +102,8 @@ class Collector:
         return false_zeros.mark_region(region, doubted)
 
     def _region(self, name: str | None, status: Status) -> Region:
-        run, table = self._run, self._table
+        run = self._run
+        table = self._table
         self._summaries.clear()
         threads = tuple(self._thread(row, name, status) for row in table.rows)
         tallies = [row.tallies[name] for row in table.rows if name in row.tallies]
@@ -121,7 +125,8 @@ class Collector:
             counts[event] = add_counts(row.counts[event] for row in shared if event in row.counts)
         calls = None if name is None else sum(thread.calls or 0 for thread in threads)
         if calls == 0 and any(thread.calls is None for thread in threads):  # It may well have run in those.
-            calls, status = None, Status.NOT_COUNTED
+            calls = None
+            status = Status.NOT_COUNTED
         wall_ns = sum(thread.wall_ns for thread in threads) if threads else active_ns or 0
         in_order = {event.name: counts[event.name] for event in run.counters.events if event.name in counts}
         if self._final:
@@ -134,7 +139,8 @@ class Collector:
         total = Total(calls, wall_ns, in_order, wall_status=worst(*(t.wall_status for t in threads)))
         entered = [thread for thread in threads if thread.wall_ns]
         if entered and all(thread.work_ns is not None for thread in entered):
-            wait_ns, work_ns = sum(t.wait_ns or 0 for t in entered), sum(t.work_ns or 0 for t in entered)
+            wait_ns = sum(t.wait_ns or 0 for t in entered)
+            work_ns = sum(t.work_ns or 0 for t in entered)
             total = total._replace(wait_ns=wait_ns, work_ns=work_ns)
         is_throttled = any(tally.untimed_calls or Caveat.DISARMED in tally.caveats for tally in tallies)
         calls_status = status if name else None
@@ -164,7 +170,10 @@ class Collector:
         if name is not None:
             calls = tally.calls + tally.untimed_calls + tally.inside if tally else 0
         sums = tally.sums(self._now.get(row)) if tally else None
-        counts, wall_ns, wait_ns, work_ns = self._never_ran, 0, None, None
+        counts = self._never_ran
+        wall_ns = 0
+        wait_ns = None
+        work_ns = None
         wall_status = Status.COUNTED
         if Status.NOT_COUNTED in (row.status, status) or (name and row.tallies.is_unwatched and not tally):
             calls = None  # Unlike a thread that never ran, it may have made any number.
@@ -175,10 +184,12 @@ class Collector:
             measured = self._run.counters.thread_counts(sums.words)
             counts = self._with_per_call({event: c.at_best(status) for event, c in measured.items()}, [tally])
             if Caveat.LOOP_SLOWED in tally.caveats:
-                counts, wall_status = self._run.counters.with_doubtful_times(counts), Status.APPROXIMATE
+                counts = self._run.counters.with_doubtful_times(counts)
+                wall_status = Status.APPROXIMATE
             wall_ns = sums.time
             if name and name not in row.tallies.misses_waits:
-                wait_ns, work_ns = tally.waiting.wall_ns, max(sums.cpu_time - tally.waiting.spin_ns, 0)
+                wait_ns = tally.waiting.wall_ns
+                work_ns = max(sums.cpu_time - tally.waiting.spin_ns, 0)
         elif tally and tally.calls and not sums:  # The cost of each call was left out.
             counts = dict.fromkeys(self._never_ran, Count(0, Status.PARTIAL))
         elif tally and not calls and Caveat.DISARMED in tally.caveats:

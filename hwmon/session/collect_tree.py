@@ -35,7 +35,9 @@ class TreeCollector:
     """`now` has a reading for each thread that is still counted."""
 
     def __init__(self, run: RunContext, rows: Sequence[ThreadRow], now: Mapping[ThreadRow, Reading]) -> None:
-        self._run, self._rows, self._now = run, rows, now
+        self._run = run
+        self._rows = rows
+        self._now = now
         self._tree = CallTree()
         self._nested_in_open: dict[ThreadRow, dict[str, Reading]] = {}
         self._nested_ns: Counter[str] = Counter()
@@ -60,7 +62,8 @@ class TreeCollector:
         return regions, tuple(self._nodes(by_name, {path[:-1] for path in unsure}))
 
     def add_notes(self) -> None:
-        tree, note = self._tree, self._run.log.note
+        tree = self._tree
+        note = self._run.log.note
         if tree.is_cut:
             note(TREE_CUT, _CUT)
         if tree.is_unsure:
@@ -101,7 +104,8 @@ class TreeCollector:
         tallies = (named for row in self._rows for named in row.tallies.items())
         slowed = {name for name, tally in tallies if Caveat.LOOP_SLOWED in tally.caveats}
         selves = {path: cost.words for path, (_, cost) in tree.nodes.items()}
-        children_ns, calls_in_tree = defaultdict[str, int](int), defaultdict[str, int](int)
+        children_ns = defaultdict[str, int](int)
+        calls_in_tree = defaultdict[str, int](int)
         for path, (calls, cost) in tree.nodes.items():
             calls_in_tree[path[-1]] += calls
             if parent := path[:-1]:
@@ -115,7 +119,8 @@ class TreeCollector:
             )
             for name, calls in calls_in_tree.items()
         }
-        counters, paths = self._run.counters, sorted(tree.nodes)
+        counters = self._run.counters
+        paths = sorted(tree.nodes)
         sums = [tree.nodes[path] for path in paths]
         all_counts = counters.counts_of_each([cost.words for _, cost in sums])
         all_selves = counters.counts_of_each([selves[path] for path in paths])

@@ -39,7 +39,8 @@ from hwmon.triggers.rules import Rule, RuleSet, Start
 
 _NAME = "probe"
 _CODE, _SYMBOLS = built.load("empty_calls", libc.MACHINE)
-_WARM_UP, _CALLS = 20, 200
+_WARM_UP = 20
+_CALLS = 200
 _ON_CPU = "on a CPU"
 
 
@@ -55,7 +56,8 @@ def engine_cost(engine: str, counters: CounterPlan) -> EngineCost | None:
 def _cost_in_child(engine: str, counters: CounterPlan) -> EngineCost | None:
     with open(process.memory_file(), "wb", buffering=0) as file:
         file.write(_CODE)
-        inode, protection = os.fstat(file.fileno()).st_ino, mmap.PROT_READ | mmap.PROT_EXEC
+        inode = os.fstat(file.fileno()).st_ino
+        protection = mmap.PROT_READ | mmap.PROT_EXEC
         code = libc.syscall(arch.SYS_mmap, 0, libc.PAGE_SIZE, protection, mmap.MAP_PRIVATE, file.fileno(), 0)
 
     def file_code(address: int) -> FileCode:
@@ -84,7 +86,8 @@ def _cost_in_child(engine: str, counters: CounterPlan) -> EngineCost | None:
     counts = counters.thread_counts(sums.words)
     overhead = {name: count.value / tally.calls for name, count in counts.items() if count.value is not None}
     # A call of the probe holds the end of one hit and the start of the next. Medians ignore a preemption.
-    wall, on_cpu = sums.time / tally.calls, sums.cpu_time / tally.calls
+    wall = sums.time / tally.calls
+    on_cpu = sums.cpu_time / tally.calls
     if tally.active and (walls := sorted(end - start for start, end in tally.active.visits)):
         wall = walls[len(walls) // 2]
     if times := tally.histograms.get(_ON_CPU):
@@ -122,7 +125,8 @@ def _watch(
     tracee.seize()
     tracee.interrupt()
     os.waitpid(tracee.tid, 0)
-    log, poller = NoteLog(Listener()), Poller()
+    log = NoteLog(Listener())
+    poller = Poller()
     plan = Plan(command=(_NAME,), triggers=Triggers(engine=engine))
     context = TriggerContext(RunContext(plan, counters, Gate(plan.gate, poller, log), log, poller))
     context.found[_NAME] = FoundRegion(0)
@@ -132,7 +136,8 @@ def _watch(
     no_files = ProcessImage(0, SymbolFiles())
     space = AddressSpace(context, no_files, Editor(tracee.tid, launched=True), {tracee})
     backend = BreakpointBackend(space, file_code)
-    tallies, stops = Tallies({_ON_CPU: ((1, 1),)} if counters.groups else {}, {_NAME: ActiveTime()}), 0
+    tallies = Tallies({_ON_CPU: ((1, 1),)} if counters.groups else {}, {_NAME: ActiveTime()})
+    stops = 0
     groups = ((attrs, tracee.tid, -1) for attrs in counters.groups)
     with contextlib.closing(space.memory), contextlib.closing(CounterSet(groups, context.run.gate)) as opened:
         regions = ThreadRegions(tallies, None, first_task=True, gated=False)

@@ -14,7 +14,8 @@ _NOTABLE_SHARE = 0.1
 def notes_about_lines(hotspots: Iterable[Hotspot], total: int) -> Iterator[Note]:
     """`total` is of all the samples, and not only of these hotspots."""
     lineless: Counter[str] = Counter()
-    unread, changed = [], []
+    unread = []
+    changed = []
     for spot in hotspots:
         if not spot.file:
             lineless[spot.object] += spot.samples

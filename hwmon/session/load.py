@@ -27,7 +27,9 @@ class LoadRunner:
         self._exit: Exit | None = None
 
     def run(self, plan: Plan, counters: CounterPlan | None) -> Result:
-        self._child = self._waiter = self._exit = None
+        self._child = None
+        self._waiter = None
+        self._exit = None
         self._front.on_counting = lambda: self._start(plan)
         try:
             result = self._front.run(plan, counters)

@@ -77,9 +77,12 @@ class OwnCost:
         sampled_ns: Mapping[int, float],
         ended: bool = True,
     ) -> None:
-        self._rows, self._sampled_ns, self._ended = rows, sampled_ns, ended
+        self._rows = rows
+        self._sampled_ns = sampled_ns
+        self._ended = ended
         self._now = time.monotonic_ns()
-        self._prices, self._marker = Prices(counters, rows, ended), Marker(counters)
+        self._prices = Prices(counters, rows, ended)
+        self._marker = Marker(counters)
         self._costs = {row: self._added_to(row, row.tallies.stops) for row in rows}
         self._lateness = Lateness(self._costs)
         self._in_regions: dict[ThreadRow, dict[str, Share]] = {}
@@ -105,7 +108,8 @@ class OwnCost:
         return estimate.add_to(result)
 
     def _added_to(self, row: ThreadRow, stops: int) -> Added:
-        tallies, sampled = row.tallies, self._sampled_ns.get(row.tid, 0)
+        tallies = row.tallies
+        sampled = self._sampled_ns.get(row.tid, 0)
         cost = self._prices.of(row, tallies.hits, tallies.trap_stops, max(stops - tallies.trap_stops, 0))
         cost = cost.plus(self._prices.of_events(row, row.words))
         on_cpu = sampled + usual_loss_ns(row)
@@ -134,7 +138,8 @@ class OwnCost:
             return region
         per_hit = self._prices.counted_per_hit(region.engine) if region.engine else {}
         status = time_status(region, region.total)
-        threads, whole = list(region.threads), _NO_PART
+        threads = list(region.threads)
+        whole = _NO_PART
         for at, (thread, row) in enumerate(zip(region.threads, self._rows, strict=True)):
             if thread.wall_ns:
                 part = self._part(region.name, thread, row)

@@ -43,13 +43,18 @@ _SAVE_SECONDS = 1.0
 """Other ranks and runs need not wait for this one's end to start warm."""
 _REGIONS_TO_WAIT_FOR = 3000
 _MAX_CALLS_POLL = 0.25
-_OPEN_CALLS_POLL, _PATIENCE_WITH_OPEN_CALLS = 0.002, 0.1
-_COMMAND_POLL, _PATIENCE_WITH_COMMAND = 0.02, 5.0
+_OPEN_CALLS_POLL = 0.002
+_PATIENCE_WITH_OPEN_CALLS = 0.1
+_COMMAND_POLL = 0.02
+_PATIENCE_WITH_COMMAND = 5.0
 
 
 class Run:
     def __init__(self, plan: Plan, counters: CounterPlan, listener: Listener, poller: Poller) -> None:
-        self._plan, self._counters, self._listener, self._poller = plan, counters, listener, poller
+        self._plan = plan
+        self._counters = counters
+        self._listener = listener
+        self._poller = poller
         self._log = NoteLog(listener, plan.verbose)
         self._log.add(*counters.notes)
         self._files: SymbolFiles | None = None
@@ -146,9 +151,12 @@ class Run:
                 self._tracer.let_go(after_error=sys.exception() is not None)
 
     def _set_up(self) -> None:
-        plan, poller, log = self._plan, self._poller, self._log
+        plan = self._plan
+        poller = self._poller
+        log = self._log
         self._run = run = RunContext(plan, self._counters, Gate(plan.gate, poller, log), log, poller)
-        self._shared, self._table = SharedCounters(run), ThreadTable(run)
+        self._shared = SharedCounters(run)
+        self._table = ThreadTable(run)
         if plan.triggers.regions or plan.sampling or plan.is_forecast:
             from hwmon.symbols.process.file_cache import SymbolFiles
 
@@ -169,7 +177,9 @@ class Run:
         self._follower = self._tracer or Untraced(run, self._table, of_threads, self._target_ended)
 
     def _start(self, inheritance: Inheritance) -> None:
-        plan, poller, follower = self._plan, self._poller, self._follower
+        plan = self._plan
+        poller = self._poller
+        follower = self._follower
         if plan.command:
             self._child = Child(plan, inheritance)
             self._pid = self._child.pid
@@ -273,7 +283,8 @@ class Run:
         return result
 
     def _add_closing_notes(self) -> None:
-        note, stops = self._log.note, self._tracer.stop_count if self._tracer else 0
+        note = self._log.note
+        stops = self._tracer.stop_count if self._tracer else 0
         if not self._run.gate.ever_on:
             note(
                 "never-started",

@@ -25,7 +25,8 @@ def stop_ns() -> float:
                     os.kill(os.getpid(), signal.SIGURG)
         finally:
             os._exit(0)
-    tracee, times = Tracee(pid, StopQueue()), []
+    tracee = Tracee(pid, StopQueue())
+    times = []
     try:
         tracee.seize()
         os.write(go, b"!")

@@ -18,7 +18,8 @@ def hottest(result: Result, waits: Sequence[RegionWaits]) -> Iterator[Finding]:
     own, region = max(selves, key=lambda pair: pair[0], default=(0, None))
     if not (region and own and can_be_judged(region)):
         return
-    total, count = region.total, region.total.counts[event]
+    total = region.total
+    count = region.total.counts[event]
     cpu_ns = total.wall_split.cpu if total.wall_split else cpu_time(total) or 0
     if cpu_ns < MOSTLY * (total.wall_ns - (total.held_ns or 0)):
         return

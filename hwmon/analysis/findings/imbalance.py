@@ -12,7 +12,8 @@ from hwmon.result import Busiest, Region, Result
 
 _NOTABLE_IMBALANCE = 1.15
 _LEAST_SAVING_NS = 1_000_000
-_MOST, _MINOR_CALLER = 0.5, 0.1
+_MOST = 0.5
+_MINOR_CALLER = 0.1
 
 
 class _Excess(NamedTuple):

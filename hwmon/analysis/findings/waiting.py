@@ -70,7 +70,8 @@ def waits_by_region(result: Result) -> list[RegionWaits]:
     for region in result.regions:
         if not (region.name and (split := region.total.wall_split)):
             continue
-        waits, inside = waits_of(region, region.total), inner.get(region.name)
+        waits = waits_of(region, region.total)
+        inside = inner.get(region.name)
         idle = [
             wait
             for wait in waits
@@ -139,7 +140,8 @@ def _may_be_ours(region: Region, wait: CausedWait) -> bool:
 
 def _in_tail(of: RegionWaits) -> Iterator[_NotableWait]:
     """The slowest of the calls that are far above the median because of one wait."""
-    total, idle = of.region.total, {wait.cause for wait in of.idle}
+    total = of.region.total
+    idle = {wait.cause for wait in of.idle}
     if not total.wall_per_call:
         return
     least_ns = max(_TAIL_OVER_MEDIAN * total.wall_per_call.median, _LEAST_DELAY_NS)
@@ -161,7 +163,8 @@ def _one_of_each_kind(notable_waits: Sequence[_NotableWait]) -> Iterator[_Notabl
 
 
 def _message(result: Result, notable: _NotableWait) -> str:
-    region, wait = notable.of.region, notable.wait
+    region = notable.of.region
+    wait = notable.wait
     what, where, step = advise(wait, locks_of(result.locks, region))
     if wait.cause == "other" and not wait.blocked and region.total.blocked_in:
         step = f"The sleeps that hwmon did see were mostly in {place(region.total.blocked_in[0])}. {step}"

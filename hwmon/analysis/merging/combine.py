@@ -111,8 +111,10 @@ class Combination(ABC):
     def region(self, regions: Sequence[Region | None]) -> Region:
         found = present(regions)
         totals = [region.total if region else None for region in regions]
-        active, statuses = present(r.active_ns for r in found), present(r.calls_status for r in found)
-        own, most = present(r.overhead_ns for r in found), present(r.most_overhead_ns for r in found)
+        active = present(r.active_ns for r in found)
+        statuses = present(r.calls_status for r in found)
+        own = present(r.overhead_ns for r in found)
+        most = present(r.most_overhead_ns for r in found)
         return found[0]._replace(
             sites=tuple(all_keys(region.sites for region in found)),
             threads=self.threads(found),
@@ -138,7 +140,8 @@ class Combination(ABC):
         if not (priced := [r for r in results if r.slowdown_status or r.slowdown_percent is not None]):
             return results[0]
         slowed = self.slowed(priced)
-        percents, setups = present(r.slowdown_percent for r in slowed), present(r.setup_ns for r in slowed)
+        percents = present(r.slowdown_percent for r in slowed)
+        setups = present(r.setup_ns for r in slowed)
         return results[0]._replace(
             slowdown_percent=mean(percents) if len(percents) == len(slowed) else None,
             slowdown_status=worst(*present(result.slowdown_status for result in slowed)),

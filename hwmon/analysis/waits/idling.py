@@ -10,7 +10,8 @@ from hwmon.result import Region
 _IDLE_CAUSES = ("poll", "condition", "sleep")
 _IDLE_CALLS = ("accept", "accept4")
 _IDLE_WORDS = frozenset(("loop", "mainloop", "events", "idle", "poll", "epoll", "accept", "join"))
-_MOST_OF_THE_RUN, _NEARLY_ALL_THE_RUN = 0.5, 0.9
+_MOST_OF_THE_RUN = 0.5
+_NEARLY_ALL_THE_RUN = 0.9
 _FEW_CALLS = 10
 
 
@@ -18,7 +19,8 @@ def is_idle(region: Region, wait: CausedWait, run_ns: int, inner_wait_ns: int | 
     """`inner_wait_ns` is what the regions inside this one have of the cause, and None if there are none."""
     if wait.cause not in _IDLE_CAUSES and not (wait.blocked and wait.blocked.call in _IDLE_CALLS):
         return False
-    name, total = region.name or "", region.total
+    name = region.name or ""
+    total = region.total
     if is_library(name):  # To name poll or pthread_cond_wait is to name a wait.
         return True
     threads = sum(bool(thread.wall_ns) for thread in region.threads) or 1

@@ -16,7 +16,8 @@ from hwmon.analysis.waits.wording import (
 )
 from hwmon.result import Blocked, Lock, LockPath, Status
 
-_MOST, _NEARLY_ALL = 0.5, 0.9
+_MOST = 0.5
+_NEARLY_ALL = 0.9
 _MAIN_LOCK_SHARE = 0.3
 """With less of the waiting than this, no one lock is to blame."""
 

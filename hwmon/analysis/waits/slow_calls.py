@@ -138,7 +138,8 @@ def explain(region: Region, call: SlowCall, usual: UsualCall | None) -> Explanat
     """None if the call is much like a usual one, or if its time was not split."""
     if not (usual and call.wall_split) or call.wall_ns < _NOTABLY_SLOWER * usual.wall_ns:
         return None
-    spent, usually = call.wall_split._asdict(), usual.wall_split._asdict()
+    spent = call.wall_split._asdict()
+    usually = usual.wall_split._asdict()
     extra = {cause: spent[cause] - usually[cause] for cause in spent}
     cause, second, *_ = sorted(extra, key=lambda cause: -extra[cause])
     blocked = next((each for each in call.blocked_in if each.reason == cause), None)

@@ -48,7 +48,8 @@ _TAKING_WORDS = frozenset(("acquire", "wait", "take", "obtain", "spin"))
 _LONGEST_PREFIX = 3
 """As in pg_usleep or uv_mutex_lock."""
 _NEAR = 7
-_LONGEST_NAME, _LONGEST_CALLERS = 60, 48
+_LONGEST_NAME = 60
+_LONGEST_CALLERS = 48
 _VAGUE_CALLS = ("futex", "futex_wait", "futex_waitv", "clock_nanosleep", "")
 """The C library's function says more than these."""
 _TAIL_CALLED_BY = {

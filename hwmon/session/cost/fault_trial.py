@@ -7,7 +7,8 @@ import time
 
 from hwmon.kernel import libc, perf
 
-_PAGES, _ROUNDS = 128, 10
+_PAGES = 128
+_ROUNDS = 10
 _PAGE_FAULTS = perf.DUMMY._replace(config=perf.PERF_COUNT_SW_PAGE_FAULTS)
 
 

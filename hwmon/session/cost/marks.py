@@ -11,7 +11,8 @@ from hwmon.session.cost.prices import CPU_MARGIN, Added
 from hwmon.session.cost.shares import Share
 
 TOLERATED = 0.05
-_APPROXIMATE, _COUNTED = Status.APPROXIMATE, Status.COUNTED
+_APPROXIMATE = Status.APPROXIMATE
+_COUNTED = Status.COUNTED
 """Python 3.11 is slow to look a member up in its enum."""
 
 _CYCLES_IN_A_NAME = re.compile(r"cyc|clk|clock|slots|stall|topdown", re.IGNORECASE)

@@ -14,15 +14,18 @@ from hwmon.triggers.engine_names import PATCH_ENGINE, TRAP_ENGINE
 if TYPE_CHECKING:
     from hwmon.triggers.backend import EngineCost
 
-CPU_MARGIN, WAIT_MARGIN = 1.5, 2
+CPU_MARGIN = 1.5
+WAIT_MARGIN = 2
 """How many times its price hwmon may cost, on a CPU and off it. A trial run has the caches to itself."""
 
-_OVERLAP_NS, _OVERLAP_IN_MEMORY_NS = 200, 1000
+_OVERLAP_NS = 200
+_OVERLAP_IN_MEMORY_NS = 1000
 _FITS_IN_CACHES = 16 << 20
 _USUAL_LOSS_NS = 50
 _WORTH_A_PROBE = 200
 """Fewer stops than this get the usual prices below, since a probe would cost more than they did."""
-_USUAL_STOP_NS, _USUAL_TRAP_NS = 25_000, 50_000
+_USUAL_STOP_NS = 25_000
+_USUAL_TRAP_NS = 50_000
 _WORTH_A_FAULT_TRIAL = 1000
 _USUAL_EVENT_NS = {False: 130, True: 700}
 """By whether the thread is patched."""
@@ -117,7 +120,8 @@ class Prices:
     """Until the run has `ended`, no child is started for a trial, since the target would wait meanwhile."""
 
     def __init__(self, counters: CounterPlan, rows: Sequence[ThreadRow], ended: bool) -> None:
-        self._counters, self._ended = counters, ended
+        self._counters = counters
+        self._ended = ended
         self._engines: dict[str, EngineCost | None] = {}
         self._event_ns: dict[bool, float] = {}
         attrs = [attr for group in counters.groups for attr in (None,) * perf.GROUP_HEADER_WORDS + group]
@@ -139,7 +143,8 @@ class Prices:
                 (traps, self._hit_ns(TRAP_ENGINE) if self._probes_traps else _split(_USUAL_TRAP_NS))
             )
         prices.append((stops, _split(self._stop_ns)))
-        on_cpu = waiting = 0.0
+        on_cpu = 0.0
+        waiting = 0.0
         for number, (whole, wait) in prices:
             on_cpu += number * (whole - wait)
             is_timed = wait and thread.timed_stops >= _ENOUGH_TIMED

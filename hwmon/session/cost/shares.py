@@ -40,8 +40,13 @@ class NodeCost:
     share: Share
 
     def __init__(self, region: str, parent: "NodeCost | None") -> None:
-        self.region, self.parent = region, parent
-        self.calls = self.calls_below = self.wall_ns = self.cpu_ns = self.self_cpu_ns = 0
+        self.region = region
+        self.parent = parent
+        self.calls = 0
+        self.calls_below = 0
+        self.wall_ns = 0
+        self.cpu_ns = 0
+        self.self_cpu_ns = 0
         self.explained = FREE
         """The cost of its hits, and of counting its events."""
         self.of_rest = FREE
@@ -54,7 +59,8 @@ class ThreadShares:
     """`sampled_ns` is what sampling added to the thread. The `throttled` regions have no nodes."""
 
     def __init__(self, row: ThreadRow, prices: Prices, sampled_ns: float, throttled: Collection[str]) -> None:
-        self._row, self._prices = row, prices
+        self._row = row
+        self._prices = prices
         self._tallies = {name: tally for name, tally in row.tallies.items() if name}
         self.nodes: dict[RegionPath, NodeCost] = {}
         """Each node comes after its parent."""
@@ -96,7 +102,8 @@ class ThreadShares:
         in_nested = defaultdict[str, Added](lambda: FREE)
         for node in self.nodes.values():
             if parent := node.parent:
-                rest, all_room = node.of_rest, room[node.region]
+                rest = node.of_rest
+                all_room = room[node.region]
                 if all_room is not rest:  # Its other nodes may have some of that.
                     rest = rest.at_most(self._rest.get(node.region, FREE).less(all_room.less(rest)))
                 least = node.explained.plus(rest)

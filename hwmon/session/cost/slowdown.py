@@ -7,9 +7,11 @@ from hwmon.counting.thread_table import ThreadRow
 from hwmon.result import Result, Status
 from hwmon.session.cost.prices import Added, overlap_ns, usual_loss_ns
 
-_HIT_ERROR, _HOLD_ERROR = 0.05, 0.005
+_HIT_ERROR = 0.05
+_HOLD_ERROR = 0.005
 """The shares of the hits' cost, and of the time that a thread was held, below which a remainder is noise."""
-_CPU_DOUBT, _WAIT_DOUBT = 0.3, 1.0
+_CPU_DOUBT = 0.3
+_WAIT_DOUBT = 1.0
 """How much more than estimated hwmon may have added: on a CPU, and in waits."""
 _BRIEF = 8
 """A call is brief if it takes less than so many times what a reading may cost in overlap."""
@@ -48,7 +50,8 @@ def of_sampling(added: float, elapsed_ns: int) -> Slowdown:
 def of_busiest_thread(costs: Mapping[ThreadRow, Added], now: int) -> Slowdown:
     """`costs` has all that hwmon added to each thread."""
     row = max(costs, key=lambda row: (_work_ns(row), costs[row].likely))
-    own, setup = costs[row], row.tallies.setup_ns
+    own = costs[row]
+    setup = row.tallies.setup_ns
     life = (row.ended or now) - row.began - setup
     own = own.without_setup(setup)
     work = _work_ns(row) - own.on_cpu
@@ -85,8 +88,11 @@ def _waited_for(
 
     Who it waited for is not known. At most, it is as much of their work as fits into its idle time.
     """
-    ended, children, siblings = row.ended or now, Added(), Added()
-    work = unpriced = 0.0
+    ended = row.ended or now
+    children = Added()
+    siblings = Added()
+    work = 0.0
+    unpriced = 0.0
     for other, cost in costs.items():
         if other is row or not (other.began < ended and row.began < (other.ended or now)):
             continue
@@ -118,7 +124,8 @@ def _lost_overlap_ns(row: ThreadRow) -> float:
 
     Alone, the CPU begins many such calls while the first still waits for memory. Timed, they take turns.
     """
-    calls = brief_ns = 0
+    calls = 0
+    brief_ns = 0
     longest = _BRIEF * overlap_ns(row)
     for name, tally in row.tallies.items():
         if name and tally.calls and (sums := tally.sums()):

@@ -13,7 +13,8 @@ class Lateness:
 
     def __init__(self, costs: Mapping[ThreadRow, Added]) -> None:
         running = {row: max(cost.most - row.tallies.setup_ns, 0) for row, cost in costs.items()}
-        all_running, all_cpu = sum(running.values()), sum(row.cpu_ns for row in costs)
+        all_running = sum(running.values())
+        all_cpu = sum(row.cpu_ns for row in costs)
         by_setup = sorted(costs, key=lambda row: row.tallies.set_up_at)
         set_up_at = [row.tallies.set_up_at for row in by_setup]
         setups_before = list(accumulate((row.tallies.setup_ns for row in by_setup), initial=0))

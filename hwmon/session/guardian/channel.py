@@ -18,7 +18,8 @@ class Channel(Listener):
 
     def __init__(self, fd: int, requests: int) -> None:
         os.set_blocking(fd, False)
-        self._fd, self._requests = fd, requests
+        self._fd = fd
+        self._requests = requests
         self.poller: Poller
         self._unsent = bytearray()
         self.undecided_signals = 0

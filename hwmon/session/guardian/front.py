@@ -28,7 +28,8 @@ class Front:
 
     def __init__(self, listener: Listener, owns_process: bool) -> None:
         self.last_signal: int | None = None
-        self._listener, self._owns_process = listener, owns_process
+        self._listener = listener
+        self._owns_process = owns_process
         self._requests: int | None = None
         self._closing = allocate_lock()
         self.on_counting: Callable[[], object] = listener.counting
@@ -59,7 +60,8 @@ class Front:
                 signal.signal(number, handler)
 
     def run(self, plan: Plan, counters: CounterPlan | None) -> Result:
-        (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
+        (their_requests, requests) = os.pipe()
+        (replies, their_replies) = os.pipe()
         os.set_blocking(requests, False)
         wait: Callable[[], object] | None = None
         try:

@@ -102,7 +102,10 @@ def _new_run(
 
 class _Requests:
     def __init__(self, plan: Plan, run: "Run | SimulatedRun", channel: Channel, fd: int) -> None:
-        self._plan, self._run, self._channel, self._fd = plan, run, channel, fd
+        self._plan = plan
+        self._run = run
+        self._channel = channel
+        self._fd = fd
         self._poller = channel.poller
         self._shared_at: dict[int, float] = {}
 

@@ -17,13 +17,16 @@ from hwmon.session.sampling.taking.sample_cost import sample_ns, switch_ns
 from hwmon.session.sampling.taking.tasks import SampleKind, Tasks
 from hwmon.symbols.process.file_cache import SymbolFiles
 
-_READ_SECONDS, _READ_SECONDS_WITH_STACKS, _MEMORY_CHECK_SECONDS = 0.05, 0.01, 2.0
+_READ_SECONDS = 0.05
+_READ_SECONDS_WITH_STACKS = 0.01
+_MEMORY_CHECK_SECONDS = 2.0
 _TIME = perf.Attr(perf.PERF_TYPE_SOFTWARE, perf.PERF_COUNT_SW_TASK_CLOCK, flags=perf.ATTR_EXCLUDE_HV)
 _PERIOD_OF_TIME = 1_930_003
 """About 500 samples a second, out of step with timers of whole milliseconds."""
 _SHORTEST_TIMER_NS = 10_000
 """perf_swevent_start_hrtimer takes no shorter period."""
-_MANY_SWITCHES, _BRIEF_TURN_NS = 500, 200_000
+_MANY_SWITCHES = 500
+_BRIEF_TURN_NS = 200_000
 _CPUS_AT_FULL_RATE = 32
 """One process unwinds all samples, so on a larger machine they are rarer."""
 
@@ -37,7 +40,11 @@ class Sampler:
     def __init__(
         self, profiler: "Profiler", tid: int, samples: EventOnCpus, news: EventOnCpus, depth: int
     ) -> None:
-        self._profiler, self.tid, self._samples, self._news, self._depth = profiler, tid, samples, news, depth
+        self._profiler = profiler
+        self.tid = tid
+        self._samples = samples
+        self._news = news
+        self._depth = depth
 
     def nest(self, change: int) -> None:
         self._depth += change
@@ -54,7 +61,10 @@ class Sampler:
 
 class Profiler:
     def __init__(self, run: RunContext, plan: Sampling, files: SymbolFiles) -> None:
-        self.gate, self._run, self._plan, self._files = run.gate, run, plan, files
+        self.gate = run.gate
+        self._run = run
+        self._plan = plan
+        self._files = files
         self._always = not run.plan.triggers.regions or run.plan.events.cpus is not None
         self._event, attr, suitable_period = _time() if plan.whole_program else run.counters.sampled()
         self._period = max(plan.period or suitable_period, _SHORTEST_TIMER_NS * attr.is_clock)
@@ -70,7 +80,8 @@ class Profiler:
         self._looks = SleeperLooks(self._tasks, self._rings, run.gate.in_use) if plan.whole_program else None
         self._samplers: set[Sampler] = set()
         self._names_so_far = PlaceNames()
-        self._began, self._own_cpu_ns = self._rings.now(), time.thread_time_ns()
+        self._began = self._rings.now()
+        self._own_cpu_ns = time.thread_time_ns()
         run.gate.members.add(self)
         for rings in self._rings.of_cpu.values():
             for ring in rings:
@@ -97,7 +108,8 @@ class Profiler:
         self._open(-1, cpus, 0, from_exec=False)
 
     def _open(self, tid: int, cpus: list[int], flags: int, from_exec: bool) -> Sampler:
-        rings, about_tasks = self._rings.of_cpu, news_attr(with_switches=self._plan.whole_program)
+        rings = self._rings.of_cpu
+        about_tasks = news_attr(with_switches=self._plan.whole_program)
         at_exec = perf.ATTR_ENABLE_ON_EXEC * from_exec
         news = EventOnCpus(tid, {cpu: (about_tasks, rings[cpu].news) for cpu in cpus}, flags | at_exec)
         try:
@@ -157,7 +169,9 @@ class Profiler:
     def profile(self) -> Profile:
         self._read()
         self._tasks.end_all()
-        plan, log, names = self._plan, self._run.log, PlaceNames()
+        plan = self._plan
+        log = self._run.log
+        names = PlaceNames()
         accounts = sorted(self._tasks.accounts, key=lambda account: (account.pid, account.tid))
         places = weigh_places(accounts)
         self._files.debuginfod.paused = False
@@ -186,14 +200,16 @@ class Profiler:
         accounts = [account for account in self._tasks.accounts if account.samples]
         if not accounts:
             return {}
-        attr, samples = max(self._rings.attrs.values()), sum(account.samples.total() for account in accounts)
+        attr = max(self._rings.attrs.values())
+        samples = sum(account.samples.total() for account in accounts)
         is_switching = any(account.switches > _MANY_SWITCHES for account in accounts)
         per_sample = sample_ns(attr)
         per_switch = switch_ns(attr) if is_switching else 0
         added: dict[int, float] = {}
         for account in accounts:
             on_cpu = per_sample * account.samples.total() + per_switch * account.switches
-            ready, running = account.time_in("runnable"), account.time_in("cpu")
+            ready = account.time_in("runnable")
+            running = account.time_in("cpu")
             ours = self._own_cpu_ns * account.samples.total() / samples
             waited = min((on_cpu + ours) * ready / (running or 1) + ours, ready)
             side_by_side = max(sum(account.times.values()) / (self._tasks.heard_until - self._began), 1)

@@ -117,7 +117,9 @@ class CallGraph:
         self._callers[callee, caller.name].add(caller)
 
     def _read(self, dump: Dump, watched: Container[Place]) -> Iterator[_CallRecord]:
-        path = caller_context = callee_context = ""
+        path = ""
+        caller_context = ""
+        callee_context = ""
         callee_path = None
         caller = GraphNode("", "")
         lines = iter(dump.text.split("\n"))

@@ -33,8 +33,11 @@ class ValgrindFollower:
         finished: Callable[[SimulatedProgram, bool], None],
         ended: Callable[[int, int], None],
     ) -> None:
-        self._directory, self._poller, self._rings = directory, poller, rings
-        self._finished, self._ended = finished, ended
+        self._directory = directory
+        self._poller = poller
+        self._rings = rings
+        self._finished = finished
+        self._ended = ended
         self.rows: list[SimulatedThread] = []
         self.programs: dict[int, SimulatedProgram] = {}
         self.tracees: dict[int, Tracee] = {}
@@ -161,7 +164,8 @@ class ValgrindFollower:
 
     def _on_exec(self, tracee: Tracee) -> None:
         """Each exec takes two: of Valgrind's launcher, and of the tool."""
-        pid, former = tracee.tid, tracee.event_message()
+        pid = tracee.tid
+        former = tracee.event_message()
         if former != pid:  # The thread has taken its leader's id.
             if caller := self._threads.get(former):
                 self._threads[pid] = caller

@@ -17,7 +17,10 @@ class SimulatedThread:
     """One row. Its sums are by region, and over all the programs that the thread ran."""
 
     def __init__(self, pid: int, tid: int, ppid: int, command: str = "") -> None:
-        self.pid, self.tid, self.ppid, self.command = pid, tid, ppid, command
+        self.pid = pid
+        self.tid = tid
+        self.ppid = ppid
+        self.command = command
         self.own_name = ""
         self.calls: Counter[str] = Counter()
         self.invocations: Counter[str] = Counter()
@@ -44,7 +47,9 @@ class SimulatedProgram:
     """
 
     def __init__(self, first: SimulatedThread, slot: int = 1) -> None:
-        self.pid, self.ppid, self.command = first.pid, first.ppid, first.command
+        self.pid = first.pid
+        self.ppid = first.ppid
+        self.command = first.command
         self.dumps_at_last_fork: Counter[int] = Counter()
         self._slots = {first.pid: slot}
         self._stacks: dict[int, int] = {}

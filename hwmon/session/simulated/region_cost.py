@@ -81,7 +81,9 @@ def cost_of(graph: CallGraph, sites: Sequence[CodeSite], started: StartedBodies)
         for arc in graph.arcs_to.get(place, ()):
             if not is_run_by_its_starter(arc, started.shared[place]) and not nesting.is_under_a_member(arc):
                 omissions.add(Omission.SHARED_BODY)
-    calls, invocations, costs = 0, 0, Counter[str]()
+    calls = 0
+    invocations = 0
+    costs = Counter[str]()
     for arc in arcs:
         is_outermost = nesting.is_outermost(arc)
         if is_outermost is None:
@@ -97,7 +99,8 @@ class _Nesting:
     """callgrind marks a call of a function inside itself, but not inside another function of the region."""
 
     def __init__(self, graph: CallGraph, members: Set[GraphNode], inside: Set[GraphNode]) -> None:
-        self._graph, self._members = graph, members
+        self._graph = graph
+        self._members = members
         self._outside: Set[GraphNode] = frozenset()
         if len(members) > 1:
             self._outside = reachable(graph.callees, graph.callees.keys() - inside, members)

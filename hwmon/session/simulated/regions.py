@@ -46,7 +46,8 @@ class RegionFinder:
                 raise UsageError(
                     f"--simulate counts whole functions, and {location.text} is a line. Name one."
                 )
-        self._files, self._log = SymbolFiles(plan.symbol_files, listener), log
+        self._files = SymbolFiles(plan.symbol_files, listener)
+        self._log = log
         self._regions = {each.text: SimulatedRegion(each) for each in self._locations if not each.is_glob}
         self._found_in: dict[Location, list[Loaded]] = {}
         self._names: dict[Location, set[str]] = {each: {each.text} for each in self._locations}
@@ -133,7 +134,8 @@ class RegionFinder:
             for location in sorted(self._locations, key=lambda location: location.is_glob)
             for match in self.selection.take(location, find_code(objects, location))
         ]
-        names, sites = region_names(found), {}
+        names = region_names(found)
+        sites = {}
         self._log.add(*alias_notes(names))
         for location, match in found:
             self._found_in[location] = objects

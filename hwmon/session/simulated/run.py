@@ -49,7 +49,9 @@ class SimulatedRun:
     def __init__(self, plan: Plan, listener: Listener, poller: Poller) -> None:
         """Whatever can be refused is refused here."""
         procfs.require_own_namespace()
-        self._plan, self._poller, self._caches = plan, poller, plan.simulate or {}
+        self._plan = plan
+        self._poller = poller
+        self._caches = plan.simulate or {}
         self._log = NoteLog(listener, plan.verbose)
         self._events = select_simulated(plan.events)
         formulas(list(self._events), plan.events)
@@ -61,7 +63,8 @@ class SimulatedRun:
         self._follower = ValgrindFollower(
             self._directory, poller, SmallRings(), self._add_program, self._ended
         )
-        self._pid = self._ended_at = 0
+        self._pid = 0
+        self._ended_at = 0
         self._exit: Exit | None = None
         self._interrupted: int | None = None
         self._creator = ""
@@ -72,7 +75,8 @@ class SimulatedRun:
         self._poller.stop()
 
     def measure(self, inheritance: Inheritance) -> Result:
-        follower, plan = self._follower, self._plan
+        follower = self._follower
+        plan = self._plan
         parts = {part for parts in self._events.values() for part in parts}
         with_calls = bool(plan.triggers.regions or self._profiler)
         options = valgrind.options(self._directory.path, self._caches, parts, with_calls)
@@ -125,7 +129,8 @@ class SimulatedRun:
 
     def _ended(self, pid: int, status: int) -> None:
         if pid == self._pid and not self._exit:
-            self._exit, self._ended_at = exit_of(status), time.monotonic_ns()
+            self._exit = exit_of(status)
+            self._ended_at = time.monotonic_ns()
             self._poller.after(_PATIENCE_WITH_CHILDREN, self._poller.stop)
             if pid not in self._follower.programs and not self._exit.signal:  # The tool never started.
                 self._failed_in = self._plan.command[0]
@@ -147,7 +152,8 @@ class SimulatedRun:
             self._profiler.add(shares)
 
     def _result(self, elapsed_ns: int, uses_caches: bool) -> Result:
-        log, rows = self._log, self._follower.rows
+        log = self._log
+        rows = self._follower.rows
         logs = self._directory.read_logs()
         said = "\n".join(each.messages for each in logs)
         if self._failed_in:

@@ -32,7 +32,8 @@ CALLERS_KEPT = 16
 """Recursive tasks have a number of stacks that grows exponentially with this."""
 
 _CACHE_OPTIONS = {"l1i": "--I1", "l1d": "--D1", "ll": "--LL"}
-_USUAL_STACK, _LARGEST_STACK = 16 << 20, 1 << 30
+_USUAL_STACK = 16 << 20
+_LARGEST_STACK = 1 << 30
 _DUMP_NAME = re.compile(r"(\d+)(?:\.(\d+))?-(\d+)")
 
 

@@ -60,7 +60,8 @@ class OpenMpWork:
     """The starts and bodies in all the threads of one program."""
 
     def __init__(self, graphs: Sequence[CallGraph], binaries: Mapping[str, Binary]) -> None:
-        self._graphs, self._binaries = graphs, binaries
+        self._graphs = graphs
+        self._binaries = binaries
         self._starts: list[OpenMpStart] = []
         self._starters: defaultdict[GraphNode, set[GraphNode]] = defaultdict(set)
         self._callees: defaultdict[GraphNode, set[GraphNode]] = defaultdict(set)
@@ -97,7 +98,8 @@ class OpenMpWork:
             return StartedBodies()
         outside = reachable(self._callees, self._callees.keys() - inside, members)
         sides = self._sides_of_bodies(members, inside, outside)
-        own, shared = set(), {}
+        own = set()
+        shared = {}
         for place, body in self._bodies.items():
             if sides.get(body) == {True}:
                 own.add(place)

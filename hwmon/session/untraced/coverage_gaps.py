@@ -63,8 +63,11 @@ class PrivilegeWatch:
     """
 
     def __init__(self, pids: Collection[int], run: RunContext, table: ThreadTable) -> None:
-        self._run, self._table, self._poller = run, table, run.poller
-        self._known, self._family = procfs.processes(), set(pids)
+        self._run = run
+        self._table = table
+        self._poller = run.poller
+        self._known = procfs.processes()
+        self._family = set(pids)
         self._began = time.monotonic()
         self._first_programs = set(map(procfs.executable, pids)) - {""}
 
@@ -72,7 +75,8 @@ class PrivilegeWatch:
         self._poller.after(_FIRST_PAUSE, self._look)
 
     def _look(self) -> None:
-        start, present = time.thread_time(), procfs.processes()
+        start = time.thread_time()
+        present = procfs.processes()
         parents = {pid: procfs.lineage(pid).ppid for pid in present - self._known}
         while children := [pid for pid, ppid in parents.items() if ppid in self._family]:
             self._family.update(children)
@@ -86,7 +90,8 @@ class PrivilegeWatch:
             self._run.log.story(f"task {escaped} has gained privilege and lost its counters")
             self._table.mark_incomplete("privileged-program", _explain(name))
             return
-        run_so_far, cost = time.monotonic() - self._began, time.thread_time() - start
+        run_so_far = time.monotonic() - self._began
+        cost = time.thread_time() - start
         self._poller.after(max(_FIRST_PAUSE, _SHARE_OF_RUN * run_so_far, _PAUSE_PER_COST * cost), self._look)
 
 

@@ -33,7 +33,8 @@ class _LateThread:
     """A thread that was born during the run, and what the kernel has said of its counts."""
 
     def __init__(self, row: ThreadRow, born: int) -> None:
-        self.row, self.born = row, born
+        self.row = row
+        self.born = born
         self.values: dict[int, tuple[int, ...]] = {}
 
 
@@ -48,7 +49,10 @@ class Untraced:
         ended: Callable[[int, int | None], None],
     ) -> None:
         self._profiler = profiler
-        self._run, self._table, self._poller, self._ended = run, table, run.poller, ended
+        self._run = run
+        self._table = table
+        self._poller = run.poller
+        self._ended = ended
         self._follows = run.plan.follow != FOLLOW_NONE and bool(run.counters.groups)
         self._with_rows = bool(run.counters.groups) and not (run.plan.aggregate and self._follows)
         self._families: list[InheritedCounters] = []
@@ -147,7 +151,8 @@ class Untraced:
             PrivilegeWatch(pids, self._run, self._table).start()
         if not (self._with_rows and self._follows):
             return
-        cpus, groups = sysfs.online_cpus(), self._run.counters.groups
+        cpus = sysfs.online_cpus()
+        groups = self._run.counters.groups
         needed = sum(len(procfs.tasks(pid)) for pid in pids) * len(cpus) * (len(groups[0]) + 1)
         affordable = min(_MOST_DESCRIPTORS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 3)
         if len(groups) == 1 and needed <= affordable:
@@ -181,7 +186,8 @@ class Untraced:
             self._early_births.reached(tid)
 
     def _count(self, pid: int, tid: int, from_exec: bool) -> None:
-        run, table = self._run, self._table
+        run = self._run
+        table = self._table
         if self._task_events:  # First, or a child that has inherited could go unheard and be counted twice.
             self._task_events.subscribe(tid)
         if self._with_rows:

@@ -22,7 +22,8 @@ class TaskEvents:
         self._rings = {cpu: budget.open(0, cpu, 0, _LARGEST_RING, wake_at=1) for cpu in cpus}
         self.rings = {cpu: each.fd for cpu, each in self._rings.items()}
         self.missed = False
-        self._poller, self._hear = poller, hear
+        self._poller = poller
+        self._hear = hear
         self._early: list[tuple[int, int, bytes]] = []
         for fd in self.rings.values():
             poller.watch(fd, self.read, edge=True)

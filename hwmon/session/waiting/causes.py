@@ -17,7 +17,8 @@ from hwmon.session.waiting.sleepers import SleepPlace
 
 _BRIEF_SIZE = 21
 """Sleeps of up to 2 ms, of which a look finds only some."""
-_FURTHEST_BRIEF, _FURTHEST_LONG = 3, 1
+_FURTHEST_BRIEF = 3
+_FURTHEST_LONG = 1
 """By how many factors of two the lengths may differ."""
 _PARTS = {RUNNABLE: "runnable", WAKING: "runnable", HELD: "hwmon", UNSEEN: "other"}
 _SLEEPS = ("lock", "condition", "io", "poll", "sleep")
@@ -54,7 +55,8 @@ class Causes:
 
     @classmethod
     def of(cls, pieces: Iterable[OffCpuPiece], seen_sleeps: SeenSleeps) -> "Causes":
-        causes, unseen = cls(), Counter[OffCpuPiece]()
+        causes = cls()
+        unseen = Counter[OffCpuPiece]()
         for piece in pieces:
             if piece.cause is UNSEEN:
                 unseen[OffCpuPiece(0, piece.path, UNSEEN, piece.size, 0, 0)] += piece.ns
@@ -78,7 +80,9 @@ class Causes:
 
         Records are overwritten where switches come thick and fast, so those were of brief ones.
         """
-        fitted, known, brief = Causes(), sum(self.ns.values()), sum(self.brief.values())
+        fitted = Causes()
+        known = sum(self.ns.values())
+        brief = sum(self.brief.values())
         if known and known >= (1 - TOLERATED) * off_cpu_ns:
             fitted.add(self, off_cpu_ns / known)
             return fitted
@@ -127,7 +131,8 @@ def split(
     """Of one thread's region, node or call."""
     cpu_ns = min(max(cpu_ns, 0), wall_ns)
     spin_ns = min(waiting.spin_ns, cpu_ns)
-    lock_spin_ns, own_work_ns = min(waiting.lock_spin_ns, spin_ns), min(waiting.own_work_ns, wall_ns - cpu_ns)
+    lock_spin_ns = min(waiting.lock_spin_ns, spin_ns)
+    own_work_ns = min(waiting.own_work_ns, wall_ns - cpu_ns)
     off_cpu_ns = wall_ns - cpu_ns - own_work_ns
     certain = WallSplit(
         cpu=cpu_ns - spin_ns, lock=lock_spin_ns, condition=spin_ns - lock_spin_ns, hwmon=own_work_ns
@@ -135,7 +140,8 @@ def split(
     if not (causes and off_cpu_ns):
         return RowSplit(certain._replace(other=off_cpu_ns) if off_cpu_ns else certain, NO_DOUBT, _NO_CAUSES)
     fitted = causes.fitted(off_cpu_ns, lost_ns)
-    parts, doubt = _by_part(fitted.ns, reasons), _by_part(fitted.estimated, reasons)
+    parts = _by_part(fitted.ns, reasons)
+    doubt = _by_part(fitted.estimated, reasons)
     parts[max(parts, key=parts.__getitem__)] += off_cpu_ns - parts.total()
     if asleep_ns := sum(parts[name] for name in _SLEEPS):  # What waking has too much, the sleeps lack.
         doubt.update({name: round(fitted.ns.get(WAKING, 0) * parts[name] / asleep_ns) for name in _SLEEPS})

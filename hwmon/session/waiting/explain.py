@@ -50,14 +50,17 @@ class WallTimeExplainer:
     """Once the rows are closed."""
 
     def __init__(self, run: RunContext, table: ThreadTable, holders: Holders) -> None:
-        self._log, self._table, self._rows = run.log, table, table.rows
+        self._log = run.log
+        self._table = table
+        self._rows = table.rows
         by_row = {row: row.tallies.off_cpu.pieces.joined() for row in table.rows if row.tallies}
         pieces = [piece for its in by_row.values() for piece in its]
         slept = Counter[SleepPlace]()
         for piece in pieces:
             if isinstance(piece.cause, SleepPlace):
                 slept[piece.cause] += piece.ns
-        self._places, of_all_threads = NamedPlaces(slept, holders), SeenSleeps(pieces)
+        self._places = NamedPlaces(slept, holders)
+        of_all_threads = SeenSleeps(pieces)
         self._causes = {row: _ThreadCauses(its, of_all_threads) for row, its in by_row.items()}
         self._in_regions: dict[str, list[Causes]] = {}
 
@@ -75,7 +78,8 @@ class WallTimeExplainer:
     def add_to_trace(self) -> None:
         """Each time off the CPU becomes a slice, inside those of the calls."""
         for row, causes in self._causes.items():
-            pieces, track = row.tallies.off_cpu.pieces, row.tallies.calls.track
+            pieces = row.tallies.off_cpu.pieces
+            track = row.tallies.calls.track
             if not track:
                 continue
             track.trace.waits_lost += pieces.untraced
@@ -99,7 +103,8 @@ class WallTimeExplainer:
     def _region(self, region: Region) -> Region:
         if not ((name := region.name) and region.total.wall_ns):
             return region
-        threads, splits = list(region.threads), []
+        threads = list(region.threads)
+        splits = []
         for at, (thread, row) in enumerate(zip(region.threads, self._rows, strict=True)):
             if not thread.wall_ns:
                 continue
@@ -120,14 +125,17 @@ class WallTimeExplainer:
         return region._replace(threads=tuple(threads), total=total)
 
     def _in_region(self, row: ThreadRow, name: str, sums: Reading) -> RowSplit:
-        causes, waiting = self._causes[row].in_regions.get(name), row.tallies[name].waiting
+        causes = self._causes[row].in_regions.get(name)
+        waiting = row.tallies[name].waiting
         return split(
             sums.time, sums.cpu_time, waiting, causes, row.tallies.off_cpu.lost_ns, self._places.reasons
         )
 
     def _in_node(self, row: ThreadRow, path: RegionPath) -> RowSplit:
-        tree, lost_ns = row.tallies.tree, row.tallies.off_cpu.lost_ns
-        (_, sums), causes = tree.nodes[path], self._causes[row].in_nodes.get(path)
+        tree = row.tallies.tree
+        lost_ns = row.tallies.off_cpu.lost_ns
+        (_, sums) = tree.nodes[path]
+        causes = self._causes[row].in_nodes.get(path)
         waiting = tree.waiting.get(path, NO_WAITING)
         return split(sums.time, sums.cpu_time, waiting, causes, lost_ns, self._places.reasons)
 
@@ -158,7 +166,8 @@ class WallTimeExplainer:
         return tuple(self._slow_call(name, call, *timed[call.tid, call.start_ns]) for call in calls)
 
     def _slow_call(self, name: str, call: SlowCall, row: ThreadRow, timed: TimedCall) -> SlowCall:
-        causes, log = self._causes[row].in_call(name, timed), row.tallies.off_cpu
+        causes = self._causes[row].in_call(name, timed)
+        log = row.tallies.off_cpu
         if timed.words:
             cpu_ns = Reading(timed.wall_ns, timed.words).cpu_time
         elif log.was_followed and not log.lost_ns:  # Under process scope, only the switches tell.

@@ -12,12 +12,15 @@ from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 
 _FRAMES_CHECKED = 3
-_MUTEX_OWNER, _WRITER = 8, 24
+_MUTEX_OWNER = 8
+_WRITER = 24
 """The offsets of `__owner` in glibc's pthread_mutex_t, and of `__cur_writer` in its pthread_rwlock_t."""
 _WAIT_BITSET = 9
-_RWLOCK_FUTEXES, _RWLOCK_STATES = 8, (2, 3)
+_RWLOCK_FUTEXES = 8
+_RWLOCK_STATES = (2, 3)
 """That has its two futexes in the 8 bytes at this offset. With a waiter they hold these, unlike musl's."""
-_LOW_WORD = _CONTENDED_IN_LIBGOMP = 0xFFFFFFFF
+_LOW_WORD = 0xFFFFFFFF
+_CONTENDED_IN_LIBGOMP = 0xFFFFFFFF
 """libgomp's locks jump to a function without a name, as its barriers do, but those never hold -1."""
 
 
@@ -31,7 +34,8 @@ class Futex(NamedTuple):
 
 def futex_in(stack: Stack, reason: str, arguments: Sequence[int]) -> Futex:
     """For a thread that sleeps in futex(2), with the reason that the call itself gives."""
-    address, expected = arguments[0], arguments[2] & _LOW_WORD
+    address = arguments[0]
+    expected = arguments[2] & _LOW_WORD
     names = " ".join(map(_symbol_at, stack[:_FRAMES_CHECKED]))
     # On arm64 glibc's rwlocks sleep in a function without a frame, so their own names are not known.
     has_lost_caller = stack[1:2] == (NO_CODE,) and is_c_library(stack[0].object)

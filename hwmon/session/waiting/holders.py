@@ -17,7 +17,8 @@ from hwmon.session.traced.tasks import Task
 from hwmon.session.waiting.sleepers import LockPlace, Sleepers, call_text
 from hwmon.symbols.unwinding.places import Stack
 
-_RING_SIZE, _STACK_COPIED = 64 << 10, 16 << 10
+_RING_SIZE = 64 << 10
+_STACK_COPIED = 16 << 10
 _SOON = perf.Attr(
     perf.PERF_TYPE_SOFTWARE,
     perf.PERF_COUNT_SW_TASK_CLOCK,
@@ -46,7 +47,9 @@ class Holders:
     """
 
     def __init__(self, tasks: Mapping[int, Task], sleepers: Sleepers, poller: Poller) -> None:
-        self._tasks, self._sleepers, self._poller = tasks, sleepers, poller
+        self._tasks = tasks
+        self._sleepers = sleepers
+        self._poller = poller
         self.looks: Counter[LockPlace] = Counter()
         self.seen: defaultdict[LockPlace, Counter[Stack]] = defaultdict(Counter)
         self._rings: dict[Task, ring.Ring] = {}

@@ -61,7 +61,8 @@ class NamedPlaces:
 
     def locks(self, outermost: Iterable[Causes], by_region: Mapping[str, list[Causes]]) -> tuple[Lock, ...]:
         """`outermost` has each wait once, and `by_region` under every region that it was in."""
-        waiters, estimated = defaultdict[LockPlace, Counter[Path]](Counter), Counter[LockPlace]()
+        waiters = defaultdict[LockPlace, Counter[Path]](Counter)
+        estimated = Counter[LockPlace]()
         for place, ns, unsure in _places_in(outermost):
             if place.lock and self.reasons[place] == "lock" and ns >= 1:
                 waiters[place.lock][self.path_to(place)] += int(ns)
@@ -75,7 +76,8 @@ class NamedPlaces:
         return tuple(self._lock(lock, waiters[lock], estimated[lock], regions[lock]) for lock in longest)
 
     def _lock(self, lock: LockPlace, waiters: Counter[Path], estimated: int, regions: Counter[str]) -> Lock:
-        wait_ns, looks = waiters.total(), self._holders.looks[lock]
+        wait_ns = waiters.total()
+        looks = self._holders.looks[lock]
         holders = Counter[Path]()
         for stack, seen in self._holders.seen[lock].items():
             holders[self._path(stack)] += wait_ns * seen // looks

@@ -23,7 +23,8 @@ from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.symbols.unwinding.places import Stack
 from hwmon.triggers.program import Program
 
-_MAPS_LAST_NS, _MAPS_AGAIN_NS = 1_000_000_000, 20_000_000
+_MAPS_LAST_NS = 1_000_000_000
+_MAPS_AGAIN_NS = 20_000_000
 _MOST_FUTEXES = 8192
 """Half of them are kept for those that are known to be locks."""
 _MOST_READ_AT_ONCE = 128 << 10
@@ -123,14 +124,16 @@ class Sleepers:
         text, number, arguments, sp, pc, live = blocked
         if is_stopped(task.tracee.tid, number):
             return None
-        code, pages_in_time = self.code_of(task, _MAPS_LAST_NS), len(live.pages)
+        code = self.code_of(task, _MAPS_LAST_NS)
+        pages_in_time = len(live.pages)
         walk = walk_sleeper(code, pc, sp, number >= 0, live)
         if not walk.is_whole:  # It may be in a new library.
             walk = walk_sleeper(self.code_of(task, _MAPS_AGAIN_NS), pc, sp, number >= 0, live)
         self._stack_pages[task] = tuple(page for page, words in live.pages.items() if words)
         if len(live.pages) > pages_in_time and call_text(task) != text:
             return None
-        stack, reason = self._kept(stack_of(walk)), reason_for(number, arguments)
+        stack = self._kept(stack_of(walk))
+        reason = reason_for(number, arguments)
         call = "page fault" if number < 0 else CALLS.get(number, (f"system call {number}",))[0]
         if call != "futex":
             return SleepPlace(stack, reason, call)

@@ -18,13 +18,19 @@ from hwmon.session.waiting.sleepers import LockPlace, Sleepers, SleepPlace
 from hwmon.symbols.process.file_cache import SymbolFiles
 from hwmon.triggers.backend import WatchedThread
 
-_PAUSE_AFTER_SLEEPS, _USUAL_PAUSE, _PAUSE_WHEN_CROWDED, _LONGEST_PAUSE = 0.0015, 0.004, 0.025, 0.03
-_SLOWING, _QUICKENING = 1.15, 0.95
+_PAUSE_AFTER_SLEEPS = 0.0015
+_USUAL_PAUSE = 0.004
+_PAUSE_WHEN_CROWDED = 0.025
+_LONGEST_PAUSE = 0.03
+_SLOWING = 1.15
+_QUICKENING = 0.95
 _PAUSE_PER_COST = 15
 """So looking takes a fifteenth of a CPU, until that would make it too rare."""
-_MOST_LOOKS, _MOST_LOCKS = 64, 4
+_MOST_LOOKS = 64
+_MOST_LOCKS = 4
 """In one round."""
-_CLOSE_LOOK_NS, _LEAST_TRIES = 400_000, 3
+_CLOSE_LOOK_NS = 400_000
+_LEAST_TRIES = 3
 _UNSEEN_NS_PER_CLOSE_LOOK = 10_000
 """A thread has had n close looks once its unseen sleeps add up to n squared times this."""
 _CHEAP_ROUND = 0.000_2
@@ -44,7 +50,9 @@ class WaitWatch:
     """`tasks` is a live view."""
 
     def __init__(self, run: RunContext, tasks: Mapping[int, Task], files: SymbolFiles) -> None:
-        self._gate, self._poller, self._tasks = run.gate, run.poller, tasks
+        self._gate = run.gate
+        self._poller = run.poller
+        self._tasks = tasks
         self._sleepers = Sleepers(files)
         self.holders = Holders(tasks, self._sleepers, run.poller)
         self._cost = 0.0
@@ -105,7 +113,8 @@ class WaitWatch:
     def _look_closely(self, thread: _Followed) -> None:
         """Wait for its next sleeps to begin. Where it shares our CPU, we get that back just as one does."""
         thread.log.close_looks += 1
-        tries, deadline = 0, time.monotonic_ns() + _CLOSE_LOOK_NS
+        tries = 0
+        deadline = time.monotonic_ns() + _CLOSE_LOOK_NS
         while tries < _LEAST_TRIES or time.monotonic_ns() < deadline:
             tries += 1
             os.sched_yield()
@@ -113,7 +122,9 @@ class WaitWatch:
 
     def _read_switches(self) -> list[_Followed]:
         """Returns the threads that sleep in a region."""
-        now, asleep, is_crowded = time.monotonic_ns(), [], False
+        now = time.monotonic_ns()
+        asleep = []
+        is_crowded = False
         self._recent_sleepers = []
         for thread in self._threads():
             _, watched, tallies, log = thread

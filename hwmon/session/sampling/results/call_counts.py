@@ -15,7 +15,9 @@ from hwmon.symbols.elf.reader import DAMAGE
 from hwmon.symbols.elf.symbol_table import Symbol
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 
-_NS_PER_INSTRUCTION, _LEAST_NS, _MOST_NS_IN_A_FUNCTION = 0.3, 5, 100
+_NS_PER_INSTRUCTION = 0.3
+_LEAST_NS = 5
+_MOST_NS_IN_A_FUNCTION = 100
 _LARGEST_READ = 4096
 """A function with more bytes is taken for one loop."""
 

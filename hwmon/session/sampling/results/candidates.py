@@ -24,7 +24,9 @@ from hwmon.symbols.names.short_names import selector_of
 from hwmon.symbols.names.source_names import SourceName
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 
-_LEAST_SHARE, _LEAST_GAIN, _INWARDNESS = 0.01, 0.01, 1.3
+_LEAST_SHARE = 0.01
+_LEAST_GAIN = 0.01
+_INWARDNESS = 1.3
 _ALWAYS = 0.99
 _LEAST_CALL_NS = 2000
 """A probe takes about a twentieth of this."""
@@ -55,7 +57,9 @@ class Candidates:
     def __init__(
         self, names: PlaceNames, threads: Sequence[Weights], running: Weights | None, attached: bool
     ) -> None:
-        self._names, self._threads, self._attached = names, threads, attached
+        self._names = names
+        self._threads = threads
+        self._attached = attached
         self._total = sum(sum(weights.values()) for weights in threads)
         self._functions = {place: self._function(place) for place in names.of}
         files = {place.object for place in names.of}

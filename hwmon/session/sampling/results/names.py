@@ -78,7 +78,8 @@ class PlaceNames:
 
     def _inlined(self, heaviest_first: Iterable[CodePlace]) -> dict[CodePlace, list[SourceName]]:
         """What is inlined inside the C library or an OpenMP runtime would tell their users nothing."""
-        deadline, found = time.thread_time() + _SECONDS_FOR_INLINING, {}
+        deadline = time.thread_time() + _SECONDS_FOR_INLINING
+        found = {}
         for place in heaviest_first:
             if place.binary and not (is_c_library(place.object) or is_openmp_runtime(place.object)):
                 may_read = time.thread_time() < deadline

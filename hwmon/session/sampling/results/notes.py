@@ -14,8 +14,11 @@ from hwmon.session.sampling.taking.tasks import Tasks
 from hwmon.session.sampling.taking.thread import ThreadAccount
 from hwmon.symbols.unwinding.places import CodePlace
 
-_NOTABLE_UNNAMED, _NOTABLE_CUT_SHORT, _NOTABLE_KERNEL = 0.1, 0.02, 0.2
-_FEW_SAMPLES, _LEAST_UNSAMPLED_NS = 5, 20_000_000
+_NOTABLE_UNNAMED = 0.1
+_NOTABLE_CUT_SHORT = 0.02
+_NOTABLE_KERNEL = 0.2
+_FEW_SAMPLES = 5
+_LEAST_UNSAMPLED_NS = 20_000_000
 
 
 def about_taking(tasks: Tasks, rings: Rings, looks: SleeperLooks | None, log: NoteLog) -> None:
@@ -91,7 +94,8 @@ def _about_stacks(
             if stack[-1] is CUT:
                 last_reached[_cause_of_cut(stack[-2], names)] += count
     if last_reached.total() > max(_NOTABLE_CUT_SHORT * profile.samples, _FEW_SAMPLES):
-        share, cause = last_reached.total() / profile.samples, last_reached.most_common(1)[0][0]
+        share = last_reached.total() / profile.samples
+        cause = last_reached.most_common(1)[0][0]
         log.note("stacks-cut-short", f"{share:.0%} of the stacks are [cut short], most of them {cause}")
 
 

@@ -94,7 +94,8 @@ class Paths:
 
     def _frame(self, place: CodePlace) -> _Frame:
         named = self._names.of[place]
-        symbol, inlined = named.symbol, named.inlined
+        symbol = named.symbol
+        inlined = named.inlined
         if inlined[:1] == (named.function,) and symbol and "." in symbol.name:  # A clone, such as f.part.0.
             inlined = inlined[1:]
         calls = (
@@ -114,11 +115,14 @@ class Paths:
         role = openmp_role(named.symbol.name) if named.symbol else Role.UNKNOWN
         waits: str | None
         if calls and all(is_thread_start(call.object) for call in calls):
-            name, waits = BETWEEN_REGIONS, "condition"
+            name = BETWEEN_REGIONS
+            waits = "condition"
         elif role is Role.UNKNOWN or role in _TEAM_ROLES:
-            name, waits = OPENMP_BARRIER, "condition"
+            name = OPENMP_BARRIER
+            waits = "condition"
         else:
-            name, waits = named.label, _OPENMP_WAITS.get(role)
+            name = named.label
+            waits = _OPENMP_WAITS.get(role)
         return CallPath((*calls, PathStep(name, named.object)), waits)
 
 

@@ -9,9 +9,11 @@ from operator import attrgetter
 from hwmon.result import ProfileFunction, ProfileNode, WallSplit
 from hwmon.session.sampling.results.paths import PathStep
 
-MOST_NODES, _MOST_FUNCTIONS = 4000, 200
+MOST_NODES = 4000
+_MOST_FUNCTIONS = 200
 _FIELDS = {name: at for at, name in enumerate(WallSplit._fields)}
-_ON_CPU, _IDLE = len(_FIELDS), len(_FIELDS) + 1
+_ON_CPU = len(_FIELDS)
+_IDLE = len(_FIELDS) + 1
 
 
 class Times:
@@ -53,14 +55,17 @@ class _Branch:
     def __init__(self, call: PathStep) -> None:
         self.call = call
         self.children: dict[str, _Branch] = {}
-        self.cpu_ns = self.wall_ns = 0.0
+        self.cpu_ns = 0.0
+        self.wall_ns = 0.0
 
 
 def largest_nodes(by_path: dict[tuple[PathStep, ...], Times]) -> tuple[ProfileNode, ...]:
     """At most MOST_NODES, each before those below it. A node keeps the time of those left out."""
     root = _Branch(PathStep("", ""))
     for calls, times in by_path.items():
-        branch, cpu_ns, wall_ns = root, times.cpu_ns, times.wall_ns
+        branch = root
+        cpu_ns = times.cpu_ns
+        wall_ns = times.wall_ns
         for call in calls:
             branch.cpu_ns += cpu_ns
             branch.wall_ns += wall_ns
@@ -117,7 +122,8 @@ def largest_functions(by_path: dict[tuple[PathStep, ...], Times]) -> tuple[Profi
     wall = defaultdict[tuple[str, str], float](float)
     own = defaultdict[tuple[str, str], float](float)
     for calls, times in by_path.items():
-        cpu_ns, wall_ns = times.cpu_ns, times.wall_ns - times.idle_ns
+        cpu_ns = times.cpu_ns
+        wall_ns = times.wall_ns - times.idle_ns
         for key in {(call.name, call.object) for call in calls}:
             cpu[key] += cpu_ns
             wall[key] += wall_ns

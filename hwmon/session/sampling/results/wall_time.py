@@ -31,7 +31,8 @@ class WallTime:
             self._add(account, idle_in)
 
     def _add(self, account: ThreadAccount, idle_in: CallPath | None) -> None:
-        own, busy = Times(), defaultdict[Stack, float](float)
+        own = Times()
+        busy = defaultdict[Stack, float](float)
         for (stack, recorded), ns in account.times.items():
             path = self._paths.of(stack)
             is_idle = idle_in is not None and recorded != "cpu"
@@ -74,5 +75,6 @@ class WallTime:
             )
             for row, times, idle_in in zip(profile.threads, self._threads, self._idle_in, strict=True)
         )
-        tree, functions = largest_nodes(self._by_path), largest_functions(self._by_path)
+        tree = largest_nodes(self._by_path)
+        functions = largest_functions(self._by_path)
         return profile._replace(threads=threads, tree=tree, functions=functions)

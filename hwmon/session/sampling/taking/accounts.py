@@ -8,7 +8,8 @@ from hwmon.session.sampling.taking.teams import Teams
 from hwmon.session.sampling.taking.thread import ThreadAccount
 from hwmon.symbols.unwinding.places import CodePlace, Stack
 
-MOST_ENDED, MOST_STACKS = 2000, 40_000
+MOST_ENDED = 2000
+MOST_STACKS = 40_000
 _MOST_NAMES = 200
 _OTHER_NAMES = "(others)"
 _MOST_WEIGHT = 1e9
@@ -45,7 +46,8 @@ class Accounts:
             name = _OTHER_NAMES
         if name in self._by_name:
             self._by_name[name].add(account)
-            self._by_name[name].pid = self._by_name[name].tid = 0
+            self._by_name[name].pid = 0
+            self._by_name[name].tid = 0
         else:
             account.comm = name
             self._by_name[name] = account

@@ -17,16 +17,22 @@ from hwmon.kernel.sandbox import namespaces
 
 _WITH_TID_AND_TIME = perf.PERF_SAMPLE_TID | perf.PERF_SAMPLE_TIME
 _ABOUT_TASKS = perf.ATTR_TASK | perf.ATTR_COMM | perf.ATTR_MMAP | perf.ATTR_MMAP2 | perf.ATTR_SAMPLE_ID_ALL
-_LARGEST_RING, _LARGEST_WITHOUT_STACKS, _LARGEST_FOR_NEWS, _SPARE_RING = 8 << 20, 1 << 20, 512 << 10, 16 << 10
-_FOR_SAMPLES, _FOR_NEWS = 0.9, 0.04
+_LARGEST_RING = 8 << 20
+_LARGEST_WITHOUT_STACKS = 1 << 20
+_LARGEST_FOR_NEWS = 512 << 10
+_SPARE_RING = 16 << 10
+_FOR_SAMPLES = 0.9
+_FOR_NEWS = 0.04
 """Shares of the memory that may be locked. Sizes are rounded down to a power of two."""
-_MOST_STACK, _LEAST_STACK = 63 << 10, 512
+_MOST_STACK = 63 << 10
+_LEAST_STACK = 512
 _SAMPLES_IN_A_RING = 8
 _EVENTS_IN_A_BURST = 4096
 """Page faults can come quicker than samples are unwound, so a ring should hold those of 16 MB."""
 _SAMPLE_HEAD = 128 + 8 * len(arch.DWARF_IN_SAMPLE)
 _LARGEST_NEWS = 512
-_HEADER, _TID_AND_TIME = struct.Struct("IHH"), struct.Struct("4xIQ")
+_HEADER = struct.Struct("IHH")
+_TID_AND_TIME = struct.Struct("4xIQ")
 _SWITCH = struct.Struct("IH6xIQ")
 
 Record = tuple[int, int, int, int, memoryview | None]
@@ -71,7 +77,8 @@ class Rings:
         self.attrs = {
             cpu: _for_ring(attr, each.samples.size, with_stacks) for cpu, each in self.of_cpu.items()
         }
-        self.has_lost_samples = self.has_lost_news = False
+        self.has_lost_samples = False
+        self.has_lost_news = False
         self._offset = namespaces.own_clock_offset()
 
     def now(self) -> int:
@@ -83,7 +90,9 @@ class Rings:
 
         A later record may have a cause in a ring that has just been passed, so it stays for the next time.
         """
-        now, records, used = self.now(), list[Record](), []
+        now = self.now()
+        records = list[Record]()
+        used = []
         for cpu, (samples, news) in self.of_cpu.items():
             if waiting := samples.waiting():
                 self.has_lost_samples |= (
@@ -113,7 +122,8 @@ def _add_samples(samples: ring.Ring, waiting: int, now: int, records: list[Recor
 
 def _add_news(data: memoryview, now: int, records: list[Record]) -> int:
     """A server makes 100,000 switches in a second, so a run of those is read in one go."""
-    at, kinds = 0, data.cast("I")
+    at = 0
+    kinds = data.cast("I")
     while at < len(data):
         if kinds[at // 4] == ring.PERF_RECORD_SWITCH:
             for kind, flags, tid, when in _SWITCH.iter_unpack(

@@ -16,7 +16,8 @@ from hwmon.session.sampling.taking.thread import READY, RUNNING
 from hwmon.symbols.unwinding.places import Stack
 from hwmon.symbols.unwinding.walk import Walk
 
-_MOST_CALLS, _FEWEST_FOUND = 64, 5
+_MOST_CALLS = 64
+_FEWEST_FOUND = 5
 _MOST_BYTES = 64 << 10
 _WORTH_A_LOOK = 0.05
 """The share of a thread's periods that must have gone to the kernel."""
@@ -102,7 +103,8 @@ class KernelTime:
         # Threads that take turns on a CPU may swap their timers, so a late sample may be made up for.
         missed = max(self._missed + min(rest + 1, 0), 0)
         # Where CPUs are short, a thread that runs on during a look may be waiting for one that we hold up.
-        running, preempted = self._found[RUNNING], self._found[READY]
+        running = self._found[RUNNING]
+        preempted = self._found[READY]
         looks = preempted if 2 * preempted.total() > running.total() else running + preempted
         found = looks.total() - looks[()]
         in_calls = min(cpu_ns / self._period * found / looks.total(), missed) if found >= _FEWEST_FOUND else 0

@@ -13,7 +13,8 @@ from hwmon.session.sampling.taking.tasks import SampledThread, Tasks
 from hwmon.session.sampling.taking.teams import is_worker_between_bodies
 from hwmon.session.sampling.taking.thread import ASLEEP, Sleep
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.03
+_SHORTEST_PAUSE = 0.005
+_LONGEST_PAUSE = 0.03
 _PAUSE_PER_COST = 100
 """So looking takes a hundredth of a CPU, until that would make it too rare."""
 _SLOWING = 1.1
@@ -25,8 +26,11 @@ class SleeperLooks:
     """`is_refused` is set once the kernel has not let us see a thread's system call."""
 
     def __init__(self, tasks: Tasks, rings: Rings, is_gated: bool) -> None:
-        self._tasks, self._rings, self._is_gated = tasks, rings, is_gated
-        self._pause, self._cost = _SHORTEST_PAUSE, 0.0
+        self._tasks = tasks
+        self._rings = rings
+        self._is_gated = is_gated
+        self._pause = _SHORTEST_PAUSE
+        self._cost = 0.0
         self._looked_at = 0
         self._between_bodies: set[SampledThread] = set()
         self.is_refused = False
@@ -37,7 +41,8 @@ class SleeperLooks:
 
     def look(self, most: int = _MOST_IN_A_ROUND) -> None:
         """After the records have been read. A thread that sleeps on costs nothing after its first look."""
-        began, active = time.thread_time(), self._tasks.active
+        began = time.thread_time()
+        active = self._tasks.active
         due = list(active) if len(active) <= most else random.sample(list(active), most)
         interval_ns = round(1e9 * self._pause * max(len(active) / most, 1))
         times = (self._tasks.threads[tid].time for tid in due)
@@ -56,7 +61,8 @@ class SleeperLooks:
 
     def _look_at(self, thread: SampledThread, interval_ns: int) -> bool:
         """Whether it is worth another look, even if it is not switched before."""
-        tid, times = thread.account.tid, thread.time
+        tid = thread.account.tid
+        times = thread.time
         self._read_queue(thread)
         if thread.kernel and thread.kernel.has_looked:
             if times.state != ASLEEP:
@@ -77,7 +83,8 @@ class SleeperLooks:
         return False
 
     def _look_into(self, fd: int, thread: SampledThread, interval_ns: int) -> bool:
-        code, text = thread.process.code, os.pread(fd, 256, 0)
+        code = thread.process.code
+        text = os.pread(fd, 256, 0)
         code.begin_walk(thread.account.tid, time.monotonic_ns())
         if text.startswith(b"running"):
             if not (thread.kernel and thread.kernel.is_worth_a_look):
@@ -117,7 +124,8 @@ class SleeperLooks:
     def _move_waiting_workers(self) -> None:
         """One sleep may begin at a region's barrier, and go on through the serial code after it."""
         for thread in list(self._between_bodies):
-            sleep, times = thread.between_bodies, thread.time
+            sleep = thread.between_bodies
+            times = thread.time
             if not (sleep and times.seen and thread.account.tid in self._tasks.threads):
                 self._between_bodies.remove(thread)
             elif times.state == ASLEEP and (stack := thread.placed(sleep.stack)) != times.seen.stack:

@@ -41,7 +41,8 @@ class ProcessCode:
         memory: procfs.Memory | None = None,
     ) -> None:
         """With the `memory` of its tracer, it takes no descriptor, and must not be closed."""
-        self.tid, self._files = tid, files
+        self.tid = tid
+        self._files = files
         self.known: dict[int, CodePlace] = {}
         self._stack_time = 0
         self._mappings = list(mappings)

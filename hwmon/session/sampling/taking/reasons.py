@@ -103,7 +103,8 @@ CALLS = {
 }
 _DESCRIPTOR_COUNT = {"poll": 1, "ppoll": 1, "select": 0, "pselect6": 0}
 """Which argument it is. A poll of nothing is a sleep."""
-OPERATION_BITS, _PRIORITY_LOCKS = 127, (6, 13)
+OPERATION_BITS = 127
+_PRIORITY_LOCKS = (6, 13)
 
 
 def is_stopped(tid: int, number: int) -> bool:

@@ -11,8 +11,11 @@ from hwmon.kernel import perf, ring
 from hwmon.kernel.libc import PAGE_SIZE
 
 _USUAL_NS = 5_000
-_PERIOD_NS, _PERIODS = 100_000, 30
-_PAGES, _ROUNDS, _SLEEPS = 128, 3, 15
+_PERIOD_NS = 100_000
+_PERIODS = 30
+_PAGES = 128
+_ROUNDS = 3
+_SLEEPS = 15
 _LEAST_SWITCH_NS = 500
 
 
@@ -36,7 +39,8 @@ def sample_ns(attr: perf.Attr) -> float:
 
 def switch_ns(attr: perf.Attr) -> float:
     """What it adds to each of a thread's turns on a CPU to stop and start its timer, and to record both."""
-    bare, sampled = [], []
+    bare = []
+    sampled = []
     with contextlib.suppress(OSError):
         for _ in range(_ROUNDS):
             bare += _sleep_costs()
@@ -66,7 +70,8 @@ def _interruption(attr: perf.Attr) -> float:
 
 
 def _added_to_a_fault(attr: perf.Attr) -> float:
-    bare, sampled = [], []
+    bare = []
+    sampled = []
     for _ in range(_ROUNDS):
         bare += _fault_times()
         with _sampling(attr):

@@ -17,12 +17,15 @@ UNSAMPLED = CodePlace("", name=NOT_SAMPLED)
 """It stands for a whole stack that was never seen."""
 OMITTED = CodePlace("", name=LEFT_OUT)
 """It stands for frames that were dropped to save memory."""
-IN_KERNEL, NO_CODE = CodePlace(KERNEL, name=KERNEL), CodePlace(UNKNOWN)
+IN_KERNEL = CodePlace(KERNEL, name=KERNEL)
+NO_CODE = CodePlace(UNKNOWN)
 _REGISTERS = len(arch.DWARF_IN_SAMPLE)
 _64_BIT_TASK = 2
 _CONTEXT_MARKERS = (1 << 64) - 4096
-_SEARCHED_BYTES, _MOST_GUESSES = 16 << 10, 4
-_MOST_KEPT, _OUTER_KEPT = 2000, 8
+_SEARCHED_BYTES = 16 << 10
+_MOST_GUESSES = 4
+_MOST_KEPT = 2000
+_OUTER_KEPT = 8
 _PROLOGUE_BYTES = 96
 _RESERVING = re.compile(rb"\x48\x89\xe5.*?\x48(?:\x83\xec([\0-\x7f])|\x81\xec(...\0))", re.DOTALL)
 """x86-64's mov %rsp,%rbp, and then sub $N,%rsp."""
@@ -63,7 +66,8 @@ def walk_sample(code: ProcessCode, words: memoryview) -> Walk | None:
         return None
     size = words[1 + _REGISTERS]
     copied = words[2 + _REGISTERS + size // 8] if size else 0
-    copy, live = words[2 + _REGISTERS : 2 + _REGISTERS + copied // 8], LiveStack(code)
+    copy = words[2 + _REGISTERS : 2 + _REGISTERS + copied // 8]
+    live = LiveStack(code)
     walk = Walk(
         code.find, code.known, lambda number: words[1 + arch.DWARF_IN_SAMPLE[number]], live.word, copy
     )
@@ -83,7 +87,8 @@ def walk_sample(code: ProcessCode, words: memoryview) -> Walk | None:
 def join_to(walk: Walk, places: list[CodePlace], tops: list[int]) -> None:
     """Go on from an earlier, whole stack that had the walk's last call, at the same depth."""
     if walk.tops and walk.tops[-1] in tops:
-        inner, outer = len(walk.tops), tops.index(walk.tops[-1]) + 1
+        inner = len(walk.tops)
+        outer = tops.index(walk.tops[-1]) + 1
         if walk.places[inner - 1 :] == places[outer - 1 : outer + 1]:
             walk.places[inner:] = places[outer:]
             walk.tops[inner:] = tops[outer:]

@@ -39,9 +39,12 @@ class SampledProcess:
 
 class SampledThread:
     def __init__(self, process: SampledProcess, account: ThreadAccount, time: ThreadTime) -> None:
-        self.process, self.account, self.time = process, account, time
+        self.process = process
+        self.account = account
+        self.time = time
         self.kernel: KernelTime | None = None
-        self.queued_before = self.queue_read_at = 0
+        self.queued_before = 0
+        self.queue_read_at = 0
         """What the scheduler's count of its waits for a CPU was when we began, and when we last read it."""
         self.last_whole: tuple[list[CodePlace], list[int]] = [], []
         self.unwalkable_at: set[int] = set()
@@ -67,12 +70,16 @@ class Tasks:
     """`active` has the threads that may have run since the last look at them."""
 
     def __init__(self, files: SymbolFiles, kind: SampleKind) -> None:
-        self._files, self._sample_kind, self._period = files, kind, kind.period
+        self._files = files
+        self._sample_kind = kind
+        self._period = kind.period
         self.threads: dict[int, SampledThread] = {}
         self.active: set[int] = set()
         self.accounts = Accounts()
-        self.hears_births = self.is_counted = True
-        self.lost = self.heard_until = 0
+        self.hears_births = True
+        self.is_counted = True
+        self.lost = 0
+        self.heard_until = 0
         self.is_throttled = False
         self._processes: dict[int, SampledProcess] = {}
         self._in_kernel: dict[int, CodePlace] = {}
@@ -89,7 +96,9 @@ class Tasks:
             thread.queued_before = procfs.queued_ns(tid) or 0
 
     def hear(self, records: list[Record], now: int) -> None:
-        threads, active, self.heard_until = self.threads, self.active, now
+        threads = self.threads
+        active = self.active
+        self.heard_until = now
         for when, kind, flags, tid, body in records:
             if kind == ring.PERF_RECORD_SWITCH:
                 if thread := threads.get(tid):
@@ -103,7 +112,8 @@ class Tasks:
                 self.lost += body.cast("Q")[1]
                 self._lost_until = now
             elif kind == ring.PERF_RECORD_THROTTLE:
-                self.is_throttled, self._lost_until = True, now
+                self.is_throttled = True
+                self._lost_until = now
             else:
                 self._hear_news(when, kind, flags, body)
 
@@ -146,7 +156,8 @@ class Tasks:
         if pid not in self._processes:
             self._processes[pid] = SampledProcess(ProcessCode(tid, self._files))
             self._read_maps(self._processes[pid], since)
-        process, account = self._processes[pid], ThreadAccount(pid, tid, comm or UNKNOWN)
+        process = self._processes[pid]
+        account = ThreadAccount(pid, tid, comm or UNKNOWN)
         process.tids.add(tid)
         thread = self.threads[tid] = SampledThread(
             process, account, ThreadTime(state, since, self.is_counted)
@@ -163,9 +174,11 @@ class Tasks:
             process.teams = process.teams or Teams()
 
     def _add_sample(self, when: int, tid: int, words: memoryview, now: int) -> None:
-        address, pid = words[0], words[1] & 0xFFFFFFFF
+        address = words[0]
+        pid = words[1] & 0xFFFFFFFF
         thread = self.threads.get(tid) or self._new_thread(pid, tid, procfs.comm(tid), RUNNING, when)
-        process, code = thread.process, thread.process.code
+        process = thread.process
+        code = thread.process.code
         code.begin_walk(tid, when + self._clock_offset)
         is_known = address >= _KERNEL_HALF or address in code.known or code.is_code(address)
         if not is_known and process.maps_read_at < now:  # mremap has no record.
@@ -186,9 +199,11 @@ class Tasks:
                 thread.kernel.learn(stack, walk, is_asleep=False)
 
     def _walk(self, thread: SampledThread, words: memoryview) -> Walk | None:
-        code, chain = thread.process.code, words[:0]
+        code = thread.process.code
+        chain = words[:0]
         if self._sample_kind.has_frame_chain:
-            chain, words = words[1 : 1 + words[0]], words[1 + words[0] :]
+            chain = words[1 : 1 + words[0]]
+            words = words[1 + words[0] :]
         walk = walk_sample(code, words)
         if walk and walk.is_whole:
             thread.last_whole = walk.places, walk.tops
@@ -215,7 +230,9 @@ class Tasks:
         if not (thread := self.threads.pop(tid, None)):
             return
         self.active.discard(tid)
-        account, time, process = thread.account, thread.time, thread.process
+        account = thread.account
+        time = thread.time
+        process = thread.process
         if self._period:
             time.advance(when, RUNNING)
             account.add_exact_times(

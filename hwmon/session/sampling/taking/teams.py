@@ -28,11 +28,14 @@ class Teams:
         entry = _runtime_entry(stack)
         if entry is None:
             if tid == self._starter:
-                self._open, self._is_waiting = (), False
+                self._open = ()
+                self._is_waiting = False
             return stack
         body = _body(stack, entry)
         if not _is_worker(stack, entry):
-            self._starter, self._open, self._is_waiting = tid, stack[entry + 1 :], not body
+            self._starter = tid
+            self._open = stack[entry + 1 :]
+            self._is_waiting = not body
             if body:
                 self._callers[body] = self._open
             return stack

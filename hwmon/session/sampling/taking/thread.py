@@ -27,8 +27,15 @@ class ThreadTime:
     """
 
     def __init__(self, state: int, since: int, is_counted: bool) -> None:
-        self.state, self.since, self.is_counted = state, since, is_counted
-        self.cpu_ns = self.ready_ns = self.sleeps = self.slept_at = self.switches = self._asked_at = 0
+        self.state = state
+        self.since = since
+        self.is_counted = is_counted
+        self.cpu_ns = 0
+        self.ready_ns = 0
+        self.sleeps = 0
+        self.slept_at = 0
+        self.switches = 0
+        self._asked_at = 0
         self.state_when_asked: int | None = state
         self.waking_ns = 0
         """The part of its sleeps for which it had been woken, and waited for a CPU."""
@@ -38,7 +45,8 @@ class ThreadTime:
         self._brief_ns = 0
         self._slept_in: set[Stack] = set()
         self.seen: Sleep | None = None
-        self._seen_at = self._look_interval_ns = 0
+        self._seen_at = 0
+        self._look_interval_ns = 0
 
     def switched(self, when: int, flags: int) -> None:
         """A thread that was there before us may have been taken for running when it was ready, or asleep."""
@@ -51,7 +59,8 @@ class ThreadTime:
             self.state = RUNNING
             self.advance(when, READY)
         else:
-            self.state, self.slept_at = RUNNING, when
+            self.state = RUNNING
+            self.slept_at = when
             self.advance(when, ASLEEP)
 
     def advance(self, when: int, state: int) -> None:
@@ -73,7 +82,8 @@ class ThreadTime:
 
     def ask(self, when: int) -> None:
         """Have `state_when_asked` set to its state at that time, once the records have reached it."""
-        self._asked_at, self.state_when_asked = when, None
+        self._asked_at = when
+        self.state_when_asked = None
 
     def _add_sleep(self, until: int, length: int) -> None:
         self.sleeps += 1
@@ -93,7 +103,8 @@ class ThreadTime:
         """
         self.seen = sleep._replace(stack=shortened_if_many(sleep.stack, self._slept_in))
         self._slept_in.add(self.seen.stack)
-        self._seen_at, self._look_interval_ns = when, interval_ns
+        self._seen_at = when
+        self._look_interval_ns = interval_ns
 
     def asleep(self) -> Iterator[tuple[Sleep, float, float]]:
         """Each place, the time of its sleeps, and their number. A place may come twice."""
@@ -110,8 +121,12 @@ class ThreadAccount:
     """What is kept of a thread, or of several that have ended. `times` has ns by stack and cause."""
 
     def __init__(self, pid: int, tid: int, comm: str) -> None:
-        self.pid, self.tid, self.comm = pid, tid, comm
-        self.threads, self.sleeps, self.switches = 1, 0, 0
+        self.pid = pid
+        self.tid = tid
+        self.comm = comm
+        self.threads = 1
+        self.sleeps = 0
+        self.switches = 0
         self._ready_ns = 0
         self.samples: Counter[Stack] = Counter()
         self.lost_innermost: Counter[CodePlace] = Counter()
@@ -131,8 +146,10 @@ class ThreadAccount:
         return sum(ns for (_, its_cause), ns in self.times.items() if its_cause == cause)
 
     def rewrite(self, change: Callable[[Stack], Stack]) -> None:
-        samples, times = self.samples, self.times
-        self.samples, self.times = Counter(), defaultdict(float)
+        samples = self.samples
+        times = self.times
+        self.samples = Counter()
+        self.times = defaultdict(float)
         for stack, count in samples.items():
             self.samples[change(stack)] += count
         for (stack, cause), ns in times.items():
@@ -157,7 +174,8 @@ class ThreadAccount:
             weights[stack] = weights.get(stack, 0) + periods
         if not weights:
             weights[(IN_KERNEL,) if time.cpu_ns > 3 * period else (UNSAMPLED,)] = 1
-        total, rest_ready = sum(weights.values()), time.ready_ns - self._ready_ns
+        total = sum(weights.values())
+        rest_ready = time.ready_ns - self._ready_ns
         for stack, weight in weights.items():
             self.times[stack, "cpu"] += time.cpu_ns * weight / total
             if rest_ready:

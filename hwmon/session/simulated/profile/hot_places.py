@@ -21,7 +21,9 @@ class HotPlaces:
     def __init__(
         self, events: EventParts, labels: Mapping[SourceFunction, str], binaries: Mapping[str, Binary]
     ) -> None:
-        self._events, self._labels, self._binaries = events, labels, binaries
+        self._events = events
+        self._labels = labels
+        self._binaries = binaries
         self._first = next(iter(events))
 
     def top(self, own: OwnCosts, most: int) -> tuple[Hotspot, ...]:

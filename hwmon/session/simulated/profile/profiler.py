@@ -30,7 +30,8 @@ class SimulatedProfiler:
                 "with --simulate, a profile is of the whole command, so it cannot go with -f. Run the "
                 "profile first, and then -f with the functions that it names."
             )
-        self._sampling, self._events = sampling, events
+        self._sampling = sampling
+        self._events = events
         self._first = next(iter(events))
         self._files = SymbolFiles(plan.symbol_files, listener)
         self._binaries: dict[str, Binary] = {}

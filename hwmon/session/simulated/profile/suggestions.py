@@ -31,7 +31,8 @@ class Suggester:
         callees: Mapping[SourceFunction, Set[SourceFunction]],
         total: int,
     ) -> None:
-        self._costs, self._total = costs, total
+        self._costs = costs
+        self._total = total
         large = [each for each, cost in costs.items() if cost > _LEAST_SHARE * total and is_own(each)]
         self._below = {function: reachable(callees, callees.get(function, ())) for function in large}
         # Of two that cost the same, the caller comes first.
