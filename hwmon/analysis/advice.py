@@ -65,7 +65,10 @@ def _overhead_warnings(regions: Sequence[Region]) -> Iterator[Note]:
 
 
 def _own_shares(region: Region) -> str:
-    """Empty if they are small. That of a time is a floor, since probes can cost more than their own time."""
+    """hwmon's shares of the region's counts in words, or nothing if they are small.
+
+    The share of a time is a floor, since probes can cost more than their own time.
+    """
     if not region.own_cost:
         return ""
     total = region.total

@@ -26,7 +26,7 @@ ThreadId = tuple[int | None, int, int]
 
 
 def taking_part(threads: Sequence[Thread]) -> list[Thread]:
-    """Those that entered. Where threads count without entering, all but idle helpers such as MPI's."""
+    """The threads that entered. Where threads count without entering, all but idle helpers such as MPI's."""
     times = list(map(cpu_time, threads))
     least = _IDLE_SHARE * max((time or 0 for time in times), default=0)
     return [
@@ -59,7 +59,7 @@ def over_threads(region: Region) -> Mapping[str, Spread]:
 
 
 def _useful_ns(thread: Thread) -> int:
-    """The others wait while it has no CPU, and that must not pass for communication."""
+    """Its work, plus its time without a CPU. The others wait meanwhile, and that is not communication."""
     work_ns = thread.work_ns or 0
     split = thread.wall_split
     unexplained_ns = max(thread.wall_ns - work_ns - (thread.wait_ns or 0), 0)
@@ -89,7 +89,7 @@ def _largest_over_mean(spreads: Mapping[str, Spread]) -> dict[str, float]:
 
 
 def threads_that_wait(result: Result) -> set[ThreadId]:
-    """Those that any region shows to be of an OpenMP team or an MPI job."""
+    """The threads that any region shows to be of an OpenMP team or an MPI job."""
     regions = (region for region in result.regions if region.total.wait_ns)
     return {id_of(thread) for region in regions for thread in region.threads if thread.wait_ns}
 
@@ -116,7 +116,7 @@ def is_parallel(region: Region, waiting: Collection[ThreadId]) -> bool:
 
 
 def efficiencies(region: Region) -> dict[str, float]:
-    """Those of POP, for a parallel region. A single thread or rank cannot tell them."""
+    """The POP model's efficiencies of a parallel region, by name. One thread or rank alone has none."""
     spreads = over_threads(region)
     work, useful, whole = map(spreads.get, (WORK, USEFUL, USEFUL_AND_WAIT))
     if not work or work.n < 2 or work.max <= 0:
@@ -132,7 +132,7 @@ def efficiencies(region: Region) -> dict[str, float]:
 
 
 def imbalance_without_helpers(region: Region, event: str) -> float | None:
-    """As the metric EVENT-imbalance, whose mean is over all threads."""
+    """The metric EVENT-imbalance, but over only the threads that take part."""
     over_all = region.total.metrics.get(f"{event}-imbalance")
     if over_all is None or not region.threads:
         return over_all
@@ -155,7 +155,7 @@ def workers(region: Region) -> list[Busiest]:
 
 
 def busiest(region: Region) -> Busiest | None:
-    """Of several threads that take part. None if the runs of a mean had different ones."""
+    """The thread that worked longest, if several take part. None if the runs of a mean had different ones."""
     work = over_threads(region).get(WORK)
     found = max(workers(region), key=lambda row: row.work_ns, default=None)
     if not (found and work) or work.n < 2:
@@ -181,7 +181,7 @@ def saving_ns(region: Region) -> float:
 
 
 def without_threads(result: Result) -> Result:
-    """What imbalance needs of the threads' rows stays in the totals."""
+    """The result without its threads' rows. What imbalance needs of them stays in the totals."""
     return result._replace(
         regions=tuple(map(_only_totals, result.regions)),
         profile=result.profile and result.profile._replace(threads=()),
@@ -206,7 +206,7 @@ def _only_totals(region: Region) -> Region:
 
 
 def pool(parts: Sequence[Mapping[str, Spread]]) -> dict[str, Spread]:
-    """Over all the threads of the parts together."""
+    """Each figure's spread over all the threads of the parts together."""
     pooled = {}
     for name in all_keys(parts):
         spreads = [part[name] for part in parts if name in part and part[name].n > 0]

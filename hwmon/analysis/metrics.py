@@ -25,7 +25,7 @@ class _Calculator:
         self._formulas = formulas(list(scopes), request)
 
     def has_nothing_for(self, region: Region) -> bool:
-        """So it is for most regions of a large glob, since they never ran."""
+        """Whether the region can have no metric. Most of a large glob's cannot, since they never ran."""
         total = region.total
         has_figures = total.wall_ns or any(count.value is not None for count in total.counts.values())
         return not (has_figures or total.metrics or self._formulas)

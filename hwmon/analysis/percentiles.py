@@ -51,7 +51,7 @@ def _share_up_to(limit: float, values: Sequence[float], shares: Sequence[float])
 
 
 def pool_calls(merged: Total, parts: Sequence[Total]) -> Total:
-    """With the histogram, percentiles and slowest calls of all the parts' calls, if each part has them."""
+    """Give `merged` the histogram, percentiles and slowest calls of all the parts, if each part has them."""
     parts = [part for part in parts if part.wall_per_call]
     calls: Counter[tuple[int, int]] = Counter()
     for low, high, number in (bucket for part in parts for bucket in part.wall_histogram):

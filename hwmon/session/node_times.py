@@ -11,7 +11,7 @@ from hwmon.result import Busiest, Node, Status
 
 
 def with_thread_times(nodes: Sequence[Node], table: ThreadTable) -> tuple[Node, ...]:
-    """Once the rows are closed."""
+    """The nodes with those times filled in. The threads' rows must be closed."""
     entered: dict[RegionPath, list[ThreadRow]] = {node.path: [] for node in nodes}
     for row in (row for row in table.rows if row.status is not Status.NOT_COUNTED):
         for path, (calls, cost) in row.tallies.tree.nodes.items():

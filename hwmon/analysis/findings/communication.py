@@ -27,7 +27,10 @@ _CAUSES_OUTSIDE_WAITS = ("io", "poll", "sleep", "runnable")
 
 
 def communication(teamwork: Teamwork, with_efficiencies: bool) -> Iterator[tuple[float, Finding]]:
-    """With the time that even the thread that waits least would save, on a machine with CPUs to spare."""
+    """Yield the finding, if there is one, after the time that it could save.
+
+    That is what even the thread that waits least would save, on a machine with CPUs to spare.
+    """
     longest_ns = max(work_of(region).max + _loss_ns(region) for region in teamwork.parallel)
     least_ns = max(_NOTABLE_AMONG_REGIONS * longest_ns, _LEAST_LOSS_NS)
     losses = [
@@ -76,12 +79,12 @@ def _notable_loss_ns(teamwork: Teamwork, region: Region) -> float:
 
 
 def _whole_ns(total: Total) -> int:
-    """A worker's wait at a closing barrier lies outside its wall time."""
+    """The time that the waiting is a share of. A closing barrier lies outside a worker's wall time."""
     return max(total.wall_ns, (total.work_ns or 0) + (total.wait_ns or 0), 1)
 
 
 def _only_waits(region: Region) -> bool:
-    """As MPI_Allreduce does, if it is given to -f."""
+    """Whether the region does little but wait, as MPI_Allreduce does if it is given to -f."""
     return (region.total.work_ns or 0) < _NOTABLE_AMONG_REGIONS * (region.total.wait_ns or 0)
 
 
@@ -90,7 +93,7 @@ def _is_crowded(region: Region) -> bool:
 
 
 def _library(result: Result, region: Region) -> str:
-    """Both wait in the same way, so only who waits tells them apart."""
+    """Whether it waits in MPI or in OpenMP. Their waits look alike, so this goes by who waits."""
     processes = [(worker.rank, worker.pid) for worker in balance.workers(region)]
     is_job = result.machine.rank is not None or any(rank is not None for rank, _ in processes)
     threads = work_of(region).n
@@ -142,7 +145,7 @@ def _cause_and_step(result: Result, region: Region, loss_ns: float, library: str
 
 
 def _off_cpu_ns(row: Thread | Total) -> int:
-    """Outside its waits, and not by hwmon's doing."""
+    """The row's time off the CPU that is outside its waits in OpenMP or MPI, and not hwmon's doing."""
     if row.work_ns is None:
         return 0
     return row.wall_ns - row.work_ns - (row.wait_ns or 0) - (row.held_ns or 0)

@@ -25,7 +25,7 @@ class _Excess(NamedTuple):
 
 
 def imbalance(result: Result) -> Iterator[Finding]:
-    """The one that would save more time comes first."""
+    """The findings of uneven work and of communication. The one that would save more time comes first."""
     teamwork = Teamwork(result)
     if teamwork.parallel:
         found = list(_uneven_work(teamwork))
@@ -45,14 +45,14 @@ def _uneven_work(teamwork: Teamwork) -> Iterator[tuple[float, Finding]]:
 
 
 def _saving_ns(region: Region) -> float:
-    """What perfect balance would take off the busiest thread."""
+    """What perfect balance would save, without hwmon's part. It is 0 unless the imbalance is notable."""
     if region.total.metrics.get(WORK_IMBALANCE, 1) < _NOTABLE_IMBALANCE:
         return 0
     return saving_ns(region) * _programs_share(region)
 
 
 def _programs_share(region: Region) -> float:
-    """Of its work. hwmon's probes are in the work, as its stops are not."""
+    """The share of the region's work that is not hwmon's probes. hwmon's stops are not in the work."""
     probes = (region.overhead_ns or 0) - (region.total.held_ns or 0)
     return max(1 - probes / max(region.total.work_ns or 0, 1), 0)
 
@@ -107,7 +107,7 @@ def _innermost_cause(teamwork: Teamwork, region: Region, late: Busiest | None) -
 
 
 def _caller(result: Result, cause: _Excess, late: Busiest | None) -> str:
-    """Of a function that has several, the one under which most of the extra work lies."""
+    """The words that name the caller with most of the extra work, if the function has several callers."""
     least_ns = _MINOR_CALLER * (cause.region.total.work_ns or 0)
     nodes = [n for n in result.tree if n.path[-1] == cause.region.name and (n.work_ns or 0) > least_ns]
     if not late or len({node.path[-2:] for node in nodes}) < 2:

@@ -36,7 +36,7 @@ def _others_named(names: Collection[str], regions: Sequence[Region], but: Region
 
 
 def work_of(region: Region) -> Spread:
-    """Over the threads that take part. Totals that were saved without it pass for one thread's."""
+    """The spread of the work over the threads that take part. A total without it counts as one thread."""
     return balance.over_threads(region).get(balance.WORK) or spread_of_one(region.total.work_ns or 0)
 
 
@@ -58,7 +58,7 @@ def percent(share: float, region: Region) -> str:
 
 
 def efficiency_sentence(region: Region, subject: Region) -> str:
-    """It is empty if they are not all known. `subject` is the region that the finding begins with."""
+    """State the region's efficiencies, if all are known. `subject` is the finding's first region."""
     found = balance.efficiencies(region)
     if balance.PARALLEL_EFFICIENCY not in found:
         return ""

@@ -41,11 +41,11 @@ from hwmon.result import (
 class Combination(ABC):
     @abstractmethod
     def amount(self, values: Sequence[int]) -> int:
-        """Of what adds up over threads, such as their time. It is 0 for a row that is missing."""
+        """Combine a figure that adds up over threads, such as their time. A missing row gives 0."""
 
     @abstractmethod
     def duration(self, values: Sequence[int]) -> int:
-        """Of a stretch of time, from the results that know it."""
+        """Combine a stretch of time, such as the elapsed time, from the results that know it."""
 
     @abstractmethod
     def count(self, rows: Sequence[Thread | Total | Shared | None], event: str) -> Count: ...
@@ -54,22 +54,22 @@ class Combination(ABC):
         return self.amount(values)
 
     def rates(self, values: Sequence[Mapping[str, float]]) -> dict[str, float]:
-        """Of figures for each call."""
+        """Combine figures that are for one call each."""
         return mean_of_each(values)
 
     def metrics(self, values: Sequence[Mapping[str, float]]) -> dict[str, float]:
-        """None, where they must be worked out again from the counts."""
+        """Combine the rows' metrics. By default they are dropped, to be worked out again from the counts."""
         return {}
 
     def wall_per_call(self, totals: Sequence[Total]) -> WallPerCall | None:
-        """None, where the parts do not tell it."""
+        """Combine the percentiles of the calls' times, or return None where the parts do not tell them."""
         return None
 
     def locks(self, results: Sequence[Result]) -> tuple[Lock, ...]:
         return ()
 
     def with_causes(self, merged: Total, rows: Sequence[Thread | Total | None]) -> Total:
-        """With what explains the wall time of `rows`."""
+        """`merged`, with the split of the wall time and the places of sleep of `rows`."""
         split, estimated = combine_splits(rows, self.amount)
         if not split:
             return merged
@@ -78,11 +78,11 @@ class Combination(ABC):
         return merged._replace(wall_split=split, estimated_parts=estimated, blocked_in=blocked_in)
 
     def active(self, values: Sequence[int]) -> int | None:
-        """Of the time with any thread in a node, which is 0 where the node is missing."""
+        """Combine the time with any thread in a node, which is 0 where the node is missing."""
         return self.duration(values)
 
     def with_balance(self, merged: Node, nodes: Sequence[Node | None]) -> Node:
-        """With the spread of its work and its busiest thread. Each of `nodes` has that spread."""
+        """`merged`, with the spread of its work and its busiest thread. Each of `nodes` has that spread."""
         return merged
 
     def threads(self, regions: Sequence[Region]) -> tuple[Thread, ...]:
@@ -91,7 +91,10 @@ class Combination(ABC):
         return tuple(self._thread([own.get(key) for own in by_key], events) for key in all_keys(by_key))
 
     def result(self, results: Sequence[Result]) -> Result:
-        """It ends as the first one that did not succeed. The notes and the profile are the first one's."""
+        """Combine whole results.
+
+        The exit is that of the first that failed, and the notes and the profile are the first one's.
+        """
         results = throttled_alike(results)
         return self._with_slowdown(results)._replace(
             exit=next((result.exit for result in results if result.exit != Exit(0, None)), results[0].exit),
@@ -133,7 +136,7 @@ class Combination(ABC):
         )
 
     def slowed(self, results: Sequence[Result]) -> Sequence[Result]:
-        """Of those that know hwmon's cost, the ones whose mean stands for all."""
+        """Choose, among the results that know hwmon's cost, those whose mean slowdown stands for all."""
         return results
 
     def _with_slowdown(self, results: Sequence[Result]) -> Result:

@@ -138,7 +138,7 @@ def _percentiles_differ(regions: Sequence[Region]) -> bool:
 
 
 def _labelled(result: Result, rank: int) -> Result:
-    """With its rank on each thread, and its host on each CPU or socket. One that was merged keeps its own."""
+    """Put the rank on each thread, and the host on each CPU or socket. A merged result keeps its own."""
 
     def label(region: Region) -> Region:
         own_total = region.total._replace(wall_histogram=(), slowest_calls=())
@@ -223,7 +223,11 @@ class _Sum(Combination):
 
 
 def _per_thread(regions: Sequence[Region]) -> dict[str, Spread]:
-    """Needed only if some lack their threads' rows, and known only if those have it instead."""
+    """The spreads over all ranks' threads.
+
+    They are needed only if some ranks were saved without their threads' rows, and known only if those have
+    spreads instead.
+    """
     rowless = [region for region in regions if not region.threads and not never_ran(region.total)]
     if not rowless or not all(region.total.per_thread for region in rowless):
         return {}

@@ -64,7 +64,7 @@ def join_passes(results: Sequence[Result]) -> Result:
 
 
 def _numbered(results: Sequence[Result]) -> list[Result]:
-    """With its run on each of the slowest calls."""
+    """The results, with the number of its run on each of the slowest calls."""
 
     def numbered(region: Region, run: int) -> Region:
         slowest = tuple(call._replace(run=run) for call in region.total.slowest_calls)
@@ -77,7 +77,7 @@ def _numbered(results: Sequence[Result]) -> list[Result]:
 
 
 def _with_common_ids(results: Sequence[Result]) -> list[Result]:
-    """With the ids on each node's busiest thread that this thread's row has in the mean."""
+    """Give each node's busiest thread the ids that its row has in the mean, since ids differ in each run."""
     first_rows: dict[tuple[int | None, int], Thread] = {}
     renamed = []
     for result in results:

@@ -39,7 +39,7 @@ def combine_places(parts: Sequence[Sequence[Blocked]], amount: Amount) -> tuple[
 
 
 def average_locks(runs: Sequence[Sequence[Lock]], mean: Amount) -> tuple[Lock, ...]:
-    """Each keeps the address and pid of the first run that has it."""
+    """The mean of each lock over the runs. It keeps the address and pid of the first run that has it."""
     named_alike: dict[tuple[int | None, str | None], list[dict[int, Lock]]] = {}
     for run, locks in enumerate(runs):
         for lock in locks:

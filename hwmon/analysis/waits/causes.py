@@ -29,7 +29,7 @@ def cause_of(blocked: Blocked) -> str:
 
 
 def waits_of(region: Region, row: Total | SlowCall) -> list[CausedWait]:
-    """Longest first. `row` is the region's total, or one of its calls."""
+    """The row's waits, the longest first. `row` is the region's total, or one of its calls."""
     if not row.wall_split:
         return []
     times = _without_parallel_waits(region, row.wall_split, row.blocked_in)._asdict()
@@ -51,7 +51,11 @@ def waits_of(region: Region, row: Total | SlowCall) -> list[CausedWait]:
 
 
 def _without_parallel_waits(region: Region, split: WallSplit, places: Sequence[Blocked]) -> WallSplit:
-    """They are under `condition`, or under `lock` where the threads spin for one, and so have no place."""
+    """The split without the waits in OpenMP and MPI.
+
+    Those are under `condition`, or under `lock` where the threads spin for one, and so have no place of
+    sleep.
+    """
     parallel_ns = region.total.wait_ns or 0
     slept_for_locks = sum(blocked.wall_ns for blocked in places if blocked.reason == "lock")
     spun_for_locks = min(max(parallel_ns - split.condition, 0), max(split.lock - slept_for_locks, 0))
@@ -75,7 +79,7 @@ def by_wording(places: Sequence[Blocked]) -> list[Blocked]:
 
 
 def locks_of(locks: Sequence[Lock], region: Region) -> list[Lock]:
-    """Those that the region waited for, each with its wait in that region, longest first."""
+    """The locks that the region waited for, each with its wait in that region, longest first."""
     name = region.name or ""
     own = (lock._replace(wait_ns=lock.regions[name]) for lock in locks if lock.regions.get(name))
     return sorted(own, key=lambda lock: -lock.wait_ns)

@@ -135,7 +135,7 @@ def _scaled(parts: Sequence[float], wall_ns: int) -> WallSplit:
 
 
 def explain(region: Region, call: SlowCall, usual: UsualCall | None) -> Explanation | None:
-    """None if the call is much like a usual one, or if its time was not split."""
+    """Say why a call was slow. None if it is much like a usual one, or if its time was not split."""
     if not (usual and call.wall_split) or call.wall_ns < _NOTABLY_SLOWER * usual.wall_ns:
         return None
     spent = call.wall_split._asdict()
@@ -170,7 +170,7 @@ def _wait(call: SlowCall, cause: str, usually: Mapping[str, int], blocked: Block
 
 
 def _inner_difference(call: SlowCall, usual: UsualCall, extra_ns: int) -> str:
-    """Empty unless one inner region has most of the extra time."""
+    """The words about the inner region that has most of the extra time. Empty if none has."""
     usual_calls, usual_ns = _sums(usual.inside)
     grown = {inner: inner.wall_ns - usual_ns[inner.name] for inner in call.inside}
     most = max(grown.values(), default=0)

@@ -61,7 +61,7 @@ _TAIL_CALLED_BY = {
 
 
 def words_of(function: str) -> list[str]:
-    """In lower case: LWLockAcquire has lw, lock and acquire."""
+    """The words of a name, in lower case: LWLockAcquire has lw, lock and acquire."""
     return [word.lower() for word in _WORD.findall(function)]
 
 
@@ -74,7 +74,7 @@ def _only_waits(function: str) -> bool:
 
 
 def own_functions(path: Sequence[str]) -> list[str]:
-    """Those of the program that have a name, innermost first."""
+    """The path's functions that are the program's own and have a name, innermost first."""
     names = (name for name in reversed(path) if not name.startswith("[") and not is_library(name))
     return list(dict.fromkeys(names))
 
@@ -123,7 +123,7 @@ def call_name(blocked: Blocked) -> str:
 
 
 def place(blocked: Blocked) -> str:
-    """As "epoll_wait, from ProcSleep in XactLockTableWait"."""
+    """Name a place of sleep, as "epoll_wait, from ProcSleep in XactLockTableWait"."""
     origin = _origin(blocked.call, blocked.path)
     return f"{call_name(blocked)}, from {origin}" if origin else call_name(blocked)
 

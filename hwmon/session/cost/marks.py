@@ -63,7 +63,7 @@ class Marker:
         return found
 
     def slowest_calls(self, total: Total) -> tuple[SlowCall, ...]:
-        """With their counts marked where those of all calls are."""
+        """The total's slowest calls, with each count marked approximate where the total's is."""
         marked = {e for e, count in total.counts.items() if e in self._timed and count.status is _APPROXIMATE}
         if not marked:
             return total.slowest_calls

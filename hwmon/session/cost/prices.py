@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from hwmon.triggers.backend import EngineCost
 
 CPU_MARGIN = 1.5
+"""How many times its price hwmon may cost on a CPU. A trial run has the caches to itself."""
 WAIT_MARGIN = 2
-"""How many times its price hwmon may cost, on a CPU and off it. A trial run has the caches to itself."""
+"""The same for the time off the CPU."""
 
 _OVERLAP_NS = 200
 _OVERLAP_IN_MEMORY_NS = 1000
@@ -28,7 +29,7 @@ _USUAL_STOP_NS = 25_000
 _USUAL_TRAP_NS = 50_000
 _WORTH_A_FAULT_TRIAL = 1000
 _USUAL_EVENT_NS = {False: 130, True: 700}
-"""By whether the thread is patched."""
+"""What the kernel takes to count one event, by whether the thread is patched."""
 _WAITING_SHARE = 0.75
 """Of a stop that was not measured more closely, the part that the thread spends off the CPU."""
 _LOOP_FACTOR = 2
@@ -135,7 +136,7 @@ class Prices:
                 self._stop_ns = _LOOP_FACTOR * stop_probe.stop_ns()
 
     def of(self, row: ThreadRow, hits: Mapping[str, float], traps: float = 0, stops: float = 0) -> Added:
-        """So many of a thread's hits by engine, stops at hooks, and bare stops."""
+        """Price so many of a thread's `hits` by engine, stops at hooks (`traps`), and bare `stops`."""
         thread = row.tallies
         prices = [(n, self._hit_ns(engine)) for engine, n in hits.items() if n]
         if traps:
@@ -168,11 +169,11 @@ class Prices:
         return sum(map(words.__getitem__, self._event_words)) if words else 0
 
     def counted_per_hit(self, engine: str) -> Mapping[str, float]:
-        """By event. It is also what a call of an empty function counts."""
+        """What one hit adds to each event. It is also what a call of an empty function counts."""
         return cost.overhead if (cost := self._engine_cost(engine)) else {}
 
     def _hit_ns(self, engine: str) -> tuple[float, float]:
-        """Where no probe can run, the usual price is nearer the truth than nothing."""
+        """A hit's time, and the part of it off the CPU. Where no trial can run, it has the usual price."""
         cost = self._engine_cost(engine)
         return (cost.ns_per_hit, cost.wait_ns) if cost else _split(_USUAL_TRAP_NS)
 

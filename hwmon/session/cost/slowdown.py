@@ -8,11 +8,13 @@ from hwmon.result import Result, Status
 from hwmon.session.cost.prices import Added, overlap_ns, usual_loss_ns
 
 _HIT_ERROR = 0.05
+"""A remainder below this share of the hits' cost is noise."""
 _HOLD_ERROR = 0.005
-"""The shares of the hits' cost, and of the time that a thread was held, below which a remainder is noise."""
+"""So is one below this share of the time that a thread was held."""
 _CPU_DOUBT = 0.3
+"""By this share hwmon may have added more time on a CPU than estimated."""
 _WAIT_DOUBT = 1.0
-"""How much more than estimated hwmon may have added: on a CPU, and in waits."""
+"""The same for the time in waits."""
 _BRIEF = 8
 """A call is brief if it takes less than so many times what a reading may cost in overlap."""
 _SWITCH_NS = 1000
@@ -24,7 +26,7 @@ _NOTICEABLE = 0.05
 
 
 class Slowdown(NamedTuple):
-    """In nanoseconds. `added` leaves out `setup`, and `alone` is what remains of the thread's life."""
+    """A thread's life in nanoseconds: hwmon's `setup`, what else hwmon `added`, and what it takes `alone`."""
 
     added: float
     setup: float

@@ -29,7 +29,7 @@ class Lateness:
             self._of_others[row] = added, added / max(added + all_cpu - row.cpu_ns, 1)
 
     def most_in(self, row: ThreadRow, wall_ns: int, cpu_ns: int) -> float:
-        """Of so much of a thread's time."""
+        """The most of a stretch of the thread's time that it may have slept for threads that hwmon slowed."""
         added, share = self._of_others[row]
         if not added:
             return 0

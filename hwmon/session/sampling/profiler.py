@@ -133,7 +133,7 @@ class Profiler:
         self._tasks.end(sampler.tid, self._rings.now())
 
     def switch(self, on: bool) -> None:
-        """The gate's call."""
+        """The gate calls this when counting is switched on or off."""
         for sampler in self._samplers:
             sampler.switch(on)
         self._read()
@@ -150,7 +150,7 @@ class Profiler:
         self._run.poller.after(self._looks.next_pause(), self._look)
 
     def stop(self) -> None:
-        """Before the target is let go. A sleep that is not over yet gets its path now."""
+        """Call it before the target is let go. A sleep that is not over yet gets its path now."""
         self._read()
         if self._looks:
             self._looks.look(most=len(self._tasks.threads) or 1)
@@ -158,7 +158,7 @@ class Profiler:
         self._own_cpu_ns = time.thread_time_ns() - self._own_cpu_ns
 
     def so_far(self) -> Profile:
-        """Only the hot functions, for an interval."""
+        """The profile for an interval's report, which has only the hot functions."""
         self._read()
         samples = innermost(self._tasks.all_accounts())
         self._names_so_far.add(samples)
@@ -186,7 +186,10 @@ class Profiler:
         return profile._replace(user_only=self._is_user_only, attached=bool(self._run.plan.pids))
 
     def has_brief_turns(self) -> bool:
-        """Then each switch also delays whoever waits for the thread, by more than a trial can tell."""
+        """Whether a thread leaves its CPU very often.
+
+        Each switch then also delays whoever waits for the thread, by more than a trial can tell.
+        """
         return any(
             account.switches > _MANY_SWITCHES and account.time_in("cpu") < _BRIEF_TURN_NS * account.switches
             for account in self._tasks.accounts
@@ -218,7 +221,10 @@ class Profiler:
 
 
 def _time() -> tuple[str, perf.Attr, int]:
-    """With the kernel's part, if this user may sample that."""
+    """The name, settings and period of the event for time.
+
+    It includes the kernel if this user may sample that.
+    """
     period = round(_PERIOD_OF_TIME * max((os.cpu_count() or 1) / _CPUS_AT_FULL_RATE, 1))
     try:
         os.close(perf.open_event(_TIME, 0))
@@ -228,7 +234,7 @@ def _time() -> tuple[str, perf.Attr, int]:
 
 
 def _allowed_cpus(plan: Plan) -> set[int]:
-    """Those on which the target may run at first. An MPI rank often has one of a hundred."""
+    """The CPUs on which the target may run at first. An MPI rank often has one of a hundred."""
     online = set(sysfs.online_cpus())
     if plan.events.cpus is not None:
         return online.intersection(plan.events.cpus) or online

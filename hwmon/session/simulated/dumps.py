@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 Costs = Counter[str]
-"""By callgrind's name for each event."""
+"""Counts, by callgrind's name for each event."""
 EventParts = Mapping[str, Sequence[str]]
 """For each event, those of callgrind that add up to it."""
 
@@ -49,7 +49,7 @@ def read_dump(path: Path) -> Dump | None:
 
 
 def parse_dump(text: str) -> Dump | None:
-    """None if it is cut short, as by a kill or a full disk."""
+    """Returns None if the text is cut short, as by a kill or a full disk."""
     fields = dict(_FIELD.findall(text.partition("\nsummary:")[0]))
     totals = _TOTALS.match(text, max(text.rfind("\ntotals:"), 0))
     if not totals or len(fields) < 3:

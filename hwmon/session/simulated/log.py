@@ -12,7 +12,7 @@ _REQUESTS = {
     b"client request: code 43540002,": "CALLGRIND_TOGGLE_COLLECT",
     b": instrumentation switched OFF": STOP,
 }
-"""Those that lose counts. A dump loses none, and a start does nothing unless there was a stop."""
+"""The requests that lose counts. A dump loses none, and a start does nothing unless there was a stop."""
 _CHATTER = re.compile(rb"^(?:--\d+-- (?!WARNING)|0x\w+: |client request: ).*\n", re.MULTILINE)
 _PREFIX = re.compile(r"^(==|--|\*\*)\d+\1 ?", re.MULTILINE)
 _CHUNK = _MOST_KEPT = 1 << 20

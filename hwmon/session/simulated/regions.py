@@ -55,11 +55,11 @@ class RegionFinder:
 
     @property
     def regions(self) -> dict[str, SimulatedRegion]:
-        """In the order of the options."""
+        """The regions by name, in the order of the options."""
         return dict(sorted(self._regions.items(), key=lambda item: self._locations.index(item[1].location)))
 
     def add(self, shares: Sequence[ThreadDumps]) -> None:
-        """The threads of one program."""
+        """Add the dumps of one program's threads to their sums for each region."""
         if not self._locations:
             return
         paths = {path for share in shares for dump in share.dumps for path in dump.objects}
@@ -110,7 +110,7 @@ class RegionFinder:
             yield Note(NEVER_FIRED, message, location.text)
 
     def _open(self, paths: set[str]) -> list[Loaded]:
-        """The program first. callgrind gives the files' own addresses, so there is no bias."""
+        """The readable files, the program first. callgrind gives their own addresses, so there is no bias."""
         objects = []
         for path in sorted(paths):
             try:

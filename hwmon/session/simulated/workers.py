@@ -83,7 +83,7 @@ class OpenMpWork:
 
     @property
     def callees(self) -> Edges:
-        """Of all threads, with each body under its starters. It is empty if the program starts none."""
+        """Who calls whom in all threads, with each body under its starters. Empty if no body is started."""
         return self._callees
 
     def of_region(self, entries: Set[Place]) -> StartedBodies:

@@ -19,7 +19,7 @@ _BRIEF_SIZE = 21
 """Sleeps of up to 2 ms, of which a look finds only some."""
 _FURTHEST_BRIEF = 3
 _FURTHEST_LONG = 1
-"""By how many factors of two the lengths may differ."""
+"""A sleep takes its place from one whose length differs by at most so many factors of two."""
 _PARTS = {RUNNABLE: "runnable", WAKING: "runnable", HELD: "hwmon", UNSEEN: "other"}
 _SLEEPS = ("lock", "condition", "io", "poll", "sleep")
 
@@ -35,6 +35,7 @@ class SeenSleeps:
                 self._found[piece.path, piece.size][piece.cause] += piece.times
 
     def like(self, piece: OffCpuPiece) -> Counter[Hashable]:
+        """The places of the sleeps that were found in the same regions, and are nearest in length."""
         for distance in range(1 + (_FURTHEST_BRIEF if piece.size <= _BRIEF_SIZE else _FURTHEST_LONG)):
             for source in self._sources:
                 for size in (piece.size + distance, piece.size - distance):
@@ -76,9 +77,10 @@ class Causes:
                 ours[cause] += ns * factor
 
     def fitted(self, off_cpu_ns: int, lost_ns: int) -> "Causes":
-        """Made to add up to that. A record's time differs from the clocks' by a microsecond or so.
+        """A copy that adds up to `off_cpu_ns`.
 
-        Records are overwritten where switches come thick and fast, so those were of brief ones.
+        A record's time differs from the clocks' by a microsecond or so. Records are overwritten only where
+        switches are frequent, so up to `lost_ns` of any gap goes to the causes of brief sleeps.
         """
         fitted = Causes()
         known = sum(self.ns.values())
@@ -95,7 +97,7 @@ class Causes:
         return fitted
 
     def places(self) -> Iterator[tuple[SleepPlace, float, float]]:
-        """With the time of each, and the part of that which is an estimate."""
+        """Each place of sleep, with its time and the part of that which is an estimate."""
         for cause, ns in self.ns.items():
             if isinstance(cause, SleepPlace):
                 yield cause, ns, self.estimated.get(cause, 0)
@@ -128,7 +130,7 @@ def split(
     lost_ns: int,
     reasons: Mapping[SleepPlace, str],
 ) -> RowSplit:
-    """Of one thread's region, node or call."""
+    """Split the wall time of one thread's region, node or call. `causes` explains its time off the CPU."""
     cpu_ns = min(max(cpu_ns, 0), wall_ns)
     spin_ns = min(waiting.spin_ns, cpu_ns)
     lock_spin_ns = min(waiting.lock_spin_ns, spin_ns)
@@ -150,7 +152,7 @@ def split(
 
 
 def part_of(cause: Hashable, reasons: Mapping[SleepPlace, str]) -> str:
-    """The field of `WallSplit`."""
+    """The name of the field of `WallSplit` that a cause belongs to."""
     return reasons[cause] if isinstance(cause, SleepPlace) else _PARTS[str(cause)]
 
 

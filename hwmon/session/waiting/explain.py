@@ -47,7 +47,7 @@ class _ThreadCauses:
 
 
 class WallTimeExplainer:
-    """Once the rows are closed."""
+    """Make it only after the threads' rows are closed, when their times off the CPU are complete."""
 
     def __init__(self, run: RunContext, table: ThreadTable, holders: Holders) -> None:
         self._log = run.log
@@ -140,7 +140,7 @@ class WallTimeExplainer:
         return split(sums.time, sums.cpu_time, waiting, causes, lost_ns, self._places.reasons)
 
     def _outermost(self, row: ThreadRow) -> Iterable[Causes]:
-        """Process scope has no nodes."""
+        """The causes in each of the thread's outermost regions. Under process scope, none has a node."""
         for path, causes in self._causes[row].in_nodes.items():
             if len(path) == 1:
                 yield self._in_node(row, path).causes if path in row.tallies.tree.nodes else causes

@@ -13,12 +13,14 @@ from hwmon.symbols.unwinding.places import CodePlace, Stack
 
 _FRAMES_CHECKED = 3
 _MUTEX_OWNER = 8
+"""The offset of `__owner` in glibc's pthread_mutex_t."""
 _WRITER = 24
-"""The offsets of `__owner` in glibc's pthread_mutex_t, and of `__cur_writer` in its pthread_rwlock_t."""
+"""The offset of `__cur_writer` in glibc's pthread_rwlock_t."""
 _WAIT_BITSET = 9
 _RWLOCK_FUTEXES = 8
+"""A pthread_rwlock_t has its two futexes in the 8 bytes at this offset."""
 _RWLOCK_STATES = (2, 3)
-"""That has its two futexes in the 8 bytes at this offset. With a waiter they hold these, unlike musl's."""
+"""What those futexes hold while a thread waits. musl's hold other values."""
 _LOW_WORD = 0xFFFFFFFF
 _CONTENDED_IN_LIBGOMP = 0xFFFFFFFF
 """libgomp's locks jump to a function without a name, as its barriers do, but those never hold -1."""
@@ -33,7 +35,7 @@ class Futex(NamedTuple):
 
 
 def futex_in(stack: Stack, reason: str, arguments: Sequence[int]) -> Futex:
-    """For a thread that sleeps in futex(2), with the reason that the call itself gives."""
+    """What a thread that sleeps in futex(2) waits for. `reason` is what the call alone tells."""
     address = arguments[0]
     expected = arguments[2] & _LOW_WORD
     names = " ".join(map(_symbol_at, stack[:_FRAMES_CHECKED]))

@@ -56,7 +56,10 @@ class Holders:
         self._requests: dict[Task, _Request] = {}
 
     def cancel_samples(self) -> None:
-        """Before each round. A holder that is in the kernel, or has no CPU, may not have given its sample."""
+        """Take the samples that have come, and give up the others.
+
+        A holder that is in the kernel, or has no CPU, gives none.
+        """
         for holder in list(self._requests):
             self._take_sample(holder)
 

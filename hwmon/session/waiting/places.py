@@ -102,7 +102,7 @@ def _longest(times: Counter[Path]) -> tuple[LockPath, ...]:
 
 
 def _name_of(lock: LockPlace) -> str | None:
-    """That of the variable, of which the lock may be a field or an element."""
+    """The name of the variable that the lock is, or is a field or an element of."""
     with suppress(*DAMAGE):
         if lock.binary and (symbol := lock.binary.variable_at(lock.in_file)):
             return lock.binary.source_name(symbol).plain

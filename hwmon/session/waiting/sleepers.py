@@ -68,7 +68,7 @@ class _Process:
 
 
 def call_text(task: Task) -> bytes:
-    """Empty unless the thread sleeps, and we may see in what."""
+    """The thread's line in /proc/PID/syscall. It is empty unless the thread sleeps and we may read it."""
     try:
         fd = os.open(f"/proc/{task.process.pid}/task/{task.tracee.tid}/syscall", os.O_RDONLY)
         try:
@@ -93,7 +93,7 @@ class Sleepers:
             del self._processes[program]
 
     def code_of(self, task: Task, maps_age_ns: int | None = None) -> ProcessCode:
-        """With its maps read again if they are older than that."""
+        """The code of the task's process. Its maps are read again if they are older than `maps_age_ns`."""
         assert task.program
         if not (process := self._processes.get(task.program)):
             code = ProcessCode(task.tracee.tid, self._files, memory=task.program.space.memory)
@@ -106,7 +106,10 @@ class Sleepers:
         return process.code
 
     def blocked_call(self, task: Task) -> BlockedCall | None:
-        """It is quick, since the thread may wake at any time."""
+        """The call that the thread sleeps in, if any.
+
+        It only reads, since the thread may wake at any time.
+        """
         if not (text := call_text(task)):
             return None
         number, *arguments, sp, pc = (int(word, 0) for word in text.split())
@@ -120,7 +123,7 @@ class Sleepers:
         return BlockedCall(text, number, arguments, sp, pc, stack)
 
     def place(self, task: Task, blocked: BlockedCall) -> SleepPlace | None:
-        """None if it is stopped, or woke before its outer frames were read."""
+        """Where the thread sleeps. None if it is stopped, or woke before its outer frames were read."""
         text, number, arguments, sp, pc, live = blocked
         if is_stopped(task.tracee.tid, number):
             return None
@@ -146,14 +149,14 @@ class Sleepers:
         return SleepPlace(stack, futex.reason, call, self._locks.get(key))
 
     def stack_in_sample(self, task: Task, sample: bytes) -> Stack | None:
-        """None in code that has neither a name nor a caller, such as a probe's."""
+        """The sample's stack. None in code that has neither a name nor a caller, such as a probe's."""
         walk = walk_sample(self.code_of(task, _MAPS_LAST_NS), memoryview(sample).cast("Q"))
         if walk and (walk.is_whole or any(each.binary or each.name for each in walk.places[:1])):
             return self._kept(stack_of(walk))
         return None
 
     def _kept(self, stack: Stack) -> Stack:
-        """Shortened, if there are very many."""
+        """Remember the stack, and return it. It is shortened if there are very many."""
         stack = shortened_if_many(stack, self._stacks)
         self._stacks.add(stack)
         return stack

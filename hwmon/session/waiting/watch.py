@@ -26,9 +26,8 @@ _SLOWING = 1.15
 _QUICKENING = 0.95
 _PAUSE_PER_COST = 15
 """So looking takes a fifteenth of a CPU, until that would make it too rare."""
-_MOST_LOOKS = 64
-_MOST_LOCKS = 4
-"""In one round."""
+_MOST_LOOKS_IN_A_ROUND = 64
+_MOST_LOCKS_IN_A_ROUND = 4
 _CLOSE_LOOK_NS = 400_000
 _LEAST_TRIES = 3
 _UNSEEN_NS_PER_CLOSE_LOOK = 10_000
@@ -47,7 +46,7 @@ class _Followed(NamedTuple):
 
 
 class WaitWatch:
-    """`tasks` is a live view."""
+    """Looks at the traced threads on a timer. `tasks` is the tracer's own table, so it stays current."""
 
     def __init__(self, run: RunContext, tasks: Mapping[int, Task], files: SymbolFiles) -> None:
         self._gate = run.gate
@@ -57,20 +56,20 @@ class WaitWatch:
         self.holders = Holders(tasks, self._sleepers, run.poller)
         self._cost = 0.0
         self._quiet_pause = _USUAL_PAUSE
-        """While no thread sleeps in a region. It grows as long as our waking takes a CPU from the target."""
+        """The pause while no thread sleeps in a region. It grows while our waking preempts the target."""
         self._recent_sleepers: list[_Followed] = []
         run.gate.members.add(self)
         run.poller.after(_USUAL_PAUSE, self._tick)
         run.poller.every(_FORGET_SECONDS, lambda: self._sleepers.keep_only(tasks.values()))
 
     def switch(self, on: bool) -> None:
-        """The gate's call. The time that has just ended was counted if this switches it off."""
+        """The gate calls this. The time that has just ended was counted if it now switches off."""
         for thread in self._threads():
             if thread.log.is_following:
                 thread.log.cut(thread.watched.take_moves, is_counted=not on)
 
     def stop(self) -> None:
-        """Before the target is let go. A sleep that is not over yet gets its place now."""
+        """Call it before the target is let go. A sleep that is not over yet gets its place now."""
         if self._gate.on:
             for thread in self._read_switches():
                 self._look_at(thread)
@@ -94,17 +93,19 @@ class WaitWatch:
 
     def _look(self) -> None:
         """A brief sleep would be over by the time that the switches had been read, so those come second."""
-        for thread in _random_few(self._recent_sleepers, _MOST_LOOKS):
+        for thread in _random_few(self._recent_sleepers, _MOST_LOOKS_IN_A_ROUND):
             self._look_at(thread)
         self.holders.cancel_samples()
         asleep = self._read_switches()
-        for thread in _random_few([thread for thread in asleep if thread.log.sleep is UNSEEN], _MOST_LOOKS):
+        for thread in _random_few(
+            [thread for thread in asleep if thread.log.sleep is UNSEEN], _MOST_LOOKS_IN_A_ROUND
+        ):
             self._look_at(thread)
         waiters = defaultdict[LockPlace, list[Task]](list)
         for thread in asleep:
             if isinstance(sleep := thread.log.sleep, SleepPlace) and sleep.lock and sleep.lock.owner_at:
                 waiters[sleep.lock].append(thread.task)
-        for lock in _random_few(list(waiters), _MOST_LOCKS):
+        for lock in _random_few(list(waiters), _MOST_LOCKS_IN_A_ROUND):
             with contextlib.suppress(OSError):
                 self.holders.look(lock, waiters[lock][0], len(waiters[lock]))
         for thread in _random_few(list(filter(_needs_a_close_look, self._recent_sleepers)), 1):
@@ -153,7 +154,7 @@ class WaitWatch:
 
 
 def _needs_a_close_look(thread: _Followed) -> bool:
-    """Not in the middle of a sleep that has been seen."""
+    """Whether enough of its sleep has gone unseen, and it is not in a sleep that has been seen."""
     is_due = thread.log.pieces.unseen_ns > _UNSEEN_NS_PER_CLOSE_LOOK * (thread.log.close_looks + 1) ** 2
     return is_due and not (thread.log.sleep and thread.log.sleep is not UNSEEN)
 

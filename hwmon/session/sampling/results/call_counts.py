@@ -40,7 +40,7 @@ def estimate_calls(own_places: Container[CodePlace], running: Mapping[Stack, flo
 
 
 def _once_ns(places: Stack) -> float:
-    """0 if any of them is in a loop, or cannot be read."""
+    """How long the code outside loops takes in these functions. 0 if a place is in a loop, or unreadable."""
     total = 0.0
     for place in reversed(places):
         once = place.binary and _once_code_at(place.binary, place.address)

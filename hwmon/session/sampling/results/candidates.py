@@ -73,7 +73,10 @@ class Candidates:
         self._sources = {self._functions[place]: named.source for place, named in names.of.items()}
 
     def choose(self, most: int, exclusions: Sequence[Location]) -> tuple[Candidate, ...]:
-        """The largest first. Those that are excluded keep their time, and take no place of the `most`."""
+        """Up to `most` functions, the largest first.
+
+        Excluded ones keep their time, and come on top of those.
+        """
         excluded = {each: _excluding(exclusions, each, self._sources[each]) for each in self._large}
         stacks = [item for thread in self._threads for item in self._choices_in(thread).items()]
         is_brief: dict[_Function, bool] = {}

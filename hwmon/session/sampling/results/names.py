@@ -103,7 +103,10 @@ class PlaceNames:
 
 
 def find_late_names(places: Iterable[CodePlace], may_download: bool) -> None:
-    """Once the run is over: a JVM has written its map by now, and a download holds up nothing."""
+    """Read perf maps again, and fetch missing debug files.
+
+    Call it once the run is over, when a JVM has written its map and a download holds up nothing.
+    """
     unnamed: set[Binary] = set()
     maps = set()
     for place in places:

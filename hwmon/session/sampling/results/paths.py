@@ -40,7 +40,7 @@ class CallPath(NamedTuple):
         return tuple(call.name for call in self.calls)
 
     def up_to_the_c_library(self) -> "CallPath":
-        """It ends with the call that the program made."""
+        """This path without the C library's own calls, so that it ends with the one that the program made."""
         end = len(self.calls)
         while end > 1 and all(is_c_library(call.object) for call in self.calls[end - 2 : end]):
             end -= 1
@@ -127,7 +127,7 @@ class Paths:
 
 
 def _in_mpi(calls: list[PathStep], frame: _Frame) -> CallPath:
-    """The library's symbols name PMPI_Send before MPI_Send."""
+    """A path that ends in a call of MPI. The library's symbols name PMPI_Send before MPI_Send."""
     call = frame.calls[0]._replace(name=re.sub("^[Pp](?=MPI|mpi)", "", frame.calls[0].name))
     waits = None
     if mpi_role(frame.mpi) in (Role.WAIT, Role.POLL):
@@ -136,7 +136,10 @@ def _in_mpi(calls: list[PathStep], frame: _Frame) -> CallPath:
 
 
 def _futex_cause(calls: tuple[PathStep, ...]) -> str:
-    """By the innermost name that tells. In a stripped C library, neither a join nor a semaphore has one."""
+    """Whether a futex is a lock or a condition, by the innermost caller whose name says so.
+
+    In a stripped C library, neither a join nor a semaphore has such a name.
+    """
     for call in reversed(calls[-_CALLERS_CHECKED:]):
         name = "::".join(re.sub("<.*>", "", call.name).split("::")[-2:])
         if call.object in (KERNEL, UNKNOWN) or name.startswith("["):

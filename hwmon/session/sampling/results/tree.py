@@ -60,7 +60,7 @@ class _Branch:
 
 
 def largest_nodes(by_path: dict[tuple[PathStep, ...], Times]) -> tuple[ProfileNode, ...]:
-    """At most MOST_NODES, each before those below it. A node keeps the time of those left out."""
+    """The MOST_NODES largest nodes, each before those below it. A node keeps the time of those left out."""
     root = _Branch(PathStep("", ""))
     for calls, times in by_path.items():
         branch = root
@@ -90,7 +90,7 @@ def largest_nodes(by_path: dict[tuple[PathStep, ...], Times]) -> tuple[ProfileNo
 
 
 def _largest_first(root: _Branch) -> Iterator[_Branch]:
-    """By the share of either CPU time or wall time, so that sleepers cannot crowd out what runs."""
+    """The branches by their share of CPU or wall time, so that sleepers cannot crowd out what runs."""
     order = itertools.count()
     queue = [(0.0, next(order), root)]
     while queue:
@@ -101,7 +101,7 @@ def _largest_first(root: _Branch) -> Iterator[_Branch]:
 
 
 def _in_order(root: _Branch, kept: set[_Branch]) -> Iterator[tuple[_Branch, _Branch, tuple[str, ...]]]:
-    """Each with its parent and its path. A stack may be deeper than Python's own."""
+    """Each kept branch with its parent and its path. It does not recurse, since a stack may be very deep."""
     waiting: list[tuple[_Branch, _Branch, tuple[str, ...]]] = [(root, root, ())]
     while waiting:
         branch, _, path = entry = waiting.pop()

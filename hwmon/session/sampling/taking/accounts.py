@@ -17,7 +17,7 @@ _USUAL_PERIOD_NS = 2e6
 
 
 class Accounts:
-    """Those of ended threads. Past MOST_ENDED, the least busy are added up by name."""
+    """The accounts of the threads that have ended. Past MOST_ENDED, the least busy are added up by name."""
 
     def __init__(self) -> None:
         self._single: dict[tuple[int, int], ThreadAccount] = {}
@@ -72,7 +72,7 @@ def _size(account: ThreadAccount) -> int:
 
 
 def _weights(account: ThreadAccount) -> dict[Stack, float]:
-    """In samples, or as many as its times would have had."""
+    """Each stack's samples, plus as many as its time off the CPU would have had."""
     weights: defaultdict[Stack, float] = defaultdict(float, account.samples)
     for (stack, cause), ns in account.times.items():
         weights[stack] += ns / _USUAL_PERIOD_NS * (cause != "cpu")

@@ -22,8 +22,8 @@ _LARGEST_WITHOUT_STACKS = 1 << 20
 _LARGEST_FOR_NEWS = 512 << 10
 _SPARE_RING = 16 << 10
 _FOR_SAMPLES = 0.9
+"""The share of the memory that may be locked. A ring's size is rounded down to a power of two."""
 _FOR_NEWS = 0.04
-"""Shares of the memory that may be locked. Sizes are rounded down to a power of two."""
 _MOST_STACK = 63 << 10
 _LEAST_STACK = 512
 _SAMPLES_IN_A_RING = 8
@@ -36,7 +36,7 @@ _TID_AND_TIME = struct.Struct("4xIQ")
 _SWITCH = struct.Struct("IH6xIQ")
 
 Record = tuple[int, int, int, int, memoryview | None]
-"""Its time, type, flags, thread and body. A switch has no body."""
+"""A record's time, type, flags, thread and body. A switch has no body."""
 
 
 class CpuRings(NamedTuple):
@@ -82,7 +82,7 @@ class Rings:
         self._offset = namespaces.own_clock_offset()
 
     def now(self) -> int:
-        """On the clock of the records."""
+        """The present time, on the clock of the records."""
         return time.monotonic_ns() - self._offset
 
     def read(self, hear: Callable[[list[Record], int], None]) -> None:

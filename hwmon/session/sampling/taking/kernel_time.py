@@ -34,7 +34,7 @@ class KernelTime:
     def __init__(self, period: int) -> None:
         self._period = period
         self._periods = 0.0
-        """Those that are accounted for, by a sample or here."""
+        """The periods that are accounted for, by a sample or as missed."""
         self._previous: Stack = ()
         self._between: defaultdict[Stack, float] = defaultdict(float)
         self._missed = 0.0
@@ -56,7 +56,7 @@ class KernelTime:
         self._previous = stack
 
     def learn(self, stack: Stack, walk: Walk, is_asleep: bool) -> None:
-        """From a whole stack, if it is at a system call."""
+        """Remember a whole stack and its return addresses, if it is at a system call."""
         if not (is_asleep or walk.places[0].follows_system_call):
             return
         key = (stack[1:], walk.sp)
@@ -71,7 +71,10 @@ class KernelTime:
         return bool(self._calls) and self._missed > _WORTH_A_LOOK * self._periods
 
     def look(self, code: ProcessCode) -> None:
-        """The thread runs on meanwhile, so all is read at once. The look counts once it is confirmed."""
+        """Find which remembered stack the thread's memory holds.
+
+        It runs on meanwhile, so all is read at once. The look counts only after `confirm`.
+        """
         sites = self._calls.values()
         lowest = min(site.returns[0][0] for site in sites)
         highest = min(max(site.returns[-1][0] for site in sites), lowest + 2 * _MOST_BYTES)
@@ -89,13 +92,16 @@ class KernelTime:
         return self._unconfirmed is not None
 
     def confirm(self, state: int | None) -> None:
-        """With the thread's state at that look. /proc also calls one running that has just been woken."""
+        """Count the last look, if the records say that the thread was not asleep then.
+
+        /proc also calls a thread running that has just been woken.
+        """
         if state in (RUNNING, READY) and self._unconfirmed is not None:
             self._found[state][self._unconfirmed] += 1
         self._unconfirmed = None
 
     def periods(self, cpu_ns: int) -> dict[Stack, float]:
-        """All that passed without a sample, by stack."""
+        """The number of periods that passed without a sample, by the stack that they are put under."""
         rest = cpu_ns / self._period - self._periods - 1
         if self._previous and rest >= 1:
             self._between[IN_KERNEL, *self._previous[-1:]] += rest
@@ -117,7 +123,7 @@ class KernelTime:
 
 
 def _shared_callers(first: Stack, second: Stack) -> Stack:
-    """They end with the innermost function that both are in, though at different places."""
+    """The outer frames that two stacks share, down to the innermost function that both are in."""
     shared = 0
     for one, other in zip(reversed(first), reversed(second), strict=False):
         if one is not other:

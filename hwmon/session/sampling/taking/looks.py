@@ -36,11 +36,11 @@ class SleeperLooks:
         self.is_refused = False
 
     def next_pause(self) -> float:
-        """It varies, so as not to keep step with a program's own timers."""
+        """Seconds until the next round. They vary, so as not to keep step with a program's own timers."""
         return self._pause * random.uniform(0.5, 1.5)
 
     def look(self, most: int = _MOST_IN_A_ROUND) -> None:
-        """After the records have been read. A thread that sleeps on costs nothing after its first look."""
+        """Make one round, once the records have been read. A sleep costs nothing after its first look."""
         began = time.thread_time()
         active = self._tasks.active
         due = list(active) if len(active) <= most else random.sample(list(active), most)
@@ -60,7 +60,7 @@ class SleeperLooks:
             self._pause = min(self._pause * _SLOWING, _LONGEST_PAUSE)
 
     def _look_at(self, thread: SampledThread, interval_ns: int) -> bool:
-        """Whether it is worth another look, even if it is not switched before."""
+        """Returns whether the thread is worth another look, even if it is not switched before then."""
         tid = thread.account.tid
         times = thread.time
         self._read_queue(thread)

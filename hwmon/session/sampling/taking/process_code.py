@@ -67,7 +67,10 @@ class ProcessCode:
         return child
 
     def add(self, new: Mapping) -> None:
-        """It replaces what it overlaps, but for a program that moves its own code onto huge pages."""
+        """Add a mapping in place of those that it overlaps.
+
+        A program that moves its own code onto huge pages keeps the mapping of its file, and so its names.
+        """
         first = bisect_left(self._mappings, new.start + 1, key=lambda mapping: mapping.end)
         last = bisect_left(self._mappings, new.end, key=lambda mapping: mapping.start)
         old = self._mappings[first:last]
@@ -82,7 +85,7 @@ class ProcessCode:
             self._loaded.pop(mapping, None)
 
     def read_maps(self) -> None:
-        """For a process that was there before its records began, or that has lost some."""
+        """Ask /proc, for a process that was there before its records began, or that has lost some."""
         for mapping in procfs.code_mappings(self.tid):
             if procfs.mapping_at(self._mappings, mapping.start) != mapping:
                 self.add(mapping)
@@ -126,7 +129,7 @@ class ProcessCode:
         return place
 
     def read(self, address: int, size: int) -> bytes:
-        """From the process as it is now, which is not stopped. Empty if it has ended, or may not be read."""
+        """Read the memory of the running process. Empty if it has ended, or may not be read."""
         with contextlib.suppress(OSError):
             self._memory = self._memory or procfs.Memory(self.tid)
             return self._memory.read(address, size)
@@ -142,7 +145,7 @@ def _is_file(mapping: Mapping) -> bool:
 
 
 def mapping_in(body: memoryview) -> Mapping:
-    """That of a PERF_RECORD_MMAP2."""
+    """The mapping that the body of a PERF_RECORD_MMAP2 describes."""
     start, size, offset, inode = _MAPPING.unpack_from(body)
     path = os.fsdecode(bytes(body[_MAPPING.size :]).partition(b"\0")[0]).removesuffix(procfs.DELETED)
     return Mapping(start, start + size, "r-xp", offset, inode, path)

@@ -102,7 +102,7 @@ CALLS = {
     if (number := numbers[MACHINE == "aarch64"]) is not None
 }
 _DESCRIPTOR_COUNT = {"poll": 1, "ppoll": 1, "select": 0, "pselect6": 0}
-"""Which argument it is. A poll of nothing is a sleep."""
+"""Which argument of each call has its number of descriptors. A poll of none is a sleep."""
 OPERATION_BITS = 127
 _PRIORITY_LOCKS = (6, 13)
 

@@ -59,7 +59,7 @@ def _sleep_costs() -> list[int]:
 
 
 def _interruption(attr: perf.Attr) -> float:
-    """Each is a gap between two looks at the clock."""
+    """The median time of a sample's interrupt, which shows as a gap between two readings of the clock."""
     with _sampling(attr):
         times = [time.monotonic_ns()]
         end = time.thread_time_ns() + _PERIODS * _PERIOD_NS

@@ -44,8 +44,9 @@ class SampledThread:
         self.time = time
         self.kernel: KernelTime | None = None
         self.queued_before = 0
+        """How long it had waited for CPUs when sampling began, by the scheduler's count."""
         self.queue_read_at = 0
-        """What the scheduler's count of its waits for a CPU was when we began, and when we last read it."""
+        """When that count was last read."""
         self.last_whole: tuple[list[CodePlace], list[int]] = [], []
         self.unwalkable_at: set[int] = set()
         """The addresses at which it has slept with a stack that did not lead to the root."""
@@ -87,7 +88,7 @@ class Tasks:
         self._clock_offset = namespaces.own_clock_offset()
 
     def add_running(self, pid: int, tid: int, now: int) -> None:
-        """A thread that the records have not told of from its birth."""
+        """Add a thread that the records have not told of from its birth."""
         if tid == pid and pid in self._processes:
             self._read_maps(self._processes[pid], now)
         if tid not in self.threads:

@@ -10,11 +10,11 @@ from hwmon.symbols.unwinding.places import Stack
 
 
 class Teams:
-    """Those of one process."""
+    """Where the OpenMP regions of one process were started, as far as its samples have shown."""
 
     def __init__(self) -> None:
         self._callers: dict[tuple[str, int], Stack] = {}
-        """By the body's file and address."""
+        """The stack that last started each body, by the body's file and address."""
         self._starter = 0
         self._open: Stack = ()
         """The callers of the region that the starter was in when it was last seen."""
@@ -24,7 +24,11 @@ class Teams:
         """For a body that no starter has been seen in, the region that one waited for while it ran."""
 
     def placed(self, tid: int, stack: Stack) -> Stack:
-        """A worker that is in no body while no region is open keeps its own root."""
+        """The stack, under the callers of its region if it is a worker's.
+
+        A starter's stack is remembered. A worker that is in no body while no region is open keeps its own
+        root.
+        """
         entry = _runtime_entry(stack)
         if entry is None:
             if tid == self._starter:
@@ -51,7 +55,7 @@ class Teams:
         return callers
 
     def placed_at_last(self, stack: Stack) -> Stack:
-        """For a worker that was seen in a body before any starter was."""
+        """As `placed`, at the thread's end, for a worker that was seen in a body before any starter was."""
         entry = _runtime_entry(stack)
         if entry is None or not _is_worker(stack, entry) or not (body := _body(stack, entry)):
             return stack

@@ -10,7 +10,7 @@ from hwmon.session.simulated.profile.names import IN_NO_FILE, PLT, FunctionNames
 
 _PLT_MARK = " [PLT]"
 _LONGEST_STUB = 4
-"""Instructions, as on arm64."""
+"""A PLT entry has at most this many instructions, as on arm64."""
 
 
 class OwnCosts:

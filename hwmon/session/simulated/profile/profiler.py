@@ -39,7 +39,7 @@ class SimulatedProfiler:
         self._with_callees = CostsWithCallees()
 
     def add(self, shares: Sequence[ThreadDumps]) -> None:
-        """The threads of one program."""
+        """Add the dumps of one program's threads."""
         paths = {path for share in shares for dump in share.dumps for path in dump.objects}
         with self._files.work.watched("Naming the functions", may_be_cut=False):
             names = FunctionNames(self._files, paths)
@@ -91,7 +91,7 @@ class SimulatedProfiler:
         return ThreadProfile(row.pid, row.tid, row.comm, total, places.top(own, self._sampling.top))
 
     def _functions(self, own: OwnCosts, labels: Mapping[SourceFunction, str]) -> tuple[ProfileFunction, ...]:
-        """All that ran, so that their own counts add up to the total."""
+        """Every function that ran, so that their own counts add up to the total."""
         functions = (
             ProfileFunction(
                 labels[function],

@@ -28,7 +28,7 @@ class CostsWithCallees:
     def add(
         self, graphs: Sequence[CallGraph], own: Sequence[Mapping[SourceFunction, Costs]], names: FunctionNames
     ) -> None:
-        """One program, with the graph and the functions' own costs for each of its threads."""
+        """Add one program. `graphs` and the functions' `own` costs have an item for each of its threads."""
         program = _ProgramCalls(graphs, names)
         for caller, callee in program.calls():
             self.callees[caller].add(callee)
@@ -68,7 +68,7 @@ class _ProgramCalls:
                 yield self._function_of[node], self._function_of[callee]
 
     def cost_in(self, graph: CallGraph, function: SourceFunction, own: Costs) -> tuple[Costs, bool]:
-        """In one thread, and whether that is all of it."""
+        """A function's cost with its callees in one thread, and whether that is all of it."""
         binary = self._names.binaries.get(function.object)
         if not function.is_one_function:
             return own, True
@@ -92,7 +92,7 @@ class _ProgramCalls:
         return costs | own, is_whole
 
     def _costs_of_roots(self, graph: CallGraph) -> dict[SourceFunction, Costs]:
-        """Of the calls made by each function that nothing called, such as a signal handler."""
+        """The cost of the calls made by each function that nothing called, such as a signal handler."""
         costs: defaultdict[SourceFunction, Costs] = defaultdict(Counter)
         for arc, own in graph.costs.items():
             if arc.caller not in graph.entries:
