@@ -1,5 +1,5 @@
 /* Multiply a lower-triangular matrix by a square one, with OpenMP.
-   Row i costs i steps, so a static schedule gives the last thread seven times the work of the first. */
+   Row i costs i steps, so under a static schedule the last thread has far more work than the first. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -19,6 +19,7 @@ import sys
 
 import pytest
 
+from hwmon import result
 from hwmon.options.getopt import split_arguments
 from hwmon.options.parser import parse
 from tests.support import DEADLINE, HWMON, ROOT, need_program
@@ -98,6 +99,40 @@ def test_examples_run(page, clone):
             need_program("valgrind")
         status, output = run_block(language, code, clone)
         assert status == 0 and "Traceback" not in output, f"{code}\n{output}"
+
+
+def test_the_tutorials_fix_evens_out_the_same_work(clone, valgrind, measure):
+    for language, code in runnable_blocks(PAGES["docs/tutorial.md"]):
+        if re.search(r"^cc ", code, re.MULTILINE):
+            assert run_block(language, code, clone)[0] == 0
+
+    def simulate(program):
+        environment = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+        command = (clone / "build" / program, 2)
+        run = measure("--simulate", "-e", "instructions", "-f", "attract", *command, env=environment)
+        return run.stdout, sorted(row["counts"]["instructions"]["value"] for row in run.region["threads"])
+
+    old_answer, old_shares = simulate("particles")
+    new_answer, new_shares = simulate("fixed")
+    assert new_answer == old_answer != ""
+    work = sum(old_shares)
+    assert old_shares == pytest.approx([work / 4, work * 3 / 4], rel=0.02)
+    assert new_shares == pytest.approx([work / 2, work / 2], rel=0.02)
+
+
+def test_the_tutorial_quotes_its_program():
+    (quoted,) = (code for language, code in FENCED.findall(PAGES["docs/tutorial.md"]) if language == "c")
+    assert quoted in (ROOT / "examples" / "particles.c").read_text()
+
+
+def test_the_output_page_names_every_field_and_status():
+    kinds = [kind for kind in vars(result).values() if isinstance(kind, type) and hasattr(kind, "_fields")]
+    kinds.remove(result.Candidate)  # Only an unsaved field holds these.
+    saved = {
+        name for kind in kinds for name in kind._fields if name not in result.UNSAVED_FIELDS.get(kind, ())
+    }
+    named = set(re.findall(r"`([\w-]+)`", PAGES["docs/output.md"]))
+    assert len(saved) > 100 and (saved | set(result.Status)) - named == set()
 
 
 def test_an_example_that_fails_on_any_line_is_noticed(clone):

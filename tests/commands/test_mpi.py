@@ -211,7 +211,7 @@ def test_ranks_share_a_device():
 
 def test_the_manuals_recipe(mpi, scratch):
     launcher = f"mpirun.{mpi}"
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "comparing.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "parallel.md").read_text(), re.DOTALL)
     (recipe,) = (block for block in blocks if launcher in block)
     recipe = recipe.replace(launcher, shlex.join([launcher, *LAUNCH_OPTIONS[mpi]]))
     recipe = recipe.replace("hwmon", shlex.join(HWMON)).replace("examples/", f"{ROOT}/examples/")

@@ -1,4 +1,4 @@
-"""What a breakpoint adds to the instructions of a call, as docs/breakpoints.md states it."""
+"""What a breakpoint adds to the instructions of a call, as docs/architecture.md states it."""
 
 import os
 
