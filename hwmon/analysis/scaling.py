@@ -9,31 +9,45 @@ from hwmon.analysis import matching
 from hwmon.analysis.figures import WALL, figures
 from hwmon.analysis.matching import present
 from hwmon.phrases import listed, plural
-from hwmon.result import NOT_COUNTED, Count, Note, Region, Result, Status, Total
+from hwmon.result import NOT_COUNTED, Count, Note, Region, Result, Status, Total, worst
 
 # A step is worth taking if it gains this share of what it ideally would: 1.25 times, for twice the threads.
 _WORTHWHILE = 0.25
 _LITTLE_ADDED = 0.05
+_LEAST_SLOWDOWN = 1.05
 _COUNTS_WORKERS = re.compile("THREAD|WORKER|PROC|RANK|TASK|JOB|CPU|CORE", re.IGNORECASE)
 _WHOLE_RUN = Region(None, None, (), (), Total(None, 0, {}))
 
 
 class Step(NamedTuple):
-    """One region in one result. `speed_up` is against the first step, and `efficiency` is 1 at best."""
+    """One region in one result. `speed_up` is against the first step, and `efficiency` is 1 at best.
+
+    `status` is that of both. `is_slower` says that it took longer than the first, beyond any noise.
+    """
 
     label: str
     region: Region | None
     wall_ns: Count
     speed_up: float | None
     efficiency: float | None
+    status: Status
+    is_slower: bool
+
+    @property
+    def is_mostly_overhead(self) -> bool:
+        return self.region is not None and self.region.mostly_overhead
 
 
 class Curve(NamedTuple):
-    """`name` is None for the whole run. `stops_at` is the label past which more workers gain little."""
+    """`name` is None for the whole run. `stops_at` is the label past which more workers gain little.
+
+    `slowest` is set if they even lose: it is the later step that takes longest.
+    """
 
     name: str | None
     steps: tuple[Step, ...]
-    stops_at: str | None
+    stops_at: str | None = None
+    slowest: Step | None = None
 
 
 class Series(NamedTuple):
@@ -98,19 +112,36 @@ def _curve(
         first = first if index else usable
         speed_up = first / usable if first and usable else None
         efficiency = speed_up * values[0] / values[index] if speed_up and values else None
-        steps.append(Step(result.label or "", region, wall, speed_up, efficiency))
-    return Curve(present(regions)[0].name, tuple(steps), _stops_at(steps, values) if adds_workers else None)
+        first_wall = steps[0].wall_ns if steps else wall
+        status = worst(first_wall.status, wall.status)
+        is_slower = bool(speed_up) and _is_slower(first_wall, wall)
+        steps.append(Step(result.label or "", region, wall, speed_up, efficiency, status, is_slower))
+    curve = Curve(present(regions)[0].name, tuple(steps))
+    return _with_end_of_scaling(curve, values) if adds_workers else curve
 
 
-def _stops_at(steps: Sequence[Step], values: Sequence[int]) -> str | None:
-    timed = [(value, step) for value, step in zip(values, steps, strict=True) if step.speed_up]
+def _with_end_of_scaling(curve: Curve, values: Sequence[int]) -> Curve:
+    """A time that is mostly hwmon's own says nothing about how the program scales."""
+    timed = [
+        (value, step)
+        for value, step in zip(values, curve.steps, strict=True)
+        if step.speed_up and not step.is_mostly_overhead
+    ]
     if len(timed) < 2:
-        return None
+        return curve
     workers, best = timed[0]
     for value, step in timed[1:]:
         if _largest_gain(best.wall_ns, step.wall_ns) - 1 >= _WORTHWHILE * (value / workers - 1):
             workers, best = value, step
-    return None if best is timed[-1][1] else best.label
+    if best is timed[-1][1]:
+        return curve
+    slower = [step for value, step in timed if value > workers and _is_slower(best.wall_ns, step.wall_ns)]
+    slowest = max(slower, key=lambda step: step.wall_ns.value or 0, default=None)
+    return curve._replace(stops_at=best.label, slowest=slowest)
+
+
+def _is_slower(before: Count, after: Count) -> bool:
+    return _largest_gain(before, after) * _LEAST_SLOWDOWN < 1
 
 
 def _largest_gain(before: Count, after: Count) -> float:
@@ -123,8 +154,12 @@ def _largest_gain(before: Count, after: Count) -> float:
 def _scaling_notes(
     results: Sequence[Result], workers: Sequence[int], curves: Sequence[Curve]
 ) -> Iterator[Note]:
-    for label in dict.fromkeys(present(curve.stops_at for curve in curves)):
-        names = [curve.name or "the whole run" for curve in curves if curve.stops_at == label]
+    for curve in curves:
+        if curve.slowest:
+            yield _slowdown_note(curve, curve.slowest)
+    level = [curve for curve in curves if not curve.slowest]
+    for label in dict.fromkeys(present(curve.stops_at for curve in level)):
+        names = [curve.name or "the whole run" for curve in level if curve.stops_at == label]
         yield Note(
             "stops-scaling",
             f"Scaling stops at {label} for {listed(names)}: "
@@ -136,6 +171,17 @@ def _scaling_notes(
             f"{results[-1].label} was allowed only {plural(cpus, 'CPU')}. "
             "To see how it scales beyond that, use a larger machine or allocation.",
         )
+
+
+def _slowdown_note(curve: Curve, slowest: Step) -> Note:
+    best = next(step for step in curve.steps if step.label == curve.stops_at)
+    ratio = (slowest.wall_ns.value or 0) / (best.wall_ns.value or 1)
+    about = "" if worst(best.wall_ns.status, slowest.wall_ns.status) is Status.COUNTED else "about "
+    message = (
+        f"{curve.name or 'The whole run'} slows down past {best.label}: "
+        f"with {slowest.label} it takes {about}{ratio:.2f} times as long."
+    )
+    return Note("stops-scaling", message, region=curve.name)
 
 
 def _allowed_cpus(result: Result) -> int | None:

@@ -29,7 +29,7 @@ def test_values_are_put_in_order_and_the_regions_that_stop_are_named():
 @pytest.mark.parametrize(("labels", "efficiency"), [(("old", "new"), None), (("SIZE=2", "SIZE=4"), 0.25)])
 def test_only_more_workers_are_expected_to_be_faster(labels, efficiency):
     series = side_by_side([timed(labels[0], work=100), timed(labels[1], work=200)])
-    assert series.curves[0].steps[1][3:] == (0.5, efficiency)
+    assert series.curves[0].steps[1][3:5] == (0.5, efficiency)
     assert "stops-scaling" not in notes(series)
 
 
@@ -39,6 +39,32 @@ def test_noise_is_not_taken_for_the_end_of_scaling():
         return side_by_side([timed("THREADS=1", work=100), runs]).curves[0].stops_at
 
     assert (stops_at(89, 90, 91), stops_at(50, 90, 130)) == ("THREADS=1", None)
+
+
+def test_a_slowdown_is_called_one():
+    walls = {1: (800, 800), 2: (400, 790), 4: (1000, 820)}
+    series = side_by_side([timed(f"THREADS={n}", worse=a, level=b) for n, (a, b) in walls.items()])
+    worse, level, _ = series.curves
+    assert [step.is_slower for step in (*worse.steps, *level.steps)] == [False, False, True, *[False] * 3]
+    first, second = (note.message for note in series.notes if note.code == "stops-scaling")
+    assert first == "worse slows down past THREADS=2: with THREADS=4 it takes 2.50 times as long."
+    assert second.startswith("Scaling stops at THREADS=1 for level")
+
+
+def test_noise_is_not_taken_for_a_slowdown():
+    def curve(*walls):
+        runs = average_runs([timed("THREADS=2", work=wall) for wall in walls])
+        return side_by_side([timed("THREADS=1", work=100), runs]).curves[0]
+
+    steady, noisy = curve(119, 120, 121), curve(80, 120, 160)
+    assert steady.steps[1].is_slower and steady.slowest == steady.steps[1]
+    assert not noisy.steps[1].is_slower and noisy.slowest is None
+
+
+def test_the_program_is_not_blamed_for_a_time_that_is_mostly_hwmons():
+    ours = result(region([1], active_ns=900, mostly_overhead=True), label="THREADS=4")
+    series = side_by_side([timed("THREADS=1", work=100), timed("THREADS=2", work=50), ours])
+    assert series.curves[0].stops_at is None
 
 
 def test_a_failed_run_or_a_missing_region_has_no_speed_up():

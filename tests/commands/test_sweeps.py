@@ -37,7 +37,7 @@ def test_a_sweep_is_saved_shown_and_compared_by_label(swept, scratch):
         ("KMP_X", "a=b"),
     }
     table = run_hwmon("--report", file).stdout
-    assert re.search(r"speed-up +efficiency(.*\n){2}OMP_NUM_THREADS=10 .* 1\.00 +100% ", table)
+    assert re.search(r"speed-up +efficiency(.*\n){2}(! )?OMP_NUM_THREADS=10 .* ~?1\.00 +~?100% ", table)
     rows = csv.DictReader(run_hwmon("--report", file, "--format=csv").stdout.splitlines())
     assert {row["label"] for row in rows} == {each["label"] for each in results}
     gate = "--baseline", file, "--fail-above", "page-faults=0"

@@ -28,7 +28,7 @@ from hwmon.report.view.comparison import add_comparison
 from hwmon.report.view.overview import throttled
 from hwmon.report.view.page import Grid, Page
 from hwmon.report.view.report import add_legend, add_slowdown, most_telling, run_facts
-from hwmon.report.view.series import add_curve
+from hwmon.report.view.series import add_curves
 from hwmon.result import Result
 
 _WEIGHT_NAMES = {
@@ -56,8 +56,7 @@ def render_several(results: Sequence[Result], style: Style, comparisons: Sequenc
     notes = [*series.notes, *(note for comparison in present(comparisons) for note in comparison.notes)]
     titles = [f"{result.label} against the baseline" for result in results]
     curves = Page(style)
-    for curve in series.curves:
-        add_curve(curves, series, curve)
+    add_curves(curves, series)
     first, rest = choose_findings(last._replace(notes=()), notes)
     return _fill(
         last,

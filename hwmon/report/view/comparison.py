@@ -1,5 +1,7 @@
 """The change from a baseline, and the limits that were checked."""
 
+from collections.abc import Sequence
+
 from hwmon.analysis.balance import CLOCKS
 from hwmon.analysis.baseline import Change, Comparison, in_reading_order
 from hwmon.analysis.figures import TIMES, WALL
@@ -37,11 +39,21 @@ def add_comparison(page: Page, comparison: Comparison, title: str = "Against the
         sections = [[each for section in sections for each in section]]
     page.grid(columns, sections, labels=1 + named)
     if page.detail.all_events:
+        _explain_blanks(page, [change for changes in regions for change in changes])
         for changes in regions:
             _add_speed(page, changes[0])
     for check in comparison.checks:
         role = "good" if check.outcome == "passed" else "failure"
         page.line(Styled(f"{check.outcome}: ", role), check.message, indent=2)
+
+
+def _explain_blanks(page: Page, changes: Sequence[Change]) -> None:
+    if any(change.percent is None for change in changes):
+        page.line(Styled("A blank change: the baseline is 0, or one side has no figure.", "faint"), indent=2)
+    if any(change.noise is None or not change.before for change in changes):
+        page.line(
+            Styled("A blank noise: it needs repeated runs (-r), and a baseline above 0.", "faint"), indent=2
+        )
 
 
 def _cells(change: Change, is_count: bool, style: Style) -> list[Cell]:

@@ -6,9 +6,21 @@ from collections.abc import Sequence
 
 from hwmon.analysis.waits.slow_calls import explain, usual_call
 from hwmon.analysis.waits.wording import CAUSES, place
-from hwmon.report.view.page import HELD, MARKS, Cell, Column, Page, Styled, count_cell, event_header
+from hwmon.report.view.page import (
+    HELD,
+    MARKS,
+    Cell,
+    Column,
+    Page,
+    Styled,
+    call_status,
+    count_cell,
+    event_header,
+    own_wall_ns,
+    percentile_status,
+)
 from hwmon.report.view.waits.causes import estimate_mark, largest_first
-from hwmon.result import NOT_COUNTED, Region, Result, SlowCall, Total, WallSplit, time_status
+from hwmon.result import NOT_COUNTED, Region, Result, SlowCall, Status, Total, WallSplit, time_status
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _WIDTH = 24
@@ -27,15 +39,19 @@ def add_latency(page: Page, result: Result, region: Region) -> None:
     figures |= {
         name: ns for name, ns, few in (("p99", wall.p99, 100), ("p99.9", wall.p999, 1000)) if calls >= few
     }
-    text = " · ".join(f"{name} {style.time(ns)}" for name, ns in {**figures, "max": wall.max}.items())
+    figures["max"] = wall.max
     status = time_status(region, total)
+    text = " · ".join(
+        f"{name} {_own_mark(percentile_status(region, ns), status)}{style.time(ns)}"
+        for name, ns in figures.items()
+    )
     doubt = Styled(f" ({status})" if status in MARKS else "", "doubtful")
     if region.throttled:
         doubt = doubt._replace(text=f" (of the {calls:,} calls that were timed)")
     held_ns = total.slowest_calls[0].held_ns if total.slowest_calls else 0
     held = f", of which hwmon held the thread for {style.time(held_ns)}" if held_ns * 4 > wall.max else ""
     page.line(Styled("wall time per call: ", "faint"), text, Styled(held, "doubtful"), doubt, indent=2)
-    own = max((call.wall_ns - call.held_ns for call in total.slowest_calls), default=0)
+    own = max(map(own_wall_ns, total.slowest_calls), default=0)
     with_slowest = style.verbose or own > max(_LONG_TAIL * wall.median, _NOTABLE_NS)
     if not (with_slowest and total.slowest_calls):
         return
@@ -53,6 +69,11 @@ def add_latency(page: Page, result: Result, region: Region) -> None:
     _add_explanations(page, result, region, slowest)
 
 
+def _own_mark(status: Status, of_line: Status) -> str:
+    """The line ends with the status that all of its figures share."""
+    return "" if status is of_line else MARKS.get(status, "")
+
+
 def _sketch(total: Total) -> str:
     """Both axes are logarithmic, so that a rare tail shows."""
     places = [math.log(max(bucket.low_ns, 1)) for bucket in total.wall_histogram]
@@ -68,7 +89,9 @@ def _add_slowest(page: Page, result: Result, region: Region, calls: Sequence[Slo
     columns: dict[Column, list[Cell]] = {
         Column("slowest calls", "name"): list(map(_caller, calls)),
         Column("at"): list(map(time_of_day, calls)),
-        Column("wall"): [style.time(call.wall_ns) for call in calls],
+        Column("wall"): [
+            MARKS.get(call_status(region, call), "") + style.time(call.wall_ns) for call in calls
+        ],
     }
     usual = usual_call(result, region)
     if not usual and any(call.held_ns * 100 > call.wall_ns for call in calls):

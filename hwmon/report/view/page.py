@@ -8,7 +8,20 @@ from hwmon.analysis.matching import AnyRow
 from hwmon.analysis.metrics import span_ns
 from hwmon.report.style import Style
 from hwmon.report.view.detail import EVERYTHING, Detail
-from hwmon.result import NOT_COUNTED, Count, Event, Node, Region, Result, Status, Thread, Total, time_status
+from hwmon.result import (
+    NOT_COUNTED,
+    Count,
+    Event,
+    Node,
+    Region,
+    Result,
+    SlowCall,
+    Status,
+    Thread,
+    Total,
+    time_status,
+    worst,
+)
 
 _BAR = 12
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -172,6 +185,31 @@ def is_held_notably(row: Thread | Total) -> bool:
 def program_calls(region: Region) -> int | None:
     """Without OpenMP workers' shares of a call, where those are told apart."""
     return region.total.calls if region.total.invocations is None else region.total.invocations
+
+
+def own_wall_ns(call: SlowCall) -> int:
+    """Without the time for which hwmon held the thread."""
+    return call.wall_ns - max(call.held_ns, call.wall_split.hwmon if call.wall_split else 0)
+
+
+def call_status(region: Region, call: SlowCall) -> Status:
+    """That of one call's wall time. hwmon may be most of it, and still little of the region's."""
+    return _status_if_held(region, call.wall_ns, own_wall_ns(call))
+
+
+def percentile_status(region: Region, nanoseconds: float) -> Status:
+    """A percentile among the slowest calls is approximate if it would be lower without hwmon's stops."""
+    calls = region.total.slowest_calls
+    as_slow = [call for call in calls if call.wall_ns >= (1 - _NOTABLE_HOLD) * nanoseconds]
+    if not as_slow or nanoseconds < (1 - _NOTABLE_HOLD) * calls[-1].wall_ns:
+        return time_status(region, region.total)
+    own = sorted(map(own_wall_ns, calls), reverse=True)
+    return _status_if_held(region, as_slow[-1].wall_ns, own[len(as_slow) - 1])
+
+
+def _status_if_held(region: Region, wall_ns: int, own_ns: int) -> Status:
+    is_held = wall_ns - own_ns > _NOTABLE_HOLD * wall_ns
+    return worst(time_status(region, region.total), Status.APPROXIMATE if is_held else Status.COUNTED)
 
 
 def leading_event(events: Sequence[Event], rows: Sequence[AnyRow]) -> str | None:

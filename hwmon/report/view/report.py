@@ -23,6 +23,7 @@ from hwmon.report.view.page import (
     OVERHEAD_MARK,
     Page,
     Styled,
+    call_status,
     is_held_notably,
     time_cell,
     wall_cell,
@@ -277,6 +278,7 @@ def add_legend(page: Page, result: Result, has_overview: bool, shows_throttled: 
         statuses.update(row.wall_status for row in sums)
     if page.style.show_time or any(region.total.wait_ns for region in shown):
         statuses.update(thread.wall_status for thread in threads)
+    statuses.update(call_status(region, call) for region in shown for call in region.total.slowest_calls)
     if any(has_estimates(row) for row in sums):
         statuses.add(Status.APPROXIMATE)
     for status, meaning in _LEGEND.items():

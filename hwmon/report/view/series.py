@@ -1,7 +1,10 @@
 """Results with different labels side by side, as from a sweep."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
+from hwmon.analysis.balance import WORK_IMBALANCE
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.findings.choice import choose_findings
 from hwmon.analysis.matching import all_events, never_ran
@@ -9,11 +12,37 @@ from hwmon.analysis.scaling import Curve, Series, Step
 from hwmon.report.style import Style, command_line
 from hwmon.report.view.comparison import add_comparison
 from hwmon.report.view.notes import add_findings
-from hwmon.report.view.page import MARKS, Cell, Column, Page, Styled, calls_cell, count_cell, event_header
-from hwmon.report.view.report import add_header
-from hwmon.result import NOT_COUNTED, Event, Region
+from hwmon.report.view.page import (
+    MARKS,
+    OVERHEAD_MARK,
+    Cell,
+    Column,
+    Page,
+    Styled,
+    calls_cell,
+    count_cell,
+    event_header,
+    says_little_beside_work,
+)
+from hwmon.report.view.report import add_header, add_legend
+from hwmon.report.view.waits.causes import NOTABLE_WAIT, estimate_mark
+from hwmon.report.view.work import split_time
+from hwmon.result import NOT_COUNTED, Event, Region, Thread, Total, time_status
 
-_NOTABLE_OFF_CPU = 0.1
+_NOTABLE_SHARE, _LEAST_SHARE = 0.1, 0.005
+_TIME_PARTS = ("work", "waiting", "off CPU", "hwmon")
+_WHY_BLANK = {
+    "stddev": "that result is of a single run",
+    "speed-up": "that run or the first one failed, or lacks a whole time for the region",
+    "work imbalance": "no two threads shared the work",
+}
+
+
+class _Shares(NamedTuple):
+    """The parts of the time of a region's threads, by header, as fractions. `mark` is that of them all."""
+
+    parts: Mapping[str, float]
+    mark: str
 
 
 def series_page(series: Series, style: Style, comparisons: Mapping[str | None, Comparison]) -> Page:
@@ -26,8 +55,9 @@ def series_page(series: Series, style: Style, comparisons: Mapping[str | None, C
     means = f" · each the mean of {min(runs)} runs" if len(runs) == 1 and runs != {1} else ""
     facts = f" · speed-up against {results[0].label}{means}"
     page.line(Styled(commands, "title"), Styled(facts, "faint"), indent=2)
-    for curve in series.curves:
-        add_curve(page, series, curve)
+    add_curves(page, series)
+    every_region = tuple(region for result in results for region in result.regions)
+    add_legend(page, results[0]._replace(regions=every_region, tree=()), has_overview=True)
     notes = list(series.notes)
     for result in results:
         if comparison := comparisons.get(result.label):
@@ -38,39 +68,80 @@ def series_page(series: Series, style: Style, comparisons: Mapping[str | None, C
     return page
 
 
-def add_curve(page: Page, series: Series, curve: Curve) -> None:
-    style, steps = page.style, curve.steps
-    ours = any(step.region and step.region.mostly_overhead for step in steps)
-    page.line()
-    page.line(
-        Styled(curve.name or "whole run", "heading"),
-        Styled(f" · stops scaling at {curve.stops_at}" if curve.stops_at else "", "doubtful"),
-        Styled(" · mostly hwmon's own cost" if ours else "", "doubtful"),
-        indent=2,
-    )
+def add_curves(page: Page, series: Series) -> None:
+    """A grid for each region, and then what their shares and their blank cells mean."""
+    cells_by_header: dict[str, list[Cell]] = {}
+    for curve in series.curves:
+        page.line()
+        page.line(Styled(curve.name or "whole run", "heading"), _verdict(curve), indent=2)
+        columns = _columns(series, curve, page.style)
+        page.grid(list(columns), [list(zip(*columns.values(), strict=True))])
+        for column, cells in columns.items():
+            cells_by_header.setdefault(column.header, []).extend(cells)
+    if shares := [header for header in _TIME_PARTS if header in cells_by_header]:
+        text = f"Shares of the time of all threads, which add up to 100%: {', '.join(shares)}."
+        page.line(Styled(text, "faint"), indent=2)
+    for header, reason in _WHY_BLANK.items():
+        if not all(cells_by_header.get(header, ())):
+            page.line(Styled(f"A blank {header}: {reason}.", "faint"), indent=2)
+
+
+def _verdict(curve: Curve) -> Styled:
+    if curve.slowest:
+        return Styled(f" · slows down past {curve.stops_at}", "bad")
+    return Styled(f" · stops scaling at {curve.stops_at}" if curve.stops_at else "", "doubtful")
+
+
+def _columns(series: Series, curve: Curve, style: Style) -> dict[Column, list[Cell]]:
+    steps = curve.steps
+    shares = _time_shares(steps)
 
     def of_region(cell: Callable[[Region], Cell]) -> list[Cell]:
         return [cell(step.region) if step.region else "" for step in steps]
 
     columns: dict[Column, list[Cell]] = {
-        Column("", "text"): [step.label for step in steps],
-        Column("calls"): of_region(lambda r: calls_cell(r.total.invocations or r.total.calls, r, style)),
+        Column("", "text"): list(map(_label, steps)),
         Column("wall"): [_wall(step, style) for step in steps],
         Column("stddev"): list(map(_deviation, steps)),
-        Column("speed-up"): ["" if step.speed_up is None else f"{step.speed_up:.2f}" for step in steps],
-        Column("efficiency"): ["" if step.efficiency is None else f"{step.efficiency:.0%}" for step in steps],
-        Column("work imbalance"): of_region(_metric("work-imbalance", style)),
-        Column("waiting"): of_region(_waiting),
-        Column("off CPU"): of_region(_off_cpu),
+        Column("speed-up"): list(map(speed_up_cell, steps)),
+        Column("efficiency"): list(map(_efficiency, steps)),
+        Column("calls"): of_region(lambda r: calls_cell(r.total.invocations or r.total.calls, r, style)),
+        Column("work imbalance"): of_region(lambda region: _imbalance(region, style)),
+        **shares,
     }
-    for event in all_events(series.results):
-        columns[Column(event_header(event))] = of_region(_count(event, style))
+    events = list(all_events(series.results))
+    for event in events:
+        is_spare = bool(shares) and says_little_beside_work(event, events[0].name)
+        columns[Column(event_header(event), spare=int(is_spare))] = of_region(_count(event, style))
     for name in style.own_metrics:
         columns[Column(name, "metric")] = of_region(_metric(name, style))
     # A sweep's columns are there even where a failed run has left them empty.
-    kept = {"speed-up", "efficiency"} if series.results[0].label and "=" in series.results[0].label else set()
-    shown = {column: cells for column, cells in columns.items() if any(cells) or column.header in kept}
-    page.grid(list(shown), [list(zip(*shown.values(), strict=True))])
+    kept = {"speed-up", "efficiency"} if series.values else {"speed-up"}
+    is_sweep = "=" in (series.results[0].label or "")
+    return {
+        column: cells
+        for column, cells in columns.items()
+        if any(cells) or (is_sweep and column.header in kept)
+    }
+
+
+def _label(step: Step) -> Cell:
+    mark = [Styled(f"{OVERHEAD_MARK} ", "doubtful")] if step.is_mostly_overhead else []
+    return [*mark, Styled(step.label)]
+
+
+def speed_up_cell(step: Step) -> Cell:
+    """A speed-up of 0.50 is easily read as a gain, so a slowdown is given in words."""
+    if step.speed_up is None:
+        return ""
+    mark = MARKS.get(step.status, "")
+    if step.is_slower:
+        return Styled(f"{mark}{1 / step.speed_up:.2f}x slower", "bad")
+    return f"{mark}{step.speed_up:.2f}"
+
+
+def _efficiency(step: Step) -> str:
+    return "" if step.efficiency is None else f"{MARKS.get(step.status, '')}{step.efficiency:.0%}"
 
 
 def _wall(step: Step, style: Style) -> Cell:
@@ -86,18 +157,42 @@ def _deviation(step: Step) -> str:
     return f"±{spread.stddev / spread.mean:.1%}" if spread and spread.mean else ""
 
 
-def _waiting(region: Region) -> str:
-    wait, work = region.total.wait_ns, region.total.work_ns
-    return f"{wait / (wait + work):.0%}" if wait and work is not None and wait + work else ""
+def _imbalance(region: Region, style: Style) -> str:
+    value = region.total.metrics.get(WORK_IMBALANCE)
+    return MARKS.get(time_status(region, region.total), "") + style.figure(value) if value else ""
 
 
-def _off_cpu(region: Region) -> str:
-    """A lower bound, since a closing barrier is waiting that lies outside the wall time."""
-    total = region.total
-    if total.work_ns is None or not total.wall_ns:
-        return ""
-    share = 1 - (total.work_ns + (total.wait_ns or 0)) / total.wall_ns
-    return f"≥{share:.0%}" if share >= _NOTABLE_OFF_CPU else ""
+def _time_shares(steps: Sequence[Step]) -> dict[Column, list[Cell]]:
+    """A row's shares add up to 100%. There are none for a region that only ever worked."""
+    rows = [_shares_of(step.region) if step.region else _Shares({}, "") for step in steps]
+    known = [row.parts for row in rows if row.parts]
+    if not any(parts["waiting"] or parts["work"] < 1 - _NOTABLE_SHARE for parts in known):
+        return {}
+    return {
+        Column(header): [f"{row.mark}{row.parts[header]:.0%}" if row.parts else "" for row in rows]
+        for header in _TIME_PARTS
+        if any(parts[header] > _LEAST_SHARE for parts in known)
+    }
+
+
+def _shares_of(region: Region) -> _Shares:
+    """A worker's closing barrier is waiting that lies outside its wall time, and a result does not say how
+    much of the waiting that is. So time off the CPU is taken to lie within the waits as far as it can,
+    and the shares are approximate where that makes a difference.
+    """
+    rows: Sequence[Thread | Total] = region.threads or [region.total]
+    times, doubtful_ns = Counter[str](), 0
+    for row in rows:
+        if split := split_time(row):
+            work, waiting, rest = split
+            held = min(row.held_ns or 0, rest)
+            times.update(dict(zip(_TIME_PARTS, (work, waiting, rest - held, held), strict=True)))
+            surely_waiting = row.wall_split.condition if row.wall_split else 0
+            doubtful_ns += max(row.wall_ns - work - rest - surely_waiting, 0)
+    if not (whole := times.total()):
+        return _Shares({}, "")
+    mark = estimate_mark(doubtful_ns > NOTABLE_WAIT * whole, time_status(region, region.total))
+    return _Shares({header: times[header] / whole for header in _TIME_PARTS}, mark)
 
 
 def _metric(name: str, style: Style) -> Callable[[Region], Cell]:
