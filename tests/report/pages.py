@@ -32,6 +32,10 @@ class Shown:
             "the page is drawn",
         )
 
+    def reload(self):
+        self.browser.refresh()
+        self.wait()
+
     def all(self, selector):
         return self.browser.find_elements("css selector", selector)
 
@@ -73,7 +77,7 @@ def show(browser, tmp_path):
     sent = [message["params"] for message in messages if message["method"] == "Network.requestWillBeSent"]
     ours = {each["request"]["url"] for each in sent if each["documentURL"].startswith("file:")}
     assert browser.get_log("browser") == []
-    assert ours - {"data:,"} == {path.as_uri() for path in paths}
+    assert {url.partition("#")[0] for url in ours} - {"data:,"} == {path.as_uri() for path in paths}
 
 
 def page_of(whole, comparison=None):

@@ -168,7 +168,7 @@ def test_a_sweep_has_its_curve_and_each_step_its_change(show):
     points = zip(page.all(".scaling circle"), page.texts(".scaling circle"), strict=True)
     heights = [point.get_attribute("cy") for point, title in points if title.startswith("work,")]
     assert heights == ["100.00%", "50.00%", "33.90%"]  # on a scale of two doublings
-    assert page.texts("#baseline-2 .changes span") == ["wall in work", "-50.0%, lower"]
+    assert page.texts("#baseline-2 .changes span") == ["wall in work", "-50.0%, faster"]
 
 
 def test_only_the_chosen_region_has_its_threads_drawn(show):

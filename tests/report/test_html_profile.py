@@ -8,7 +8,7 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 
 from hwmon.report.formats import render_several
-from hwmon.report.html.flame import flame_graph
+from hwmon.report.html.sampled.flame import flame_graph
 from hwmon.result import (
     Hotspot,
     Note,
@@ -299,12 +299,12 @@ def test_the_tables_leave_out_or_fold_idle_threads(show):
     page = show(page_of(SOLVER))
     headers = page.texts("#functions th")
     assert [[row[header] for header in headers] for row in page.table("#functions")] == [
-        ["dot", "prog", "300 ms", "60.0%", "300 ms", "60.0%", "300 ms"],
-        ["Solve", "prog", "100 ms", "20.0%", "500 ms", "100.0%", "500 ms"],
-        ["start", "prog", "0 ns", "0.0%", "0 ns", "0.0%", "200 ms"],
+        ["dot", "300 ms", "60.0%", "300 ms", "60.0%", "300 ms", "prog"],
+        ["Solve", "100 ms", "20.0%", "500 ms", "100.0%", "500 ms", "prog"],
+        ["start", "0 ns", "0.0%", "0 ns", "0.0%", "200 ms", "prog"],
     ]
     times = [(row["on CPU"], row["blocked"], row["of that, spinning"]) for row in page.table("#busy-threads")]
-    assert times == [("400 ms", "400 ms", "100 ms"), ("0 ns", "200 ms", "")]
+    assert times == [("400 ms", "400 ms", "100 ms"), ("0 ns", "200 ms", "0 ns")]
     (pool,) = page.table("#idle-threads")
     assert pool["threads"].startswith("9 ") and pool["asleep in"] == "start → pool → epoll"
     page.press("#functions a", "dot")

@@ -14,6 +14,7 @@ from hwmon.report.terminal.table import render as render_table
 from hwmon.report.terminal.table import render_live
 from hwmon.result import (
     NOT_COUNTED,
+    Bucket,
     Count,
     Event,
     Exit,
@@ -22,8 +23,10 @@ from hwmon.result import (
     PerCall,
     Profile,
     Site,
+    SlowCall,
     Status,
     ThreadProfile,
+    WallPerCall,
 )
 from tests.report.samples import FAULTS, region, result, socket, thread
 
@@ -212,3 +215,14 @@ def test_names_stay_text():
     assert text.count(r"[red]\x1b[2J\n:smile:") == 3
     assert r"[b]\x07" in text
     assert "\x1b" not in text
+
+
+def test_a_maximum_that_hwmon_caused_has_a_mark():
+    work = region([thread(1, 5, calls=200)])
+    total = work.total._replace(
+        wall_per_call=WallPerCall(1000, 1000, 2000, 9000, 9000),
+        wall_histogram=(Bucket(1000, 2048, 199), Bucket(8192, 9216, 1)),
+        slowest_calls=(SlowCall(0, 0.0, 9000, 1, 1, "worker", {}, held_ns=6000),),
+    )
+    text = render_table(result(work._replace(total=total)), Style())
+    assert "p99 2.00 µs · max ~9.00 µs" in text and "~ approximate" in text

@@ -62,5 +62,5 @@ def test_what_is_drawn_from_a_time_of_hwmons_has_its_mark():
 
 def test_a_blank_is_explained_only_where_there_is_one():
     steps = parallel([80]), parallel([40] * 2)
-    assert "A blank" not in table(*steps)
-    assert "A blank speed-up: that run or the first one failed" in table(*steps, exit=Exit(1, None))
+    assert "is blank" not in table(*steps)
+    assert 'Where "speed-up" is blank, that run or the first one failed' in table(*steps, exit=Exit(1, None))

@@ -4,12 +4,16 @@ import math
 from typing import NamedTuple
 
 from hwmon.analysis.baseline import Comparison, in_reading_order
+from hwmon.analysis.figures import WALL
 from hwmon.analysis.scaling import Curve, Series
+from hwmon.report.html.tables import datum_of
 from hwmon.report.view.comparison import verdict_of
-from hwmon.report.view.page import MARKS, OVERHEAD_MARK
-from hwmon.result import worst
+from hwmon.report.view.page import OVERHEAD_MARK
+from hwmon.report.view.series import speed_up_cell
 
 _MOST_CURVES = 6  # as many as there are colours
+_LONGEST_TICK = 20
+_SPEEDS = {"higher": "slower", "lower": "faster"}
 
 
 class CurvePoint(NamedTuple):
@@ -35,7 +39,8 @@ class ScalingChart(NamedTuple):
 class ChangeBar(NamedTuple):
     """`length` runs from -1 to 1, and `noise` is on the same scale."""
 
-    subject: str
+    region: str | None
+    event: str
     text: str
     role: str
     length: float
@@ -64,25 +69,33 @@ def scaling_chart(series: Series) -> ScalingChart | None:
         found = []
         for x, step in zip(xs, curve.steps, strict=True):
             if step.speed_up:
-                mark = MARKS.get(worst(curve.steps[0].wall_ns.status, step.wall_ns.status), "")
-                text = f"{mark}{step.speed_up:.2f}"
+                text = datum_of(speed_up_cell(step)).text + ("" if step.is_slower else "x")
                 found.append(CurvePoint(x, y(step.speed_up), text, f"{_name(curve)}, {step.label}: {text}"))
         return found
 
     labels = [(result.label or "").rpartition("=") for result in series.results]
     is_sweep = len({name for name, _, _ in labels}) == 1
+    ticks = [label[2] if is_sweep else "".join(label) for label in labels]
     return ScalingChart(
         curves=[(_name(curve), points(curve)) for curve in shown],
         ideal=[(x, y(ratio)) for x, ratio in zip(xs, ideal, strict=False)],
-        x_ticks=[(x, label[2] if is_sweep else "".join(label)) for x, label in zip(xs, labels, strict=True)],
-        y_ticks=[(y(2.0**power), f"{2.0**power:g}") for power in range(low, high + 1)],
+        x_ticks=list(zip(xs, map(_shortened, ticks), strict=True)),
+        y_ticks=[
+            (y(2.0**power), f"{2**power}" if power >= 0 else f"1/{2**-power}")
+            for power in range(low, high + 1)
+        ],
         variable=labels[0][0] if is_sweep else "",
         left_out=len(curves) - len(shown),
     )
 
 
+def _shortened(label: str) -> str:
+    """Its end is kept, since that tells the names of files apart."""
+    return label if len(label) <= _LONGEST_TICK else f"…{label[1 - _LONGEST_TICK :]}"
+
+
 def _name(curve: Curve) -> str:
-    is_ours = any(step.region and step.region.mostly_overhead for step in curve.steps)
+    is_ours = any(step.is_mostly_overhead for step in curve.steps)
     return (f"{OVERHEAD_MARK} " if is_ours else "") + (curve.name or "whole run")
 
 
@@ -95,5 +108,9 @@ def change_bars(comparison: Comparison) -> list[ChangeBar]:
     for change, noise in zip(leads, noises, strict=True):
         verdict, percent = verdict_of(change, change in counts), change.percent or 0
         text = f"{percent:+.1f}%, {verdict.text}"
-        bars.append(ChangeBar(change.subject, text, verdict.role, percent / scale, noise / scale))
+        if change.event == WALL and change.verdict in _SPEEDS:
+            text = text.replace(change.verdict, _SPEEDS[change.verdict])
+        bars.append(
+            ChangeBar(change.region, change.event, text, verdict.role, percent / scale, noise / scale)
+        )
     return bars

@@ -3,8 +3,8 @@
 import base64
 import gzip
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -16,16 +16,17 @@ from hwmon.analysis.merging.intervals import Interval
 from hwmon.analysis.scaling import Series, side_by_side
 from hwmon.phrases import plural
 from hwmon.report.html.causes import CAUSE_NAMES, share_of
-from hwmon.report.html.comparing import change_bars, scaling_chart
-from hwmon.report.html.hotspots import profile_view
+from hwmon.report.html.comparing import ChangeBar, change_bars, scaling_chart
+from hwmon.report.html.names import RegionNames, common_namespace
 from hwmon.report.html.overview import region_table, throttled_table, tree_table
 from hwmon.report.html.places import lock_views
-from hwmon.report.html.program import program_view
 from hwmon.report.html.regions import region_views
-from hwmon.report.html.tables import parts_of
+from hwmon.report.html.sampled.hotspots import profile_view
+from hwmon.report.html.sampled.program import program_view
+from hwmon.report.html.tables import blank_notes, parts_of
 from hwmon.report.style import Style, command_line, header_fields, printable
 from hwmon.report.view.comparison import add_comparison
-from hwmon.report.view.overview import throttled
+from hwmon.report.view.overview import is_not_counted, throttled
 from hwmon.report.view.page import Grid, Page
 from hwmon.report.view.report import add_legend, add_slowdown, most_telling, run_facts
 from hwmon.report.view.series import add_curves
@@ -40,13 +41,21 @@ _WEIGHT_NAMES = {
 }
 
 
+class ChangeView(NamedTuple):
+    """One result against the baseline."""
+
+    title: str
+    bars: Sequence[ChangeBar]
+    page: Page
+    names: RegionNames
+
+
 def render(
     result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
 ) -> str:
     findings = choose_findings(result, comparison.notes if comparison else ())
-    return _fill(
-        result, style, findings, {"Against the baseline": comparison}, facts=run_facts(result, style)
-    )
+    changes = [_change_view("Against the baseline", result, comparison, style)] if comparison else []
+    return _fill(result, style, findings, changes=changes, facts=run_facts(result, style))
 
 
 def render_several(results: Sequence[Result], style: Style, comparisons: Sequence[Comparison | None]) -> str:
@@ -54,7 +63,11 @@ def render_several(results: Sequence[Result], style: Style, comparisons: Sequenc
     series = side_by_side(results)
     last = series.results[-1]
     notes = [*series.notes, *(note for comparison in present(comparisons) for note in comparison.notes)]
-    titles = [f"{result.label} against the baseline" for result in results]
+    changes = [
+        _change_view(f"{result.label} against the baseline", result, comparison, style)
+        for result, comparison in zip(results, comparisons, strict=True)
+        if comparison
+    ]
     curves = Page(style)
     add_curves(curves, series)
     first, rest = choose_findings(last._replace(notes=()), notes)
@@ -62,13 +75,19 @@ def render_several(results: Sequence[Result], style: Style, comparisons: Sequenc
         last,
         style,
         Findings(_with_label(first, last), _with_label(rest, last)),
-        dict(zip(titles, comparisons, strict=True)),
+        changes=changes,
         facts=[f"{len(results)} results, from {series.results[0].label} to {last.label}"],
         series=series,
         scaling=scaling_chart(series),
         curves=curves,
         detail_facts=run_facts(last, style),
     )
+
+
+def _change_view(title: str, result: Result, comparison: Comparison, style: Style) -> ChangeView:
+    page = Page(style)
+    add_comparison(page, comparison, title="")
+    return ChangeView(title, change_bars(comparison), page, RegionNames(result))
 
 
 def _with_label(findings: Sequence[Finding], result: Result) -> tuple[Finding, ...]:
@@ -83,37 +102,31 @@ def _fill(
     result: Result,
     style: Style,
     findings: Findings,
-    comparisons: Mapping[str, Comparison | None],
     series: Series | None = None,
     **more: object,
 ) -> str:
-    """The title, the legend and the comparisons are worded as in the terminal."""
+    """The title and the legend are worded as in the terminal."""
     slowdown, legend = Page(style), Page(style)
     add_slowdown(slowdown, result)
     every_region = tuple(
         region for each in (series.results if series else [result]) for region in each.regions
     )
     add_legend(legend, result._replace(regions=every_region), has_overview=True)
-    changes = []
-    for title, comparison in comparisons.items():
-        if comparison:
-            page = Page(style)
-            add_comparison(page, comparison, title="")
-            changes.append((title, change_bars(comparison), page))
     setting = header_fields(result) | dict(result.environment)
     in_detail = [*most_telling(result, findings), *throttled(result)]
-    return _template().render(
+    return _template(common_namespace(result)).render(
         command=command_line(result),
         setting=setting,
         is_simulated=bool(result.simulator),
         slowdown=slowdown,
         legend=legend,
         findings=findings,
-        changes=changes,
+        names=RegionNames(result),
         tree=tree_table(result, style),
         totals=region_table(result, style),
         throttled=throttled_table(result, style),
-        idle=[region.name for region in result.regions if never_ran(region.total)],
+        never_ran=[r.name for r in result.regions if never_ran(r.total) and not is_not_counted(r)],
+        not_counted=[r.name for r in result.regions if is_not_counted(r)],
         regions=region_views(result, in_detail, style),
         locks=lock_views(result, style),
         program=program_view(result, style),
@@ -123,7 +136,7 @@ def _fill(
     )
 
 
-def _template() -> jinja2.Template:
+def _template(namespace: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("hwmon.report.html"),
         autoescape=True,
@@ -140,7 +153,12 @@ def _template() -> jinja2.Template:
         "percent": "{:.2%}".format,
     }
     environment.tests["grid"] = lambda block: isinstance(block, Grid)
-    environment.globals |= {"weight_names": _WEIGHT_NAMES, "cause_names": CAUSE_NAMES}
+    environment.globals |= {
+        "weight_names": _WEIGHT_NAMES,
+        "cause_names": CAUSE_NAMES,
+        "common_namespace": namespace,
+        "blank_notes": blank_notes,
+    }
     return environment.get_template("page.html")
 
 

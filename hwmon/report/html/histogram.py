@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hwmon.phrases import plural
 from hwmon.report.html.tables import marked
 from hwmon.report.style import Style
+from hwmon.report.view.page import percentile_status
 from hwmon.result import Bucket, Region, Status, time_status
 
 _MOST_BARS = 60
@@ -62,8 +63,11 @@ def histogram_chart(region: Region, style: Style) -> HistogramChart | None:
     percentiles = {"median": each.median, "p99": each.p99} if (each := total.wall_per_call) else {}
     if all_calls < 100:  # It would only be the maximum.
         percentiles.pop("p99", None)
-    lines = [(position(value), f"{name} {time(value)}") for name, value in percentiles.items()]
-    ticks = [(position(tick), style.time(tick)) for tick in _ticks(low, high) if 0.02 < position(tick) < 0.98]
+    lines = [
+        (position(ns), f"{name} {marked(ns, percentile_status(region, ns), style, 'ns').text}")
+        for name, ns in percentiles.items()
+    ]
+    ticks = [(position(tick), style.time(tick)) for tick in _ticks(low, high)]
     return HistogramChart(bars, ticks, lines, calls(all_calls))
 
 

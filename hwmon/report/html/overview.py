@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hwmon.analysis.balance import UNEVEN, WORK_IMBALANCE, busiest
 from hwmon.analysis.metrics import span_ns
 from hwmon.report.html.causes import notable_causes, split_datum
+from hwmon.report.html.names import region_name
 from hwmon.report.html.tables import (
     BLANK,
     Datum,
@@ -30,15 +31,19 @@ from hwmon.report.view.page import (
     is_whole_region,
     leading_event,
     program_calls,
-    region_label,
     size,
     wall_cell,
 )
 from hwmon.report.view.waits.causes import waits_notably
-from hwmon.result import NOT_COUNTED, Busiest, Node, Region, Result, Status, Total, time_status, worst
+from hwmon.result import NOT_COUNTED, Busiest, Count, Node, Region, Result, Status, Total, time_status, worst
 
-_ALL_CALLS, _ALL_TIME = "calls, all threads", "time, all threads"
+ALL_CALLS, ALL_TIME = "calls, all threads", "time, all threads"
 _SPLIT = "by cause"
+_SHARE_MEANINGS = {
+    "self, of all": "a row's self in {event}, as a share of the whole run's count",
+    "share of self": "a row's self in {event}, as a share of the outermost regions' count",
+    "self, of wall time": "a row's self in wall time, as a share of the outermost regions' time",
+}
 _SERIAL = Datum("serial", None, "faint")
 _NOBODY = Datum("none", None, "faint")
 
@@ -47,7 +52,7 @@ class TreeTable(NamedTuple):
     """Each row of `table` has its node in `nodes`. `measures` are the headers that add up along the tree.
 
     The icicle begins with the first of them. `causes` are those that the table's bars have, and the
-    icicle takes their colours where its measure is `by_cause`.
+    icicle takes their colours where its measure is `by_cause`. `share_note` explains the column of shares.
     """
 
     table: Table
@@ -55,6 +60,7 @@ class TreeTable(NamedTuple):
     measures: Sequence[str]
     causes: Sequence[str]
     by_cause: str | None
+    share_note: str
 
 
 def tree_table(result: Result, style: Style) -> TreeTable | None:
@@ -65,7 +71,9 @@ def tree_table(result: Result, style: Style) -> TreeTable | None:
     nodes = list(_depth_first(result.tree, None if by_wall else lead))
     rows = _node_rows(result, nodes, style)
     if by_wall:
-        _add_own_wall_times(rows, nodes, style)
+        selves = [marked(own.value, own.status, style, "ns") for own in own_wall_times(nodes).values()]
+        whole_ns = sum(node.wall_ns for node in nodes if len(node.path) == 1)
+        _add_shares(rows, "self, of wall time", selves, whole_ns)
     for row, node in zip(rows, nodes, strict=True):
         row |= count_data(node.counts, result.events, style, with_self=True)
     if not by_wall:
@@ -74,12 +82,14 @@ def tree_table(result: Result, style: Style) -> TreeTable | None:
         selves = [row.get(f"self {lead}", BLANK) for row in rows]
         _add_shares(rows, "self, of all" if of_all else "share of self", selves, of_all or whole)
     table = table_of(_without_repeats(rows), ["region"])
-    summed = _ALL_TIME if _ALL_TIME in table.headers else "wall time"
+    summed = ALL_TIME if ALL_TIME in table.headers else "wall time"
     events = list(map(event_header, result.events))
     headers = [summed, *events] if by_wall else [*events, summed]
     measures = [header for header in headers if any(row.get(header, BLANK).value for row in rows)]
     causes = notable_causes(nodes) if _SPLIT in table.headers else []
-    return TreeTable(table, nodes, measures, causes, summed if causes else None)
+    notes = (f'"{h}" is {meaning}.' for h, meaning in _SHARE_MEANINGS.items() if h in table.headers)
+    share_note = next(notes, "").format(event=lead)
+    return TreeTable(table, nodes, measures, causes, summed if causes else None, share_note)
 
 
 def _node_rows(result: Result, nodes: Sequence[Node], style: Style) -> list[dict[str, Datum]]:
@@ -118,7 +128,7 @@ def region_table(result: Result, style: Style) -> Table | None:
         rows.append(row | count_data(region.total.counts, result.events, style, has_nesting(result)))
     # Regions may nest, so their sum means nothing.
     if by_wall:
-        _add_shares(rows, "time, against the top", [row[_ALL_TIME] for row in rows], regions[0].total.wall_ns)
+        _add_shares(rows, "time, against the top", [row[ALL_TIME] for row in rows], regions[0].total.wall_ns)
     else:
         header = next((event_header(event) for event in result.events if event.name == lead), "")
         of_all, parts = result.whole_counts.get(lead or ""), [row.get(header, BLANK) for row in rows]
@@ -131,24 +141,23 @@ def _has_waits(rows: Sequence[Node | Total]) -> bool:
     return any(row.wait_ns or waits_notably(row) or WORK_IMBALANCE in row.metrics for row in rows)
 
 
-def _add_shares(rows: Sequence[dict[str, Datum]], header: str, parts: Sequence[Datum], whole: float) -> None:
+def _add_shares(rows: list[dict[str, Datum]], header: str, parts: Sequence[Datum], whole: float) -> None:
+    """They stand next to the names, where a narrow window still shows them."""
     largest = max(part.value or 0 for part in parts)
-    for row, part in zip(rows, parts, strict=True):
-        row[header] = share(part, whole, largest)
+    for index, (row, part) in enumerate(zip(rows, parts, strict=True)):
+        rows[index] = {"region": row["region"], header: share(part, whole, largest)} | row
 
 
-def _add_own_wall_times(rows: Sequence[dict[str, Datum]], nodes: Sequence[Node], style: Style) -> None:
-    """A difference is no surer than what was taken from it."""
-    inner_ns, statuses = Counter[tuple[str, ...]](), defaultdict[tuple[str, ...], set[Status]](set)
-    for node in nodes:
-        inner_ns[node.path[:-1]] += node.wall_ns
-        if node.wall_status is not Status.COUNTED:
-            statuses[node.path[:-1]].add(Status.APPROXIMATE)
-    selves = [
-        marked(max(n.wall_ns - inner_ns[n.path], 0), worst(n.wall_status, *statuses[n.path]), style, "ns")
-        for n in nodes
-    ]
-    _add_shares(rows, "self, of wall time", selves, inner_ns[()])
+def own_wall_times(tree: Sequence[Node]) -> dict[tuple[str, ...], Count]:
+    """Each node's wall time less its children's. A difference is no surer than what was taken from it."""
+    own = {node.path: Count(node.wall_ns, node.wall_status) for node in tree}
+    for node in tree:
+        if parent := own.get(node.path[:-1]):
+            status = Status.COUNTED if node.wall_status is Status.COUNTED else Status.APPROXIMATE
+            own[node.path[:-1]] = Count(
+                max((parent.value or 0) - node.wall_ns, 0), worst(parent.status, status)
+            )
+    return own
 
 
 def _waiting_data(row: Node | Total, late: Busiest | None, status: Status, style: Style) -> dict[str, Datum]:
@@ -179,19 +188,15 @@ def throttled_table(result: Result, style: Style) -> Table | None:
     return table_of(rows, ["region"]) if rows else None
 
 
-def region_name(region: Region) -> Datum:
-    return datum_of(region_label(region)) if region.name else Datum("whole run")
-
-
 def total_data(result: Result, region: Region, style: Style) -> dict[str, Datum]:
     total, status = region.total, region.calls_status
     has_times = bool(total.wall_ns)  # A simulation has none.
     is_held = is_held_notably(total) and not total.wall_split  # A split has that as a part.
     return {
         "calls": marked(program_calls(region), status, style),
-        _ALL_CALLS: marked(total.calls, status, style),
+        ALL_CALLS: marked(total.calls, status, style),
         "wall time": datum_of(wall_cell(result, region, style), span_ns(region)) if has_times else BLANK,
-        _ALL_TIME: marked(total.wall_ns or None, time_status(region, total), style, "ns"),
+        ALL_TIME: marked(total.wall_ns or None, time_status(region, total), style, "ns"),
         HELD: marked(total.held_ns if is_held else None, None, style, "ns"),
     }
 
@@ -203,9 +208,9 @@ def _node_data(node: Node, region: Region | None, status: Status, style: Style) 
     return {
         "region": region_name(region) if region else Datum(node.path[-1]),
         "calls": calls if has_own_calls(node, region) else BLANK,
-        _ALL_CALLS: calls,
+        ALL_CALLS: calls,
         "wall time": marked(active_ns or None, status, style, "ns"),
-        _ALL_TIME: marked(node.wall_ns or None, status, style, "ns"),
+        ALL_TIME: marked(node.wall_ns or None, status, style, "ns"),
         HELD: BLANK,
     }
 
@@ -214,10 +219,10 @@ def _without_repeats(rows: list[dict[str, Datum]]) -> list[dict[str, Datum]]:
     """Nor with a column that has gaps, or says nothing, where another one serves."""
     unwanted = [
         summed
-        for summed, single in ((_ALL_CALLS, "calls"), (_ALL_TIME, "wall time"))
+        for summed, single in ((ALL_CALLS, "calls"), (ALL_TIME, "wall time"))
         if all(row[summed].text == row[single].text for row in rows)
     ]
-    if any(row[_ALL_CALLS].text and not row["calls"].text for row in rows):
+    if any(row[ALL_CALLS].text and not row["calls"].text for row in rows):
         unwanted.append("calls")
     is_parallel = any(row.get("waiting", BLANK).value for row in rows)
     unwanted.append("off CPU" if is_parallel else "waiting")

@@ -27,7 +27,7 @@ class LockView(NamedTuple):
     name: str
     where: str
     wait: Datum
-    regions: Sequence[tuple[Datum, Datum]]
+    regions: Sequence[tuple[str, Datum]]
     waiters: Sequence[PlaceItem]
     holders: Sequence[PlaceItem]
 
@@ -73,7 +73,7 @@ def _lock_view(lock: Lock, style: Style) -> LockView:
         name=lock_name(lock),
         where=f"{address}in process {lock.pid}{rank}",
         wait=time(lock.wait_ns),
-        regions=[(Datum(name), time(wait_ns)) for name, wait_ns in longest_first],
+        regions=[(name, time(wait_ns)) for name, wait_ns in longest_first],
         waiters=items(lock.waiters, lock.status),
         holders=items(lock.holders, worst(lock.status, Status.APPROXIMATE)),
     )

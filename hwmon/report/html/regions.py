@@ -10,11 +10,13 @@ from hwmon.phrases import plural
 from hwmon.report.html.causes import CAUSE_NAMES, cause_data, notable_causes, pieces_of
 from hwmon.report.html.efficiency import EfficiencyView, efficiency_view
 from hwmon.report.html.histogram import HistogramChart, histogram_chart
-from hwmon.report.html.overview import region_name, total_data
+from hwmon.report.html.names import WHOLE_RUN, RegionNames, region_name
+from hwmon.report.html.overview import ALL_CALLS, ALL_TIME, own_wall_times, total_data
 from hwmon.report.html.places import PlaceItem, place_items
 from hwmon.report.html.slow_calls import SlowestCalls, slowest_calls
 from hwmon.report.html.tables import (
     BLANK,
+    CLOSING_BARRIER,
     BarPiece,
     Datum,
     Rows,
@@ -23,33 +25,51 @@ from hwmon.report.html.tables import (
     marked,
     metric,
     rows_of,
+    self_datum,
     table_of,
     thread_name,
 )
 from hwmon.report.style import Style, printable
-from hwmon.report.view.page import event_header
+from hwmon.report.view.overview import has_nesting
+from hwmon.report.view.page import event_header, has_one_thread, has_own_calls, own_wall_ns, percentile_status
 from hwmon.report.view.report import THROTTLED, found_as
 from hwmon.report.view.thread_rows import shared_lines
 from hwmon.report.view.waits.causes import waits_notably
 from hwmon.report.view.work import split_time
-from hwmon.result import NOT_COUNTED, Node, Region, Result, Status, Thread, Total, time_status, worst
+from hwmon.result import (
+    NOT_COUNTED,
+    Count,
+    Node,
+    Region,
+    Result,
+    Status,
+    Thread,
+    Total,
+    add_counts,
+    time_status,
+    worst,
+)
 
 _WORK_PARTS = {"work": "cpu", "waiting": "condition", "off CPU": "other"}
 """What a row without a split has, each with the cause whose colour it takes."""
-_CLOSING_BARRIER = "closing barrier"
 _NOTABLE_SHARE = 0.1
 
 
 class RegionView(NamedTuple):
     """`idle` is the number of threads that never ran, which have no row.
 
+    `label` is the name with its mark. `selves` go by the headers of `totals`.
+    They and `callers` are empty where no regions nest.
     `split` and `places` are empty for a region that is simply on a CPU.
     """
 
     region: Region
     name: str
+    label: str
     found_as: str
     totals: dict[str, Datum]
+    selves: dict[str, Datum]
+    callers: Table
     split: Sequence[BarPiece]
     split_facts: str
     places: Sequence[PlaceItem]
@@ -64,16 +84,28 @@ class RegionView(NamedTuple):
     held: str
 
 
+class _InTree(NamedTuple):
+    """A region's own nodes in the call tree, the self in wall time of each, and all nodes below them."""
+
+    nodes: list[Node]
+    own_wall_times: list[Count]
+    below: list[Node]
+
+
 def region_views(result: Result, regions: Sequence[Region], style: Style) -> list[RegionView]:
     """Each is given only its part of the tree, since a pass over all of it for each would take minutes."""
-    below = defaultdict[str | None, list[Node]](list)
-    for node in result.tree:
+    parts = defaultdict[str | None, _InTree](lambda: _InTree([], [], []))
+    own_times = own_wall_times(result.tree)
+    for node in result.tree if has_nesting(result) else ():
+        parts[node.path[-1]].nodes.append(node)
+        parts[node.path[-1]].own_wall_times.append(own_times[node.path])
         for name in set(node.path[:-1]):
-            below[name].append(node)
-    return [_view(result._replace(tree=tuple(below[region.name])), region, style) for region in regions]
+            parts[name].below.append(node)
+    names = RegionNames(result)
+    return [_view(result, region, parts[region.name], names, style) for region in regions]
 
 
-def _view(result: Result, region: Region, style: Style) -> RegionView:
+def _view(result: Result, region: Region, in_tree: _InTree, names: RegionNames, style: Style) -> RegionView:
     threads, shared = ((), ()) if style.totals_only else (region.threads, region.shared)
     shared_rows = [
         {"where": Datum(str(line.label))} | count_data(line.data.counts, result.events, style)
@@ -82,11 +114,15 @@ def _view(result: Result, region: Region, style: Style) -> RegionView:
     total, status = region.total, time_status(region, region.total)
     places = place_items(total.blocked_in, total.wall_ns, status, style)
     inside = sum(bool(thread.wall_ns) for thread in region.threads)
+    totals = _totals(result, region, style)
     return RegionView(
         region=region,
-        name=region_name(region).text,
+        name=region.name or WHOLE_RUN,
+        label=region_name(region).text,
         found_as=found_as(region, style).removeprefix(" · ") + (THROTTLED if region.throttled else ""),
-        totals=_totals(result, region, style),
+        totals=totals,
+        selves=_selves(result, region, in_tree, ALL_TIME if ALL_TIME in totals else "wall time", style),
+        callers=_callers(result, region, in_tree.nodes, names, style),
         split=pieces_of(total, status, style) if places or waits_notably(total) else (),
         split_facts=f"summed over {plural(inside, 'thread')}" if inside > 1 else "",
         places=places,
@@ -97,7 +133,7 @@ def _view(result: Result, region: Region, style: Style) -> RegionView:
         shared=table_of(shared_rows, ["where"]),
         per_call=_per_call(result, region, style),
         histogram=histogram_chart(region, style),
-        slowest=slowest_calls(result, region, style),
+        slowest=slowest_calls(result._replace(tree=tuple(in_tree.below)), region, style),
         held=_held(region, style),
     )
 
@@ -105,7 +141,7 @@ def _view(result: Result, region: Region, style: Style) -> RegionView:
 def _totals(result: Result, region: Region, style: Style) -> dict[str, Datum]:
     total = region.total
     data = total_data(result, region, style)
-    for single, summed in (("calls", "calls, all threads"), ("wall time", "time, all threads")):
+    for single, summed in (("calls", ALL_CALLS), ("wall time", ALL_TIME)):
         if data[single].text == data[summed].text:
             del data[summed]
     status = time_status(region, total)
@@ -118,6 +154,46 @@ def _totals(result: Result, region: Region, style: Style) -> dict[str, Datum]:
             if spread and spread.mean:
                 data[f"stddev of {event.name}"] = Datum(f"±{spread.stddev / spread.mean:.1%}")
     return {name: datum for name, datum in data.items() if datum.text}
+
+
+def _selves(
+    result: Result, region: Region, in_tree: _InTree, time_header: str, style: Style
+) -> dict[str, Datum]:
+    if not in_tree.nodes:
+        return {}
+    total = region.total
+    own = add_counts(in_tree.own_wall_times) if in_tree.below else Count(total.wall_ns)
+    selves = {time_header: marked(own.value, worst(own.status, time_status(region, total)), style, "ns")}
+    for event in result.events:
+        selves[event_header(event)] = self_datum(total.counts.get(event.name, NOT_COUNTED), event, style)
+    return {header: datum for header, datum in selves.items() if datum.text}
+
+
+def _callers(
+    result: Result, region: Region, nodes: Sequence[Node], names: RegionNames, style: Style
+) -> Table:
+    """A row for each region that it ran directly inside, the longest first."""
+    by_caller = defaultdict[tuple[str, ...], list[Node]](list)
+    for node in nodes:
+        by_caller[node.path[-2:-1]].append(node)
+    calls_header = "calls" if all(has_own_calls(node, region) for node in nodes) else ALL_CALLS
+    time_header = "wall time" if has_one_thread(region) else ALL_TIME
+    rows = []
+    for caller, own in sorted(by_caller.items(), key=lambda item: -sum(node.wall_ns for node in item[1])):
+        calls_status = worst(*(node.calls_status for node in own))
+        calls = None if calls_status is Status.NOT_COUNTED else sum(node.calls for node in own)
+        status = worst(*(time_status(region, node) for node in own))
+        events = dict.fromkeys(event for node in own for event in node.counts)
+        counts = {event: add_counts(node.counts.get(event, NOT_COUNTED) for node in own) for event in events}
+        rows.append(
+            {
+                "caller": names[caller[0]] if caller else Datum("outside all regions", None, "faint"),
+                calls_header: marked(calls, calls_status, style),
+                time_header: marked(sum(node.wall_ns for node in own) or None, status, style, "ns"),
+                **count_data(counts, result.events, style),
+            }
+        )
+    return table_of(rows, ["caller"])
 
 
 def _metrics(row: AnyRow, region: Region, style: Style) -> dict[str, Datum]:
@@ -139,7 +215,7 @@ def _times(row: Thread | Total, region: Region, causes: Sequence[str], style: St
     data = cause_data(row, causes, status, style)
     if region.total.wait_ns and row.wall_split:
         outside_ns = max((row.wait_ns or 0) - (row.wall_ns - row.wall_split.cpu), 0)
-        data[_CLOSING_BARRIER] = marked(outside_ns or None, status, style, "ns")
+        data[CLOSING_BARRIER] = marked(outside_ns or None, status, style, "ns")
         data["waiting"] = marked(row.wait_ns, status, style, "ns")
     return data
 
@@ -203,7 +279,7 @@ def _ranks(result: Result, region: Region, style: Style) -> Rows:
 def _with_bar(rows: Sequence[dict[str, Datum]], causes: Sequence[str], result: Result) -> Rows:
     """By cause, or else by work and waiting, or else of the first event that has counted anything."""
     if causes:
-        return rows_of(rows, {CAUSE_NAMES[cause]: cause for cause in causes} | {_CLOSING_BARRIER: "barrier"})
+        return rows_of(rows, {CAUSE_NAMES[cause]: cause for cause in causes} | {CLOSING_BARRIER: "barrier"})
     if any(row.get("work", BLANK).text for row in rows):
         return rows_of(rows, _WORK_PARTS)
     headers = (h for h in map(event_header, result.events) if any(row.get(h, BLANK).value for row in rows))
@@ -213,24 +289,22 @@ def _with_bar(rows: Sequence[dict[str, Datum]], causes: Sequence[str], result: R
 def _per_call(result: Result, region: Region, style: Style) -> Table:
     total, rows = region.total, []
     if total.wall_per_call and (total.invocations or 0) > 1:
-        rows.append(
-            _statistics("wall time", total.wall_per_call._asdict(), time_status(region, total), "ns", style)
-        )
+        times = total.wall_per_call._asdict()
+        data = {key: marked(ns, percentile_status(region, ns), style, "ns") for key, ns in times.items()}
+        rows.append(_statistics("wall time", data))
     # An event's statistics are over each thread's part of a call, where workers share it.
     each = "" if total.invocations in (None, total.calls) else ", in one thread"
     for event in result.events:
         count = total.counts.get(event.name, NOT_COUNTED)
         if count.per_call and (total.invocations or total.calls or 0) > 1:
-            name = event_header(event) + each
-            rows.append(_statistics(name, count.per_call._asdict(), count.status, event.unit, style))
+            values = count.per_call._asdict()
+            data = {key: marked(value, count.status, style, event.unit) for key, value in values.items()}
+            rows.append(_statistics(event_header(event) + each, data))
     return table_of(rows, ["per call"])
 
 
-def _statistics(
-    name: str, values: dict[str, float], status: Status | None, unit: str | None, style: Style
-) -> dict[str, Datum]:
-    data = {key.replace("p999", "p99.9"): marked(value, status, style, unit) for key, value in values.items()}
-    return {"per call": Datum(name), **data}
+def _statistics(name: str, data: dict[str, Datum]) -> dict[str, Datum]:
+    return {"per call": Datum(name)} | {key.replace("p999", "p99.9"): datum for key, datum in data.items()}
 
 
 def _held(region: Region, style: Style) -> str:
@@ -238,5 +312,5 @@ def _held(region: Region, style: Style) -> str:
     if not region.total.slowest_calls:
         return ""
     slowest = region.total.slowest_calls[0]
-    held_ns = slowest.wall_split.hwmon if slowest.wall_split else slowest.held_ns
+    held_ns = slowest.wall_ns - own_wall_ns(slowest)
     return style.time(held_ns) if held_ns > _NOTABLE_SHARE * slowest.wall_ns else ""

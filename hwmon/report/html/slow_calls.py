@@ -9,7 +9,7 @@ from hwmon.report.html.places import PlaceItem, place_items
 from hwmon.report.html.tables import Datum, Rows, count_data, marked, rows_of, thread_name
 from hwmon.report.style import Style, printable
 from hwmon.report.view.latency import time_of_day
-from hwmon.report.view.page import HELD, program_calls
+from hwmon.report.view.page import HELD, call_status, program_calls
 from hwmon.result import InnerRegion, Region, Result, SlowCall, Status, time_status, worst
 
 _FEW_CALLS = 4
@@ -49,7 +49,7 @@ def slowest_calls(result: Result, region: Region, style: Style) -> SlowestCalls 
         | cause_data(each, causes, worst(status, Status.APPROXIMATE), style)
         for each in usual_rows
     ]
-    rows += (_row(call, causes, result, status, style) for call in calls)
+    rows += (_row(call, causes, result, region, style) for call in calls)
     explanations = [
         explain(region, call, usual) if usual and _waited_or_called(call) else None for call in calls
     ]
@@ -71,12 +71,12 @@ def _waited_or_called(call: SlowCall) -> bool:
 
 
 def _row(
-    call: SlowCall, causes: Sequence[str], result: Result, status: Status, style: Style
+    call: SlowCall, causes: Sequence[str], result: Result, region: Region, style: Style
 ) -> dict[str, Datum]:
     return {
         "thread": thread_name(call),
-        "wall time": marked(call.wall_ns, status, style, "ns"),
-        **cause_data(call, causes, status, style),
+        "wall time": marked(call.wall_ns, call_status(region, call), style, "ns"),
+        **cause_data(call, causes, time_status(region, region.total), style),
         HELD: marked(None if call.wall_split else call.held_ns or None, None, style, "ns"),
         "run": marked(call.run, None, style),
         "time of day": Datum(time_of_day(call), call.unix_time),

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hwmon.report.style import Style, printable
-from hwmon.report.view.page import MARKS, Cell, Styled, count_cell, event_header
+from hwmon.report.view.page import HELD, MARKS, Cell, Styled, count_cell, event_header, why_blank
 from hwmon.result import Busiest, Count, Event, SlowCall, Status, Thread
 
 
 class Datum(NamedTuple):
     """`text` has the figure's mark. `role` is as in `Styled`, and `bar` is a length from 0 to 1.
 
-    `pieces` are those of a bar that is split by cause.
+    `pieces` are those of a bar that is split by cause. A name has a `link`.
     """
 
     text: str = ""
@@ -20,6 +20,7 @@ class Datum(NamedTuple):
     role: str = ""
     bar: float | None = None
     pieces: Sequence["BarPiece"] = ()
+    link: str = ""
 
 
 class BarPiece(NamedTuple):
@@ -31,11 +32,11 @@ class BarPiece(NamedTuple):
 
 
 class Table(NamedTuple):
-    """The first `labels` columns are text."""
+    """`labels` are the headers of the columns that hold text."""
 
     headers: Sequence[str]
     rows: Sequence[Sequence[Datum]]
-    labels: int = 1
+    labels: Sequence[str] = ()
 
 
 class Rows(NamedTuple):
@@ -54,6 +55,15 @@ class Rows(NamedTuple):
 
 
 BLANK = Datum()
+CLOSING_BARRIER = "closing barrier"
+_WHY_BLANK = {
+    "p99.9": "the row is a count: that percentile is kept only for wall time",
+    "in": "the code belongs to no known file",
+    "source": "the source file could not be read",
+    CLOSING_BARRIER: "no such wait is known outside that row's time",
+    HELD: "hwmon took little or none of that row's time",
+}
+_NOT_MEASURED = "it was not measured for that row, or cannot be worked out"
 
 
 def table_of(rows: Sequence[Mapping[str, Datum]], labels: Sequence[str]) -> Table:
@@ -61,7 +71,7 @@ def table_of(rows: Sequence[Mapping[str, Datum]], labels: Sequence[str]) -> Tabl
     every = dict.fromkeys(header for row in rows for header in row)
     headers = [header for header in every if any(row.get(header, BLANK).text for row in rows)]
     body = [[row.get(header, BLANK) for header in headers] for row in rows]
-    return Table(headers, body, sum(header in labels for header in headers))
+    return Table(headers, body, labels)
 
 
 def rows_of(rows: Sequence[Mapping[str, Datum]], bar: Mapping[str, str]) -> Rows:
@@ -70,6 +80,15 @@ def rows_of(rows: Sequence[Mapping[str, Datum]], bar: Mapping[str, str]) -> Rows
     cells = [[datum[: 3 if datum.role else 2] for datum in row] for row in table.rows]
     columns = [(column, bar[header]) for column, header in enumerate(table.headers) if header in bar]
     return Rows(table.headers, cells, columns)
+
+
+def blank_notes(headers: Sequence[str], rows: Sequence[Sequence[Sequence[object]]]) -> list[str]:
+    """Why cells are blank, in a sentence for each reason. Each cell begins with its text."""
+    by_reason: dict[str, list[str]] = {}
+    for column, header in enumerate(headers):
+        if not all(row[column][0] for row in rows):
+            by_reason.setdefault(_WHY_BLANK.get(header, _NOT_MEASURED), []).append(header)
+    return [why_blank(names, reason) for reason, names in by_reason.items()]
 
 
 def thread_name(thread: Thread | SlowCall | Busiest) -> Datum:
@@ -117,9 +136,12 @@ def count_data(
         if count := counts.get(event.name):
             data[event_header(event)] = datum_of(count_cell(count, style, unit=event.unit), count.value)
             if with_self:
-                own = marked(count.self, count.self_status or count.status, style, event.unit)
-                data[f"self {event.name}"] = own
+                data[f"self {event.name}"] = self_datum(count, event, style)
     return data
+
+
+def self_datum(count: Count, event: Event, style: Style) -> Datum:
+    return marked(count.self, count.self_status or count.status, style, event.unit)
 
 
 def share(part: Datum, whole: float, largest: float) -> Datum:

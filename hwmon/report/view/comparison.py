@@ -6,8 +6,8 @@ from hwmon.analysis.balance import CLOCKS
 from hwmon.analysis.baseline import Change, Comparison, in_reading_order
 from hwmon.analysis.figures import TIMES, WALL
 from hwmon.report.style import Style
-from hwmon.report.view.page import MARKS, Cell, Column, Page, Row, Styled, count_cell
-from hwmon.result import Count
+from hwmon.report.view.page import MARKS, Cell, Column, Page, Row, Styled, count_cell, why_blank
+from hwmon.result import Count, Status
 
 _VERDICT_ROLES = {"higher": "bad", "lower": "good"}
 _COSTS = ("/call", "/invocation", "-imbalance", "-mpki", "-miss-percent")
@@ -49,11 +49,11 @@ def add_comparison(page: Page, comparison: Comparison, title: str = "Against the
 
 def _explain_blanks(page: Page, changes: Sequence[Change]) -> None:
     if any(change.percent is None for change in changes):
-        page.line(Styled("A blank change: the baseline is 0, or one side has no figure.", "faint"), indent=2)
+        text = why_blank(["change"], "the baseline is 0, or one side has no figure")
+        page.line(Styled(text, "faint"), indent=2)
     if any(change.noise is None or not change.before for change in changes):
-        page.line(
-            Styled("A blank noise: it needs repeated runs (-r), and a baseline above 0.", "faint"), indent=2
-        )
+        text = why_blank(["noise"], "neither side was repeated with -r, or the baseline is 0")
+        page.line(Styled(text, "faint"), indent=2)
 
 
 def _cells(change: Change, is_count: bool, style: Style) -> list[Cell]:
@@ -64,12 +64,13 @@ def _cells(change: Change, is_count: bool, style: Style) -> list[Cell]:
             return count_cell(Count(value), style)
         return style.time(value) if change.event in TIMES else style.figure(value)
 
+    mark = MARKS[Status.APPROXIMATE] if change.status in MARKS else ""
     noise = "" if change.noise is None or not change.before else f"±{abs(change.noise / change.before):.1%}"
     return [
         change.event,
         side(change.before),
         side(change.after),
-        "" if change.percent is None else f"{change.percent:+.1f}%",
+        "" if change.percent is None else f"{mark}{change.percent:+.1f}%",
         noise,
         verdict_of(change, is_count),
     ]

@@ -83,7 +83,7 @@ def ranked(result: Result) -> list[Region]:
         own = measure.own(region.total, inner_ns[region.name])
         return measure.of(region.total) if own is None else own
 
-    counted = (r for r in result.regions if not (never_ran(r.total) or _is_not_counted(r) or r.throttled))
+    counted = (r for r in result.regions if not (never_ran(r.total) or is_not_counted(r) or r.throttled))
     return sorted(counted, key=own_size, reverse=True)
 
 
@@ -101,10 +101,10 @@ def add_overview(page: Page, result: Result) -> None:
     _add_throttled(page, result)
     idle = [region for region in result.regions if never_ran(region.total)]
     _add_names(page, idle, Styled("never ran", "faint"))
-    _add_names(page, list(filter(_is_not_counted, result.regions)), Styled("not counted", "doubtful"))
+    _add_names(page, list(filter(is_not_counted, result.regions)), Styled("not counted", "doubtful"))
 
 
-def _is_not_counted(region: Region) -> bool:
+def is_not_counted(region: Region) -> bool:
     return region.calls_status is Status.NOT_COUNTED and not region.total.wall_ns
 
 

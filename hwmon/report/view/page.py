@@ -107,6 +107,11 @@ HELD = "held by hwmon"
 _NOTABLE_HOLD = 0.05
 
 
+def why_blank(headers: Sequence[str], reason: str) -> str:
+    quoted = " or ".join(f'"{header}"' for header in headers)
+    return f"Where {quoted} is blank, {reason}."
+
+
 def event_header(event: Event) -> str:
     """A time has its unit in each cell."""
     return event.name if event.unit in (None, "", "ns") else f"{event.name} ({event.unit})"

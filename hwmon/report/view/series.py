@@ -23,6 +23,7 @@ from hwmon.report.view.page import (
     count_cell,
     event_header,
     says_little_beside_work,
+    why_blank,
 )
 from hwmon.report.view.report import add_header, add_legend
 from hwmon.report.view.waits.causes import NOTABLE_WAIT, estimate_mark
@@ -83,7 +84,7 @@ def add_curves(page: Page, series: Series) -> None:
         page.line(Styled(text, "faint"), indent=2)
     for header, reason in _WHY_BLANK.items():
         if not all(cells_by_header.get(header, ())):
-            page.line(Styled(f"A blank {header}: {reason}.", "faint"), indent=2)
+            page.line(Styled(why_blank([header], reason), "faint"), indent=2)
 
 
 def _verdict(curve: Curve) -> Styled:

@@ -17,13 +17,14 @@ function linkFrames(frames) {
 // The matches that lie in no other match. Their times add up without counting anything twice.
 const outermostMatches = (frame) => (frame.isMatch ? [frame] : frame.children.flatMap(outermostMatches));
 
+// Returns the frames, and a function that highlights those of one name.
 function setUpFlame(section, frames) {
   const ids = ["chart", "search", "matched", "back", "legend", "details", "empty"];
   const [chart, search, matched, back, legend, details, empty] = ids.map((id) => section.querySelector(`#flame-${id}`));
   const root = linkFrames(frames);
-  const namespace = commonNamespace(frames.map((frame) => frame.name).filter((name) => name.includes("::")));
   const chosenMeasure = () => section.querySelector("[name=flame-measure]:checked").value;
   let measure = chosenMeasure();
+  let exactName = null; // A link matches one name, and typing any part of a name.
   const sizeOf = (frame) => frame[measure].ns;
   const icicle = new Icicle(chart, { roots: [root], sizeOf, boxOf, onDraw });
 
@@ -31,9 +32,8 @@ function setUpFlame(section, frames) {
     const time = frame[measure];
     const [cause] = time.parts[0] ?? ["other"];
     const share = percent(time.ns / sizeOf(root));
-    const label = frame.name.startsWith(namespace) ? frame.name.slice(namespace.length) : frame.name;
     const properties = { ariaLabel: `${frame.name}: ${share}, mostly ${CAUSE_NAMES[cause]}` };
-    const box = element("button", properties, element("b", {}, label), element("span", {}, ` ${share}`));
+    const box = element("button", properties, element("b", {}, shortName(frame.name)), element("span", {}, ` ${share}`));
     box.classList.toggle("inlined", frame.inlined);
     colourByCause(box, time.parts);
     return box;
@@ -61,9 +61,8 @@ function setUpFlame(section, frames) {
 
   function showMatches() {
     const text = search.value.trim().toLowerCase();
-    for (const frame of frames) {
-      frame.isMatch = Boolean(text) && frame !== root && sizeOf(frame) > 0 && frame.name.toLowerCase().includes(text);
-    }
+    const isWanted = (name) => (exactName === null ? name.toLowerCase().includes(text) : name === exactName);
+    for (const frame of frames) frame.isMatch = Boolean(text) && frame !== root && sizeOf(frame) > 0 && isWanted(frame.name);
     // A match that is too narrow to draw marks its nearest caller that is drawn.
     const hidesMatch = (frame) => frame.children.some((child) => !icicle.boxes.has(child) && outermostMatches(child).length);
     for (const [frame, box] of icicle.boxes) {
@@ -101,7 +100,10 @@ function setUpFlame(section, frames) {
     chart.addEventListener(type, ({ target }) => icicle.nodeAt(target) && showDetails(icicle.nodeAt(target)));
   }
   chart.onmouseleave = showChosen;
-  search.oninput = showMatches;
+  search.oninput = () => {
+    exactName = null;
+    showMatches();
+  };
   search.onkeydown = ({ key }) => {
     if (key === "Enter") zoomToNextMatch();
   };
@@ -109,18 +111,16 @@ function setUpFlame(section, frames) {
     icicle.zoom(null);
     icicle.boxes.get(root).focus(); // A disabled button cannot keep it.
   };
-  document.addEventListener("click", ({ target }) => {
-    if (!target.matches("a.function")) return;
-    search.value = target.textContent;
-    icicle.zoom(null);
-  });
   icicle.draw();
+
+  function highlight(name) {
+    exactName = name;
+    search.value = name;
+    icicle.zoom(null);
+  }
+  return { root, frames: frames.slice(1), highlight };
 }
 
-const flame = document.getElementById("flame");
-if (flame) {
-  unpack(flame.dataset.frames).then((frames) => {
-    setUpFlame(flame, frames);
-    delete flame.dataset.frames;
-  });
-}
+const flameSection = document.getElementById("flame");
+const flame = flameSection && setUpFlame(flameSection, await unpack(flameSection.dataset.frames));
+flameSection?.removeAttribute("data-frames");

@@ -4,13 +4,6 @@ const NARROWEST = 0.002; // of the chart's width
 const NARROWEST_LABELLED = 28; // pixels
 const LEVELS_ABOVE_ZOOM = 3; // that stay in sight, if the chart scrolls
 
-// A C++ namespace that most names share would be all that a narrow box shows.
-function commonNamespace(names) {
-  const prefixes = names.map((name) => name.match(/^(?:! )?(\w+::)/)?.[1] ?? "");
-  const middle = prefixes.sort()[prefixes.length >> 1];
-  return prefixes.filter((prefix) => prefix === middle).length > names.length / 2 ? middle : "";
-}
-
 // A node has its `depth`, its `children` and, below the roots, its `parent`. `boxOf` makes its button.
 class Icicle {
   zoomed = null;

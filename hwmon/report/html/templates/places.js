@@ -21,9 +21,10 @@ function callDetail([summary, places, inside]) {
   drawPlaces(detail, places);
   if (!inside.length) return detail;
   const headers = ["regions inside", "calls", "wall time", "usual calls", "usual time"].slice(0, inside[0].length);
-  const cell = (tag) => (text, column) => element(tag, { className: column ? markClass(text) : "text" }, text);
+  const cell = (tag) => (text, column) => element(tag, { className: column ? markClass(text) : "text" }, column ? text : labelOf(text));
+  const rowOf = ([name, ...figures]) => element("tr", {}, ...[regionLink(name), ...figures].map(cell("td")));
   const head = element("thead", {}, element("tr", {}, ...headers.map(cell("th"))));
-  const body = element("tbody", {}, ...inside.map((row) => element("tr", {}, ...row.map(cell("td")))));
+  const body = element("tbody", {}, ...inside.map(rowOf));
   detail.append(element("div", { className: "scroll inside" }, element("table", {}, head, body)));
   return detail;
 }

@@ -3,7 +3,7 @@
 const MOST_LABELLED_COLUMNS = 12;
 
 function dataCell([text, value, role = ""], column) {
-  const cell = element("td", { className: column ? role : "text" }, text);
+  const cell = element("td", { className: column ? role : "text" }, column ? text : labelOf(text));
   if (value !== null) cell.dataset.value = value;
   return cell;
 }
@@ -12,7 +12,8 @@ function headOf({ headers, bar }) {
   const causes = new Map(bar);
   return headers.map((header, column) => {
     const key = causes.has(column) ? [causeKey(causes.get(column))] : [];
-    return element("th", { scope: "col", className: column ? "" : "text" }, element("button", {}, header, ...key));
+    const words = header.split(/( )/).map((word) => (word === " " ? word : element("span", {}, word)));
+    return element("th", { scope: "col", className: column ? "" : "text" }, element("button", {}, ...words, ...key));
   });
 }
 
@@ -74,7 +75,8 @@ function drawHeatMap(article, { cells, places }, column) {
     element("tr", {}, element("th", { scope: "row" }, `rank ${rank}`), ...positions.map((at) => square(rank, at))),
   );
   const head = element("thead", {}, element("tr", {}, element("th"), ...heads));
-  const table = element("table", { className: isLabelled ? "" : "dense" }, head, element("tbody", {}, ...lines));
+  const layout = positions.length === 1 ? "tiles" : isLabelled ? "" : "dense";
+  const table = element("table", { className: layout }, head, element("tbody", {}, ...lines));
   article.querySelector(".heat").replaceChildren(table);
   article.querySelector(".heat-scale").replaceChildren("0", element("i"), largest[0]);
 }
@@ -87,21 +89,12 @@ function setUpHeatMap(article, rows) {
   measure.onchange();
 }
 
-function showRegion(index) {
-  const articles = document.querySelectorAll("#detail article");
-  articles.forEach((article, at) => article.classList.toggle("chosen", at === index));
-  drawPacked(articles[index], "rows", drawRows);
-  drawPacked(articles[index], "places", drawPlaces);
-}
-
+const articles = [...document.querySelectorAll("#detail article")];
 const chooser = document.getElementById("region");
-if (chooser) {
-  chooser.onchange = () => showRegion(chooser.selectedIndex);
-  chooser.onchange();
-  document.addEventListener("click", ({ target }) => {
-    if (!target.matches("a.region")) return;
-    const isNamed = (option) => [target.textContent, `! ${target.textContent}`].includes(option.textContent);
-    const index = [...chooser.options].findIndex(isNamed);
-    if (index >= 0) showRegion((chooser.selectedIndex = index));
-  });
+
+function showRegion(article) {
+  for (const each of articles) each.classList.toggle("chosen", each === article);
+  chooser.selectedIndex = articles.indexOf(article);
+  drawPacked(article, "rows", drawRows);
+  drawPacked(article, "places", drawPlaces);
 }

@@ -1,12 +1,19 @@
 // Sorting and folding. Text reaches the page only through textContent, so that it stays text.
 
 const FIRST_ROWS = 32; // as in .held-back
+const NAMESPACE = {{ common_namespace | tojson }};
+
+// Without the common namespace. A region's name may begin with its mark.
+const shortName = (name) => name.replace(new RegExp(`^(! )?${NAMESPACE}`), "$1");
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
 }
+
+// The text of a cell that names its row. The style sheet limits its width.
+const labelOf = (text) => element("span", { className: "label" }, text);
 
 async function unpack(text) {
   const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
@@ -69,19 +76,24 @@ function addFolding(nodes) {
 function holdBack(container) {
   const count = container.querySelector("tbody").rows.length;
   if (count <= FIRST_ROWS) return;
-  const button = element("button", { className: "more" }, `Show all ${count.toLocaleString("en")} rows`);
-  button.onclick = () => {
-    container.classList.replace("held-back", "long");
-    button.remove();
+  const button = element("button", { className: "more" });
+  const toggle = () => {
+    const isHeldBack = container.classList.toggle("held-back");
+    button.textContent = isHeldBack ? `Show all ${count.toLocaleString("en")} rows` : `Show the first ${FIRST_ROWS}`;
+    button.ariaExpanded = String(!isHeldBack);
+    return isHeldBack;
   };
-  container.classList.add("held-back");
+  button.onclick = () => {
+    if (toggle()) button.scrollIntoView({ block: "nearest" });
+  };
+  toggle();
   container.after(button);
 }
 
 for (const table of document.querySelectorAll(".sortable")) holdBack(table.parentElement);
 
 document.addEventListener("click", ({ target }) => {
-  if (target.matches(".sortable th button")) sortBy(target.parentElement);
+  if (target.closest(".sortable th button")) sortBy(target.closest("th"));
 });
 
 // A time is rounded, so its exact value is a tooltip.

@@ -3,13 +3,11 @@
 function setUpTree(chart, measure, roots) {
   const cellOf = (node) => node.row.cells[measure.value];
   const sizeOf = (node) => Math.max(valueOf(cellOf(node)) ?? 0, 0);
-  const namespace = commonNamespace([...document.querySelectorAll("#tree a")].map((link) => link.textContent));
 
   function boxOf(node) {
     const name = node.row.cells[0].textContent;
     const figure = cellOf(node).textContent;
-    const label = name.replace(namespace, "");
-    const box = element("button", { title: `${name}: ${figure}` }, element("b", {}, label), element("span", {}, ` ${figure}`));
+    const box = element("button", { title: `${name}: ${figure}` }, element("b", {}, shortName(name)), element("span", {}, ` ${figure}`));
     if (measure.selectedOptions[0].hasAttribute("data-by-cause")) {
       const pieces = [...node.row.querySelectorAll(".cause-bar i")];
       colourByCause(box, pieces.map(({ className, style }) => [className.replace("cause-", ""), parseFloat(style.width)]));

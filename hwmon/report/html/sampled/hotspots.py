@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hwmon.phrases import plural
+from hwmon.report.html.names import function_name
 from hwmon.report.html.tables import Datum, Table, marked, share, table_of
 from hwmon.report.style import Style, place
 from hwmon.result import Hotspot, Result
@@ -63,11 +64,11 @@ def _table(hotspots: Sequence[Hotspot], samples: int, style: Style) -> Table:
         (lead, first), *others = counts or [("samples", hits)]
         rows.append(
             {
-                "function": Datum(function + inlined),
+                "function": function_name(hotspot.function, function + inlined),
+                "share": share(hits, samples, largest),
+                lead: first,
                 "in": Datum(line or os.path.basename(hotspot.object), None, "faint"),
                 "source": Datum((hotspot.text or "").strip(), None, "code"),
-                lead: first,
-                "share": share(hits, samples, largest),
                 **dict(others),
             }
         )

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from hwmon.phrases import plural
 from hwmon.report.html.causes import CAUSE_NAMES
-from hwmon.report.html.flame import flame_graph
-from hwmon.report.html.functions import counted_functions, timed_functions
+from hwmon.report.html.sampled.flame import flame_graph
+from hwmon.report.html.sampled.functions import counted_functions, timed_functions
 from hwmon.report.html.tables import BarPiece, Datum, Table, marked, table_of
 from hwmon.report.style import Style
 from hwmon.report.view.sampled.summary import ThreadGroup, idle_groups, next_command, thread_groups
@@ -70,25 +70,33 @@ def _thread_times(threads: Sequence[ThreadProfile], style: Style) -> ThreadTimes
     longest = max((group.wall_ns for group in busy), default=0)
     in_all = add_splits(group.wall_split for group in busy)._asdict()
     return ThreadTimes(
-        table=table_of([_busy_row(group, style) for group in busy], ["thread"]),
+        table=_busy_table(busy, style),
         bars=[_bar(group, longest, style) for group in busy],
         causes=[cause for cause, time in in_all.items() if time],
         idle=table_of([_idle_row(group, style) for group in idle], ["threads", "asleep in"]),
     )
 
 
-def _busy_row(group: ThreadGroup, style: Style) -> dict[str, Datum]:
+def _busy_table(groups: Sequence[ThreadGroup], style: Style) -> Table:
+    """A time that no thread has is left out."""
+    times = list(map(_times_of, groups))
+    shown = [name for name in times[0] if any(row[name] for row in times)] if times else []
+    rows = [
+        {"thread": Datum(group.label)} | {name: marked(own[name], None, style, "ns") for name in shown}
+        for group, own in zip(groups, times, strict=True)
+    ]
+    return table_of(rows, ["thread"])
+
+
+def _times_of(group: ThreadGroup) -> dict[str, int]:
     split = group.wall_split
-    times = {
+    return {
         "wall time": group.wall_ns,
         CAUSE_NAMES["cpu"]: split.cpu,
-        CAUSE_NAMES["runnable"]: split.runnable or None,
+        CAUSE_NAMES["runnable"]: split.runnable,
         "blocked": group.wall_ns - split.cpu - split.runnable - split.hwmon,
-        "of that, spinning": max(group.cpu_ns - split.cpu, 0) or None,
-        CAUSE_NAMES["hwmon"]: split.hwmon or None,
-    }
-    return {"thread": Datum(group.label)} | {
-        name: marked(time, None, style, "ns") for name, time in times.items()
+        "of that, spinning": max(group.cpu_ns - split.cpu, 0),
+        CAUSE_NAMES["hwmon"]: split.hwmon,
     }
 
 

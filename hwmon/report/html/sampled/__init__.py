@@ -1,0 +1,1 @@
+"""The views of a sampled or simulated profile."""
