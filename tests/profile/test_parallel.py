@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from hwmon.session.sampling.taking.teams import Teams
+from hwmon.symbols.unwinding.places import CodePlace
 from tests.commands.test_mpi import LAUNCH_OPTIONS
 from tests.profile.support import about, milliseconds
 from tests.support import DEADLINE, HWMON, need_program, run_hwmon
@@ -25,6 +27,18 @@ def test_workers_and_barriers(measure, build, ordinary_user, compiler, policy):
     assert sum(milliseconds(run, *barrier, field=field) for field in ("condition", "runnable")) > 150
     assert milliseconds(run, "[OpenMP workers between regions]", field="wall_ns") > 200
     assert milliseconds(run, "main", "alone", field="cpu") == about(300)
+
+
+def test_an_earlier_sample_does_not_undo_a_look_at_the_starter():
+    """The starter then sleeps in its barrier for as long as the worker runs, and is not looked at again."""
+    main, body = CodePlace("/program", 1), CodePlace("/program", 2)
+    runtime, thread_start = CodePlace("/libgomp.so.1", 1), CodePlace("/libc.so.6", 1)
+    teams = Teams()
+    teams.placed(1, (runtime, main), when=20)
+    teams.placed(1, (main,), when=10)
+    assert teams.placed(2, (body, runtime, thread_start), when=30) == (body, runtime, main)
+    teams.placed(1, (main,), when=40)
+    assert teams.placed(2, (runtime, thread_start), when=50) == (runtime, thread_start)
 
 
 @pytest.mark.integration

@@ -105,12 +105,13 @@ class SleeperLooks:
         if not walk.is_whole and os.pread(fd, 256, 0) != text:  # It woke while its stack was being read.
             return True
         sleep = Sleep(stack, "other" if is_stopped(code.tid, number) else reason_for(number, arguments))
-        thread.time.saw(sleep._replace(stack=thread.placed(stack)), when, interval_ns)
+        placed = thread.placed(stack, when)
+        thread.time.saw(sleep._replace(stack=placed), when, interval_ns)
         thread.between_bodies = sleep if thread.process.teams and is_worker_between_bodies(stack) else None
         if thread.between_bodies:
             self._between_bodies.add(thread)
         if thread.kernel and walk.is_whole and number >= 0:
-            thread.kernel.learn(thread.placed(stack), walk, is_asleep=True)
+            thread.kernel.learn(placed, walk, is_asleep=True)
         return False
 
     def _read_queue(self, thread: SampledThread) -> None:
@@ -123,11 +124,12 @@ class SleeperLooks:
 
     def _move_waiting_workers(self) -> None:
         """One sleep may begin at a region's barrier, and go on through the serial code after it."""
+        now = self._tasks.heard_until
         for thread in list(self._between_bodies):
             sleep = thread.between_bodies
             times = thread.time
             if not (sleep and times.seen and thread.account.tid in self._tasks.threads):
                 self._between_bodies.remove(thread)
-            elif times.state == ASLEEP and (stack := thread.placed(sleep.stack)) != times.seen.stack:
-                times.advance(self._tasks.heard_until, ASLEEP)
+            elif times.state == ASLEEP and (stack := thread.placed(sleep.stack, now)) != times.seen.stack:
+                times.advance(now, ASLEEP)
                 times.saw(sleep._replace(stack=stack), times.since, 0)

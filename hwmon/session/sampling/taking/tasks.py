@@ -53,9 +53,9 @@ class SampledThread:
         self.between_bodies: Sleep | None = None
         """The sleep of an OpenMP worker, whose path depends on what the program does meanwhile."""
 
-    def placed(self, stack: Stack) -> Stack:
+    def placed(self, stack: Stack, when: int) -> Stack:
         teams = self.process.teams
-        return teams.placed(self.account.tid, stack) if teams else stack
+        return teams.placed(self.account.tid, stack, when) if teams else stack
 
 
 class SampleKind(NamedTuple):
@@ -185,7 +185,7 @@ class Tasks:
         if not is_known and process.maps_read_at < now:  # mremap has no record.
             self._read_maps(process, now)
         walk = self._walk(thread, words[3:]) if len(words) > 3 else None
-        stack: Stack = thread.placed(stack_of(walk)) if walk else ()
+        stack: Stack = thread.placed(stack_of(walk), when) if walk else ()
         if address >= _KERNEL_HALF:
             stack = (self._kernel_place(address), *stack)
         elif not walk:

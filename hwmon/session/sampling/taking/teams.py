@@ -16,6 +16,7 @@ class Teams:
         self._callers: dict[tuple[str, int], Stack] = {}
         """The stack that last started each body, by the body's file and address."""
         self._starter = 0
+        self._starter_seen_at = 0
         self._open: Stack = ()
         """The callers of the region that the starter was in when it was last seen."""
         self._is_waiting = False
@@ -23,7 +24,7 @@ class Teams:
         self._presumed: dict[tuple[str, int], Stack] = {}
         """For a body that no starter has been seen in, the region that one waited for while it ran."""
 
-    def placed(self, tid: int, stack: Stack) -> Stack:
+    def placed(self, tid: int, stack: Stack, when: int) -> Stack:
         """The stack, under the callers of its region if it is a worker's.
 
         A starter's stack is remembered. A worker that is in no body while no region is open keeps its own
@@ -32,19 +33,24 @@ class Teams:
         entry = _runtime_entry(stack)
         if entry is None:
             if tid == self._starter:
-                self._open = ()
-                self._is_waiting = False
+                self._saw_starter(tid, when, (), is_waiting=False)
             return stack
         body = _body(stack, entry)
         if not _is_worker(stack, entry):
-            self._starter = tid
-            self._open = stack[entry + 1 :]
-            self._is_waiting = not body
+            self._saw_starter(tid, when, stack[entry + 1 :], is_waiting=not body)
             if body:
-                self._callers[body] = self._open
+                self._callers[body] = stack[entry + 1 :]
             return stack
         callers = self._callers_of(body) if body else self._open
         return stack[: entry + 1] + callers if callers else stack
+
+    def _saw_starter(self, tid: int, when: int, callers: Stack, is_waiting: bool) -> None:
+        """A sample may be read after a later look has found the starter asleep, and must not undo that."""
+        if when >= self._starter_seen_at:
+            self._starter = tid
+            self._starter_seen_at = when
+            self._open = callers
+            self._is_waiting = is_waiting
 
     def _callers_of(self, body: tuple[str, int]) -> Stack:
         callers = self._callers.get(body, ())
