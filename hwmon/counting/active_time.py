@@ -51,7 +51,8 @@ class ActiveTime:
 
         This can take long, so `meanwhile` is called often. It must add no visits.
         """
-        visits, self.visits = self.visits, []
+        visits = self.visits
+        self.visits = []
         if now is not None:
             ended: list[tuple[int, int]] = []
             for batch in _batches(visits, meanwhile):
@@ -63,12 +64,14 @@ class ActiveTime:
         if visits and self._began is None:
             self._began = visits[0][0]
         for batch in _batches(visits, meanwhile):
-            covered, reached = self.covered, self._reached
+            covered = self.covered
+            reached = self._reached
             for start, end in batch:
                 if end > reached and end > start:
                     covered += end - (start if start > reached else reached)
                     reached = end
-            self.covered, self._reached = covered, reached
+            self.covered = covered
+            self._reached = reached
 
     def total(self, longest_thread_ns: int) -> Bounded:
         """At the end, given the wall time of the thread that was inside for longest."""
@@ -98,8 +101,11 @@ def _union_if_independent(stretches: Iterable[_Stretch]) -> int:
     for inside, first, last in stretches:
         log_outside = math.log(max(1 - inside / max(last - first, 1), 1e-12))
         edges += [(first, log_outside), (last, -log_outside)]
-    union, log_nobody, before = 0.0, 0.0, 0
+    union = 0.0
+    log_nobody = 0.0
+    before = 0
     for time, change in sorted(edges):
         union += (time - before) * (1 - math.exp(min(log_nobody, 0)))
-        log_nobody, before = log_nobody + change, time
+        log_nobody = log_nobody + change
+        before = time
     return round(union)

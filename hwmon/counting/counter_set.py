@@ -20,7 +20,8 @@ class CounterSet:
         pinned: bool = False,
     ) -> None:
         self.groups: list[perf.Group] = []
-        self._gate, self._clock = gate, gate.now
+        self._gate = gate
+        self._clock = gate.now
         flags = perf.ATTR_PINNED * pinned | perf.ATTR_ENABLE_ON_EXEC * (from_exec and gate.on)
         try:
             for attrs, tid, cpu in groups:
@@ -37,7 +38,8 @@ class CounterSet:
             group.switch(on)
 
     def read(self) -> Reading:
-        time, words = self._clock(), self.groups[0].read() if self.groups else ()
+        time = self._clock()
+        words = self.groups[0].read() if self.groups else ()
         for group in self.groups[1:]:
             words += group.read()
         return Reading(time, words)

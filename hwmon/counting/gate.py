@@ -28,8 +28,11 @@ class Gate:
         self.in_use = not self.on or plan.control is not None
         self.now: Callable[[], int] = self._gated_time if self.in_use else time.monotonic_ns
         self.members: set[Switchable] = set()
-        self._delay, self._poller, self._log = plan.delay, poller, log
-        self._time_off, self._off_since = 0, time.monotonic_ns()
+        self._delay = plan.delay
+        self._poller = poller
+        self._log = log
+        self._time_off = 0
+        self._off_since = time.monotonic_ns()
         self._restarts: list[int] = []
         """The times by `now` at which counting came on, and below, how long it had been off by each."""
         self._times_off = [0]
@@ -51,7 +54,8 @@ class Gate:
             self._times_off.append(self._time_off)
         else:
             self._off_since = time.monotonic_ns()
-        self.on, self.ever_on = on, True
+        self.on = on
+        self.ever_on = True
         for member in self.members:
             member.switch(on)
         self._log.story(f"counting switched {'on' if on else 'off'}")
@@ -71,7 +75,8 @@ class Gate:
             self._poller.forget(self._commands)
         *lines, self._unread = (self._unread + (received or b"\n")).replace(b"\0", b"\n").split(b"\n")
         if self._unread in (b"enable", b"disable"):  # perf takes these without a newline.
-            lines, self._unread = [*lines, self._unread], b""
+            lines = [*lines, self._unread]
+            self._unread = b""
         for command in filter(None, (line.decode(errors="replace").strip().lower() for line in lines)):
             if command in ("enable", "disable"):
                 self.switch(command == "enable")
@@ -89,7 +94,8 @@ class Gate:
 
 def _open_control(text: str) -> list[int]:
     kind, _, names = text.partition(":")
-    kind, ends = kind.strip().lower(), [name.strip() for name in names.split(",") if name.strip()]
+    kind = kind.strip().lower()
+    ends = [name.strip() for name in names.split(",") if name.strip()]
     if kind not in ("fifo", "fd") or not 1 <= len(ends) <= 2:
         raise UsageError(f"--control takes fifo:CTL[,ACK] or fd:CTL[,ACK], not {text!r}.")
     fds = []

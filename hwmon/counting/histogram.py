@@ -33,13 +33,15 @@ class Histogram:
 
     def add(self, values: Sequence[int]) -> None:
         self._counts.update(values)
-        self._lowest, self._highest = min(self._lowest, min(values)), max(self._highest, max(values))
+        self._lowest = min(self._lowest, min(values))
+        self._highest = max(self._highest, max(values))
         self._compact()
 
     def add_one(self, value: int) -> None:
         self._counts[value] = self._counts.get(value, 0) + 1
         if not self._lowest <= value <= self._highest:
-            self._lowest, self._highest = min(self._lowest, value), max(self._highest, value)
+            self._lowest = min(self._lowest, value)
+            self._highest = max(self._highest, value)
         self._compact()
 
     def add_counts(self, counts: Mapping[int, int], lowest: int, highest: int) -> None:
@@ -50,7 +52,8 @@ class Histogram:
         for value, calls in counts.items():
             if calls:
                 known[value] = known.get(value, 0) + calls
-        self._lowest, self._highest = min(self._lowest, lowest), max(self._highest, highest)
+        self._lowest = min(self._lowest, lowest)
+        self._highest = max(self._highest, highest)
         self._compact()
 
     def __bool__(self) -> bool:

@@ -65,7 +65,8 @@ class InheritedCounters:
         return Reading(time, tuple(words))
 
     def _open(self, attrs: Sequence[perf.Attr], tid: int, cpu: int, ring: int, from_exec: bool) -> list[int]:
-        ids, leader = [], -1
+        ids = []
+        leader = -1
         for attr in attrs:
             member = attr._replace(read_format=perf.TIMES | perf.PERF_FORMAT_ID).with_flags(perf.ATTR_INHERIT)
             if ring >= 0:

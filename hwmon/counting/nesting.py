@@ -15,7 +15,10 @@ class _Visit:
     __slots__ = ("has_node", "inside", "name", "nested", "path", "since")
 
     def __init__(self, name: str, path: RegionPath, since: Reading, nested: Reading | None = None) -> None:
-        self.name, self.path, self.since, self.nested = name, path, since, nested
+        self.name = name
+        self.path = path
+        self.since = since
+        self.nested = nested
         self.has_node = False
         self.inside: Inside | None = None
 
@@ -100,7 +103,8 @@ class Nesting:
 
     def _end_node(self, depth: int, reading: Reading, calls: int) -> None:
         visit = self._visits[depth]
-        cost, calls = reading.since(visit.since), 0 if visit.has_node else calls
+        cost = reading.since(visit.since)
+        calls = 0 if visit.has_node else calls
         if calls or cost.time or any(cost.words):
             self._tree.add(visit.path, int(calls), cost)
             if self._tree.active is not None and visit.path in self._tree.nodes:
@@ -120,7 +124,8 @@ class Nesting:
             if inner.has_node or outer.has_node:
                 break
             self._tree.is_unsure |= bool(outer.nested)
-            inner.nested, outer.nested = outer.nested, None
+            inner.nested = outer.nested
+            outer.nested = None
             visits[depth : depth + 2] = outer, inner
             self._renew_paths(depth)
             depth += 1

@@ -17,10 +17,13 @@ class StopTimer:
     """
 
     def __init__(self, tid: int, tallies: Tallies) -> None:
-        self._tid, self._tallies = tid, tallies
+        self._tid = tid
+        self._tallies = tallies
         self._waits: list[tuple[int, int]] = []
         """Nanoseconds, and the number of stops that they are for."""
-        self._time = self._off_cpu = self._stops = 0
+        self._time = 0
+        self._off_cpu = 0
+        self._stops = 0
         self._own_switches: int | None = None
         self._hits = 0
 
@@ -28,16 +31,21 @@ class StopTimer:
         """With the thread stopped."""
         tallies = self._tallies
         self._hits += 1
-        off_cpu, stops = reading.time - reading.cpu_time - tallies.held_ns, self._hits + tallies.stops
+        off_cpu = reading.time - reading.cpu_time - tallies.held_ns
+        stops = self._hits + tallies.stops
         if reading.words and reading.time != self._time:  # The clock stands still while counting is off.
             self._waits.append((max(off_cpu - self._off_cpu, 0), stops - self._stops))
-        self._time, self._off_cpu, self._stops = reading.time, off_cpu, stops
+        self._time = reading.time
+        self._off_cpu = off_cpu
+        self._stops = stops
         if not self._hits % _WINDOW:
             self._end_window()
 
     def _end_window(self) -> None:
-        waits, self._waits = sorted(self._waits), []
-        before, switches = self._own_switches, None
+        waits = sorted(self._waits)
+        self._waits = []
+        before = self._own_switches
+        switches = None
         with contextlib.suppress(OSError):  # An estimate is not worth failing for.
             switches = procfs.context_switches(self._tid)
         self._own_switches = None if switches is None else switches - self._stops

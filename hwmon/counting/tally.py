@@ -30,7 +30,8 @@ class Tally:
         """Those of the calls that were a share of another thread's, or of the parent's after a fork."""
         self.untimed_calls = 0
         """Further calls, only counted because of the slowdown limit. Nothing else here has them."""
-        self.inside = self.in_fragment = False
+        self.inside = False
+        self.in_fragment = False
         self.hits: Counter[str] = Counter()
         """By engine, the hits whose cost is in the sums. A hit is one entry or one exit.
 
@@ -48,7 +49,8 @@ class Tally:
         self.caveats: frozenset[Caveat] = frozenset()
         self.opened: Reading | None = None
         self.histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
-        self._terms, self.active = terms, active
+        self._terms = terms
+        self.active = active
         self._sums: Reading | None = None
         self._pending: list[Reading] = []
 
@@ -135,7 +137,8 @@ class Tallies(dict[str | None, Tally]):
         active: Mapping[str, ActiveTime] | None = None,
         active_in_nodes: Mapping[RegionPath, ActiveTime] | None = None,
     ) -> None:
-        self._terms, self._active = terms, active
+        self._terms = terms
+        self._active = active
         self.misses_waits: set[str] = set()
         """The regions that it had under an engine that does not see the waits of its OpenMP or MPI."""
         self.is_unwatched = False
@@ -154,12 +157,16 @@ class Tallies(dict[str | None, Tally]):
         """Those of them that were at a trap instruction, which costs more."""
         self.held_ns = 0
         """How long it is known to have stood still while hwmon worked, beyond the bare hits and stops."""
-        self.setup_ns = self.set_up_at = 0
-        """The part of that which went on finding and patching functions, and when that last ended."""
+        self.setup_ns = 0
+        """The part of that which went on finding and patching functions."""
+        self.set_up_at = 0
+        """When that work last ended."""
         self.paused_at = 0
         """When hwmon asked it to stop, until that stop is handled."""
-        self.timed_ns = self.timed_stops = 0
-        """How long it was off the CPU for those hits and stops that could be timed, and their number."""
+        self.timed_stops = 0
+        """How many of its hits and stops could be timed."""
+        self.timed_ns = 0
+        """How long it was off the CPU for those."""
 
     def add_setup(self, began: int) -> None:
         """hwmon has spent the time from then until now on finding or patching functions."""

@@ -38,17 +38,23 @@ class ThreadRow:
     )  # fmt: skip
 
     def __init__(self, pid: int, tid: int, ppid: int, comm: str, command: str, tallies: Tallies) -> None:
-        self.pid, self.tid, self.ppid, self.comm, self.command = pid, tid, ppid, comm, command
+        self.pid = pid
+        self.tid = tid
+        self.ppid = ppid
+        self.comm = comm
+        self.command = command
         self.tallies = tallies
         self.counters: CounterSet | None = None
         self.sampler: ThreadSampler | None = None
         self.status = Status.COUNTED
-        self.began, self.ended, self.cpu_ns = time.monotonic_ns(), 0, 0
-        """The thread's whole life under hwmon, in regions or not. The last two are set at its end."""
+        self.began = time.monotonic_ns()
+        self.ended = 0
+        self.cpu_ns = 0
+        """Its time on a CPU from `began` until `ended`, in regions or not. It is set at the end."""
         self.words: tuple[int, ...] = ()
         """Its counters at that end."""
         self.queued_ns = 0
-        """Of that, the time spent waiting for a CPU. It is looked up only for a thread that ran for long."""
+        """The time that it spent waiting for a CPU. It is looked up only for a thread that ran for long."""
         self.switches = 0
         """How often it left a CPU meanwhile, which is looked up likewise."""
         self.peak_bytes = 0
@@ -87,7 +93,9 @@ class ThreadTable:
         tallies = Tallies(
             self._terms, self.active_times, self.active_in_nodes if self.may_have_a_tree else None
         )
-        tallies.calls.gate = tallies.off_cpu.gate = self._run.gate if self._run.gate.in_use else None
+        if self._run.gate.in_use:
+            tallies.calls.gate = self._run.gate
+            tallies.off_cpu.gate = self._run.gate
         tallies.calls.track = self.trace.new_track(pid, tid) if self.trace else None
         tallies.off_cpu.pieces.is_traced = bool(self.trace)
         self.rows.append(ThreadRow(pid, tid, ppid, comm, command, tallies))
@@ -133,7 +141,9 @@ class ThreadTable:
             row.sampler.close()
         if counters := row.counters:
             reading = counters.read()
-            row.ended, row.cpu_ns, row.words = time.monotonic_ns(), reading.cpu_time, reading.words
+            row.ended = time.monotonic_ns()
+            row.cpu_ns = reading.cpu_time
+            row.words = reading.words
             if row.cpu_ns > _LONG_RUN_NS:
                 with contextlib.suppress(OSError):
                     row.queued_ns = round(row.cpu_ns * procfs.queue_ratio(row.tid))
@@ -150,7 +160,8 @@ class ThreadTable:
                 message = "Another user of the counters took them from us. Use --engine ptrace."
                 self._run.log.note("counters-taken", message)
             counters.close()
-        row.counters = row.sampler = None
+        row.counters = None
+        row.sampler = None
 
     def mark_incomplete(self, code: str, message: str) -> None:
         """Part of what was asked for is not counted at all."""

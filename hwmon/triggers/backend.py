@@ -73,7 +73,8 @@ class WatchedThread(ABC):
     """Whether it gives the thread's log of time off the CPU a record of switches by itself."""
 
     def __init__(self, tracee: Tracee, counting: Counting | None) -> None:
-        self.tracee, self.counting = tracee, counting
+        self.tracee = tracee
+        self.counting = counting
 
     @abstractmethod
     def arm(self, can_borrow: bool) -> None:

@@ -14,7 +14,8 @@ from hwmon.triggers.found_region import FoundRegion
 
 class TriggerContext:
     def __init__(self, run: RunContext) -> None:
-        self.run, self.launched = run, bool(run.plan.command)
+        self.run = run
+        self.launched = bool(run.plan.command)
         self.is_auto = run.plan.triggers.engine == "auto"
         """The user has left the choice of engine to hwmon."""
         self.must_patch = run.plan.triggers.engine == PATCH_ENGINE

@@ -14,7 +14,8 @@ class FoundRegion:
     """
 
     def __init__(self, request: int, is_named: bool = True) -> None:
-        self.request, self.is_named = request, is_named
+        self.request = request
+        self.is_named = is_named
         self.sites: dict[Site, None] = {}
         self.status = Status.COUNTED
         self.is_unwatched = False

@@ -42,7 +42,10 @@ class Program:
     def __init__(
         self, context: TriggerContext, finder: Finder, never_fired: NeverFired, image: ProcessImage, tid: int
     ) -> None:
-        self._context, self._finder, self._never_fired, self._image = context, finder, never_fired, image
+        self._context = context
+        self._finder = finder
+        self._never_fired = never_fired
+        self._image = image
         self.space = AddressSpace(context, image, Editor(tid, context.launched), set())
         self.backend: Backend[WatchedThread] = BreakpointBackend(self.space)
         self._rules = RuleSet(finder.opening_rules(), image.flow)
@@ -54,7 +57,9 @@ class Program:
         self._entry: int | None = None
         """Set while the loader is at work on the libraries that the program was linked with."""
         self._has_loader_begun = False
-        self._is_attached = self._is_starting = self._is_update_due = False
+        self._is_attached = False
+        self._is_starting = False
+        self._is_update_due = False
         self._watched: set[int] = set()
         """Every address at which a region has started."""
         self._lost_workers = LostWorkers(self.space)
@@ -178,7 +183,8 @@ class Program:
         if stopped and self._is_starting and not self.backend.is_giving_way:
             self.backend.threads[stopped].arm(can_borrow=True)
             if self._entry is None:
-                self._is_starting = self._context.refusable = False
+                self._is_starting = False
+                self._context.refusable = False
 
     def _has_given_way(self, stopped: Tracee | None) -> bool:
         """Puts breakpoints in the place of a patch backend that has left the process to them."""
@@ -220,7 +226,8 @@ class Program:
         return self._never_fired.any_glob() or any(in_libraries)
 
     def _on_load_event(self, tracee: Tracee, address: int) -> None:
-        began, counting = time.monotonic_ns(), self.backend.threads[tracee].counting
+        began = time.monotonic_ns()
+        counting = self.backend.threads[tracee].counting
         self._follow_loader(tracee, address)
         if counting:
             counting.tallies.add_setup(began)

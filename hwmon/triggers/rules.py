@@ -80,7 +80,8 @@ class RuleSet:
     @cached_property
     def most_needed(self) -> tuple[int, list[Watchpoint]]:
         """The most breakpoints, and the dearest watchpoints, that a thread can need at once."""
-        breakpoints, watches = 0, []
+        breakpoints = 0
+        watches = []
         for rule in self.rules:
             states = [
                 self.entries[rule.name],

@@ -24,7 +24,8 @@ def stop_all(threads: Collection[Tracee]) -> list[Tracee]:
     running = [thread for thread in threads if not thread.is_stopped()]
     for thread in running:
         retry(arch.interrupt, thread)
-    began, asleep = time.monotonic(), set[Tracee]()
+    began = time.monotonic()
+    asleep = set[Tracee]()
     while running := [thread for thread in running if thread not in asleep and not thread.is_stopped()]:
         waited = time.monotonic() - began
         if waited > _PATIENCE:

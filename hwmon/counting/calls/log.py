@@ -45,7 +45,8 @@ class CallLog:
     ) -> None:
         is_whole = has_returned and not (self.gate and self.gate.was_off(start.time, end.time))
         began = self.gate.real_time(start.time) if self.gate else start.time
-        wall_ns, words = end.time - start.time, tuple(map(sub, end.words, start.words)) if start.words else ()
+        wall_ns = end.time - start.time
+        words = tuple(map(sub, end.words, start.words)) if start.words else ()
         if is_whole:
             times = self.times[region, is_fragment]
             times.histogram.add_one(wall_ns)
@@ -63,7 +64,8 @@ class CallLog:
         def cost(at: int) -> tuple[int, ...]:
             return tuple([end[at] - start[at] for start, end in zip(starts.words, ends.words, strict=True)])
 
-        times, walls = self.times[region, is_fragment], list(map(sub, ends.times, starts.times))
+        times = self.times[region, is_fragment]
+        walls = list(map(sub, ends.times, starts.times))
         times.histogram.add(walls)
         if max(walls) > (floor := times.slow_above):
             above = ((wall_ns, at) for at, wall_ns in enumerate(walls) if wall_ns > floor)
@@ -88,7 +90,9 @@ class CallLog:
     def held_during(self, call: TimedCall) -> int:
         if not self._holds_by_end:
             self._holds_by_end = sorted((end, end - duration) for duration, end in self._holds)
-        began, ended, held_ns = call.start, call.start + call.wall_ns, 0
+        began = call.start
+        ended = call.start + call.wall_ns
+        held_ns = 0
         for end, start in self._holds_by_end[bisect.bisect_left(self._holds_by_end, (began,)) :]:
             if start < ended:
                 held_ns += max(min(end, ended) - max(start, began), 0)

@@ -11,7 +11,8 @@ from hwmon.counting.thread_table import ThreadRow, ThreadTable
 from hwmon.phrases import duration
 from hwmon.result import SLOWEST_KEPT, Region, SlowCall, Status, WallPerCall
 
-_NOTABLE_HOLD, _NOTABLE_HOLD_NS = 0.25, 1_000_000
+_NOTABLE_HOLD = 0.25
+_NOTABLE_HOLD_NS = 1_000_000
 _INNER_KEPT = 16
 
 
@@ -20,9 +21,11 @@ def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final:
     if (name := region.name) is None or region.total.calls is None:
         return region
     rows = [row for row in table.rows if name in row.tallies]
-    invocations, of_bodies = sum(row.tallies[name].invocations for row in rows), False
+    invocations = sum(row.tallies[name].invocations for row in rows)
+    of_bodies = False
     if not invocations and region.total.calls and any(site.kind == "openmp" for site in region.sites):
-        rows, of_bodies = _starting_threads(rows, name), True
+        rows = _starting_threads(rows, name)
+        of_bodies = True
         invocations = sum(row.tallies[name].calls + row.tallies[name].inside for row in rows)
         if final:
             run.log.note(

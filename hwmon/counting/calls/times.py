@@ -7,8 +7,9 @@ from hwmon.counting.calls.waiting import NO_WAITING, Waiting
 from hwmon.counting.histogram import Histogram
 from hwmon.result import SLOWEST_KEPT, InnerRegion
 
-FRAGMENT, CUT_SHORT = 1, 2
-"""The bits of a call's kind, in a trace."""
+# The bits of a call's kind, in a trace.
+FRAGMENT = 1
+CUT_SHORT = 2
 
 
 class TimedCall(NamedTuple):

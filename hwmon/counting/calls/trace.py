@@ -31,9 +31,11 @@ class Trace:
         self.began = settings.began
         self.written: Counter[str] = Counter()
         self.waits_lost = 0
-        self._run, self._settings = run, settings
+        self._run = run
+        self._settings = settings
         self._lines: list[str] = []
-        self._room, self._size = settings.limit, 0
+        self._room = settings.limit
+        self._size = 0
         self._failure: str | None = None
         self._labels: dict[tuple[str, int], str] = {}
         self._terms = run.counters.terms()
@@ -75,7 +77,8 @@ class Trace:
 
     def finish(self, threads: Iterable[Named], regions: Sequence[Region]) -> None:
         """Name the tracks, and say what is missing."""
-        rank, processes = mpi_rank(), set()
+        rank = mpi_rank()
+        processes = set()
         for thread in threads:
             self._add_name("thread_name", thread, thread.comm)
             if thread.pid not in processes:
@@ -131,23 +134,27 @@ class Trace:
         self._lines.append(f",{json.dumps(event, separators=(',', ':'))}\n")
 
     def _flush(self) -> None:
-        data, self._lines = "".join(self._lines).encode(), []
+        data = "".join(self._lines).encode()
+        self._lines = []
         if self._failure:
             return
-        descriptor, done = self._settings.descriptor, 0
+        descriptor = self._settings.descriptor
+        done = 0
         try:
             while done < len(data):
                 done += os.pwrite(descriptor, data[done:], self._size + done)
             self._size += done
         except OSError as error:  # The reader leaves out a line that has no end.
-            self._failure, self.is_open = error.strerror, False
+            self._failure = error.strerror
+            self.is_open = False
 
 
 class Track:
     """One thread's part of the trace. Times are those of the monotonic clock."""
 
     def __init__(self, trace: Trace, pid: int, tid: int) -> None:
-        self.trace, self._place = trace, f'"pid":{pid},"tid":{tid}'
+        self.trace = trace
+        self._place = f'"pid":{pid},"tid":{tid}'
 
     @property
     def is_open(self) -> bool:

@@ -21,7 +21,8 @@ from hwmon.kernel.sandbox import namespaces
 _LATELY_NS = 1_000_000_000
 _MOVES_KEPT = 256
 _SHORTEST_SWITCH_NS = 1000
-_FIRST, _SECOND = itemgetter(0), itemgetter(1)
+_FIRST = itemgetter(0)
+_SECOND = itemgetter(1)
 
 _Absence = tuple[int, int, Hashable]
 """The start, end and cause of one time off the CPU."""
@@ -40,8 +41,11 @@ class OffCpuLog:
         """On the gate's clock."""
         self.pieces = OffCpuPieces()
         self.gate: Gate | None = None
-        self.is_following = self.was_followed = False
-        self.lost_ns = self._slept_at = self._checked_at = 0
+        self.is_following = False
+        self.was_followed = False
+        self.lost_ns = 0
+        self._slept_at = 0
+        self._checked_at = 0
         self._stops: list[tuple[int, int]] = []
         self._left_at = 0
         """As far as the records have been read: since when the thread is off the CPU, or else 0."""
@@ -55,16 +59,20 @@ class OffCpuLog:
         """With the thread stopped. The event records its switches."""
         self.stop_following(lambda: None)
         with contextlib.suppress(OSError):  # Its time off the CPU then has no cause.
-            self._records, self._waking = SwitchRecords(event), WakingTimes(tid)
-            self._clock_offset, self._checked_at = namespaces.own_clock_offset(), time.monotonic_ns()
-            self.is_following = self.was_followed = True
+            self._records = SwitchRecords(event)
+            self._waking = WakingTimes(tid)
+            self._clock_offset = namespaces.own_clock_offset()
+            self._checked_at = time.monotonic_ns()
+            self.is_following = True
+            self.was_followed = True
 
     def stop_following(self, take_moves: Callable[[], None]) -> None:
         if self.is_following:
             try:
                 self.cut(take_moves)
             finally:
-                self.is_following, self._left_at = False, 0
+                self.is_following = False
+                self._left_at = 0
                 self._records.close()
 
     def add_stop(self, began: int) -> None:
@@ -108,7 +116,8 @@ class OffCpuLog:
 
     def saw(self, since: int, place: Hashable) -> None:
         """It is where the sleep was that began then."""
-        self._seen[since], self._slept_at = place, time.monotonic_ns()
+        self._seen[since] = place
+        self._slept_at = time.monotonic_ns()
         if self._left_at >= since:
             self._cause = place
 
@@ -124,7 +133,8 @@ class OffCpuLog:
 
     def cut(self, take_moves: Callable[[], None], is_counted: bool = True) -> None:
         """Take all the time up to now, also that of a sleep which goes on."""
-        kept, now = self.pieces, time.monotonic_ns()
+        kept = self.pieces
+        now = time.monotonic_ns()
         self.pieces = kept if is_counted else OffCpuPieces()
         self._read(take_moves, now)
         if 0 < self._left_at < now:
@@ -154,7 +164,9 @@ class OffCpuLog:
     def _absences(self, words: list[int], known_share: float) -> list[_Absence]:
         """Those that have ended."""
         found: list[_Absence] = []
-        offset, left_at, cause = self._clock_offset, self._left_at, self._cause
+        offset = self._clock_offset
+        left_at = self._left_at
+        cause = self._cause
         if known_share < 1 and words:
             if 0 < left_at < self._checked_at:
                 found.append((left_at, self._checked_at, cause))
@@ -167,7 +179,8 @@ class OffCpuLog:
             elif left_at:
                 found.append((left_at, when + offset, cause))
                 left_at = 0
-        self._left_at, self._cause = left_at, cause
+        self._left_at = left_at
+        self._cause = cause
         return found
 
     def _stretches(self, absences: list[_Absence], known_share: float) -> list[Stretch]:
@@ -175,7 +188,8 @@ class OffCpuLog:
         sleeps = [end - start for start, end, cause in absences if cause is not RUNNABLE]
         preempted_ns = sum([end - start for start, end, cause in absences if cause is RUNNABLE])
         parts, is_exact = self._waking.after(sleeps, preempted_ns, known_share)
-        waking_ns, waking = iter(parts), RUNNABLE if is_exact else WAKING
+        waking_ns = iter(parts)
+        waking = RUNNABLE if is_exact else WAKING
         stretches: list[Stretch] = []
         for start, end, cause in absences:
             woken = start if cause is RUNNABLE else end - next(waking_ns)

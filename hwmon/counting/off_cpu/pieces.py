@@ -7,9 +7,15 @@ from typing import Final, NamedTuple
 
 from hwmon.counting.call_tree import RegionPath
 
-RUNNABLE, WAKING, HELD, UNSEEN = "runnable", "waking", "hwmon", "unseen"
-"""The causes that are no place. WAKING is an estimate of RUNNABLE, and UNSEEN a sleep that no look found."""
-_ROOM, _MOST_TRACED = 2048, 200_000
+# The causes of time off the CPU, other than a place in the program.
+RUNNABLE = "runnable"
+WAKING = "waking"
+"""An estimate of the time for which a thread was runnable after a sleep."""
+HELD = "hwmon"
+UNSEEN = "unseen"
+"""A sleep that no look found."""
+_ROOM = 2048
+_MOST_TRACED = 200_000
 _NO_MOVE = sys.maxsize, ()
 
 Move = tuple[int, RegionPath]
@@ -58,7 +64,8 @@ class OffCpuPieces:
         for start, end, cause, size in stretches:
             while start < end:
                 while moved_at <= start:
-                    path, (moved_at, next_path) = next_path, next(following, _NO_MOVE)
+                    path = next_path
+                    (moved_at, next_path) = next(following, _NO_MOVE)
                 until = end if end < moved_at else moved_at
                 if path:
                     new.append((start, path, cause, size, until - start, 1))
@@ -77,7 +84,8 @@ class OffCpuPieces:
 
     def compact(self, edges: Iterable[int]) -> None:
         """Join the pieces that lie between the same edges: those of the calls that may need their own."""
-        in_order, joined = sorted(edges), dict[tuple[int, RegionPath, Hashable, int], list[int]]()
+        in_order = sorted(edges)
+        joined = dict[tuple[int, RegionPath, Hashable, int], list[int]]()
         for start, path, cause, size, ns, times in self._pieces:
             sums = joined.setdefault((bisect_right(in_order, start), path, cause, size), [start, 0, 0])
             sums[1] += ns

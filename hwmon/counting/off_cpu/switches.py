@@ -36,7 +36,8 @@ class SwitchRecords:
 
     def take(self) -> tuple[list[int], float]:
         """The header and time of each new record in turn, and the share of the new records that they are."""
-        first, head = self._position, self._head[0]
+        first = self._position
+        head = self._head[0]
         with ring.barrier:
             page = bytes(self._data)
         with ring.barrier:  # The record after the latest may be half written.

@@ -23,7 +23,8 @@ class WakingTimes:
 
         With the preemptions, they are that share of all the switches since the last call.
         """
-        before, queued_ns = self._explained_ns, None
+        before = self._explained_ns
+        queued_ns = None
         with contextlib.suppress(OSError):  # hwmon must be able to let go without a descriptor.
             queued_ns = procfs.queued_ns(self._tid)
         if before is None or queued_ns is None:

@@ -16,7 +16,8 @@ from hwmon.kernel import procfs
 from hwmon.result import Region
 from hwmon.session.traced.tasks import Process, Task
 
-_SHORTEST_PAUSE, _USUAL_PAUSE = 0.003, 0.025
+_SHORTEST_PAUSE = 0.003
+_USUAL_PAUSE = 0.025
 _LOOKS_BEFORE_SLOWING = 300
 _PAUSE_FOR_COST = 20
 _IDLE_LOOKS_BEFORE_SLOWING = 20
@@ -54,7 +55,9 @@ class Looks:
 class PoolWatch:
     def __init__(self, run: RunContext, tasks: Collection[Task], regions: Collection[str]) -> None:
         """Both collections are live views."""
-        self._run, self._tasks, self._regions = run, tasks, regions
+        self._run = run
+        self._tasks = tasks
+        self._regions = regions
         self._always: defaultdict[ThreadRow, Looks] = defaultdict(Looks)
         self._inside: defaultdict[tuple[ThreadRow, str], Looks] = defaultdict(Looks)
         self._first_look: float | None = None
@@ -95,7 +98,8 @@ class PoolWatch:
                     looks.add(state == [b"R"], self._pause)
                 if state == [b"R"]:
                     self._idle_looks = 0
-                always, age = self._always[row], time.monotonic_ns() - row.began
+                always = self._always[row]
+                age = time.monotonic_ns() - row.began
                 if always.starting == always.busy - 1 == always.seen - 1 and age < _LONGEST_SPIN_NS:
                     always.starting += not now_open
 
@@ -110,7 +114,8 @@ class PoolWatch:
 
     def _time_for(self, region: Region, others: Sequence[ThreadRow]) -> Iterator[int]:
         """Short-lived threads, such as those of std::async, are judged together."""
-        name, has_pool = region.name or "", any(_HAS_A_POOL.search(site.object) for site in region.sites)
+        name = region.name or ""
+        has_pool = any(_HAS_A_POOL.search(site.object) for site in region.sites)
         groups: defaultdict[ThreadRow | None, list[ThreadRow]] = defaultdict(list)
         for row in others:
             groups[row if self._always[row].seen >= _LOOKS_TO_JUDGE_ALONE else None].append(row)
@@ -136,15 +141,18 @@ def _is_busy_throughout(inside: Looks, always: Looks) -> bool:
 
 def works_for_region(inside: Looks, always: Looks) -> bool:
     """Pools spin before they sleep, so it is enough to be clearly less busy outside."""
-    seen_outside, busy_outside = always.seen - inside.seen, always.busy - inside.busy
+    seen_outside = always.seen - inside.seen
+    busy_outside = always.busy - inside.busy
     if inside.busy < _FEW_LOOKS:
         return False
     if seen_outside <= _HARDLY * inside.seen:  # It hardly exists otherwise.
         return True
-    seen_outside, busy_outside = seen_outside - always.starting, busy_outside - always.starting
+    seen_outside = seen_outside - always.starting
+    busy_outside = busy_outside - always.starting
     if seen_outside - busy_outside < 2:
         return False
-    rate_inside, rate_outside = inside.busy / inside.seen, busy_outside / seen_outside
+    rate_inside = inside.busy / inside.seen
+    rate_outside = busy_outside / seen_outside
     rate = (inside.busy + busy_outside) / (inside.seen + seen_outside)
     chance = math.sqrt(rate * (1 - rate) * (1 / inside.seen + 1 / seen_outside))
     return rate_outside < _CLEARLY_LESS * rate_inside and rate_inside - rate_outside > _SIGMAS * chance

@@ -42,7 +42,10 @@ class Release:
         adopt: Callable[[int], Task],
         gone: Callable[[int, int], None],
     ) -> None:
-        self._tasks, self._stops, self._adopt, self._gone = tasks, stops, adopt, gone
+        self._tasks = tasks
+        self._stops = stops
+        self._adopt = adopt
+        self._gone = gone
         self._held: set[int] = set()
         """Ready to go, once no other thread has a hit that may have reset their SIGTRAP handler."""
         self._may_hold = True
@@ -84,11 +87,15 @@ class Release:
             self._tasks.pop(attempt(Tracee(tid, self._stops).event_message) or tid, None)
             self._tasks[tid] = Task(Tracee(tid, self._stops), Process(tid, 0, ""), "")
         task = self._tasks.get(tid) or self._adopt(tid)
-        task.stop, task.deliver, task.leaving = stop, stop.signal, True
+        task.stop = stop
+        task.deliver = stop.signal
+        task.leaving = True
         self._let_go(task)
 
     def _let_go(self, task: Task) -> None:
-        tracee, watched, kind = task.tracee, task.watched, task.stop and task.stop.kind
+        tracee = task.tracee
+        watched = task.watched
+        kind = task.stop and task.stop.kind
         if kind in (StopKind.SPAWNED, StopKind.VFORKED):
             child = attempt(tracee.event_message)
             if child and child not in self._tasks and attempt(ptrace.is_our_tracee, child):

@@ -62,11 +62,15 @@ class Waits:
         self.current: _Wait | None = None
         self.was_followed = False
         """Whether `follow_to_its_end` has ever found it in a wait."""
-        self._tracee, self._rings, self._poller = tracee, rings, poller
+        self._tracee = tracee
+        self._rings = rings
+        self._poller = poller
         self._switches: ring.Ring | None = None
         self._recorded_from = 0.0
-        self._asleep, self._launched = asleep, launched
-        self._in_call = self._closed = False
+        self._asleep = asleep
+        self._launched = launched
+        self._in_call = False
+        self._closed = False
         self._slept_at: float | None = None
         """From a stop at the exit of a call that may be short, for the stop that follows."""
         poller.after(_BRIEF_LIFE, self._record_switches)
@@ -74,7 +78,8 @@ class Waits:
     def after_stop(self, signal: int, leaving: bool) -> None:
         """At a stop that may have interrupted a call. `signal` is the one that is to be delivered."""
         tracee = self._tracee
-        slept_at, self._slept_at = self._slept_at, None
+        slept_at = self._slept_at
+        self._slept_at = None
         if short := editor.keep_call_whole(tracee):
             short.slept_at = lambda: slept_at or self._began()
             short.end_for(signal)
@@ -89,7 +94,8 @@ class Waits:
         """The stop at the entry of a call, or at its exit."""
         registers = self._tracee.registers()
         if short_call.may_have_returned_a_part(registers) and continuation.is_syscall_exit(registers):
-            self.current, self._slept_at = None, self._began()
+            self._slept_at = self._began()
+            self.current = None
             arch.interrupt(self._tracee)  # This stop has taken the place of any that cut the call short.
             return
         is_eintr = registers[arch.RESULT] == -errno.EINTR % (1 << 64)
@@ -125,8 +131,10 @@ class Waits:
         return self._switches.fd if self._switches else None
 
     def close(self) -> None:
-        self._closed, self.current = True, None
-        switches, self._switches = self._switches, None
+        self._closed = True
+        self.current = None
+        switches = self._switches
+        self._switches = None
         if switches:
             self._rings.close(switches)
 
@@ -139,7 +147,8 @@ class Waits:
             self.current = None
             with contextlib.suppress(OSError):  # Late is better than an EINTR that it does not expect.
                 self.current = self._time(call)
-        self._asleep, self._in_call = None, False
+        self._asleep = None
+        self._in_call = False
         if (wait := self.current) and wait.deadline <= time.monotonic():
             self.current = None
             arch.end_call(self._tracee, call, wait.result)
@@ -184,7 +193,8 @@ class Waits:
             return time.monotonic()
         # From the latest: it stopped for us, had run briefly since it woke, and had gone to sleep.
         records = list(_SWITCH.iter_unpack(self._switches.latest(_SWITCHES_READ * _SWITCH.size)))
-        awake, are_all = 0, self._switches.waiting() <= _SWITCHES_READ * _SWITCH.size
+        awake = 0
+        are_all = self._switches.waiting() <= _SWITCHES_READ * _SWITCH.size
         while len(records) > 1 and awake <= _WAKING_NS:
             awake += records.pop()[1] - records.pop()[1]
             if awake > _WAKING_NS or not (records or are_all):
@@ -203,7 +213,9 @@ def asleep_since(tid: int) -> tuple[float, int] | None:
         return None
     if call[0] in arch.SLEEPS and procfs.status(tid).get("Seccomp") == "0":  # The kernel keeps its deadline.
         return None
-    theirs, fields, allowed = procfs.scheduling(tid), procfs.stat(tid), os.sched_getaffinity(0)
+    theirs = procfs.scheduling(tid)
+    fields = procfs.stat(tid)
+    allowed = os.sched_getaffinity(0)
     if not fields or theirs.get("nr_voluntary_switches") != str(_times_asleep(tid)):
         return None
     # The scheduler's clock differs from one CPU to the next.

@@ -36,7 +36,8 @@ def already_exited(pid: int) -> CannotMeasureError:
 def explain_refusal(tid: int, launched: bool, without: str = "") -> CannotMeasureError:
     """`without` is how to do without a tracer, if not in the usual way."""
     tracer = int(procfs.status(tid).get("TracerPid", 0))
-    owners, scope = procfs.ids(tid, "Uid"), procfs.yama_scope()
+    owners = procfs.ids(tid, "Uid")
+    scope = procfs.yama_scope()
     without = without or (
         "add --aggregate-results and drop any trigger"
         if launched
@@ -133,7 +134,8 @@ def _reaping(stops: dict[int, Stop]) -> Iterator[None]:
         while not done.wait(_POLL_SECONDS):
             stops.update(iter(ptrace.collect, None))
 
-    done, reaper = threading.Event(), threading.Thread(target=reap)
+    done = threading.Event()
+    reaper = threading.Thread(target=reap)
     reaper.start()
     try:
         yield

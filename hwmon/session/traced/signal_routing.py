@@ -38,7 +38,8 @@ _CARRIERS = (signal.SIGURG, signal.SIGWINCH)
 
 def route(task: Task) -> None:
     """At its stop for a signal. `task.deliver` becomes 0 if another thread is to get that."""
-    process, number = task.process, task.deliver
+    process = task.process
+    number = task.deliver
     if restore_code(task):
         return
     is_expected = number == signal.SIGCHLD and process.wait_guard.claim_sigchld()
@@ -53,7 +54,9 @@ def put_back(task: Task, own_mask: int) -> None:
     The kernel queues a blocked signal again by itself, which holds even if we are killed. But one for the
     process could then go to another thread, and a real-time one would come after the others of its number.
     """
-    tracee, number, info = task.tracee, task.deliver, task.tracee.signal_info()
+    tracee = task.tracee
+    number = task.deliver
+    info = task.tracee.signal_info()
     is_real_time = number >= _FIRST_REAL_TIME
     carrier = _carrier(task) if is_real_time else number
     is_for_thread = _HEAD.unpack_from(info)[2] == SI_TKILL or len(task.process.tasks) == 1
@@ -148,7 +151,8 @@ def _choose_thread(task: Task, is_expected: bool) -> None:
 
 
 def _preferred_thread(task: Task, code: int, info: bytearray) -> int | None:
-    process, number = task.process, task.deliver
+    process = task.process
+    number = task.deliver
     if number == signal.SIGCHLD and code > 0:
         return process.forked_by.get(_SENDER.unpack_from(info)[0])
     is_for_process = code == SI_USER or (code == ptrace.SI_KERNEL and number in _FROM_TERMINAL_OR_ALARM)

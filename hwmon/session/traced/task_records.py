@@ -51,7 +51,10 @@ class TaskRecords:
         mapped: Callable[[procfs.Mapping], None] | None,
     ) -> None:
         flags = perf.ATTR_TASK | (perf.ATTR_MMAP | perf.ATTR_MMAP2 | perf.ATTR_COMM if mapped else 0)
-        self._rings, self._poller, self._born, self._mapped = rings, poller, born, mapped
+        self._rings = rings
+        self._poller = poller
+        self._born = born
+        self._mapped = mapped
         self._in_exec = False
         self._ring = rings.open(tid, perf.DUMMY.with_flags(flags))
         if self._ring:
@@ -78,7 +81,8 @@ class TaskRecords:
 
     def close(self) -> None:
         self.read()
-        opened, self._ring = self._ring, None
+        opened = self._ring
+        self._ring = None
         if opened:
             self._poller.forget(opened.fd)
             self._rings.close(opened)

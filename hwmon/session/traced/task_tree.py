@@ -34,9 +34,13 @@ class TaskTree:
         self, run: RunContext, table: ThreadTable, triggers: "TriggerSetup | None", stops: StopQueue
     ) -> None:
         self.tasks: dict[int, Task] = {}
-        self._run, self._table, self._triggers, self._stops = run, table, triggers, stops
+        self._run = run
+        self._table = table
+        self._triggers = triggers
+        self._stops = stops
         self._recently_ended: deque[Process] = deque(maxlen=16)
-        self._follow, self._log = run.plan.follow, run.log
+        self._follow = run.plan.follow
+        self._log = run.log
         self._rings = SmallRings()
         self._recorded_births: set[int] = set()
         """The tasks whose birth the kernel has recorded, and ptrace has not announced."""
@@ -60,7 +64,8 @@ class TaskTree:
             if task.process.program:
                 task.process.program.mapped(mapping)
 
-        poller, born = self._run.poller, functools.partial(self._birth_recorded, task)
+        poller = self._run.poller
+        born = functools.partial(self._birth_recorded, task)
         task.waits = Waits(task.tracee, self._rings, poller, asleep, launched=bool(self._run.plan.command))
         on_mapping = mapped if self._triggers else None
         task.records = TaskRecords(task.tracee.tid, self._rings, poller, born, on_mapping)
@@ -99,7 +104,8 @@ class TaskTree:
         pid, ppid, tracer = procfs.lineage(tid)
         if tracer != os.getpid():  # Killed already, and so is its parent perhaps.
             return None
-        process, kind = parent.process, "pthread"
+        process = parent.process
+        kind = "pthread"
         if pid == tid:
             process.note_child(namespaces.id_seen_by(parent.tracee.tid, tid), parent.tracee.tid)
             process = Process(tid, ppid, process.command, process.selected)
@@ -140,12 +146,14 @@ class TaskTree:
 
     def executed(self, task: Task, is_command: bool) -> None:
         """`is_command` is true for the exec that starts the user's command."""
-        process, pid = task.process, task.process.pid
+        process = task.process
+        pid = task.process.pid
         if task.records:
             task.records.executed()
         task.unwatch(Caveat.ENDED_INSIDE, after_exec=True)
         process.program = None
-        process.command, task.comm = procfs.executable(pid), procfs.comm(pid)
+        process.command = procfs.executable(pid)
+        task.comm = procfs.comm(pid)
         self._log.story(f"task {pid} runs {process.command or task.comm}")
         privileged = not process.command or tracer_policy.gains_privilege(f"/proc/{pid}/exe", pid)
         self._decide_following(task, is_command, privileged)
@@ -159,7 +167,8 @@ class TaskTree:
         if counted and not task.row:
             self._table.open_late(task.add_row(self._table), pid)
         if task.row:
-            task.row.comm, task.row.command = task.comm, process.command
+            task.row.comm = task.comm
+            task.row.command = process.command
             self._table.learn_rank(pid)
         process.traces_its_children = program_traits(f"/proc/{pid}/exe").uses_ptrace
         if is_command:
@@ -191,7 +200,8 @@ class TaskTree:
             )
 
     def _decide_following(self, task: Task, is_command: bool, privileged: bool) -> None:
-        pid, program = task.process.pid, task.process.command
+        pid = task.process.pid
+        program = task.process.command
         if task.followed and not (is_command or self._follow.exec):
             task.followed = False
             if task.first:

@@ -26,7 +26,10 @@ class Process:
     """`selected` is false while it runs a program that the --follow-exec patterns leave out."""
 
     def __init__(self, pid: int, ppid: int, command: str, selected: bool = True) -> None:
-        self.pid, self.ppid, self.command, self.selected = pid, ppid, command, selected
+        self.pid = pid
+        self.ppid = ppid
+        self.command = command
+        self.selected = selected
         self.tasks: set[Task] = set()
         self.program: Program | None = None
         self.row_group: RowGroup | None = None
@@ -58,7 +61,10 @@ class Task:
     """One traced thread. It has a row while it is counted, and is `watched` while triggers concern it."""
 
     def __init__(self, tracee: Tracee, process: Process, comm: str, followed: bool = True) -> None:
-        self.tracee, self.process, self.comm, self.followed = tracee, process, comm, followed
+        self.tracee = tracee
+        self.process = process
+        self.comm = comm
+        self.followed = followed
         self.first = False
         self.row: ThreadRow | None = None
         self.regions: ThreadRegions | None = None
@@ -133,7 +139,10 @@ class Task:
             self.tracee.close_status()
 
     def close_row(self, table: ThreadTable) -> None:
-        row, regions, self.row, self.regions = self.row, self.regions, None, None
+        row = self.row
+        regions = self.regions
+        self.row = None
+        self.regions = None
         if row:
             if regions and row.counters:
                 regions.end_spans(row.counters.read())

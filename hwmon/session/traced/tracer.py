@@ -49,8 +49,11 @@ class Tracer:
         ended: Callable[[int, int | None], None],
     ) -> None:
         poller = run.poller
-        self._run, self._table, self._triggers = run, table, triggers
-        self._poller, self._ended = poller, ended
+        self._run = run
+        self._table = table
+        self._triggers = triggers
+        self._poller = poller
+        self._ended = ended
         self.stop_count = 0
         ptrace.signal_keeper.is_on = bool(triggers and triggers.may_patch)
         self._stops = StopQueue()
@@ -73,7 +76,8 @@ class Tracer:
             triggers.watch(self._tasks)
 
     def launch(self, child: Child) -> None:
-        self._child, tracee = child, Tracee(child.pid, self._stops)
+        self._child = child
+        tracee = Tracee(child.pid, self._stops)
         try:
             tracee.seize()
         except PermissionError:
@@ -118,7 +122,8 @@ class Tracer:
         self.serve()
 
     def _attach(self, root: Process, named: int | None) -> None:
-        pid, rows_before = root.pid, len(self._table.rows)
+        pid = root.pid
+        rows_before = len(self._table.rows)
         asleep = {tid: restarted_waits.asleep_since(tid) for tid in procfs.tasks(pid)}
         seized: dict[int, Tracee] = {}
         began = time.monotonic_ns()
@@ -155,7 +160,8 @@ class Tracer:
             self._triggers.attach(root, seized[living], next(iter(idle), None))
             self._triggers.arm([self._tasks[tid] for tid in stops], idle)
         for row in self._table.rows[rows_before:]:
-            row.began, row.tallies.held_ns = began, time.monotonic_ns() - began
+            row.began = began
+            row.tallies.held_ns = time.monotonic_ns() - began
             if self._triggers:
                 row.tallies.setup_ns = row.tallies.held_ns
 
@@ -256,18 +262,22 @@ class Tracer:
         for tid, stop in stops:
             if stop.kind is StopKind.SIGNAL and (task := self._tasks.get(tid)):
                 stops.remove((tid, stop))
-                task.stop, task.deliver = stop, stop.signal
+                task.stop = stop
+                task.deliver = stop.signal
                 with contextlib.suppress(ProcessLookupError):
                     task.resume_wait()
                     stops.append((tid, task.tracee.pause_again(stop.signal)))
-                task.stop, task.deliver = None, 0
+                task.stop = None
+                task.deliver = 0
                 return
 
     def _handle(self, tid: int, stop: Stop) -> None:
         """Until the task runs again, its `stop` and `deliver` say how to let it go after a failure."""
         task = self._tasks.get(tid)
         if task:
-            task.stop, task.deliver, task.stopped_at = stop, stop.signal, time.monotonic_ns()
+            task.stop = stop
+            task.deliver = stop.signal
+            task.stopped_at = time.monotonic_ns()
         try:
             if stop.kind is StopKind.GONE:
                 self._on_gone(tid, task, stop.status)
@@ -297,12 +307,15 @@ class Tracer:
         except Exception:
             self._stops.postponed.appendleft((pid, stop))  # No task has this stop yet, so it would be lost.
             raise
-        task.stop, task.deliver, task.stopped_at = stop, 0, time.monotonic_ns()
+        task.stop = stop
+        task.deliver = 0
+        task.stopped_at = time.monotonic_ns()
         return task
 
     def _on_stop(self, task: Task, stop: Stop) -> None:
         self.stop_count += 1
-        began, row = time.monotonic_ns(), task.row
+        began = time.monotonic_ns()
+        row = task.row
         task.tracee.stop_at_exit()
         match stop.kind:
             case StopKind.SIGNAL:
@@ -336,7 +349,8 @@ class Tracer:
                     self._stops.postponed.appendleft((child.tracee.tid, first_stop))
                 _guard_other_threads(task, time.monotonic())
             case StopKind.EXECUTED:
-                is_command, self._command_started = not self._command_started, True
+                is_command = not self._command_started
+                self._command_started = True
                 self._tree.executed(task, is_command)
             case StopKind.EXITING:
                 signal_routing.before_thread_ends(task)

@@ -20,7 +20,8 @@ _MOST_LOOKS = 2000
 
 class TrapDelivery:
     def __init__(self, poller: Poller, resume: Callable[[Task], None]) -> None:
-        self._poller, self._resume = poller, resume
+        self._poller = poller
+        self._resume = resume
         self._receiver: Task | None = None
         self._is_delivered = False
         self._held: list[Task] = []
@@ -45,14 +46,18 @@ class TrapDelivery:
             self._held.append(task)
             return True
         if is_at_risk:
-            self._receiver, self._is_delivered = task, False
+            self._receiver = task
+            self._is_delivered = False
             for other in task.process.tasks - {task}:
                 arch.interrupt(other.tracee)
             self._poller.after(0, lambda: self._look(task, _MOST_LOOKS))
         return is_at_risk
 
     def release(self) -> None:
-        held, receiver, self._held, self._receiver = self._held, self._receiver, [], None
+        held = self._held
+        receiver = self._receiver
+        self._held = []
+        self._receiver = None
         for task in [*held, receiver] if receiver else held:
             self._resume(task)
 

@@ -43,7 +43,8 @@ from hwmon.triggers.program import Program
 from hwmon.triggers.rules import RuleSet
 
 CLONE_VM = 0x100
-_VISITS_KEPT, _MORE_FOR_A_REGION = 20_000, 50
+_VISITS_KEPT = 20_000
+_MORE_FOR_A_REGION = 50
 """Settling reads the sums of every region, which takes as long as dozens of visits."""
 _CUT_SHORT = (
     "A signal came while hwmon was setting up, so it gave that up and let the program go on. Calls from then "
@@ -60,7 +61,10 @@ class TriggerSetup:
         choice.note_if_the_run_needs_breakpoints(run)
         load_own_decoder()
         self.may_patch = choice.may_patch(run)
-        self._run, self._table, self._shared, self._files = run, table, shared, files
+        self._run = run
+        self._table = table
+        self._shared = shared
+        self._files = files
         self._planned: Coverage | None = None
         self.context = TriggerContext(run)
         self.finder = Finder(run.plan, self.context.found, run.log)
@@ -105,8 +109,10 @@ class TriggerSetup:
             return
         if ahead := self._seen_ahead.get(process.pid):
             image.take_answers(ahead)
-        process.program = program = Program(self.context, self.finder, self.never_fired, image, tid)
-        planned, self._planned = self._planned, None
+        program = Program(self.context, self.finder, self.never_fired, image, tid)
+        process.program = program
+        planned = self._planned
+        self._planned = None
         with _watching(program, process.tasks):
             program.start_attached(
                 {task.tracee: self._counting(task) for task in process.tasks}, tid, idle, planned
@@ -133,7 +139,8 @@ class TriggerSetup:
                 program.start_at_exec(tracee, self._counting(task))
 
     def spawn(self, parent: Task, child: Task, vforked: bool) -> None:
-        program, is_thread = parent.program, child.process is parent.process
+        program = parent.program
+        is_thread = child.process is parent.process
         if not (program and parent.watched):
             return
         if is_thread or _shares_memory(parent.tracee, program, vforked):
@@ -143,7 +150,8 @@ class TriggerSetup:
             child.repair_inherited_signal = parent.watched.repair_for_child(child.tracee)
             program = self._fork(program, parent, child)
         if program:
-            child.process.program = child.program = program
+            child.process.program = program
+            child.program = program
             child.forked_from = []
 
     def _fork(self, program: Program, parent: Task, child: Task) -> Program | None:
@@ -175,7 +183,8 @@ class TriggerSetup:
         most = _VISITS_KEPT + _MORE_FOR_A_REGION * len(times)
         if sum(len(active.visits) for active in times.values()) < most:
             return
-        now, open_since = self._run.gate.now(), defaultdict[str | RegionPath | None, list[int]](list)
+        now = self._run.gate.now()
+        open_since = defaultdict[str | RegionPath | None, list[int]](list)
         for task in tasks:
             if task.watched:
                 task.watched.drain()
@@ -287,7 +296,8 @@ def _shares_memory(parent: Tracee, program: Program, vforked: bool) -> bool:
         registers = parent.registers()
     except ProcessLookupError:  # The child must be looked after even so.
         return vforked
-    call, argument = registers[arch.SYSCALL_IN_PROGRESS], registers[arch.ARGUMENTS[0]]
+    call = registers[arch.SYSCALL_IN_PROGRESS]
+    argument = registers[arch.ARGUMENTS[0]]
     if call == SYS_clone3:
         return bool(program.space.memory.word(argument) & CLONE_VM)
     return bool(argument & CLONE_VM) if call == arch.SYS_clone else vforked

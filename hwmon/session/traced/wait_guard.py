@@ -23,7 +23,8 @@ class WaitGuard:
 
     def __init__(self) -> None:
         self.next_look = 0.0
-        self._signals_until = self._child_ends_by = 0.0
+        self._signals_until = 0.0
+        self._child_ends_by = 0.0
         self._is_sigchld_due = False
 
     def look(self, running: Iterable[Waits]) -> None:
@@ -37,7 +38,8 @@ class WaitGuard:
         self._signals_until = time.monotonic() + _NEXT_SIGNAL_WITHIN
 
     def expect_sigchld(self) -> None:
-        self._is_sigchld_due, self._child_ends_by = True, time.monotonic() + _CHILD_ENDS_WITHIN
+        self._is_sigchld_due = True
+        self._child_ends_by = time.monotonic() + _CHILD_ENDS_WITHIN
 
     def claim_sigchld(self) -> bool:
         """One has arrived. Whether it was expected."""

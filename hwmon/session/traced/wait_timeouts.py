@@ -11,7 +11,8 @@ from hwmon.kernel.ptrace import SystemCall, Tracee
 from hwmon.kernel.transfers import descriptors
 from hwmon.kernel.transfers.descriptors import SO_RCVTIMEO, SO_SNDTIMEO
 
-_IORING_EXT_ARG, _IORING_OTHER_CLOCKS = 8, 32 | 64
+_IORING_EXT_ARG = 8
+_IORING_OTHER_CLOCKS = 32 | 64
 
 # Which argument holds the timeout, and what the call returns when that is up.
 _IN_MILLISECONDS = {"epoll_wait": (3, 0), "epoll_pwait": (3, 0), "poll": (2, 0)}
@@ -27,7 +28,9 @@ _IN_A_TIMESPEC = {
 NAMES = arch.WAITS | arch.SLEEPS
 _TIME_LEFT_ARGUMENT = {"nanosleep": 1, "clock_nanosleep": 3}
 _WALL_CLOCKS = (0, 1, 7)  # Real, monotonic and boot time. Some Pythons have no name for the last.
-_TIMER_ABSTIME, _FUTEX_COMMAND, _FUTEX_WAIT = 1, 0x7F, 0
+_TIMER_ABSTIME = 1
+_FUTEX_COMMAND = 0x7F
+_FUTEX_WAIT = 0
 RECEIVING = ("read", "readv", "accept", "accept4", "recvfrom", "recvmsg", "recvmmsg")
 
 

@@ -38,11 +38,14 @@ class BreakpointBackend(Backend[BreakpointThread]):
         self._engines = Engines(self._trapped)
         self._loading: Loading | None = None
         self._hooks: set[tuple[int, HookFunction]] = set()
-        self._is_hooked_for_stops = self._is_hooked_for_regions = self._is_parallel = False
+        self._is_hooked_for_stops = False
+        self._is_hooked_for_regions = False
+        self._is_parallel = False
 
     def watch_threads(self, threads: Mapping[Tracee, Counting | None], idle: Tracee | None) -> None:
         memory = self.space.memory
-        memory.must_survive_us = ptrace.signal_keeper.keeps_traps = False
+        memory.must_survive_us = False
+        ptrace.signal_keeper.keeps_traps = False
         living = idle or next((t for t in threads if not procfs.is_dead(t.tid)), next(iter(threads)))
         action = Action.of(living, memory, can_borrow=bool(idle))
         for tracee, counting in threads.items():
@@ -60,7 +63,8 @@ class BreakpointBackend(Backend[BreakpointThread]):
         self, space: AddressSpace, parent: Tracee, child: Tracee, counting: Counting
     ) -> "BreakpointBackend":
         forked = BreakpointBackend(space)
-        ours, theirs = self._trapped, forked._trapped
+        ours = self._trapped
+        theirs = forked._trapped
         theirs.inherit_rules(ours)
         theirs.stops_at_points = ours.stops_at_points
         theirs.no_stops = ours.no_stops
@@ -102,7 +106,8 @@ class BreakpointBackend(Backend[BreakpointThread]):
         return bool(self._trapped.traps.holders)
 
     def check_code(self, present: list[procfs.Mapping]) -> None:
-        traps, context = self._trapped.traps, self.space.context
+        traps = self._trapped.traps
+        context = self.space.context
         if present:
             traps.close()
         still_mapped = (at for at in traps.vanished if procfs.mapping_at(present, at))
@@ -159,7 +164,8 @@ class BreakpointBackend(Backend[BreakpointThread]):
 
     def _wanted_hooks(self, loading: Loading) -> set[tuple[int, HookFunction]]:
         """The fewer, the better: a trap kills a copy of the process that hwmon cannot reach."""
-        trapped, image = self._trapped, self.space.image
+        trapped = self._trapped
+        image = self.space.image
         loader = list(image.addresses_of([library_functions.LOADER]))
         if loading.entry is not None:
             return {(address, self._on_load_event) for address in (*loader, loading.entry)}

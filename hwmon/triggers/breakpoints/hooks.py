@@ -98,7 +98,8 @@ def _on_clone(thread: BreakpointThread, registers: list[int]) -> None:
 
 
 def _on_raw_call(thread: BreakpointThread, registers: list[int]) -> None:
-    space, number = thread.space, registers[_FIRST]
+    space = thread.space
+    number = registers[_FIRST]
     if number == arch.SYS_clone:
         _before_clone(thread, registers[_SECOND])
     elif number == SYS_clone3:

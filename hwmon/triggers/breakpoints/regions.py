@@ -20,7 +20,10 @@ class Frame:
     """One outermost visit to a region. `tally` is None while the visit is not counted."""
 
     def __init__(self, rule: Rule, start: Start | None, sp: int, returns_to: int) -> None:
-        self.rule, self.start, self.sp, self.returns_to = rule, start, sp, returns_to
+        self.rule = rule
+        self.start = start
+        self.sp = sp
+        self.returns_to = returns_to
         self.exits = _NOTHING
         self.exit_sp = 0
         """The stack pointer that a true exit has; 0 where any will do."""
@@ -33,7 +36,12 @@ class Frame:
         """The stack pointers of the calls inside it that have not returned, where the engine sees that."""
         self.needs_entries = bool(returns_to)
         """Whether its region's entries are wanted meanwhile, to notice a lost frame or another fiber."""
-        self.recursions = self.hits = self.stops = self.held_ns = self.time = self.goroutine = 0
+        self.recursions = 0
+        self.hits = 0
+        self.stops = 0
+        self.held_ns = 0
+        self.time = 0
+        self.goroutine = 0
 
 
 def _inlined_last(entry: tuple[Rule, Start]) -> bool:
@@ -58,7 +66,9 @@ class ThreadRegions:
         """Those that have come into `wanted` or left it. The engine takes them out."""
         self._frames: dict[str, Frame] = {}
         self._by_exit: dict[Point, list[Frame]] = {}
-        self.hits = self.stops = self.held_ns = 0
+        self.hits = 0
+        self.stops = 0
+        self.held_ns = 0
         self._engine = ""
         self.is_nested: Callable[[Frame], bool] = lambda _: True
         """Asked at an entry inside a call, with the thread stopped: whether both are on one stack."""
@@ -68,7 +78,8 @@ class ThreadRegions:
         """The regions that the slowdown limit has ended. It may be set before `adopt`."""
         self._group = group
         self._counts_itself = not (group and group.counts_threads)
-        self.is_first_task, self._gated = first_task, gated
+        self.is_first_task = first_task
+        self._gated = gated
         self.at_returns = False
         self.calls_seen = tallies.calls_seen
         self._wants: dict[str, frozenset[Point]] = {}
@@ -78,7 +89,8 @@ class ThreadRegions:
 
     def adopt(self, rules: RuleSet, leaders: dict[str, bool], at_returns: bool, reading: Reading) -> None:
         """Take new rules. With `at_returns`, a call ends at a return instruction and not in its caller."""
-        self._rules, self._leaders = rules, leaders
+        self._rules = rules
+        self._leaders = leaders
         if at_returns != self.at_returns:
             for frame in [frame for frame in self.stack if frame.returns_to]:
                 self._abandon(frame, reading, Caveat.EXIT_UNSEEN)
@@ -135,7 +147,8 @@ class ThreadRegions:
 
     def is_routine(self, point: Point, sp: int, returns_to: int, armed: Set[Point]) -> bool:
         """Whether a hit only opens or closes one call, and needs neither the thread nor a new point."""
-        starts, frames = self._rules.by_point.get(point, []), self._by_exit.get(point, [])
+        starts = self._rules.by_point.get(point, [])
+        frames = self._by_exit.get(point, [])
         if self._group or self.changed or len(starts) + len(frames) != 1:
             return False
         if frames:
@@ -230,7 +243,8 @@ class ThreadRegions:
         for theirs in parent.stack:
             if theirs.tally and theirs.rule.stops is None and self._wants.get(theirs.rule.name):
                 frame = Frame(theirs.rule, theirs.start, theirs.sp, theirs.returns_to)
-                frame.inner, frame.is_fragment = list(theirs.inner), True
+                frame.inner = list(theirs.inner)
+                frame.is_fragment = True
                 self._open(frame, reading)
                 self._mark(frame, Caveat.FORKED_INSIDE)
 
@@ -280,7 +294,8 @@ class ThreadRegions:
         return frame.recursions < _RECURSIONS_WATCHED
 
     def _open(self, frame: Frame, reading: Reading) -> None:
-        rule, start = frame.rule, frame.start
+        rule = frame.rule
+        start = frame.start
         if start is None or start.exits is not None:
             self._set_exits(frame, (start.exits if start else rule.stops) or _NOTHING)
         elif self.at_returns:
@@ -292,7 +307,10 @@ class ThreadRegions:
                 self._set_exits(frame, frozenset((frame.returns_to,)))
             if start.site is None or start.site.status is Status.COUNTED:  # Go moves its stacks.
                 frame.exit_sp = frame.sp + arch.RETURN_POP
-        frame.time, frame.hits, frame.stops, frame.held_ns = reading.time, self.hits, self.stops, self.held_ns
+        frame.time = reading.time
+        frame.hits = self.hits
+        frame.stops = self.stops
+        frame.held_ns = self.held_ns
         self._frames[rule.name] = frame
         self.stack.append(frame)
         if frame.needs_entries and self.can_ignore_entries(rule):
@@ -300,7 +318,8 @@ class ThreadRegions:
         self._want_inside(frame)
         if self._is_counted(frame):
             frame.tally = tally = self.tallies[rule.name]
-            tally.inside, tally.in_fragment = True, frame.is_fragment
+            tally.inside = True
+            tally.in_fragment = frame.is_fragment
             # Under process scope, the thread's own counts are not the call's.
             frame.opened = reading if self._counts_itself else Reading(reading.time, ())
             if self._counts_itself:
@@ -312,7 +331,8 @@ class ThreadRegions:
 
     def _is_counted(self, frame: Frame) -> bool:
         """Number the call, and hold the number against the rule's limits."""
-        rule, start = frame.rule, frame.start
+        rule = frame.rule
+        start = frame.start
         shared = rule.name in self._rules.sharing_calls
         body = start.point if shared and start and start.is_openmp_body else None
         if body and rule.name in self._leaders:
@@ -325,7 +345,8 @@ class ThreadRegions:
         return counted
 
     def _close(self, frame: Frame, reading: Reading, has_returned: bool = True) -> None:
-        name, tally = frame.rule.name, frame.tally
+        name = frame.rule.name
+        tally = frame.tally
         del self._frames[name]
         if self.stack[-1] is frame:
             self.stack.pop()
@@ -364,7 +385,9 @@ class ThreadRegions:
                 tally.hits[self._engine] += self.hits - frame.hits
             tally.inner_stops += self.stops - frame.stops
             tally.held_ns += self.held_ns - frame.held_ns
-        frame.hits, frame.stops, frame.held_ns = self.hits, self.stops, self.held_ns
+        frame.hits = self.hits
+        frame.stops = self.stops
+        frame.held_ns = self.held_ns
 
     def _abandon(self, frame: Frame, reading: Reading, caveat: Caveat) -> None:
         self._mark(frame, caveat)
@@ -397,7 +420,8 @@ class ThreadRegions:
         self._want(rule.name, _NOTHING if done else self._rules.entries.get(rule.name, _NOTHING))
 
     def _want(self, region: str, points: frozenset[Point]) -> None:
-        before, self._wants[region] = self._wants.get(region, _NOTHING), points
+        before = self._wants.get(region, _NOTHING)
+        self._wants[region] = points
         for point in (moved := points ^ before):
             if regions := self.wanted.pop(point, 0) + (1 if point in points else -1):
                 self.wanted[point] = regions

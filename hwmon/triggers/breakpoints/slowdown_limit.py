@@ -18,14 +18,17 @@ from hwmon.plan import FREE_NS, NO_LIMIT
 from hwmon.triggers.found_region import FoundRegion
 
 # As measured in a virtual machine. A trial run would tell better, but would keep the target waiting.
-_RECORD_NS, _STOP_ON_CPU_NS, _USUAL_WAIT_NS = 5_000, 10_000, 25_000
+_RECORD_NS = 5_000
+_STOP_ON_CPU_NS = 10_000
+_USUAL_WAIT_NS = 25_000
 _ENOUGH_TIMED = 32
 _SAVING_NS = 2_000_000_000
 """A thread saves up its allowance for no longer than this."""
 _FREE_FOR_ENDED_THREADS = 10 * FREE_NS
 _COARSER = 8
 """A region that has cost so many times less than the costliest is judged again once that is gone."""
-_SHORTEST_PAUSE, _PAUSE_FOR_A_THREAD = 0.005, 0.000_05
+_SHORTEST_PAUSE = 0.005
+_PAUSE_FOR_A_THREAD = 0.000_05
 
 
 class RecentHits:
@@ -42,7 +45,8 @@ class RecentHits:
         """What those since the last time have added to the thread, in nanoseconds."""
         if not (self.stops or self.records):
             return []
-        tallies, wait = self._tallies, float(_USUAL_WAIT_NS)
+        tallies = self._tallies
+        wait = float(_USUAL_WAIT_NS)
         if tallies is not None and tallies.timed_stops >= _ENOUGH_TIMED:
             wait = tallies.timed_ns / tallies.timed_stops
         costs = [(point, hits * (_STOP_ON_CPU_NS + wait)) for point, hits in self.stops.items()]
@@ -67,14 +71,17 @@ class _Allowance:
     """What hwmon may still add, in nanoseconds. It grows by `share` of the time that is not hwmon's."""
 
     def __init__(self, share: float, free_ns: float, most_ns: float) -> None:
-        self.free_ns = self.left_ns = free_ns
-        self._share, self._most_ns = share, most_ns
+        self.free_ns = free_ns
+        self.left_ns = free_ns
+        self._share = share
+        self._most_ns = most_ns
         self._updated = time.monotonic_ns()
 
     def pay(self, cost_ns: float, reading_ns: int = 0) -> float:
         """Returns what has been earned since the last time."""
         now = time.monotonic_ns()
-        elapsed, self._updated = now - self._updated, now
+        elapsed = now - self._updated
+        self._updated = now
         cost_ns = min(cost_ns, elapsed)
         earned = self._share * max(elapsed - cost_ns - reading_ns, 0)
         self.left_ns = min(self.left_ns + earned, self._most_ns) - cost_ns
@@ -90,7 +97,8 @@ class _Allowances(NamedTuple):
 
 class SlowdownLimit:
     def __init__(self, run: RunContext, found: Mapping[str, FoundRegion]) -> None:
-        self._run, self._found = run, found
+        self._run = run
+        self._found = found
         self.disarmed: frozenset[str] = frozenset()
         self._share = run.plan.slowdown_limit(is_named=False) / 100
         self._threads: dict[LimitedThread, _Allowances] = {}
@@ -137,8 +145,11 @@ class SlowdownLimit:
         self._book_look()
 
     def _charge(self, thread: LimitedThread, allowances: _Allowances) -> None:
-        recent, costs, hooks_ns = thread.recent_hits, defaultdict[str, float](float), 0.0
-        reading_ns, recent.reading_ns = recent.reading_ns, 0
+        recent = thread.recent_hits
+        costs = defaultdict[str, float](float)
+        hooks_ns = 0.0
+        reading_ns = recent.reading_ns
+        recent.reading_ns = 0
         for point, cost in recent.take_costs():
             if not (regions := thread.regions_at(point)):
                 hooks_ns += cost
@@ -170,7 +181,8 @@ class SlowdownLimit:
 
 def _costliest(costs: Mapping[str, float], allowed_ns: float) -> Iterator[str]:
     """As few regions as bring the cost down to what is allowed."""
-    remaining, highest = sum(costs.values()), max(costs.values())
+    remaining = sum(costs.values())
+    highest = max(costs.values())
     for region, cost in sorted(costs.items(), key=lambda item: -item[1]):
         if remaining <= allowed_ns or cost * _COARSER < highest:
             return

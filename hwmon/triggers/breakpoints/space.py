@@ -42,7 +42,8 @@ class TrappedSpace:
         return bool(self.rules.rules) and not self.armed_rules
 
     def inherit_rules(self, parent: "TrappedSpace") -> None:
-        self.rules, self.owners = parent.rules, parent.owners
+        self.rules = parent.rules
+        self.owners = parent.owners
         self._find_armed_rules()
 
     def replace_rules(self, rules: RuleSet, stopped: Tracee | None) -> None:

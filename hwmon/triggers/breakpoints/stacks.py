@@ -14,7 +14,9 @@ from hwmon.triggers.breakpoints.regions import Frame
 
 class ThreadStack:
     def __init__(self, tracee: Tracee, memory: Memory, image: ProcessImage) -> None:
-        self._tracee, self._memory, self._image = tracee, memory, image
+        self._tracee = tracee
+        self._memory = memory
+        self._image = image
         self._own = range(0)
 
     def is_live(self, frame: Frame, unseen_exits: bool = False, is_gone: bool = False) -> bool | None:
@@ -29,7 +31,8 @@ class ThreadStack:
 
     def _holds(self, frame: Frame, exactly: bool) -> bool | None:
         """None if the unwind tables do not tell. Unless `exactly`, a tail call may have taken the frame."""
-        site, registers = frame.start and frame.start.site, self._tracee.registers()
+        site = frame.start and frame.start.site
+        registers = self._tracee.registers()
         addresses: list[int] = []
 
         def find(address: int) -> CodePlace | None:

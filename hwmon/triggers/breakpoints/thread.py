@@ -45,8 +45,10 @@ class BreakpointThread(WatchedThread):
         after_arming: Callable[["BreakpointThread"], None],
     ) -> None:
         super().__init__(tracee, counting)
-        self.space, self.trap_signal = engines.space, trap_signal
-        self._engines, self._after_arming = engines, after_arming
+        self.space = engines.space
+        self.trap_signal = trap_signal
+        self._engines = engines
+        self._after_arming = after_arming
         self._watch = Watch()
         self.recent_hits = RecentHits(counting.tallies if counting else None)
         self._counted = CountedThread(tracee, *counting, self.recent_hits) if counting else None
@@ -159,8 +161,10 @@ class BreakpointThread(WatchedThread):
     def claim_signal(self, number: int) -> bool:
         if number != signal.SIGTRAP:
             return False
-        tracee, traps = self.tracee, self.space.traps
-        self._cause = code, _ = tracee.signal_cause()
+        tracee = self.tracee
+        traps = self.space.traps
+        self._cause = tracee.signal_cause()
+        code, _ = self._cause
         registers = tracee.registers()
         pc = registers[arch.PC]
         trap = pc - arch.TRAP_ADVANCE
@@ -181,7 +185,8 @@ class BreakpointThread(WatchedThread):
 
     def handle_claimed_signal(self) -> None:
         code, address = self._cause
-        pc, sp = self.tracee.last_registers[arch.PC], self.tracee.last_registers[arch.SP]
+        pc = self.tracee.last_registers[arch.PC]
+        sp = self.tracee.last_registers[arch.SP]
         if code == ptrace.TRAP_HWBKPT:
             if self._watch.on_breakpoint(address):
                 self._stepping_from = pc, sp
@@ -240,7 +245,8 @@ class BreakpointThread(WatchedThread):
         if counted := self._counted:
             counted.regions.end_calls(counted.counters.read(), caveat, is_live)
             counted.regions.tallies.off_cpu.stop_following(self.take_moves)
-        self._counted = self.counting = None
+        self._counted = None
+        self.counting = None
         self.trap_signal.action.threads.pop(self.tracee, None)
 
     def repair_after_claim(self) -> None:
@@ -250,7 +256,8 @@ class BreakpointThread(WatchedThread):
         return [functools.partial(arch.clear_debug_registers, self.tracee), self._close_watch]
 
     def _close_watch(self, after_exec: bool = False) -> None:
-        watch, self._watch = self._watch, Watch()
+        watch = self._watch
+        self._watch = Watch()
         watch.close(after_exec)
 
     def _liveness(self, is_gone: bool = False) -> Callable[[Frame], bool | None]:
@@ -260,7 +267,8 @@ class BreakpointThread(WatchedThread):
 
     def _claim_hidden_hit(self, pc: int) -> bool:
         """A hit may show only as the program's own SIGTRAP, which was blocked and pending."""
-        traps, trap = self.space.traps, pc - arch.TRAP_ADVANCE
+        traps = self.space.traps
+        trap = pc - arch.TRAP_ADVANCE
         is_at_trap = trap in (traps.originals if arch.TRAP_ADVANCE else traps.holders)
         is_at_a_point = is_at_trap or bool(self._stepping_from) or self._watch.may_stop_at(pc)
         if not self.trap_signal.was_forced(self.tracee, self.space.memory, is_at_a_point):
@@ -279,13 +287,16 @@ class BreakpointThread(WatchedThread):
         self.tracee.store_registers()
 
     def _on_trap_instruction(self, address: int, sp: int) -> None:
-        space, traps, tracee = self.space, self.space.traps, self.tracee
+        space = self.space
+        traps = self.space.traps
+        tracee = self.tracee
         traps.hits[address] += 1
         self._end_step()
         if not (is_taken := self._watch.on_trap(address)):
             self.recent_hits.stops[address] += 1
         if not is_taken and self._counted:
-            began, tallies = time.monotonic_ns(), self._counted.regions.tallies
+            began = time.monotonic_ns()
+            tallies = self._counted.regions.tallies
             tallies.stops += 1
             tallies.trap_stops += 1
             if counted := self.inside():
@@ -293,7 +304,8 @@ class BreakpointThread(WatchedThread):
             self.held_since(began)
         self._repair_signal()
         if hooks := [holder for holder in traps.holders.get(address, ()) if isinstance(holder, Hook)]:
-            began, registers = time.monotonic_ns(), tracee.registers().tolist()
+            began = time.monotonic_ns()
+            registers = tracee.registers().tolist()
             for hook in hooks:
                 hook.run(self, registers)
             self.held_since(began)
@@ -304,7 +316,8 @@ class BreakpointThread(WatchedThread):
         if not is_rare and (slot := traps.slot_for(address, tracee)):
             self._move_to(slot)
             return
-        self._stepping_from, self._uncovered = (address, sp), address
+        self._stepping_from = (address, sp)
+        self._uncovered = address
         traps.uncover(address)
         self._watch.expect_again((address, sp))
         if not is_alone and not all(isinstance(holder, Hook) for holder in traps.holders[address]):
@@ -317,7 +330,9 @@ class BreakpointThread(WatchedThread):
 
     def _end_step(self) -> None:
         if self._stepping_from:
-            uncovered, self._stepping_from, self._uncovered = self._uncovered, None, None
+            uncovered = self._uncovered
+            self._stepping_from = None
+            self._uncovered = None
             if uncovered is not None:
                 self.space.traps.cover(uncovered)
             self._watch.rearm()

@@ -89,9 +89,11 @@ class TrapSignal:
     def __init__(self, action: Action, mask: int) -> None:
         self.action = action
         self._mask = mask
-        self._handled_signal = self._handled_trap = False
+        self._handled_signal = False
+        self._handled_trap = False
         # Its hit was waiting when we put the handler back, and it alone can have caused that reset.
-        self._may_have_caused_reset = self._caused_reset = False
+        self._may_have_caused_reset = False
+        self._caused_reset = False
         self._may_hide_hit = False
         """When we put the handler back, it was stopped with a signal that a hit may have let through."""
         self._may_inherit_reset = False
@@ -106,7 +108,8 @@ class TrapSignal:
         """If a running handler is what blocks SIGTRAP, its frame has the mask that will come back."""
         view = cls(action, mask := tracee.signal_set("SigBlk"))
         if action.handler and mask & _TRAP:
-            view._handled_signal = view._handled_trap = True
+            view._handled_signal = True
+            view._handled_trap = True
             with contextlib.suppress(ProcessLookupError):
                 for frame in memory.signal_frames(tracee.tid, tracee.registers()[arch.SP]):
                     if frame.mask | _TRAP == mask and not frame.mask & _TRAP:
@@ -116,7 +119,8 @@ class TrapSignal:
     def for_child(self, same_process: bool) -> "TrapSignal":
         if same_process:
             return TrapSignal(self.action, self._mask)
-        child, action = TrapSignal(Action(self.action.handler), self._mask), self.action
+        child = TrapSignal(Action(self.action.handler), self._mask)
+        action = self.action
         child.action.delivered = action.delivered
         if action.handler and len(action.threads) > 1:
             hits = (_mask_at_waiting_hit(tracee) is not None for tracee in action.threads)
@@ -136,10 +140,13 @@ class TrapSignal:
             self._may_inherit_reset = False
 
     def delivering(self, number: int) -> None:
-        self._handled_signal, self._may_hide_hit = True, False
+        self._handled_signal = True
+        self._may_hide_hit = False
         if number == signal.SIGTRAP:
-            self.action.delivered = self._handled_trap = True
-            self._may_have_caused_reset = self._caused_reset = False
+            self.action.delivered = True
+            self._handled_trap = True
+            self._may_have_caused_reset = False
+            self._caused_reset = False
 
     def setting_action(self, memory: Editor, number: int, action: int) -> None:
         """The thread is about to call sigaction."""
@@ -150,7 +157,8 @@ class TrapSignal:
     def setting_mask(self, tracee: Tracee, memory: Editor, how: int, signals: int) -> None:
         """The thread is about to call sigprocmask."""
         if signals:
-            old, given = tracee.signal_mask(), memory.word(signals)
+            old = tracee.signal_mask()
+            given = memory.word(signals)
             if self._handled_trap and old & ~self._mask & _TRAP:
                 return  # It is in the handler, whose return will undo this.
             outcomes = {
@@ -164,8 +172,10 @@ class TrapSignal:
         if self._next_mask is not None:
             self._mask = self._next_mask
         if self.next_handler is not None:
-            self.action.handler, self.action.delivered = self.next_handler, False
-        self._next_mask = self.next_handler = None
+            self.action.handler = self.next_handler
+            self.action.delivered = False
+        self._next_mask = None
+        self.next_handler = None
 
     def was_forced(self, tracee: Tracee, memory: Editor, is_at_a_point: bool) -> bool:
         """At the stop for a SIGTRAP that was sent: whether it was blocked, and only a hit has let it through.
@@ -191,7 +201,8 @@ class TrapSignal:
         """Make the signal that was forced through wait again."""
         retry(tracee.set_signal_mask, retry(tracee.signal_mask) | _TRAP)
         tracee.pause_again(signal.SIGTRAP)
-        self._may_have_caused_reset, self._may_hide_hit = True, False
+        self._may_have_caused_reset = True
+        self._may_hide_hit = False
 
     def repair(self, tracee: Tracee, memory: Editor) -> None:
         """Call it at each of our traps. It can be repeated after a failure."""
@@ -212,7 +223,9 @@ class TrapSignal:
             self._find_cause_of_reset(mask)
         if self._caused_reset and not blocked:
             tracee.set_signal_mask(mask | _TRAP)
-        self._saw_reset = self._may_have_caused_reset = self._caused_reset = False
+        self._saw_reset = False
+        self._may_have_caused_reset = False
+        self._caused_reset = False
 
     def _has_changed(self, mask: int) -> bool:
         """Whether it was set behind our back, as on entering a handler."""
@@ -235,7 +248,8 @@ class TrapSignal:
             if other is self:
                 continue
             if (mask := _mask_at_waiting_hit(tracee)) is not None:
-                suspects[other], other._may_have_caused_reset = mask, True
+                suspects[other] = mask
+                other._may_have_caused_reset = True
             elif _is_stopped_with_sent_signal(tracee):
                 other._may_hide_hit = True
         if any(view._seems_blocked(mask) for view, mask in suspects.items()):

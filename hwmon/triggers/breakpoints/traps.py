@@ -29,7 +29,8 @@ class Traps:
         """Traps that were held, and were gone when we came to remove them."""
         self.hits: Counter[int] = Counter()
         self.closed = False
-        self._editor, self._file_code = editor, file_code
+        self._editor = editor
+        self._file_code = file_code
         self._slots: dict[int, int | None] = {}
         self._origins: dict[int, tuple[int, bool]] = {}
         self._next_free: list[int] = []

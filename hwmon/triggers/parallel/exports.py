@@ -81,7 +81,8 @@ def _names_of(loaded: Loaded, names_in: _NamesIn) -> set[str]:
 
 def _of_openmp(runtime: Loaded, imports: Set[str]) -> Iterator[Export]:
     """What hands out work is never left out, since a JIT's code imports nothing."""
-    functions, is_linked_in = _openmp_functions(runtime.binary), not _is_only_a_runtime(runtime)
+    functions = _openmp_functions(runtime.binary)
+    is_linked_in = not _is_only_a_runtime(runtime)
     are_imports_known = not is_linked_in and any(symbol.name in imports for symbol, _ in functions)
     for symbol, role in functions:
         is_imported = are_imports_known and symbol.name in imports
@@ -98,7 +99,8 @@ def _of_mpi(library: Loaded, imports: Set[str]) -> Iterator[Export]:
     is_possible = is_linked_in or imports.isdisjoint(_MPI_STARTS)
     for symbol, operation in _mpi_functions(library.binary):
         if is_possible or operation in imports:
-            is_imported, role = operation in imports and not is_linked_in, mpi_role(symbol.name)
+            is_imported = operation in imports and not is_linked_in
+            role = mpi_role(symbol.name)
             if role is not Role.NONE and (is_imported or _is_the_runtimes(symbol.name, role)):
                 yield Export(
                     library, symbol.address, symbol.name, role, is_imported or is_linked_in, is_openmp=False

@@ -10,7 +10,8 @@ from hwmon.triggers.patch.planning import CannotPatchError
 from hwmon.triggers.patch.planning.callees import callee_names
 from hwmon.triggers.patch.planning.listing import listing_of
 
-_LLVM_LOCK, _LLVM_WAIT = "__kmp_acquire_queuing_lock", "__kmp_wait_4"
+_LLVM_LOCK = "__kmp_acquire_queuing_lock"
+_LLVM_WAIT = "__kmp_wait_4"
 _CALLS_DEEP = 2
 
 

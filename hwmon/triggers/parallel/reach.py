@@ -97,11 +97,13 @@ def _definitions(image: ProcessImage, names: Set[str]) -> Iterable[int]:
 
 def _calls_from(loaded: Loaded, address: int, exits: frozenset[int] | None) -> _Calls:
     """Those of a function or, with `exits`, of an inlined copy."""
-    binary, start = loaded.binary, loaded.in_file(address)
+    binary = loaded.binary
+    start = loaded.in_file(address)
     piece = planning.piece_at(binary, start)
     if exits is None:
         return _calls_of_piece(binary, piece)
-    listing, ends = listing_of(binary, piece), set(map(loaded.in_file, exits))
+    listing = listing_of(binary, piece)
+    ends = set(map(loaded.in_file, exits))
     steps: dict[int, Instruction] = {}
     waiting = [start]
     for at in waiting:

@@ -89,7 +89,8 @@ class PatchBackend(Backend[PatchedThread]):
 
     def fork(self, space: AddressSpace, parent: Tracee, child: Tracee, counting: Counting) -> "PatchBackend":
         """The child has the code and the tables. All that is the parent's alone, a fork wipes or drops."""
-        forker, interrupted_at = self.threads[parent], self._patcher.parked.interrupted_at
+        forker = self.threads[parent]
+        interrupted_at = self._patcher.parked.interrupted_at
         parked = ParkedCode(space, interrupted_at and set(interrupted_at))
         version = None if forker.way_out.has_left else forker.version
         forked = PatchBackend(space, Patcher(space, parked, version))
@@ -112,7 +113,8 @@ class PatchBackend(Backend[PatchedThread]):
 
     def update(self, rules: RuleSet, loading: Loading, stopped: Tracee | None) -> None:
         process = self._process
-        process.rules, process.loading = rules, loading
+        process.rules = rules
+        process.loading = loading
         if process.is_gone:
             process.report_missing_calls()
         elif not self._patcher.is_withdrawn:
@@ -175,7 +177,8 @@ class PatchBackend(Backend[PatchedThread]):
         parallel: Mapping[int, Export],
         entry: int | None,
     ) -> None:
-        process, found = self._process, self.space.context.found
+        process = self._process
+        found = self.space.context.found
         wanted = [rule for rule in rules.rules if rule.name not in self._unserved]
         needed = (
             {rule.name for rule in wanted if found[rule.name].is_named} if process.may_give_way else set()
@@ -223,7 +226,8 @@ class PatchBackend(Backend[PatchedThread]):
             runtime.gates.release(thread)
 
     def _note_unserved(self, declined: Mapping[str, str]) -> None:
-        context, served = self.space.context, self._process.served
+        context = self.space.context
+        served = self._process.served
         by_reason = defaultdict(list)
         for name, reason in declined.items():
             by_reason[reason, name in served].append(name)
@@ -250,7 +254,8 @@ class PatchBackend(Backend[PatchedThread]):
             if not (export := functions[address]).is_imported:
                 continue
             self._process.misses_waits = True
-            cause, context = f"hwmon cannot patch {export.name}: {reason}.", self.space.context
+            cause = f"hwmon cannot patch {export.name}: {reason}."
+            context = self.space.context
             context.run.log.note("waits-unwatched", f"{cause} So work and waiting are not told apart.")
             if export.may_hand_out_work:
                 message = f"{cause} So workers may be missing. Add --trigger-scope process."

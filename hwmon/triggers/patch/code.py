@@ -195,7 +195,8 @@ class PatchedCode:
         patches = {}
         in_order = sorted(plans, key=lambda where: (where.loaded.bias, where.piece))
         for where in work.each(_ASSEMBLING, in_order):
-            plan, old = plans[where], self.patches.get(where)
+            plan = plans[where]
+            old = self.patches.get(where)
             is_unchanged = old and (old.plan.probes, old.plan.windows) == (plan.probes, plan.windows)
             if plan.windows and not is_unchanged:
                 patches[where] = self._lay_out_one(tid, where, plan)
@@ -305,7 +306,9 @@ def write_stubs(memory: Editor, patches: Iterable[Patch]) -> None:
 
 def as_edits(mappings: Collection[procfs.Mapping], jumps: Iterable[WrittenJump]) -> list[editor.Jump]:
     """`mappings` are those from which the symbols came."""
-    in_order, edits, mapping = sorted(mappings), [], None
+    in_order = sorted(mappings)
+    edits = []
+    mapping = None
     for address, original, written, _ in jumps:
         if not (mapping and mapping.start <= address < mapping.end):
             mapping = procfs.mapping_at(in_order, address)

@@ -30,8 +30,10 @@ from hwmon.triggers.patch.stubs import machine
 WRITABLE_CODE = "the program makes that code writable, as it would to rewrite it"
 NO_CLOCK = "it forbids itself to read the CPU's clock, as a strict sandbox does"
 STUCK_THREAD = Objection("one of its threads is in a sleep that cannot be interrupted", "Try again later.")
-_SHARE_OF_A_GIVEN_LIMIT, _SHARE_OF_ITS_OWN_LIMIT = 0.02, 0.001
-"""What hwmon's memory may take. A program that sets a limit itself may mean to use all of it."""
+_SHARE_OF_A_GIVEN_LIMIT = 0.02
+"""What hwmon's memory may take of a limit that the process was started with."""
+_SHARE_OF_ITS_OWN_LIMIT = 0.001
+"""A program that sets a limit itself may mean to use all of it."""
 
 
 def with_run(run: RunContext) -> Objection | None:

@@ -78,7 +78,8 @@ class _RuleFacts:
     """What each start needs to know about all the others of its rule."""
 
     def __init__(self, rule: Rule) -> None:
-        self.rule, self._shares_calls = rule, rule.shares_calls
+        self.rule = rule
+        self._shares_calls = rule.shares_calls
         self._points: dict[Loaded, list[int]] = {}
 
     def flags_of(self, start: Start) -> int:
@@ -222,7 +223,8 @@ class Coverage:
 
     @contextlib.contextmanager
     def _adding(self, image: ProcessImage) -> Iterator[_Addition]:
-        addition, plans = _Addition(), {}
+        addition = _Addition()
+        plans = {}
         try:
             yield addition
             for where in dict.fromkeys([*addition.probes, *addition.keep, *addition.with_exits]):
@@ -241,7 +243,8 @@ class Coverage:
 
     def _extended(self, where: LoadedPiece, old: PiecePlan, addition: _Addition) -> PiecePlan:
         probes = old.probes.union(addition.probes.get(where, ()))
-        keep, windows = old.keep.union(addition.keep.get(where, ())), old.windows
+        keep = old.keep.union(addition.keep.get(where, ()))
+        windows = old.windows
         if probes and where in self.forbidden:
             raise CannotPatchError(self.forbidden[where])
         if len(probes) > len(old.probes) or len(keep) > len(old.keep):
@@ -325,7 +328,8 @@ class Coverage:
         where, entry = _at_entry(image, start.point)
         number = self._place(addition, where, entry, (_COPIED, depth), probe)
         edges = [(where, Placed(entry, (_COPIED, depth), number), C.PROBE_COPY)]
-        leave, order = Probe(C.PROBE_LEAVE, region=probe.region, entry=number), (_LEAVING, -depth, -number)
+        leave = Probe(C.PROBE_LEAVE, region=probe.region, entry=number)
+        order = (_LEAVING, -depth, -number)
         for where, address in (_at_entry(image, point) for point in exits):
             placed = Placed(address, order, self._place(addition, where, address, order, leave))
             edges.append((where, placed, C.PROBE_LEAVE))

@@ -43,7 +43,8 @@ class Detours:
     """Those of one address space. Each method takes a stopped thread, and may raise DeclinedError."""
 
     def __init__(self, memory: Editor, patcher: Patcher) -> None:
-        self._memory, self._patcher = memory, patcher
+        self._memory = memory
+        self._patcher = patcher
         self.stacks: dict[Tracee, range] = {}
         """Where the probes of each counted thread run."""
         self._taken: dict[Tracee, _Taken] = {}
@@ -58,7 +59,8 @@ class Detours:
         """True if the thread is in the program's own code, or could simply be put there."""
         if thread in self._taken or self.is_in_runtime(thread):
             return False
-        registers, code = thread.last_registers, self._patcher.version.code
+        registers = thread.last_registers
+        code = self._patcher.version.code
         if place := code.way_back(registers[arch.PC], self._patcher.is_restored):
             registers[arch.PC] = place
             thread.store_registers()
@@ -75,7 +77,8 @@ class Detours:
 
     def end(self, thread: Tracee) -> None:
         """At a stop for a system call. The thread may have to take the next window's detour too."""
-        taken, registers = self._taken[thread], thread.registers()
+        taken = self._taken[thread]
+        registers = thread.registers()
         if registers[arch.PC] not in taken.detour.exits:
             return
         arch.replace_syscall(thread, -1)
@@ -124,7 +127,8 @@ class Detours:
         """Whichever of its address, its link register and its probe's return address is in the stub moves."""
         if windows_passed > _MOST_WINDOWS:
             raise DeclinedError("a signal came in a loop that runs wholly in hwmon's code")
-        stack, block = self.stacks.get(thread, range(0)), self._patcher.version.block
+        stack = self.stacks.get(thread, range(0))
+        block = self._patcher.version.block
         is_on_our_stack = registers[arch.SP] in stack
         is_at_entry = registers[arch.PC] - block.start in range(SYMBOLS["probe_entry_end"])
         place = arch.link_register(registers) if is_at_entry else registers[arch.PC]

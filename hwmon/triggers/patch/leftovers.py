@@ -22,7 +22,8 @@ _BLOCK_SIZES = (C.BLOCK_SIZE, C.BLOCK_SIZE_WITH_SLOTS)
 
 def remove(space: AddressSpace, tid: int, borrowable: Tracee | None) -> set[int]:
     """Returns the addresses at which a thread may yet come back from an old stub."""
-    mappings, resumes_at = procfs.mappings(tid), set()
+    mappings = procfs.mappings(tid)
+    resumes_at = set()
     for start in _blocks(space, mappings):
         size = space.memory.word(start + place_in_tables("block_size"))
         if size in _BLOCK_SIZES:
@@ -49,7 +50,8 @@ def _blocks(space: AddressSpace, mappings: Sequence[procfs.Mapping]) -> set[int]
 def _remove_one(
     space: AddressSpace, old_block: range, mappings: Sequence[procfs.Mapping], borrowable: Tracee | None
 ) -> set[int]:
-    memory, stopped = space.memory, standstill.stop_all(space.threads)
+    memory = space.memory
+    stopped = standstill.stop_all(space.threads)
 
     def read(offset: int, size: int) -> bytes:
         return memory.read(old_block.start + offset, size)

@@ -5,18 +5,23 @@ from collections.abc import Callable
 
 from hwmon.kernel.poller import Poller
 
-_SOONEST, _LATEST, _SHARE_OF_SILENCE = 0.001, 0.02, 0.02
-"""Seconds between looks. One question is soon followed by others, so they grow with the silence."""
-_EAGER_FOR, _NAP = 0.003, 0.000_03
+# Seconds between looks. One question is soon followed by others, so they grow with the silence.
+_SOONEST = 0.001
+_LATEST = 0.02
+_SHARE_OF_SILENCE = 0.02
+_EAGER_FOR = 0.003
 """For so many seconds after an answer we only nap between looks, as epoll waits for whole milliseconds."""
+_NAP = 0.000_03
 
 
 class MailboxTimer:
     """`look` returns whether there was a question."""
 
     def __init__(self, poller: Poller, look: Callable[[], bool]) -> None:
-        self._poller, self._look = poller, look
-        self._asked_at = self._eager_until = 0.0
+        self._poller = poller
+        self._look = look
+        self._asked_at = 0.0
+        self._eager_until = 0.0
         self._turn = 0
         self._is_stopped = False
 
@@ -35,7 +40,8 @@ class MailboxTimer:
         return min(max(_SOONEST, (now - self._asked_at) * _SHARE_OF_SILENCE), _LATEST)
 
     def _book(self) -> None:
-        self._turn = turn = self._turn + 1
+        self._turn += 1
+        turn = self._turn
         self._poller.after(self._interval(), lambda: self._on_time(turn))
 
     def _on_time(self, turn: int) -> None:

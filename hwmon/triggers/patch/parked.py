@@ -25,7 +25,8 @@ class ParkedCode:
     """`interrupted_at` has each address where a handler may return to, or is None if those are unknown."""
 
     def __init__(self, space: AddressSpace, interrupted_at: set[int] | None) -> None:
-        self._space, self.interrupted_at = space, interrupted_at
+        self._space = space
+        self.interrupted_at = interrupted_at
 
     def note(self, address: int) -> None:
         """A signal is being delivered to a thread that stands there."""
@@ -54,7 +55,8 @@ def signal_frames(space: AddressSpace, stopped: Collection[Tracee]) -> set[Signa
     tid = 0
     for thread in stopped:
         with contextlib.suppress(ProcessLookupError):
-            sp, tid = thread.registers()[arch.SP], thread.tid
+            sp = thread.registers()[arch.SP]
+            tid = thread.tid
             mappings = mappings or procfs.mappings(tid)
             frames.update(space.memory.signal_frames(tid, sp, mappings))
     status = procfs.status(tid)

@@ -101,11 +101,13 @@ class Patcher:
     """
 
     def __init__(self, space: AddressSpace, parked: ParkedCode, inherited: Version | None = None) -> None:
-        self._space, self.parked = space, parked
+        self._space = space
+        self.parked = parked
         counts_steps = events.counts_steps(space.run.counters.groups)
         self.version = inherited or Version(Coverage(counts_steps), PatchedCode(), range(0))
         self.runtime: Runtime | None = None
-        self.is_withdrawn = self.is_restored = False
+        self.is_withdrawn = False
+        self.is_restored = False
         self.keeps_holes = False
         """The program may have saved a short jump of ours. Its hole then stays, if that is in padding."""
         self._keep_clear: Set[int] = set()
@@ -127,7 +129,8 @@ class Patcher:
     def prepare_attach(self, planned: Coverage | None, keep_clear: Set[int]) -> None:
         """`planned` is from `plan_ahead`. At `keep_clear`, a thread may come back from an old stub."""
         self.version = self.version._replace(coverage=planned or self.version.coverage)
-        self._keep_clear, self._may_find_old_areas = keep_clear, True
+        self._keep_clear = keep_clear
+        self._may_find_old_areas = True
 
     def start(self, tracee: Tracee) -> Runtime:
         """A forked child has the code, and nothing else."""
@@ -183,7 +186,8 @@ class Patcher:
         """
         if self.is_restored:
             return set()
-        patched, memory = self.version.code, self._space.memory
+        patched = self.version.code
+        memory = self._space.memory
         stopped = standstill.stop_all(self._space.threads) if self.version.block else self._space.threads
         self.is_withdrawn = True
         with contextlib.suppress(DeclinedError):  # The process may be gone.
@@ -214,8 +218,10 @@ class Patcher:
 
     def _change(self, tracee: Tracee, extend: Callable[[Coverage], Outcome]) -> Outcome:
         """Each piece that the editor declines is forbidden, and the change is worked out again."""
-        image, memory = self._space.image, self._space.memory
-        base, patched = self.version.coverage, self.version.code.copy()
+        image = self._space.image
+        memory = self._space.memory
+        base = self.version.coverage
+        patched = self.version.code.copy()
         if base.has_lost_code(image):
             base = base.copy()
             for where in base.forget_unloaded(image):
@@ -242,7 +248,9 @@ class Patcher:
     ) -> dict[LoadedPiece, str]:
         """If hwmon is killed at any point of this, each jump that is there leads to a whole stub."""
         assert self.runtime
-        memory, patched, write = self._space.memory, self.version.code, self.runtime.write
+        memory = self._space.memory
+        patched = self.version.code
+        write = self.runtime.write
         if patches or coverage.targets.has_news:
             for area, free in patched.areas.items():
                 if self._headers.get(area) != free:
@@ -276,7 +284,8 @@ class Patcher:
         self, tracee: Tracee, stopped: Collection[Tracee], patches: dict[LoadedPiece, Patch]
     ) -> None:
         assert self.runtime
-        space, patched = self._space, self.version.code
+        space = self._space
+        patched = self.version.code
         jumps = [jump for patch in patches.values() for jump in patch.jumps]
         patched.recorded_jumps = tables.record_jumps(self.runtime.write, patched.recorded_jumps, jumps)
         old = [patched.patches[where] for where in patches if where in patched.patches]

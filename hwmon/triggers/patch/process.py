@@ -55,7 +55,8 @@ def objection_of(error: DeclinedError | OSError) -> Objection:
 
 class PatchedProcess:
     def __init__(self, space: AddressSpace, patcher: Patcher) -> None:
-        self.space, self.patcher = space, patcher
+        self.space = space
+        self.patcher = patcher
         self.detours = Detours(space.memory, patcher)
         self.columns = Columns(ThreadGroups.of(space.run.counters))
         self.timer = MailboxTimer(space.run.poller, self._look)
@@ -166,7 +167,8 @@ class PatchedProcess:
             with contextlib.suppress(DeclinedError):  # It has entered a sandbox.
                 self.patcher.unmap(borrowable)
         if self.is_giving_way and not self.not_yet_out:
-            self.left_to_breakpoints, self._declined = self._declined, None
+            self.left_to_breakpoints = self._declined
+            self._declined = None
             self._set_served(set())
         self.report_missing_calls()
 
@@ -174,7 +176,8 @@ class PatchedProcess:
         """Those of the present rules, if the process has been given up and has no other backend."""
         if not (self._declined and self.misses_calls):
             return
-        context, reason = self.space.context, self._declined.reason
+        context = self.space.context
+        reason = self._declined.reason
         if self.served:
             message = f"hwmon took its jumps out of {listed(sorted(self.served))}, since {reason}."
             context.mark_partial(f"{message} Later calls are missing. {REMEDY}", self.rules.entries)

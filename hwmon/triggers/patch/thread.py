@@ -23,8 +23,9 @@ from hwmon.triggers.patch.process import REMEDY, PatchedProcess, objection_of
 from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
 from hwmon.triggers.patch.way_out import WayOut
 
-_ROOM_FOR_A_GLOB, _ROOM_FOR_AN_UNREAD_GLOB = 500, C.MOST_REGIONS
-"""Regions. Room that is not used takes only addresses."""
+# Numbers of regions. Room that is not used takes only addresses.
+_ROOM_FOR_A_GLOB = 500
+_ROOM_FOR_AN_UNREAD_GLOB = C.MOST_REGIONS
 
 
 class PatchedThread(WatchedThread):
@@ -40,8 +41,11 @@ class PatchedThread(WatchedThread):
         inherited: Sequence[OpenVisit] = (),
     ) -> None:
         super().__init__(tracee, counting)
-        self._process, self._inherited = process, inherited
-        self._patcher, self._space, self._detours = process.patcher, process.space, process.detours
+        self._process = process
+        self._inherited = inherited
+        self._patcher = process.patcher
+        self._space = process.space
+        self._detours = process.detours
         self.version: Version = self._patcher.version
         """The code as it was when the thread last ran, and so as a child that it has just forked has it."""
         self._mapped: list[range] = []
@@ -182,7 +186,8 @@ class PatchedThread(WatchedThread):
         if self._patcher.is_withdrawn:
             return
         if self.version is not self._patcher.version:
-            known, self.version = self.version.code, self._patcher.version
+            known = self.version.code
+            self.version = self._patcher.version
             pc = self.tracee.registers()[arch.PC]
             if (patch := self.version.code.patch_of(pc)) and patch is not known.patch_of(pc):
                 code.move_threads([self.tracee], patch.moves)
@@ -193,7 +198,8 @@ class PatchedThread(WatchedThread):
 
     def _start_counting(self, counting: Counting) -> None:
         """Borrows the thread."""
-        process, tid = self._process, self.tracee.tid
+        process = self._process
+        tid = self.tracee.tid
         try:
             memory = self._share_memory(counting)
         except ProcessLookupError:
@@ -234,11 +240,13 @@ class PatchedThread(WatchedThread):
         return max(known, _ROOM_FOR_AN_UNREAD_GLOB if is_loading else _ROOM_FOR_A_GLOB)
 
     def _share_memory(self, counting: Counting) -> ThreadMemory:
-        runtime, tid = self._patcher.runtime, self.tracee.tid
+        runtime = self._patcher.runtime
+        tid = self.tracee.tid
         assert runtime
         if objection := conflicts.with_given_limits(tid, sum(map(len, runtime.thread_areas))):
             raise DeclinedError(*objection)
-        groups, regions = counting.counters.groups, self._regions_to_expect()
+        groups = counting.counters.groups
+        regions = self._regions_to_expect()
         streams = counting.tallies.calls.track is not None
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._release_memory)
@@ -261,7 +269,9 @@ class PatchedThread(WatchedThread):
 
     def _answer(self, counts: ThreadCounts) -> None:
         """The thread is in a probe with its gate closed, so calls that it makes for us are not counted."""
-        process, state, began = self._process, counts.memory.state, time.monotonic_ns()
+        process = self._process
+        state = counts.memory.state
+        began = time.monotonic_ns()
         question = state.question
         if question == C.ASK_HOOK and process.loading:
             process.loading.on_event(self.tracee, state.subject)

@@ -24,8 +24,12 @@ class WayOut:
     """Its methods take the thread stopped. `when_out` is called once it can run no more probes."""
 
     def __init__(self, process: PatchedProcess, tracee: Tracee, when_out: Callable[[], None]) -> None:
-        self._process, self._tracee, self._when_out = process, tracee, when_out
-        self._patcher, self._space, self._detours = process.patcher, process.space, process.detours
+        self._process = process
+        self._tracee = tracee
+        self._when_out = when_out
+        self._patcher = process.patcher
+        self._space = process.space
+        self._detours = process.detours
         self.has_left = False
         """The jumps are gone, and the thread needs no more help to get out of our code."""
 
@@ -45,7 +49,8 @@ class WayOut:
 
     def before_signal(self, number: int) -> bool:
         """A handler or a core dump must see the program's own address, and no probe may be half done."""
-        process, tracee = self._process, self._tracee
+        process = self._process
+        tracee = self._tracee
         if number in _DUMPING_CORE and not self._is_taken_care_of(number):
             process.withdraw()
         if number in FAULTS and not self.has_left and tracee.signal_cause()[0] > 0:
@@ -134,7 +139,9 @@ class WayOut:
         if not (arch.CLOCK_CAN_BE_FORBIDDEN and reading and self._tracee.signal_cause()[0] == SI_KERNEL):
             return False
         registers[arch.PC] += len(reading)
-        registers[arch.RESULT] = registers[arch.ARGUMENTS[2]] = 0  # The vDSO then gives the last tick's time.
+        # With no ticks in rax and rdx, the vDSO gives the time of the kernel's last tick.
+        registers[arch.RESULT] = 0
+        registers[arch.ARGUMENTS[2]] = 0
         self._tracee.store_registers()
         self._process.give_up(conflicts.NO_CLOCK)
         return True

@@ -23,8 +23,10 @@ class Engines:
 
     def watch(self, thread: CountedThread) -> Watch:
         """The thread is stopped. If no engine accepts it, the run is refused or its regions are marked."""
-        space, run = self.space, self.space.run
-        name, reason = "", None
+        space = self.space
+        run = self.space.run
+        name = ""
+        reason = None
         if space.is_all_disarmed:
             thread.regions.adopt(space.rules, space.leaders, False, thread.counters.read())
             return Watch()

@@ -29,7 +29,9 @@ class CountedThread:
     def __init__(
         self, tracee: Tracee, regions: ThreadRegions, counters: CounterSet, recent_hits: RecentHits
     ) -> None:
-        self.tracee, self.regions, self.counters = tracee, regions, counters
+        self.tracee = tracee
+        self.regions = regions
+        self.counters = counters
         self.recent_hits = recent_hits
         self.handled_hit: Place | None = None
         """One that will come again, as after a signal."""

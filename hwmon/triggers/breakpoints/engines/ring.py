@@ -26,7 +26,8 @@ from hwmon.triggers.breakpoints.engines.ring_events import (
 from hwmon.triggers.breakpoints.space import TrappedSpace
 from hwmon.triggers.rules import Rule, RuleSet, Start
 
-LARGEST_RING, _SAFE_RING = 8 << 20, 128 << 10
+LARGEST_RING = 8 << 20
+_SAFE_RING = 128 << 10
 _CALLS_AT_A_TIME = 2048
 _WORTH_A_BATCH = 8
 _WORDS_BETWEEN_LOOKS = 8192
@@ -120,11 +121,17 @@ class _RingWatch(Watch):
     ends_calls_at_returns = True
 
     def __init__(self, engine: RingEngine, thread: CountedThread) -> None:
-        context, rules = engine.space.context, engine.space.rules
-        tid, groups, is_hybrid = thread.tracee.tid, thread.counters.groups, bool(engine.groups.core_types)
-        self._engine, self._tracee, self._regions = engine, thread.tracee, thread.regions
+        context = engine.space.context
+        rules = engine.space.rules
+        tid = thread.tracee.tid
+        groups = thread.counters.groups
+        is_hybrid = bool(engine.groups.core_types)
+        self._engine = engine
+        self._tracee = thread.tracee
+        self._regions = thread.regions
         self._rules = rules
-        self._budget, self._poller = context.budget, context.run.poller
+        self._budget = context.budget
+        self._poller = context.run.poller
         self._events = HybridRingEvents(tid, groups, engine.groups) if is_hybrid else RingEvents(tid, groups)
         self._is_open = True
         self._clock_offset = namespaces.own_clock_offset()
@@ -198,7 +205,8 @@ class _RingWatch(Watch):
         return was_always_armed
 
     def drop_disarmed(self) -> None:
-        space, reading = self._engine.space, self._counters.read()  # A call that is open below was open now.
+        space = self._engine.space
+        reading = self._counters.read()  # A call that is open below was open now.
         for point in self._points if self._is_open else ():
             if isinstance(point, int) and space.owners[point] <= space.limit.disarmed:
                 self._events.switch_off(point)
@@ -252,12 +260,15 @@ class _RingWatch(Watch):
                     tally.mark(Caveat.CORE_TYPE_CHANGED)
 
     def _take_records(self, words: memoryview) -> None:
-        at = retry_batch_at = looked_at = 0
+        at = 0
+        retry_batch_at = 0
+        looked_at = 0
         while at < len(words):
             if at - looked_at > _WORDS_BETWEEN_LOOKS:  # The other threads' rings fill meanwhile.
                 looked_at = at
                 self._engine.pause_full_rings()
-            kind, length = words[at] & 0xFFFFFFFF, words[at] >> 51
+            kind = words[at] & 0xFFFFFFFF
+            length = words[at] >> 51
             if kind == PERF_RECORD_SAMPLE:
                 if self._may_batch and at >= retry_batch_at and not (self._regions.stack or self._repeats):
                     if taken := self._take_whole_calls(words[at:]):
@@ -299,7 +310,8 @@ class _RingWatch(Watch):
         def column(word: int) -> list[int]:
             return words[word : calls * step : step].tolist()
 
-        sp, exits = self._stride + SP, set(column(to_exit + ADDRESS))
+        sp = self._stride + SP
+        exits = set(column(to_exit + ADDRESS))
         others = (points for name, points in self._rules.returns.items() if name != rule.name)
         plain = (
             {*column(0), *column(to_exit)} == {words[0]}

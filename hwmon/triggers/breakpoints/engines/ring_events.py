@@ -38,7 +38,8 @@ class RingEvents:
     """Whether a reading can lack a part of what has been counted."""
 
     def __init__(self, tid: int, groups: Sequence[perf.Group]) -> None:
-        self._tid, self._groups = tid, groups
+        self._tid = tid
+        self._groups = groups
         self._fds: list[int] = []
         self._breakpoints: dict[int, list[int]] = {}
         """By address, one for each group. They are the groups' last members."""
@@ -148,12 +149,15 @@ class HybridRingEvents(RingEvents):
         return self._words(on_cpu) if is_hit else None
 
     def take_gap(self) -> bool:
-        has_moved, self._has_moved = self._has_moved, True  # The next reading may be the kernel's.
+        has_moved = self._has_moved
+        self._has_moved = True  # The next reading may be the kernel's.
         return self.has_gaps and has_moved
 
     def _words(self, on_cpu: int) -> tuple[int, ...]:
         """All of the time since `open` is given to the first core type."""
-        words, starts, core_types = self._first_words.copy(), self._layout.starts, self._layout.core_types
+        words = self._first_words.copy()
+        starts = self._layout.starts
+        core_types = self._layout.core_types
         copies = map(sum, zip(*(counts[self._own :] for counts in self._latest), strict=True))
         for group, (start, end) in enumerate(itertools.pairwise(starts)):
             words[start + TIME_ENABLED_WORD] += on_cpu

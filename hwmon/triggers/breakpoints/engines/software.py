@@ -53,7 +53,8 @@ class _TrapWatch(StoppingWatch):
         return bool(self._in_registers)
 
     def _change(self, added: Collection[Point], removed: Collection[Point]) -> None:
-        traps, registers = self._space.traps, self._thread.debug_registers
+        traps = self._space.traps
+        registers = self._thread.debug_registers
         for point in removed:
             if isinstance(point, int):
                 traps.release(point, self)

@@ -16,7 +16,8 @@ from hwmon.triggers.rules import Rule
 
 
 def check_registers(space: TrappedSpace, thread: CountedThread, breakpoints: int) -> None:
-    registers, watches = thread.debug_registers, space.rules.most_needed[1]
+    registers = thread.debug_registers
+    watches = space.rules.most_needed[1]
     if not registers.fits(0, watches):
         raise CannotWatchError(
             f"{len(watches)} watchpoints at once are more than this CPU's debug registers hold"
@@ -46,7 +47,9 @@ class StoppingWatch(Watch, ABC):
     engine: str
 
     def __init__(self, space: TrappedSpace, thread: CountedThread) -> None:
-        self._space, self._thread, self._rules = space, thread, space.rules
+        self._space = space
+        self._thread = thread
+        self._rules = space.rules
         self._armed: set[Point] = set()
         self._stale: set[Point] = set()
         self._postponed: _Hit | None = None
@@ -54,7 +57,8 @@ class StoppingWatch(Watch, ABC):
         self._timer = StopTimer(thread.tracee.tid, thread.regions.tallies)
 
     def start(self) -> Watch:
-        space, thread = self._space, self._thread
+        space = self._space
+        thread = self._thread
         thread.regions.can_ignore_entries = self._can_ignore_entries
         try:
             thread.regions.adopt(self._rules, space.leaders, False, thread.counters.read())
@@ -67,7 +71,8 @@ class StoppingWatch(Watch, ABC):
         return self
 
     def drain(self) -> None:
-        hit, self._postponed = self._postponed, None
+        hit = self._postponed
+        self._postponed = None
         if hit:
             self._take(hit, is_stopped=False)
 
@@ -108,12 +113,14 @@ class StoppingWatch(Watch, ABC):
             self._thread.regions.can_ignore_entries = lambda _: False
             self._thread.regions.watch_entries()
             if not after_exec:  # That clears the registers.
-                armed, self._armed = self._armed, set()
+                armed = self._armed
+                self._armed = set()
                 self._change((), armed)
 
     def _hit(self, point: Point) -> bool:
         """False if it was in vain."""
-        thread, regions = self._thread, self._thread.regions
+        thread = self._thread
+        regions = self._thread.regions
         registers = thread.tracee.last_registers
         sp = registers[arch.SP]
         thread.recent_hits.stops[point] += 1
@@ -135,7 +142,8 @@ class StoppingWatch(Watch, ABC):
 
     def _learn_return_address(self, entry: Point, returns_to: int) -> None:
         """Before the reading, so that the call's time does not hold that of decoding its caller."""
-        space, regions = self._space, self._thread.regions
+        space = self._space
+        regions = self._thread.regions
         if callees := [rule.name for rule, start in self._rules.by_point[entry] if start.exits is None]:
             space.owners[returns_to].update(callees)
             if entry in self._in_registers and not space.slow_loops.has_read(returns_to):
@@ -158,9 +166,11 @@ class StoppingWatch(Watch, ABC):
         return mattered
 
     def _update(self, drop_stale: bool = False, is_stopped: bool = True) -> None:
-        regions, added = self._thread.regions, []
+        regions = self._thread.regions
+        added = []
         # A new set, since one that once held every entry takes as long to go through when it is nearly empty.
-        changed, regions.changed = regions.changed, set()
+        changed = regions.changed
+        regions.changed = set()
         for point in changed:
             if point in regions.wanted:
                 self._stale.discard(point)
@@ -170,7 +180,8 @@ class StoppingWatch(Watch, ABC):
                 self._stale.add(point)
         removed: set[Point] = set()
         if (drop_stale and is_stopped) or (added and self._needs_room_for(added)):
-            removed, self._stale = self._stale, set()
+            removed = self._stale
+            self._stale = set()
         elif is_stopped and self._must_disarm_at_once:
             removed = set(filter(self._may_slow, self._stale & self._in_registers))
             self._stale -= removed
@@ -189,7 +200,8 @@ class StoppingWatch(Watch, ABC):
 
     def _mark_slowed_calls(self) -> None:
         """Inside a call, only its code runs until the next hit. That slows all the regions around it too."""
-        slows, stack = self._space.slow_loops.slows, self._thread.regions.stack
+        slows = self._space.slow_loops.slows
+        stack = self._thread.regions.stack
         running = stack[-1:] if stack and stack[-1].returns_to else stack
         if any(slows(f.rule, point, point == f.returns_to) for f in running for point in self._in_registers):
             for frame in stack:

@@ -33,7 +33,8 @@ def deliver_times(
     calls = []
     for place, (start, inner_count, *words) in enumerate(memory.slow_calls(timings)):
         if start:
-            waiting, cost = words[:_WAITING_WORDS], words[_WAITING_WORDS:]
+            waiting = words[:_WAITING_WORDS]
+            cost = words[_WAITING_WORDS:]
             inner = memory.inner_regions(timings, place, inner_count) if inner_count else ()
             inside = tuple([InnerRegion(str(names[region]), n, wall_ns) for region, n, wall_ns in inner])
             calls.append(TimedCall(cost[C.WALL], start, columns.to_words(cost), Waiting(*waiting), inside))
@@ -44,7 +45,8 @@ def deliver_stream(memory: ThreadMemory, columns: Columns, names: Sequence[objec
     """Returns whether there were any calls."""
     if not (log.track and memory.state.is_streaming):
         return False
-    words, step = memory.take_stream(), C.STREAMED_COST + columns.width
+    words = memory.take_stream()
+    step = C.STREAMED_COST + columns.width
     zeros = [0] * (len(words) // step)
     by_word = (zeros if at is None else words[C.STREAMED_COST + at :: step] for at in columns.of_word)
     costs = zip(*by_word, strict=True)

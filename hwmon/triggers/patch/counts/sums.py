@@ -50,7 +50,9 @@ class Sums:
     """The runtime's sums only grow, so each delivery adds what is new."""
 
     def __init__(self, memory: ThreadMemory, columns: Columns, tallies: Tallies) -> None:
-        self._memory, self._columns, self._tallies = memory, columns, tallies
+        self._memory = memory
+        self._columns = columns
+        self._tallies = tallies
         self.charged_ns = 0
         """Of the thread's waits for hwmon, what the tracer has counted as stops already."""
         self.path_at_birth: RegionPath = ()
@@ -103,7 +105,8 @@ class Sums:
 
     def deliver(self, names: Names) -> dict[str, int]:
         """Returns how many calls each region has seen, skipped ones included."""
-        state, tallies = self._memory.state, self._tallies
+        state = self._memory.state
+        tallies = self._tallies
         self.deliver_visits(names)
         hits, waited = self._growth("thread", 0, [self._memory.hits() // C.FULL_HIT, state.waited_ns])
         tallies.hits[PATCH_ENGINE] += hits
@@ -111,10 +114,12 @@ class Sums:
         tallies.held_ns += waited - charged
         tallies.setup_ns += waited - charged  # A probe waits only for hwmon to find or patch code.
         self.charged_ns -= charged
-        seen, records = {}, {}
+        seen = {}
+        records = {}
         for offset, record in self._memory.records():
             if isinstance(name := names[record.region], str):
-                seen[name], records[record.region] = record.seen, record
+                seen[name] = record.seen
+                records[record.region] = record
                 self._deliver_record(name, offset, record)
                 self._deliver_waits(name, offset, record)
                 if record.is_untimed:
@@ -168,10 +173,13 @@ class Sums:
 
     def open_visits(self, names: Names) -> list[OpenVisit]:
         """Outermost first."""
-        visits, width, left_out = [], self._columns.width, self._memory.left_out()
+        visits = []
+        width = self._columns.width
+        left_out = self._memory.left_out()
         covered_from: Sequence[int] | None = None
         for _, record in self._memory.open_records():
-            opened = nested = None
+            opened = None
+            nested = None
             if record.is_counted:
                 opened = self._reading(_signed(map(add, record.opened[0:width], left_out)))
                 nested = self._reading(_signed(self._nested_in_open(record, covered_from)))
@@ -217,7 +225,8 @@ class Sums:
         if not any(growth):
             return
         calls, fragments, hits, unlisted, *sums = growth
-        cost, nested = sums[:width], sums[width : 2 * width]
+        cost = sums[:width]
+        nested = sums[width : 2 * width]
         tally = self._tallies[name]
         tally.calls += calls
         tally.fragments += fragments
@@ -260,7 +269,8 @@ class Sums:
                 self._trace_wait(began, now.time, C.WAIT_IN_A_CALL)
             for visit in self.open_visits(names):
                 if visit.opened:
-                    wall, on_cpu = max(began, visit.opened.time), max(began_on_cpu, visit.opened.cpu_time)
+                    wall = max(began, visit.opened.time)
+                    on_cpu = max(began_on_cpu, visit.opened.cpu_time)
                     spin_ns = max(now.cpu_time - on_cpu, 0)
                     waiting = Waiting(max(now.time - wall, 0), spin_ns, spin_ns if phase.is_for_a_lock else 0)
                     self._add_waiting(visit.region, self._path(visit.node, names), waiting)

@@ -42,8 +42,12 @@ class ThreadCounts:
     ) -> None:
         self.memory = memory
         self.thread_pointer = arch.thread_pointer(tracee)
-        self._space, self._patcher, self._columns = space, patcher, columns
-        self._tracee, self._counters, self._tallies = tracee, counting.counters, counting.tallies
+        self._space = space
+        self._patcher = patcher
+        self._columns = columns
+        self._tracee = tracee
+        self._counters = counting.counters
+        self._tallies = counting.tallies
         self._sums = Sums(memory, columns, self._tallies)
         self._inherited: Sequence[OpenVisit] = ()
         self._published: set[str] = set()
@@ -76,7 +80,8 @@ class ThreadCounts:
         self.memory.write_history(self._earlier_calls(rules), open_calls)
 
     def _earlier_calls(self, rules: RuleSet) -> dict[int, int]:
-        numbers, seen = self._patcher.version.coverage.regions, self._tallies.calls_seen
+        numbers = self._patcher.version.coverage.regions
+        seen = self._tallies.calls_seen
         limited = (rule.name for rule in rules.rules if rule.skip or rule.limit)
         return {numbers[name]: seen[name, None] for name in limited if name in numbers and seen[name, None]}
 
@@ -118,7 +123,9 @@ class ThreadCounts:
         visits = [visit for visit in self.open_visits() if visit.opened]
         for visit in visits:
             tally = self._tallies[visit.region]
-            tally.inside, tally.opened, tally.in_fragment = True, visit.opened, visit.is_fragment
+            tally.inside = True
+            tally.opened = visit.opened
+            tally.in_fragment = visit.is_fragment
             self._published.add(visit.region)
         self._tallies.nesting = nesting = self._nesting(visits)
         if visits:  # The last probe may have been an exit.
@@ -130,14 +137,16 @@ class ThreadCounts:
         for _ in range(_TRIES_BETWEEN_PROBES):
             if state.is_summing:  # hwmon may have taken its CPU.
                 time.sleep(_TIME_FOR_A_PROBE)
-            hits, was_summing = state.hits, state.is_summing
+            hits = state.hits
+            was_summing = state.is_summing
             self.drain()
             if state.hits == hits and not (was_summing or state.is_summing):
                 return
 
     def finish(self, caveat: Caveat, is_gone: bool, regions: Collection[str]) -> None:
         """With the thread stopped or gone: deliver the rest, and close the calls that are open."""
-        state, now = self.memory.state, self._read_kernel()
+        state = self.memory.state
+        now = self._read_kernel()
         self._tallies.off_cpu.stop_following(self.take_moves)
         self._deliver()
         self.take_calls()
@@ -197,7 +206,8 @@ class ThreadCounts:
     def _deliver(self) -> None:
         while self._published:
             tally = self._tallies[self._published.pop()]
-            tally.inside, tally.opened = False, None
+            tally.inside = False
+            tally.opened = None
         calls_seen = self._tallies.calls_seen
         for name, calls in self._sums.deliver(self._names).items():
             calls_seen[name, None] = max(calls, calls_seen[name, None])

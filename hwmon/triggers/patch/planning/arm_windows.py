@@ -17,7 +17,8 @@ def plan(listing: Listing, points: frozenset[int]) -> tuple[Window, ...]:
         raise CannotPatchError(f"its instruction at {min(inside):#x} is part of an atomic sequence")
     windows = []
     for point in sorted(points):
-        step, code = listing.steps[listing.index[point]], listing.bytes_at(point, point + 4)
+        step = listing.steps[listing.index[point]]
+        code = listing.bytes_at(point, point + 4)
         # Signing marks a branch target only at a function's start.
         is_landing = code in ARM_LANDINGS and (step.mnemonic not in _SIGNING or point == listing.piece.start)
         is_fixed = is_landing or step.effect is Effect.TRAP or step.mnemonic in ("svc", ".byte")

@@ -33,7 +33,8 @@ class Arrivals:
         self.steps = listing.with_padding()
         start, piece_end = listing.piece
         end = listing.padding[-1].end if listing.padding else piece_end
-        mentions, frames = mentions_of(binary), frame_table(binary)
+        mentions = mentions_of(binary)
+        frames = frame_table(binary)
         indirect = indirect_jumps(binary, listing.piece)
         self._unbounded_tops = {frames.top_at(jump) for jump in indirect.unbounded}
 
@@ -92,7 +93,8 @@ class Arrivals:
 
     def _short_branches(self, start: int, end: int) -> Iterator[tuple[int, int]]:
         """The target and the place of what looks like a neighbour's short branch."""
-        code, base = self._listing.code, self._listing.code_start
+        code = self._listing.code
+        base = self._listing.code_start
         for low, high in ((0, start - base), (end - base, len(code))):
             for branch in _SHORT_BRANCH.finditer(code, low, high):
                 place = base + branch.start()

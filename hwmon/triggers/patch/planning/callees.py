@@ -33,7 +33,8 @@ def _names_at(binary: Binary, address: int) -> list[str]:
 
 def _arm_slot(binary: Binary, call: Instruction) -> int | None:
     """The word that an adrp and a load, shortly before, took the destination from."""
-    register, offset = next(iter(call.registers), ""), None
+    register = next(iter(call.registers), "")
+    offset = None
     for step in reversed(disassemble(binary, call.address - _ARM_LOOK_BACK, _ARM_LOOK_BACK)):
         if step.written != register:
             continue
@@ -43,7 +44,8 @@ def _arm_slot(binary: Binary, call: Instruction) -> int | None:
             case _, Register(source) if step.mnemonic == "mov":
                 register = source
             case _, MemoryOperand(base, "", _, displacement):
-                register, offset = base, displacement
+                register = base
+                offset = displacement
             case _:
                 break
     return None

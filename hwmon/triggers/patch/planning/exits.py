@@ -77,7 +77,8 @@ def _exits_or_reason(binary: Binary, piece: Piece) -> Exits | str:
 
 
 def _exits(binary: Binary, piece: Piece) -> Exits:
-    listing, layout = listing_of(binary, piece), layout_of(binary)
+    listing = listing_of(binary, piece)
+    layout = layout_of(binary)
     _check_calls(listing)
     indirect = indirect_jumps(binary, piece)
     # A case that cannot happen may point just past the function.

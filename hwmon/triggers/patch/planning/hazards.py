@@ -19,7 +19,8 @@ _LOCK = b"\xf0"
 
 
 def check_hazards(listing: Listing) -> None:
-    binary, piece = listing.binary, listing.piece
+    binary = listing.binary
+    piece = listing.piece
     if binary.is_go:
         raise CannotPatchError(GO_OBJECTION)
     is_signal_frame = any(entry.is_signal_frame for entry in listing.frame_entries)
@@ -50,7 +51,8 @@ def _signs_of_data(listing: Listing) -> list[int]:
 
 def _unused_labels(listing: Listing) -> list[int]:
     """Places whose address the piece takes, though nothing runs into them, nor could jump there."""
-    mentions, (start, end) = mentions_of(listing.binary), listing.piece
+    mentions = mentions_of(listing.binary)
+    (start, end) = listing.piece
     if not any(listing.holds(place) for _, place in mentions.computed_between(start + 1, end)):
         return []
     inside = {at for _, at in listing.addresses_taken if at in listing.index and at != start}
@@ -71,8 +73,10 @@ def _is_run_into(listing: Listing, address: int) -> bool:
 @per_binary
 def _restartable_sequences(binary: Binary) -> list[int]:
     """Where they start. A descriptor has that, then the length, then the abort handler."""
-    pointers, elf = pointers_of(binary), binary.elf
-    to_code, section = pointers.to_code, elf.sections.get("__rseq_cs")
+    pointers = pointers_of(binary)
+    elf = binary.elf
+    to_code = pointers.to_code
+    section = elf.sections.get("__rseq_cs")
     signature = _X86_RSEQ if elf.machine == EM_X86_64 else _ARM_RSEQ
     listed = range(section.address, section.address + section.size) if section else range(0)
     return sorted(

@@ -122,7 +122,8 @@ class _Tables:
 
     def __init__(self, listing: Listing) -> None:
         self._listing = listing
-        self._mentions, self._pointers = mentions_of(listing.binary), pointers_of(listing.binary)
+        self._mentions = mentions_of(listing.binary)
+        self._pointers = pointers_of(listing.binary)
         self.cases: dict[int, list[int]] = {}
         self._holders: set[str | None] = set()
         self._relative: set[int] = set()
@@ -137,7 +138,8 @@ class _Tables:
                 self._holders.add(step.written)
 
     def _read_relative(self, table: int) -> list[int]:
-        listing, room = self._listing, self._mentions.room_at(table)
+        listing = self._listing
+        room = self._mentions.room_at(table)
         cases = self._mentions.relative_table(table, room)
         if len(cases) == room // 4:
             # What seems to follow may be a pointer to just before an array, and so into this table.
@@ -149,7 +151,8 @@ class _Tables:
         return cases if self._is_own(cases) else []
 
     def _read_absolute(self, table: int) -> list[int]:
-        to_code, slots = self._pointers.to_code, range(table, table + self._mentions.room_at(table), 8)
+        to_code = self._pointers.to_code
+        slots = range(table, table + self._mentions.room_at(table), 8)
         cases = [to_code[slot] for slot in takewhile(to_code.__contains__, slots)]
         return cases if self._is_own(cases) else []
 

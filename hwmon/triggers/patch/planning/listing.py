@@ -28,7 +28,9 @@ class LazySteps(Sequence[Instruction]):
     """
 
     def __init__(self, decoder: Decoder, code: bytes, bounds: Sequence[int]) -> None:
-        self._decoder, self._code, self.bounds = decoder, code, bounds
+        self._decoder = decoder
+        self._code = code
+        self.bounds = bounds
         self._decoded: list[Instruction | None] = [None] * (len(bounds) - 1)
 
     def __len__(self) -> int:
@@ -84,7 +86,8 @@ class Listing:
     """`index` gives the place in `steps` of the instruction at an address. `transfers` are not plain."""
 
     def __init__(self, binary: Binary, piece: Piece) -> None:
-        self.binary, self.piece = binary, piece
+        self.binary = binary
+        self.piece = piece
         self.is_x86 = binary.elf.machine == EM_X86_64
         if piece.end - piece.start > MAX_FUNCTION_SIZE:
             raise CannotPatchError(f"it has more than {MAX_FUNCTION_SIZE >> 20} MB of code")
@@ -94,7 +97,8 @@ class Listing:
         self.code = binary.elf.loaded(
             self.code_start, piece.end + LONGEST_PADDING + _MARGIN - self.code_start
         )
-        self._decoder, code = decoder_for(binary.elf.machine), self.bytes_at(*piece)
+        self._decoder = decoder_for(binary.elf.machine)
+        code = self.bytes_at(*piece)
         self._bounds, self.transfers = self._decoder.outline(code, piece.start)
         if self._bounds[-1] != piece.end:
             raise CannotPatchError(f"hwmon cannot decode its instruction at {self._bounds[-1]:#x}")
@@ -133,7 +137,8 @@ class Listing:
     @cached_property
     def tight_loops(self) -> list[range]:
         """The indexes of each loop that can run straight from its top to its last branch, without a call."""
-        loops, straight_from = [], self.piece.start
+        loops = []
+        straight_from = self.piece.start
         for step in self.transfers:
             address, size, _, effect, target, _ = step
             is_back = target is not None and straight_from <= target <= address

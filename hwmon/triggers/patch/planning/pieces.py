@@ -59,7 +59,8 @@ def _packed(addresses: Iterable[int]) -> bytes:
 def _extents(binary: Binary) -> _Extents:
     binary.work.doing(f"Listing the functions of {binary.name}")
     pointers = pointers_of(binary)
-    low, high = pointers.code.start, min(pointers.code.stop, _HIGHEST)
+    low = pointers.code.start
+    high = min(pointers.code.stop, _HIGHEST)
     symbols = [extent for table in binary.tables for extent in table.extents() if low <= extent[0] < high]
     extents = list(frame_table(binary).extents)
     unwound = dict(extents)
@@ -84,7 +85,9 @@ class Pieces:
     """`spans` are the sections of code."""
 
     def __init__(self, spans: list[tuple[int, int]], starts: Sequence[int], ends: Sequence[int]) -> None:
-        self._spans, self.starts, self.ends = spans, starts, ends
+        self._spans = spans
+        self.starts = starts
+        self.ends = ends
 
     def find(self, address: int) -> Piece | None:
         index = bisect_right(self.starts, address) - 1

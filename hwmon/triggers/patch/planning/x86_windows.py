@@ -54,7 +54,8 @@ class _Blocks:
     def __init__(self, listing: Listing, keep: frozenset[int]) -> None:
         self.listing = listing
         self.arrivals = Arrivals(listing, keep)
-        self.steps, self._bounds = self.arrivals.steps, self.arrivals.steps.bounds
+        self.steps = self.arrivals.steps
+        self._bounds = self.arrivals.steps.bounds
         self._count = len(listing.steps)
         self._described: dict[int, Moved | None] = {}
         self._continuing: dict[int, bool] = {}
@@ -141,7 +142,9 @@ class _Blocks:
 
 class _Planner:
     def __init__(self, blocks: _Blocks, points: set[int]) -> None:
-        self._blocks, self._steps, self._points = blocks, blocks.steps, points
+        self._blocks = blocks
+        self._steps = blocks.steps
+        self._points = points
         self._bounds = blocks.steps.bounds
         self._loops = [loop for loop in blocks.listing.tight_loops if not any(at in loop for at in points)]
         self._in_loops = set[int]().union(*self._loops)
@@ -261,7 +264,8 @@ class _Planner:
 
     def _holes(self, short: _Choice) -> Iterator[_Choice]:
         """All that one jump relies on is on one page, in case the program drops or replaces another."""
-        origin, page = short.address + SHORT_JUMP_SIZE, short.address - short.address % _PAGE
+        origin = short.address + SHORT_JUMP_SIZE
+        page = short.address - short.address % _PAGE
         reach = range(max(origin - _SHORT_REACH, page), min(origin + _SHORT_REACH, page + _PAGE))
         earliest = max(reach.start - 4 * JUMP_SIZE, page)
         for index in range(self._blocks.listing.first_from(earliest), len(self._steps)):
@@ -321,8 +325,11 @@ class _Planner:
         return (self._window(run, run[-1] + 1 in staying) for run in runs)
 
     def _window(self, run: list[int], is_before_point: bool) -> Window:
-        listing, jump_at = self._blocks.listing, self._jumps.get(run[0])
-        start, end, hole_code = self._bounds[run[0]], self._bounds[run[-1] + 1], b""
+        listing = self._blocks.listing
+        jump_at = self._jumps.get(run[0])
+        start = self._bounds[run[0]]
+        end = self._bounds[run[-1] + 1]
+        hole_code = b""
         steps = ((self._blocks.moved(index), index in self._copies) for index in run)
         moved = [step._replace(is_copy=True) if is_copy else step for step, is_copy in steps if step]
         if is_before_point:
@@ -330,7 +337,8 @@ class _Planner:
         if jump_at == start:
             end = max(end, start + JUMP_SIZE)
         elif jump_at is not None:
-            end, hole_code = max(end, start + SHORT_JUMP_SIZE), listing.bytes_at(jump_at, jump_at + JUMP_SIZE)
+            end = max(end, start + SHORT_JUMP_SIZE)
+            hole_code = listing.bytes_at(jump_at, jump_at + JUMP_SIZE)
         code = listing.bytes_at(start, end)
         return Window(start, end, code, tuple(moved), listing.piece.start, jump_at, hole_code)
 

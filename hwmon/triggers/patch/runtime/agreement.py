@@ -8,20 +8,25 @@ from collections.abc import Callable, Sequence
 
 from hwmon.kernel.built.runtime_types import C
 
-_CLOCK_SLACK_NS, _CLOCK_SLACK_SHARE = 1_000_000, 0.01
-"""The runtime's clocks are not the kernel's."""
+# The runtime's clocks are not the kernel's.
+_CLOCK_SLACK_NS = 1_000_000
+_CLOCK_SLACK_SHARE = 0.01
 _MOST_STEPS_IN_A_NANOSECOND = 100
-_SHORTEST_GAP_NS, _LONGEST_GAP_NS, _GAP_AS_SHARE_OF_AGE = 5_000_000, 1_000_000_000, 0.25
-"""Between two of the kernel's counts on the way, each of which interrupts the thread."""
+# The time between two of the kernel's counts on the way, each of which interrupts the thread.
+_SHORTEST_GAP_NS = 5_000_000
+_LONGEST_GAP_NS = 1_000_000_000
+_GAP_AS_SHARE_OF_AGE = 0.25
 
 
 class Agreement:
     """`read_kernel` gives a reading in the runtime's columns, whose time is from after its counts."""
 
     def __init__(self, read_kernel: Callable[[], list[int]], kinds: Sequence[int]) -> None:
-        self._read_kernel, self._kinds = read_kernel, kinds
-        self._floor = self._newest = read_kernel()
-        """The latest count that a probe's reading has followed, and the latest of all."""
+        self._read_kernel = read_kernel
+        self._kinds = kinds
+        self._newest = read_kernel()
+        self._floor = self._newest
+        """The latest of the kernel's counts that a probe's reading has followed."""
         self._began = self._floor[C.WALL]
 
     def follow(self, latest_time: int) -> None:
@@ -41,7 +46,8 @@ class Agreement:
         floor = self._newest if latest[C.WALL] - self._newest[C.WALL] > _CLOCK_SLACK_NS else self._floor
         since_ns = kernel[C.WALL] - latest[C.WALL] + _CLOCK_SLACK_NS
         for column in range(C.ON_CPU, len(kernel)):
-            least, most = floor[column], kernel[column]
+            least = floor[column]
+            most = kernel[column]
             if column == C.ON_CPU:
                 slack = _CLOCK_SLACK_NS + round(_CLOCK_SLACK_SHARE * most)
                 least = max(least, most - since_ns) - slack

@@ -39,12 +39,14 @@ def first_contents(size: int, clock_gettime: int, pointer_guard: int = 0) -> dic
 
 def share_mailbox(mapper: Mapper, block: range) -> SharedMemory:
     """A forked child keeps the sign of life, by which a later hwmon finds the block."""
-    page, size = libc.PAGE_SIZE, len(block) - C.MAILBOX_AT
+    page = libc.PAGE_SIZE
+    size = len(block) - C.MAILBOX_AT
     mapper.map(
         MapRequest(sign_of_life().fd, page, page, address=block.start + C.GUARDIAN_AT, is_inherited=True)
     )
     with open(new_file(size), "rb", buffering=0) as file:
-        used, at = offset_of(CMailbox, "is_confused"), block.start + C.MAILBOX_AT
+        used = offset_of(CMailbox, "is_confused")
+        at = block.start + C.MAILBOX_AT
         mapper.map(MapRequest(file.fileno(), size, used, is_writable=True, address=at, is_inherited=True))
         return SharedMemory(file.fileno(), size)
 
@@ -75,7 +77,8 @@ class Runtime:
     def __init__(
         self, editor: Editor, block: range, tracee: Tracee, stop_threads: Callable[[], object]
     ) -> None:
-        self._editor, self.block = editor, block
+        self._editor = editor
+        self.block = block
         self.entry = block.start + SYMBOLS["probe_entry"]
         self.thread_areas: set[range] = set()
         self.unused: list[range] = []

@@ -27,7 +27,8 @@ class Gates(ABC):
     """The methods that take a thread need it stopped."""
 
     def __init__(self, editor: Editor, block: int) -> None:
-        self._editor, self._block = editor, block
+        self._editor = editor
+        self._block = block
         self._numbers: dict[Tracee, int] = {}
 
     def address_of(self, thread: Tracee) -> int:

@@ -35,7 +35,9 @@ class Listeners:
     """Those for one address space. `stop_threads` keeps the program from seeing a descriptor of ours."""
 
     def __init__(self, editor: Editor, block: int, stop_threads: Callable[[], object]) -> None:
-        self._editor, self._block, self._stop_threads = editor, block, stop_threads
+        self._editor = editor
+        self._block = block
+        self._stop_threads = stop_threads
         self._elsewhere: dict[str, socket.socket] = {}
         """By network namespace. These are kept, since each takes a stop of every thread."""
 

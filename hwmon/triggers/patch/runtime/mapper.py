@@ -20,8 +20,10 @@ from hwmon.kernel.sandbox import namespaces
 from hwmon.triggers.patch.runtime.layout import SYMBOLS, pack, place_in_private, place_in_tables
 from hwmon.triggers.patch.runtime.system_calls import MADV_DONTDUMP, MADV_DONTFORK, MAP_FIXED, OF_THE_MAPPER
 
-_PATIENCE, _LOOK_AGAIN = 10.0, 0.005
-_RESULT, _CREDENTIALS = struct.Struct("q"), struct.Struct("i8x")
+_PATIENCE = 10.0
+_LOOK_AGAIN = 0.005
+_RESULT = struct.Struct("q")
+_CREDENTIALS = struct.Struct("i8x")
 
 
 class MapRequest(NamedTuple):
@@ -66,14 +68,17 @@ class _MapperThread:
     """We do not trace it. But in a process that is stopped, as by SIGSTOP, only a tracee can run."""
 
     def __init__(self, editor: Editor, starter: Tracee, pid: int, block: int) -> None:
-        self._editor, self._starter, self._pid = editor, starter, pid
+        self._editor = editor
+        self._starter = starter
+        self._pid = pid
         self._id_at = block + place_in_private("mapper_id")
         self._found = 0
         editor.write_own(self._id_at, bytes(8))
 
     def wait_for(self, readable: socket.socket) -> bool:
         """False if the mapper has ended, or does not answer."""
-        waiting, deadline = select.poll(), time.monotonic() + _PATIENCE
+        waiting = select.poll()
+        deadline = time.monotonic() + _PATIENCE
         waiting.register(readable, select.POLLIN)
         while not waiting.poll(_LOOK_AGAIN * 1000):
             if self._starter.is_stopped() or time.monotonic() > deadline:
@@ -116,7 +121,9 @@ class _MapperThread:
 
 class _ThreadMapper:
     def __init__(self, connection: socket.socket, thread: _MapperThread, secret: int) -> None:
-        self._connection, self._thread, self._secret = connection, thread, secret
+        self._connection = connection
+        self._thread = thread
+        self._secret = secret
 
     def map(self, request: MapRequest) -> range:
         address = self._ask(
@@ -152,7 +159,8 @@ def thread_mapper(editor: Editor, tracee: Tracee, listener: socket.socket, block
 
     Anyone may connect to the socket, or take its name if we die, so each side checks the other.
     """
-    pid, secret = int(tracee.status().get("Tgid", 0)), os.urandom(8)
+    pid = int(tracee.status().get("Tgid", 0))
+    secret = os.urandom(8)
     address = struct.pack("H", socket.AF_UNIX) + listener.getsockname()
     editor.write_own(block + place_in_tables("secret"), secret + address)
     thread = _MapperThread(editor, tracee, pid, block)

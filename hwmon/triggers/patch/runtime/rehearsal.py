@@ -22,7 +22,8 @@ from hwmon.triggers.patch.runtime.tables import Probe, ProbeTable
 from hwmon.triggers.patch.runtime.thread_memory import ThreadMemory
 from hwmon.triggers.patch.stubs import machine
 
-_ROUNDS, _CALLS = 5, 2000
+_ROUNDS = 5
+_CALLS = 2000
 _CLOCK_SLACK_NS = 100_000
 
 
@@ -97,7 +98,8 @@ def _check_readings(start: int, memory: ThreadMemory, columns: events.Columns) -
         )
     for column in range(columns.width):
         slack = _CLOCK_SLACK_NS if column < C.FIRST_COUNTER else 0
-        least, most = last[0][column] - first[2][column], last[2][column] - first[0][column]
+        least = last[0][column] - first[2][column]
+        most = last[2][column] - first[0][column]
         if not least - slack <= last[1][column] - first[1][column] <= most + slack:
             raise DeclinedError("the counters read differently inside a process and through the kernel")
 
@@ -105,7 +107,8 @@ def _check_readings(start: int, memory: ThreadMemory, columns: events.Columns) -
 def _leave_the_cpu(memory: ThreadMemory) -> None:
     """The runtime's clock of time on a CPU starts at a context switch."""
     head = libc.view(memory.state.switches + DATA_HEAD_OFFSET, 8).cast("Q")
-    before, deadline = head[0], time.monotonic() + 1
+    before = head[0]
+    deadline = time.monotonic() + 1
     while head[0] == before and time.monotonic() < deadline:
         time.sleep(0.000_2)
 
@@ -114,7 +117,8 @@ def _time_calls(start: int, memory: ThreadMemory, columns: events.Columns) -> Ca
     def sums() -> list[int]:
         return next((list(record.sums) for _, record in memory.records()), [0] * C.WIDEST_READING)
 
-    before, began = sums(), time.monotonic_ns()
+    before = sums()
+    began = time.monotonic_ns()
     process.call(start + SYMBOLS["call_trial_function"], _CALLS)
     took = time.monotonic_ns() - began
     inside = columns.to_words([after - earlier for after, earlier in zip(sums(), before, strict=True)])
@@ -124,7 +128,8 @@ def _time_calls(start: int, memory: ThreadMemory, columns: events.Columns) -> Ca
 @contextlib.contextmanager
 def own_runtime(groups: Sequence[perf.Group], columns: events.Columns) -> Iterator[tuple[int, ThreadMemory]]:
     """Gives the address of the block, and this thread's memory."""
-    flags, mapper = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, OwnMapper()
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    mapper = OwnMapper()
     start = libc.syscall(arch.SYS_mmap, 0, C.BLOCK_SIZE, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
     mapped = [range(start, start + C.BLOCK_SIZE)]
     with contextlib.ExitStack() as cleanup:

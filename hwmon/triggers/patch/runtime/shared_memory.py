@@ -34,7 +34,8 @@ class SharedMemory:
         return self.address + offset
 
     def close(self) -> None:
-        address, self.address = self.address, 0
+        address = self.address
+        self.address = 0
         if address:
             libc.syscall(arch.SYS_munmap, address, self.size)
 

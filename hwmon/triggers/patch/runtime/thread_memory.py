@@ -35,7 +35,9 @@ from hwmon.triggers.patch.runtime.mapper import Mapper, MapRequest
 from hwmon.triggers.patch.runtime.shared_memory import SharedMemory, new_file
 
 _RING_SIZE = 2 * libc.PAGE_SIZE
-_SMALLEST, _FOR_EACH_REGION, _LARGEST = 2 << 20, 64 << 10, 128 << 20
+_SMALLEST = 2 << 20
+_FOR_EACH_REGION = 64 << 10
+_LARGEST = 128 << 20
 _STACK_SIZE = 64 << 10
 _STATE_SIZE = size_of(CThread) + -size_of(CThread) % 4096
 """It is touched beforehand. The runtime sees to the rest."""
@@ -77,7 +79,8 @@ class ThreadMemory:
         regions: int,
         streams: bool = False,
     ) -> None:
-        self._groups, self._columns = groups, columns
+        self._groups = groups
+        self._columns = columns
         self._rings: dict[int, SharedMemory] = {}
         self._stretches_read = 0
         self._offsets = [0] * columns.width
@@ -111,7 +114,8 @@ class ThreadMemory:
             state.width = columns.width
             state.page_size = libc.PAGE_SIZE
             state.used = _STATE_SIZE
-            state.size = state.stream = for_sums
+            state.size = for_sums
+            state.stream = for_sums
             state.is_streaming = streams
             state.counts_steps = events.counts_steps(columns.groups.attrs)
             state.phase_sp = (1 << 64) - 1
@@ -171,7 +175,8 @@ class ThreadMemory:
             (bias - offset) % (1 << 64) for bias, offset in zip(self.state.bias, self._offsets, strict=False)
         ]
         if totals := self._in_slots(0, CShortcutTotals):  # It has yet to hear of the latest shortcuts.
-            entries, exits = totals.entries, totals.exits
+            entries = totals.entries
+            exits = totals.exits
             steps = {
                 C.COUNTS_INSTRUCTIONS: entries.instructions + exits.instructions,
                 C.COUNTS_BRANCHES: entries.branches + exits.branches,
@@ -223,7 +228,8 @@ class ThreadMemory:
 
     def nodes(self) -> list[tuple[int, int, list[int]]]:
         """The offset and region of each, and then its numbers, as in the structure. Parents come first."""
-        nodes, offset = [], self.state.last_node
+        nodes = []
+        offset = self.state.last_node
         unpack = struct.Struct(f"{_NODE_START}{self._columns.width}q").unpack_from
         memory = self._memory.bytes_at(0, self._memory.size)
         for _ in range(self._memory.size // size_of(CNode)):  # The target could have made a loop.
@@ -245,8 +251,10 @@ class ThreadMemory:
         state = self.state
         innermost = 0 if state.own_work_depth else state.innermost
         present = self._memory.at(innermost, CRecord).node if innermost else 0
-        read, written = self._stretches_read, state.stretches_written
-        first, self._stretches_read = max(read, written - C.STRETCH_SLOTS), written
+        read = self._stretches_read
+        written = state.stretches_written
+        first = max(read, written - C.STRETCH_SLOTS)
+        self._stretches_read = written
         data = self._unread(_STRETCHES_AT, C.STRETCH_SLOTS, size_of(CStretch), range(first, written))
         words = memoryview(data).cast("Q").tolist()
         if first > read:
@@ -256,7 +264,8 @@ class ThreadMemory:
     def take_visits(self) -> Iterator[tuple[int, int, int, int]]:
         """The region, node, start and end of each."""
         state = self.state
-        read, written = state.visits_read, state.visits_written
+        read = state.visits_read
+        written = state.visits_written
         data = self._unread(state.visits, C.VISIT_SLOTS, _VISIT.size, range(read, written))
         state.visits_read = written
         return _VISIT.iter_unpack(data)
@@ -280,7 +289,8 @@ class ThreadMemory:
 
     def take_stream(self) -> list[int]:
         """The words of the calls that have ended since the last time."""
-        state, size = self.state, self._call_size
+        state = self.state
+        size = self._call_size
         data = self._unread(state.stream, C.STREAM_SLOTS, size, range(state.calls_read, state.calls_written))
         state.calls_read += len(data) // size
         return memoryview(data).cast("Q").tolist()
@@ -303,7 +313,8 @@ class ThreadMemory:
 
     def _close_switches(self) -> None:
         """The process's mapping keeps an event alive."""
-        fd, self._switches = self._switches, -1
+        fd = self._switches
+        self._switches = -1
         if fd >= 0:
             os.close(fd)
 
@@ -311,7 +322,8 @@ class ThreadMemory:
         """A copy of these items of a ring, once round at most."""
         if not (count := len(numbers[:slots])):
             return b""
-        ring, first = self._memory.bytes_at(offset, slots * size), numbers.start % slots
+        ring = self._memory.bytes_at(offset, slots * size)
+        first = numbers.start % slots
         wrapped = max(first + count - slots, 0)
         return b"".join((ring[first * size : (first + count) * size], ring[: wrapped * size]))
 

@@ -15,7 +15,9 @@ from hwmon.triggers.patch.planning.pieces import Piece
 if TYPE_CHECKING:
     from hwmon.symbols.decoding.x86_64 import X86Instruction
 
-_AT_A_TIME, _LONGEST_INSTRUCTION, _MOST_STRETCHES = 8, 15, 64
+_AT_A_TIME = 8
+_LONGEST_INSTRUCTION = 15
+_MOST_STRETCHES = 64
 _CALLERS_EXAMINED = 32
 _MANGLED = ("_Z", "_R")
 

@@ -22,10 +22,12 @@ def may_reenter(binary: Binary, first: Piece, start: int, points: Sequence[int])
 @remembered
 def _all_that_it_runs(binary: Binary, first: Piece, start: int) -> list[Piece]:
     """Empty if those are many or unknown, or lead back to the start."""
-    entries, pieces = {start, planning.entry_point(binary, start)}, [first]
+    entries = {start, planning.entry_point(binary, start)}
+    pieces = [first]
     try:
         for piece in pieces:
-            listing, exits = listing_of(binary, piece), planning.exits_of(binary, piece)
+            listing = listing_of(binary, piece)
+            exits = planning.exits_of(binary, piece)
             calls = [step.target for step in listing.transfers if step.effect is Effect.CALL]
             if exits.jumps or None in calls:
                 return []

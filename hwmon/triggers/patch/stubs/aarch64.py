@@ -90,7 +90,8 @@ class _StubSlot(SlotWriter):
     def steps_after(self, word: int, address: int, leads_to_a_stub: bool) -> Steps:
         """The branch to the next stub is that one's way in."""
         trial = _StubSlot(address)
-        is_rewritten, is_conditional = rewrite(word, address, trial), len(trial.branches) > 1
+        is_rewritten = rewrite(word, address, trial)
+        is_conditional = len(trial.branches) > 1
         if _goes_to_a_register(word):
             return Steps(others=max(len(trial.words) - 1, 0))
         if word & 0x7C000000 == _B:  # or bl
@@ -106,7 +107,8 @@ class _StubSlot(SlotWriter):
         bias: int,
         slot: int,
     ) -> None:
-        address, word = window.start + bias, int.from_bytes(window.code, "little")
+        address = window.start + bias
+        word = int.from_bytes(window.code, "little")
         self.piece = window.piece
         self.stubs.before[address] = self.here
         if numbers := probes.get(window.start):
@@ -139,7 +141,8 @@ def assemble(
     with_shortcuts: Shortcuts | None = None,
 ) -> Stubs:
     """As for x86-64, but with no shortcuts. `slot` must be within 1 MB of all of the code."""
-    writer, pieces = _StubSlot(at), {}
+    writer = _StubSlot(at)
+    pieces = {}
     stubs = writer.stubs
     for window in sorted(windows, key=lambda window: window.start):
         address = window.start + bias
@@ -202,7 +205,8 @@ def assemble_detour(
     code, stop = way_out("aarch64", signal_mask)
     exits = {}
     for index, target in targets.items():
-        start, leaving = writer.here, writer.words[index]
+        start = writer.here
+        leaving = writer.words[index]
         writer.words[index] = _branch(at + 4 * index, start)
         writer.words += unpack(f"<{len(code) // 4}I", code)
         exits[start + stop] = writer.here

@@ -62,8 +62,10 @@ NOT_TAKEN = Steps(branches=1, others=1)
 
 class _ShortcutWriter:
     def __init__(self, around: Steps, is_entry: bool, counts_steps: bool) -> None:
-        self.code, self.steps = bytearray(), around
-        self._is_entry, self._counts_steps = is_entry, counts_steps
+        self.code = bytearray()
+        self.steps = around
+        self._is_entry = is_entry
+        self._counts_steps = counts_steps
         self._totals = _TOTALS + offset_of(CShortcutTotals, "entries" if is_entry else "exits")
         self.labels: dict[int, int] = {}
         self._branches: list[tuple[int, int]] = []

@@ -37,7 +37,8 @@ from hwmon.triggers.patch.stubs.model import (
 
 JUMP_SIZE, SHORT_JUMP_SIZE = 5, 2
 PROBE_FAULT = "it has set the GS register, which the probes need"
-_NO_PIECE = _WAY_OUT = -1
+_NO_PIECE = -1
+_WAY_OUT = -1
 _INT32 = struct.Struct("<i")
 _IF_CARRY, _IF_NO_CARRY = b"\x72", b"\x0f\x83"
 _CLEAR_CARRY, _SET_CARRY = b"\xf8", b"\xf9"
@@ -158,10 +159,12 @@ class _Writer(Relocator):
     ) -> int | None:
         """Returns the file address that its last instruction runs on into, if it does."""
         self.piece = window.piece
-        last, probed = window.moved[-1], [step for step in window.moved if probes.get(step.address)]
+        last = window.moved[-1]
+        probed = [step for step in window.moved if probes.get(step.address)]
         runs_on = last.effect in (Effect.PLAIN, Effect.BRANCH)
         jumps_in = 0 if window.jump_at is None else 1 if window.jump_at == window.start else 2
-        way_in, way_back = Steps(jumps_in), Steps(runs_on and not has_next, last.effect is Effect.CALL)
+        way_in = Steps(jumps_in)
+        way_back = Steps(runs_on and not has_next, last.effect is Effect.CALL)
         for step in window.moved:
             address = step.address + self.bias
             self.stubs.before[address] = self.stubs.after[address] = self.at + len(self.code)
@@ -187,7 +190,8 @@ class _Writer(Relocator):
         for window in windows:
             if window.jump_at is None:
                 continue
-            start, jump_at = window.start + self.bias, window.jump_at + self.bias
+            start = window.start + self.bias
+            jump_at = window.jump_at + self.bias
             jump = JUMP + distance(self.stubs.before[start], jump_at + JUMP_SIZE)
             if jump_at == start:
                 self.stubs.jumps.append((start, window.code[:JUMP_SIZE], jump))
