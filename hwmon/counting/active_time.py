@@ -24,7 +24,7 @@ class _Stretch(NamedTuple):
 
 
 class ActiveTime:
-    """Visits come late and out of order, so they wait here."""
+    """The union of all threads' visits to one region. They come late and out of order, so they wait here."""
 
     def __init__(self) -> None:
         self.visits: list[tuple[int, int]] = []
@@ -74,7 +74,10 @@ class ActiveTime:
             self._reached = reached
 
     def total(self, longest_thread_ns: int) -> Bounded:
-        """At the end, given the wall time of the thread that was inside for longest."""
+        """Call it at the end.
+
+        `longest_thread_ns` is the wall time of the thread that was inside for longest.
+        """
         self.settle()
         stretches = list(self._unlisted.values())
         if not stretches:

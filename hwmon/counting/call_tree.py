@@ -22,7 +22,7 @@ class CallTree:
 
     def __init__(self, active: Mapping[RegionPath, ActiveTime] | None = None) -> None:
         self.active = active
-        """All threads share it. It is None where there can be no tree."""
+        """The active time of each path, which all threads share. It is None where there can be no tree."""
         self.waiting: dict[RegionPath, Waiting] = {}
         self.nodes: dict[RegionPath, tuple[int, Reading]] = {}
         self.is_cut = False
@@ -41,7 +41,7 @@ class CallTree:
         self.waiting[path] = self.waiting.get(path, NO_WAITING).plus(more)
 
     def merge(self, other: "CallTree") -> None:
-        """Only the nodes, since waiting is told for each thread."""
+        """Add the other tree's nodes. Its waiting is left out, since that is told for each thread."""
         if self.nodes:
             for path, (calls, cost) in other.nodes.items():
                 self.add(path, calls, cost)

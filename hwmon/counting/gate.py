@@ -34,7 +34,7 @@ class Gate:
         self._time_off = 0
         self._off_since = time.monotonic_ns()
         self._restarts: list[int] = []
-        """The times by `now` at which counting came on, and below, how long it had been off by each."""
+        """When counting came on, by `now`. `_times_off` has 0, and then how long it had been off by each."""
         self._times_off = [0]
         self._unread = b""
         if plan.control:
@@ -61,7 +61,7 @@ class Gate:
         self._log.story(f"counting switched {'on' if on else 'off'}")
 
     def was_off(self, start: int, end: int) -> bool:
-        """At any time between two readings of `now`, of which the second has just been taken."""
+        """Whether counting was off between two readings of `now`, of which the second has just been taken."""
         return not self.on or bool(self._restarts and start <= self._restarts[-1] <= end)
 
     def real_time(self, gated: int) -> int:

@@ -61,7 +61,7 @@ class Histogram:
 
     @classmethod
     def merge(cls, parts: Iterable["Histogram"]) -> "Histogram":
-        """A single part is not copied."""
+        """The distribution of all the parts together. A single part is returned as it is, and not copied."""
         parts = list(parts)
         if len(parts) == 1:
             return parts[0]
@@ -77,7 +77,10 @@ class Histogram:
         return PerCall(*self.per_mille(0, 500, 990, 1000))
 
     def per_mille(self, *shares: int) -> list[float]:
-        """By nearest rank, so that each is the cost of a call that happened."""
+        """The values at these thousandths of the calls.
+
+        They go by nearest rank, so that each is the cost of a call that happened.
+        """
         values = sorted(self._counts)
         calls = list(itertools.accumulate(map(self._counts.__getitem__, values)))
         found = []

@@ -23,7 +23,7 @@ class _Visit:
         self.inside: Inside | None = None
 
     def add_inner(self, inner: "_Visit", calls: int, wall_ns: int) -> None:
-        """It takes over the sums of the inner visit, which has ended."""
+        """Add an inner visit that has ended, with all that was inside it. Its dictionary may become ours."""
         ended = inner.inside or {}
         ended[inner.name] = calls, wall_ns
         if self.inside is None:
@@ -66,7 +66,7 @@ class Nesting:
         return ((visit.path, visit.since.time) for visit in self._visits)
 
     def regions_inside(self, name: str) -> Inside | None:
-        """Those of the region's visit, if that is open."""
+        """The calls that have ended so far inside the region's visit, if that is open."""
         for visit in reversed(self._visits):
             if visit.name == name:
                 return visit.inside

@@ -10,7 +10,7 @@ from hwmon.counting.thread_table import ThreadRow
 
 
 class SharedCounters:
-    """Those of a CPU or socket. They count for a region while any thread is in it."""
+    """The counters of a CPU or socket. They count for a region while any thread is in it."""
 
     def __init__(self, run: RunContext) -> None:
         self.tallies: defaultdict[str | None, Tally] = defaultdict(lambda: Tally({}))

@@ -70,7 +70,7 @@ class Tally:
                 self.fold()
 
     def add(self, starts: Readings, ends: Readings) -> Reading:
-        """Many calls at once. Returns what they cost together."""
+        """Add many calls at once. Returns what they cost together."""
         costs = [list(map(sub, end, start)) for start, end in zip(starts.words, ends.words, strict=True)]
         if self.active:
             self.active.visits += zip(starts.times, ends.times, strict=True)

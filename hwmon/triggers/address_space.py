@@ -28,7 +28,10 @@ class AddressSpace(NamedTuple):
 
 
 def own_stack(tid: int, thread_pointer: int) -> range:
-    """The one that it was started on. Its control block lies at the top, except the first thread's."""
+    """The stack that a thread was started on.
+
+    Its control block lies at the top, except the first thread's.
+    """
     mappings = procfs.mappings(tid)
     if procfs.lineage(tid).pid == tid:
         pairs = (pair for pair in itertools.pairwise(mappings) if pair[1].path == "[stack]")

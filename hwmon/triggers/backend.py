@@ -67,7 +67,7 @@ class Kin(Enum):
 
 
 class WatchedThread(ABC):
-    """Unless a method says otherwise, the thread is stopped."""
+    """One thread under a backend. Unless a method says otherwise, the thread is stopped."""
 
     records_switches = False
     """Whether it gives the thread's log of time off the CPU a record of switches by itself."""
@@ -98,7 +98,7 @@ class WatchedThread(ABC):
         """
 
     def pause(self) -> None:  # noqa: B027
-        """At a stop that we asked for, or a thread's first. There it can be borrowed."""
+        """Called at a stop that we asked for, or a thread's first. There it can be borrowed."""
 
     def claim_system_call(self) -> bool:
         """At a stop for a system call: whether that was hwmon's."""
@@ -108,7 +108,7 @@ class WatchedThread(ABC):
     def resume(self, deliver: int = 0, to_system_call: bool = False) -> None: ...
 
     def after_resume(self) -> None:  # noqa: B027
-        """Time for work that the thread need not wait for."""
+        """Do the work that the thread need not wait for. It is running again."""
 
     @abstractmethod
     def drain(self) -> None:
@@ -144,7 +144,7 @@ class WatchedThread(ABC):
         return False
 
     def repair_for_child(self, child: Tracee) -> Callable[[], None]:
-        """With the thread stopped in a fork. Returns what the child needs at its first pause."""
+        """Called with the thread stopped in a fork. Returns what the child needs at its first pause."""
         return lambda: None
 
     @abstractmethod
@@ -173,17 +173,20 @@ class Backend(ABC, Generic[ThreadType]):
 
     @abstractmethod
     def watch_threads(self, threads: Mapping[Tracee, Counting | None], idle: Tracee | None) -> None:
-        """Those that are there at the start. `idle` is one that can be borrowed."""
+        """Take on the threads that are there at the start. `idle` is one that can be borrowed."""
 
     @abstractmethod
     def watch_child(self, parent: Tracee, child: Tracee, counting: Counting | None, kin: Kin) -> None:
-        """With the parent stopped in the call that made the child."""
+        """Take on a new task in this address space. The parent is stopped in the call that made it."""
 
     @abstractmethod
     def fork(
         self, space: AddressSpace, parent: Tracee, child: Tracee, counting: Counting
     ) -> "Backend[ThreadType]":
-        """For the child's copy of the memory. It gets an `update` at the child's first pause."""
+        """Make the backend of the child's copy of the memory.
+
+        It gets an `update` at the child's first pause.
+        """
 
     @abstractmethod
     def clean_copy(self, child: Tracee, is_parent_known: bool) -> None:
@@ -195,7 +198,10 @@ class Backend(ABC, Generic[ThreadType]):
 
     @abstractmethod
     def update(self, rules: RuleSet, loading: Loading, stopped: Tracee | None) -> None:
-        """At the start, and after each change of libraries. `stopped` can be borrowed."""
+        """Take the present rules, at the start and after each change of libraries.
+
+        `stopped` can be borrowed.
+        """
 
     @property
     @abstractmethod
@@ -215,11 +221,17 @@ class Backend(ABC, Generic[ThreadType]):
         """
 
     def stop_threads_before_leaving(self) -> None:
-        """Before `restore_code`, unless hwmon has failed."""
+        """Stop any threads that must not run on without the traps.
+
+        It is called before `restore_code`, unless hwmon has failed.
+        """
 
     @abstractmethod
     def restore_code(self) -> None:
-        """For good. It needs no new descriptor, and can be repeated after a failure."""
+        """Take all traps or jumps out, never to put them back.
+
+        It needs no new descriptor, and can be repeated after a failure.
+        """
 
     @abstractmethod
     def close(self) -> None:

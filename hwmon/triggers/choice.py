@@ -18,7 +18,7 @@ from hwmon.triggers.rules import RuleSet
 
 
 def usable_engines(run: RunContext) -> list[str]:
-    """Before the start. Refuses the run if there is none."""
+    """The allowed engines that nothing in the plan rules out. Refuses the run if there is none."""
     reasons = {name: _reason_against(name, run) for name in allowed_engines(run.plan.triggers.engine)}
     if all(reasons.values()):
         name, reason = reasons.popitem()
@@ -34,7 +34,10 @@ def _reason_against(engine: str, run: RunContext) -> str | None:
 
 
 def note_breakpoints(run: RunContext, objection: Objection, regions: Collection[str] = ()) -> None:
-    """One line of every report. `regions` are those that cannot be patched, unless it is the process."""
+    """Say in the report why breakpoints are used.
+
+    `regions` are those that cannot be patched, unless it is the process.
+    """
     subject = f"{listed(regions)} not" if regions else "Not"
     remedy = objection.remedy or (
         "Name a caller instead." if regions else "Name a function with fewer calls."
@@ -43,7 +46,7 @@ def note_breakpoints(run: RunContext, objection: Objection, regions: Collection[
 
 
 def note_if_the_run_needs_breakpoints(run: RunContext) -> None:
-    """pfmon's triggers mostly take them anyway."""
+    """Nothing is said for pfmon's triggers, which mostly take breakpoints anyway."""
     triggers = run.plan.triggers
     is_open = triggers.engine == "auto" and not any(isinstance(region, Span) for region in triggers.regions)
     if is_open and (objection := conflicts.with_run(run)):

@@ -18,7 +18,10 @@ from hwmon.triggers.rules import Rule
 
 
 def note_functions(context: TriggerContext, image: ProcessImage, rules: Sequence[Rule]) -> None:
-    """While the process runs freely. Only one that is named by itself sends it to breakpoints."""
+    """Note the functions that cannot be patched.
+
+    Only one that is named by itself sends the process, which is still running, to breakpoints.
+    """
     named = [rule for rule in rules if context.found[rule.name].is_named]
     coverage = Coverage(events.counts_steps(context.run.counters.groups))
     if reasons := cover(coverage, image, named, {}).regions:

@@ -9,7 +9,10 @@ from hwmon.symbols.process.image import ProcessImage
 
 
 class Functions(NamedTuple):
-    """They matter only in a program that uses one of them, or of `used_through`."""
+    """Library functions that get a hook.
+
+    They matter only in a program that uses one of them, or of `used_through`.
+    """
 
     names: tuple[str, ...]
     used_through: tuple[str, ...] = ()

@@ -50,7 +50,7 @@ class Program:
         self.backend: Backend[WatchedThread] = BreakpointBackend(self.space)
         self._rules = RuleSet(finder.opening_rules(), image.flow)
         self._sources: Hashable = None
-        """Those of the rules, from `Finder.sources`."""
+        """What the present rules were found in, from `Finder.sources`."""
         self._declined: Declined | None = None
         self._implementations: dict[int, CodeSite | None] = {}
         self._resolvers: set[CodeSite] = set()
@@ -88,7 +88,10 @@ class Program:
         idle: Tracee | None,
         planned: Coverage | None,
     ) -> None:
-        """With every thread stopped. `idle` can be borrowed, and `planned` was worked out beforehand."""
+        """Begin in a running process, with every thread stopped.
+
+        `idle` can be borrowed, and `planned` was worked out beforehand.
+        """
         self._is_attached = True
         self.space.threads.update(threads)
         self._lost_workers.attached()
@@ -124,7 +127,7 @@ class Program:
         return forked
 
     def pause(self, tracee: Tracee) -> None:
-        """At a stop that we asked for, or a thread's first."""
+        """Called at a stop that we asked for, or a thread's first."""
         if self._is_update_due:
             self._update(tracee)
         self.backend.threads[tracee].pause()
@@ -195,7 +198,10 @@ class Program:
         return True
 
     def _patch_if_the_first_rules_need_it(self, stopped: Tracee) -> None:
-        """Not beside other threads, which may be on their way to a stop for a trap."""
+        """Change from breakpoints to patches.
+
+        That is not done beside other threads, which may be on their way to a stop for a trap.
+        """
         is_open = isinstance(self.backend, BreakpointBackend) and not self._declined
         counting = self.backend.threads[stopped].counting
         if not is_open or len(self.space.threads) > 1 or (counting and counting.regions.stack):

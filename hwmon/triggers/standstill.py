@@ -17,7 +17,9 @@ _LOOK_AGAIN = 0.000_05
 
 
 def stop_all(threads: Collection[Tracee]) -> list[Tracee]:
-    """Returns those that are stopped. The others are in the kernel, and will stop before they leave it.
+    """Stop the threads, and return those that are stopped.
+
+    The others are in the kernel, and will stop before they leave it.
 
     The stops stay in the kernel's queue, and the tracer handles them later like any others.
     """

@@ -59,7 +59,7 @@ class CallLog:
             self.track.call(region, kind, began, ended - began, words)
 
     def add_many(self, region: str, starts: Readings, ends: Readings, is_fragment: bool) -> None:
-        """Calls that returned, while counting was on."""
+        """Add a batch of calls that all returned, and during which counting was on."""
 
         def cost(at: int) -> tuple[int, ...]:
             return tuple([end[at] - start[at] for start, end in zip(starts.words, ends.words, strict=True)])

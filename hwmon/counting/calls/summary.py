@@ -17,7 +17,7 @@ _INNER_KEPT = 16
 
 
 def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final: bool) -> Region:
-    """The region must have its sites. Only a final result has the distribution."""
+    """Give a region, which must have its sites, its invocations. A final one also gets its call times."""
     if (name := region.name) is None or region.total.calls is None:
         return region
     rows = [row for row in table.rows if name in row.tallies]
@@ -65,7 +65,10 @@ def add_single_calls(run: RunContext, table: ThreadTable, region: Region, final:
 
 
 def _starting_threads(rows: Sequence[ThreadRow], name: str) -> list[ThreadRow]:
-    """The thread that starts a team runs the body too, and is older than the workers."""
+    """The thread in each process that starts the teams.
+
+    It runs the body too, and is older than the workers.
+    """
     oldest: dict[int, ThreadRow] = {}
     for row in rows:
         if row.tallies[name].calls or row.tallies[name].inside:

@@ -24,7 +24,7 @@ class Named(Protocol):
 
 
 class Trace:
-    """A failure to write ends the trace, and never the measurement."""
+    """The file of a run's calls. A failure to write ends the trace, and never the measurement."""
 
     def __init__(self, run: RunContext, settings: TraceSettings) -> None:
         self.is_open = True
@@ -54,7 +54,10 @@ class Trace:
         return label
 
     def counts(self, words: Sequence[int]) -> str:
-        """Those that are exact. A single call is too short to scale a count by."""
+        """A call's exact counts, as the members of a JSON object.
+
+        A single call is too short to scale a count by.
+        """
         if not words:
             return ""
         if self._plain and words[TIME_ENABLED_WORD] == words[TIME_RUNNING_WORD]:

@@ -32,7 +32,10 @@ def notes(regions: Sequence[Region], names: Set[str]) -> Iterator[Note]:
 
 
 def _region(region: Region) -> Region:
-    """One that was never entered may still have been called, where the optimiser jumps past it."""
+    """The region without its calls.
+
+    One that was never entered may still have been called, where the optimiser jumps past it.
+    """
     threads = tuple(row._replace(calls=None, counts=_sums_only(row.counts)) for row in region.threads)
     total = region.total._replace(calls=None, counts=_sums_only(region.total.counts))
     status = region.calls_status if region.total.calls else Status.NOT_COUNTED

@@ -38,7 +38,7 @@ class OffCpuLog:
 
     def __init__(self) -> None:
         self.moves: list[Move] = []
-        """On the gate's clock."""
+        """When the thread went from region to region, on the gate's clock."""
         self.pieces = OffCpuPieces()
         self.gate: Gate | None = None
         self.is_following = False
@@ -56,7 +56,10 @@ class OffCpuLog:
         """How often it has been watched without a pause, for its brief sleeps."""
 
     def follow(self, tid: int, event: int) -> None:
-        """With the thread stopped. The event records its switches."""
+        """Begin to read the thread's switches from a perf event that records them.
+
+        The thread must be stopped.
+        """
         self.stop_following(lambda: None)
         with contextlib.suppress(OSError):  # Its time off the CPU then has no cause.
             self._records = SwitchRecords(event)
@@ -81,25 +84,28 @@ class OffCpuLog:
             self._stops.append((began, time.monotonic_ns()))
 
     def add_whole_calls(self, path: RegionPath, starts: Readings, ends: Readings) -> None:
-        """The moves of those that left the CPU."""
+        """Add the moves of a batch of calls. Those that never left the CPU need none."""
         columns = starts.times, ends.times, starts.words[1], ends.words[1]
         for start, end, cpu_before, cpu_after in zip(*columns, strict=True):
             if end - start > cpu_after - cpu_before + _SHORTEST_SWITCH_NS:
                 self.moves += (start, path), (end, ())
 
     def has_slept_lately(self, now: int) -> bool:
-        """In a region."""
+        """Whether the thread has slept inside a region in the last second."""
         return now < self._slept_at + _LATELY_NS
 
     @property
     def sleep(self) -> Hashable:
-        """As of the last update: the place of its sleep in a region, or UNSEEN. None if it is in no such."""
+        """Where it slept at the last update, or UNSEEN if no look has told.
+
+        None unless it slept in a region.
+        """
         is_inside = self._left_at and self.moves and self.moves[-1][1]
         return self._cause if is_inside and self._cause is not RUNNABLE else None
 
     @property
     def is_preempted(self) -> bool:
-        """As of the last update."""
+        """Whether it was waiting for a CPU at the last update."""
         return bool(self._left_at) and self._cause is RUNNABLE
 
     def unseen_sleep(self) -> int:
@@ -115,14 +121,14 @@ class OffCpuLog:
         return any(map(_SECOND, self.moves[first:]))
 
     def saw(self, since: int, place: Hashable) -> None:
-        """It is where the sleep was that began then."""
+        """A look has found the place of the sleep that began at `since`."""
         self._seen[since] = place
         self._slept_at = time.monotonic_ns()
         if self._left_at >= since:
             self._cause = place
 
     def update(self, take_moves: Callable[[], None], now: int) -> None:
-        """The thread may be running."""
+        """Take in the switches since the last update. The thread may be running."""
         if self.is_following and self._records.has_news():
             self._read(take_moves, now)
         elif not self._left_at:
@@ -162,7 +168,7 @@ class OffCpuLog:
             self._seen = {since: place for since, place in self._seen.items() if since >= latest}
 
     def _absences(self, words: list[int], known_share: float) -> list[_Absence]:
-        """Those that have ended."""
+        """The times off the CPU that end in these records. One that goes on is remembered for the next."""
         found: list[_Absence] = []
         offset = self._clock_offset
         left_at = self._left_at
@@ -184,7 +190,10 @@ class OffCpuLog:
         return found
 
     def _stretches(self, absences: list[_Absence], known_share: float) -> list[Stretch]:
-        """A sleep has two: until it is woken, and until it has a CPU."""
+        """Give each time off the CPU its cause.
+
+        A sleep has two stretches: until it is woken, and until it has a CPU.
+        """
         sleeps = [end - start for start, end, cause in absences if cause is not RUNNABLE]
         preempted_ns = sum([end - start for start, end, cause in absences if cause is RUNNABLE])
         parts, is_exact = self._waking.after(sleeps, preempted_ns, known_share)
@@ -202,7 +211,10 @@ class OffCpuLog:
         return stretches
 
     def _was_stopped(self, start: int, end: int) -> bool:
-        """Then all of that time is hwmon's, from the trap or signal to the thread's next instruction."""
+        """Whether a stop of ours falls in that time.
+
+        If so, all of it is hwmon's, from the trap or signal to the thread's next instruction.
+        """
         following = bisect_right(self._stops, start, key=_SECOND)
         return following < len(self._stops) and self._stops[following][0] <= end
 

@@ -48,7 +48,7 @@ class OffCpuPieces:
 
     def __init__(self) -> None:
         self.is_traced = False
-        """Then they are also kept one by one. `untraced` counts those that found no room."""
+        """If so, the pieces are also kept one by one. `untraced` counts those that found no room."""
         self.untraced = 0
         self.unseen_ns = 0
         self._pieces: list[_PlainPiece] = []
@@ -56,7 +56,10 @@ class OffCpuPieces:
         self._room = _ROOM
 
     def add(self, stretches: Iterable[Stretch], moves: Iterable[Move]) -> bool:
-        """Both are in order. Returns whether there was a sleep in a region."""
+        """Cut the stretches at the moves, which are both in order, and keep what lies in a region.
+
+        Returns whether there was a sleep in a region.
+        """
         new: list[_PlainPiece] = []
         following = iter(moves)
         path: RegionPath = ()
@@ -94,7 +97,7 @@ class OffCpuPieces:
         self._room = 2 * len(self._pieces) + max(_ROOM, len(in_order))
 
     def joined(self) -> Sequence[OffCpuPiece]:
-        """In the order of their starts."""
+        """All the pieces, in the order of their starts."""
         return list(map(OffCpuPiece._make, self._pieces))
 
     def traced(self) -> Iterable[OffCpuPiece]:

@@ -30,7 +30,7 @@ class SwitchRecords:
         return self._head[0] != self._position
 
     def latest(self) -> tuple[int, int]:
-        """Its header and time, which are 0 before the first."""
+        """The latest record's header and time, which are 0 before the first."""
         header, when = _RECORD.unpack_from(self._data, (self._head[0] - _RECORD.size) % _SIZE)
         return header, when
 

@@ -63,7 +63,7 @@ class PoolWatch:
         self._first_look: float | None = None
         self._pause = _USUAL_PAUSE
         self._idle_looks = 0
-        """Since any of the others was last seen busy."""
+        """The number of looks since a thread outside the regions was last seen busy."""
         run.poller.after(self._pause, self._tick)
 
     def _tick(self) -> None:
@@ -104,7 +104,10 @@ class PoolWatch:
                     always.starting += not now_open
 
     def add_to(self, region: Region, rows: Sequence[ThreadRow]) -> Region:
-        """Once the rows are closed."""
+        """Give the region the CPU time that other threads seem to have spent for it.
+
+        The rows must be closed.
+        """
         name = region.name or ""
         callers = {row.pid for row in rows if _has_entered(row, name)}
         others = [row for row in rows if row.pid in callers and not _has_entered(row, name)]

@@ -48,7 +48,10 @@ class _Wait(NamedTuple):
 
 
 class Waits:
-    """One traced thread's. While `current` is set, it must be resumed to stop at system calls."""
+    """The waits of one traced thread.
+
+    While `current` is set, the thread must be resumed to stop at system calls.
+    """
 
     def __init__(
         self,
@@ -72,7 +75,10 @@ class Waits:
         self._in_call = False
         self._closed = False
         self._slept_at: float | None = None
-        """From a stop at the exit of a call that may be short, for the stop that follows."""
+        """When a call that may have been cut short began to wait.
+
+        It is kept from its exit to the next stop.
+        """
         poller.after(_BRIEF_LIFE, self._record_switches)
 
     def after_stop(self, signal: int, leaving: bool) -> None:
@@ -232,7 +238,7 @@ def asleep_since(tid: int) -> tuple[float, int] | None:
 
 
 def _is_in_restartable_wait(tid: int) -> bool:
-    """One that a signal would end with EINTR, and that a stop cannot leave half done."""
+    """Whether it is in a wait that a signal would end with EINTR, and that a stop cannot leave half done."""
     number, *arguments = procfs.system_call(tid) or [-1]
     name = arch.WAITS.get(number)
     if name not in wait_timeouts.RECEIVING or name == "recvmmsg":

@@ -37,7 +37,10 @@ _CARRIERS = (signal.SIGURG, signal.SIGWINCH)
 
 
 def route(task: Task) -> None:
-    """At its stop for a signal. `task.deliver` becomes 0 if another thread is to get that."""
+    """Choose who gets the signal that the task is stopped with.
+
+    `task.deliver` becomes 0 if another thread is to get that.
+    """
     process = task.process
     number = task.deliver
     if restore_code(task):
@@ -49,7 +52,9 @@ def route(task: Task) -> None:
 
 
 def put_back(task: Task, own_mask: int) -> None:
-    """At its stop for a signal that it cannot take yet. It will be the next that this thread gets.
+    """Queue again a signal that the task is stopped with and cannot take yet.
+
+    It will be the next that this thread gets.
 
     The kernel queues a blocked signal again by itself, which holds even if we are killed. But one for the
     process could then go to another thread, and a real-time one would come after the others of its number.
@@ -74,14 +79,20 @@ def put_back(task: Task, own_mask: int) -> None:
 
 
 def let_carrier_through(task: Task) -> None:
-    """Once the thread has its own mask again. `restore_code` blocks the carrier as it arrives."""
+    """Unblock the carrier once the thread has its own mask back.
+
+    `restore_code` blocks it again as it arrives.
+    """
     if task.blocked_carrier and task.tracee.signal_mask() == task.blocked_carrier[1]:
         carrier, own_mask = task.blocked_carrier
         task.tracee.set_signal_mask(own_mask & ~signal_bit(carrier))
 
 
 def _carrier(task: Task) -> int:
-    """To get ahead of others that wait for the thread, it travels as a lower signal that is ignored."""
+    """The number under which to send a real-time signal.
+
+    To get ahead of others that wait for the thread, it travels as a lower signal that is ignored.
+    """
     pending, caught = task.tracee.signal_sets("SigPnd", "SigCgt")
     unused = (number for number in _CARRIERS if not (pending | caught) & signal_bit(number))
     return next(unused, task.deliver) if pending & signal_bit(task.deliver) else task.deliver
@@ -114,7 +125,7 @@ def is_about_to_get_one(task: Task) -> bool:
 
 
 def restore_code(task: Task) -> bool:
-    """At its stop for a signal. Whether that is one that we have handed over."""
+    """If the task is stopped with a signal that we sent on, restore its number and code, and return True."""
     if not (task.process.has_handed_signals and _is_handed_over(info := retry(task.tracee.signal_info))):
         return False
     if task.blocked_carrier and task.blocked_carrier[0] == task.deliver:

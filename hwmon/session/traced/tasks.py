@@ -76,11 +76,11 @@ class Task:
         self.stop: Stop | None = None
         """The stop that we are handling."""
         self.stopped_at = 0
-        """When we began to."""
+        """When we began to handle it."""
         self.forked_from: list[Backend[WatchedThread]] = []
         """It may be a fork of one of these address spaces, with our changes in its copy of the code."""
         self.repair_inherited_signal: Callable[[], None] = lambda: None
-        """For a forked child, at a pause."""
+        """In a forked child, it puts back a SIGTRAP handler that a hit had reset. Call it at a pause."""
         self.records: TaskRecords | None = None
         self.waits: Waits | None = None
         self.blocked_carrier: tuple[int, int] | None = None
@@ -103,20 +103,23 @@ class Task:
         return bool(self.watched and self.watched.has_trap_handler and len(self.process.tasks) > 1)
 
     def restore_inherited_code(self) -> None:
-        """It must be stopped."""
+        """Take our traps and jumps out of a forked child's copy of the code. It must be stopped."""
         for backend in self.forked_from:
             backend.clean_copy(self.tracee, is_parent_known=self.process.ppid != 0)
         self.forked_from = []
 
     def resume_wait(self) -> None:
-        """At a stop that may have interrupted a system call."""
+        """Have the task go on with any system call that its present stop has interrupted."""
         if self.waits:
             self.waits.after_stop(self.deliver, self.leaving)
         elif call := arch.interrupted_call(self.tracee, self.deliver):
             arch.restart_call(self.tracee, call)
 
     def log_stop(self) -> None:
-        """As a stop ends, whose time is hwmon's. The log of time off the CPU begins at the first."""
+        """Put the stop that is ending down to hwmon, in the log of time off the CPU.
+
+        The first stop starts that log.
+        """
         if not (self.stop and (watched := self.watched) and watched.counting):
             return
         log = watched.counting.tallies.off_cpu

@@ -227,7 +227,7 @@ class Tracer:
         self._tree.report_hidden_tasks()
 
     def let_go(self, after_error: bool) -> None:
-        """Whatever is left, from any state."""
+        """Release the tasks that are left, whatever state they are in."""
         self._reserve.close()
         self._stops.postponed.extend(self._unclaimed.items())
         self._unclaimed.clear()
@@ -447,7 +447,10 @@ class Tracer:
 
 
 def _guard_other_threads(task: Task, now: float) -> bool:
-    """Before a thread goes on from a hit or a birth. False if there was nothing to do."""
+    """Follow the other threads' waits, before this one goes on from a hit or a birth.
+
+    False if there was nothing to do.
+    """
     process = task.process
     process.last_stop = now
     if len(process.tasks) == 1 or task.leaving or now < process.wait_guard.next_look:

@@ -206,7 +206,10 @@ class TriggerSetup:
             active.settle(now, open_since[place], pause_full_rings)
 
     def regions(self, collector: Collector, final: bool) -> list[Region]:
-        """In the order given. A glob that has matched nothing, or was never set up, stands for itself."""
+        """The regions of a result, in the order of their options.
+
+        A glob that has matched nothing, or was never set up, stands for itself.
+        """
         if is_cut_short := self._files.work.is_cut_short:
             self.context.mark_partial(_CUT_SHORT, self.context.found, code=SET_UP_CUT_SHORT)
         without_calls = {name for name, found in self.context.found.items() if not found.has_calls}
@@ -245,7 +248,10 @@ class TriggerSetup:
         return regions
 
     def explain_wall_time(self, result: Result) -> Result:
-        """At the end. It finishes any trace, which has the same causes."""
+        """Split the final result's wall times by cause.
+
+        This also finishes any trace, which has the same causes.
+        """
         with self._files.work.watched("Naming the places of waits", may_be_cut=False):
             explainer = WallTimeExplainer(self._run, self._table, self._waits.holders)
         if self._table.trace:
@@ -291,7 +297,7 @@ def _watching(program: Program, tasks: Iterable[Task]) -> Iterator[None]:
 
 
 def _shares_memory(parent: Tracee, program: Program, vforked: bool) -> bool:
-    """With the parent stopped in the call that made the child."""
+    """Whether a new process runs in its parent's memory. The parent is stopped in the call that made it."""
     try:
         registers = parent.registers()
     except ProcessLookupError:  # The child must be looked after even so.

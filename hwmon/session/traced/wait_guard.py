@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from hwmon.session.traced.restarted_waits import Waits
 
 _TIME_BETWEEN_LOOKS = 20
-"""As a multiple of what a look has cost."""
+"""The pause after a look, as a multiple of what that look has cost."""
 _FOLLOWING_COST = 0.000_05
 _NEXT_SIGNAL_WITHIN = 2.0
 """Seconds. One ignored signal is often the first of many, as from a timer or a window that is resized."""
@@ -19,7 +19,7 @@ _CHILD_ENDS_WITHIN = 1.0
 
 
 class WaitGuard:
-    """One process's."""
+    """Decides when the waits of one process must be followed, and keeps the cost of that low."""
 
     def __init__(self) -> None:
         self.next_look = 0.0
@@ -42,11 +42,14 @@ class WaitGuard:
         self._child_ends_by = time.monotonic() + _CHILD_ENDS_WITHIN
 
     def claim_sigchld(self) -> bool:
-        """One has arrived. Whether it was expected."""
+        """Call it when a SIGCHLD has arrived. Returns whether that was expected."""
         self._is_sigchld_due = False
         return time.monotonic() < self._child_ends_by
 
     def expects_a_signal(self) -> bool:
-        """If so, a wait may begin and be woken between two looks."""
+        """Whether an ignored signal is likely soon.
+
+        If so, a wait may begin and be woken between two looks.
+        """
         now = time.monotonic()
         return now < self._signals_until or (self._is_sigchld_due and now < self._child_ends_by)

@@ -35,7 +35,7 @@ RECEIVING = ("read", "readv", "accept", "accept4", "recvfrom", "recvmsg", "recvm
 
 
 def timeout(tracee: Tracee, call: SystemCall) -> tuple[float, int]:
-    """In seconds, or 0 if there is none, and the call's result when it is up."""
+    """The call's timeout in seconds, or 0 if there is none, and the call's result when it is up."""
     name = NAMES.get(call.number)
     if name is None or not _counts_from_its_start(name, call.arguments):
         return 0, 0
@@ -64,7 +64,10 @@ def _counts_from_its_start(name: str, arguments: tuple[int, ...]) -> bool:
 
 
 def time_left(tracee: Tracee, call: SystemCall) -> float | None:
-    """If the kernel has written that down for an interrupted sleep, perhaps over the timeout itself."""
+    """The seconds left of an interrupted sleep, if the kernel has written them down.
+
+    It may have written them over the timeout itself.
+    """
     position = _TIME_LEFT_ARGUMENT.get(NAMES[call.number])
     return _timespec(tracee, call.arguments[position]) if position and call.arguments[position] else None
 
@@ -81,7 +84,10 @@ def socket_timeout(tid: int, first_argument: int, option: int) -> float:
 
 
 def shorten(tracee: Tracee, call: SystemCall, deadline: float) -> None:
-    """We will not be there to end it. The C library's functions do not reuse the argument."""
+    """Make a restarted wait end at its deadline by itself, since we will not be there to end it.
+
+    The C library's functions do not reuse the argument.
+    """
     name = NAMES[call.number]
     code = procfs.mapping_at(procfs.code_mappings(tracee.tid), call.pc)
     if not (code and os.path.basename(code.path).startswith(("libc.so", "libc-2.", "ld-musl"))):

@@ -18,7 +18,10 @@ _UNKNOWN = Callees(frozenset(), frozenset(), are_all=False)
 
 
 class SlowLoops:
-    """For one set of rules, with the process's addresses. It errs on the side of calling a region slowed."""
+    """The loops that one set of rules may slow, at the process's addresses.
+
+    It errs on the side of calling a region slowed.
+    """
 
     def __init__(self, image: ProcessImage, rules: Iterable[Rule]) -> None:
         self._image = image
@@ -93,7 +96,7 @@ class SlowLoops:
 
 
 def callees_at(image: ProcessImage, point: Point) -> Callees:
-    """Those of the function that holds the point."""
+    """What the function that holds the point calls, at the process's addresses."""
     if isinstance(point, int) and (loaded := image.holder(point)):
         with suppress(*DAMAGE):
             if function := loaded.binary.function_at(loaded.in_file(point)):

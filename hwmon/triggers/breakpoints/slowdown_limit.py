@@ -32,7 +32,10 @@ _PAUSE_FOR_A_THREAD = 0.000_05
 
 
 class RecentHits:
-    """By point, those that have stopped a thread, and those that the kernel has recorded in a ring."""
+    """A thread's hits that are not paid for yet.
+
+    By point, it has those that have stopped a thread, and those that the kernel has recorded in a ring.
+    """
 
     def __init__(self, tallies: Tallies | None) -> None:
         self.stops: Counter[Point] = Counter()
@@ -42,7 +45,7 @@ class RecentHits:
         self._tallies = tallies
 
     def take_costs(self) -> list[tuple[Point, float]]:
-        """What those since the last time have added to the thread, in nanoseconds."""
+        """What the hits since the last call have added to the thread, in nanoseconds."""
         if not (self.stops or self.records):
             return []
         tallies = self._tallies
@@ -57,7 +60,7 @@ class RecentHits:
 
 
 class LimitedThread(Protocol):
-    """It may be running when it is called."""
+    """What the limit needs of a thread, which may be running when it is called."""
 
     recent_hits: RecentHits
 
@@ -110,7 +113,7 @@ class SlowdownLimit:
         self._is_look_booked = False
 
     def add(self, thread: LimitedThread) -> None:
-        """Whenever it takes new rules."""
+        """Call it whenever the thread takes new rules. It gets its allowances only once."""
         if thread not in self._threads and any(map(self._applies_to, thread.armed_regions())):
             self._for_new_threads.pay(0)
             free_ns = min(max(self._for_new_threads.left_ns, 0), FREE_NS)

@@ -80,7 +80,7 @@ class TrappedSpace:
             self.replace_rules(RuleSet(self.rules.rules, self.rules.flow), stopped)
 
     def note_loops_outside(self, points: Iterable[Point]) -> None:
-        """For debug registers that are armed while no region is open, so that no count can be marked."""
+        """Note any loop that these points may slow outside the regions, where no count can be marked."""
         for point in points:
             own = {entry for name in self.owners[point] for entry in self.rules.call_entries.get(name, ())}
             for function, has_loop in self.slow_loops.neighbours(point):

@@ -59,7 +59,7 @@ class Exports(NamedTuple):
         return cls(runtimes, openmp_imports, libraries, _imports(image, _mpi_operations, bindings))
 
     def in_use(self) -> list[Export]:
-        """Those that have some role."""
+        """The functions that the process may call, and that have some role."""
         return [
             *(export for runtime in self.runtimes for export in _of_openmp(runtime, self.openmp_imports)),
             *(export for library in self.libraries for export in _of_mpi(library, self.mpi_imports)),
@@ -67,7 +67,7 @@ class Exports(NamedTuple):
 
 
 def _imports(image: ProcessImage, names_in: _NamesIn, runtime: Set[Loaded]) -> frozenset[str]:
-    """Those of all files but the runtime's own."""
+    """The names that the process's files import, without those of the runtime's own files."""
     if not runtime:
         return frozenset()
     own = set(filter(_is_only_a_runtime, runtime))
@@ -128,7 +128,7 @@ def _has_any(binary: Binary, names: tuple[str, ...]) -> bool:
 
 
 def _functions(binary: Binary, prefixes: tuple[str, ...]) -> Iterator[Symbol]:
-    """Without the parts that a compiler has split off, whose names have a dot."""
+    """The file's functions with these prefixes. A name with a dot is a part that a compiler split off."""
     with suppress(*DAMAGE):
         for table in binary.own_tables:
             for prefix in prefixes:
@@ -145,7 +145,10 @@ def _openmp_functions(binary: Binary) -> list[tuple[Symbol, Role]]:
 
 @per_binary
 def _mpi_functions(binary: Binary) -> list[tuple[Symbol, str]]:
-    """Those of C, in which Fortran's bindings and other tools' wrappers all end."""
+    """MPI's functions for C, each with its operation.
+
+    Those are the ones in which Fortran's bindings and other tools' wrappers all end.
+    """
     symbols = _functions(binary, ("PMPI_", "PMPIX_", "MPI_", "MPIX_"))
     return [(symbol, mpi_operation(symbol.name)) for symbol in symbols if _C_BINDING.fullmatch(symbol.name)]
 

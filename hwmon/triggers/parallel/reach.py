@@ -96,7 +96,7 @@ def _definitions(image: ProcessImage, names: Set[str]) -> Iterable[int]:
 
 
 def _calls_from(loaded: Loaded, address: int, exits: frozenset[int] | None) -> _Calls:
-    """Those of a function or, with `exits`, of an inlined copy."""
+    """The calls of a function or, with `exits`, of an inlined copy."""
     binary = loaded.binary
     start = loaded.in_file(address)
     piece = planning.piece_at(binary, start)

@@ -199,7 +199,10 @@ class PatchBackend(Backend[PatchedThread]):
         return self._parallel
 
     def _wait_at_entry(self, stopped: Tracee, entry: int) -> None:
-        """Only as a last resort, since a jump there takes a search of the whole program."""
+        """Wait for the libraries at the program's entry.
+
+        It is the last resort, since a jump there takes a search of the whole program.
+        """
         if missing := self._patcher.update(stopped, (), hooks.waiting_at([entry]), set()).hooks:
             raise DeclinedError(f"hwmon cannot wait for its libraries: {missing[entry]}")
 
@@ -246,7 +249,10 @@ class PatchBackend(Backend[PatchedThread]):
             context.mark_partial(f"{cause} {effect} {remedy}", names, code="not-patchable")
 
     def _watch_entries(self, stopped: Tracee, functions: Mapping[int, Export]) -> None:
-        """These cannot be followed to their end. A probe at the entry tells which regions that affects."""
+        """These functions cannot be followed to their end.
+
+        A probe at the entry tells which regions that affects.
+        """
         if not functions:
             return
         probes = {address: hooks.unfollowed(address, export) for address, export in functions.items()}

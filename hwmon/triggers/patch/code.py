@@ -53,7 +53,10 @@ class Patch(NamedTuple):
         return max(begun)[1]
 
     def window_to_finish(self, stub_address: int, is_restored: bool) -> Window:
-        """For a thread's detour. A restored instruction can run in its own place, unless it has begun."""
+        """The window that a thread at this address needs a detour for.
+
+        A restored instruction can run in its own place, unless it has begun.
+        """
         starts = ((self.stubs.before[window.start + self.bias], window) for window in self.plan.windows)
         window = max(each for each in starts if each[0] <= stub_address)[1]
         has_begun = stub_address > self.stubs.after[window.start + self.bias]
@@ -118,7 +121,7 @@ class PatchedCode:
         self.patches: dict[LoadedPiece, Patch] = {}
         self._by_moved_code = _ByPage()
         self._by_stubs = _ByPage()
-        """Also the patches that have been replaced."""
+        """This one also has the patches that have been replaced."""
         self.areas: dict[int, int] = {}
         """Where each area starts, and where its free part does."""
         self._full_areas: frozenset[int] = frozenset()
@@ -139,7 +142,7 @@ class PatchedCode:
         return duplicate
 
     def add(self, where: LoadedPiece, patch: Patch) -> None:
-        """It takes the place of any that the piece has."""
+        """The patch takes the place of any that the piece has."""
         self._take_out(where)
         self.patches[where] = patch
         self.holes |= patch.stubs.holes
@@ -147,7 +150,7 @@ class PatchedCode:
         self._by_stubs.add(patch, patch.stub_pages)
 
     def forget(self, where: LoadedPiece) -> None:
-        """For a piece that is no longer mapped."""
+        """Drop the patch of a piece that is no longer mapped."""
         if patch := self._take_out(where):
             self._by_stubs.remove(patch, patch.stub_pages)
 
@@ -160,7 +163,7 @@ class PatchedCode:
         return patch
 
     def adopt_old_areas(self, memory: Editor, tracee: Tracee) -> None:
-        """Those that an earlier hwmon has left, where they can have their full size again."""
+        """Take over the areas that an earlier hwmon has left, where they can have their full size again."""
         for area, free in areas.find(memory, procfs.mappings(tracee.tid)):
             if len(area) < areas.SIZE and memory.map_at(tracee, range(area.stop, area.start + areas.SIZE)):
                 memory.adopt_area(range(area.start, area.start + areas.SIZE))
@@ -171,7 +174,10 @@ class PatchedCode:
     def map_and_lay_out(
         self, memory: Editor, tracee: Tracee, plans: dict[LoadedPiece, PiecePlan], work: SlowWork
     ) -> dict[LoadedPiece, Patch]:
-        """Another thread may take the place of a new area first."""
+        """Assemble the patches, and map the areas that they need.
+
+        Another thread may take an area's place first, so this tries several times.
+        """
         for _ in range(_TRIES):
             trial = copy.copy(self)
             trial.areas = dict(self.areas)
@@ -258,7 +264,7 @@ class PatchedCode:
         return any(0 <= address - area < areas.SIZE for area in self.areas)
 
     def patch_of(self, address: int) -> Patch | None:
-        """The one that has moved the instruction at an address."""
+        """The patch that has moved the instruction at an address."""
         patches = self._by_moved_code.near(address)
         return next((each for each in patches if address in each.stubs.before), None)
 
@@ -293,7 +299,7 @@ def move_threads(stopped: Iterable[Tracee], moves: Mapping[int, int]) -> None:
 
 
 def write_stubs(memory: Editor, patches: Iterable[Patch]) -> None:
-    """Neighbours go in one write."""
+    """Write the patches' stubs into their areas. Neighbours go in one write."""
     runs: list[tuple[int, bytearray]] = []
     for patch in sorted(patches, key=lambda patch: patch.at):
         if not runs or patch.at - runs[-1][0] - len(runs[-1][1]) >= _ALIGNMENT:
@@ -318,5 +324,5 @@ def as_edits(mappings: Collection[procfs.Mapping], jumps: Iterable[WrittenJump])
 
 
 def undo(memory: Editor, jumps: Iterable[WrittenJump]) -> None:
-    """Those that are there, in the reverse of the order given."""
+    """Put the original code back under those jumps that are there, in the reverse of the order given."""
     memory.replace_each((jump.address, jump.written, jump.original) for jump in reversed(list(jumps)))

@@ -102,7 +102,7 @@ def with_sandboxes(space: AddressSpace, stopped: Iterable[Tracee]) -> Objection 
 
 
 def with_gates(stopped: Iterable[Tracee]) -> Objection | None:
-    """For threads that have had no gate of ours."""
+    """Why one of these threads, which have had no gate of ours, cannot get one."""
     for thread in stopped:
         if reason := MachineGates.objection(thread):
             return Objection(reason)
@@ -144,7 +144,10 @@ def with_given_limits(tid: int, for_threads: int) -> Objection | None:
 def with_system_call(
     space: AddressSpace, patcher: Patcher, tracee: Tracee, number: int, arguments: Sequence[int]
 ) -> str | None:
-    """For a call that questions.h has let through."""
+    """Why the jumps must go before this system call, if they must.
+
+    questions.h asks about a few calls only.
+    """
     if number in (arch.SYS_mprotect, arch.SYS_pkey_mprotect):
         return _with_writable_code(space.image, patcher.version.code, *arguments[:2])
     mapped = patcher.size

@@ -31,7 +31,7 @@ from hwmon.triggers.rules import Rule, Start
 
 _NO_LIMIT = (1 << 64) - 1
 _MOST_SITES_WITH_SHORTCUTS = 1000
-"""Of one region. For more, working them out would take longer than they are likely to save."""
+"""A region with more sites gets none: working them out would take longer than they are likely to save."""
 # At one instruction: what ends there, then what begins there, then where the instruction goes.
 _LEAVING, _HOOKED, _CALLED, _INSIDE, _COPIED, _GOING = range(6)
 
@@ -94,7 +94,7 @@ class _RuleFacts:
         return flags
 
     def points_in(self, loaded: Loaded) -> list[int]:
-        """In order, at that file's addresses."""
+        """All of the rule's points, in order, as addresses of that file."""
         if loaded not in self._points:
             self._points[loaded] = sorted(map(loaded.in_file, self.rule.code_points))
         return self._points[loaded]
@@ -178,7 +178,7 @@ class Coverage:
                 self._place(addition, where, entry, (_HOOKED,), probe)
 
     def cover_target(self, image: ProcessImage, target: int) -> None:
-        """Code that a tail call leads to or, with BODY_TARGET, that an OpenMP runtime is given to run."""
+        """Cover the code that a tail call leads to or, with BODY_TARGET, an OpenMP body."""
         address = target & ~C.BODY_TARGET
         self.targets.put(target, is_watched=False)
         with self._adding(image) as addition:

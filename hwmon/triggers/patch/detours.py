@@ -23,7 +23,10 @@ FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
 _ALL_BUT_FAULTS = (1 << 64) - 1 - sum(map(signal_bit, (*FAULTS, signal.SIGTRAP, signal.SIGSYS)))
 """The kernel resets the handler of a fault that is blocked."""
 _MOST_WINDOWS = 64
-"""In a row. Only a loop that lies wholly in stubs takes more than a few."""
+"""How many detours a thread may take in a row.
+
+Only a loop that lies wholly in stubs takes more than a few.
+"""
 
 
 class _Taken(NamedTuple):
@@ -40,7 +43,7 @@ class _Taken(NamedTuple):
 
 
 class Detours:
-    """Those of one address space. Each method takes a stopped thread, and may raise DeclinedError."""
+    """The detours of one address space. Each method takes a stopped thread, and may raise DeclinedError."""
 
     def __init__(self, memory: Editor, patcher: Patcher) -> None:
         self._memory = memory
@@ -69,14 +72,20 @@ class Detours:
         )
 
     def begin(self, thread: Tracee, signal_number: int = 0) -> None:
-        """After `step_out` has failed. Resume the thread with `resume_to_skipped_call`."""
+        """Send the thread on a detour, after `step_out` has failed.
+
+        Resume it with `resume_to_skipped_call`.
+        """
         mask = thread.signal_mask()
         if thread not in self._taken:
             self._enter(thread, thread.registers(), mask, 0)
         thread.set_signal_mask(mask | _ALL_BUT_FAULTS | (signal_bit(signal_number) if signal_number else 0))
 
     def end(self, thread: Tracee) -> None:
-        """At a stop for a system call. The thread may have to take the next window's detour too."""
+        """End the detour, if the thread has stopped at its system call.
+
+        It may have to take the next window's detour too.
+        """
         taken = self._taken[thread]
         registers = thread.registers()
         if registers[arch.PC] not in taken.detour.exits:

@@ -46,7 +46,7 @@ class ParkedCode:
 
 
 def signal_frames(space: AddressSpace, stopped: Collection[Tracee]) -> set[SignalFrame]:
-    """Some may be left over from handlers that have returned.
+    """The signal frames in the process's memory. Some may be left over from handlers that have returned.
 
     The heap is searched too, unless that would hold up a large program that shows no sign of fibers.
     """
@@ -71,7 +71,10 @@ def signal_frames(space: AddressSpace, stopped: Collection[Tracee]) -> set[Signa
 
 
 def _written_memory(tid: int, mappings: list[procfs.Mapping]) -> Iterator[range]:
-    """Reading any other page would take its fault away from the program."""
+    """The private pages that the program has used.
+
+    Reading any other would take its fault away from the program.
+    """
     for mapping in mappings:
         is_private_data = mapping.permissions.startswith("rw") and mapping.permissions.endswith("p")
         if is_private_data and mapping.end - mapping.start < _LARGEST_MAPPING:

@@ -86,7 +86,7 @@ def cover(
 def plan_ahead(
     image: ProcessImage, pid: int, rules: Collection[Rule], hooks: Mapping[int, Probe], counters: CounterPlan
 ) -> Coverage:
-    """While a program still runs freely, so that little is left to do when it is stopped."""
+    """Plan the jumps while a program still runs freely, so that little is left to do when it is stopped."""
     coverage = Coverage(events.counts_steps(counters.groups))
     cover(coverage, image, rules, hooks)
     with contextlib.suppress(DeclinedError):
@@ -119,7 +119,7 @@ class Patcher:
 
     @property
     def size(self) -> int:
-        """Of all that we have mapped."""
+        """The bytes of all that we have mapped into the process."""
         return sum(map(len, (self.version.block, *self.version.code.spans, *self._thread_areas)))
 
     @property
@@ -133,7 +133,7 @@ class Patcher:
         self._may_find_old_areas = True
 
     def start(self, tracee: Tracee) -> Runtime:
-        """A forked child has the code, and nothing else."""
+        """Start the runtime, unless it runs already. A forked child has its code, and nothing else."""
         if not self.runtime:
             if not self.version.block:
                 (clock,) = self._space.image.addresses_of([arch.CLOCK_IN_VDSO])
@@ -163,7 +163,10 @@ class Patcher:
         return self._change(tracee, extend)
 
     def watch_loader_list(self, hook: int, loader_list: int) -> None:
-        """That hook then waits for us only when the list has changed."""
+        """Tell the runtime where the loader lists its objects.
+
+        Its hook then waits only when that list has changed.
+        """
         assert self.runtime
         self.runtime.write(place_in_private("loader_hook"), struct.pack("QQ", hook, loader_list))
 
@@ -180,7 +183,9 @@ class Patcher:
         return self._change(tracee, extend).hooks.get(address)
 
     def withdraw(self) -> set[Tracee]:
-        """Restore the code, for good. It needs no new descriptor, and can be repeated after a failure.
+        """Restore the code, never to patch it again.
+
+        It needs no new descriptor, and can be repeated after a failure.
 
         Returns the threads that it could not stop.
         """
@@ -210,7 +215,10 @@ class Patcher:
         return False
 
     def unmap(self, tracee: Tracee) -> None:
-        """After `withdraw`, once no thread is in our code. Only the stubs themselves stay."""
+        """Unmap our memory after `withdraw`, once no thread is in our code.
+
+        Only the stubs themselves stay.
+        """
         memory = self._space.memory
         unused = [areas.give_up_rest(memory, area, free) for area, free in self.version.code.areas.items()]
         if self.version.block:

@@ -149,7 +149,10 @@ class PatchedProcess:
             self.withdraw()
 
     def withdraw(self) -> None:
-        """It can be repeated after a failure."""
+        """Restore the code, and begin to wait for the threads to come out.
+
+        It can be repeated after a failure.
+        """
         self.timer.stop()
         if not self._leave_by:
             self._leave_by = time.monotonic() + _PATIENCE
@@ -159,7 +162,7 @@ class PatchedProcess:
                 self.not_yet_out.discard(thread)
 
     def finish_withdrawal(self, borrowable: Tracee | None) -> None:
-        """If it is due."""
+        """Unmap our memory and let the program go on, if all threads are out or the time for that is up."""
         if not self.is_withdrawing or (self.not_yet_out and time.monotonic() < self._leave_by):
             return
         self.is_gone = True
@@ -173,7 +176,7 @@ class PatchedProcess:
         self.report_missing_calls()
 
     def report_missing_calls(self) -> None:
-        """Those of the present rules, if the process has been given up and has no other backend."""
+        """Mark the present regions, if the process has been given up and has no other backend."""
         if not (self._declined and self.misses_calls):
             return
         context = self.space.context
@@ -187,7 +190,10 @@ class PatchedProcess:
             context.refuse(f"The patch engine cannot watch this: {reason}. {remedy}", self.rules.entries)
 
     def report_lost_threads(self) -> None:
-        """Such a thread may work for any region, also for one in a library that comes later."""
+        """Mark every region if a thread could not be counted.
+
+        It may work for any region, also for one in a library that comes later.
+        """
         if self.why_threads_are_lost and self.served:
             message = f"Some threads' calls of {listed(sorted(self.served))} are missing"
             self.space.context.refuse(f"{message}: {self.why_threads_are_lost}", self.served)

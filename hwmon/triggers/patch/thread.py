@@ -51,7 +51,7 @@ class PatchedThread(WatchedThread):
         self._mapped: list[range] = []
         self._needs_memory = bool(counting)
         self._installs_a_filter = False
-        """With its next system call."""
+        """Its next system call installs a seccomp filter."""
         self.way_out = WayOut(
             process, tracee, lambda: self._finish_counts(Caveat.STILL_INSIDE, is_gone=False)
         )
@@ -171,7 +171,10 @@ class PatchedThread(WatchedThread):
 
     @property
     def _needs_a_pause(self) -> bool:
-        """Before it runs another instruction. That is also how it is held until the others are out."""
+        """Whether it must stop again before it runs another instruction.
+
+        That is also how it is held until the others are out.
+        """
         process = self._process
         if self._patcher.is_withdrawn:
             return self.way_out.has_left and not process.is_gone
@@ -182,7 +185,10 @@ class PatchedThread(WatchedThread):
         return self._needs_memory and bool(self._patcher.runtime) and not self._patcher.is_withdrawn
 
     def _follow_code_changes(self) -> None:
-        """It may be new, or have been asleep in the kernel while the code changed."""
+        """Move the thread out of code that a jump now covers, and see that it has a gate.
+
+        It may be new, or have been asleep in the kernel while the code changed.
+        """
         if self._patcher.is_withdrawn:
             return
         if self.version is not self._patcher.version:
@@ -197,7 +203,7 @@ class PatchedThread(WatchedThread):
             self._process.give_up(str(error))
 
     def _start_counting(self, counting: Counting) -> None:
-        """Borrows the thread."""
+        """Give the thread its memory and open its gate. This borrows the thread."""
         process = self._process
         tid = self.tracee.tid
         try:

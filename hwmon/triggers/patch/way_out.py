@@ -92,7 +92,7 @@ class WayOut:
         return True
 
     def come_out(self) -> None:
-        """Once the jumps are gone. If the thread is in our code, this begins the detour that gets it out."""
+        """Get the thread out of our code once the jumps are gone, by a detour if need be."""
         if self.has_left or not self._patcher.is_restored:
             return
         if not self._detours.step_out(self._tracee):
@@ -118,7 +118,7 @@ class WayOut:
         return True
 
     def _go_to_own_instruction(self) -> None:
-        """From a place in a stub where the thread has the program's registers."""
+        """Move the thread back into the program, from a place in a stub where it has its own registers."""
         self._detours.abandon(self._tracee)
         registers = self._tracee.registers()
         if patch := self._patcher.version.code.patch_at(registers[arch.PC]):

@@ -14,7 +14,7 @@ def engine_class(name: str) -> type[Engine]:
 
 
 class Engines:
-    """Those that the run allows, for one address space."""
+    """The breakpoint engines that the run allows, for one address space."""
 
     def __init__(self, space: TrappedSpace) -> None:
         self.space = space

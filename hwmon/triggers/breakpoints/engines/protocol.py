@@ -34,7 +34,7 @@ class CountedThread:
         self.counters = counters
         self.recent_hits = recent_hits
         self.handled_hit: Place | None = None
-        """One that will come again, as after a signal."""
+        """A hit that has been taken and will come again, as after a signal."""
 
     @cached_property
     def debug_registers(self) -> arch.DebugRegisters:
@@ -65,7 +65,10 @@ class Watch:
         """The regions' state was changed from outside, with the thread stopped."""
 
     def update_recent_hits(self) -> None:
-        """For an engine that does not see each hit as it happens. The thread may be running."""
+        """Fill in the recent hits, if the engine does not see each as it happens.
+
+        The thread may be running.
+        """
 
     def drop_disarmed(self) -> None:
         """End the regions that the slowdown limit has just disarmed. The thread may be running."""

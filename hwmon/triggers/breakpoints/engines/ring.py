@@ -189,7 +189,10 @@ class _RingWatch(Watch):
         self._mark_any_gap()
 
     def update_recent_hits(self) -> None:
-        """From the breakpoints' own counts. Reading their records can take longer than the hits did."""
+        """Take them from the breakpoints' own counts.
+
+        Reading their records can take longer than the hits did.
+        """
         if self._is_open and (self._ring.waiting() or self._samples > sum(self._hits)):
             self._read_hits()
 

@@ -28,7 +28,7 @@ _EACH_TIME = perf.Attr(
 ).monotonic()
 _LONGEST_READING = 4096
 _BRIEFEST_VISIT_NS = 1000
-"""To a core of another type."""
+"""The least time that is taken for a visit to a core of another type."""
 
 
 class RingEvents:
@@ -65,7 +65,10 @@ class RingEvents:
         return list(map(sum, zip(*counts, strict=True))), running >= self._least_running(readings)
 
     def words_of(self, sample: list[int]) -> tuple[int, ...] | None:
-        """As the thread's counters would have given them. None if the sample is of no hit."""
+        """The sample's counts, as the thread's counters would have given them.
+
+        None if the sample is of no hit.
+        """
         return tuple(sample[WORDS : self.reading_end])
 
     def take_gap(self) -> bool:
@@ -177,5 +180,5 @@ class HybridRingEvents(RingEvents):
 
 
 def _with_id(attr: perf.Attr) -> perf.Attr:
-    """That comes between the time and the reading."""
+    """Add the event's id to its samples. That comes between the time and the reading."""
     return attr._replace(sample_type=attr.sample_type | perf.PERF_SAMPLE_ID)

@@ -44,7 +44,7 @@ class _TrapWatch(StoppingWatch):
                 self._release(point)
 
     def _release(self, address: int) -> None:
-        """For a stale trap. The thread may be running."""
+        """Give up a trap that this thread no longer wants. The thread may be running."""
         self._armed.discard(address)
         self._stale.discard(address)
         self._space.traps.release(address, self)

@@ -118,7 +118,7 @@ class StoppingWatch(Watch, ABC):
                 self._change((), armed)
 
     def _hit(self, point: Point) -> bool:
-        """False if it was in vain."""
+        """Take the hit that has stopped the thread. False if no region needed it."""
         thread = self._thread
         regions = self._thread.regions
         registers = thread.tracee.last_registers
@@ -141,7 +141,10 @@ class StoppingWatch(Watch, ABC):
         return self._take(hit)
 
     def _learn_return_address(self, entry: Point, returns_to: int) -> None:
-        """Before the reading, so that the call's time does not hold that of decoding its caller."""
+        """Decode the caller's loops.
+
+        That comes before the reading, so that the call's time does not hold that of decoding its caller.
+        """
         space = self._space
         regions = self._thread.regions
         if callees := [rule.name for rule, start in self._rules.by_point[entry] if start.exits is None]:

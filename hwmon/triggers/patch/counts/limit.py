@@ -24,7 +24,7 @@ def has_glob(plan: Plan) -> bool:
 
 
 def start(limit: CLimit, plan: Plan, call_ns: float, credit: int) -> None:
-    """For a thread that is about to run."""
+    """Fill in the limit of a thread that is about to run."""
     if (percent := plan.slowdown_limit(is_named=False)) != NO_LIMIT:
         limit.share = round(percent / 100 * C.WHOLE_SHARE)
         limit.call_ns = round(call_ns * _FOR_LOST_OVERLAP)

@@ -26,7 +26,10 @@ def deliver_times(
     unbroken: Distribution | None,
     times: CallTimes,
 ) -> None:
-    """Once, at the end. `unbroken` has the calls that never left the CPU."""
+    """Carry over a region's wall times and slowest calls, once, at the end.
+
+    `unbroken` has the calls that never left the CPU.
+    """
     times.is_incomplete |= bool(timings.is_incomplete)
     for part in filter(None, (memory.histogram_at(timings.histogram), unbroken)):
         times.histogram.add_counts(*part)
@@ -42,7 +45,7 @@ def deliver_times(
 
 
 def deliver_stream(memory: ThreadMemory, columns: Columns, names: Sequence[object], log: CallLog) -> bool:
-    """Returns whether there were any calls."""
+    """Write the calls and waits since the last time to the trace. Returns whether there were any."""
     if not (log.track and memory.state.is_streaming):
         return False
     words = memory.take_stream()

@@ -71,7 +71,10 @@ class Sums:
                 of_nodes[self._path(node, names)].visits += visits
 
     def deliver_moves(self, names: Names, moves: list[Move]) -> None:
-        """Only those around the thread's switches. The last one is a guess until the next stretch ends."""
+        """Add the thread's moves, of which the runtime has only those around its switches.
+
+        The last one is a guess until the next stretch ends.
+        """
         words, present = self._memory.take_stretches()
         since = moves.pop()[0] if moves else 0
         paths = [self._path(node, names) if node else () for node in (*words[::2], present)]
@@ -145,7 +148,10 @@ class Sums:
             )
 
     def deliver_distributions(self, names: Names, terms: Terms) -> None:
-        """Once, at the end: those of the calls' wall times, and of their costs."""
+        """Carry over the distributions of the calls' wall times and of their costs.
+
+        Call it once, at the end.
+        """
         for _, record in self._memory.records():
             name = names[record.region]
             # Their wall time is also their time on a CPU.
@@ -172,7 +178,7 @@ class Sums:
                     tally.histograms[event].add_counts(*part)
 
     def open_visits(self, names: Names) -> list[OpenVisit]:
-        """Outermost first."""
+        """The visits that the thread is in, outermost first."""
         visits = []
         width = self._columns.width
         left_out = self._memory.left_out()
@@ -200,7 +206,7 @@ class Sums:
         return visits[::-1]
 
     def latest_reading(self) -> Reading:
-        """That of the thread's last probe, in the kernel's terms."""
+        """The reading of the thread's last probe, in the kernel's terms."""
         latest = self._memory.state.latest[0 : self._columns.width]
         return self._reading(_signed(map(add, latest, self._memory.left_out())))
 
@@ -253,7 +259,10 @@ class Sums:
             self._tallies[name].held_ns += waiting.own_work_ns
 
     def add_open_waits(self, names: Names, now: Reading, mailbox: CMailbox) -> None:
-        """Once, at the end: what the runtime would add at its next change of phase."""
+        """Add the waiting that the runtime would add at its next change of phase.
+
+        Call it once, at the end.
+        """
         state = self._memory.state
         began = state.phase_began[C.WALL]
         began_on_cpu = state.phase_began[C.ON_CPU] + self._memory.left_out()[C.ON_CPU]
@@ -296,7 +305,7 @@ class Sums:
 
 
 def _has_some_cost(record: CRecord) -> bool:
-    """Not if the end of every call went unseen."""
+    """Whether any call's cost is in the sums. None is if the end of every call went unseen."""
     places = record.histograms[C.ON_CPU], record.zeros[C.ON_CPU], *(each.unbroken for each in record.timings)
     return bool(record.lacks_histograms) or any(places)
 

@@ -112,7 +112,7 @@ class ThreadCounts:
         return self._sums.call_edges()
 
     def take_calls(self) -> bool:
-        """For a trace. Returns whether there were any."""
+        """Write the latest calls to the trace. Returns whether there were any."""
         return single_calls.deliver_stream(self.memory, self._columns, self._names, self._tallies.calls)
 
     def drain(self) -> None:
@@ -132,7 +132,10 @@ class ThreadCounts:
             nesting.latest = self._sums.latest_reading()
 
     def drain_between_probes(self) -> None:
-        """A thread whose calls are briefer than a drain never gives the chance, so the tries are few."""
+        """Drain again until no probe has run meanwhile.
+
+        A thread whose calls are briefer than a drain never gives the chance, so the tries are few.
+        """
         state = self.memory.state
         for _ in range(_TRIES_BETWEEN_PROBES):
             if state.is_summing:  # hwmon may have taken its CPU.
@@ -170,7 +173,7 @@ class ThreadCounts:
         self._tallies.nesting = nesting
 
     def _read_kernel(self) -> Reading:
-        """With the words laid out as those of the runtime's readings."""
+        """Read the thread's counters, with the words laid out as those of the runtime's readings."""
         now = self._counters.read()
         return Reading(now.time, self._columns.to_words(self._columns.from_words(*now)))
 

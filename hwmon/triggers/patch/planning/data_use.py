@@ -59,7 +59,10 @@ Holders = frozenset[Holder]
 @declines_damage
 @remembered
 def is_read_as_data(binary: Binary, piece: Piece) -> bool:
-    """As far as can be told. To take a function's address, to store it and to call it are all fine."""
+    """Whether the program seems to read the piece's bytes.
+
+    To take a function's address, to store it and to call it are all fine.
+    """
     if is_plt(binary, piece):
         return False
     mentions = mentions_of(binary)

@@ -32,7 +32,10 @@ class Exits(NamedTuple):
 
 
 def entry_point(binary: Binary, address: int) -> int:
-    """Past the instruction that marks a branch target. After paciasp, x30 carries a signature."""
+    """Where a function's entry probe goes, which is past any instruction that marks a branch target.
+
+    After paciasp, x30 carries a signature.
+    """
     first = binary.elf.loaded(address, 4)
     is_landing = first == ENDBR64 if binary.elf.machine == EM_X86_64 else first in ARM_LANDINGS
     return address + 4 if is_landing else address
@@ -54,7 +57,7 @@ def exits_of(binary: Binary, piece: Piece) -> Exits:
 
 @per_binary
 def exits_onward(binary: Binary, first: Piece) -> dict[Piece, Exits]:
-    """Those of a piece, and then of each that its direct jumps lead to."""
+    """The exits of a piece, and then of each that its direct jumps lead to."""
     found: dict[Piece, Exits] = {}
     waiting = [first]
     for piece in waiting:

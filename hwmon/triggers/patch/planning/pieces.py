@@ -116,12 +116,12 @@ def layout_of(binary: Binary) -> Layout:
 
 
 def between(addresses: Sequence[int], start: int, end: int) -> Sequence[int]:
-    """Of a sorted list."""
+    """The addresses from `start` up to `end`, out of a sorted list."""
     return addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
 
 
 def pairs_between(pairs: list[tuple[int, int]], start: int, end: int) -> list[tuple[int, int]]:
-    """Of a sorted list, by the first of each pair."""
+    """The pairs whose first number is from `start` up to `end`, out of a sorted list."""
     return pairs[bisect_left(pairs, (start,)) : bisect_left(pairs, (end,))]
 
 

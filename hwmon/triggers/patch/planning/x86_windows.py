@@ -156,7 +156,10 @@ class _Planner:
         self._jumps: dict[int, int] = {}
 
     def cover_simply(self, index: int) -> bool:
-        """With a five-byte jump or with none that is new, and without moving a call that is not the point."""
+        """Take the instruction to a stub with a five-byte jump, or with none that is new.
+
+        No call is moved, unless it is the instruction itself.
+        """
         if index in self._moved:
             return True
         should_stay = self._steps[index].effect is Effect.CALL or not self._blocks.moved(index)
@@ -173,7 +176,7 @@ class _Planner:
         return True
 
     def cover(self, index: int, depth: int = 0) -> bool:
-        """In the cheapest way that works."""
+        """Take the instruction to a stub in the cheapest way that works."""
         if not self._blocks.moved(index):
             return self._blocks.can_stay(index) and self.cover(index - 1, depth)
         if self.cover_simply(index) or self._jump_to_hole(index, _JUMP_COST):
@@ -193,7 +196,10 @@ class _Planner:
             self._may_enter_loops = False
 
     def copy_entered_loops(self) -> None:
-        """Last of all, since nothing may rely on these instructions' being moved."""
+        """Copy the rest of each tight loop of which a part is moved.
+
+        It comes last, since nothing may rely on these instructions' being moved.
+        """
         for loop in self._loops:
             if not self._moved.isdisjoint(loop) and all(map(self._blocks.can_copy, loop)):
                 self._copies.update(index for index in loop if index not in self._moved)
@@ -275,7 +281,7 @@ class _Planner:
                 yield hole
 
     def _hole_from(self, index: int, reach: range) -> _Choice | None:
-        """In the padding that starts at an instruction, or behind a jump that is or could be there."""
+        """Find a hole in the padding at an instruction, or behind a jump that is or could be there."""
         start = self._bounds[index]
         if self._blocks.is_dead(index):
             address = self._first_free(start, reach)

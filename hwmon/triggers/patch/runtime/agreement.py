@@ -30,7 +30,7 @@ class Agreement:
         self._began = self._floor[C.WALL]
 
     def follow(self, latest_time: int) -> None:
-        """Now and then while the thread runs. `latest_time` is that of its latest reading."""
+        """Call it now and then while the thread runs. `latest_time` is that of its latest reading."""
         since = latest_time - self._newest[C.WALL]
         if since > _CLOCK_SLACK_NS:
             self._floor = self._newest
@@ -39,7 +39,10 @@ class Agreement:
             self._newest = self._read_kernel()
 
     def holds(self, latest: Sequence[int], left_out: Sequence[int]) -> bool:
-        """With the thread stopped or gone. `left_out` is the runtime's own work, which the kernel counts."""
+        """Whether the latest reading can be true.
+
+        The thread is stopped or gone. `left_out` is the runtime's own work, which the kernel counts.
+        """
         if not latest[C.WALL]:
             return True
         kernel = self._read_kernel()

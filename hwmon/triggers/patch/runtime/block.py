@@ -72,7 +72,7 @@ def _checked(result: int) -> int:
 
 
 class Runtime:
-    """In a block that `install` has made in this process, or in the one that it was forked from."""
+    """A started runtime. `install` has made its block, in this process or in one that it was forked from."""
 
     def __init__(
         self, editor: Editor, block: range, tracee: Tracee, stop_threads: Callable[[], object]
@@ -98,7 +98,7 @@ class Runtime:
         return self._mailbox.at(0, CMailbox)
 
     def give_slots(self, thread: Tracee, memory: ThreadMemory) -> None:
-        """If the block has any for the thread's gate."""
+        """Tell the thread where its slots are, if the block has any for its gate."""
         gate = self.gates.address_of(thread)
         column = gate - self.block.start - C.GATES_AT
         if len(self.block) == C.BLOCK_SIZE_WITH_SLOTS and column < C.GATES_WITH_SLOTS * size_of(CGate):
@@ -138,7 +138,7 @@ class Runtime:
 
 
 def unmap(editor: Editor, tracee: Tracee, areas: list[range], block: range) -> None:
-    """Memory of ours that no thread is in, or can come back to.
+    """Unmap memory of ours that no thread is in, or can come back to.
 
     The block goes last, since a later hwmon finds the rest through it if this one is killed.
     """

@@ -50,7 +50,7 @@ class Gates(ABC):
 
     @abstractmethod
     def open_own(self, memory: ProbeMemory) -> None:
-        """For a runtime in hwmon's own process."""
+        """Open a gate for the calling thread, for a runtime in hwmon's own process."""
 
     @staticmethod
     def objection(thread: Tracee) -> str | None:
@@ -155,7 +155,10 @@ class GatesByPointer(Gates):
         self._pointers[number] = pointer
 
     def _number_for(self, pointer: int) -> int:
-        """As `probe_entry` searches. One slot always stays empty, to end that search."""
+        """Find the pointer's gate, or a free one, in the order in which `probe_entry` searches.
+
+        One slot always stays empty, to end that search.
+        """
         number = ((pointer ^ pointer >> 13) >> 12) % C.MOST_THREADS
         unowned = []
         while number in self._pointers:

@@ -34,7 +34,7 @@ def place_in_private(field: str) -> int:
 
 
 def slot_offset(region: int) -> int:
-    """From a thread's first slot."""
+    """How far a region's slot is from the thread's first one."""
     row, column = divmod(C.FIRST_SLOT + region, C.SLOTS_IN_A_ROW)
     return row * C.SLOT_ROW_SIZE + column * size_of(CSlot)
 
@@ -44,7 +44,7 @@ def pack(structure: type[CStructure], **fields: object) -> bytes:
 
 
 def view(address: int, structure: type[Structure]) -> Structure:
-    """Of hwmon's own memory."""
+    """The structure at an address of hwmon's own memory, without a copy."""
     return cast(Structure, _ffi.cast(_pointer_to(structure.c_name), address)[0])
 
 

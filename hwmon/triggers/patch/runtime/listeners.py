@@ -32,7 +32,10 @@ def objection(tid: int) -> Objection | None:
 
 
 class Listeners:
-    """Those for one address space. `stop_threads` keeps the program from seeing a descriptor of ours."""
+    """The sockets for one address space.
+
+    `stop_threads` keeps the program from seeing a descriptor of ours.
+    """
 
     def __init__(self, editor: Editor, block: int, stop_threads: Callable[[], object]) -> None:
         self._editor = editor

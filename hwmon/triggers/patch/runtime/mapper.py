@@ -52,7 +52,7 @@ class Mapper(Protocol):
 
 
 class OwnMapper:
-    """For a runtime in hwmon's own process."""
+    """Maps memory directly, for a runtime in hwmon's own process."""
 
     def map(self, request: MapRequest) -> range:
         address = libc.syscall(
@@ -87,7 +87,7 @@ class _MapperThread:
         return True
 
     def wait_for_end(self) -> None:
-        """Until it is gone altogether: some calls, such as unshare, fail beside a second thread."""
+        """Wait until it is gone altogether: some calls, such as unshare, fail beside a second thread."""
         began = time.monotonic()
         with contextlib.suppress(OSError):
             if not self.tid() and self._editor.word(self._id_at):

@@ -105,7 +105,7 @@ class TargetTable:
             self._unwritten = self._unwritten | {slot} if len(self._unwritten) < _MOST_SINGLE_WRITES else None
 
     def write_new(self, write: Write) -> None:
-        """With every thread stopped."""
+        """Write the slots that have changed. Every thread must be stopped."""
         if self._unwritten is None:
             table = memoryview(bytearray(_WORD.size * C.TARGET_SLOTS)).cast("Q")
             for slot, value in self._slots.items():
@@ -117,7 +117,10 @@ class TargetTable:
 
 
 def record_jumps(write: Write, recorded: int, jumps: Iterable[WrittenJump]) -> int:
-    """Before they are written, for a later hwmon that finds them. Returns how many there are now."""
+    """Record jumps before they are written, for a later hwmon that finds them.
+
+    Returns how many there are now.
+    """
     entries = [_JUMP.pack(j.address, j.resumes_at, len(j.original), j.original, j.written) for j in jumps]
     if recorded + len(entries) > C.MOST_JUMPS:
         raise DeclinedError(f"hwmon has room for {C.MOST_JUMPS:,} jumps")

@@ -187,7 +187,7 @@ class ThreadMemory:
         return behind
 
     def hits(self) -> int:
-        """The runtime's, with the shortcuts that it has yet to hear of."""
+        """The runtime's count of hits, with the shortcuts that it has yet to hear of."""
         state = self.state
         if not (totals := self._in_slots(0, CShortcutTotals)):
             return state.hits
@@ -205,16 +205,19 @@ class ThreadMemory:
         return memory.at(first_slot + offset, structure)
 
     def read_kernel(self) -> list[int]:
-        """In the runtime's columns."""
+        """Read the thread's counters through the kernel, into the runtime's columns."""
         words = [word for group in self._groups for word in group.read()]
         return self._columns.from_words(time.monotonic_ns(), words)
 
     def follow_kernel(self) -> None:
-        """While the thread runs, for `agrees_with_kernel`."""
+        """Call it now and then while the thread runs. It takes the counts that `agrees_with_kernel` needs."""
         self._agreement.follow(self.state.latest[C.WALL])
 
     def agrees_with_kernel(self) -> bool:
-        """With the thread stopped. No ring has missed an event, and the latest reading can be true."""
+        """Whether no ring has missed an event, and the latest reading can be true.
+
+        The thread must be stopped.
+        """
         kernel = self.read_kernel()
         rings = all(self._ring_count(at) - self._offsets[at] == kernel[at] for at in self._rings)
         return rings and self._agreement.holds(list(self.state.latest), self.left_out())
@@ -223,11 +226,14 @@ class ThreadMemory:
         return self._chain(self.state.last_record, CRecord, "previous")
 
     def open_records(self) -> Iterator[tuple[int, CRecord]]:
-        """Innermost first."""
+        """The offset and record of each region that the thread is in, innermost first."""
         return itertools.islice(self._chain(self.state.top, CRecord, "below"), C.MOST_REGIONS)
 
     def nodes(self) -> list[tuple[int, int, list[int]]]:
-        """The offset and region of each, and then its numbers, as in the structure. Parents come first."""
+        """The offset and region of each node, and then its numbers, as in the structure.
+
+        Parents come first.
+        """
         nodes = []
         offset = self.state.last_node
         unpack = struct.Struct(f"{_NODE_START}{self._columns.width}q").unpack_from
@@ -244,7 +250,7 @@ class ThreadMemory:
         return self._memory.at(offset, CNode)
 
     def take_stretches(self) -> tuple[list[int], int]:
-        """The node and the end of each in turn, and the node that the thread has been in since the last.
+        """The node and the end of each new stretch in turn, and the node that the thread has been in since.
 
         If some have been overwritten, the first one here has no node.
         """
@@ -262,7 +268,7 @@ class ThreadMemory:
         return words, present
 
     def take_visits(self) -> Iterator[tuple[int, int, int, int]]:
-        """The region, node, start and end of each."""
+        """The region, node, start and end of each visit that has been listed since the last time."""
         state = self.state
         read = state.visits_read
         written = state.visits_written
@@ -276,14 +282,17 @@ class ThreadMemory:
         return list(filter(None, (self.histogram_at(record.histograms[column]), zeros)))
 
     def slow_calls(self, timings: CTimings) -> list[tuple[int, ...]]:
-        """The words of each place, which are 0 while it is free."""
+        """The words of each `struct slow_call` that the timings have room for.
+
+        They are 0 while it is free.
+        """
         if not timings.slowest:
             return []
         data = self._memory.bytes_at(timings.slowest, C.SLOWEST_KEPT * _SLOW_CALL.size)
         return list(_SLOW_CALL.iter_unpack(data))
 
     def inner_regions(self, timings: CTimings, place: int, count: int) -> Iterator[tuple[int, int, int]]:
-        """The region, calls and wall time of each, for the slow call at that place."""
+        """The number, calls and wall time of each region inside the slow call at that place."""
         offset = timings.inner_regions + place * C.INNER_KEPT * _INNER_REGION.size
         return _INNER_REGION.iter_unpack(self._memory.bytes_at(offset, count * _INNER_REGION.size))
 

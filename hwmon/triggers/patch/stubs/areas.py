@@ -28,7 +28,7 @@ def write_header(memory: Editor, area: int, entry: int, free: int, size: int = S
 
 
 def find(memory: Editor, mappings: Sequence[procfs.Mapping]) -> Iterator[tuple[range, int]]:
-    """Those that an earlier hwmon has left, each with the start of its free part."""
+    """The areas that an earlier hwmon has left, each with the start of its free part."""
     for mapping in mappings:
         if mapping.path or mapping.permissions != "r-xp" or mapping.end - mapping.start > _LARGEST_MAPPING:
             continue
@@ -39,7 +39,7 @@ def find(memory: Editor, mappings: Sequence[procfs.Mapping]) -> Iterator[tuple[r
 
 
 def disarm(memory: Editor, area: int, free: int) -> None:
-    """With every thread stopped. Its stubs then need neither the runtime nor a gate."""
+    """Rewrite an area's stubs to need neither the runtime nor a gate. Every thread must be stopped."""
     code = memory.read(area, free - area)
     if (disarmed := machine.disarm(code)) != code:
         memory.write_own(area, disarmed)

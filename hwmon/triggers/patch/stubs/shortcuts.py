@@ -57,7 +57,7 @@ def _with_byte(operation: int, offset: int, value: int) -> bytes:
 FIRST_CHECK = _compare_sp(offset_of(CGate, "stack_high"))
 FAILED_CHECK = b"\x48\x39\xe4\x66\x0f\x1f\x44\x00\x00"  # cmp %rsp, %rsp; nopw
 NOT_TAKEN = Steps(branches=1, others=1)
-"""For a thread without slots."""
+"""The steps that a shortcut adds in a thread without slots."""
 
 
 class _ShortcutWriter:
@@ -111,7 +111,7 @@ class _ShortcutWriter:
 
 
 def further_comparisons(shortcut: Shortcut | None) -> int:
-    """After the first, on the way to the probe of a region that is still timed."""
+    """How many comparisons follow the first, on the way to the probe of a region that is still timed."""
     if not shortcut:
         return 0
     return 1 if shortcut.is_simple else 2

@@ -70,7 +70,7 @@ _FIND_GATE_CLOSED = _CLEAR_CARRY + SHORT_JUMP + bytes([len(_CLOSE_GATE) - 3]) + 
 _CALL_RUNTIME = _store(_RSP, "sp") + _load(_RSP, "stack") + _on_gate(b"\xff", 2, "entry")
 _COME_BACK = _load(_RSP, "sp") + _set("is_open", 0, 1)
 _ONE_PROBE_SIZE = 2 * len(_CLOSE_GATE) + 22 + len(_CALL_RUNTIME) + 7 + len(_COME_BACK)
-"""Of `call_probes` for one number and no target."""
+"""The bytes that `call_probes` writes for one number and no target."""
 
 
 @functools.cache
@@ -92,7 +92,7 @@ class _Writer(Relocator):
         self.shortcuts = with_shortcuts or {}
         self.stubs = Stubs(b"", [], {}, {}, {}, {})
         self.piece = _NO_PIECE
-        """That of the window which is being written."""
+        """The piece of the window which is being written."""
         # Where each branch ends in the code, the piece that it is from, and the file address that it is to.
         self.branches: list[tuple[int, int, int]] = []
 
@@ -235,7 +235,10 @@ OWN_STEPS_OF_EMPTY_FUNCTION = Steps(others=1)
 
 
 def empty_function(slot: int) -> bytes:
-    """To stand right after `slot`. It has probe 1 at its entry, and probe 0 at its return."""
+    """A function for trial runs, to stand right after `slot`.
+
+    It has probe 1 at its entry, and probe 0 at its return.
+    """
     steps = Moved(0, b"\x90"), Moved(1, b"\xc3", Effect.RETURN)
     return assemble([Window(0, 2, b"", steps, 0, None)], {0: [1], 1: [0]}, (), slot, slot + 8, slot).code
 
