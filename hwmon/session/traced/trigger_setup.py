@@ -1,4 +1,4 @@
-"""Put traced tasks under the triggers, and gather the regions that those yield."""
+"""The tracer's one way to the triggers: it puts tasks under them, and asks for their regions."""
 
 import contextlib
 import functools
@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from hwmon.counting.active_time import ActiveTime
 from hwmon.counting.call_tree import RegionPath
-from hwmon.counting.calls.summary import add_single_calls
 from hwmon.counting.run_context import RunContext
 from hwmon.counting.shared import RowGroup, SharedCounters
 from hwmon.counting.thread_table import ThreadTable
@@ -15,10 +14,11 @@ from hwmon.errors import CannotMeasureError
 from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Tracee
-from hwmon.result import SET_UP_CUT_SHORT, Region, Result, Status
+from hwmon.result import Region, Result
 from hwmon.session import engine_probe
 from hwmon.session.collect import Collector
 from hwmon.session.traced.pool_watch import PoolWatch
+from hwmon.session.traced.region_list import collect_regions
 from hwmon.session.traced.tasks import Process, Task
 from hwmon.session.waiting.explain import WallTimeExplainer
 from hwmon.session.waiting.watch import WaitWatch
@@ -46,10 +46,6 @@ CLONE_VM = 0x100
 _VISITS_KEPT = 20_000
 _MORE_FOR_A_REGION = 50
 """Settling reads the sums of every region, which takes as long as dozens of visits."""
-_CUT_SHORT = (
-    "A signal came while hwmon was setting up, so it gave that up and let the program go on. Calls from then "
-    "on are missing. Run again, or name fewer functions."
-)
 
 
 class TriggerSetup:
@@ -206,37 +202,9 @@ class TriggerSetup:
             active.settle(now, open_since[place], pause_full_rings)
 
     def regions(self, collector: Collector, final: bool) -> list[Region]:
-        """The regions of a result, in the order of their options.
-
-        A glob that has matched nothing, or was never set up, stands for itself.
-        """
-        if is_cut_short := self._files.work.is_cut_short:
-            self.context.mark_partial(_CUT_SHORT, self.context.found, code=SET_UP_CUT_SHORT)
-        without_calls = {name for name, found in self.context.found.items() if not found.has_calls}
-        collector.leave_out_calls(without_calls)
-        by_request = defaultdict[int, list[str]](list)
-        for name, found in self.context.found.items():
-            by_request[found.request].append(name)
-        regions = []
-        for request in self.finder.requests:
-            own = by_request[request.position]
-            if is_cut_short and not any(self.context.found[name].engine for name in own):
-                regions.append(collector.region(request.name, Status.NOT_COUNTED))
-                continue
-            for name in own:
-                found = self.context.found[name]
-                if found.is_alias and not found.sites:
-                    continue
-                region = collector.region(name, found.best_status)
-                regions.append(region._replace(engine=found.engine, sites=tuple(found.sites)))
-            if not own and not self.finder.names[request.position]:
-                regions.append(collector.region(request.name))
-        regions = [
-            region
-            if region.name in without_calls
-            else add_single_calls(self._run, self._table, region, final)
-            for region in regions
-        ]
+        """The regions of a result. The final one also gets the notes on those that never ran."""
+        is_cut_short = self._files.work.is_cut_short
+        regions = collect_regions(self.context, self.finder, self._table, collector, is_cut_short, final)
         if not final:
             return regions
         if self._pools:
