@@ -25,7 +25,7 @@ ALWAYS_INLINE void join_outer_calls(struct thread *thread, struct record *inner,
     inner->last_start_inside = inner->opened[WALL];
 }
 
-/* Those that took longest, in no order. Returns their number. */
+/* Keeps the regions that took longest inside a slow call, in no order. Returns their number. */
 static uint32_t keep_inner_regions(struct thread *thread, struct record *outer, struct timings *timings) {
     struct record *inner = record_at(thread, details_of(outer)->last_inner);
     if (!inner || outer->depth >= DEEPEST_OUTER) return 0;
@@ -50,7 +50,7 @@ static uint32_t keep_inner_regions(struct thread *thread, struct record *outer, 
     return count;
 }
 
-/* It takes the place of the quickest of those that are kept. */
+/* The call takes the place of the quickest of those that are kept. */
 RARE void keep_slow_call(struct thread *thread, struct record *record, struct timings *timings,
                          const uint64_t *now) {
     if (!timings->slowest &&
@@ -80,7 +80,7 @@ static __attribute__((noinline)) void stream(struct thread *thread, uint64_t kin
     uint32_t size = (STREAMED_COST + thread->width) * sizeof(uint64_t);
     uint32_t offset = thread->stream + written % STREAM_SLOTS * size;
     if (written < STREAM_SLOTS && (offset - 1) / SMALLEST_PAGE != (offset + size - 1) / SMALLEST_PAGE)
-        touch(thread, offset, offset + size);
+        prefault(thread, offset, offset + size);
     uint64_t *call = AT(thread, uint64_t, offset);
     call[STREAMED_KIND] = kind;
     call[STREAMED_START] = from[WALL];
@@ -88,7 +88,7 @@ static __attribute__((noinline)) void stream(struct thread *thread, uint64_t kin
     __atomic_store_n(&thread->calls_written, written + 1, __ATOMIC_RELEASE);
 }
 
-/* From the start of the thread's present phase. */
+/* Adds a wait to the trace, from the start of the thread's present phase. */
 ALWAYS_INLINE void stream_wait(struct thread *thread, enum wait_kind kind, uint64_t end) {
     if (UNLIKELY(thread->is_streaming) && end > thread->phase_began[WALL])
         stream(thread, (uint64_t)(MOST_REGIONS + kind) << 2, thread->phase_began, &end, 1);

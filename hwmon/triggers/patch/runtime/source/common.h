@@ -53,7 +53,8 @@ _Static_assert(offsetof(struct gate, sp) == GATE_SP && offsetof(struct gate, sta
                    offsetof(struct gate, kept_registers) == GATE_KEPT,
                "the assembler must find a gate's fields");
 
-/* Not once hwmon is leaving. It may skip each reading of the ticks then, and each such stop is a switch. */
+/* Whether a reading that a switch has spoilt may be repeated. Once hwmon is leaving it may stop the thread
+   to skip each reading of the ticks, and each such stop is a switch, so the loop would never end. */
 ALWAYS_INLINE bool may_try_again(void) { return FRESH(private->on); }
 
 /* Takes a page's write fault, and changes nothing. The compiler must not know that it adds 0. */

@@ -70,7 +70,7 @@ ALWAYS_INLINE void charge_shortcuts(struct thread *thread) {
     thread->shortcut_hits = hits;
 }
 
-/* At the end of one. The second figure is from may_end_a_call. */
+/* At the end of a probe, this tells the shortcuts which returns need one, by the rule of may_end_a_call. */
 ALWAYS_INLINE void update_gate(struct thread *thread) {
     struct gate *gate = (struct gate *)thread->gate;
     const struct record *top = record_at(thread, thread->top);
@@ -100,7 +100,7 @@ ALWAYS_INLINE bool continues_in_slot(struct thread *thread, struct record *recor
     return false;
 }
 
-/* By its time on a CPU, since a wait for one grows with the probes too. */
+/* A thread earns credit by its time on a CPU, since a wait for one grows with the probes too. */
 static void update_credit(struct thread *thread, uint64_t now) {
     struct limit *limit = &thread->limit;
     int64_t added = (int64_t)(thread->hits - limit->hits) * (int64_t)limit->call_ns / (2 * FULL_HIT);
@@ -119,8 +119,8 @@ static void update_credit(struct thread *thread, uint64_t now) {
     }
 }
 
-/* After each JUDGED_EVERY calls of a region, or entries inside its calls. One that has workers or waits
- * stays. */
+/* Decides whether a region is to be only counted from now on. It runs after each JUDGED_EVERY calls of the
+   region, or entries inside its calls. A region that has workers or waits is always timed. */
 RARE void judge(struct thread *thread, struct record *record) {
     struct limit *limit = &thread->limit;
     if (!record->has_limit) return;

@@ -44,8 +44,9 @@ static void add_wait(struct thread *thread, const uint64_t *now, bool is_for_a_l
     }
 }
 
-/* Call it before any change of phase. Polls come by the million, and would crowd the calls out of a trace. */
-static void end_stretch(struct thread *thread, const uint64_t *now) {
+/* Adds up the time since the last change of phase. Polls are left out of a trace, since they come by the
+   million and would crowd the calls out. */
+static void before_phase_change(struct thread *thread, const uint64_t *now) {
     const struct phase *phase = top_phase(thread);
     thread->has_just_polled = phase && phase->kind == PHASE_POLL;
     if (thread->closing_count) settle_closing_barrier(thread, now[WALL], !phase);
@@ -67,7 +68,7 @@ static struct phase *begin_phase(struct thread *thread, const struct hit *hit, e
         mark_visits(thread, WAITS_UNWATCHED);
         return NULL;
     }
-    end_stretch(thread, hit->reading);
+    before_phase_change(thread, hit->reading);
     struct phase *phase = &thread->phases[thread->phase_count++];
     phase->sp = thread->phase_sp = hit->sp;
     phase->kind = kind;
@@ -107,7 +108,7 @@ static void reach_closing_barrier(struct thread *thread, struct work *team, uint
 /* The frames from `sp` down are gone. Call it before the visits are closed. */
 RARE void end_phases(struct thread *thread, uint64_t sp, const uint64_t *now) {
     for (struct phase *phase; (phase = top_phase(thread)) && sp - phase->sp < LARGEST_FRAME;) {
-        end_stretch(thread, now);
+        before_phase_change(thread, now);
         thread->phase_count--;
         struct phase *below = top_phase(thread);
         thread->phase_sp = below ? below->sp : UINT64_MAX;
@@ -128,7 +129,7 @@ static void mark_calls(struct thread *thread, enum caveat caveat) {
     }
 }
 
-/* Innermost first. */
+/* Lists the regions that the thread is in for whoever runs the work, innermost first. */
 static void write_down_regions(struct thread *thread, struct work *work) {
     uint32_t count = 0;
     FOR_EACH_VISIT(thread, record) {
@@ -207,7 +208,7 @@ static void open_team(struct thread *thread, const struct hit *hit) {
 static void close_team(struct thread *thread, const struct hit *hit) {
     const struct phase *body = top_phase(thread);
     if (!body || body->sp != NO_FRAME) return;
-    end_stretch(thread, hit->reading);
+    before_phase_change(thread, hit->reading);
     thread->phase_count--;
     top_phase(thread)->sp = thread->phase_sp = hit->sp;
 }
@@ -251,7 +252,8 @@ ALWAYS_INLINE bool runs(const struct work *team, uint64_t body) {
     return __atomic_load_n(&team->body, __ATOMIC_ACQUIRE) == body;
 }
 
-/* Returns its number. A body that takes no argument has no key, and then any team that runs it will do. */
+/* Returns the number of the team that runs the body.
+   A body that takes no argument has no key, and then any team that runs it will do. */
 static uint32_t find_team(struct thread *thread, uint64_t body, const uint64_t *keys) {
     uint32_t found = NO_TEAM, count = FRESH(mailbox->team_count) % (MOST_TEAMS + 1);
     for (int needs_key = true; needs_key >= 0 && found == NO_TEAM; needs_key--) {
@@ -333,10 +335,13 @@ static bool wait_matters(struct thread *thread, const struct probe *probe) {
 }
 
 /* False if no reading is needed. Code that is handed out from inside a region gets its probes now. */
-static bool describe_parallel_hit(struct thread *thread, const struct probe *probe, const struct saved *saved,
-                                  struct hit *hit) {
+static bool prepare_parallel_hit(struct thread *thread, const struct probe *probe, const struct saved *saved,
+                                 struct hit *hit) {
     const uint64_t *argument = saved->arguments;
-    if (probe->kind == PROBE_UNLOCK) thread->has_tried_a_lock = thread->has_just_polled = false;
+    if (probe->kind == PROBE_UNLOCK) {
+        thread->has_just_polled = false;
+        thread->has_tried_a_lock = false;
+    }
     if (probe->kind == PROBE_UNFOLLOWED) pass_unfollowed(thread, probe);
     if (probe->kind == PROBE_UNLOCK || probe->kind == PROBE_UNFOLLOWED) return false;
     if (probe->kind == PROBE_WAIT && !(probe->flags & HANDS_OUT_WORK)) return wait_matters(thread, probe);

@@ -23,7 +23,7 @@ RARE uint64_t ask(struct thread *thread, enum question question, uint64_t subjec
     return thread->question ? 0 : thread->subject;
 }
 
-ALWAYS_INLINE void know_stack(struct thread *thread) {
+ALWAYS_INLINE void ask_for_stack_bounds(struct thread *thread) {
     if (UNLIKELY(!thread->stack_high)) ask(thread, ASK_STACK, 0);
 }
 

@@ -64,7 +64,7 @@ ALWAYS_INLINE void take_hit(struct thread *thread, struct hit *hit) {
 RARE void take_history(struct thread *thread) {
     const struct earlier_calls *earlier = AT(thread, struct earlier_calls, thread->earlier_calls);
     struct hit *open_calls = AT(thread, struct hit, thread->open_calls);
-    touch(thread, thread->earlier_calls, thread->used);
+    prefault(thread, thread->earlier_calls, thread->used);
     for (uint32_t i = 0; i < thread->earlier_count; i++) {
         struct record *record = record_of(thread, earlier[i].region);
         if (record) record->seen = earlier[i].calls;
@@ -91,7 +91,7 @@ ALWAYS_INLINE bool entry_matters(struct thread *thread, const struct record *rec
         return record->seen < probe->end_call || probe->flags & (LEADS_WORKERS | FOLLOWS_LEADER);
     if (record->kind != PROBE_CALL || probe->kind != PROBE_CALL) return false;
     if (sp >= record->sp) return true;
-    know_stack(thread);
+    ask_for_stack_bounds(thread);
     return !is_own_stack(thread, sp) || !is_own_stack(thread, record->sp);
 }
 
@@ -103,8 +103,8 @@ ALWAYS_INLINE void pass_entry(struct thread *thread, struct record *record) {
 }
 
 /* True if the jump is a tail call into code whose returns cannot have probes. */
-ALWAYS_INLINE bool leaves_sight(struct thread *thread, const struct probe *probe, uint64_t sp,
-                                uint64_t target) {
+ALWAYS_INLINE bool is_unwatched_tail_call(struct thread *thread, const struct probe *probe, uint64_t sp,
+                                          uint64_t target) {
     if (target - probe->function < probe->function_size) return false;
     if (!may_end_a_call(thread, sp)) return false;
     uint64_t known = find_target(target);
@@ -121,13 +121,13 @@ static uint64_t longjmp_sp(const struct saved *saved) {
 }
 
 /* False if no visit is concerned. */
-RARE bool describe_library_call(struct thread *thread, const struct probe *probe, const struct saved *saved,
-                                struct hit *hit) {
+RARE bool prepare_library_hit(struct thread *thread, const struct probe *probe, const struct saved *saved,
+                              struct hit *hit) {
     if (probe->kind == PROBE_HOOK) at_hook(thread, probe->function);
     if (probe->kind == PROBE_SYSTEM_CALL) before_system_call(thread, probe->system_call, saved->arguments);
     if (probe->kind == PROBE_HOOK || probe->kind == PROBE_SYSTEM_CALL) return false;
     if (!thread->top && !thread->phase_count && !thread->has_slots) return false;
-    if (probe->kind == PROBE_STACK_SWITCH) know_stack(thread);
+    if (probe->kind == PROBE_STACK_SWITCH) ask_for_stack_bounds(thread);
     if (probe->kind == PROBE_STACK_SWITCH || probe->kind == PROBE_THREAD_END) return true;
     if (probe->kind == PROBE_LONGJMP)
         hit->unwinds_to = longjmp_sp(saved);
@@ -147,7 +147,7 @@ static __attribute__((noinline)) void on_any_probe(struct thread *thread, uint32
     hit.returns_to = 0;
     if (probe->kind == PROBE_RETURN) {
         if (!may_end_a_call(thread, sp)) return;
-        if (UNLIKELY(thread->top && sp > record_at(thread, thread->top)->sp)) know_stack(thread);
+        if (UNLIKELY(thread->top && sp > record_at(thread, thread->top)->sp)) ask_for_stack_bounds(thread);
         hit.returns_to = return_address(saved);
     } else if (probe->kind <= PROBE_SPAN) {
         struct record *record = find_record(thread, probe->region);
@@ -158,10 +158,10 @@ static __attribute__((noinline)) void on_any_probe(struct thread *thread, uint32
     } else if (probe->kind == PROBE_LEAVE) {
         if (!visit_left_at(thread, probe)) return;
     } else if (probe->kind == PROBE_JUMP) {
-        if (!leaves_sight(thread, probe, sp, jump_target(saved))) return;
+        if (!is_unwatched_tail_call(thread, probe, sp, jump_target(saved))) return;
     } else if (probe->kind <= PROBE_TASK) {
-        if (!describe_parallel_hit(thread, probe, saved, &hit)) return;
-    } else if (!describe_library_call(thread, probe, saved, &hit)) {
+        if (!prepare_parallel_hit(thread, probe, saved, &hit)) return;
+    } else if (!prepare_library_hit(thread, probe, saved, &hit)) {
         return;
     }
     take_hit(thread, &hit);
@@ -174,7 +174,7 @@ static __attribute__((noinline)) void take_probe(struct thread *thread, uint32_t
     if (!is_taken) on_any_probe(thread, number, saved);
 }
 
-/* Returns their number. */
+/* Runs the probes whose numbers follow the stub's call, and returns how many there were. */
 ALWAYS_INLINE uint32_t take_probes(struct thread *thread, const struct saved *saved) {
     look_for_stack_fault(thread, saved);
     if (UNLIKELY(thread->has_history)) take_history(thread);
@@ -191,8 +191,8 @@ ALWAYS_INLINE uint32_t take_probes(struct thread *thread, const struct saved *sa
     return probes;
 }
 
-static __attribute__((noinline)) void take_probes_uncounted(struct thread *thread,
-                                                            const struct saved *saved) {
+static __attribute__((noinline)) void take_probes_without_own_steps(struct thread *thread,
+                                                                    const struct saved *saved) {
     read_step_counters(thread);
     uint32_t number = 0;
     read_probe_number((const uint8_t *)saved->stub, &number);
@@ -206,7 +206,7 @@ __attribute__((used)) bool on_stub(const struct saved *saved) {
     struct thread *thread = saved->thread;
     if (UNLIKELY(!is_hwmon_alive())) return false;
     if (thread->counts_steps)
-        take_probes_uncounted(thread, saved);
+        take_probes_without_own_steps(thread, saved);
     else
         take_probes(thread, saved);
     return true;

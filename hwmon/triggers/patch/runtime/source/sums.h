@@ -4,7 +4,7 @@
 #define LONG_VISIT_NS 100000
 
 /* The page faults of fresh memory are ours, not the program's. */
-RARE void touch(struct thread *thread, uint32_t from, uint32_t to) {
+RARE void prefault(struct thread *thread, uint32_t from, uint32_t to) {
     struct own_work work;
     if (!to || (from - 1) / SMALLEST_PAGE == (to - 1) / SMALLEST_PAGE) return;
     begin_own_work(thread, &work);
@@ -18,7 +18,7 @@ RARE uint32_t allocate(struct thread *thread, uint32_t size, bool is_optional) {
     uint32_t offset = thread->used;
     if (offset + size > thread->size - (is_optional ? thread->size / 4 : 0)) return 0;
     thread->used += size;
-    touch(thread, offset, offset + size);
+    prefault(thread, offset, offset + size);
     return offset;
 }
 
