@@ -12,6 +12,8 @@ T = TypeVar("T")
 Place = tuple[str, int]
 """An object's path, and an address as nm prints it."""
 
+IN_STACKS_AS = "in-stacks-as"
+"""A line that hwmon adds to a function whose call callgrind missed. Stacks name the caller instead."""
 _CLANG_BODY = ".omp_"
 """clang numbers its OpenMP bodies anew in each source file, so their names do not tell them apart."""
 _THREAD_ROOTS = ("clone", "__clone", "clone3", "__clone3")
@@ -74,6 +76,8 @@ class CallGraph:
         self.call_sites: dict[GraphNode, int] = {}
         """An address in each caller."""
         self._callers: defaultdict[tuple[GraphNode, str], set[GraphNode]] = defaultdict(set)
+        self.restored: defaultdict[GraphNode, set[str]] = defaultdict(set)
+        """The functions that had calls which callgrind missed, each with the names of those callers."""
         self._namesakes: defaultdict[GraphNode, list[int]] = defaultdict(list)
         records = [record for dump in dumps for record in self._read(dump, watched)]
         for address, callee in sorted({(record.arc.address, record.arc.callee) for record in records}):
@@ -114,7 +118,8 @@ class CallGraph:
         self.call_sites.setdefault(caller, record.call_site)
         if callee.name not in _THREAD_ROOTS:
             self.callees[caller].add(callee)
-        self._callers[callee, caller.name].add(caller)
+        for name in (caller.name, *self.restored.get(caller, ())):
+            self._callers[callee, name].add(caller)
 
     def _read(self, dump: Dump, watched: Container[Place]) -> Iterator[_CallRecord]:
         path = ""
@@ -135,6 +140,8 @@ class CallGraph:
             elif key == "fn":
                 caller_context = value
                 caller = GraphNode(path, value.partition("'")[0])
+            elif key == IN_STACKS_AS:
+                self.restored[caller].add(value)
             elif key == "cob":
                 callee_path = value
             elif key == "cfn":

@@ -25,6 +25,10 @@ class Omission(Enum):
         "was entered without a call that callgrind saw, as a signal handler is, and those times are left "
         "out. Measure a function that it calls."
     )
+    THROUGH_LIBFFI = (
+        "may have been called through libffi, as by ctypes, and callgrind mixed its cost with other code's, "
+        "so those calls are left out. Measure a function that it calls."
+    )
     NESTING = (
         "stands for several functions or OpenMP bodies, and some calls may have been inside others, so those "
         "are left out. Give the name of one function, with its signature, or keep the program's symbols."
@@ -101,8 +105,9 @@ class _Nesting:
     def __init__(self, graph: CallGraph, members: Set[GraphNode], inside: Set[GraphNode]) -> None:
         self._graph = graph
         self._members = members
+        self._inside = inside
         self._outside: Set[GraphNode] = frozenset()
-        if len(members) > 1:
+        if len(members) > 1 or not members.isdisjoint(graph.restored):
             self._outside = reachable(graph.callees, graph.callees.keys() - inside, members)
         self._under_others: dict[GraphNode, set[GraphNode]] = {}
 
@@ -121,6 +126,9 @@ class _Nesting:
         if arc.callee not in self._under_others:
             others = self._members - {arc.callee}
             self._under_others[arc.callee] = reachable(self._graph.callees, others, {arc.callee})
-        if not frames[-1] & self._under_others[arc.callee]:
+        under_a_member: Set[GraphNode] = self._under_others[arc.callee]
+        if (callers := self._graph.restored.get(arc.callee)) and arc.caller.name not in callers:
+            under_a_member = self._inside  # After a call that it has missed, callgrind marks no recursion.
+        if not frames[-1] & under_a_member:
             return True
         return None if frames[-1] & self._outside else False

@@ -10,6 +10,7 @@ from hwmon.phrases import listed
 from hwmon.plan import Plan
 from hwmon.result import NEVER_FIRED, Note, Site, Status
 from hwmon.session.simulated.call_graph import CallGraph
+from hwmon.session.simulated.ffi_calls import includes_end_of_libffi, restore_ffi_calls
 from hwmon.session.simulated.programs import ThreadDumps
 from hwmon.session.simulated.region_cost import Omission, cost_of, entries_of
 from hwmon.session.simulated.workers import OpenMpWork
@@ -25,6 +26,10 @@ from hwmon.symbols.sites import CodeSite, Match
 
 _SYSTEM_DIRECTORIES = ("/usr/", "/bin/", "/sbin/")
 _NOTES_OF_REAL_RUNS = ("inlined", "go-function", "openmp-in-callee")
+_INCLUDES_LIBFFI = (
+    "was called through libffi, as by ctypes, and a tail call ended that. callgrind adds a few dozen of "
+    "libffi's instructions to each such call. For exact counts, build with -fno-optimize-sibling-calls."
+)
 
 
 class SimulatedRegion:
@@ -74,10 +79,17 @@ class RegionFinder:
         watched = {(site.object, site.address) for found in sites.values() for site in found}
         if not watched:
             return
-        graphs = [CallGraph(share.dumps, watched) for share in shares]
-        openmp = OpenMpWork(graphs, {loaded.binary.path: loaded.binary for loaded in objects})
+        binaries = {loaded.binary.path: loaded.binary for loaded in objects}
+        entries = {name: entries_of(found) for name, found in sites.items()}
+        graphs = []
+        for thread, dumps in shares:
+            dumps, unclear = restore_ffi_calls(dumps, set().union(*entries.values()), binaries)
+            graphs.append(CallGraph(dumps, watched))
+            for name in (name for name in entries if entries[name] & unclear):
+                thread.omissions.setdefault(name, set()).add(Omission.THROUGH_LIBFFI)
+        openmp = OpenMpWork(graphs, binaries)
         for name, found in sites.items():
-            started = openmp.of_region(entries_of(found))
+            started = openmp.of_region(entries[name])
             if started.has_unknown:
                 self._regions[name].is_partial = True
                 self._log.note(
@@ -94,6 +106,8 @@ class RegionFinder:
                     thread.costs.setdefault(name, Counter()).update(costs)
                 if omissions:
                     thread.omissions.setdefault(name, set()).update(omissions)
+                if calls and includes_end_of_libffi(graph, entries[name], binaries):
+                    self._log.note("includes-libffi", f"{name} {_INCLUDES_LIBFFI}", name)
                 self._name_implementations(name, found, graph)
 
     def never_fired(self, fired: set[str], is_complete: bool) -> Iterator[Note]:
