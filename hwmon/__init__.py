@@ -10,9 +10,10 @@ from hwmon.errors import HwmonError
 
 TYPE_CHECKING = False  # Loading typing here could hit a memory limit before the command can explain that.
 if TYPE_CHECKING:
-    from hwmon.api import attach, run, watch
+    from hwmon.api.measuring import attach, run, watch
+    from hwmon.api.results import Result, load
     from hwmon.counters import Counters
-    from hwmon.result import Count, Node, Region, Result, Status, Thread
+    from hwmon.result import Count, Node, Region, Status, Thread
 
 __all__ = [
     "Count",
@@ -25,13 +26,15 @@ __all__ = [
     "Thread",
     "__version__",
     "attach",
+    "load",
     "run",
     "watch",
 ]
 
 # Loaded on first use, so that `hwmon --help` and a program that only wants Counters start quickly.
-_HOMES = {"run": "hwmon.api", "attach": "hwmon.api", "watch": "hwmon.api", "Counters": "hwmon.counters"}
-_HOMES |= dict.fromkeys(("Count", "Node", "Region", "Result", "Status", "Thread"), "hwmon.result")
+_HOMES = {"Counters": "hwmon.counters", "Result": "hwmon.api.results", "load": "hwmon.api.results"}
+_HOMES |= dict.fromkeys(("run", "attach", "watch"), "hwmon.api.measuring")
+_HOMES |= dict.fromkeys(("Count", "Node", "Region", "Status", "Thread"), "hwmon.result")
 
 if not TYPE_CHECKING:
 

@@ -10,6 +10,8 @@ NO_LIMIT = float("inf")
 DEFAULT_SLOWDOWN_LIMIT = 10.0
 FREE_NS = 50_000_000
 """What hwmon may add to a thread before the slowdown limit applies."""
+FIRST_LOOK_SECONDS = 3.0
+"""How long a profile looks at a running process, unless it is told when to end."""
 _MAX_SLOWDOWN_LIMIT = 1_000_000
 
 

@@ -305,6 +305,7 @@ class Region(NamedTuple):
     this is more than half. `most_overhead_ns` is the most that hwmon may account for.
     `handed_off_ns` estimates the CPU time of each thread that worked for the region without entering it.
     `throttled` says that the slowdown limit cut its measuring short.
+    It `is_named` unless a glob has matched it, or --top has chosen it.
     """
 
     name: str | None
@@ -323,6 +324,7 @@ class Region(NamedTuple):
     handed_off_ns: tuple[int, ...] = ()
     throttled: bool = False
     most_overhead_ns: int | None = None
+    is_named: bool = True
 
 
 class Busiest(NamedTuple):
@@ -542,6 +544,18 @@ class Simulator(NamedTuple):
     caches: Mapping[str, Cache]
 
 
+class BudgetCheck(NamedTuple):
+    """One budget in one region. `outcome` is passed, failed or unknown. Times are in ns."""
+
+    region: str | None
+    figure: str
+    budget: float
+    value: float | None
+    status: Status
+    outcome: str
+    message: str
+
+
 class Result(NamedTuple):
     """`exit` is None while the target still runs; `interrupted` is the signal that ended hwmon early.
 
@@ -575,6 +589,7 @@ class Result(NamedTuple):
     setup_ns: int | None = None
     whole_counts: Mapping[str, int] = {}
     locks: tuple[Lock, ...] = ()
+    budgets: tuple[BudgetCheck, ...] = ()
 
 
 def _reduced(row: tuple[object, ...]) -> tuple[Callable[..., Any], tuple[object, ...]]:

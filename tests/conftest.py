@@ -203,6 +203,7 @@ def copy_library(library):
         "setuptools*",
         "selenium*",
         "*.pth",
+        *("IPython*", "PIL*", "fontTools*", "jedi*", "matplotlib*", "pandas*", "pillow*"),
         "perfetto*",
         "viztracer*",
     )

@@ -50,7 +50,8 @@ def test_no_folder_is_a_heap():
 def test_few_imports_are_late():
     late = {
         node
-        for tree in TREES.values()
+        for module, tree in TREES.items()
+        if module != "hwmon.pytest_plugin"  # It must load nothing in a project that does not use it.
         for function in ast.walk(tree)
         if isinstance(function, ast.FunctionDef)
         for node in ast.walk(function)
@@ -63,7 +64,8 @@ def test_no_two_classes_share_a_name():
     names = Counter(
         node.name for tree in TREES.values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef)
     )
-    assert [name for name, times in names.items() if times > 1] == []
+    # The public Result is a subclass of the plain one, since its methods need the layers above that.
+    assert {name: times for name, times in names.items() if times > 1} == {"Result": 2}
 
 
 def test_nothing_uses_rich():

@@ -20,6 +20,11 @@ def wall_ns(result: Result, region: Region) -> int | None:
     return result.elapsed_ns if region.name is None else span_ns(region)
 
 
+def is_wall_estimated(result: Result, region: Region) -> bool:
+    """So it is where the calls of several threads were too many to tell how they overlapped."""
+    return any(note.code == "active-time-estimated" and note.region == region.name for note in result.notes)
+
+
 def figures(result: Result, region: Region) -> dict[str, Count]:
     """Those that are known, each with the status of what it was worked out from."""
     total, status = region.total, region.calls_status or Status.COUNTED
@@ -37,6 +42,8 @@ def figures(result: Result, region: Region) -> dict[str, Count]:
             times |= {"wall-median": each.median, "wall-p99": each.p99, "wall-p999": each.p999}
         of_times = time_status(region, total)
         found |= {name: Count(value, of_times) for name, value in times.items() if value is not None}
+        if WALL in found and is_wall_estimated(result, region):
+            found[WALL] = found[WALL].at_best(Status.APPROXIMATE)
     for name, value in total.metrics.items():
         statuses = [total.counts[event].status for event in _inputs(name, region)] or [
             time_status(region, total)

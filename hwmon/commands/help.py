@@ -14,16 +14,18 @@ EXAMPLES = {
     "hwmon -f solve -e page-faults ./prog": "count only while solve() runs",
 }
 SYNTAX = (
-    "Options end at the command. A long option may be cut to a unique prefix, "
-    "and an optional value needs its =, as in --follow-exec=PATTERN."
+    "Options end at the command, and an optional value needs its =, as in --follow-exec=PATTERN. "
+    "A long option may be cut to a unique prefix. "
+    "In scripts, spell it in full, since a later option may share the prefix."
 )
 STATUSES = {
     "the command's": "Measured. 128 + N if signal N killed it, or cut hwmon's set-up or runs short.",
     "0": "Attached and measured, or nothing to run.",
     "2": "Bad usage: an unknown option, event or value.",
-    "123": "A --fail-above limit was passed.",
-    "125": "Cannot measure or write the report, a trigger never fired, or a limit cannot be checked. "
-    "In an MPI job, only --report fails for a trigger, if it fired in no rank. Also a failed --self-test.",
+    "123": "A figure is above its --budget, or above its --fail-above limit.",
+    "125": "Cannot measure or write the report, a trigger never fired, or a budget or limit cannot be "
+    "checked. In an MPI job, only --report fails for a trigger, if it fired in no rank. "
+    "Also a failed --self-test.",
     "126, 127": "The command cannot be run, or is not found.",
 }
 

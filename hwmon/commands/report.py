@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 
 from hwmon.analysis.baseline import Comparison, check_limits_apply, compare
+from hwmon.analysis.budgets import refuse_unmeasured, with_checks
 from hwmon.analysis.metrics import add_metrics, add_own_metrics
 from hwmon.commands.signals import exit_if_signalled
 from hwmon.commands.sweep import run_sweep
@@ -17,7 +18,7 @@ from hwmon.report.destination import STDERR, STDOUT, Destination, open_destinati
 from hwmon.report.reporter import Reporter, raise_failures, write_stacks
 from hwmon.result import FIRED_IN_NO_RANK, NEVER_FIRED, NO_HOT_FUNCTION, SET_UP_CUT_SHORT, Note, Result
 from hwmon.session.guardian.front import Front
-from hwmon.session.measure import measure
+from hwmon.session.measure import measure, refuse_unmeasured_budgets
 
 LIMIT_PASSED = 123
 
@@ -41,6 +42,8 @@ def report(request: Request) -> int:
     if not request.action:
         for label in request.sweep.labels if request.sweep else [plan.label]:
             _baseline_for(label, baselines)
+        if request.budgets:
+            refuse_unmeasured_budgets(plan, request.budgets)
     destination = destination_of(request)
     stacks = open_destination(request.stacks_file, request.append) if request.stacks_file else None
     reporter = Reporter(request.style, destination, functools.partial(add_metrics, request=plan.events))
@@ -55,12 +58,12 @@ def report(request: Request) -> int:
             reporter.snapshot(result)
         renamed = [file.note for file in (destination, stacks, trace) if file and file.note]
         result = result._replace(notes=(*result.notes, *renamed))
-        results = [*earlier, result]
+        results = [with_checks(each, request.budgets) for each in (*earlier, result)]
         comparisons = [_comparison(each, baselines, request) for each in results]
         if earlier:
             reporter.report_several(results, comparisons)
         else:
-            reporter.report(result, comparisons[0])
+            reporter.report(results[0], comparisons[0])
         if stacks:
             write_stacks(stacks, result)
         if spool:
@@ -95,6 +98,11 @@ def _load_results(request: Request) -> list[Result]:
     if plan.label and len(results) > 1:
         labels = listed(result.label or "" for result in results)
         raise UsageError(f"--label names one result, and these files hold several: {labels}.")
+    for result in results:
+        events = [event.name for event in result.events]
+        metrics = [name for region in result.regions for name in region.total.metrics]
+        has_functions = any(region.name for region in result.regions)
+        refuse_unmeasured(request.budgets, events, metrics, has_functions, bool(result.simulator))
     return [result._replace(label=plan.label or result.label) for result in results]
 
 
@@ -154,6 +162,7 @@ def destination_of(request: Request) -> Destination:
 def _own_status(result: Result, comparison: Comparison | None, saved: bool) -> int:
     codes = {note.code for note in result.notes}
     outcomes = {check.outcome for check in comparison.checks} if comparison else set()
+    outcomes.update(check.outcome for check in result.budgets)
     if saved:
         incomplete = FIRED_IN_NO_RANK in codes or "unknown" in outcomes
     elif not codes.isdisjoint((NEVER_FIRED, NO_HOT_FUNCTION, SET_UP_CUT_SHORT)):

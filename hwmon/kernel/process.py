@@ -1,15 +1,18 @@
 """Calls about processes that Python's os module lacks."""
 
+import contextlib
 import fcntl
+import functools
 import os
 import signal
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from hwmon.kernel import procfs
 from hwmon.kernel.libc import MACHINE, checked, ffi, last_error, lib, syscall, view
 
 PR_SET_PDEATHSIG, PR_SET_NAME, MFD_CLOEXEC = 1, 15, 1
+PR_SET_PTRACER = 0x59616D61
 SYS_pidfd_open, SYS_memfd_create = 434, 319 if MACHINE == "x86_64" else 279
 _ARG_START, _ARG_END = 45, 46  # In /proc/PID/stat, counted from the state.
 _PIDFD_GET_INFO = 0xC040FF0B
@@ -65,6 +68,17 @@ def set_name(name: str) -> None:
         size = end - start
         # If the last byte is not NUL, the kernel shows no more than the first string (get_mm_cmdline).
         view(start, size)[:] = (name.encode()[: size - 1] + b"\0").ljust(size, b" ")
+
+
+@contextlib.contextmanager
+def traceable_by_descendants() -> Iterator[None]:
+    """At Yama's ptrace_scope 1, the default of Ubuntu, a child may not trace its parent unless invited."""
+    invite = functools.partial(lib.prctl, PR_SET_PTRACER)
+    invite(ffi.cast("void *", os.getpid()), 0, 0, 0)  # Without Yama it fails, and is not needed.
+    try:
+        yield
+    finally:
+        invite(ffi.NULL, 0, 0, 0)
 
 
 def end_with(parent: int) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from hwmon.errors import UsageError
 from hwmon.options import values
+from hwmon.options.budgets import parse_budgets
 from hwmon.options.cache_model import parse_caches
 from hwmon.plan import parse_slowdown_limit
 from hwmon.report.formats import FORMATS
@@ -181,7 +182,7 @@ GROUPS: dict[str, Sequence[Option]] = {
     "Output": [
         Option(
             "-o --outfile FILE",
-            "Write the report here; `-` is stdout. `.json`, `.csv` and `.html` choose the format. "
+            "Write the report here; `-` is stdout. `.json`, `.csv`, `.html` and `.md` choose the format. "
             "`%p`, `%h` and `%r` become the pid, host and MPI rank. "
             "Without one, ranks after the first add `.RANK` before the extension.",
             values.path,
@@ -256,6 +257,13 @@ GROUPS: dict[str, Sequence[Option]] = {
             "Exit with 123 if this grew by more than so much over the baseline: an event, `wall`, `calls`, "
             "`invocations`, or a metric such as `task-clock/call`. Repeatable.",
             values.limits,
+            multiple=True,
+        ),
+        Option(
+            "--budget WHAT=VALUE",
+            "Exit with 123 if this is above so much in any region, as in `page-faults=1000`, `wall=2s`, "
+            "`wall-p99=5ms` or `instructions/call=40k`. It needs no baseline. Repeatable.",
+            parse_budgets,
             multiple=True,
         ),
         Option("--ignore-noise", "Let a change that is within noise pass its limit."),

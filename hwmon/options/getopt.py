@@ -17,14 +17,6 @@ _BY_SPELLING = {spelling: option for option in OPTIONS.values() for spelling in 
 _WITHOUT_COMMAND = {"--report", "--show-events", "--long-show-events"}
 # The last value wins, except for these: whoever gives two means both, and would silently get one.
 _ONLY_ONCE = ("LOCATION", "PATTERN", "NAME=A,B,C")
-# Prefixes that were unique in a release keep their meaning.
-_RELEASED_PREFIXES = {
-    **dict.fromkeys(("--smpl-p", "--smpl-pe", "--smpl-per", "--smpl-per-"), "--smpl-per-function"),
-    "--ch": "--check-events-only",
-    "--i": "--info",
-    "--sw": "--switch-timeout",
-    "--se": "--session-timeout",
-}
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[Texts, tuple[str, ...]]:
@@ -67,7 +59,6 @@ def _split(argument: str) -> Iterator[tuple[Option, str | None]]:
 
 
 def _find(spelling: str) -> Option:
-    spelling = _RELEASED_PREFIXES.get(spelling, spelling)
     if spelling in _BY_SPELLING:
         return _BY_SPELLING[spelling]
     matches = {option.long: option for full, option in _BY_SPELLING.items() if full.startswith(spelling)}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from hwmon.analysis.budgets import Budget
 from hwmon.errors import UsageError
 from hwmon.options import rules
 from hwmon.options.declarations import OPTIONS
@@ -15,6 +16,7 @@ from hwmon.report.style import Style
 # Saying these changes nothing, so they go with anything.
 _DEFAULTS = {"--repeat": 1, "--engine": "auto", "--trigger-scope": "thread"}
 _TRACE_LIMIT_MB = 256
+_FORMATS_OF_RESULTS = {"csv": "CSV", "html": "HTML", "markdown": "Markdown"}
 
 
 class Request(NamedTuple):
@@ -30,6 +32,7 @@ class Request(NamedTuple):
     baseline: str | None = None
     limits: tuple[tuple[str, float], ...] = ()
     ignore_noise: bool = False
+    budgets: tuple[Budget, ...] = ()
     sweep: Sweep | None = None
     trace_file: str | None = None
     trace_limit: int = 0
@@ -63,6 +66,7 @@ def parse(arguments: Sequence[str]) -> Request:
         baseline=given.get("--baseline"),
         limits=tuple(limit for limits in given.get("--fail-above", ()) for limit in limits),
         ignore_noise="--ignore-noise" in given,
+        budgets=tuple(dict.fromkeys(budget for budgets in given.get("--budget", ()) for budget in budgets)),
         sweep=given.get("--sweep"),
         trace_file=given.get("--trace"),
         trace_limit=given.get("--trace-limit", _TRACE_LIMIT_MB) * 1_000_000,
@@ -105,8 +109,10 @@ def _subjects(action: str | None, given: Given, rest: tuple[str, ...]) -> tuple[
 def _style(action: str | None, given: Given) -> Style:
     _, dot, suffix = given.get("--outfile", "").lower().rpartition(".")
     format = given.get("--format") or SUFFIXES.get(suffix if dot else "", "table")
-    if format in ("csv", "html") and action not in (None, "--report"):
-        raise UsageError(f"{action} has no {format.upper()} form. Use --format json.")
+    if format in _FORMATS_OF_RESULTS and action not in (None, "--report"):
+        raise UsageError(f"{action} has no {_FORMATS_OF_RESULTS[format]} form. Use --format json.")
+    if format == "markdown" and "--print-interval" in given:
+        raise UsageError("--print-interval cannot go with Markdown, which is a summary. Use --format csv.")
     for name in ("--append", "--print-interval"):
         if format == "html" and name in given:
             raise UsageError(

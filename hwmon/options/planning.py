@@ -12,7 +12,6 @@ from hwmon.plan import EventRequest, Follow, GateSettings, Plan, Sampling, Span,
 from hwmon.result import Cache
 
 Given = Mapping[str, Any]
-_FIRST_LOOK_SECONDS = 3.0
 
 
 def make_plan(given: Given, command: tuple[str, ...]) -> Plan:
@@ -34,7 +33,7 @@ def make_plan(given: Given, command: tuple[str, ...]) -> Plan:
         # A profile has each thread's times, and without rows of counts nothing needs to stop the target.
         aggregate="--aggregate-results" in given or ("--profile" in given and "--events" not in given),
         split_exec="--exec-split-results" in given,
-        timeout=given.get("--session-timeout", _FIRST_LOOK_SECONDS if needs_an_end else None),
+        timeout=given.get("--session-timeout", plan.FIRST_LOOK_SECONDS if needs_an_end else None),
         interval=given.get("--print-interval"),
         repeat=given.get("--repeat", 1),
         pin=given["--cpu-list"] if "--pin-command" in given else (),

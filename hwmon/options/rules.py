@@ -20,6 +20,7 @@ _ABOUT_A_PROCESS = (*_TRIGGERS, *FOLLOWING, "--no-follow", "--exec-split-results
 _WRITING = ("--outfile", "--append", "--format", "--verbose", "--debug")
 _LISTING = (*_WRITING, "--user-level", "--kernel-level", "--event-tables", "--system-wide", "--cpu-list")
 _DRAWING = (*_WRITING, *NUMBER_FORMATS, "--aggregate-results", "--with-header", "--show-time")
+_CHECKING = ("--baseline", "--fail-above", "--ignore-noise", "--budget")
 # Any other option is refused with --simulate, so that a new one is not ignored there.
 _SIMULATING = (
     *(option.long for option in GROUPS["Comparing"]),
@@ -39,7 +40,7 @@ ACTIONS: dict[str, Collection[str]] = {
     "--long-show-events": (*_LISTING, "--simulate"),
     "--event-info": _LISTING,
     "--print-syms": (*_WRITING, "--symbol-file"),
-    "--report": (*_DRAWING, "--trace", "--baseline", "--fail-above", "--ignore-noise", "--metric", "--label"),
+    "--report": (*_DRAWING, *_CHECKING, "--trace", "--metric", "--label"),
     "--check-events-only": OPTIONS,
 }
 

@@ -9,6 +9,9 @@ MAX_CPUS = 8192  # the kernel's largest NR_CPUS
 MAX_SECONDS = 1e9
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_PER_CALL = r"/\s*(?i:call|invocation)\s*"
+FIGURE = rf"(?:[^=,/]|(?!{_PER_CALL}=)/[^/]*/)+(?:{_PER_CALL})?"
+"""The left side of a limit or a budget. An event such as cpu/event=0x3c,umask=1/ holds = and , too."""
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
@@ -118,15 +121,16 @@ def names(text: str) -> tuple[str, ...]:
     return found
 
 
+def figure_name(text: str) -> str:
+    return re.sub(r"\s*/\s*", "/", name(text))
+
+
 def limits(text: str) -> tuple[tuple[str, float], ...]:
-    """WHAT=PERCENT pairs. An event such as cpu/event=0x3c,umask=1/ holds commas and = itself."""
-    per = r"/\s*(?i:call|invocation)\s*"
-    pair = rf"\s*((?:[^=,/]|(?!{per}=)/[^/]*/)+(?:{per})?)=\s*\+?({_NUMBER})\s*%?\s*(?:,|$)"
+    """WHAT=PERCENT pairs."""
+    pair = rf"\s*({FIGURE})=\s*\+?({_NUMBER})\s*%?\s*(?:,|$)"
     if not re.fullmatch(f"(?:{pair})+", text.strip()):
         raise ValueError("expected EVENT=PERCENT, such as instructions=2, task-clock/call=10 or wall=5")
-    found = tuple(
-        (re.sub(r"\s*/\s*", "/", name(event)), float(percent)) for event, percent in re.findall(pair, text)
-    )
+    found = tuple((figure_name(event), float(percent)) for event, percent in re.findall(pair, text))
     if any(percent == float("inf") for _, percent in found):
         raise ValueError("the percentage is too large")
     return found

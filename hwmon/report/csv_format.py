@@ -8,13 +8,14 @@ from typing import Any
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.matching import AnyRow
 from hwmon.analysis.merging.intervals import Interval
+from hwmon.report.records import WALL_PARTS, is_unused_match, wall_parts
 from hwmon.report.style import Style, printable, rows_without_overlap
 from hwmon.result import Count, Machine, Result, Shared, Thread, Total, time_status
 
 HEADER = (
     "region,pid,tid,ppid,comm,calls,wall_ns,event,value,unit,status,coverage,row,id,host,rank,start_ns,end_ns,"
     "stddev,call_min,call_median,call_p99,call_max,metrics,baseline,change_percent,verdict,label,"
-    "wall_status,held_ns,throttled"
+    f"wall_status,held_ns,throttled,work_ns,wait_ns,self,self_status,{','.join(WALL_PARTS)},estimated_parts"
 )
 
 Fields = dict[str, Any]
@@ -37,7 +38,7 @@ def _records(result: Result, style: Style, comparison: Comparison | None) -> Ite
     units = {event.name: event.unit for event in result.events}
     changes = {(change.region, change.event): change for change in comparison.changes} if comparison else {}
     for region in result.regions:
-        *rows, rest = rows_without_overlap(region, style)
+        *rows, rest = [region.total] if is_unused_match(region) else rows_without_overlap(region, style)
         for row in [*rows, region.total if comparison else rest]:
             owner = {"region": region.name, "label": result.label} | _owner(
                 row, result.machine, bool(region.ranks)
@@ -45,6 +46,7 @@ def _records(result: Result, style: Style, comparison: Comparison | None) -> Ite
             owner["throttled"] = "true" if region.throttled else "false"
             if not isinstance(row, Shared):
                 owner["wall_status"] = time_status(region, row).value
+                owner |= wall_parts(row.wall_split, row.estimated_parts)
             for name, count in row.counts.items():
                 fields = owner | {"event": name, "unit": units.get(name)} | _count(count)
                 if isinstance(row, Total) and (change := changes.get((region.name, name))):
@@ -64,6 +66,8 @@ def _owner(row: AnyRow, machine: Machine, is_merged: bool) -> Fields:
 
 def _count(count: Count) -> Fields:
     fields: Fields = {"value": count.value, "status": count.status.value, "coverage": count.coverage}
+    if count.self is not None:
+        fields |= {"self": count.self, "self_status": (count.self_status or count.status).value}
     if count.spread:
         fields["stddev"] = count.spread.stddev
     if count.per_call:

@@ -15,10 +15,12 @@ FORMATS = {
     "csv": "csv_format",
     "json": "json_format",
     "html": "html.document",
+    "markdown": "markdown.document",
 }
-_SIDE_BY_SIDE = {"table": "terminal.series", "html": "html.document"}
+_SIDE_BY_SIDE = {"table": "terminal.series", "html": "html.document", "markdown": "markdown.document"}
 """The modules with a `render_several`."""
 SUFFIXES = {"json": "json", "jsonl": "json", "csv": "csv", "html": "html", "htm": "html"}
+SUFFIXES |= {"md": "markdown", "markdown": "markdown"}
 
 
 def render(result: Result, style: Style, comparison: Comparison | None, interval: Interval | None) -> str:

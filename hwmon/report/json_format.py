@@ -27,6 +27,7 @@ _UNLESS_EMPTY = {
     "estimated_parts",
     "blocked_in",
     "inside",
+    "budgets",
 }
 _WITH_A_SPLIT = {"blocked_in", "inside"}
 """Beside a `wall_split` they are written even if empty, which then means that there were none."""

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from hwmon.analysis.baseline import Comparison
+from hwmon.analysis.budgets import verdicts
 from hwmon.analysis.merging.intervals import Interval, subtract
 from hwmon.errors import HwmonError
 from hwmon.limits import explain_exhaustion
@@ -106,7 +107,7 @@ class Reporter(Messenger):
     def _tell_the_rest(self, result: Result, comparison: Comparison | None) -> None:
         """What the format has no place for, and why the exit status is not 0 if the report went elsewhere."""
         notes = [*result.notes, *(comparison.notes if comparison else ())]
-        if self._style.format in ("table", "json", "html"):
+        if self._style.format in ("table", "json", "html", "markdown"):
             if self._destination.descriptor == STDERR or self._destination.terminal_size():
                 return
             notes = [
@@ -122,6 +123,9 @@ class Reporter(Messenger):
             for check in comparison.checks:
                 if check.outcome != "passed":
                     say(check.message)
+        for outcome, message in verdicts(result.budgets):
+            if outcome != "passed":
+                say(message)
 
     def _write(
         self,

@@ -63,6 +63,7 @@ class _Runs(NamedTuple):
 
 def load_labelled(paths: Sequence[str], metrics: tuple[str, ...] = ()) -> list[Result]:
     """One result for each label. Runs in one file are averaged. Ranks, and separate files, are merged."""
+    was_collecting = gc.isenabled()
     gc.disable()  # Results hold no cycles, and looking for some among millions of rows is slow.
     try:
         reader = _FileReader()
@@ -73,7 +74,8 @@ def load_labelled(paths: Sequence[str], metrics: tuple[str, ...] = ()) -> list[R
             by_label.setdefault(runs.results[0].label, []).append(runs)
         results = [_merge(ranks, metrics, reader.is_too_large) for ranks in by_label.values()]
     finally:
-        gc.enable()
+        if was_collecting:
+            gc.enable()
     if len(results) > 1 and None in by_label:
         name = listed(runs.path for runs in by_label[None])
         return [result._replace(label=result.label or name) for result in results]
@@ -89,7 +91,7 @@ def _merge(ranks: Sequence[_Runs], metrics: tuple[str, ...], lacks_threads: bool
         if key in seen:
             raise UsageError(f"{seen[key]} and {path} hold the same run, which would count twice.")
         seen[key] = path
-    merged = merge_ranks(means)
+    merged = merge_ranks(means)._replace(budgets=())  # As with a baseline, each report makes its own checks.
     if len(ranks) > 1 and {len(runs.results) for runs in ranks} == {len(ranks[0].results)} != {1}:
         # The job was repeated, so its noise is known.
         jobs = zip(*(map(without_threads, runs.results) for runs in ranks), strict=True)

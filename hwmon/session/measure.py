@@ -2,12 +2,14 @@
 
 import itertools
 import os
+from collections.abc import Sequence
 
 from hwmon.analysis.advice import add_advice
+from hwmon.analysis.budgets import Budget, refuse_unmeasured
 from hwmon.analysis.merging.runs import average_runs, join_passes
 from hwmon.analysis.metrics import add_metrics
 from hwmon.errors import UsageError
-from hwmon.events.planning import plan_counters
+from hwmon.events.planning import formulas, plan_counters
 from hwmon.failure import command_status, keeping_status
 from hwmon.kernel import procfs
 from hwmon.kernel.machine import find_rank, parallel_settings
@@ -52,6 +54,22 @@ def measure(
             listener.note(cause)
         combined = _combine(results, len(passes), plan)
         return add_metrics(combined._replace(notes=(*combined.notes, *causes)), plan.events)
+
+
+def planned_events(plan: Plan) -> list[str]:
+    """The names of the events that a run would count. It refuses those that the run would refuse."""
+    if plan.simulate:
+        from hwmon.events.simulated import select_simulated
+
+        return list(select_simulated(plan.events))
+    return [event.name for event in plan_counters(plan.events, plan.counts_parts)[0].events]
+
+
+def refuse_unmeasured_budgets(plan: Plan, budgets: Sequence[Budget]) -> None:
+    """Before the run, since a figure that it will not give could not be checked after it."""
+    events = planned_events(plan)
+    metrics = [formula.name for formula in formulas(events, plan.events)]
+    refuse_unmeasured(budgets, events, metrics, bool(plan.triggers.regions or plan.top), bool(plan.simulate))
 
 
 def _settings(plan: Plan) -> dict[str, str]:

@@ -2,13 +2,16 @@
 
 import csv
 import json
+from collections import Counter
 
 from hwmon.analysis.baseline import compare
 from hwmon.report.csv_format import render as render_csv
 from hwmon.report.pfmon_format import render as render_pfmon
+from hwmon.report.records import WALL_PARTS
 from hwmon.report.style import Style
 from hwmon.result import NOT_COUNTED, Count, Hotspot, Profile, Status
-from tests.report.samples import FAULTS, region, render_json, result, socket, thread
+from tests.report.samples import FAULTS, parallel, region, render_json, result, socket, thread
+from tests.support import run_hwmon
 
 MIXED = result(region([None, thread(101, 1234, command="./prog"), NOT_COUNTED], shared=[socket(1, 9)]))
 
@@ -88,3 +91,44 @@ def test_json_has_the_fields_of_schema_1():
     assert only["sites"] == [{"symbol": "work", "object": "/usr/bin/prog", "kind": "function"}]
     assert only["threads"][0]["counts"] == {FAULTS: {"value": 512, "status": "scaled", "coverage": 0.5}}
     assert only["threads"][0]["metrics"] == {}
+
+
+def test_csv_has_the_work_the_waiting_and_the_self(build):
+    functions = "-f", "worker", "-f", "work", "--engine", "software"
+    run = run_hwmon("--format=csv", "-o", "/dev/stderr", "-e", FAULTS, *functions, build("workers.c"))
+    rows = list(csv.DictReader(line for line in run.stderr.splitlines() if not line.startswith("hwmon:")))
+    outer, inner = (
+        [row for row in rows if row["region"] == name and row["value"]] for name in ("worker", "work")
+    )
+    assert [int(row["value"]) - int(row["self"]) for row in outer] == [100, 200, 300, 400]
+    for row in inner:
+        assert sum(int(row[part]) for part in WALL_PARTS) == int(row["wall_ns"])
+
+
+def test_csv_work_and_waiting():
+    assert [(row["work_ns"], row["wait_ns"]) for row in records(result(parallel([3, 1])))] == [
+        ("3000000", "0"),
+        ("1000000", "2000000"),
+    ]
+
+
+def test_csv_gives_a_globs_unused_function_one_row_for_each_event(build):
+    library = build("api/fill.c", "-O2", "-shared", "-fPIC")
+    options = (
+        "--format=csv",
+        "-o",
+        "/dev/stderr",
+        "-e",
+        "page-faults,task-clock",
+        "-f",
+        "unuse*",
+        "-f",
+        "fill",
+    )
+    run = run_hwmon(*options, "env", f"LD_PRELOAD={library}", build("workers.c"))
+    rows = list(csv.DictReader(line for line in run.stderr.splitlines() if not line.startswith("hwmon:")))
+    assert Counter((row["region"], row["row"]) for row in rows) == {
+        ("unused", "total"): 2,
+        ("fill", "thread"): 10,
+    }
+    assert {(row["calls"], row["value"], row["status"]) for row in rows} == {("0", "", "not-counted")}

@@ -19,7 +19,10 @@ CROSS = "aarch64-linux-gnu-"
 _MACHINE = "-accel tcg -M virt -cpu neoverse-n1 -smp 1 -icount shift=0 -m 2G"
 _DEVICES = "-nic none -display none -monitor none -serial stdio -no-reboot"
 # Debian's default of 3 would refuse an ordinary user everything; 2 is the kernel's own.
-_KERNEL_OPTIONS = "console=ttyAMA0 quiet panic=-1 mitigations=off sysctl.kernel.perf_event_paranoid=2"
+_KERNEL_OPTIONS = (
+    "console=ttyAMA0 quiet panic=-1 mitigations=off "
+    "sysctl.kernel.perf_event_paranoid=2 sysctl.kernel.yama.ptrace_scope=1"
+)
 _PYTEST_OPTIONS = ["-p", "no:cacheprovider", "-p", "no:faulthandler", "--color=no", "--tb=short"]
 
 

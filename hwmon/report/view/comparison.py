@@ -13,7 +13,9 @@ _VERDICT_ROLES = {"higher": "bad", "lower": "good"}
 _COSTS = ("/call", "/invocation", "-imbalance", "-mpki", "-miss-percent")
 
 
-def add_comparison(page: Page, comparison: Comparison, title: str = "Against the baseline") -> None:
+def add_comparison(
+    page: Page, comparison: Comparison, title: str = "Against the baseline", with_checks: bool = True
+) -> None:
     regions = in_reading_order(comparison)
     named = any(change.region for changes in regions for change in changes)
     counts = set(comparison.changes)
@@ -42,7 +44,7 @@ def add_comparison(page: Page, comparison: Comparison, title: str = "Against the
         _explain_blanks(page, [change for changes in regions for change in changes])
         for changes in regions:
             _add_speed(page, changes[0])
-    for check in comparison.checks:
+    for check in comparison.checks if with_checks else ():
         role = "good" if check.outcome == "passed" else "failure"
         page.line(Styled(f"{check.outcome}: ", role), check.message, indent=2)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hwmon.analysis.balance import CLOCKS
+from hwmon.analysis.figures import is_wall_estimated
 from hwmon.analysis.matching import AnyRow
 from hwmon.analysis.metrics import span_ns
 from hwmon.report.style import Style
@@ -161,7 +162,7 @@ def time_cell(nanoseconds: float | None, region: Region, row: Thread | Total | N
 def wall_cell(result: Result, region: Region, style: Style) -> str:
     """The time during which any thread was inside."""
     text = time_cell(span_ns(region), region, region.total, style)
-    is_estimate = any((n.code, n.region) == ("active-time-estimated", region.name) for n in result.notes)
+    is_estimate = is_wall_estimated(result, region)
     return MARKS[Status.APPROXIMATE] + text if is_estimate and text[:1].isdigit() else text
 
 

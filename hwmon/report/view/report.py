@@ -12,6 +12,7 @@ from hwmon.analysis.matching import never_ran
 from hwmon.analysis.merging.intervals import Interval
 from hwmon.phrases import plural
 from hwmon.report.style import Style, command_line, header_fields
+from hwmon.report.view.budgets import add_budgets
 from hwmon.report.view.comparison import add_comparison
 from hwmon.report.view.detail import EVERYTHING, MOST_THREADS, Detail
 from hwmon.report.view.latency import add_latency
@@ -61,6 +62,7 @@ class ReportPages:
             self._findings = choose_findings(result, comparison.notes)
         self._in_detail = [] if style.totals_only and not style.verbose else most_telling(result, findings)
         self._in_detail += throttled(result) if style.verbose else []
+        self._is_whole_program = bool(result.profile and (result.profile.tree or result.simulator))
         self._has_nesting = has_nesting(result)
         self._locks = notable_locks(result)
         self._overview = functools.cache(self._new_overview)
@@ -72,8 +74,23 @@ class ReportPages:
         add_header(page, result)
         _add_title(page, result)
         add_slowdown(page, result)
-        is_overview = bool(result.profile and (result.profile.tree or result.simulator))
-        if is_overview and result.regions and not (result.regions[0].threads and page.detail.statistics):
+        self.add_measurements(page)
+        if self._comparison:
+            add_comparison(page, self._comparison)
+        add_budgets(page, result.budgets)
+        add_findings(page, self._findings)
+        if self._is_whole_program:
+            add_next_command(page, result)
+        return page
+
+    def add_measurements(self, page: Page) -> None:
+        """The regions and the profile, without what is drawn from them."""
+        result = self._result
+        if (
+            self._is_whole_program
+            and result.regions
+            and not (result.regions[0].threads and page.detail.statistics)
+        ):
             add_totals(page, result)
         else:
             self._add_regions(page)
@@ -83,12 +100,6 @@ class ReportPages:
             add_whole_program(page, result, result.profile)
         elif result.profile:
             add_profile(page, result.profile, result.events)
-        if self._comparison:
-            add_comparison(page, self._comparison)
-        add_findings(page, self._findings)
-        if is_overview:
-            add_next_command(page, result)
-        return page
 
     def _add_regions(self, page: Page) -> None:
         regions: Sequence[Region] = self._result.regions

@@ -10,6 +10,7 @@ from hwmon.analysis.findings.choice import choose_findings
 from hwmon.analysis.matching import all_events, never_ran
 from hwmon.analysis.scaling import Curve, Series, Step
 from hwmon.report.style import Style, command_line
+from hwmon.report.view.budgets import add_budgets
 from hwmon.report.view.comparison import add_comparison
 from hwmon.report.view.notes import add_findings
 from hwmon.report.view.page import (
@@ -64,6 +65,7 @@ def series_page(series: Series, style: Style, comparisons: Mapping[str | None, C
         if comparison := comparisons.get(result.label):
             add_comparison(page, comparison, f"{result.label} against the baseline")
             notes += comparison.notes
+        add_budgets(page, result.budgets, f"Budgets with {result.label}")
     # The figures of one step suggest nothing about the series.
     add_findings(page, choose_findings(results[0]._replace(regions=(), notes=()), notes))
     return page

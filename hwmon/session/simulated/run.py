@@ -205,7 +205,8 @@ class SimulatedRun:
         invocations = sum(row.invocations[name] for row in rows) or None
         total = Total(None if is_partial and not calls else calls, 0, counts, invocations=invocations)
         status = Status.PARTIAL if is_partial else Status.SIMULATED
-        return Region(name, "callgrind", tuple(found.sites), threads, total, calls_status=status)
+        region = Region(name, "callgrind", tuple(found.sites), threads, total, calls_status=status)
+        return region._replace(is_named=not found.location.is_glob)
 
     def _thread(self, row: SimulatedThread, name: str | None, is_partial: bool) -> Thread:
         is_partial |= _lacks_some(row, name)

@@ -52,6 +52,6 @@ def _in_order_of_options(
             found = context.found[name]
             if found.sites or not found.is_alias:
                 region = collector.region(name, found.best_status)
-                yield region._replace(engine=found.engine, sites=tuple(found.sites))
+                yield region._replace(engine=found.engine, sites=tuple(found.sites), is_named=found.is_named)
         if not own and not finder.names[request.position]:
             yield collector.region(request.name)

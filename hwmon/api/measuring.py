@@ -8,20 +8,20 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any, Self, SupportsIndex
 
+from hwmon.api.results import Path, Result
 from hwmon.errors import UsageError
-from hwmon.events.planning import plan_counters
+from hwmon.kernel.process import traceable_by_descendants
 from hwmon.listener import Listener
-from hwmon.plan import EventRequest, Plan, Triggers, parse_slowdown_limit
-from hwmon.result import Result
+from hwmon.options.cache_model import DEFAULT_CACHES
+from hwmon.plan import FIRST_LOOK_SECONDS, EventRequest, Plan, Sampling, Triggers, parse_slowdown_limit
 from hwmon.session.guardian.front import Front
-from hwmon.session.measure import measure
+from hwmon.session.measure import measure, planned_events
 from hwmon.symbols.names.location import parse_exclusions, parse_location
 from hwmon.triggers.engine_names import CHOICES
 
 Names = str | Iterable[str]
 Limit = float | str | None
 Pids = int | Iterable[int]
-Path = str | os.PathLike[str]
 Stream = Path | IO[Any] | int | None
 
 
@@ -33,6 +33,8 @@ def run(
     exclude: Names = (),
     engine: str = "auto",
     slowdown_limit: Limit = None,
+    simulate: bool = False,
+    profile: bool = False,
     timeout: float | None = None,
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
@@ -44,6 +46,7 @@ def run(
 
     A command that fails, or a function that never ran, still gives a result: see its `exit` and `notes`.
     After `timeout` seconds counting ends and the command runs on. Raises HwmonError if it cannot measure.
+    `simulate` and `profile` are --simulate and --profile.
     `stdout` and `stderr` take a path, an open file, a descriptor or subprocess.DEVNULL, and `stderr`
     also subprocess.STDOUT.
     """
@@ -51,14 +54,14 @@ def run(
         raise UsageError('The command must be a list of words, such as ["./prog", "512"].')
     if cwd is not None and not (os.path.isdir(cwd) and os.access(cwd, os.X_OK)):
         raise UsageError(f"cwd must be a directory that you can enter, and {os.fsdecode(cwd)!r} is not.")
-    plan = _plan(events, _triggers(functions, exclude, engine, slowdown_limit), timeout)._replace(
+    plan = plan_for(events, functions, exclude, engine, slowdown_limit, profile, timeout, simulate)._replace(
         command=tuple(map(os.fsdecode, command)),
         environment=dict(os.environ if env is None else env),
         repeat=_positive(repeat, "repeat"),
     )
     front = Front(Listener(), owns_process=False)
     if _is_path(stdout) or _is_path(stderr):
-        plan_counters(plan.events)  # A mistyped event must not cost the files their contents.
+        planned_events(plan)  # A mistyped event must not cost the files their contents.
     with contextlib.ExitStack() as files:
         is_one_file = _is_path(stdout) and stdout == stderr
         streams = {"stdout": stdout, "stderr": subprocess.STDOUT if is_one_file else stderr}
@@ -66,7 +69,7 @@ def run(
         front.surroundings = {"cwd": cwd} | {
             name: _descriptor(name, streams[name], files) for name in in_order
         }
-        return measure(plan, Listener(), front=front)
+        return Result(*measure(plan, Listener(), front=front))
 
 
 def attach(
@@ -77,12 +80,18 @@ def attach(
     exclude: Names = (),
     engine: str = "auto",
     slowdown_limit: Limit = None,
+    profile: bool = False,
     timeout: float | None = None,
     children: bool = False,
 ) -> Result:
-    """Count running processes until they exit or `timeout` seconds have passed. They are left running."""
-    triggers = _triggers(functions, exclude, engine, slowdown_limit)
-    return measure(_attaching(_plan(events, triggers, timeout), pid, children), Listener())
+    """Count running processes until they exit or `timeout` seconds have passed. They are left running.
+
+    With `profile`, the default timeout is 3 seconds.
+    """
+    if profile and timeout is None:
+        timeout = FIRST_LOOK_SECONDS
+    plan = plan_for(events, functions, exclude, engine, slowdown_limit, profile, timeout)
+    return _measure_running(_attaching(plan, pid, children))
 
 
 def watch(
@@ -93,11 +102,12 @@ def watch(
     exclude: Names = (),
     engine: str = "auto",
     slowdown_limit: Limit = None,
+    profile: bool = False,
     children: bool = False,
 ) -> "Watching":
     """Count running processes during a `with` block. Counting is on when the block starts."""
-    triggers = _triggers(functions, exclude, engine, slowdown_limit)
-    return Watching(_attaching(_plan(events, triggers, None), pid, children))
+    plan = plan_for(events, functions, exclude, engine, slowdown_limit, profile)
+    return Watching(_attaching(plan, pid, children))
 
 
 class Watching:
@@ -142,7 +152,7 @@ class Watching:
 
     def _measure(self, has_news: threading.Event) -> None:
         try:
-            self._outcome = measure(self._plan, Listener(), front=self._front)
+            self._outcome = _measure_running(self._plan, self._front)
         except BaseException as error:
             self._outcome = error
         finally:
@@ -153,6 +163,12 @@ class Watching:
             self._front.stop()  # Again, in case the guardian was not there yet.
             self._thread.join(1)
         self._thread = None
+
+
+def _measure_running(plan: Plan, front: Front | None = None) -> Result:
+    """The guardian is our child, also where we are the target."""
+    with traceable_by_descendants() if os.getpid() in plan.pids else contextlib.nullcontext():
+        return Result(*measure(plan, Listener(), front=front))
 
 
 def _triggers(functions: Names, exclude: Names, engine: str, slowdown_limit: Limit) -> Triggers:
@@ -173,11 +189,39 @@ def _triggers(functions: Names, exclude: Names, engine: str, slowdown_limit: Lim
     return triggers
 
 
-def _plan(events: Names, triggers: Triggers, timeout: float | None) -> Plan:
+def plan_for(
+    events: Names = (),
+    functions: Names = (),
+    exclude: Names = (),
+    engine: str = "auto",
+    slowdown_limit: Limit = None,
+    profile: bool = False,
+    timeout: float | None = None,
+    simulate: bool = False,
+) -> Plan:
+    """What to count, without its target. As on the command line, what would be ignored is refused."""
+    triggers = _triggers(functions, exclude, engine, slowdown_limit)
     if timeout is not None and not 0 < timeout < float("inf"):
         raise UsageError(f"The timeout must be a positive number of seconds, not {timeout}.")
+    if profile and triggers.regions:
+        raise UsageError(
+            "profile cannot go with functions: it looks at the whole program. Run it first, and then give "
+            "its result's profile.suggested as the functions."
+        )
+    if simulate and (triggers.engine != "auto" or slowdown_limit is not None or timeout is not None):
+        raise UsageError(
+            "simulate cannot go with engine, slowdown_limit or timeout: Valgrind counts every call of a "
+            "whole command. Leave them out."
+        )
     names = ",".join(_listed(events))
-    return Plan(events=EventRequest((names,) if names else ()), triggers=triggers, timeout=timeout)
+    return Plan(
+        events=EventRequest((names,) if names else ()),
+        triggers=triggers,
+        sampling=Sampling(whole_program=True) if profile else None,
+        aggregate=profile and not names,  # As with --profile, which then stops no thread.
+        timeout=timeout,
+        simulate=DEFAULT_CACHES if simulate else None,
+    )
 
 
 def _attaching(plan: Plan, pids: Pids, children: bool) -> Plan:

@@ -1,4 +1,4 @@
-"""hwmon.run and hwmon.attach."""
+"""hwmon.run, hwmon.attach and hwmon.watch."""
 
 import io
 import os
@@ -9,7 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import hwmon
-from tests.support import status_field, wait_until
+from hwmon.report.records import WALL_PARTS
+from tests.support import (
+    FORK_SERVERS,
+    ROOT,
+    Background,
+    start_program,
+    status_field,
+    total,
+    wait_until,
+    wait_until_it_has_run,
+)
 
 
 def pages(result):
@@ -120,3 +130,70 @@ def test_a_mistake_spares_the_output_file(scratch, mistake):
     with pytest.raises(hwmon.HwmonError) as caught:
         hwmon.run(["true"], stdout=scratch / "output", **mistake)
     assert (caught.value.status, (scratch / "output").read_text()) == (2, "kept")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"profile": True, "functions": "main"}, "profile cannot go with functions"),
+        ({"simulate": True, "timeout": 1}, "simulate cannot go with"),
+        ({"simulate": True, "functions": "main", "engine": "ring"}, "simulate cannot go with"),
+        ({"simulate": True, "events": "page-faults"}, "cannot simulate page-faults"),
+    ],
+)
+def test_what_would_be_ignored_is_refused(scratch, arguments, cause):
+    (scratch / "output").write_text("kept")
+    with pytest.raises(hwmon.HwmonError, match=cause):
+        hwmon.run(["true"], stdout=scratch / "output", **arguments)
+    assert (scratch / "output").read_text() == "kept"
+
+
+def test_simulate(valgrind, build, measure):
+    result = hwmon.run([build("workers.c")], events="instructions", functions="work", simulate=True)
+    count = result.regions[0].total.counts["instructions"]
+    by_command = measure("--simulate", "-e", "instructions", "-f", "work", build("workers.c"))
+    assert (count.status, count.value) == ("simulated", total(by_command.region, "instructions")[1])
+    assert {row["wall_ns"] for row in result.records()} == {None}
+
+
+def test_a_simulated_profile_has_records_of_functions(valgrind, build):
+    result = hwmon.run([build("workers.c")], events="instructions", simulate=True, profile=True)
+    rows = {row["function"]: row for row in result.records("profile")}
+    assert rows["worker"]["instructions"] > rows["worker"]["instructions_self"] > 0
+
+
+def test_profile(build):
+    result = hwmon.run([build(ROOT / "examples" / "matmul.c", "-O2", "-g", "-fopenmp"), "600"], profile=True)
+    rows = result.records("profile")
+    assert "multiply" in result.profile.suggested and "main;multiply" in "\n".join(
+        row["path"] for row in rows
+    )
+    assert all(sum(row[part] for part in WALL_PARTS) == row["wall_ns"] for row in rows)
+
+
+def test_a_profile_of_a_running_process_ends_by_itself(start, build):
+    target = start(build("triggers/hot.c"), 2, 0)
+    result = hwmon.attach(target.pid, profile=True)
+    assert result.exit is None and result.elapsed_ns >= 3e9 and result.profile.tree
+
+
+def test_watch_takes_a_profile(start, build):
+    target = start(build("triggers/hot.c"), 2, 0)
+    with hwmon.watch(target.pid, profile=True) as watching:
+        wait_until_it_has_run(target.pid, 0.2)
+    assert "mix" in {row["function"] for row in watching.result.records("profile")}
+
+
+def test_an_ordinary_user_watches_their_own_process(ordinary_user, build):
+    """Where Yama is at 1, as in the emulator, the guardian needs an invitation for that."""
+    script = (
+        "import ctypes, os, sys, hwmon\n"
+        "library = ctypes.CDLL(sys.argv[1]); library.fill(1)\n"
+        "with hwmon.watch(os.getpid(), functions='fill', events='page-faults') as watching:\n"
+        "    library.fill(70)\n"
+        "print(watching.result.regions[0].total.counts['page-faults'].value)"
+    )
+    python = FORK_SERVERS["ordinary" if ordinary_user else "own"].python
+    library = build("api/fill.c", "-O2", "-shared", "-fPIC")
+    with Background(start_program(python, "-c", script, library, **ordinary_user)) as host:
+        assert host.finish()[:2] == (0, "70\n")

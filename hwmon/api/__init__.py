@@ -1,0 +1,1 @@
+"""The public Python API, apart from Counters."""
