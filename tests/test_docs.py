@@ -9,6 +9,7 @@ A block that holds a word of CANNOT_RUN is left out. Its hwmon command lines mus
 
 import contextlib
 import itertools
+import json
 import os
 import re
 import shlex
@@ -29,6 +30,7 @@ CANNOT_RUN = {
     "root": r"\bsudo\b|--system-wide",
     "CPU counters": r"^(?!.*--simulate).*(\bPAPI_|\bcycles\b|\binstructions\b)",
     "a launcher": r"\b(mpirun|srun|docker)\b",
+    "the files of a job": r"\bjob\.\*\.json",
     "the checkout": r"^(pipx?|make|git|\S*\.venv/\S+|\.ci/run)(\s|$)",
 }
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -118,6 +120,47 @@ def test_the_tutorials_fix_evens_out_the_same_work(clone, valgrind, measure):
     work = sum(old_shares)
     assert old_shares == pytest.approx([work / 4, work * 3 / 4], rel=0.02)
     assert new_shares == pytest.approx([work / 2, work / 2], rel=0.02)
+
+
+def blocks_under(page, heading):
+    section = PAGES[page].partition(f"# {heading}\n")[2].partition("\n## ")[0]
+    return FENCED.findall(section)
+
+
+@pytest.mark.integration
+def test_task_plot_the_waiting_of_two_ranks(clone, monkeypatch):
+    need_program("mpirun")
+    for setting in ("ALLOW_RUN_AS_ROOT", "ALLOW_RUN_AS_ROOT_CONFIRM", "MCA_rmaps_base_oversubscribe"):
+        monkeypatch.setenv(f"OMPI_{setting}", "1")
+    monkeypatch.setenv("OMPI_MCA_btl", "self,vader")
+    monkeypatch.setenv("OMPI_MCA_pml", "ob1")
+    for language, code in blocks_under("docs/python.md", "Pandas and notebooks"):
+        status, output = run_block(language, code, clone)
+        assert status == 0, output
+    printed = {rank: float(ms) for rank, ms in re.findall(r"^(\d) +([\d.]+)$", output, re.MULTILINE)}
+    saved = {rank: json.loads((clone / f"job.{rank}.json").read_text()) for rank in "01"}
+    waits = {rank: report["regions"][0]["total"]["wait_ns"] / 1e6 for rank, report in saved.items()}
+    assert printed == pytest.approx(waits, abs=1e-5) and printed["0"] > 0
+    assert (clone / "waiting.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_task_fail_a_test_on_instructions(clone, valgrind):
+    (clone / "test_speed.py").write_text(
+        "\n".join(code for _, code in blocks_under("docs/ci.md", "A command"))
+    )
+    status, output = run_block("sh", f"{sys.executable} -m pytest test_speed.py", clone)
+    assert status == 1 and "1 failed, 2 passed" in output, output
+    assert re.search(
+        r"instructions in multiply is [\d,]{9,10}, [\d,]+% above the budget of 1,000,000", output
+    )
+
+
+def test_task_write_a_comparison_for_a_pull_request(clone, valgrind):
+    ((language, code),) = blocks_under("docs/ci.md", "Comment on a pull request")
+    assert "hwmon exited with 123" in run_block(language, code, clone)[1]
+    comment = (clone / "comment.md").read_text()
+    assert "**failed:** instructions in multiply rose by" in comment
+    assert re.search(r"^\| `multiply` \| instructions \| [\d,]+ \| [\d,]+ \| \+", comment, re.MULTILINE)
 
 
 def test_the_tutorial_quotes_its_program():
