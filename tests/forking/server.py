@@ -25,7 +25,7 @@ _LOADED_LATE = ["elftools.elf.elffile", "pycxxfilt"]
 
 def import_hwmon():
     for module in pkgutil.walk_packages(hwmon.__path__, "hwmon."):
-        if not module.name.endswith("__main__"):
+        if not module.name.startswith(("hwmon.__main__", "hwmon.pytest_plugin")):
             importlib.import_module(module.name)
     for name in _LOADED_LATE:
         importlib.import_module(name)

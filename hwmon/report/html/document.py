@@ -25,6 +25,7 @@ from hwmon.report.html.sampled.hotspots import profile_view
 from hwmon.report.html.sampled.program import program_view
 from hwmon.report.html.tables import blank_notes, parts_of
 from hwmon.report.style import Style, command_line, header_fields, printable
+from hwmon.report.view.budgets import add_budgets
 from hwmon.report.view.comparison import add_comparison
 from hwmon.report.view.overview import is_not_counted, throttled
 from hwmon.report.view.page import Grid, Page
@@ -112,6 +113,9 @@ def _fill(
         region for each in (series.results if series else [result]) for region in each.regions
     )
     add_legend(legend, result._replace(regions=every_region), has_overview=True)
+    budgets = Page(style)
+    for each in series.results if series else [result]:
+        add_budgets(budgets, each.budgets, f"With {each.label}" if series else "")
     setting = header_fields(result) | dict(result.environment)
     in_detail = [*most_telling(result, findings), *throttled(result)]
     return _template(common_namespace(result)).render(
@@ -122,6 +126,7 @@ def _fill(
         legend=legend,
         findings=findings,
         names=RegionNames(result),
+        budgets=budgets,
         tree=tree_table(result, style),
         totals=region_table(result, style),
         throttled=throttled_table(result, style),

@@ -17,7 +17,7 @@ from hwmon.report.view.detail import EVERYTHING, Detail
 from hwmon.report.view.page import Page
 from hwmon.report.view.report import ReportPages, add_header, add_legend, add_slowdown, run_facts
 from hwmon.report.view.sampled.summary import add_next_command
-from hwmon.report.view.series import add_curve
+from hwmon.report.view.series import add_curves
 from hwmon.result import Result
 
 # GitHub takes a comment of up to 65,536 characters.
@@ -53,10 +53,9 @@ def render_several(results: Sequence[Result], style: Style, comparisons: Sequenc
     curves = sorted(series.curves, key=lambda curve: -(curve.steps[0].wall_ns.value or 0))
     shown = curves if style.verbose else curves[:_MOST_CURVES]
     body = Page(style)
-    for curve in shown:
-        add_curve(body, series, curve)
+    add_curves(body, series._replace(curves=tuple(shown)))
     regions = tuple(step.region for curve in shown for step in curve.steps if step.region)
-    add_legend(body, results[0]._replace(regions=regions, tree=()), has_overview=False)
+    add_legend(body, results[0]._replace(regions=regions, tree=()), has_overview=True)
     notes = [*series.notes, *(note for each in comparisons if each for note in each.notes)]
     items = [item for result, each in pairs for item in _verdicts(result, each, style, f"{result.label}: ")]
     return _joined(

@@ -16,7 +16,7 @@ _OPTION = re.compile(r"--?[a-zA-Z]")
 _WORDS = re.compile(r"\[[\w ]+\][^ ]*|[^ ]+")
 """A name such as [OpenMP barrier] is one word."""
 _WORD = re.compile(r"([(]*)(.*?)([.,;:]?)")
-_APPROXIMATE = re.compile(r"~[-\d.,%]*")
+_APPROXIMATE = re.compile(r"~[-+\d.,%x]*")
 _LIST_MARKER = re.compile(r"^(\d+)(?=[.)](?: |$))|^(?=[-+=]+(?: |$))")
 _BRANCHES = re.compile(r"^[ │├└]+")
 _VERDICT_ROLES = ("good", "bad", "failure")
