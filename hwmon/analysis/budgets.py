@@ -94,6 +94,8 @@ def _judge(result: Result, region: Region, budget: Budget, count: Count) -> tupl
         return "failed", f"is {_found(count, budget)}, {excess}above the budget of {_most(budget)}{doubt}"
     if region.throttled and (is_partial or count.value is None):
         return "unknown", "cannot be checked: it was throttled. Add --slowdown-limit none, or --exclude it"
+    if all(each.value is None for each in region.total.counts.values()):
+        return "unknown", "cannot be checked: it was not counted, for the reason in its notes"
     if count.value is None:
         return "unknown", "cannot be checked: hwmon has no such figure for it"
     if is_partial:

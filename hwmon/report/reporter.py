@@ -1,7 +1,7 @@
 """Sends a measurement's notes, intervals and report to the places that the user chose."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from hwmon.analysis.baseline import Comparison
 from hwmon.analysis.budgets import verdicts
@@ -9,6 +9,7 @@ from hwmon.analysis.merging.intervals import Interval, subtract
 from hwmon.errors import HwmonError
 from hwmon.limits import explain_exhaustion
 from hwmon.listener import Listener
+from hwmon.phrases import plural
 from hwmon.report.destination import STDERR, Destination, say, standard
 from hwmon.report.formats import render, render_live, render_several
 from hwmon.report.style import Style, printable
@@ -23,6 +24,7 @@ from hwmon.result import (
     Result,
 )
 
+_MOST_OF_A_KIND = 3
 _TARGET_LINES = 4  # of the target's own output, which the live view leaves on the screen
 
 
@@ -115,7 +117,7 @@ class Reporter(Messenger):
                 for note in notes
                 if note.code in (NEVER_FIRED, NO_HOT_FUNCTION, FIRED_IN_NO_RANK, RANK_FILE, SET_UP_CUT_SHORT)
             ]
-        for note in notes:
+        for note in notes if self._style.verbose else _first_of_each_kind(notes):
             self.note(note)
         if result.profile and self._style.format == "csv":
             say("CSV holds only counts. The table, JSON and --smpl-outfile have the profile.")
@@ -150,6 +152,17 @@ class Reporter(Messenger):
             width=size.columns if size else max(int(columns), 20) if columns.isdecimal() else style.width,
             colour=Overlay(destination).size() is not None and not os.environ.get("NO_COLOR"),
         )
+
+
+def _first_of_each_kind(notes: Sequence[Note]) -> Iterator[Note]:
+    """A glob can have a note of the same kind for each of hundreds of functions."""
+    kinds: dict[str, list[Note]] = {}
+    for note in notes:
+        kinds.setdefault(note.code, []).append(note)
+    for code, same in kinds.items():
+        yield from same[:_MOST_OF_A_KIND]
+        if rest := same[_MOST_OF_A_KIND:]:
+            yield Note(code, f"--verbose adds {plural(len(rest), 'more note')} of this kind ({code}).")
 
 
 def write_stacks(destination: Destination, result: Result) -> None:

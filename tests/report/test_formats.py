@@ -9,7 +9,7 @@ from hwmon.report.csv_format import render as render_csv
 from hwmon.report.pfmon_format import render as render_pfmon
 from hwmon.report.records import WALL_PARTS
 from hwmon.report.style import Style
-from hwmon.result import NOT_COUNTED, Count, Hotspot, Profile, Status
+from hwmon.result import NOT_COUNTED, Count, Hotspot, Note, Profile, Status
 from tests.report.samples import FAULTS, parallel, region, render_json, result, socket, thread
 from tests.support import run_hwmon
 
@@ -132,3 +132,12 @@ def test_csv_gives_a_globs_unused_function_one_row_for_each_event(build):
         ("fill", "thread"): 10,
     }
     assert {(row["calls"], row["value"], row["status"]) for row in rows} == {("0", "", "not-counted")}
+
+
+def test_a_globs_many_notes_do_not_flood_stderr(tmp_path):
+    notes = tuple(Note("odd", f"f{number} is odd.") for number in range(50))
+    (tmp_path / "saved").write_text(render_json(result(region([1]), notes=notes)))
+    report = "--format=csv", "--report", tmp_path / "saved"
+    *first, last = run_hwmon(*report).stderr.splitlines()
+    assert len(first) == 3 and "adds 47 more notes" in last
+    assert len(run_hwmon("-v", *report).stderr.splitlines()) == 50

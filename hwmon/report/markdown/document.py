@@ -21,7 +21,7 @@ from hwmon.report.view.series import add_curves
 from hwmon.result import Result
 
 # GitHub takes a comment of up to 65,536 characters.
-_BRIEF = Detail(regions=1, threads=8, overview=20, statistics=False)
+_BRIEF = Detail(regions=1, threads=8, overview=20, statistics=False, all_waits=False)
 _MOST_CURVES = 10
 _MOST_WITH_EVERY_CHANGE = 3
 _MOST_CHECKS = {"failed": 10, "unknown": 3, "passed": 3}
@@ -31,7 +31,8 @@ _SIGNS = {"failed": "❌", "unknown": "⚠️", "passed": "✅"}
 def render(
     result: Result, style: Style, comparison: Comparison | None = None, interval: Interval | None = None
 ) -> str:
-    body = Page(style, EVERYTHING if style.verbose else _BRIEF)
+    brief = _BRIEF if len(result.regions) == 1 else _BRIEF._replace(regions=0)  # The overview is enough.
+    body = Page(style, EVERYTHING if style.verbose else brief)
     ReportPages(result, style).add_measurements(body)
     ending = Page(style._replace(width=sys.maxsize))  # The browser breaks the lines.
     add_slowdown(ending, result)

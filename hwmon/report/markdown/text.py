@@ -16,7 +16,7 @@ _OPTION = re.compile(r"--?[a-zA-Z]")
 _WORDS = re.compile(r"\[[\w ]+\][^ ]*|[^ ]+")
 """A name such as [OpenMP barrier] is one word."""
 _WORD = re.compile(r"([(]*)(.*?)([.,;:]?)")
-_APPROXIMATE = re.compile(r"~[-+\d.,%x]*")
+_MARKED_FIGURE = re.compile(r"[*~]+[-+\d.,%x]*")
 _LIST_MARKER = re.compile(r"^(\d+)(?=[.)](?: |$))|^(?=[-+=]+(?: |$))")
 _BRANCHES = re.compile(r"^[ │├└]+")
 _VERDICT_ROLES = ("good", "bad", "failure")
@@ -49,8 +49,8 @@ def prose(text: str) -> str:
 def _word(word: str) -> str:
     if _HARMLESS.fullmatch(word) and not (_LINKED.search(word) or _OPTION.match(word)):
         return word
-    if _APPROXIMATE.fullmatch(word):
-        return "\\" + word
+    if _MARKED_FIGURE.fullmatch(word):
+        return re.sub(r"[*~]", r"\\\g<0>", word)
     match = _WORD.fullmatch(word)
     assert match
     opening, inside, closing = match.groups()
@@ -83,6 +83,8 @@ def _paragraph(parts: Sequence[Styled]) -> str:
     if first.role in ("heading", "title") and first.text.strip():
         lead = name(first.text) if first.role == "title" else prose(first.text)
         return f"**{lead}** {prose(_plain(rest))}".rstrip()
+    if any(part.role == "bar" for part in parts):  # A histogram needs letters of one width.
+        return code(_plain(parts))
     return prose(_plain(parts))
 
 
