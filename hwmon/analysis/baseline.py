@@ -84,12 +84,14 @@ def compare(
     for key, region in regions_by_key(result).items():
         old = old_regions.get(key)
         counts = _changes(region.name, _counts(baseline, old) if old else {}, _counts(result, region))
-        before, after = _figures(baseline, old) if old else {}, _figures(result, region)
+        before = _figures(baseline, old) if old else {}
+        after = _figures(result, region)
         # A limit must not pass over a region that has lost the figure.
         lost = {name: NOT_COUNTED for name in before if name.lower() not in map(str.lower, after)}
         rest = _changes(region.name, before, after | lost)
         if region.throttled or (old and old.throttled):
-            counts, rest = map(_unless_cut_short, counts), map(_unless_cut_short, rest)
+            counts = map(_unless_cut_short, counts)
+            rest = map(_unless_cut_short, rest)
         changes += counts
         others += rest
     throttled = tuple(
@@ -112,14 +114,16 @@ def _unless_cut_short(change: Change) -> Change:
 def in_reading_order(comparison: Comparison) -> list[list[Change]]:
     """For each region, the changes worth showing. The wall time leads, or else the change per call."""
     limited = {check.event for check in comparison.checks}
-    all_figures, throttled = _by_region(comparison.figures), set(comparison.throttled)
+    all_figures = _by_region(comparison.figures)
+    throttled = set(comparison.throttled)
     ordered = []
     for region, counts in _by_region(comparison.changes).items():
         others = {change.event: change for change in all_figures[region]}
         if region in throttled and "calls" in others:
             ordered.append([others["calls"]])
             continue
-        first, last = [WALL, "work-imbalance", PARALLEL_EFFICIENCY, "wait"], []
+        first = [WALL, "work-imbalance", PARALLEL_EFFICIENCY, "wait"]
+        last = []
         if calls := _differing_calls(others):
             shared = any(
                 getattr(others["calls"], side) != getattr(calls, side) for side in ("before", "after")
@@ -190,7 +194,8 @@ def _noise(before: Spread | None, after: Spread | None) -> float | None:
     if not sum(parts):
         return 0.0
     if len(spreads) == 1:
-        variance, freedom = parts[0] + spreads[0].stddev ** 2, spreads[0].n - 1.0
+        variance = parts[0] + spreads[0].stddev ** 2
+        freedom = spreads[0].n - 1.0
     else:
         variance = sum(parts)
         freedom = 1 / sum(
@@ -223,7 +228,8 @@ class _Judge:
         ignore_noise: bool,
         throttled: Sequence[str],
     ) -> None:
-        self._changes, self._ignore_noise = changes, ignore_noise
+        self._changes = changes
+        self._ignore_noise = ignore_noise
         self._by_region = _by_region(changes)
         self._throttled = dict.fromkeys(throttled)
         self._has_failed = result.exit is not None and any(result.exit)
@@ -263,7 +269,8 @@ class _Judge:
             return "unknown", f"cannot be checked: {side} has no count for it"
         if change.status is Status.PARTIAL:
             return "unknown", "cannot be checked: a count is partial, for the reason in its notes"
-        moved, is_noise = _in_words(change), change.verdict == "within-noise"
+        moved = _in_words(change)
+        is_noise = change.verdict == "within-noise"
         rose = (change.after or 0) > (change.before or 0)
         is_above = rose and (change.percent is None or change.percent > limit)
         if is_above and not (is_noise and self._ignore_noise):
@@ -335,7 +342,8 @@ def _warnings(
 
 
 def _changed_settings(result: Result, baseline: Result) -> str:
-    old, new = baseline.environment, result.environment
+    old = baseline.environment
+    new = result.environment
     if not (old and new) or result.simulator:
         return ""
     return listed(
@@ -347,7 +355,8 @@ def _changed_settings(result: Result, baseline: Result) -> str:
 
 def _machine_difference(baseline: Result, result: Result) -> Iterator[Note]:
     for field in ("cpu", "kernel", "host"):
-        old, new = getattr(baseline.machine, field), getattr(result.machine, field)
+        old = getattr(baseline.machine, field)
+        new = getattr(result.machine, field)
         if old != new:
             message = f"The baseline's {field} was {old or 'unknown'}, and this one is {new or 'unknown'}."
             yield Note("machines-differ", f"{message} Record both on one machine to compare only the code.")

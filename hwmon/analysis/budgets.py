@@ -124,7 +124,8 @@ def _most(budget: Budget) -> str:
 def _amount(value: float, figure: str) -> str:
     if is_time(figure):
         return duration(value)
-    return f"{value:,.{0 if value == round(value) else max(decimal_places(value), 1)}f}"
+    places = 0 if value == round(value) else decimal_places(value / 10)  # Four significant digits.
+    return f"{value:,.{places}f}"
 
 
 def verdicts(checks: Sequence[BudgetCheck], shows_all: bool = False) -> list[tuple[str, str]]:

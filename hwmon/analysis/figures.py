@@ -27,7 +27,8 @@ def is_wall_estimated(result: Result, region: Region) -> bool:
 
 def figures(result: Result, region: Region) -> dict[str, Count]:
     """Those that are known, each with the status of what it was worked out from."""
-    total, status = region.total, region.calls_status or Status.COUNTED
+    total = region.total
+    status = region.calls_status or Status.COUNTED
     calls = {"calls": total.calls, "invocations": total.invocations}
     found = {name: Count(value, status) for name, value in calls.items() if value is not None}
     if not result.simulator:

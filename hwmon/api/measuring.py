@@ -129,7 +129,8 @@ class Watching:
     def __enter__(self) -> Self:
         if self._thread:
             raise UsageError("This watch is in use already. Call hwmon.watch again for another.")
-        self._outcome, self._front = None, Front(Listener(), owns_process=False)
+        self._outcome = None
+        self._front = Front(Listener(), owns_process=False)
         has_news = threading.Event()
         self._front.on_counting = has_news.set
         self._thread = threading.Thread(

@@ -92,7 +92,8 @@ def _libpfm() -> Diagnosis:
 
 
 def _paranoid() -> Diagnosis:
-    topic, level = "perf_event_paranoid", sysfs.setting("perf_event_paranoid")
+    topic = "perf_event_paranoid"
+    level = sysfs.setting("perf_event_paranoid")
     if level is None:
         return Diagnosis(topic, "missing", False, "use a kernel built with CONFIG_PERF_EVENTS")
     if level <= 0 or open_errors.has_perfmon():

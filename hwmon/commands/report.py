@@ -118,7 +118,8 @@ def _measure(request: Request, reporter: Reporter, front: Front) -> list[Result]
             second, sampled = sample_first(plan, reporter, front)
             if not second:
                 return [sampled]
-            plan, notes = second, sampled.notes
+            plan = second
+            notes = sampled.notes
         if request.sweep:
             results = run_sweep(plan, request.sweep, reporter, front)
         else:

@@ -24,7 +24,8 @@ def parse_budgets(text: str) -> tuple[Budget, ...]:
     while position < len(text) or not budgets:
         if not (match := _PAIR.match(text, position)):
             raise ValueError(_EXPECTED)
-        figure, number = figure_name(match[1]), match[2].replace(",", "")
+        figure = figure_name(match[1])
+        number = match[2].replace(",", "")
         # With fewer digits than a float has, 4.1ms is 4,100,000 ns and not a hair less.
         most = float(f"{float(number) * _factor(figure, number, match[3].lower()):.15g}")
         if not math.isfinite(most):

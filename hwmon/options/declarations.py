@@ -24,7 +24,9 @@ class Option:
         self.long = next(spelling for spelling in self.spellings if spelling.startswith("--"))
         self.optional = "[=" in usage
         self.choices = self.metavar.split("|") if self.metavar and "|" in self.metavar else []
-        self.help, self.parse, self.multiple = help, parse, multiple
+        self.help = help
+        self.parse = parse
+        self.multiple = multiple
 
     def read(self, text: str) -> Any:
         try:

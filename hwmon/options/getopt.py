@@ -33,7 +33,8 @@ def split_arguments(arguments: Sequence[str]) -> tuple[Texts, tuple[str, ...]]:
                 break
             continue
         for option, attached in _split(argument):
-            name, given = option.long, texts.setdefault(option.long, [])
+            name = option.long
+            given = texts.setdefault(option.long, [])
             given.append(_value(option, attached, remaining))
             if option.metavar in _ONLY_ONCE and given[0] != given[-1]:
                 raise UsageError(

@@ -97,7 +97,8 @@ def _triggers(given: Given) -> Triggers:
 
 
 def _span(given: Given, stem: str, access: str | None) -> Span:
-    start, stop = given.get(f"{stem}-start"), given.get(f"{stem}-stop")
+    start = given.get(f"{stem}-start")
+    stop = given.get(f"{stem}-stop")
     return Span(start, stop, f"{stem}-repeat" in given, f"{stem}-follow" in given, access)
 
 

@@ -65,7 +65,8 @@ def cpu_list(text: str) -> tuple[int, ...]:
         match = re.fullmatch(r"(\d{1,20})(?:-(\d{1,20}))?", part)
         if not match:
             raise ValueError("expected CPU numbers and ranges, such as 0,2-5")
-        first, last = int(match[1]), int(match[2] or match[1])
+        first = int(match[1])
+        last = int(match[2] or match[1])
         if first > last:
             raise ValueError(f"the range {part} runs backwards")
         if last >= MAX_CPUS:
@@ -108,7 +109,8 @@ def path(text: str) -> str:
 
 def names(text: str) -> tuple[str, ...]:
     """Split at commas, except those of a C++ signature, template or operator."""
-    pieces, depth = [""], 0
+    pieces = [""]
+    depth = 0
     for token in re.findall(r"\boperator\s*(?:<=>|<<?|>>?|->|,)|->|.", text, re.DOTALL):
         depth += (token in ("(", "<", "[", "{")) - (token in (")", ">", "]", "}"))
         if token == "," and depth <= 0:

@@ -22,7 +22,6 @@ class BudgetFixture:
 
     def run(self, command: Sequence[Path], *budgets: str, **options: Any) -> Result:
         """Run a command, which must also succeed."""
-        __tracebackhide__ = True
         with _refusals_as_failures():
             parsed = _checked(budgets, options)
             result = measuring.run(command, **_unthrottled(options))
@@ -32,7 +31,6 @@ class BudgetFixture:
     @contextlib.contextmanager
     def watch(self, *budgets: str, pid: int | None = None, **options: Any) -> Iterator[measuring.Watching]:
         """Count this process, or the one with that `pid`, during a `with` block."""
-        __tracebackhide__ = True
         with contextlib.ExitStack() as block:
             with _refusals_as_failures():
                 parsed = _checked(budgets, options)
@@ -72,7 +70,6 @@ def _refusals_as_failures() -> Iterator[None]:
 
 
 def _enforce(result: Result, budgets: Sequence[Budget]) -> None:
-    __tracebackhide__ = True
     checks = with_checks(result, budgets).budgets
     problems = [message for outcome, message in verdicts(checks) if outcome != "passed"]
     # A glob that matches nothing has no region to be checked.

@@ -18,7 +18,6 @@ _OPTIONS_OF_PLUGINS = {"xdist": "--numprocesses=0", "pytest_cov": "--no-cov", "j
 
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    __tracebackhide__ = True
     marker = item.get_closest_marker(MARKER)
     if marker is None:
         return (yield)

@@ -74,7 +74,8 @@ class File(Destination):
 
     def name_after(self, pid: int | None) -> None:
         if self._pattern:
-            self.name, self._pattern = _expand(self._pattern, pid), None
+            self.name = _expand(self._pattern, pid)
+            self._pattern = None
 
     def open_scratch(self) -> int:
         return _nameless(os.path.realpath(self.name))

@@ -141,7 +141,8 @@ class Reporter(Messenger):
         self._begun = True
 
     def _fitted(self, destination: Destination) -> Style:
-        style, size = self._style, destination.terminal_size()
+        style = self._style
+        size = destination.terminal_size()
         if style.format == "html" and self._destination.failure:
             style = style._replace(format="table")  # It is being rescued to stderr.
         if style.format == "csv":

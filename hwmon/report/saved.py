@@ -215,7 +215,8 @@ def _documents(lines: Iterator[str]) -> Iterator[Any]:
 
 
 def _documents_in(text: str) -> Iterator[Any]:
-    decoder, position = json.JSONDecoder(), 0
+    decoder = json.JSONDecoder()
+    position = 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
         try:
             document, position = decoder.raw_decode(text, space.end())

@@ -23,7 +23,8 @@ _LABEL_WIDTH = max(map(len, Verdict)) + 2
 
 def self_test(request: Request) -> int:
     known = [describe_event(EventRequest(), name)[0] for name in _chosen(request.plan.events.sets)]
-    destination, messenger = destination_of(request), Messenger()
+    destination = destination_of(request)
+    messenger = Messenger()
     try:
         trials = run_trials([event.name for event in known if not _obstacle(event)], messenger)
     except SignalledError as signalled:

@@ -47,7 +47,8 @@ class EventVerdict(NamedTuple):
 
 def judge_count(loop: Loop, event: str, engine: str, cores: str | None, count: Count) -> Trial:
     expected, least, most = (round(figure * loop.rounds) for figure in loop.costs[event])
-    verdict, reason = Verdict.DISAGREES, None
+    verdict = Verdict.DISAGREES
+    reason = None
     if count.value is None:
         verdict = Verdict.UNCHECKED
         reason = "it got no counter, or this core type lacks it" if cores else "it got no counter"
@@ -56,7 +57,8 @@ def judge_count(loop: Loop, event: str, engine: str, cores: str | None, count: C
     elif count.value == 0:
         verdict = Verdict.DEAD
     elif count.status is not Status.COUNTED:  # hwmon itself does not vouch for it.
-        verdict, reason = Verdict.UNCHECKED, f"its count was {count.status}"
+        verdict = Verdict.UNCHECKED
+        reason = f"its count was {count.status}"
     return Trial(loop.name, engine, cores, expected, least, most, count.value, count.status, verdict, reason)
 
 
@@ -78,11 +80,15 @@ def judge_event(name: str, mapping: str, trials: Sequence[Trial]) -> EventVerdic
     ]
     failed = [trial for trial in trials if trial.verdict in FAILURES]
     if not failed and errors:
-        verdict, reason = Verdict.AGREES, None
+        verdict = Verdict.AGREES
+        reason = None
     elif not failed:
-        verdict, reason = Verdict.UNCHECKED, next((trial.reason for trial in trials if trial.reason), None)
+        verdict = Verdict.UNCHECKED
+        reason = next((trial.reason for trial in trials if trial.reason), None)
     elif failed[0].verdict is Verdict.DEAD and not any(trial.value for trial in trials):
-        verdict, reason = Verdict.DEAD, _mismatch(failed[0])
+        verdict = Verdict.DEAD
+        reason = _mismatch(failed[0])
     else:
-        verdict, reason = Verdict.DISAGREES, _mismatch(failed[0])
+        verdict = Verdict.DISAGREES
+        reason = _mismatch(failed[0])
     return EventVerdict(name, verdict, mapping, reason, max(errors, default=None), tuple(trials))

@@ -50,7 +50,8 @@ def render(
 
 
 def render_several(results: Sequence[Result], style: Style, comparisons: Sequence[Comparison | None]) -> str:
-    series, pairs = side_by_side(results), list(zip(results, comparisons, strict=True))
+    series = side_by_side(results)
+    pairs = list(zip(results, comparisons, strict=True))
     curves = sorted(series.curves, key=lambda curve: -(curve.steps[0].wall_ns.value or 0))
     shown = curves if style.verbose else curves[:_MOST_CURVES]
     body = Page(style)

@@ -55,7 +55,8 @@ def _word(word: str) -> str:
     assert match
     opening, inside, closing = match.groups()
     if inside.endswith(")") and "(" not in inside:
-        inside, closing = inside[:-1], ")" + closing
+        inside = inside[:-1]
+        closing = ")" + closing
     return opening + code(inside) + closing
 
 
