@@ -51,6 +51,13 @@ def test_threads_and_children_that_come_later_are_marked(measure, program, engin
         assert thread["calls"] != 0 and thread["counts"]["page-faults"]["status"] != "counted"
 
 
+@each_engine
+def test_waiting_for_a_cpu_earns_no_allowance(measure, program, engine):
+    """Each thread has a sixteenth of a CPU, so its hits take less than a tenth of its wall time."""
+    run = measure("-f", "brief", *LIMITED, "--engine", engine, program, "crowd")
+    assert_disarmed(run, run.region, MANY)
+
+
 def test_recursive_hits_cost_too(measure, program):
     """The other engines stop watching a deep recursion by themselves."""
     run = measure("-f", "recursive", *LIMITED, "--engine", "ring", program, "recursive")

@@ -40,8 +40,11 @@ class RecentHits:
     def __init__(self, tallies: Tallies | None) -> None:
         self.stops: Counter[Point] = Counter()
         self.records: Counter[Point] = Counter()
-        self.reading_ns = 0
-        """What it has taken hwmon to read those records. The thread may have been paused for as long."""
+        self.stalled_ns = 0
+        """Time that earns no allowance: the thread's waits for a CPU, and hwmon's reading of the records.
+
+        The thread may have been paused for that reading.
+        """
         self._tallies = tallies
 
     def take_costs(self) -> list[tuple[Point, float]]:
@@ -80,13 +83,13 @@ class _Allowance:
         self._most_ns = most_ns
         self._updated = time.monotonic_ns()
 
-    def pay(self, cost_ns: float, reading_ns: int = 0) -> float:
+    def pay(self, cost_ns: float, stalled_ns: int = 0) -> float:
         """Returns what has been earned since the last time."""
         now = time.monotonic_ns()
         elapsed = now - self._updated
         self._updated = now
         cost_ns = min(cost_ns, elapsed)
-        earned = self._share * max(elapsed - cost_ns - reading_ns, 0)
+        earned = self._share * max(elapsed - cost_ns - stalled_ns, 0)
         self.left_ns = min(self.left_ns + earned, self._most_ns) - cost_ns
         return earned
 
@@ -151,15 +154,15 @@ class SlowdownLimit:
         recent = thread.recent_hits
         costs = defaultdict[str, float](float)
         hooks_ns = 0.0
-        reading_ns = recent.reading_ns
-        recent.reading_ns = 0
+        stalled_ns = recent.stalled_ns
+        recent.stalled_ns = 0
         for point, cost in recent.take_costs():
             if not (regions := thread.regions_at(point)):
                 hooks_ns += cost
             for region in filter(self._applies_to, regions):
                 costs[region] += cost / len(regions)
         if costs:
-            earned = allowances.regions.pay(sum(costs.values()), reading_ns)
+            earned = allowances.regions.pay(sum(costs.values()), stalled_ns)
             if allowances.regions.left_ns < 0:
                 self._too_costly.update(_costliest(costs, earned))
         if hooks_ns:

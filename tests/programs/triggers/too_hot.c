@@ -1,6 +1,8 @@
 /* too_hot MODE [wait]: calls brief() far more often than breakpoints can afford, and checks its results.
    coarse() is called 4 times, for 10 page faults each. */
+#define _GNU_SOURCE
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -42,6 +44,13 @@ static void in_a_child(long calls) {
     if (wait(&status) < 0 || status) abort();
 }
 
+static void keep_to_one_cpu(void) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    if (sched_setaffinity(0, sizeof one, &one)) abort();
+}
+
 /* With SIGTRAP blocked, which a hit undoes. */
 static void change_masks(void) {
     sigset_t trap, before;
@@ -65,6 +74,10 @@ int main(int count, char **arguments) {
     if (!strcmp(mode, "few")) call_brief((void *)FEW);
     if (!strcmp(mode, "recursive") && recursive(22) != 1 << 22) abort();
     if (!strcmp(mode, "masks")) change_masks();
+    if (!strcmp(mode, "crowd")) {
+        keep_to_one_cpu();
+        in_threads(16, MANY / 16);
+    }
     if (!strcmp(mode, "family")) {
         in_threads(3, MANY);
         in_threads(1, FEW);

@@ -1,5 +1,6 @@
 """The ring engine: at each point the kernel writes the counters to a ring, and the thread runs on."""
 
+import contextlib
 import time
 from collections.abc import Iterable
 
@@ -7,6 +8,7 @@ from hwmon.counting.caveats import Caveat
 from hwmon.counting.reading import Reading, Readings
 from hwmon.counting.run_context import RunContext
 from hwmon.events.scheduling import core_types
+from hwmon.kernel import procfs
 from hwmon.kernel.arch import arch
 from hwmon.kernel.ptrace import Point
 from hwmon.kernel.ring import PERF_RECORD_LOST, PERF_RECORD_SAMPLE
@@ -137,6 +139,7 @@ class _RingWatch(Watch):
         self._clock_offset = namespaces.own_clock_offset()
         self._may_batch = not (is_hybrid or self._clock_offset)
         self._recent = thread.recent_hits
+        self._queued_ns: int | None = None
         self._counters = thread.counters
         self._points = sorted(_points(rules, engine.space.armed_rules), key=lambda p: p not in rules.by_point)
         """Entries come first. Switched off in this order, no call seems to have been left unseen."""
@@ -179,7 +182,7 @@ class _RingWatch(Watch):
         if self._is_open:
             began = time.monotonic_ns()
             self._take_records(memoryview(self._ring.take()).cast("Q"))
-            self._recent.reading_ns += time.monotonic_ns() - began
+            self._recent.stalled_ns += time.monotonic_ns() - began
             for name in self._slowed:
                 if (tally := self._regions.tallies.get(name)) and (tally.calls or tally.inside):
                     tally.mark(Caveat.LOOP_SLOWED)
@@ -195,6 +198,15 @@ class _RingWatch(Watch):
         """
         if self._is_open and (self._ring.waiting() or self._samples > sum(self._hits)):
             self._read_hits()
+            self._add_wait_for_cpu()
+
+    def _add_wait_for_cpu(self) -> None:
+        """On a full machine that wait grows with the hits, and would earn the allowance that they spend."""
+        with contextlib.suppress(OSError):  # We are out of descriptors.
+            queued_ns = procfs.queued_ns(self._tracee.tid)
+            if queued_ns is not None and self._queued_ns is not None:
+                self._recent.stalled_ns += queued_ns - self._queued_ns
+            self._queued_ns = queued_ns
 
     def _read_hits(self) -> bool | None:
         """Returns whether the breakpoints were always armed, or None if the counters were taken from us."""
