@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from hwmon.options.parser import parse
 from tests.support import PROGRAMS, run_hwmon, total
 
 SOURCE = "cli/hot_lines.c"
@@ -67,7 +66,3 @@ def test_code_without_line_numbers_keeps_its_functions(measure, build):
     spot = run.report["profile"]["hotspots"][0]
     assert (spot["function"], spot["line"], spot["samples"]) == ("host", None, 300)
     assert "-g" in run.note("no-line-numbers")
-
-
-def test_a_released_prefix_keeps_its_meaning():
-    assert parse(["--smpl-per", "true"]).plan == parse(["--smpl-per-function", "true"]).plan

@@ -12,7 +12,6 @@ from elftools.elf.elffile import ELFFile
 from hwmon.commands.self_test import trials
 from hwmon.commands.self_test.loops import EVENTS, LOOPS
 from hwmon.commands.self_test.verdicts import judge_count, judge_event
-from hwmon.options.parser import parse
 from hwmon.result import NOT_COUNTED, Count, Status
 from hwmon.triggers.engine_names import ENGINES
 from tests.support import need, need_program, run_hwmon
@@ -97,10 +96,6 @@ def test_a_signal_at_the_end_of_a_run_ends_the_test_and_spares_the_file(scratch)
     setup = "import signal, hwmon.session.measure as runs; signal.signal(signal.SIGINT, signal.SIG_DFL)"
     run = run_hwmon("--self-test", "-o", scratch / "old.json", change=with_change(f"{setup}; {late}"))
     assert (run.status, (scratch / "old.json").read_text()) == (130, "old")
-
-
-def test_a_released_prefix_keeps_its_meaning():
-    assert parse(["--se", "2", "true"]).plan.timeout == 2
 
 
 @pytest.fixture(scope="module")

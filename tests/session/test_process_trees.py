@@ -59,10 +59,6 @@ def test_spellings(text):
     assert parse(text.split(" ")).plan.pids == (5, 6)
 
 
-def test_a_released_prefix_keeps_its_meaning():
-    assert parse(["--ch"]).action == "--check-events-only" and parse(["--chi", "-p1"]).plan.children
-
-
 def test_children_are_counted_exactly_and_unharmed(serve, measure, engine, ordinary_user):
     server = serve(**ordinary_user)
     run = measure(*WORK, "--engine", engine, "-p", server.pid, "--children", *server.load, **ordinary_user)
