@@ -249,4 +249,4 @@ def test_a_blank_cell_is_explained_below_its_table(show):
     )
     page = show(page_of(result(region([5], None), profile=Profile(FAULTS, 1, 4, 0, lines, ()))))
     assert page.column("#profile", "source") == ["x++;", ""]
-    assert page.texts(".note") == ['Where "source" is blank, the source file could not be read.']
+    assert page.texts(".note") == ['Where "source" is blank, the code has no line information, or its file could not be read.']

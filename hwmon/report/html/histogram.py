@@ -12,6 +12,13 @@ from hwmon.result import Bucket, Region, Status, time_status
 
 _MOST_BARS = 60
 _MOST_TICKS = 8
+_TICK_STEPS: tuple[list[float], ...] = (
+    *([tenths / 10 for tenths in range(10, 100, stride)] for stride in (1, 2, 5)),
+    [1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8],
+    [1, 2, 5],
+    [1],
+)
+"""The ticks within one power of ten, the finest first."""
 _LEAST_HEIGHT = 0.02  # One slow call among millions must still show.
 
 
@@ -91,7 +98,7 @@ def _merged(buckets: tuple[Bucket, ...]) -> list[Bucket]:
 def _ticks(low: float, high: float) -> list[float]:
     """Round times, as many as fit."""
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)))
-    for steps in ([n / 10 for n in range(10, 100)], [1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8], [1, 2, 5], [1]):
+    for steps in _TICK_STEPS:
         ticks = [step * 10**power for power in powers for step in steps if low <= step * 10**power <= high]
         if len(ticks) <= _MOST_TICKS:
             break

@@ -265,14 +265,14 @@ def _ranks(result: Result, region: Region, style: Style) -> Rows:
     events = [event for event in result.events if event.scope == "thread"]
     rows, causes = [], notable_causes(rank.total for rank in region.ranks)
     for rank in region.ranks:
-        row = {"rank": Datum(f"rank {rank.rank} on {printable(rank.host)}")}
+        row = {"rank": Datum(f"rank {rank.rank}")}
         if never_ran(rank.total):
             row["calls"] = Datum("never ran", None, "faint")
         else:
             row["calls"] = marked(rank.total.invocations or rank.total.calls, region.calls_status, style)
             row["wall time"] = marked(rank.active_ns, time_status(region, rank.total), style, "ns")
             row |= _times(rank.total, region, causes, style) | count_data(rank.total.counts, events, style)
-        rows.append(row)
+        rows.append(row | {"host": Datum(printable(rank.host))})
     return _with_bar(rows, causes, result)
 
 

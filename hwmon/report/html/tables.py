@@ -59,7 +59,7 @@ CLOSING_BARRIER = "closing barrier"
 _WHY_BLANK = {
     "p99.9": "the row is a count: that percentile is kept only for wall time",
     "in": "the code belongs to no known file",
-    "source": "the source file could not be read",
+    "source": "the code has no line information, or its file could not be read",
     CLOSING_BARRIER: "no such wait is known outside that row's time",
     HELD: "hwmon took little or none of that row's time",
 }
