@@ -16,15 +16,9 @@ from hwmon.report.style import Style
 from hwmon.result import Busiest, Region, time_status
 
 _WORDING = {
-    PARALLEL_EFFICIENCY: (
-        "parallel efficiency",
-        "the product of the other two",
-    ),
+    PARALLEL_EFFICIENCY: ("parallel efficiency", "the product of the other two"),
     LOAD_BALANCE: ("load balance", "the mean work, against the most"),
-    COMMUNICATION_EFFICIENCY: (
-        "communication efficiency",
-        "how little the busiest thread waits",
-    ),
+    COMMUNICATION_EFFICIENCY: ("communication efficiency", "how little the busiest thread waits"),
 }
 
 
@@ -54,5 +48,7 @@ def efficiency_view(region: Region, style: Style) -> EfficiencyView | None:
 
 def _name(late: Busiest) -> str:
     """A rank that was saved without its threads has only its number."""
-    rank = [] if late.rank is None else [f"rank {late.rank}"]
-    return ", ".join(rank + [f"thread {late.tid} ({late.comm})"] * bool(late.tid))
+    parts = [] if late.rank is None else [f"rank {late.rank}"]
+    if late.tid:
+        parts.append(f"thread {late.tid} ({late.comm})")
+    return ", ".join(parts)

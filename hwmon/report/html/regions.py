@@ -34,7 +34,7 @@ from hwmon.report.view.overview import has_nesting
 from hwmon.report.view.page import event_header, has_one_thread, has_own_calls, own_wall_ns, percentile_status
 from hwmon.report.view.report import THROTTLED, found_as
 from hwmon.report.view.thread_rows import shared_lines
-from hwmon.report.view.waits.causes import waits_notably
+from hwmon.report.view.waits.causes import closing_barrier_ns, waits_notably
 from hwmon.report.view.work import split_time
 from hwmon.result import (
     NOT_COUNTED,
@@ -114,12 +114,13 @@ def _view(result: Result, region: Region, in_tree: _InTree, names: RegionNames, 
     total, status = region.total, time_status(region, region.total)
     places = place_items(total.blocked_in, total.wall_ns, status, style)
     inside = sum(bool(thread.wall_ns) for thread in region.threads)
+    facts = found_as(region, style) + ([THROTTLED] if region.throttled else [])
     totals = _totals(result, region, style)
     return RegionView(
         region=region,
         name=region.name or WHOLE_RUN,
         label=region_name(region).text,
-        found_as=found_as(region, style).removeprefix(" · ") + (THROTTLED if region.throttled else ""),
+        found_as=" · ".join(facts),
         totals=totals,
         selves=_selves(result, region, in_tree, ALL_TIME if ALL_TIME in totals else "wall time", style),
         callers=_callers(result, region, in_tree.nodes, names, style),
@@ -214,8 +215,7 @@ def _times(row: Thread | Total, region: Region, causes: Sequence[str], style: St
     status = time_status(region, row)
     data = cause_data(row, causes, status, style)
     if region.total.wait_ns and row.wall_split:
-        outside_ns = max((row.wait_ns or 0) - (row.wall_ns - row.wall_split.cpu), 0)
-        data[CLOSING_BARRIER] = marked(outside_ns or None, status, style, "ns")
+        data[CLOSING_BARRIER] = marked(closing_barrier_ns(row) or None, status, style, "ns")
         data["waiting"] = marked(row.wait_ns, status, style, "ns")
     return data
 

@@ -90,7 +90,7 @@ def _detail(
 ) -> CallDetail | None:
     places = place_items(call.blocked_in, call.wall_ns, status, style)
     inside = _inner_regions(call, usual, status, style)
-    contents = ["where it slept"] * bool(places) + ["what it called"] * bool(inside)
+    contents = [text for text, rows in (("where it slept", places), ("what it called", inside)) if rows]
     summary = printable(explanation) or " and ".join(contents).capitalize()
     return CallDetail(summary, places, inside) if summary else None
 

@@ -37,11 +37,11 @@ def render(
 def render_live(result: Result, style: Style, interval: Interval, height: int) -> str:
     """An interval with as many of its busiest threads as fit in `height` lines."""
     rows = max(height, 1)
-    while (text := Screen(style).draw(interval_page(result, style, interval, rows))).count(
-        "\n"
-    ) > height and rows > 1:
+    while True:
+        text = Screen(style).draw(interval_page(result, style, interval, rows))
+        if text.count("\n") <= height or rows <= 1:
+            return text
         rows = rows * 2 // 3
-    return text
 
 
 class _Place(NamedTuple):

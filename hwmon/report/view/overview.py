@@ -142,7 +142,9 @@ def _add_ranking(page: Page, result: Result, measure: _Measure) -> None:
         header = "of wall time" if whole else "of the top"
     else:
         whole = result.whole_counts.get(measure.lead or "", 0)
-        header = "share of all" if whole else "against the top" if measure.lead else ""
+        header = "share of all" if whole else "against the top"
+        if not measure.lead:
+            header = ""
     entries = [
         region_entry(result, region, page.style)._replace(
             bar=share_bar(measure.of(region.total), whole or largest, largest) if header else ""
@@ -185,15 +187,21 @@ def _add_tree(page: Page, result: Result, measure: _Measure) -> None:
     if any(each.p99.startswith(OF_ALL_PATHS) for each in entries):
         facts += f" · {OF_ALL_PATHS} of all paths"
     page.line(Styled("Call tree", "heading"), Styled(facts, "faint"), indent=2)
-    header = "self, of all" if of_all else "share of self" if measure.lead else ""
-    header = "self share" if measure.by_wall else header
-    add_entries(page, result, entries, measure.lead, header, measure.by_wall)
+    add_entries(page, result, entries, measure.lead, _self_header(measure, bool(of_all)), measure.by_wall)
     if rest := len(result.tree) - len(shown):
         paths = {(), *own_sizes}
         hidden = sum(measure.of(n) for n in result.tree if n.path not in paths and n.path[:-1] in paths)
         what = "the wall time" if measure.by_wall else measure.lead or "the time"
         share = f", with {hidden / (of_all or of_roots):.1%} of {what}" if of_roots > 0 else ""
         page.line(Styled(f"Left out: {plural(rest, 'smaller node')}{share}. JSON has them all.", "faint"))
+
+
+def _self_header(measure: _Measure, is_of_all: bool) -> str:
+    if measure.by_wall:
+        return "self share"
+    if is_of_all:
+        return "self, of all"
+    return "share of self" if measure.lead else ""
 
 
 def _common_scope(names: Sequence[str]) -> str:

@@ -41,7 +41,7 @@ from hwmon.report.view.waits.efficiency import add_efficiencies, add_outermost_e
 from hwmon.report.view.waits.locks import add_locks, notable_locks
 from hwmon.result import Node, Region, Result, Status, Total
 
-THROTTLED = " · throttled: only its first calls were timed"
+THROTTLED = "throttled: only its first calls were timed"
 _MOST_REGIONS_ALONE, _FEWEST_HOT = 4, 3
 _MOST_SITES, _MOST_SITES_VERBOSE = 2, 20
 _NEGLIGIBLE_PERCENT, _NOTABLE_PERCENT = 1, 10
@@ -201,7 +201,7 @@ def _add_region(page: Page, result: Result, region: Region) -> None:
     page.line()
     if region.name is not None:
         ours = Styled(_warning(region), "doubtful")
-        found = Styled(found_as(region, page.style), "faint")
+        found = Styled("".join(f" · {fact}" for fact in found_as(region, page.style)), "faint")
         page.line(Styled(region.name, "heading"), found, ours, indent=2)
         _add_times(page, result, region)
         add_causes(page, region, stacked_bars(region.threads, page.style).causes)
@@ -223,7 +223,7 @@ def _add_rows(page: Page, result: Result, region: Region) -> None:
 
 def _warning(region: Region) -> str:
     if region.throttled:
-        return THROTTLED
+        return f" · {THROTTLED}"
     return " · mostly hwmon's own cost" if region.mostly_overhead else ""
 
 
@@ -242,7 +242,7 @@ def _add_times(page: Page, result: Result, region: Region) -> None:
     if summed != wall:
         threads = sum(bool(thread.calls) for thread in region.threads)
         facts.append(f"{summed} summed over {plural(threads, 'thread') if threads else 'threads'}")
-    held_ns = total.held_ns or 0 if is_held_notably(total) else 0
+    held_ns = (total.held_ns or 0) if is_held_notably(total) else 0
     probes_ns = min(region.overhead_ns or 0, total.wall_ns) - held_ns
     if held_ns and not waits_notably(total):  # Otherwise it is among the causes below.
         facts[-1] += (
@@ -253,7 +253,8 @@ def _add_times(page: Page, result: Result, region: Region) -> None:
     page.line(" · ".join(facts), indent=2)
 
 
-def found_as(region: Region, style: Style) -> str:
+def found_as(region: Region, style: Style) -> list[str]:
+    """Where its code was found, and the engine that counted it."""
     objects: dict[str, list[str]] = {}
     sites = list(dict.fromkeys(region.sites))
     most = _MOST_SITES_VERBOSE if style.verbose else _MOST_SITES
@@ -264,9 +265,11 @@ def found_as(region: Region, style: Style) -> str:
         f"in {name}" if symbols == [region.name] else f"{', '.join(dict.fromkeys(symbols))} in {name}"
         for name, symbols in objects.items()
     ]
-    facts.append(plural(len(sites) - most, "more site") if len(sites) > most else "")
-    facts.append(f"{region.engine} engine" if region.engine else "")
-    return "".join(f" · {fact}" for fact in facts if fact)
+    if len(sites) > most:
+        facts.append(plural(len(sites) - most, "more site"))
+    if region.engine:
+        facts.append(f"{region.engine} engine")
+    return facts
 
 
 def _readable(symbol: str) -> str:

@@ -11,9 +11,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from hwmon.report.view.page import Cell, Column, Page, Styled, share_bar
+from hwmon.report.view.sampled.idle import busy_ns, busy_splits
 from hwmon.report.view.sampled.recursion import without_recursion
 from hwmon.report.view.waits.causes import waits_cell
-from hwmon.result import KERNEL, ProfileNode, WallSplit
+from hwmon.result import KERNEL, ProfileNode
 
 Path = tuple[str, ...]
 
@@ -29,10 +30,15 @@ _FIGURES_WIDTH, _BAR_WIDTH, _DEEPEST_INDENT = 32, 13, 10
 _THEN = " › "  # noqa: RUF001
 
 
+def is_start_up(name: str) -> bool:
+    """Whether it is one of the C library's functions at a thread's root."""
+    return bool(_START_UP.fullmatch(name))
+
+
 def own_part(path: Path) -> Path:
     """Without the C library's frames at a thread's root."""
     start = int(path[1:2] == ("__libc_start_main",))  # In a stripped program, _start has no name.
-    while start < len(path) - 1 and _START_UP.fullmatch(path[start]):
+    while start < len(path) - 1 and is_start_up(path[start]):
         start += 1
     return path[start:]
 
@@ -40,10 +46,6 @@ def own_part(path: Path) -> Path:
 def brief_name(name: str) -> str:
     """Code without a name goes by its file, whose version and suffix tell nothing."""
     return _FILE_SUFFIX.sub("]", name) if name.startswith(_UNNAMED) else name
-
-
-def busy_ns(node: ProfileNode) -> int:
-    return node.wall_ns - node.idle_ns
 
 
 class _Line(NamedTuple):
@@ -60,14 +62,14 @@ class PathTree:
         folded = without_recursion(tree)
         kept = {node.path for node in folded}
         moved_ns = max((busy_ns(node) for node in tree if node.path not in kept), default=0)
-        tree = folded
-        for node in tree:
+        self.busy_splits = busy_splits(folded)
+        for node in folded:
             self._children[node.path[:-1]].append(node)
         self.wall_ns = sum(map(busy_ns, self._children[()]))
         self.cpu_ns = sum(node.cpu_ns for node in self._children[()])
         self.has_recursion = moved_ns > _LEAST_SHARE * self.wall_ns
         self._calls_program = {
-            node.path[:depth] for node in tree if not _is_system(node) for depth in range(len(node.path))
+            node.path[:depth] for node in folded if not _is_system(node) for depth in range(len(node.path))
         }
 
     def _share(self, node: ProfileNode) -> float:
@@ -87,8 +89,8 @@ class PathTree:
         roots = []
         for node in self._below(path, least):
             inner = self._children[node.path]
-            is_start_up = any(len(own_part(each.path)) == 1 for each in inner)
-            roots += (self._roots(node.path, least) or [node]) if is_start_up else [node]
+            only_starts = any(len(own_part(each.path)) == 1 for each in inner)
+            roots += (self._roots(node.path, least) or [node]) if only_starts else [node]
         return roots
 
     def _inside(self, node: ProfileNode, least: float) -> list[ProfileNode]:
@@ -109,7 +111,9 @@ class PathTree:
             calls = [node.path[-1] for node in chain]
             if is_top and calls[0] == KERNEL:
                 calls[:0] = first.path[-2:-1]
-            branch, further = ("", "") if is_top else ("└ ", "  ") if first is nodes[-1] else ("├ ", "│ ")
+            branch, further = ("└ ", "  ") if first is nodes[-1] else ("├ ", "│ ")
+            if is_top:
+                branch = further = ""
             yield _Line(trunk + branch, tuple(map(brief_name, calls)), chain[-1])
             yield from self._lines(inside, trunk + further, least)
 
@@ -120,7 +124,7 @@ def _is_system(node: ProfileNode) -> bool:
 
 def add_paths(page: Page, tree: PathTree, most: int) -> None:
     lines, style = tree.lines(most), page.style
-    waits = [waits_cell(_without_idling(line.node)) for line in lines]
+    waits = [waits_cell(tree.busy_splits[line.node.path]) for line in lines]
     room = style.width - _FIGURES_WIDTH - max(map(len, waits), default=0)
     has_bars = all(
         len(line.branches + "…" + _THEN + _THEN.join(line.calls[-2:])) <= room - _BAR_WIDTH for line in lines
@@ -139,16 +143,6 @@ def add_paths(page: Page, tree: PathTree, most: int) -> None:
 def add_filled_columns(page: Page, columns: Mapping[Column, Sequence[Cell]]) -> None:
     if filled := {column: cells for column, cells in columns.items() if any(cells)}:
         page.grid(list(filled), [list(zip(*filled.values(), strict=True))])
-
-
-def _without_idling(node: ProfileNode) -> WallSplit:
-    """The node does not say which causes were its idle threads', so the longest are taken for theirs."""
-    split, rest = node.wall_split._asdict(), node.idle_ns
-    for cause in sorted(split.keys() - {"cpu"}, key=lambda cause: -split[cause]):
-        taken = min(split[cause], rest)
-        split[cause] -= taken
-        rest -= taken
-    return WallSplit(**split)
 
 
 def _label(line: _Line, width: int) -> Cell:

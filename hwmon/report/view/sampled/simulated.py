@@ -7,6 +7,7 @@ from hwmon.plan import Sampling
 from hwmon.report.view.detail import ever_less, most_lines
 from hwmon.report.view.page import Cell, Column, Page, Row, Styled, share_bar
 from hwmon.report.view.sampled.hotspots import labelled_lines
+from hwmon.report.view.sampled.paths import is_start_up
 from hwmon.result import Hotspot, Profile, ProfileFunction, Result
 
 _LEAST_SHARE = 0.01
@@ -18,10 +19,6 @@ _OTHER_LINES, _HEADING_LINES = 21, 4
 """The headings of both tables with the command and the notes; and those of one table."""
 _EVENTS_KEPT, _WIDE = 3, 100
 _SHORT_HEADERS = {"L1-dcache-load-misses": "L1d-misses"}
-_THREAD_ROOTS = (
-    *("_start", "__libc_start_main", "__libc_start_main_impl", "__libc_start_call_main"),
-    *("clone", "__clone", "clone3", "__clone3", "start_thread", "thread_start"),
-)
 
 
 def add_simulated_profile(page: Page, result: Result) -> None:
@@ -33,7 +30,7 @@ def add_simulated_profile(page: Page, result: Result) -> None:
     if functions := _worth_showing(profile, page.style.verbose):
         _add_heading(page, "With callees", summed)
         shown = functions if page.style.verbose else functions[:most_functions]
-        _add_functions(page, profile, events, [(each.function, each.object, each.counts) for each in shown])
+        _add_functions(page, profile, events, shown)
         if len(shown) < len(functions):
             page.left_out.append("more functions")
     hotspots = _hot_enough(page, profile, most_hotspots)
@@ -42,9 +39,7 @@ def add_simulated_profile(page: Page, result: Result) -> None:
     if any(spot.line for spot in hotspots):
         _add_lines(page, profile, events, hotspots)
     else:
-        _add_functions(
-            page, profile, events, [(each.function, each.object, each.counts) for each in hotspots]
-        )
+        _add_functions(page, profile, events, hotspots)
 
 
 def _most_rows(page: Page, result: Result, profile: Profile) -> tuple[int, int]:
@@ -74,7 +69,7 @@ def _worth_showing(profile: Profile, verbose: bool) -> list[ProfileFunction]:
     large.sort(key=lambda each: -each.counts.get(event, 0))
     if verbose:
         return large
-    large = [each for each in large if each.function not in _THREAD_ROOTS]
+    large = [each for each in large if not is_start_up(each.function)]
     shown = []
     for function, after in zip(large, [*large[1:], None], strict=False):
         count, next_count = function.counts.get(event, 0), after.counts.get(event, 0) if after else 0
@@ -121,16 +116,15 @@ def _count_cells(
 
 
 def _add_functions(
-    page: Page, profile: Profile, events: Sequence[str], found: Sequence[tuple[str, str, Mapping[str, int]]]
+    page: Page, profile: Profile, events: Sequence[str], functions: Sequence[ProfileFunction | Hotspot]
 ) -> None:
-    """Each of `found` is a function, its object and its counts."""
-    largest = max((counts.get(profile.event, 0) for _, _, counts in found), default=0)
+    largest = max((each.counts.get(profile.event, 0) for each in functions), default=0)
     rows: list[Row] = []
-    for function, path, counts in found:
-        file = os.path.basename(path)
+    for each in functions:
+        file = os.path.basename(each.object)
         # An address says nothing without its file, whose column may have to go.
-        name = f"{file}:{function}" if function.startswith("0x") else function
-        rows.append([name, Styled(file, "faint"), *_count_cells(page, profile, events, counts, largest)])
+        name = f"{file}:{each.function}" if each.function.startswith("0x") else each.function
+        rows.append([name, Styled(file, "faint"), *_count_cells(page, profile, events, each.counts, largest)])
     page.grid([Column("function", "name"), Column("in", "text", spare=1), *_count_columns(events)], [rows])
 
 

@@ -28,13 +28,7 @@ def add_whole_program(page: Page, result: Result, profile: Profile) -> None:
     page.line(
         Styled("Where the time went", "heading"), Styled(_facts(result, profile, tree), "faint"), indent=2
     )
-    # The less detail is asked for, the fewer paths.
-    most = (
-        _MOST_PATHS
-        if page.detail.statistics
-        else min(max(page.detail.threads * 2 // 3, _FEWEST_PATHS), _MOST_PATHS - 2)
-    )
-    add_paths(page, tree, _PATHS_IF_VERBOSE if style.verbose else most)
+    add_paths(page, tree, _most_paths(page))
     if any(spot.line or spot.address for spot in profile.hotspots) or style.verbose:
         page.line()
         add_hotspots(page, profile.hotspots, profile.samples)
@@ -44,6 +38,15 @@ def add_whole_program(page: Page, result: Result, profile: Profile) -> None:
         page.line()
         _add_threads(page, thread_groups(profile.threads, None if style.verbose else _MOST_THREADS))
         _add_idle(page, idle_groups(profile.threads))
+
+
+def _most_paths(page: Page) -> int:
+    """Where the threads must take fewer rows to fit the screen, so must the paths."""
+    if page.style.verbose:
+        return _PATHS_IF_VERBOSE
+    if page.detail.statistics:
+        return _MOST_PATHS
+    return min(max(page.detail.threads * 2 // 3, _FEWEST_PATHS), _MOST_PATHS - 2)
 
 
 def _facts(result: Result, profile: Profile, tree: PathTree) -> str:

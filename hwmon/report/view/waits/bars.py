@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hwmon.analysis.waits.wording import CAUSES
 from hwmon.report.style import Style
 from hwmon.report.view.page import Cell, Styled
-from hwmon.report.view.waits.causes import LETTERS, waiting_ns
+from hwmon.report.view.waits.causes import LETTERS, closing_barrier_ns
 from hwmon.report.view.work import split_time
 from hwmon.result import Thread, Total, WallSplit
 
@@ -44,8 +44,7 @@ def _drawn_split(row: Thread | Total) -> WallSplit | None:
     if row.calls == 0:
         return None
     if split := row.wall_split:
-        outside_ns = (waiting_ns(row) or 0) - (row.wall_ns - split.cpu)
-        return split._replace(condition=split.condition + outside_ns)
+        return split._replace(condition=split.condition + closing_barrier_ns(row))
     if times := split_time(row):
         work_ns, wait_ns, off_cpu_ns = times
         return WallSplit(cpu=work_ns, condition=wait_ns, other=off_cpu_ns)

@@ -25,11 +25,11 @@ _LEAST_SHARE, _FEW_CAUSES, _MOST_PLACES = 0.01, 3, 3
 _REMARKS = {"hwmon": f"{HELD}, for its set-up or at a stop", "other": "off the CPU, for an unknown reason"}
 
 
-def waiting_ns(row: Thread | Total | Node) -> int | None:
-    """All but the work. An OpenMP worker's closing barrier is in `wait_ns`, but outside its wall time."""
+def closing_barrier_ns(row: Thread | Total) -> int:
+    """The waiting that must lie outside a row's wall time, as an OpenMP worker's closing barrier does."""
     if row.wall_split is None:
-        return row.wait_ns
-    return max(row.wall_ns - row.wall_split.cpu, row.wait_ns or 0)
+        return 0
+    return max((row.wait_ns or 0) - (row.wall_ns - row.wall_split.cpu), 0)
 
 
 def waits_notably(row: Thread | Total | Node) -> bool:
