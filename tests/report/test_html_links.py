@@ -70,9 +70,9 @@ def test_part_of_a_name_finds_regions_past_the_first_rows(show):
     assert find(page, "absent") == [] and page.texts("#found p")[0].startswith("No function")
 
 
-def test_a_whole_name_comes_before_those_that_contain_it(show):
-    page = show(page_of(result(region([9], "read_all"), region([1], "read"))))
-    assert find(page, "read") == ["read", "read_all"]
+def test_a_whole_name_comes_first_and_what_never_ran_last(show):
+    page = show(page_of(result(region([None], "reader"), region([9], "read_all"), region([1], "read"))))
+    assert find(page, "read") == ["read", "read_all", "reader"]
 
 
 @pytest.mark.parametrize("name", ["step_57", ODD])
@@ -249,4 +249,5 @@ def test_a_blank_cell_is_explained_below_its_table(show):
     )
     page = show(page_of(result(region([5], None), profile=Profile(FAULTS, 1, 4, 0, lines, ()))))
     assert page.column("#profile", "source") == ["x++;", ""]
-    assert page.texts(".note") == ['Where "source" is blank, the code has no line information, or its file could not be read.']
+    (note,) = page.texts(".note")
+    assert note == 'Where "source" is blank, the code has no line information, or its file could not be read.'

@@ -3,7 +3,7 @@
 const [finder, findBox, found] = ["finder", "find", "found"].map((id) => document.getElementById(id));
 
 const findable = [
-  ...[...regionElements].reverse().map(([name, { dataset }]) => ({ kind: "region", name, label: dataset.label, brief: dataset.brief })),
+  ...[...regionElements].map(([name, { dataset }]) => ({ kind: "region", name, label: dataset.label, brief: dataset.brief })),
   ...[...functionNames].map((name) => ({ kind: "function", name, brief: "in the profile" })),
 ];
 

@@ -13,7 +13,10 @@ function nameLink(kind, name, label = name) {
 }
 
 // Each region's article, or its line among those without figures. Of two with one name, the first counts.
-const regionElements = new Map([...document.querySelectorAll("[data-region]")].reverse().map((each) => [each.dataset.region, each]));
+const regionElements = new Map();
+for (const each of [...articles, ...document.querySelectorAll(".folded li")]) {
+  if (!regionElements.has(each.dataset.region)) regionElements.set(each.dataset.region, each);
+}
 
 function regionLink(name) {
   return regionElements.has(name) ? nameLink("region", name, regionElements.get(name).dataset.label) : name;
