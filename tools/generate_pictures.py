@@ -23,7 +23,7 @@ from tests.support import HWMON, ROOT, wait_until
 PICTURES = ROOT / "docs" / "pictures"
 FUNCTIONS = ("step", "forces", "attract", "springs", "move", "energy")
 COLUMNS = 100
-WINDOW = {"width": 1100, "height": 3000, "deviceScaleFactor": 1.5, "mobile": False}
+WINDOW = {"width": 1280, "height": 3000, "deviceScaleFactor": 1.5, "mobile": False}
 # Black, red, green, yellow, blue, magenta, cyan and white. Faint text is halfway to the background.
 COLOURS = ["1a2029", "ff8b85", "62d392", "f0bb62", "7db1ff", "d6569b", "62c8e8", "ffffff"]
 DARK = TerminalTheme((60, 68, 80), (240, 244, 250), [tuple(bytes.fromhex(colour)) for colour in COLOURS])
@@ -77,6 +77,7 @@ def main():
         with open_browser() as browser:
             use_colours(browser, "light")
             browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", WINDOW)
+            browser.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
             photograph(browser, page, ".chosen .histogram + div", "page.png", WINDOW["width"])
             photograph(browser, tree, "pre", "tree.png")
 
