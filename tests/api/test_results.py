@@ -2,8 +2,8 @@
 
 import gc
 import pickle
+from collections import Counter
 
-import pandas
 import pytest
 from IPython.core.formatters import DisplayFormatter
 
@@ -24,6 +24,11 @@ def saved(tmp_path):
     return saved
 
 
+def by_rank(records, event):
+    """Other tests look at this process's libraries, so only the manual's example loads pandas."""
+    return sum((Counter({row["rank"]: row[event] or 0}) for row in records), Counter())
+
+
 def test_load_gives_what_the_command_saved(measure, workers, scratch):
     run = measure(*workers)
     loaded = hwmon.load(scratch / "report0.json")
@@ -35,8 +40,7 @@ def test_load_gives_what_the_command_saved(measure, workers, scratch):
 def test_ranks_are_merged_however_their_files_are_given(saved, tmp_path):
     paths = [saved(f"job[{rank}].json", result(region([10 + rank, 5]), rank=rank)) for rank in (0, 1)]
     for given in (paths, [paths], [tmp_path.glob("*.json")], [f"{tmp_path}/job*.json"]):
-        frame = pandas.DataFrame(hwmon.load(*given).records(" Threads "))
-        assert frame.groupby("rank")[FAULTS].sum().to_dict() == {0: 15, 1: 16}
+        assert by_rank(hwmon.load(*given).records(" Threads "), FAULTS) == {0: 15, 1: 16}
     assert {row["rank"] for row in hwmon.load(paths[1]).records()} == {1}
 
 
@@ -81,9 +85,9 @@ def test_records_add_up_to_the_total(saved, keeps_threads):
         return saved(f"{number}.json", whole if keeps_threads else without_threads(whole))
 
     for paths in ([rank(0)], [rank(0), rank(1)]):
-        frame = pandas.DataFrame(hwmon.load(paths).records())
-        assert frame[[FAULTS, "l3-misses"]].sum().tolist() == [3 * len(paths), 50 * len(paths)]
-        assert frame.groupby("rank")[FAULTS].sum().tolist() == [3] * len(paths)
+        records = hwmon.load(paths).records()
+        assert by_rank(records, "l3-misses").total() == 50 * len(paths)
+        assert by_rank(records, FAULTS) == dict.fromkeys(range(len(paths)), 3)
 
 
 def test_a_metric_cannot_take_the_place_of_a_column():

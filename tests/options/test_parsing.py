@@ -295,3 +295,8 @@ def test_exclusions_add_up():
 def test_limits_and_exclusions_that_are_refused(options, words):
     with pytest.raises(UsageError, match=words):
         plan(f"{options} prog")
+
+
+def test_a_prefix_that_two_options_share_is_refused_with_both():
+    with pytest.raises(UsageError, match="--se is ambiguous: it may be --session-timeout, --self-test"):
+        parse(["--se", "2", "true"])
