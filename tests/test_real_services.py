@@ -202,7 +202,10 @@ def test_cpu_hogs_beside_postgres(session, started, scratch):
         return int(Path(f"/proc/{backend}/schedstat").read_text().split()[1])
 
     client, backend, hwmon = session
-    hogs = [started(Background(start_program("sh", "-c", "while :; do :; done"))) for _ in range(2)]
+    # The scheduler may share a CPU among sessions first (autogroup). The backend has one of its own, and
+    # hogs in ours would share a single part with all the other tests.
+    spin = "sh", "-c", "while :; do :; done"
+    hogs = [started(Background(start_program(*spin, start_new_session=True))) for _ in range(2)]
     for pid in (backend, *(hog.pid for hog in hogs)):
         os.sched_setaffinity(pid, [min(os.sched_getaffinity(0))])
     before = queued_ns()
