@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hwmon.analysis.balance import CLOCKS, EFFICIENCIES, WORK_IMBALANCE
 from hwmon.analysis.figures import TIMES, WALL, figures
-from hwmon.analysis.matching import never_ran
+from hwmon.analysis.matching import is_unused_match, never_ran
 from hwmon.errors import UsageError
 from hwmon.events import ratios
 from hwmon.phrases import decimal_places, duration, listed, plural
@@ -72,7 +72,7 @@ def with_checks(result: Result, budgets: Sequence[Budget]) -> Result:
 
 def _checks(result: Result, budget: Budget) -> Iterator[BudgetCheck]:
     # What a glob matches need not run. If none of it does, that must not pass.
-    regions = [region for region in result.regions if region.is_named or not never_ran(region.total)]
+    regions = [region for region in result.regions if not is_unused_match(region)]
     for region in regions or result.regions[:1]:
         known = figures(result, region) | dict(region.total.counts)
         name = next((name for name in known if name.lower() == budget.figure.lower()), budget.figure)

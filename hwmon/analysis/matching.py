@@ -43,6 +43,11 @@ def never_ran(row: AnyRow) -> bool:
     return row.calls == 0 and all(count.value is None for count in row.counts.values())
 
 
+def is_unused_match(region: Region) -> bool:
+    """Whether a glob matched it and it never ran. A glob may have thousands of those."""
+    return not region.is_named and never_ran(region.total)
+
+
 def present(items: Iterable[Item | None]) -> list[Item]:
     return [item for item in items if item is not None]
 

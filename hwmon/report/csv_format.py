@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from hwmon.analysis.baseline import Comparison
-from hwmon.analysis.matching import AnyRow
+from hwmon.analysis.matching import AnyRow, is_unused_match
 from hwmon.analysis.merging.intervals import Interval
-from hwmon.report.records import WALL_PARTS, is_unused_match, wall_parts
+from hwmon.report.records import WALL_PARTS, wall_parts
 from hwmon.report.style import Style, printable, rows_without_overlap
 from hwmon.result import Count, Machine, Result, Shared, Thread, Total, time_status
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from hwmon.analysis.matching import never_ran
+from hwmon.analysis.matching import is_unused_match
 from hwmon.result import (
     Count,
     Node,
@@ -20,11 +20,6 @@ from hwmon.result import (
 
 Record = dict[str, Any]
 WALL_PARTS = tuple(f"wall_{cause}_ns" for cause in WallSplit._fields)
-
-
-def is_unused_match(region: Region) -> bool:
-    """Whether a glob matched it and it never ran. A glob may have thousands of those."""
-    return not region.is_named and never_ran(region.total)
 
 
 def wall_parts(split: WallSplit | None, estimated: Sequence[str] = ()) -> Record:

@@ -23,12 +23,12 @@ from hwmon.report.html.places import lock_views
 from hwmon.report.html.regions import region_views
 from hwmon.report.html.sampled.hotspots import profile_view
 from hwmon.report.html.sampled.program import program_view
-from hwmon.report.html.tables import blank_notes, parts_of
+from hwmon.report.html.tables import blank_notes
 from hwmon.report.style import Style, command_line, header_fields, printable
 from hwmon.report.view.budgets import add_budgets
 from hwmon.report.view.comparison import add_comparison
 from hwmon.report.view.overview import is_not_counted, throttled
-from hwmon.report.view.page import Grid, Page
+from hwmon.report.view.page import Grid, Page, parts_of
 from hwmon.report.view.report import add_legend, add_slowdown, most_telling, run_facts
 from hwmon.report.view.series import add_curves
 from hwmon.result import Result

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hwmon.report.style import Style, printable
-from hwmon.report.view.page import HELD, MARKS, Cell, Styled, count_cell, event_header, why_blank
+from hwmon.report.view.page import HELD, MARKS, Cell, count_cell, event_header, parts_of, why_blank
 from hwmon.result import Busiest, Count, Event, SlowCall, Status, Thread
 
 
@@ -94,12 +94,6 @@ def blank_notes(headers: Sequence[str], rows: Sequence[Sequence[Sequence[object]
 def thread_name(thread: Thread | SlowCall | Busiest) -> Datum:
     rank = "" if thread.rank is None else f"rank {thread.rank}: "
     return Datum(f"{rank}{thread.tid} {printable(thread.comm)}")
-
-
-def parts_of(cell: Cell) -> list[Styled]:
-    if isinstance(cell, str):
-        return [Styled(cell)]
-    return [cell] if isinstance(cell, Styled) else cell
 
 
 def datum_of(cell: Cell, value: float | None = None) -> Datum:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hwmon.report.style import printable
-from hwmon.report.view.page import Cell, Column, Grid, Page, Row, Styled
+from hwmon.report.view.page import Column, Grid, Page, Row, Styled, parts_of
 
 _HARMLESS = re.compile(r"(?:[^\W_]|[-+=.,;()%/'\"!?±≥≈·…\u00d7])*:?")
 _LINKED = re.compile(r"www\.|gh-\d", re.IGNORECASE)
@@ -65,12 +65,8 @@ def blocks(page: Page) -> Iterator[str]:
     for block in page.blocks:
         if isinstance(block, Grid):
             yield _table(block, keeps_spares=page.style.verbose)
-        elif parts := [part for cell in block.parts for part in _parts(cell) if part.text]:
+        elif parts := [part for cell in block.parts for part in parts_of(cell) if part.text]:
             yield _paragraph(parts)
-
-
-def _parts(cell: Cell) -> list[Styled]:
-    return cell if isinstance(cell, list) else [Styled(cell) if isinstance(cell, str) else cell]
 
 
 def _plain(parts: Sequence[Styled]) -> str:
@@ -106,7 +102,7 @@ def _table(grid: Grid, keeps_spares: bool) -> str:
 
 
 def _cells(columns: Sequence[Column], row: Row) -> list[str]:
-    return [_cell(column.kind, _parts(cell)) for column, cell in zip(columns, row, strict=True)]
+    return [_cell(column.kind, parts_of(cell)) for column, cell in zip(columns, row, strict=True)]
 
 
 def _cell(kind: str, parts: Sequence[Styled]) -> str:

@@ -94,6 +94,12 @@ class Page:
         return len(self.blocks) - len(grids) + rows
 
 
+def parts_of(cell: Cell) -> list[Styled]:
+    if isinstance(cell, str):
+        return [Styled(cell)]
+    return [cell] if isinstance(cell, Styled) else cell
+
+
 def share_bar(part: float, whole: float, largest: float) -> Cell:
     """The share of the whole in figures, and a bar that is full for the largest part, if given."""
     if whole <= 0:
