@@ -49,9 +49,10 @@ class MovingModel:
     def take(self, source):
         if source.fd not in self.rings:
             return self.real[2](source)
-        records = [
-            each for part in self.rings[source.fd].values() for each in ring.records(self.real[2](part))
-        ]
+        records = []
+        # The thread may write to an emptied ring and move on. Only a round that finds nothing leaves no gap.
+        while data := b"".join(map(self.real[2], self.rings[source.fd].values())):
+            records += ring.records(data)
         records.sort(key=lambda record: _TIME_IN_A_SAMPLE.unpack_from(record[2]))
         return b"".join(
             struct.pack("IHH", kind, flags, 8 + len(body)) + body for kind, flags, body in records
