@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from statistics import median
 
 import pytest
 
@@ -41,7 +42,9 @@ def assert_exact(run, engine):
         assert (calls, value) == (CALLS, CALLS * PAGES) and (status == "counted" or is_a_time)
         each = run.region["total"]["counts"][event]["per_call"]
         assert (each["min"], each["max"]) == (PAGES, PAGES)
-    assert 0 < total(run.region, "task-clock")[1] <= 1.02 * run.region["total"]["wall_ns"]
+    # The two clocks are read one after the other, so an interrupt between them can stretch a single call.
+    slowest = run.region["total"]["slowest_calls"]
+    assert 0 < median(call["counts"]["task-clock"]["value"] / call["wall_ns"] for call in slowest) <= 1.02
 
 
 @pytest.mark.parametrize("machine", ["laptop", "big-little"])
