@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hwmon.analysis.balance import EFFICIENCIES, PARALLEL_EFFICIENCY
 from hwmon.analysis.figures import TIMES, WALL, figures
-from hwmon.analysis.matching import regions_by_key, simulation_difference
+from hwmon.analysis.matching import has_failed, regions_by_key, simulation_difference
 from hwmon.errors import UsageError
 from hwmon.phrases import listed
 from hwmon.result import NOT_COUNTED, Count, Note, Region, Result, Spread, Status, worst
@@ -232,7 +232,7 @@ class _Judge:
         self._ignore_noise = ignore_noise
         self._by_region = _by_region(changes)
         self._throttled = dict.fromkeys(throttled)
-        self._has_failed = result.exit is not None and any(result.exit)
+        self._has_failed = has_failed(result)
         self._is_simulated = bool(result.simulator or baseline.simulator)
 
     def checks(self, name: str, limit: float) -> Iterator[Check]:

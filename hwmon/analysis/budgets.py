@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hwmon.analysis.balance import CLOCKS, EFFICIENCIES, WORK_IMBALANCE
 from hwmon.analysis.figures import TIMES, WALL, figures
-from hwmon.analysis.matching import is_unused_match, never_ran
+from hwmon.analysis.matching import has_failed, is_unused_match, never_ran
 from hwmon.errors import UsageError
 from hwmon.events import ratios
 from hwmon.phrases import decimal_places, duration, listed, plural
@@ -100,7 +100,7 @@ def _judge(result: Result, region: Region, budget: Budget, count: Count) -> tupl
         return "unknown", "cannot be checked: hwmon has no such figure for it"
     if is_partial:
         return "unknown", "cannot be checked: a count is partial, for the reason in its notes"
-    if any(ending and any(ending) for ending in (result.exit, result.load and result.load.exit)):
+    if has_failed(result):
         return "unknown", "cannot be checked: the command failed, so it may have done less work"
     return "passed", f"is {_found(count, budget)}, within the budget of {_most(budget)}"
 

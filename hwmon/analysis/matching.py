@@ -43,6 +43,11 @@ def never_ran(row: AnyRow) -> bool:
     return row.calls == 0 and all(count.value is None for count in row.counts.values())
 
 
+def has_failed(result: Result) -> bool:
+    """Whether the target or the load command failed, so that less work may have been done."""
+    return any(result.exit or ()) or bool(result.load and any(result.load.exit or ()))
+
+
 def is_unused_match(region: Region) -> bool:
     """Whether a glob matched it and it never ran. A glob may have thousands of those."""
     return not region.is_named and never_ran(region.total)

@@ -96,7 +96,7 @@ def _adds_workers(results: Sequence[Result]) -> bool:
 
 
 def _failed(result: Result) -> bool:
-    return any(result.exit or ()) or bool(result.interrupted and result.exit)
+    return matching.has_failed(result) or bool(result.interrupted and result.exit)
 
 
 def _curve(

@@ -9,7 +9,7 @@ from hwmon.analysis.merging.ranks import merge_ranks
 from hwmon.analysis.merging.runs import average_runs
 from hwmon.analysis.metrics import add_metrics
 from hwmon.plan import EventRequest
-from hwmon.result import NOT_COUNTED, Count, Exit, Simulator, Status
+from hwmon.result import NOT_COUNTED, Count, Exit, Load, Simulator, Status
 from tests.report.samples import FAULTS, region, result, thread
 
 
@@ -68,7 +68,20 @@ def test_limits(before, after, outcome):
 
 def test_a_run_that_crashed_early_does_not_pass():
     crashed = result(region([1]), exit=Exit(None, 11))
-    assert compare(crashed, runs(100), [(FAULTS, 2)]).checks[0].outcome == "unknown"
+    still_running = result(region([1]), exit=None)
+    for run in (crashed, average_runs([still_running, crashed])):
+        assert compare(run, runs(100), [(FAULTS, 2)]).checks[0].outcome == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("ending", "outcome"),
+    [(Exit(0, None), "passed"), (None, "passed"), (Exit(1, None), "unknown"), (Exit(None, 9), "unknown")],
+)
+def test_a_run_whose_load_failed_does_not_pass(ending, outcome):
+    whole = result(region([100]), exit=None, load=Load(("client",), Exit(0, None)))
+    last = whole._replace(load=Load(("client",), ending))
+    for run in (last, merge_ranks([whole, last]), average_runs([whole, last])):
+        assert compare(run, run, [(FAULTS, 2)]).checks[0].outcome == outcome
 
 
 def test_differences_in_the_set_up_are_noted():

@@ -4,7 +4,7 @@ import pytest
 
 from hwmon.analysis.merging.runs import average_runs
 from hwmon.analysis.scaling import side_by_side
-from hwmon.result import Exit
+from hwmon.result import Exit, Load
 from tests.report.samples import region, result
 
 
@@ -67,8 +67,9 @@ def test_the_program_is_not_blamed_for_a_time_that_is_mostly_hwmons():
     assert series.curves[0].stops_at is None
 
 
-def test_a_failed_run_or_a_missing_region_has_no_speed_up():
-    crashed = timed("N=2", work=1)._replace(exit=Exit(None, 11))
+@pytest.mark.parametrize("failure", [{"exit": Exit(None, 11)}, {"load": Load(("client",), Exit(1, None))}])
+def test_a_failed_run_or_a_missing_region_has_no_speed_up(failure):
+    crashed = timed("N=2", work=1)._replace(**failure)
     series = side_by_side([timed("N=1", work=100), crashed, timed("N=3", other=5)])
     assert [step.speed_up for step in series.curves[0].steps] == [1, None, None]
     assert "N=2" in notes(series)["step-failed"]

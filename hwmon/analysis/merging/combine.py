@@ -11,6 +11,7 @@ from hwmon.analysis.balance import WORK
 from hwmon.analysis.matching import (
     all_events,
     all_keys,
+    has_failed,
     mean,
     mean_of_each,
     present,
@@ -93,11 +94,13 @@ class Combination(ABC):
     def result(self, results: Sequence[Result]) -> Result:
         """Combine whole results.
 
-        The exit is that of the first that failed, and the notes and the profile are the first one's.
+        The exit and the load are those of the first that failed. The notes and the profile are the first's.
         """
         results = throttled_alike(results)
+        failed_first = sorted(results, key=has_failed, reverse=True)
         return self._with_slowdown(results)._replace(
-            exit=next((result.exit for result in results if result.exit != Exit(0, None)), results[0].exit),
+            exit=next((each.exit for each in failed_first if each.exit != Exit(0, None)), results[0].exit),
+            load=failed_first[0].load,
             interrupted=next((result.interrupted for result in results if result.interrupted), None),
             elapsed_ns=self.duration([result.elapsed_ns for result in results]),
             events=all_events(results),
