@@ -33,7 +33,8 @@ def render(
 ) -> str:
     brief = _BRIEF if len(result.regions) == 1 else _BRIEF._replace(regions=0)  # The overview is enough.
     body = Page(style, EVERYTHING if style.verbose else brief)
-    ReportPages(result, style).add_measurements(body)
+    pages = ReportPages(result, style, comparison)
+    pages.add_measurements(body)
     ending = Page(style._replace(width=sys.maxsize))  # The browser breaks the lines.
     add_slowdown(ending, result)
     add_next_command(ending, result)
@@ -41,7 +42,7 @@ def render(
     return _joined(
         [f"### hwmon: {name(command_line(result))}", prose(" · ".join(run_facts(result, style)))],
         ["\n".join(_verdicts(result, comparison, style))],
-        _findings(choose_findings(result, comparison.notes if comparison else ()), style),
+        _findings(pages.findings, style),
         _comparison(comparison, style, "Against the baseline"),
         ["#### Profile" if result.profile else "#### Regions"],
         blocks(body),

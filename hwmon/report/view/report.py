@@ -57,9 +57,9 @@ class ReportPages:
 
     def __init__(self, result: Result, style: Style, comparison: Comparison | None = None) -> None:
         self._result, self._style, self._comparison = result, style, comparison
-        self._findings = findings = choose_findings(result)
+        self.findings = findings = choose_findings(result)
         if comparison and comparison.notes:
-            self._findings = choose_findings(result, comparison.notes)
+            self.findings = choose_findings(result, comparison.notes)
         self._in_detail = [] if style.totals_only and not style.verbose else most_telling(result, findings)
         self._in_detail += throttled(result) if style.verbose else []
         self._is_whole_program = bool(result.profile and (result.profile.tree or result.simulator))
@@ -78,7 +78,7 @@ class ReportPages:
         if self._comparison:
             add_comparison(page, self._comparison)
         add_budgets(page, result.budgets)
-        add_findings(page, self._findings)
+        add_findings(page, self.findings)
         if self._is_whole_program:
             add_next_command(page, result)
         return page
