@@ -51,10 +51,11 @@ APART void many_tiny_calls(void) {
 static char buffer[1 << 15];
 APART void in_kernel(int zeros) { syscall(SYS_read, zeros, buffer, sizeof buffer); STAY(); }
 APART void in_own_code(void) { for (volatile int i = 0; i < 200; i++) {} }
+/* It seldom reads its CPU clock: on a busy machine the scheduler would end most of its turns in that call. */
 APART void system_calls(void) {
     int zeros = open("/dev/zero", O_RDONLY);
     for (double end = milliseconds(CLOCK_THREAD_CPUTIME_ID) + 2000; milliseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
-        for (int i = 0; i < 1000; i++) in_kernel(zeros), in_own_code();
+        for (int i = 0; i < 20000; i++) in_kernel(zeros), in_own_code();
 }
 
 APART void brief_turns(void) {
